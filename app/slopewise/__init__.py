@@ -1,0 +1,1 @@
+"""Slopewise trains readable linear models behind a REST API."""

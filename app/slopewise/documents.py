@@ -1,0 +1,47 @@
+"""The base of every JSON document that Slopewise reads or stores."""
+
+import unicodedata
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from slopewise.errors import did_you_mean
+
+
+def normal_text(text: str) -> str:
+    """Text as it is compared everywhere: trimmed, in Unicode NFC."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+Name = Annotated[str, AfterValidator(normal_text)]
+
+
+class Document(BaseModel):
+    """Frozen, finite and closed: an unknown field is an error that suggests the nearest name."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, data: Any) -> Any:
+        if isinstance(data, dict) and (unknown := data.keys() - cls.__pydantic_fields__.keys()):
+            known = [field.alias or name for name, field in cls.__pydantic_fields__.items()]
+            for name in sorted(map(str, unknown - set(known))):
+                hint = did_you_mean(name, known) or f" The fields are: {', '.join(known)}."
+                raise ValueError(f"Unknown field {name!r}.{hint}")
+        return data
+
+
+class Finding(Document):
+    """Something the user should know, with what to do about it."""
+
+    code: str = Field(examples=["identifier"])
+    message: str
+    columns: tuple[str, ...] = ()
