@@ -1,0 +1,1 @@
+"""Arrays in, model out. Nothing here knows of HTTP, SQL or files."""

@@ -1,0 +1,114 @@
+"""What to train, as users write it."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StrictBool, StrictInt, model_validator
+
+from slopewise.documents import Document, Name
+from slopewise.engine.steps import Step
+
+Task = Literal["regression", "classification", "clustering"]
+Scaling = Literal["standard", "minmax", "maxabs", "mean", "none"]
+SolverMethod = Literal["auto", "gd", "momentum", "sgd", "adam", "lbfgs", "newton"]
+Multiclass = Literal["softmax", "one_vs_rest"]
+Label = StrictBool | StrictInt | float | str
+Auto = Literal["auto"]
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_width: int = 1_000_000
+    max_classes: int = 1_000
+    max_iterations: int = 1_000_000
+
+
+class Features(Document):
+    columns: tuple[Name, ...] | None = None
+    """The inputs. By default, all but the target, the weights and identifiers."""
+    exclude: tuple[Name, ...] = ()
+    """Columns to leave out."""
+    scaling: Scaling = "standard"
+    """How numeric terms are scaled, after the steps."""
+    steps: tuple[Step, ...] = Field((), max_length=2_000)
+    """Steps that add terms, in order."""
+    search: bool = False
+    """Find useful bins and crosses, and add them to the steps."""
+    search_width: int = Field(20_000, ge=1)
+    """The most terms that the search may add."""
+
+
+class Penalty(Document):
+    strength: Annotated[float, Field(ge=0, le=1e100)] | Auto = "auto"
+    """λ in the objective. `auto` picks it by validation."""
+    l1_ratio: float = Field(0, ge=0, le=1)
+    """0 is ridge, 1 is lasso, and between them is an elastic net."""
+
+
+class Solver(Document):
+    method: SolverMethod = "auto"
+    """`auto` is gradient descent that picks its own steps and ends at the optimum."""
+    learning_rate: Annotated[float, Field(gt=0)] | Auto = "auto"
+    """The step size of `gd`, `momentum`, `sgd` and `adam`."""
+    max_iterations: int | None = Field(None, ge=1)
+    """Updates, or epochs for `sgd` and `adam`. The default depends on the method."""
+    tolerance: float | None = Field(None, ge=0, lt=1)
+    """Stop when the gradient has shrunk by this factor. 0 runs all `max_iterations`."""
+    batch_size: int | None = Field(None, ge=1)
+    """Rows per update of `sgd` and `adam`."""
+
+
+class Validation(Document):
+    method: Literal["cv", "holdout", "dataset", "none"] = "cv"
+    folds: int = Field(5, ge=2, le=100)
+    """For `cv`."""
+    fraction: float = Field(0.2, gt=0, lt=1)
+    """For `holdout`: the share of rows kept out of the model."""
+    order_by: Name | None = None
+    """For `holdout`: keep out the rows where this column is highest, not random ones."""
+    dataset_id: str | None = None
+    """For `dataset`: the rows to validate on."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _method_follows_its_fields(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or "method" in data:
+            return data
+        if data.get("dataset_id") is not None:
+            return data | {"method": "dataset"}
+        return data | {"method": "holdout"} if data.keys() & {"fraction", "order_by"} else data
+
+
+class Clusters(Document):
+    k: Annotated[int, Field(ge=1)] | Auto = "auto"
+    """The number of clusters. `auto` picks it by silhouette."""
+    restarts: int = Field(10, ge=1, le=1_000)
+    """Fresh starts to try, which is also the size of the genetic population."""
+    method: Literal["restarts", "genetic"] = "restarts"
+
+
+class Spec(Document):
+    target: Name | None = None
+    """The column to predict. Clustering has none."""
+    task: Task | Auto = "auto"
+    """`auto` is classification for a category, a boolean or a number with two values."""
+    features: Features = Features()
+    intercept: bool = True
+    penalty: Penalty = Penalty()
+    solver: Solver = Solver()
+    validation: Validation = Validation()
+    multiclass: Multiclass = "softmax"
+    positive_class: Label | None = None
+    """By default the yes, true or 1 of such a pair, and otherwise the rarer class."""
+    threshold: float = Field(0.5, ge=0, le=1)
+    """The positive class is predicted from this probability up."""
+    class_weight: (
+        Literal["balanced"] | dict[Name, Annotated[float, Field(gt=0, le=1e12)]] | None
+    ) = None
+    """`balanced`, or a weight by class label."""
+    weight_column: Name | None = None
+    """A column of row weights. A weight of 2 counts as the row twice."""
+    clusters: Clusters = Clusters()
+    executor: Literal["auto", "memory", "stream", "dask"] = "auto"
+    """Where the rows are held. `auto` goes by the table's size."""
+    seed: int = Field(0, ge=0, lt=2**63)

@@ -1,0 +1,128 @@
+"""What the engine needs from a table, wherever its rows are kept."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slopewise.documents import Document
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+ColumnType = Literal["number", "category", "boolean", "datetime"]
+BOOLEAN_LEVELS = ("false", "true")
+MISSING_CODE = -1
+# Tables are read in blocks of this many rows. Not a power of two: columns that far apart in
+# memory would all compete for the same cache lines.
+BLOCK_ROWS = 50_000
+
+
+class Column(Document):
+    """A column's profile over every row of its table."""
+
+    name: str
+    type: ColumnType
+    missing: int
+    distinct: int
+    """Different values, not counting missing. May be an estimate above 1,000."""
+    min: float | None = None
+    max: float | None = None
+    mean: float | None = None
+    whole: bool = False
+    """Whether every value is a whole number."""
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.type in ("category", "boolean")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Some rows, by column.
+
+    Numbers are float64 with NaN for missing, and so are datetimes, as seconds since 1970 in UTC.
+    Categories and booleans are integer codes into `levels`, with MISSING_CODE for missing.
+    """
+
+    rows: int
+    values: Mapping[str, NDArray[Any]]
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def take(self, rows: Mask | Codes | slice) -> "Frame":
+        values = {name: column[rows] for name, column in self.values.items()}
+        return Frame(len(np.empty(self.rows, np.bool_)[rows]), values, self.levels)
+
+    def is_missing(self, name: str) -> Mask:
+        column = self.values[name]
+        missing: Mask = column == MISSING_CODE if name in self.levels else np.isnan(column)
+        return missing
+
+
+def concatenate(frames: Sequence[Frame]) -> Frame:
+    """Frames of one table, end to end."""
+    first = frames[0]
+    values = {
+        name: np.concatenate([frame.values[name] for frame in frames]) for name in first.values
+    }
+    return Frame(sum(frame.rows for frame in frames), values, first.levels)
+
+
+class Table(Protocol):
+    """Rows that never change. Small when pickled, and safe to read from several threads."""
+
+    @property
+    def rows(self) -> int: ...
+
+    @property
+    def columns(self) -> Sequence[Column]: ...
+
+    def levels(self, name: str) -> tuple[str, ...]:
+        """A discrete column's values, sorted: by value when all are numbers, otherwise as text."""
+
+    def read(self, names: Sequence[str], start: int, stop: int) -> Frame:
+        """Rows `start` up to `stop`, with codes into `levels(name)`. Arrays may be read-only."""
+
+
+@dataclass(frozen=True)
+class MemoryTable:
+    """A table whose rows are already arrays."""
+
+    frame: Frame
+    columns: Sequence[Column]
+
+    @classmethod
+    def of(cls, frame: Frame, types: Mapping[str, ColumnType] | None = None) -> "MemoryTable":
+        """Profile a frame. A column not named in `types` is a category or a number."""
+        named = types or {}
+        return cls(frame, [_profile(frame, name, named.get(name)) for name in frame.values])
+
+    @property
+    def rows(self) -> int:
+        return self.frame.rows
+
+    def levels(self, name: str) -> tuple[str, ...]:
+        return self.frame.levels[name]
+
+    def read(self, names: Sequence[str], start: int, stop: int) -> Frame:
+        values = {name: self.frame.values[name][start:stop] for name in names}
+        levels = {name: self.levels(name) for name in names if name in self.frame.levels}
+        return Frame(min(stop, self.rows) - start, values, levels)
+
+
+def _profile(frame: Frame, name: str, kind: ColumnType | None) -> Column:
+    present = frame.values[name][~frame.is_missing(name)]
+    column = Column(
+        name=name,
+        type=kind or ("category" if name in frame.levels else "number"),
+        missing=frame.rows - len(present),
+        distinct=len(np.unique(present)),
+    )
+    if column.is_discrete or not len(present):
+        return column
+    extent = {"min": present.min(), "max": present.max(), "mean": present.mean()}
+    whole = bool((present == np.floor(present)).all())
+    return column.model_copy(update={key: float(x) for key, x in extent.items()} | {"whole": whole})
