@@ -1,0 +1,53 @@
+"""Serves the page, its modules, the example tables and plotly.js. None of them needs the key."""
+
+from importlib.metadata import distribution
+from pathlib import Path
+
+from fastapi import APIRouter, Request, Response
+from starlette.staticfiles import StaticFiles
+
+_HERE = Path(__file__).parent
+_PAGES = StaticFiles(directory=_HERE / "static")
+_EXAMPLES = StaticFiles(directory=_HERE.parent / "examples", check_dir=False)
+_PLOTLY = StaticFiles(directory=str(distribution("plotly").locate_file("plotly/package_data")))
+
+_HEADERS = {
+    # plotly.js writes inline styles, and draws heat maps and saved pictures from data URLs.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; connect-src 'self'; "
+        "style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    # Browsers keep each file but check its ETag, so an upgrade never mixes old and new modules.
+    "Cache-Control": "no-cache",
+}
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/")
+async def page(request: Request) -> Response:
+    return await _serve(_PAGES, "index.html", request)
+
+
+@router.get("/static/plotly.min.js")
+async def plotly(request: Request) -> Response:
+    return await _serve(_PLOTLY, "plotly.min.js", request)
+
+
+@router.get("/static/examples/{name}.csv")
+async def example(name: str, request: Request) -> Response:
+    return await _serve(_EXAMPLES, f"{name}.csv", request)
+
+
+@router.get("/static/{path:path}")
+async def asset(path: str, request: Request) -> Response:
+    return await _serve(_PAGES, path, request)
+
+
+async def _serve(files: StaticFiles, path: str, request: Request) -> Response:
+    response = await files.get_response(path, request.scope)
+    response.headers.update(_HEADERS)
+    return response
