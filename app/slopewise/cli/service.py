@@ -1,0 +1,76 @@
+"""Commands that run the service. They import it late, so that every other command starts fast."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from slopewise.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from slopewise.settings import Settings
+
+PANEL = "Run the service"
+commands = typer.Typer()
+
+DataDir = Annotated[
+    Path | None,
+    typer.Option(
+        help="Where the database and the tables are kept.",
+        metavar="DIR",
+        file_okay=False,
+        envvar="SLOPEWISE_DATA_DIR",
+        show_default="./slopewise-data",
+    ),
+]
+
+
+@commands.command(rich_help_panel=PANEL)
+def serve(
+    host: Annotated[str, typer.Option(help="Beyond loopback, a key is required.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8000,
+    data_dir: DataDir = None,
+    workers: Annotated[int, typer.Option(min=0, help="Training workers; 0 for the API only.")] = 1,
+) -> None:
+    """Migrate the database, serve the API and run training workers."""
+    from slopewise import supervisor
+
+    supervisor.serve(_settings(data_dir), host=host, port=port, workers=workers)
+
+
+@commands.command(rich_help_panel=PANEL)
+def worker(data_dir: DataDir = None) -> None:
+    """Run one more training worker."""
+    from slopewise.worker import run
+
+    run(_settings(data_dir))
+
+
+@commands.command(rich_help_panel=PANEL)
+def backup(
+    destination: Annotated[Path, typer.Argument(help="A new folder for the copy.")],
+    data_dir: DataDir = None,
+) -> None:
+    """Write a consistent copy of the service's data, even while it runs."""
+    from slopewise.store.backup import back_up
+
+    back_up(_settings(data_dir), destination)
+    typer.echo(f"Backed up to {destination}", err=True)
+
+
+def _settings(data_dir: Path | None) -> "Settings":
+    from pydantic import ValidationError
+
+    from slopewise.settings import Settings
+
+    if data_dir is not None:
+        # Through the environment, so that child processes see it too.
+        os.environ["SLOPEWISE_DATA_DIR"] = str(data_dir)
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = (
+            f"SLOPEWISE_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors()
+        )
+        raise InvalidInputError("invalid_setting", " ".join(faults)) from None
