@@ -1,0 +1,1 @@
+"""Answers for new rows: values, probabilities, warnings, explanations and intervals."""

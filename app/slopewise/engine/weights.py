@@ -1,0 +1,164 @@
+"""A model's intercept and weights as a person reads them, in original units.
+
+A group stores weight × (value − center), which keeps its digits far from zero. A listing gives
+weight × value, so each centre folds into the intercept or, for a slope per category, into that
+category's indicator. The intercept plus every weight × term is then the raw score.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from heapq import nlargest
+from math import fsum
+
+from pydantic import Field
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+from slopewise.documents import Document
+from slopewise.engine.groups import Group, Terms
+from slopewise.engine.model import Model, label_text
+
+CONFIDENCE = 0.95
+
+PerClass = float | dict[str, float]
+"""One figure or, with three or more classes, one for each class."""
+
+
+class Weight(Document):
+    term: str = Field(examples=["area"])
+    """How the term reads: `area`, `area^2`, `area*rooms`, `city=Paris`."""
+    columns: tuple[str, ...]
+    """The columns that it is made from."""
+    weight: PerClass
+    """What one unit of the term adds to the raw score. Keyed by class with three or more."""
+    std_error: float | None = None
+    """Given, like the next three, for unpenalised regression and two-class fits."""
+    p_value: float | None = None
+    """Two-sided, against a weight of zero."""
+    lower: float | None = None
+    """The lower 95% confidence limit."""
+    upper: float | None = None
+    """The upper 95% confidence limit."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    """A term before it is spelt out, which a wide model only ever does for a page of them."""
+
+    terms: Terms
+    cell: int
+    weights: tuple[float, ...]
+    std_error: float | None
+    share: float
+
+
+class Listing:
+    """A model's terms in the order of its groups. A clustering has centroids instead, so none."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._importance = {effect.columns: effect.value for effect in model.importance}
+        self._entries = [] if model.task == "clustering" else _entries(model.groups)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    @property
+    def intercept(self) -> Weight:
+        model = self._model
+        plain = [group for group in model.groups if group.value and not group.keys]
+        weights = [
+            fsum([base, *(-group.weights[0][output] * group.center for group in plain)])
+            for output, base in enumerate(model.base)
+        ]
+        std_error = model.inference.intercept_std_error if model.inference else None
+        return self._weight("intercept", (), weights, std_error)
+
+    def page(self, start: int = 0, stop: int | None = None) -> list[Weight]:
+        return [self._spell(entry) for entry in self._entries[start:stop]]
+
+    def largest(self, count: int) -> list[Weight]:
+        """The terms that move the score most, whatever their units, still in the model's order."""
+        chosen = nlargest(count, range(len(self)), lambda index: self._size(self._entries[index]))
+        return [self._spell(self._entries[index]) for index in sorted(chosen)]
+
+    def _size(self, entry: _Entry) -> float:
+        """About what a term adds to an average row. A slope takes its effect's importance."""
+        size = max(map(abs, entry.weights))
+        if size and entry.terms.value:
+            size = self._importance.get(tuple(sorted(entry.terms.columns)), size)
+        return size * entry.share
+
+    def _spell(self, entry: _Entry) -> Weight:
+        label = entry.terms.label(entry.cell)
+        return self._weight(label, entry.terms.columns, entry.weights, entry.std_error)
+
+    def _weight(
+        self, term: str, columns: tuple[str, ...], weights: Sequence[float], std_error: float | None
+    ) -> Weight:
+        inference = self._model.inference
+        figures: dict[str, float | None] = {}
+        if inference and std_error is not None:
+            figures = _significance(weights[0], std_error, inference.degrees_of_freedom)
+        return Weight(term=term, columns=columns, weight=per_class(self._model, weights), **figures)
+
+
+def per_class(model: Model, outputs: Sequence[float]) -> PerClass:
+    """A figure for each of the model's outputs, as it is shown."""
+    if len(outputs) == 1:
+        return outputs[0]
+    return dict(zip(map(label_text, model.classes or range(len(outputs))), outputs, strict=True))
+
+
+def _significance(
+    weight: float, std_error: float, freedom: float | None
+) -> dict[str, float | None]:
+    tail = (1 + CONFIDENCE) / 2
+    margin = std_error * float(ndtri(tail) if freedom is None else stdtrit(freedom, tail))
+    p_value = None
+    if std_error > 0:
+        below = -abs(weight) / std_error
+        p_value = 2 * float(ndtr(below) if freedom is None else stdtr(freedom, below))
+    limits = {"lower": weight - margin, "upper": weight + margin}
+    return {"std_error": std_error, "p_value": p_value, **limits}
+
+
+def _entries(groups: Sequence[Group]) -> list[_Entry]:
+    entries: list[_Entry] = []
+    indicators: defaultdict[object, dict[tuple[int, ...], int]] = defaultdict(dict)
+    for group in groups:
+        own = _own_entries(group)
+        if group.value is None:
+            places = {group.cells[entry.cell]: at for at, entry in enumerate(own, len(entries))}
+            indicators[group.keys].update(places)
+        entries += own
+    for group in groups:
+        if group.value and group.keys and group.center:
+            _fold_center(group, entries, indicators[group.keys])
+    return entries
+
+
+def _own_entries(group: Group) -> list[_Entry]:
+    reference = set(group.reference)
+    std_errors = group.std_errors or [None] * len(group.cells)
+    return [
+        _Entry(group, cell, *figures)
+        for cell, figures in enumerate(zip(group.weights, std_errors, group.shares, strict=True))
+        if cell not in reference
+    ]
+
+
+def _fold_center(
+    slopes: Group, entries: list[_Entry], indicators: dict[tuple[int, ...], int]
+) -> None:
+    """Move −weight × center onto each cell's indicator, which is added if there is none."""
+    plain = Terms(keys=slopes.keys, cells=slopes.cells)
+    for cell, codes in enumerate(slopes.cells):
+        weights = tuple(-weight * slopes.center for weight in slopes.weights[cell])
+        if not any(weights):
+            continue
+        index = indicators.setdefault(codes, len(entries))
+        if index < len(entries):
+            weights = tuple(a + b for a, b in zip(entries[index].weights, weights, strict=True))
+        # The sum's standard error would need a covariance, which a model does not keep.
+        entries[index : index + 1] = [_Entry(plain, cell, weights, None, slopes.shares[cell])]

@@ -1,0 +1,1 @@
+"""Trained models over HTTP: reading, aliases, prediction, insight, import and export."""

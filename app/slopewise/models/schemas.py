@@ -1,0 +1,186 @@
+"""What the model routes take and return."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from slopewise.documents import Document, Finding
+from slopewise.engine.model import Centroid, Fit, FittedPenalty
+from slopewise.engine.spec import Label, Multiclass, Scaling, Task
+from slopewise.engine.steps import Step
+from slopewise.engine.table import ColumnType
+from slopewise.engine.weights import PerClass, Weight
+
+_OMITTED_IF_NULL = Field(exclude_if=lambda value: value is None)
+
+Coverage = Annotated[float, Field(gt=0, lt=1)]
+
+
+class _Metrics(Document):
+    method: Annotated[Literal["cv", "holdout", "dataset"] | None, _OMITTED_IF_NULL] = None
+    """How the validation rows were chosen."""
+    folds: Annotated[int | None, _OMITTED_IF_NULL] = None
+    rows: Annotated[int | None, _OMITTED_IF_NULL] = None
+    """How many rows were scored."""
+
+
+class RegressionMetrics(_Metrics):
+    rmse: float | None
+    mae: float | None
+    r2: float | None
+
+
+class ClassificationMetrics(_Metrics):
+    log_loss: float | None
+    accuracy: float | None
+    precision: float | None
+    """Of the positive class or, with more than two, the plain mean over classes."""
+    recall: float | None
+    f1: float | None
+    roc_auc: float | None
+    confusion: tuple[tuple[int | float, ...], ...] | None
+    """Actual class by row and predicted class by column, in the order of `classes`."""
+
+
+class ClusteringMetrics(_Metrics):
+    inertia: float | None
+    """The sum of squared distances to the nearest centroid, on the scaled features."""
+    silhouette: float | None
+
+
+TaskMetrics = RegressionMetrics | ClassificationMetrics | ClusteringMetrics
+
+
+class ModelMetrics(Document):
+    """The metrics that suit the task. An undefined figure is null."""
+
+    train: TaskMetrics
+    validation: TaskMetrics | None
+    """On rows that the scored fit did not see."""
+    baseline: TaskMetrics | None
+    """Of the constant prediction, for comparison."""
+
+
+class ModelInput(Document):
+    """A column that the model reads, as it was in training."""
+
+    name: str = Field(examples=["area"])
+    type: ColumnType
+    used: bool
+    """False if training found nothing in it. Any value is then accepted."""
+    min: float | None
+    """Like `max` and `typical`, in seconds since 1970 for a datetime."""
+    max: float | None
+    typical: float | str | None
+    """The median, or the most common level."""
+    levels: tuple[str, ...]
+    """A category's levels; of very many, the most common thousand."""
+
+
+class ModelSummary(Document):
+    id: str = Field(examples=["mdl_5f2c9a1e7b3d4c60"])
+    name: str = Field(examples=["prices"])
+    version: int = Field(examples=[1])
+    aliases: tuple[str, ...]
+    """The aliases that point to this version."""
+    task: Task
+    target: str | None = Field(examples=["price"])
+    job_id: str | None
+    """Null, like `dataset_id`, for an imported model."""
+    dataset_id: str | None
+    created_at: datetime
+    metrics: ModelMetrics
+
+
+class ModelDetail(ModelSummary):
+    inputs: tuple[ModelInput, ...]
+    classes: tuple[Label, ...] | None
+    """In sorted order, with the type they had in the data."""
+    positive_class: Label | None
+    threshold: float | None
+    """The positive class is predicted from this probability up."""
+    multiclass: Multiclass | None
+    intercept: PerClass | None
+    """In original units. Keyed by class with three or more; null for a clustering."""
+    intercept_std_error: float | None = None
+    intercept_p_value: float | None = None
+    intercept_lower: float | None = None
+    """The lower 95% confidence limit."""
+    intercept_upper: float | None = None
+    weights: tuple[Weight, ...]
+    """In original units. Of more than 5,000, those that move the score most."""
+    weight_count: int
+    """How many weights there are in all. The `weights` route pages through them."""
+    centroids: tuple[Centroid, ...] | None
+    penalty: FittedPenalty | None
+    scaling: Scaling
+    steps: tuple[Step, ...]
+    """The recipe, with whatever the search found. Post it back as `features.steps`."""
+    fit: Fit
+    findings: tuple[Finding, ...]
+
+
+class AliasTarget(Document):
+    version: int = Field(ge=1, lt=2**31, examples=[1])
+    """The version that the alias is to point to."""
+
+
+class Alias(Document):
+    name: str = Field(examples=["prices"])
+    alias: str = Field(examples=["production"])
+    version: int
+    model_id: str
+
+
+class EvaluateRequest(Document):
+    dataset_id: str
+    """A dataset with the model's inputs and its target."""
+
+
+class PredictOptions(Document):
+    explain: bool = False
+    """Add `base` and `contributions`, which sum to the raw score."""
+    interval: Coverage | None = None
+    """Add `lower` and `upper` to a regression, to hold this share of outcomes, such as 0.9."""
+    strict: bool = False
+    """Answer 422 instead of warning."""
+
+
+class PredictRequest(PredictOptions):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"rows": [{"area": 90, "rooms": 3, "city": "Paris"}]}]}
+    )
+
+    rows: list[dict[str, Any]] | None = None
+    """Rows keyed by column name. Extra fields are ignored."""
+    dataset_id: str | None = None
+    """A stored dataset to score instead, whose predictions are streamed."""
+
+
+class PredictionWarning(Document):
+    code: Literal["unseen_category", "missing_value", "out_of_range"]
+    column: str
+    message: str
+
+
+class Prediction(Document):
+    """Only `value` and `warnings` are always present."""
+
+    value: Label
+    """The number, the class or the cluster."""
+    probabilities: dict[str, float] | None = None
+    """By class label, as text."""
+    lower: float | None = None
+    upper: float | None = None
+    base: PerClass | None = None
+    """The raw score of an average training row."""
+    contributions: dict[str, float] | dict[str, dict[str, float]] | None = None
+    """By column or cross; with three or more classes, by class first."""
+    warnings: list[PredictionWarning]
+
+
+class Predictions(Document):
+    model_id: str
+    predictions: list[Prediction]
+    """One for each row, in order."""
