@@ -1,0 +1,1 @@
+"""What every router shares: access, errors, request bodies, paging and operations."""

@@ -1,0 +1,95 @@
+"""Who may make a request: the holder of a key or, when there is none, this machine's own user."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from hmac import compare_digest
+from ipaddress import ip_address
+
+from fastapi import Request
+from pydantic import SecretStr
+from starlette.types import Scope
+
+from slopewise.api.problems import ForbiddenError, UnauthorizedError
+from slopewise.settings import Settings
+
+RawHeaders = Mapping[bytes, bytes]
+
+_READS = frozenset({"GET", "HEAD"})
+_OPEN_PATHS = re.compile(r"/|/health|/openapi\.json|/docs(/.*)?|/static/.*")
+_PREDICT_PATH = re.compile(r"/v1/models/[^/]+/predict")
+_HOST_AND_PORT = re.compile(r"(?:\[(?P<address>[^\]]+)\]|(?P<name>[^:]+))(?::\d*)?")
+_PREDICT_ONLY = "slopewise.predict_only"
+
+
+def check_access(scope: Scope, headers: RawHeaders, settings: Settings) -> None:
+    """Raise unless the request may go on. Nothing of its body has been read yet."""
+    if settings.api_key is None and settings.predict_key is None:
+        _check_local(scope["method"], headers)
+    elif not (scope["method"] in _READS and _OPEN_PATHS.fullmatch(scope["path"])):
+        _check_key(scope, headers, settings)
+
+
+def may_only_predict(request: Request) -> bool:
+    return _PREDICT_ONLY in request.scope
+
+
+def forbidden_to_predict_key() -> ForbiddenError:
+    return ForbiddenError(
+        "predict_only_key",
+        "This key may only ask for predictions on rows that it sends. Use the full API key.",
+    )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _check_key(scope: Scope, headers: RawHeaders, settings: Settings) -> None:
+    scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() != b"bearer":
+        raise UnauthorizedError(
+            "missing_key", "This service needs a key. Send it as `Authorization: Bearer KEY`."
+        )
+    if _matches(key, settings.api_key):
+        return
+    if not _matches(key, settings.predict_key):
+        raise UnauthorizedError(
+            "wrong_key", "That is not this service's key. Check it against SLOPEWISE_API_KEY."
+        )
+    if scope["method"] != "POST" or not _PREDICT_PATH.fullmatch(scope["path"]):
+        raise forbidden_to_predict_key()
+    scope[_PREDICT_ONLY] = True
+
+
+def _matches(offered: bytes, key: SecretStr | None) -> bool:
+    return key is not None and compare_digest(offered.strip(), key.get_secret_value().encode())
+
+
+def _check_local(method: str, headers: RawHeaders) -> None:
+    """Keep out other sites' pages, which a browser on this machine would let reach loopback."""
+    host = headers.get(b"host", b"").decode("latin-1")
+    if not _names_loopback(host):
+        raise ForbiddenError(
+            "foreign_host",
+            f"With no key set, this service answers only as localhost, not as {host!r}. "
+            "Use http://127.0.0.1, or set SLOPEWISE_API_KEY.",
+        )
+    if method in _READS or b"origin" not in headers:
+        return
+    origin = headers[b"origin"].decode("latin-1")
+    if origin.partition("://")[2].lower() != host.lower():
+        raise ForbiddenError(
+            "foreign_origin",
+            f"With no key set, a page from {origin!r} may not write to this service. "
+            "Call it from its own pages or from a program, or set SLOPEWISE_API_KEY.",
+        )
+
+
+@lru_cache(maxsize=16)
+def _names_loopback(host_header: str) -> bool:
+    match = _HOST_AND_PORT.fullmatch(host_header)
+    return match is not None and is_loopback(match["address"] or match["name"])

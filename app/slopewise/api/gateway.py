@@ -1,0 +1,122 @@
+"""The one layer that every request passes: access, size, errors, request id, log and metrics.
+
+It is plain ASGI, so that it can refuse a request before reading its body, and costs little.
+"""
+
+import re
+from random import getrandbits
+from time import perf_counter
+
+import structlog
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from slopewise.api.access import RawHeaders, check_access
+from slopewise.api.metrics import ServiceMetrics
+from slopewise.api.problems import MalformedError, error_response
+from slopewise.errors import InvalidInputError, TooLargeError
+from slopewise.settings import Settings
+
+log = structlog.get_logger()
+
+_REQUEST_ID = re.compile(rb"[\w.:-]{1,100}")
+_PROBES = frozenset({"/health", "/ready", "/metrics"})
+
+
+class Gateway:
+    def __init__(self, app: ASGIApp, settings: Settings, metrics: ServiceMetrics) -> None:
+        self.app = app
+        self.settings = settings
+        self.metrics = metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        started = perf_counter()
+        headers = dict(scope["headers"])
+        reply = _Reply(send, _request_id(headers))
+        structlog.contextvars.bind_contextvars(request_id=reply.request_id.decode())
+        try:
+            check_access(scope, headers, self.settings)
+            _refuse_nul(scope)
+            limited = _limited(receive, headers, self.settings.max_upload_bytes)
+            await self.app(scope, limited, reply.send)
+        except ClientDisconnect:
+            error = MalformedError("incomplete_request", "The request broke off. Send it again.")
+            await reply.fail(error, scope, receive)
+        except Exception as error:
+            await reply.fail(error, scope, receive)
+        finally:
+            self._record(scope, reply.status, perf_counter() - started)
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        method, path = scope["method"], scope["path"]
+        route = getattr(scope.get("route"), "path", "other")
+        self.metrics.observe_request(method, route, status, seconds)
+        # Neither headers nor the query are logged: they are where a key could be.
+        write = log.debug if status == 200 and path in _PROBES else log.info
+        write("request", method=method, path=path, status=status, seconds=round(seconds, 6))
+
+
+class _Reply:
+    """Sends a response on its way, noting its status and adding the headers that all carry."""
+
+    def __init__(self, send: Send, request_id: bytes) -> None:
+        self._send = send
+        self.request_id = request_id
+        self.status = 0
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+            message["headers"] = [
+                *message.get("headers", ()),
+                (b"x-request-id", self.request_id),
+                (b"x-content-type-options", b"nosniff"),
+            ]
+        await self._send(message)
+
+    async def fail(self, error: Exception, scope: Scope, receive: Receive) -> None:
+        if self.status:
+            # Too late for a problem document. A broken connection tells the client it is cut short.
+            raise error
+        response = error_response(error)
+        if response.status_code >= 500:
+            log.error("request failed", exc_info=error)
+        await response(scope, receive, self.send)
+
+
+def _request_id(headers: RawHeaders) -> bytes:
+    offered = headers.get(b"x-request-id")
+    return offered if offered and _REQUEST_ID.fullmatch(offered) else b"%016x" % getrandbits(64)
+
+
+def _refuse_nul(scope: Scope) -> None:
+    """No id or name holds one, and PostgreSQL refuses even to look for it."""
+    if "\0" in scope["path"] or b"%00" in scope["query_string"]:
+        raise InvalidInputError("invalid_request", "The URL holds a NUL (%00). Take it out.")
+
+
+def _limited(receive: Receive, headers: RawHeaders, limit: int) -> Receive:
+    """Refuse a body that announces more than `limit` bytes, or turns out to hold more."""
+    if int(headers.get(b"content-length", 0)) > limit:
+        raise _too_large(limit)
+    received = 0
+
+    async def counting() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received > limit:
+            raise _too_large(limit)
+        return message
+
+    return counting
+
+
+def _too_large(limit: int) -> TooLargeError:
+    return TooLargeError(
+        "body_too_large",
+        f"The request is larger than the limit of {limit:,} bytes. "
+        "Compress the file with gzip, or raise SLOPEWISE_MAX_UPLOAD_BYTES.",
+    )

@@ -1,0 +1,96 @@
+"""The OpenAPI document, and the page at /docs that shows it with no outside resources."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import HTMLResponse
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel
+
+from slopewise.api.problems import PROBLEM_JSON, Problem
+
+Json = dict[str, Any]
+
+_REFERENCE = "#/components/schemas/{model}"
+_FILE = {"type": "string", "format": "binary"}
+_SWAGGER_OPTIONS = {
+    "validatorUrl": None,  # Otherwise the page shows a badge from a public validator.
+    "tryItOutEnabled": True,
+    "displayRequestDuration": True,
+    "defaultModelsExpandDepth": 0,
+}
+
+
+def request_body(
+    model: type[BaseModel],
+    *,
+    examples: Mapping[str, Any] | None = None,
+    file: bool = False,
+    fields: Mapping[str, str] | None = None,
+    csv_example: str | None = None,
+) -> Json:
+    """`openapi_extra` for a route that reads its own body: JSON, and with `file` also a table.
+
+    `fields` describes the parts that a multipart form may have beside its file.
+    """
+    shown = {title: {"summary": title, "value": value} for title, value in (examples or {}).items()}
+    schema = model.model_json_schema(ref_template=_REFERENCE)
+    content: Json = {"application/json": {"schema": schema, "examples": shown}}
+    if file:
+        parts = {
+            name: {"type": "string", "description": text, "default": ""}
+            for name, text in (fields or {}).items()
+        }
+        form = {"type": "object", "required": ["file"], "properties": {"file": _FILE} | parts}
+        content["multipart/form-data"] = {"schema": form}
+        content["text/csv"] = {"schema": {"type": "string"}, "example": csv_example}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def add_docs(app: FastAPI) -> None:
+    generate = app.openapi
+
+    def openapi() -> Json:
+        return app.openapi_schema or _complete(generate())
+
+    app.openapi = openapi  # type: ignore[method-assign]
+    app.mount("/docs/assets", StaticFiles(packages=[("fastapi_swagger", "resources")]))
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> HTMLResponse:
+        return get_swagger_ui_html(
+            openapi_url="openapi.json",
+            title="Slopewise API",
+            swagger_js_url="docs/assets/swagger-ui-bundle.js",
+            swagger_css_url="docs/assets/swagger-ui.css",
+            swagger_favicon_url="docs/assets/favicon-32x32.png",
+            swagger_ui_parameters=_SWAGGER_OPTIONS,
+        )
+
+
+def _complete(document: Json) -> Json:
+    """Add what the gateway does for every route: it asks for the key, and words the errors."""
+    components = document.setdefault("components", {})
+    key = {"type": "http", "scheme": "bearer", "description": "Needed if the service has a key."}
+    components["securitySchemes"] = {"key": key}
+    document["security"] = [{"key": []}, {}]
+    schemas = components.setdefault("schemas", {})
+    schemas["Problem"] = Problem.model_json_schema()
+    for unused in ("HTTPValidationError", "ValidationError"):
+        schemas.pop(unused, None)
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            _describe_problems(operation["responses"])
+            for content in operation.get("requestBody", {}).get("content", {}).values():
+                for name, schema in content["schema"].pop("$defs", {}).items():
+                    schemas.setdefault(name, schema)
+    return document
+
+
+def _describe_problems(responses: Json) -> None:
+    content = {PROBLEM_JSON: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}}
+    responses.pop("422", None)
+    responses["4XX"] = {"description": "Refused. `detail` says why.", "content": content}
+    responses["503"] = {"description": "The database or the disk is unusable.", "content": content}

@@ -1,0 +1,97 @@
+"""Every failure as an RFC 9457 problem document."""
+
+import errno
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import Field
+from starlette.exceptions import HTTPException
+
+from slopewise import errors
+from slopewise.api.validation import explain
+from slopewise.documents import Document
+
+PROBLEM_JSON = "application/problem+json"
+
+
+class Problem(Document):
+    """Why a request failed."""
+
+    type: str = "about:blank"
+    title: str = Field(examples=["Unprocessable Entity"])
+    status: int = Field(examples=[422])
+    code: str = Field(examples=["invalid_request"])
+    """A stable name for this kind of failure, for programs."""
+    detail: str = Field(examples=["`penalty`: Unknown field 'strenght'. Did you mean 'strength'?"])
+    """The cause and the remedy, for people."""
+
+
+class MalformedError(errors.SlopewiseError):
+    """The request broke off, or is not in the form that its headers announce."""
+
+
+class UnauthorizedError(errors.SlopewiseError):
+    """The key is missing or wrong."""
+
+
+class ForbiddenError(errors.SlopewiseError):
+    """The caller may not do this."""
+
+
+_STATUSES: dict[type, int] = {
+    MalformedError: 400,
+    UnauthorizedError: 401,
+    ForbiddenError: 403,
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.TooLargeError: 413,
+    errors.BusyError: 429,
+    errors.UnavailableError: 503,
+}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "5"},
+    503: {"Retry-After": "5"},
+}
+
+
+def problem_response(
+    status: int, code: str, detail: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    # A detail may quote a user's text, which need not be valid Unicode.
+    detail = detail.encode(errors="replace").decode()
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
+    headers = headers or _HEADERS.get(status)
+    return Response(problem.model_dump_json(), status, headers, PROBLEM_JSON)
+
+
+def error_response(error: Exception) -> Response:
+    if isinstance(error, errors.SlopewiseError):
+        status = next((_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), 422)
+        return problem_response(status, error.code, error.detail)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        detail = "The service's disk is full, so nothing was stored. Free some space and try again."
+        return problem_response(503, "disk_full", detail)
+    detail = "The service failed unexpectedly. Its log has the cause, under this X-Request-Id."
+    return problem_response(500, "internal_error", detail)
+
+
+def add_problem_handlers(app: FastAPI) -> None:
+    """For the framework's own errors. All others rise to the gateway."""
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        faults = [fault | {"loc": fault["loc"][1:]} for fault in error.errors()]
+        return problem_response(422, "invalid_request", explain(faults, error.body))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(request: Request, error: HTTPException) -> Response:
+        status, path = HTTPStatus(error.status_code), request.scope["path"]
+        details = {
+            404: f"There is nothing at {path!r}. /docs lists every route.",
+            405: f"{path!r} does not take {request.method}. /docs lists the methods of each route.",
+        }
+        detail = details.get(status, error.detail)
+        return problem_response(status, status.name.lower(), detail, error.headers)

@@ -1,0 +1,44 @@
+"""Structured logs on standard error: one JSON object a line, or plain text on a terminal."""
+
+import logging
+import sys
+from typing import Any
+
+import orjson
+import structlog
+from structlog.typing import Processor
+
+
+def configure_logging(level: str) -> None:
+    """Call once in each process. Libraries' warnings and errors join the same stream."""
+    processors: list[Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.format_exc_info,
+    ]
+    render = _renderer()
+    structlog.configure(
+        processors=[*processors, render],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=processors)
+    )
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+
+
+def _renderer() -> Processor:
+    """Both escape control characters in values, and neither shows a traceback's variables."""
+    if sys.stderr.isatty():
+        return structlog.dev.ConsoleRenderer(
+            repr_native_str=True, exception_formatter=structlog.dev.plain_traceback
+        )
+    return structlog.processors.JSONRenderer(_to_json)
+
+
+def _to_json(event: Any, **options: Any) -> str:
+    return orjson.dumps(event, **options).decode()
