@@ -1,0 +1,260 @@
+"""Checks that a model from outside holds together.
+
+Parsing has already checked each field's type. This checks what spans fields: every shape, index,
+size and reference that scoring, explaining and exporting take for granted.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from itertools import chain, pairwise
+from math import prod
+from typing import Any
+
+from slopewise.engine.expressions import (
+    Bins,
+    Clamp,
+    Expression,
+    Fill,
+    Function,
+    Key,
+    Levels,
+    Product,
+    Source,
+    children,
+)
+from slopewise.engine.groups import Group
+from slopewise.engine.model import ExactSpread, Input, Model, label_text
+from slopewise.engine.spec import Limits
+from slopewise.errors import InvalidInputError
+
+MAX_DEPTH = 64
+# The product of two such figures, summed over a million terms, is still finite.
+MAX_MAGNITUDE = 1e150
+# A combination of codes is one int64. Each group keeps a table of up to 2²⁰ combinations.
+_MAX_COMBINATIONS = 1 << 62
+_MAX_TABLE, _MAX_TABLES = 1 << 20, 1 << 28
+
+_NUMERIC = ("number", "datetime")
+_DEFAULT_LIMITS = Limits()
+
+Inputs = Mapping[str, Input]
+
+
+def check_integrity(model: Model, limits: Limits = _DEFAULT_LIMITS) -> None:
+    """Raises InvalidInputError, naming the first field that is wrong."""
+    _check_task(model)
+    _check_sizes(model, limits)
+    _distinct([column.name for column in model.inputs] + [model.target], "inputs")
+    for index, column in enumerate(model.inputs):
+        _check_input(column, f"inputs[{index}]")
+    inputs = {column.name: column for column in model.inputs if column.used}
+    for index, group in enumerate(model.groups):
+        _check_terms(group, inputs, f"groups[{index}]")
+        _check_weights(group, len(model.base), f"groups[{index}]")
+    _check_uncertainty(model)
+    _check_reports(model)
+
+
+def require(holds: object, field: str, rule: str) -> None:
+    if not holds:
+        remedy = "Export the model again and post that file unchanged."
+        raise InvalidInputError("invalid_model", f"The model's `{field}` {rule}. {remedy}")
+
+
+def _check_task(model: Model) -> None:
+    task, classes = model.task, model.classes or ()
+    for field, belongs in {
+        "target": task != "clustering",
+        "classes": task == "classification",
+        "centroids": task == "clustering",
+        "positive_class": len(classes) == 2,
+        "threshold": len(classes) == 2,
+    }.items():
+        rule = f"must be {'given' if belongs else 'null'} for this kind of {task}"
+        require((getattr(model, field) is not None) == belongs, field, rule)
+    if task == "classification":
+        require(len(classes) >= 2, "classes", "must have two labels or more")
+        _distinct(classes, "classes")
+        _distinct([label_text(label) for label in classes], "classes")
+    if len(classes) == 2:
+        require(model.positive_class in classes, "positive_class", "must be one of the classes")
+        _fractions([model.threshold or 0], "threshold")
+    if model.centroids is not None:
+        require(model.centroids, "centroids", "must not be empty")
+        _length(model.scales, len(model.groups), "scales")
+        _moderate(model.scales, "scales", lowest=1 / MAX_MAGNITUDE)
+    outputs = len(model.centroids or ()) or (len(classes) if len(classes) > 2 else 1)
+    _length(model.base, outputs, "base")
+    _moderate(model.base, "base")
+
+
+def _check_sizes(model: Model, limits: Limits) -> None:
+    most = limits.max_classes
+    require(len(model.base) <= most, "base", f"exceeds the limit of {most:,} classes (max_classes)")
+    terms = sum(len(group.cells) - len(group.reference) for group in model.groups)
+    most = limits.max_width
+    require(terms <= most, "groups", f"exceed the limit of {most:,} terms (max_width)")
+    sizes = [prod(key.size for key in group.keys) for group in model.groups]
+    tables = sum(size for size in sizes if size <= _MAX_TABLE)
+    few_enough = max(sizes, default=0) <= _MAX_COMBINATIONS and tables <= _MAX_TABLES
+    require(few_enough, "groups", "cross too many levels")
+
+
+def _check_input(column: Input, at: str) -> None:
+    numeric = column.type in _NUMERIC
+    _distinct(column.levels, f"{at}.levels")
+    _increasing(column.edges, f"{at}.edges")
+    _fractions(column.shares, f"{at}.shares")
+    if column.shares:
+        bins = len(column.edges) + 1 if numeric else len(column.levels)
+        _length(column.shares, bins + 1, f"{at}.shares")
+    if not column.used:
+        return
+    typical_fits = isinstance(column.typical, float if numeric else str | None)
+    require(typical_fits, f"{at}.typical", f"must be a {column.type}")
+    if numeric:
+        extent = [end for end in (column.min, column.max) if end is not None]
+        require(len(extent) == 2 and extent[0] <= extent[1], at, "needs a `min` up to its `max`")
+        _moderate([*extent, *column.edges, float(column.typical or 0)], at)
+
+
+def _check_terms(group: Group, inputs: Inputs, at: str) -> None:
+    require(group.keys or group.value, at, "needs keys or a value")
+    for index, key in enumerate(group.keys):
+        _check_key(key, inputs, f"{at}.keys[{index}]")
+    if group.value is None:
+        require(group.center == 0, f"{at}.center", "must be 0 where there is no value")
+    else:
+        _check_expression(group.value, inputs, f"{at}.value")
+        require(_is_never_missing(group.value), f"{at}.value", "must fill in missing values")
+    require(group.cells, f"{at}.cells", "must not be empty")
+    sizes = [key.size for key in group.keys]
+    for cell in group.cells:
+        _length(cell, len(sizes), f"{at}.cells")
+        in_range = all(0 <= code < size for code, size in zip(cell, sizes, strict=True))
+        require(in_range, f"{at}.cells", "holds a code that its key does not have")
+    _increasing(group.cells, f"{at}.cells")
+    _distinct(group.reference, f"{at}.reference")
+    in_range = all(0 <= cell < len(group.cells) for cell in group.reference)
+    require(in_range, f"{at}.reference", "must hold indices of cells")
+
+
+def _check_weights(group: Group, outputs: int, at: str) -> None:
+    _matrix(group.weights, len(group.cells), outputs, f"{at}.weights")
+    _length(group.fallback, outputs, f"{at}.fallback")
+    _length(group.mean, outputs, f"{at}.mean")
+    _moderate(chain(*group.weights, group.fallback, group.mean, [group.center]), at)
+    held = not any(any(group.weights[cell]) for cell in group.reference)
+    require(held, f"{at}.weights", "must be zero in reference cells")
+    _length(group.shares, len(group.cells), f"{at}.shares")
+    _fractions(group.shares, f"{at}.shares")
+    if group.std_errors is not None:
+        _length(group.std_errors, len(group.cells), f"{at}.std_errors")
+        _moderate(filter(None, group.std_errors), f"{at}.std_errors", lowest=0)
+
+
+def _check_key(key: Key, inputs: Inputs, at: str) -> None:
+    if isinstance(key, Bins):
+        _check_expression(key.of, inputs, f"{at}.of")
+    elif isinstance(key, Levels):
+        _reads(key.name, ("category", "boolean"), inputs, at)
+        _distinct(key.levels, f"{at}.levels")
+    else:
+        _reads(key.column, ("datetime",), inputs, at)
+
+
+def _check_expression(expression: Expression, inputs: Inputs, at: str, depth: int = 1) -> None:
+    require(depth <= MAX_DEPTH, at, f"is nested more than {MAX_DEPTH} deep")
+    match expression:
+        case Source():
+            _reads(expression.name, _NUMERIC, inputs, at)
+        case Clamp():
+            require(expression.min <= expression.max, at, "clips to a `min` above its `max`")
+        case Fill():
+            _moderate([expression.value], at)
+    for child in children(expression):
+        _check_expression(child, inputs, at, depth + 1)
+
+
+def _is_never_missing(expression: Expression) -> bool:
+    match expression:
+        case Clamp() | Product() | Function(op="days"):
+            return all(map(_is_never_missing, children(expression)))
+        case _:
+            return isinstance(expression, Fill)
+
+
+def _check_uncertainty(model: Model) -> None:
+    inference, spread = model.inference, model.spread
+    if inference is not None:
+        require(len(model.base) == 1, "inference", "is only for a model with one output")
+        _moderate([inference.intercept_std_error or 0], "inference.intercept_std_error", lowest=0)
+        if inference.degrees_of_freedom is not None:
+            _freedom(inference.degrees_of_freedom, "inference.degrees_of_freedom")
+    if spread is None:
+        return
+    require(model.task == "regression", "spread", "is only for a regression")
+    if isinstance(spread, ExactSpread):
+        terms = 1 + sum(len(group.cells) for group in model.groups)
+        _matrix(spread.factor, terms, max(map(len, spread.factor), default=0), "spread.factor")
+        _moderate(chain(*spread.factor, [spread.sigma]), "spread")
+        _freedom(spread.degrees_of_freedom, "spread.degrees_of_freedom")
+    else:
+        _fractions(spread.coverage, "spread.coverage")
+        _increasing(spread.coverage, "spread.coverage")
+        _length(spread.half_widths, len(spread.coverage), "spread.half_widths")
+        _moderate(spread.half_widths, "spread.half_widths", lowest=0)
+
+
+def _check_reports(model: Model) -> None:
+    """The parts that are only shown, which a chart still needs in the right shape."""
+    effects = {group.effect for group in model.groups}
+    known = all(effect.columns in effects for effect in model.importance)
+    require(known, "importance", "must name the columns of its groups")
+    classes = len(model.classes or ())
+    for part, metrics in model.metrics:
+        if metrics is not None and metrics.confusion is not None:
+            _matrix(metrics.confusion, classes, classes, f"metrics.{part}.confusion")
+    if model.path is not None:
+        for point in model.path.points:
+            _matrix(point.weights, len(model.path.terms), len(model.base), "path.points.weights")
+    if model.surface is not None:
+        _matrix(model.surface.values, len(model.surface.y), len(model.surface.x), "surface.values")
+
+
+def _reads(name: str, types: Sequence[str], inputs: Inputs, at: str) -> None:
+    fits = name in inputs and inputs[name].type in types
+    require(fits, at, f"reads {name!r}, which is not a {' or '.join(types)} input in use")
+
+
+def _length(items: Sized, length: int, at: str) -> None:
+    if len(items) != length:
+        require(False, at, f"has length {len(items)} where {length} is needed")
+
+
+def _matrix(rows: Sequence[Sized], height: int, width: int, at: str) -> None:
+    _length(rows, height, at)
+    for row in rows:
+        _length(row, width, at)
+
+
+def _distinct(items: Sequence[Any], at: str) -> None:
+    require(len(set(items)) == len(items), at, "must have no repeats")
+
+
+def _increasing(items: Sequence[Any], at: str) -> None:
+    require(all(a < b for a, b in pairwise(items)), at, "must be in increasing order")
+
+
+def _fractions(values: Iterable[float], at: str) -> None:
+    # A share is a ratio of two rounded sums.
+    require(all(0 <= value <= 1 + 1e-9 for value in values), at, "must lie between 0 and 1")
+
+
+def _moderate(values: Iterable[float], at: str, lowest: float = -MAX_MAGNITUDE) -> None:
+    rule = f"holds a figure outside the range from {lowest:g} to {MAX_MAGNITUDE:g}"
+    require(all(lowest <= value <= MAX_MAGNITUDE for value in values), at, rule)
+
+
+def _freedom(degrees: float, at: str) -> None:
+    # Nearer to zero, the quantiles of Student's t overflow.
+    _moderate([degrees], at, lowest=0.1)

@@ -1,0 +1,85 @@
+"""A raw score taken apart: what each column or cross adds to the score of an average row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from slopewise.engine.model import Model, label_text
+from slopewise.engine.steps import Step, operands
+from slopewise.engine.table import Floats, Frame
+
+Effect = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    names: Sequence[str]
+    outputs: Sequence[str] | None
+    """The classes or clusters, where each has a score of its own."""
+    base: Floats
+    """By output."""
+    contributions: Floats
+    """Rows × outputs × names."""
+
+    def records(self) -> list[dict[str, Any]]:
+        base = self._by_output(self.base.tolist())
+        return [
+            {
+                "base": base,
+                "contributions": self._by_output(
+                    [dict(zip(self.names, parts, strict=True)) for parts in row]
+                ),
+            }
+            for row in self.contributions.tolist()
+        ]
+
+    def _by_output(self, items: Sequence[Any]) -> Any:
+        return items[0] if self.outputs is None else dict(zip(self.outputs, items, strict=True))
+
+
+def explain(model: Model, frame: Frame) -> Explanation:
+    names = effect_names(model)
+    places = {effect: place for place, effect in enumerate(names)}
+    base = np.array(model.base)
+    contributions = np.zeros((frame.rows, len(base), len(names)))
+    for group in model.groups:
+        base += group.mean
+        contributions[:, :, places[group.effect]] += group.contribution(frame) - group.mean
+    outputs = None if len(base) == 1 else list(map(label_text, model.classes or range(len(base))))
+    return Explanation(list(names.values()), outputs, base, contributions)
+
+
+def effect_names(model: Model) -> dict[Effect, str]:
+    """How each `Group.effect` reads: `area`, `age × city`. No two read alike."""
+    written = _written_orders(model.steps)
+    taken = {column.name for column in model.inputs}
+    names: dict[Effect, str] = {}
+    for group in model.groups:
+        if group.effect not in names:
+            name = " × ".join(written.get(group.effect, group.columns))
+            names[group.effect] = name if len(group.effect) == 1 else claim_name(name, taken)
+    return names
+
+
+def claim_name(name: str, taken: set[str]) -> str:
+    """`name`, or the first of `name (2)`, `name (3)`, … that is free. It joins `taken`."""
+    numbered = (f"{name} ({number})" for number in count(2))
+    free = next(other for other in numbered if other not in taken) if name in taken else name
+    taken.add(free)
+    return free
+
+
+def _written_orders(steps: Sequence[Step]) -> dict[Effect, tuple[str, ...]]:
+    """The columns behind each step, in the order of the first step to combine them."""
+    origins: dict[str, tuple[str, ...]] = {}
+    orders: dict[Effect, tuple[str, ...]] = {}
+    for step in steps:
+        read = (column for name in operands(step) for column in origins.get(name, (name,)))
+        columns = tuple(dict.fromkeys(read))
+        orders.setdefault(tuple(sorted(columns)), columns)
+        if step.name is not None:
+            origins[step.name] = columns
+    return orders

@@ -1,0 +1,48 @@
+"""How far a regression's outcome may fall from its prediction."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import stdtrit
+
+from slopewise.engine.model import ExactSpread, Model
+from slopewise.engine.table import Floats, Frame
+from slopewise.errors import InvalidInputError
+
+
+class Intervals:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def half_widths(self, frame: Frame, coverage: float) -> Floats:
+        spread = self._model.spread
+        if spread is None:
+            raise InvalidInputError("no_interval", f"{self._why_none()} Leave out `interval`.")
+        if isinstance(spread, ExactSpread):
+            quantile = -stdtrit(spread.degrees_of_freedom, (1 - coverage) / 2)
+            return float(quantile * spread.sigma) * np.sqrt(1 + self._leverage(frame))
+        return np.full(frame.rows, np.interp(coverage, spread.coverage, spread.half_widths))
+
+    def _why_none(self) -> str:
+        if self._model.task == "regression":
+            return "This model had too few rows to measure how far its predictions miss."
+        return f"Only a regression has intervals, and this model is a {self._model.task}."
+
+    def _leverage(self, frame: Frame) -> Floats:
+        """|factorᵀ t|², without forming t: a row has one term at most in each group."""
+        first, tables = self._factor
+        projected = np.tile(first, (frame.rows, 1))
+        for group, table in zip(self._model.groups, tables, strict=True):
+            projected += table[group.locate(frame)] * group.multiplier(frame)[:, None]
+        leverage: Floats = np.square(projected).sum(axis=1)
+        return leverage
+
+    @cached_property
+    def _factor(self) -> tuple[Floats, list[Floats]]:
+        """The intercept's row, and each group's rows with their average last, for unseen cells."""
+        assert isinstance(self._model.spread, ExactSpread)
+        groups = self._model.groups
+        ends = np.cumsum([1, *(len(group.cells) for group in groups)])
+        first, *parts = np.split(np.array(self._model.spread.factor), ends[:-1])
+        pairs = zip(groups, parts, strict=True)
+        return first[0], [np.vstack([rows, np.array(group.shares) @ rows]) for group, rows in pairs]

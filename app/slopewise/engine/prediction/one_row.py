@@ -1,0 +1,121 @@
+"""Raw scores for one row in plain Python, where numpy's cost per call would be most of the work.
+
+A model is compiled once into closures. They do the arithmetic of `Model.scores` in the same order,
+so the two agree to the last bit; a property test holds them to that.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Mapping
+from math import floor, isnan, nan, prod, sqrt
+from operator import itemgetter
+from typing import Any, assert_never
+
+import numpy as np
+
+from slopewise.engine.expressions import (
+    SECONDS_PER_DAY,
+    UNSEEN,
+    Bins,
+    Calendar,
+    CalendarPart,
+    Clamp,
+    Expression,
+    Fill,
+    Function,
+    Key,
+    Levels,
+    Product,
+    Ratio,
+    Source,
+    children,
+)
+from slopewise.engine.groups import Group
+from slopewise.engine.model import Model
+
+Row = Mapping[str, Any]
+"""Typed cells by column: numbers with NaN for missing, and levels with None."""
+
+# The logarithms are numpy's, whose last bit can differ from the math module's.
+_FUNCTIONS: dict[str, Callable[[float], float]] = {
+    "log": lambda x: float(np.log(x)) if x > 0 else nan,
+    "log1p": lambda x: float(np.log1p(x)) if x > -1 else nan,
+    "sqrt": lambda x: sqrt(x) if x >= 0 else nan,
+    "days": lambda x: x / SECONDS_PER_DAY,
+}
+_CALENDAR: dict[CalendarPart, Callable[[int], int]] = {
+    "month": lambda seconds: int(np.datetime64(seconds, "s").astype("M8[M]").astype(int)) % 12,
+    "weekday": lambda seconds: (seconds // SECONDS_PER_DAY + 3) % 7,
+    "hour": lambda seconds: seconds // 3600 % 24,
+}
+
+
+def compile_scores(model: Model) -> Callable[[Row], list[float]]:
+    groups = [(_weights(group), _multiplier(group)) for group in model.groups]
+
+    def scores(row: Row) -> list[float]:
+        terms = [(weights(row), times(row) if times else 1.0) for weights, times in groups]
+        totals = []
+        for output, total in enumerate(model.base):
+            # Not `sum`, which rounds differently from Python 3.12 on.
+            for weights, multiplier in terms:
+                total += weights[output] * multiplier
+            totals.append(total)
+        return totals
+
+    return scores
+
+
+def _weights(group: Group) -> Callable[[Row], tuple[float, ...]]:
+    if not group.keys:
+        only = group.weights[0]
+        return lambda row: only
+    table, fallback = dict(zip(group.cells, group.weights, strict=True)), group.fallback
+    codes = [_code(key) for key in group.keys]
+    if len(codes) == 1:
+        code = codes[0]
+        return lambda row: table.get((code(row),), fallback)
+    return lambda row: table.get(tuple([code(row) for code in codes]), fallback)
+
+
+def _multiplier(group: Group) -> Callable[[Row], float] | None:
+    if group.value is None:
+        return None
+    value, center = _number(group.value), group.center
+    return lambda row: value(row) - center
+
+
+def _code(key: Key) -> Callable[[Row], int]:
+    missing = key.size - 1
+    match key:
+        case Levels(name=name):
+            positions = {**key.positions, None: missing}
+            return lambda row: positions.get(row[name], UNSEEN)
+        case Bins(edges=edges):
+            value = _number(key.of)
+            return lambda row: missing if isnan(x := value(row)) else bisect_right(edges, x)
+        case Calendar(column=name):
+            part = _CALENDAR[key.part]
+            return lambda row: missing if isnan(x := row[name]) else part(floor(x))
+        case _:
+            assert_never(key)
+
+
+def _number(expression: Expression) -> Callable[[Row], float]:
+    if isinstance(expression, Source):
+        return itemgetter(expression.name)
+    parts = [_number(child) for child in children(expression)]
+    first, last = parts[0], parts[-1]
+    match expression:
+        case Fill(value=value):
+            return lambda row: value if isnan(x := first(row)) else x
+        case Clamp(min=low, max=high):
+            return lambda row: x if isnan(x := first(row)) else min(max(x, low), high)
+        case Function():
+            function = _FUNCTIONS[expression.op]
+            return lambda row: function(first(row))
+        case Product():
+            return lambda row: prod([part(row) for part in parts])
+        case Ratio():
+            return lambda row: first(row) / (last(row) or nan)
+        case _:
+            assert_never(expression)

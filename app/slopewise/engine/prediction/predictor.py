@@ -1,0 +1,115 @@
+"""A model made ready to answer: typed rows in, answers out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isfinite
+
+import numpy as np
+
+from slopewise.engine.model import ExactSpread, Model, label_text
+from slopewise.engine.prediction.answers import Answers
+from slopewise.engine.prediction.explain import explain
+from slopewise.engine.prediction.intervals import Intervals
+from slopewise.engine.prediction.one_row import Row, compile_scores
+from slopewise.engine.prediction.warnings import Gaps, Watch, find_warnings
+from slopewise.engine.table import Floats, Frame
+from slopewise.errors import InvalidInputError
+
+_NO_GAPS = Gaps()
+
+
+@dataclass(frozen=True)
+class Options:
+    explain: bool = False
+    interval: float | None = None
+    strict: bool = False
+
+
+class Predictor:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.columns = [column.name for column in model.inputs if column.used]
+        """Those that a row is read for."""
+        self._watches = [Watch(column) for column in model.inputs if column.used]
+        self._classes = [label_text(label) for label in model.classes or ()]
+        self._intervals = Intervals(model)
+        self._score_row = compile_scores(model)
+
+    def predict(
+        self, frame: Frame, options: Options, gaps: Gaps = _NO_GAPS, first_row: int = 1
+    ) -> Answers:
+        """`first_row` is what errors call the frame's first row."""
+        warnings = find_warnings(self._watches, frame, gaps)
+        if options.strict and warnings:
+            row = min(warnings)
+            messages = " ".join(warning.message for warning in warnings[row])
+            remedy = "Correct the row, or leave out `strict` to get a warning instead."
+            detail = f"Row {first_row + row}: {messages} {remedy}"
+            raise InvalidInputError(warnings[row][0].code, detail)
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = self._finite(self.model.scores(frame), frame, first_row)
+            answers = self._decide(scores)
+            if options.interval is not None:
+                margins = self._intervals.half_widths(frame, options.interval)
+                limits = scores + np.outer(margins, (-1, 1))
+                answers.limits = self._finite(limits, frame, first_row).tolist()
+            if options.explain:
+                answers.explanation = explain(self.model, frame)
+                self._finite(answers.explanation.contributions, frame, first_row)
+        answers.warnings = warnings
+        return answers
+
+    def predict_familiar(self, rows: Sequence[Row]) -> Answers | None:
+        """The same answers, sooner for a few rows. None if there is anything to warn of."""
+        scores = []
+        for row in rows:
+            for watch in self._watches:
+                if not watch.is_familiar(row[watch.name]):
+                    return None
+            scores.append(self._score_row(row))
+            if not isfinite(2 * sum(map(abs, scores[-1]))):
+                return None
+        return self._decide(np.array(scores))
+
+    def numbers_per_row(self, options: Options) -> int:
+        """About how many figures a row needs at once, by which callers size their blocks."""
+        model = self.model
+        numbers = len(model.base) * (1 + len(model.groups) * options.explain)
+        if options.interval is not None and isinstance(model.spread, ExactSpread):
+            numbers += len(model.spread.factor[0])
+        return numbers + len(self.columns)
+
+    def _decide(self, scores: Floats) -> Answers:
+        model = self.model
+        if model.task == "regression":
+            return Answers(scores[:, 0].tolist())
+        if model.classes is None:
+            return Answers(scores.argmax(axis=1).tolist())
+        probabilities = model.probabilities(scores)
+        if len(model.classes) == 2:
+            positive = model.classes.index(model.positive_class)
+            is_positive = probabilities[:, positive] >= model.threshold
+            chosen = is_positive if positive else ~is_positive
+        else:
+            chosen = scores.argmax(axis=1)
+        values = [model.classes[index] for index in chosen.tolist()]
+        return Answers(values, self._classes, probabilities.tolist())
+
+    def _finite(self, figures: Floats, frame: Frame, first_row: int) -> Floats:
+        """The figures, whose first axis is the frame's rows, unless a row has overflowed."""
+        if np.isfinite(figures).all():
+            return figures
+        row = int(np.argwhere(~np.isfinite(figures))[0, 0])
+        detail = f"Row {first_row + row} gives a result too large to represent."
+        blame = _blame(self.model, frame.take(slice(row, row + 1)))
+        raise InvalidInputError("value_too_large", detail + blame)
+
+
+def _blame(model: Model, row: Frame) -> str:
+    """A sentence that names the numbers behind one row's largest term."""
+    if not model.groups:
+        return ""
+    sizes = [np.abs(group.contribution(row)).max() for group in model.groups]
+    columns = model.groups[int(np.argmax(sizes))].columns
+    cells = [f"{name!r} ({row.values[name][0]:g})" for name in columns if name not in row.levels]
+    return f" Send a value nearer the training range for {' or '.join(cells)}." if cells else ""

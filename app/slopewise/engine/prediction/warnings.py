@@ -1,0 +1,156 @@
+"""Where a row differs from the training rows in a way that its sender should know about."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
+from math import inf, isnan
+from typing import Literal
+
+import numpy as np
+
+from slopewise.engine.model import Input
+from slopewise.engine.table import Frame
+from slopewise.errors import nearest
+
+Code = Literal["unseen_category", "missing_value", "out_of_range"]
+Cell = float | str | None
+"""A typed value: a number, with NaN for missing, or a level, with None for missing."""
+
+# Looking for a misspelling compares texts pair by pair. Past these sizes, only a difference of
+# case, spacing or punctuation is recognised.
+_MOST_COMPARISONS = 20_000
+_LONGEST_QUOTE = 80
+
+
+@dataclass(frozen=True)
+class RowWarning:
+    code: Code
+    column: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Why some of a frame's cells are missing, by column and then by row."""
+
+    absent: Mapping[str, Mapping[int, tuple[str, ...]]] = field(default_factory=dict)
+    """The row had no such field. Holds its unrecognised keys, as one may be a slip for it."""
+    stray: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    """The cell held this text, which is not of the column's type."""
+
+
+class Watch:
+    """Compares one input's values with those that training saw."""
+
+    def __init__(self, column: Input) -> None:
+        self.name = column.name
+        self._column = column
+        self._levels = frozenset(column.levels)
+        self._lowest = -inf if column.min is None else column.min
+        # Predicting the future is what a date is for.
+        self._highest = inf if column.max is None or column.type == "datetime" else column.max
+
+    def is_familiar(self, cell: Cell) -> bool:
+        if isinstance(cell, str):
+            return cell in self._levels
+        if cell is None or isnan(cell):
+            return self._column.had_missing
+        return self._lowest <= cell <= self._highest
+
+    def warnings(self, frame: Frame, gaps: Gaps) -> Iterator[tuple[int, RowWarning]]:
+        yield from self._missing(frame, gaps)
+        yield from self._unseen(frame) if self.name in frame.levels else self._outside(frame)
+
+    def _missing(self, frame: Frame, gaps: Gaps) -> Iterable[tuple[int, RowWarning]]:
+        found: dict[int, RowWarning] = {}
+        if not self._column.had_missing:
+            blank = self._warn("missing_value", "is missing, which it never was in training.")
+            found = dict.fromkeys(np.flatnonzero(frame.is_missing(self.name)).tolist(), blank)
+        for row, text in gaps.stray.get(self.name, {}).items():
+            problem = f"holds {_quote(text)}, which is not a {self._column.type}"
+            found[row] = self._warn("missing_value", f"{problem}, so it counts as missing.")
+        if self.name in gaps.absent:
+            absent = cache(self._absent)
+            found.update((row, absent(keys)) for row, keys in gaps.absent[self.name].items())
+        return found.items()
+
+    def _absent(self, keys: tuple[str, ...]) -> RowWarning:
+        hint = rename_hint([self.name], keys)
+        return self._warn("missing_value", f"is absent, so it counts as missing.{hint}")
+
+    def _unseen(self, frame: Frame) -> Iterator[tuple[int, RowWarning]]:
+        levels, codes = frame.levels[self.name], frame.values[self.name]
+        if self._levels.issuperset(levels):
+            return
+        # The code for missing, -1, indexes the last entry.
+        is_unseen = np.array([*(level not in self._levels for level in levels), False])
+        rows = np.flatnonzero(is_unseen[codes])
+        thorough = len(set(codes[rows].tolist())) * len(self._levels) <= _MOST_COMPARISONS
+        warn = cache(partial(self._unseen_level, thorough=thorough))
+        for row, code in zip(rows.tolist(), codes[rows].tolist(), strict=True):
+            yield row, warn(levels[code])
+
+    def _unseen_level(self, level: str, thorough: bool) -> RowWarning:
+        likely = self._levels_by_outline.get(_outline(level))
+        if likely is None and thorough and len(level) <= _LONGEST_QUOTE:
+            likely = nearest(level, self._column.levels)
+        hint = "" if likely is None else f" Did you mean {_quote(likely)}?"
+        problem = f"is {_quote(level)}, which training never saw"
+        return self._warn("unseen_category", f"{problem}, so it has the average effect.{hint}")
+
+    @cached_property
+    def _levels_by_outline(self) -> dict[str, str]:
+        return {_outline(level): level for level in self._column.levels}
+
+    def _outside(self, frame: Frame) -> Iterator[tuple[int, RowWarning]]:
+        values = frame.values[self.name]
+        for row in np.flatnonzero((values < self._lowest) | (values > self._highest)).tolist():
+            value = values[row]
+            side, limit = (
+                ("below the lowest", self._lowest)
+                if value < self._lowest
+                else ("above the highest", self._highest)
+            )
+            problem = f"is {self._show(value)}, {side} value in training, {self._show(limit)}."
+            yield row, self._warn("out_of_range", problem)
+
+    def _show(self, value: float) -> str:
+        if self._column.type == "datetime" and abs(value) < 1e12:
+            return str(np.datetime64(int(value), "s")).removesuffix("T00:00:00")
+        return repr(float(value)).removesuffix(".0")
+
+    def _warn(self, code: Code, problem: str) -> RowWarning:
+        return RowWarning(code, self.name, f"{self.name!r} {problem}")
+
+
+def find_warnings(
+    watches: Iterable[Watch], frame: Frame, gaps: Gaps
+) -> dict[int, list[RowWarning]]:
+    """The warnings of each row that has any, in the order of the inputs."""
+    found: defaultdict[int, list[RowWarning]] = defaultdict(list)
+    for watch in watches:
+        for row, warning in watch.warnings(frame, gaps):
+            found[row].append(warning)
+    return dict(found)
+
+
+def rename_hint(wanted: Sequence[str], keys: Sequence[str]) -> str:
+    """A sentence to append if one of the keys looks like a slip for a wanted name."""
+    keys = [key for key in keys if len(key) <= _LONGEST_QUOTE]
+    outlines = {_outline(key): key for key in keys}
+    thorough = len(wanted) * len(keys) <= _MOST_COMPARISONS
+    for name in wanted:
+        key = outlines.get(_outline(name)) or (nearest(name, keys) if thorough else None)
+        if key is not None:
+            return f" If {key!r} was meant, rename it to {name!r}."
+    return ""
+
+
+def _outline(text: str) -> str:
+    """Text without its case, spaces and punctuation."""
+    return "".join(filter(str.isalnum, text.casefold())) or text
+
+
+def _quote(text: str) -> str:
+    return repr(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}…")
