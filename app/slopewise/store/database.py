@@ -1,0 +1,172 @@
+"""Connections and transactions, on SQLite or PostgreSQL."""
+
+import sqlite3
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from slopewise.errors import InvalidInputError, UnavailableError
+from slopewise.store.columns import storable
+from slopewise.store.extras import require_extra
+
+SQLITE_FILE = "slopewise.db"
+WAIT_SECONDS = 15
+_OUTAGES = (
+    sa.exc.OperationalError,
+    sa.exc.InterfaceError,
+    sa.exc.InternalError,
+    sa.exc.TimeoutError,
+    sqlite3.OperationalError,
+)
+
+
+class Database(ABC):
+    """A transaction commits when its block ends. An outage raises UnavailableError."""
+
+    engine: sa.Engine
+    is_local: bool
+    """Whether `lookup` is quick enough to call on an event loop."""
+
+    @abstractmethod
+    def read(self) -> AbstractContextManager[sa.Connection]:
+        """A transaction that sees one snapshot."""
+
+    @abstractmethod
+    def write(self) -> AbstractContextManager[sa.Connection]:
+        """A transaction that is on disk by the time it ends."""
+
+    @abstractmethod
+    def lookup(self, sql: str, **parameters: str | int) -> Any:
+        """One value as last committed, or None, at the least possible cost."""
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def connect(url: str | None, data_dir: Path) -> Database:
+    try:
+        parsed = sa.make_url(url) if url else _sqlite_url(data_dir / SQLITE_FILE)
+    except (sa.exc.ArgumentError, ValueError):
+        parsed = sa.URL.create("unknown")
+    if parsed.get_backend_name() in ("postgresql", "postgres"):
+        return _PostgreSQL(parsed)
+    if parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:"):
+        return _SQLite(Path(str(parsed.database)))
+    raise InvalidInputError(
+        "invalid_setting",
+        "SLOPEWISE_DATABASE_URL must look like postgresql://user:password@host/database "
+        "or sqlite:///path/to/file.db.",
+    )
+
+
+def _sqlite_url(path: Path) -> sa.URL:
+    return sa.URL.create("sqlite", database=str(path.absolute()))
+
+
+class _SQLite(Database):
+    is_local = True
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+        self.engine = sa.create_engine(_sqlite_url(path), creator=self._open, max_overflow=-1)
+        self._kept: sqlite3.Connection | None = None
+        self._kept_lock = threading.Lock()
+        # SQLite makes rival writers sleep and retry; threads take turns far sooner on a lock.
+        self._write_lock = threading.Lock()
+
+    def _open(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self._path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "foreign_keys=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+        return connection
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        with _reporting_outages(), self.engine.begin() as db:
+            db.exec_driver_sql("BEGIN")
+            yield db
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        if not self._write_lock.acquire(timeout=WAIT_SECONDS):
+            raise _outage("database is locked")
+        try:
+            with _reporting_outages(), self.engine.begin() as db:
+                # A transaction that began by reading could not wait for the lock later.
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+                yield db
+        finally:
+            self._write_lock.release()
+
+    def lookup(self, sql: str, **parameters: str | int) -> Any:
+        values = {key: storable(x) if isinstance(x, str) else x for key, x in parameters.items()}
+        try:
+            with self._kept_lock:
+                self._kept = self._kept or self._open()
+                rows = self._kept.execute(sql, values).fetchall()
+        except sqlite3.OperationalError as error:
+            raise _outage(error) from error
+        return rows[0][0] if rows else None
+
+    def close(self) -> None:
+        with self._kept_lock:
+            if self._kept:
+                self._kept.close()
+            self._kept = None
+        super().close()
+
+
+class _PostgreSQL(Database):
+    is_local = False
+
+    def __init__(self, url: sa.URL) -> None:
+        require_extra("postgres", "SLOPEWISE_DATABASE_URL")
+        defaults = {"connect_timeout": "5", "tcp_user_timeout": str(WAIT_SECONDS * 1000)}
+        self.engine = sa.create_engine(
+            url.set(drivername="postgresql+psycopg", query=defaults | dict(url.query)),
+            pool_pre_ping=True,
+            pool_timeout=WAIT_SECONDS,
+        )
+        self._snapshots = self.engine.execution_options(isolation_level="REPEATABLE READ")
+        self._lookups = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        with _reporting_outages(), self._snapshots.begin() as db:
+            yield db
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        with _reporting_outages(), self.engine.begin() as db:
+            # A process that stalls here would otherwise hold its row locks past its lease.
+            db.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout='{WAIT_SECONDS}s'")
+            yield db
+
+    def lookup(self, sql: str, **parameters: str | int) -> Any:
+        values = {key: storable(x) if isinstance(x, str) else x for key, x in parameters.items()}
+        with _reporting_outages(), self._lookups.connect() as db:
+            return db.scalar(sa.text(sql), values)
+
+
+@contextmanager
+def _reporting_outages() -> Iterator[None]:
+    try:
+        yield
+    except _OUTAGES as error:
+        raise _outage(getattr(error, "orig", error)) from error
+
+
+def _outage(cause: object) -> UnavailableError:
+    reason = str(cause).partition("\n")[0]
+    return UnavailableError(
+        "database_unavailable",
+        f"The database cannot be used just now ({reason}). "
+        "Check that it is running and has free disk space, then try again.",
+    )

@@ -1,0 +1,34 @@
+"""A model as it is stored, exported and imported."""
+
+from typing import Any
+
+from pydantic import Field, model_validator
+
+from slopewise.documents import Document
+from slopewise.engine.model import Model
+from slopewise.errors import InvalidInputError
+from slopewise.tables.schema import Schema
+
+FORMAT_VERSION = 1
+
+
+class SavedModel(Document):
+    """Everything that prediction needs, with no reference to the dataset."""
+
+    format_version: int = Field(FORMAT_VERSION, ge=1)
+    model: Model
+    # pydantic's base class already has a method called `schema`.
+    table_schema: Schema = Field(alias="schema")
+    """How the training file and each of its columns were read."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_newer_formats(cls, data: Any) -> Any:
+        version = data.get("format_version") if isinstance(data, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise InvalidInputError(
+                "newer_format",
+                f"This model was saved by a newer Slopewise (format_version {version}; this "
+                f"version reads up to {FORMAT_VERSION}). Upgrade Slopewise to use it.",
+            )
+        return data

@@ -1,0 +1,159 @@
+"""Jobs as users see them. What workers do with them is in `queue`."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, get_args
+
+import sqlalchemy as sa
+
+from slopewise.errors import BusyError, ConflictError, NotFoundError
+from slopewise.store import datasets
+from slopewise.store.columns import Now
+from slopewise.store.handle import Store
+from slopewise.store.idempotency import Idempotency, insert_once, made_earlier
+from slopewise.store.ids import new_id
+from slopewise.store.records import Page, columns_of, newest_first
+from slopewise.store.schema import UNFINISHED, history, jobs
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+FINISHED = ("succeeded", "failed", "cancelled")
+_LARGEST_INTEGER = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    name: str
+    """The name that its model gets."""
+    dataset_id: str
+    validation_dataset_id: str | None
+    spec: dict[str, Any]
+    """The engine's Spec, as JSON."""
+    status: Status
+    stage: str | None
+    progress: float
+    attempt: int
+    """How many times a worker has taken it up. The history belongs to the latest."""
+    model_id: str | None
+    error: dict[str, str] | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+COLUMNS = columns_of(Job, jobs)
+
+
+def add(
+    store: Store,
+    dataset_id: str,
+    name: str,
+    spec: dict[str, Any],
+    *,
+    max_queued: int,
+    request: Idempotency | None = None,
+) -> Job:
+    """Queue a job, or return the one that the same request queued before."""
+    validation = spec.get("validation", {})
+    validation_id = validation["dataset_id"] if validation.get("method") == "dataset" else None
+    with store.database.write() as db:
+        if job_id := made_earlier(db, jobs, request):
+            return _get(db, job_id)
+        for needed in filter(None, (dataset_id, validation_id)):
+            datasets.hold(db, needed)
+        _check_room(db, max_queued)
+        values = {"dataset_id": dataset_id, "validation_dataset_id": validation_id, "spec": spec}
+        return _get(db, insert_once(db, jobs, request, id=new_id("job"), name=name, **values))
+
+
+def recall(store: Store, request: Idempotency) -> Job | None:
+    """The job that the same request queued before."""
+    with store.database.read() as db:
+        job_id = made_earlier(db, jobs, request)
+        return _get(db, job_id) if job_id else None
+
+
+def get(store: Store, job_id: str) -> Job:
+    with store.database.read() as db:
+        return _get(db, job_id)
+
+
+def status(store: Store, job_id: str) -> Status:
+    """Cheap enough to poll every few milliseconds."""
+    found: Status | None = store.database.lookup("SELECT status FROM jobs WHERE id=:id", id=job_id)
+    if found is None:
+        raise _not_found(job_id)
+    return found
+
+
+def page(store: Store, limit: int, cursor: str | None = None, **equal: str | None) -> Page[Job]:
+    """`equal` filters by `status`, `dataset_id` or `name`; None means any."""
+    filters = [jobs.c[column] == value for column, value in equal.items() if value is not None]
+    with store.database.read() as db:
+        rows = newest_first(db, sa.select(*COLUMNS).where(*filters), jobs, limit, cursor)
+    return Page([Job(**row) for row in rows.items], rows.next_cursor)
+
+
+def counts(store: Store) -> dict[Status, int]:
+    with store.database.read() as db:
+        rows = db.execute(sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status))
+        return dict.fromkeys(get_args(Status), 0) | dict(rows.all())
+
+
+def durations(store: Store, bounds: list[float]) -> dict[Status, tuple[list[int], int, float]]:
+    """By final status: how many jobs ran for at most each bound, how many ran, and for how long."""
+    seconds = sa.type_coerce(jobs.c.finished_at - jobs.c.started_at, sa.Double)
+    within = [sa.func.count().filter(seconds <= bound) for bound in bounds]
+    query = sa.select(jobs.c.status, sa.func.count(), sa.func.sum(seconds), *within)
+    with store.database.read() as db:
+        rows = db.execute(query.where(seconds.is_not(None)).group_by(jobs.c.status))
+        return {status: (buckets, count, total) for status, count, total, *buckets in rows}
+
+
+def iterations(store: Store, job_id: str, after: int, limit: int) -> list[dict[str, Any]]:
+    """The job's history, oldest first, with the fields of the engine's Iteration."""
+    later = history.c.iteration > max(-1, min(after, _LARGEST_INTEGER))
+    query = sa.select(*history.c[1:]).where(history.c.job_id == job_id, later)
+    with store.database.read() as db:
+        _get(db, job_id)
+        return [row._asdict() for row in db.execute(query.order_by("iteration").limit(limit))]
+
+
+def cancel(store: Store, job_id: str) -> Job:
+    """Final at once: its worker can write nothing more. Cancelling twice is harmless."""
+    update = jobs.update().where(jobs.c.id == job_id, UNFINISHED)
+    with store.database.write() as db:
+        db.execute(update.values(status="cancelled", stage=None, finished_at=Now()))
+        job = _get(db, job_id)
+    if job.status != "cancelled":
+        raise ConflictError(
+            "job_finished", f"Job {job_id} has already {job.status}, so there is nothing to cancel."
+        )
+    return job
+
+
+def delete(store: Store, job_id: str) -> None:
+    """Delete a job and its history, which stops it if it is running. Its model stays."""
+    with store.database.write() as db:
+        if not db.execute(jobs.delete().where(jobs.c.id == job_id)).rowcount:
+            raise _not_found(job_id)
+
+
+def _check_room(db: sa.Connection, max_queued: int) -> None:
+    queued = db.execute(sa.select(sa.func.count()).where(jobs.c.status == "queued")).scalar_one()
+    if queued >= max_queued:
+        raise BusyError(
+            "queue_full",
+            f"{queued:,} jobs are waiting, and SLOPEWISE_MAX_QUEUED_JOBS allows {max_queued:,}. "
+            "Try again later, cancel some, or start more workers.",
+        )
+
+
+def _get(db: sa.Connection, job_id: str) -> Job:
+    if row := db.execute(sa.select(*COLUMNS).where(jobs.c.id == job_id)).first():
+        return Job(*row)
+    raise _not_found(job_id)
+
+
+def _not_found(job_id: str) -> NotFoundError:
+    return NotFoundError("job_not_found", f"There is no job {job_id!r}. GET /v1/jobs lists them.")

@@ -1,0 +1,49 @@
+"""Bringing a database, new or old, to the schema that this version uses."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from slopewise.errors import UnavailableError
+from slopewise.store.database import Database
+from slopewise.store.schema import REVISION
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel carries the scripts inside the package; a checkout keeps them at its top level.
+_IN_WHEEL = _PACKAGE / "alembic"
+SCRIPTS = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent.parent / "alembic"
+_ADVISORY_LOCK = int.from_bytes(b"slopewis")
+
+
+def migrate(database: Database) -> None:
+    """All in one transaction, and safe when several processes start at once."""
+    with database.read() as db:
+        if _revision(db) == REVISION:
+            return
+    with database.write() as db:
+        if db.dialect.name == "postgresql":
+            db.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+        _upgrade(db)
+
+
+def _revision(db: sa.Connection) -> str | None:
+    if not sa.inspect(db).has_table("alembic_version"):
+        return None
+    revision: str | None = db.scalar(sa.text("SELECT version_num FROM alembic_version"))
+    if revision is not None and revision > REVISION:
+        raise UnavailableError(
+            "newer_format",
+            f"The database was written by a newer Slopewise (schema {revision}; this version "
+            f"reads up to {REVISION}). Upgrade Slopewise, or restore a backup.",
+        )
+    return revision
+
+
+def _upgrade(db: sa.Connection) -> None:
+    # Alembic is slow to import, and most starts have nothing to migrate.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": db})
+    config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
+    command.upgrade(config, REVISION)

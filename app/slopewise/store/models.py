@@ -1,0 +1,128 @@
+"""Stored models, and the references that name them: an id, `name`, `name@3` or `name@alias`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from slopewise.errors import NotFoundError, did_you_mean
+from slopewise.store.columns import upsert
+from slopewise.store.handle import Store
+from slopewise.store.ids import new_id
+from slopewise.store.records import Page, columns_of, newest_first, whole_number
+from slopewise.store.schema import aliases, model_names, models
+
+_BY_ID_OR_NAME = """SELECT coalesce(
+    (SELECT id FROM models WHERE id = :name),
+    (SELECT id FROM models WHERE name = :name ORDER BY version DESC LIMIT 1))"""
+_BY_VERSION = "SELECT id FROM models WHERE name = :name AND version = :version"
+_BY_ALIAS = "SELECT model_id FROM aliases WHERE name = :name AND alias = :alias"
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    """A model without its document. Only `aliases` ever changes."""
+
+    id: str
+    name: str
+    version: int
+    job_id: str | None
+    dataset_id: str | None
+    created_at: datetime
+    aliases: tuple[str, ...]
+
+
+_SELECT = sa.select(*columns_of(ModelRecord, models))
+
+
+def add(store: Store, name: str, document: str) -> ModelRecord:
+    """Store a SavedModel's JSON as the next version of `name`."""
+    with store.database.write() as db:
+        return _get(db, insert(db, name, document))
+
+
+def insert(db: sa.Connection, name: str, document: str, **origin: str) -> str:
+    """`origin` is the `job_id` and `dataset_id` of a model trained here."""
+    count_up = upsert(db, model_names).on_conflict_do_update(
+        index_elements=["name"], set_={"last_version": model_names.c.last_version + 1}
+    )
+    version = db.scalar(
+        count_up.returning(model_names.c.last_version), {"name": name, "last_version": 1}
+    )
+    model_id = new_id("mdl")
+    values = {"id": model_id, "name": name, "version": version, "document": document}
+    db.execute(models.insert(), values | origin)
+    return model_id
+
+
+def resolve(store: Store, ref: str) -> str:
+    """The id that a reference means at this instant. One indexed lookup, made for every request."""
+    name, at, selector = ref.partition("@")
+    model_id: str | None
+    if not at:
+        model_id = store.database.lookup(_BY_ID_OR_NAME, name=name)
+    elif (version := whole_number(selector)) is not None:
+        model_id = store.database.lookup(_BY_VERSION, name=name, version=version)
+    else:
+        model_id = store.database.lookup(_BY_ALIAS, name=name, alias=selector)
+    if model_id is None:
+        with store.database.read() as db:
+            raise not_found(db, ref)
+    return model_id
+
+
+def get(store: Store, model_id: str) -> ModelRecord:
+    with store.database.read() as db:
+        return _get(db, model_id)
+
+
+def document(store: Store, model_id: str) -> str:
+    """The model's SavedModel as JSON. It never changes, so it may be cached by id."""
+    with store.database.read() as db:
+        text: str | None = db.scalar(sa.select(models.c.document).where(models.c.id == model_id))
+        if text is None:
+            raise not_found(db, model_id)
+        return text
+
+
+def page(
+    store: Store, limit: int, cursor: str | None = None, name: str | None = None
+) -> Page[ModelRecord]:
+    query = _SELECT if name is None else _SELECT.where(models.c.name == name)
+    with store.database.read() as db:
+        rows = newest_first(db, query, models, limit, cursor)
+        return Page(_with_aliases(db, rows.items), rows.next_cursor)
+
+
+def delete(store: Store, model_id: str) -> None:
+    """Its aliases go with it. Its version number is never used again."""
+    with store.database.write() as db:
+        if not db.execute(models.delete().where(models.c.id == model_id)).rowcount:
+            raise not_found(db, model_id)
+
+
+def not_found(db: sa.Connection, ref: str) -> NotFoundError:
+    name = ref.partition("@")[0]
+    if newest := db.scalar(sa.select(sa.func.max(models.c.version)).where(models.c.name == name)):
+        known = ", ".join(db.scalars(sa.select(aliases.c.alias).where(aliases.c.name == name)))
+        hint = f" The newest version of {name!r} is {newest}, and its aliases: {known or 'none'}."
+    else:
+        names = db.scalars(sa.select(models.c.name).distinct().limit(1_000))
+        hint = did_you_mean(name, names) or " GET /v1/models lists them."
+    return NotFoundError("model_not_found", f"There is no model {ref!r}.{hint}")
+
+
+def _get(db: sa.Connection, model_id: str) -> ModelRecord:
+    if row := db.execute(_SELECT.where(models.c.id == model_id)).first():
+        return _with_aliases(db, [row._asdict()])[0]
+    raise not_found(db, model_id)
+
+
+def _with_aliases(db: sa.Connection, rows: Sequence[Mapping[str, Any]]) -> list[ModelRecord]:
+    found: dict[str, list[str]] = {row["id"]: [] for row in rows}
+    query = sa.select(aliases.c.model_id, aliases.c.alias).where(aliases.c.model_id.in_(found))
+    for model_id, alias in db.execute(query):
+        found[model_id].append(alias)
+    return [ModelRecord(**row, aliases=tuple(sorted(found[row["id"]]))) for row in rows]

@@ -1,0 +1,1 @@
+"""Takes jobs from the queue and trains them, outside the API's process."""

@@ -1,0 +1,13 @@
+"""Which executors this service can offer. Light enough for the API to import."""
+
+from slopewise.errors import InvalidInputError
+from slopewise.settings import Settings
+
+
+def check_executor(requested: str, settings: Settings) -> None:
+    if requested == "dask" and settings.dask_address is None:
+        raise InvalidInputError(
+            "executor_unavailable",
+            'executor is "dask", but this service has no Dask cluster. Set '
+            'SLOPEWISE_DASK_ADDRESS, or use "stream", which also trains in bounded memory.',
+        )
