@@ -1,0 +1,235 @@
+"""The rules that type one cell.
+
+A column's rule is plain data, and this module needs only the standard library, so exported models
+carry its source and read their input exactly as the service does.
+"""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any
+
+Value = float | str | None
+"""A number, a datetime in seconds since 1970 UTC, a level, or None for missing."""
+
+# Matched exactly, since "Na" and "None" can be real levels.
+BLANKS = frozenset(
+    {"", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N", "?", "-", "#N/A"}
+    | {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"}
+)
+# Among numbers, dates and booleans, these mean missing too, in any letter case.
+_LOOSE_BLANKS = frozenset(
+    {blank.casefold() for blank in BLANKS}
+    | {"none", "nil", "n.a.", "#na", "#nv", "(null)", "(blank)", "missing", ".", "..", "--"}
+    | {"\N{EN DASH}", "\N{EM DASH}"}
+)
+TRUTH_WORDS = {
+    **dict.fromkeys(("true", "wahr", "vrai", "verdadero"), "true"),
+    **dict.fromkeys(("false", "falsch", "faux", "falso"), "false"),
+}
+_TRUTHS = {
+    **TRUTH_WORDS,
+    **dict.fromkeys(("1", "1.0", "yes", "y", "t"), "true"),
+    **dict.fromkeys(("0", "0.0", "no", "n", "f"), "false"),
+}
+
+_CURRENCY = r"(?:(?:US|[ACR])?\$|[€£¥₹₩₽₺₪฿元円]|USD|EUR|GBP|CHF|JPY|CNY|INR|zł|kr\.?)"
+_AMOUNT = re.compile(
+    rf"(?P<sign>[-+]?) ?(?P<before>{_CURRENCY}?) ?(?P<inner>[-+(]?)"
+    rf"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?P<power>[eE][-+]?[0-9]+)?"
+    rf" ?(?P<after>%|{_CURRENCY}|)(?P<end>[-)]?)"
+)
+_DIGITS = {
+    decimal: re.compile(
+        rf"([0-9]*|[1-9][0-9]{{0,2}}(?:[{group}' ][0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}})"
+        rf"(?:[{decimal}]([0-9]*))?"
+    )
+    for decimal, group in (".,", ",.")
+}
+_PLAIN_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
+LEADING_ZERO = re.compile(r"0[0-9]+")
+
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {
+    name[:length]: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for length in (3, 4, None)
+}
+_DAYS = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?P<y>\d{4})(?:[-/年]|\. ?)(?P<m>\d\d?|[a-z]+)(?:[-/月]|\. ?)(?P<d>\d\d?)[日.]?",
+        r"(?P<a>\d\d?)(?:[-/]|\. ?)(?P<b>\d\d?)(?:[-/]|\. ?)(?P<y>\d{4})",
+        r"(?P<a>\d\d?)/(?P<b>\d\d?)/(?P<y>\d\d)",
+        r"(?P<a>\d\d)[-.](?P<b>\d\d)[-.](?P<y>\d\d)",
+        r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?P<m>[a-z]+)[.,]?[-/ ]?(?P<y>\d{4}|\d\d)",
+        r"(?P<m>[a-z]+)\.?[-/ ](?P<d>\d\d?)(?:st|nd|rd|th)?,?[-/ ](?P<y>\d{4}|\d\d)",
+        r"(?P<y>(?:19|20)\d\d)[-/年](?P<m>\d\d)月?",
+        r"(?P<m>[a-z]+)\.?[- ](?P<y>\d{4})",
+    )
+]
+_MOMENT = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.+?)"
+    r"(?:(?:t|,? (?:at )?)(?P<h>\d\d?):(?P<min>[0-5]\d)(?::(?P<s>[0-5]\d)(?:[.,](?P<part>\d+))?)?"
+    r" ?(?P<half>am|pm)? ?(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_min>\d\d)?)?)?"
+)
+EPOCH = datetime(1970, 1, 1)
+_LAST_MOMENT = datetime(9999, 12, 31, 23, 59, 59)
+
+
+class UnreadableError(ValueError):
+    """The cell is not a value of its column's type. `stray` tells text from a malformed value."""
+
+    def __init__(self, stray: bool) -> None:
+        super().__init__(stray)
+        self.stray = stray
+
+
+def normal(text: str) -> str:
+    """Text without its padding, in Unicode NFC."""
+    if text.isascii() and "\0" not in text:
+        return text.strip()
+    return unicodedata.normalize(
+        "NFC", text.replace("\0", "").strip().strip("\ufeff\u200b").strip()
+    )
+
+
+def is_blank(text: str) -> bool:
+    """Whether `text` means missing where a number, a date or a boolean is due."""
+    return text.casefold() in _LOOSE_BLANKS
+
+
+def split_amount(text: str) -> re.Match[str] | None:
+    """The sign, digits and symbols of something written like an amount."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text) if "²" not in text and "³" not in text else ""
+        text = text.translate(_PLAIN_SIGNS)
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    return _AMOUNT.fullmatch(text)
+
+
+def parse_number(text: str, decimal: str) -> float | None:
+    """`-1,234.5`, `$12`, `(12)` or `12%` (which is 12), given the decimal mark."""
+    amount = split_amount(text)
+    digits = amount and _DIGITS[decimal].fullmatch(amount["digits"])
+    if not amount or not digits:
+        return None
+    sign = amount["sign"] + amount["inner"] + amount["end"]
+    if sign not in ("", "+", "-", "()"):
+        return None
+    whole = re.sub("[^0-9]", "", digits[1])
+    number = float(f"{whole}.{digits[2] or 0}{amount['power'] or ''}")
+    return None if math.isinf(number) else -number if sign in ("-", "()") else number
+
+
+def parse_datetime(text: str, day_first: bool) -> float | None:
+    """Seconds since 1970. A time with no zone is taken as UTC."""
+    moment = _MOMENT.fullmatch(" ".join(text.lower().split())) if len(text) < 64 else None
+    day = moment and next(filter(None, (form.fullmatch(moment["day"]) for form in _DAYS)), None)
+    if not moment or not day:
+        return None
+    with suppress(ValueError, OverflowError):
+        instant = _midnight(day.groupdict(), day_first) + _time_of_day(moment)
+        return (
+            (instant - EPOCH) // timedelta(microseconds=1) / 1e6
+            if instant <= _LAST_MOMENT
+            else None
+        )
+    return None
+
+
+def _midnight(parts: dict[str, str], day_first: bool) -> datetime:
+    if "a" in parts:
+        parts["d"], parts["m"] = (parts["a"], parts["b"])[:: 1 if day_first else -1]
+    year = int(parts["y"])
+    if len(parts["y"]) == 2:
+        year += 2000 if year < 69 else 1900  # As POSIX reads two-digit years.
+    return datetime(year, _MONTHS.get(parts["m"]) or int(parts["m"]), int(parts.get("d", 1)))
+
+
+def _time_of_day(moment: re.Match[str]) -> timedelta:
+    hour = int(moment["h"] or 0)
+    if hour > 24:
+        raise ValueError(hour)
+    if moment["half"]:
+        hour = hour % 12 + 12 * (moment["half"] == "pm")
+    zone = moment["zone"] or "+0"
+    return timedelta(
+        hours=hour - int(zone),
+        minutes=int(moment["min"] or 0) - int(zone[0] + (moment["zone_min"] or "0")),
+        seconds=int(moment["s"] or 0),
+        microseconds=int((moment["part"] or "")[:6].ljust(6, "0")),
+    )
+
+
+def level_of_number(number: float) -> str:
+    """`3` for both 3 and 3.0."""
+    return str(int(number)) if number == int(number) else repr(number)
+
+
+def _either_number(text: str, decimal: str) -> float | None:
+    """The column's decimal mark settles `1,234`; `1.5` and `1,5` can only mean one thing."""
+    number = parse_number(text, decimal)
+    return parse_number(text, "," if decimal == "." else ".") if number is None else number
+
+
+def missing_numbers(rule: Mapping[str, Any]) -> set[float]:
+    """The rule's own markers that are numbers: `-200` stands for `-200,0` too."""
+    numbers = (_either_number(marker, rule["decimal"] or ".") for marker in rule["missing"])
+    return {number for number in numbers if number is not None}
+
+
+def cell_reader(rule: Mapping[str, Any]) -> Callable[[Any], Value]:
+    """A function that types one cell, from a file or from JSON, or raises UnreadableError."""
+    kind, decimal, unit = rule["type"], rule["decimal"], rule["unit"]
+    markers, codes = frozenset(rule["missing"]), missing_numbers(rule)
+    blanks = (BLANKS - set(rule["not_missing"])) | markers
+
+    def level(text: str) -> Value:
+        if whole := _WHOLE.fullmatch(text):
+            return None if whole[1] in markers else whole[1]
+        if decimal and not LEADING_ZERO.fullmatch(text):
+            number = _either_number(text, decimal)
+            if number is not None:
+                return None if number in codes else level_of_number(number)
+        return text
+
+    def from_text(text: str) -> Value:
+        if text in blanks:
+            return None
+        if kind == "category":
+            return level(text)
+        value: Value
+        if kind == "number":
+            value = _either_number(text.removesuffix(unit).rstrip(), decimal or ".")
+        elif kind == "datetime":
+            value = parse_datetime(text, rule["day_first"])
+        else:
+            value = _TRUTHS.get(text.casefold())
+        if value is None and not is_blank(text):
+            raise UnreadableError(stray=True)
+        return None if value in codes else value
+
+    def read(cell: Any) -> Value:
+        if isinstance(cell, str):
+            return from_text(normal(cell))
+        if cell is None:
+            return None
+        if isinstance(cell, bool):
+            return from_text("true" if cell else "false")
+        if not isinstance(cell, (int, float)) or not -1.797e308 < cell < 1.797e308:
+            raise UnreadableError(stray=False)
+        if cell in codes:
+            return None
+        if kind == "number":
+            return float(cell)
+        return level_of_number(cell) if kind == "category" else from_text(level_of_number(cell))
+
+    return read

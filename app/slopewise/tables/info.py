@@ -1,0 +1,47 @@
+"""What is known about a stored table. Small enough to keep in a database row."""
+
+from pydantic import Field
+
+from slopewise.documents import Document, Finding
+from slopewise.engine.table import Column
+from slopewise.tables.schema import ReadAs, Schema
+
+FORMAT_VERSION = 1
+
+
+class Histogram(Document):
+    """Counts between equally spaced edges. Estimated from a sample in a large table."""
+
+    edges: tuple[float, ...]
+    counts: tuple[int, ...]
+
+
+class LevelCount(Document):
+    value: str
+    count: int
+
+
+class Profile(Column):
+    """A column's profile, with a sketch of its distribution. Datetimes are seconds since 1970."""
+
+    histogram: Histogram | None = None
+    top: tuple[LevelCount, ...] = ()
+    """The commonest levels of a category or a boolean."""
+
+
+class TableInfo(Document):
+    format_version: int = FORMAT_VERSION
+    rows: int
+    group_rows: int
+    """Rows in each row group of the Parquet file."""
+    columns: tuple[Profile, ...]
+    findings: tuple[Finding, ...]
+    table_schema: Schema = Field(alias="schema")
+
+    @property
+    def schema(self) -> Schema:  # type: ignore[override]  # Pydantic's own is deprecated.
+        return self.table_schema
+
+    @property
+    def read_as(self) -> ReadAs:
+        return self.table_schema.read_as

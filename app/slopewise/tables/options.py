@@ -1,0 +1,93 @@
+"""What a caller may say about reading a file, and how much a file may hold."""
+
+import io
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from slopewise.documents import Document, Name
+from slopewise.engine.table import ColumnType
+from slopewise.errors import InvalidInputError, TooLargeError
+from slopewise.settings import Settings
+
+DecimalMark = Literal[".", ","]
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), name)
+    except (LookupError, ValueError):
+        raise ValueError(f"{name!r} is not a text encoding. Try utf-8, cp1252 or gbk.") from None
+    return name
+
+
+def _one_character(delimiter: str) -> str:
+    delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter, delimiter)
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
+        raise ValueError("A delimiter is one ASCII character other than a quote or a line end.")
+    return delimiter
+
+
+def _as_texts(markers: Any) -> Any:
+    listed = markers if isinstance(markers, list | tuple) else [markers]
+    return [str(marker) if isinstance(marker, int | float) else marker for marker in listed]
+
+
+RowCount = Annotated[int, Field(ge=0, le=1_000_000)]
+
+
+class ReadOptions(Document):
+    """Each option overrides what would be detected."""
+
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    """The text encoding, such as `cp1251` or `shift_jis`."""
+    delimiter: Annotated[str, AfterValidator(_one_character)] | None = None
+    """The character between fields. A space stands for any run of spaces and tabs."""
+    header: bool | None = None
+    """Whether the first row of the table names the columns."""
+    skip_rows: RowCount | None = None
+    """Lines above the table, counting empty ones."""
+    skip_footer: RowCount | None = Field(None, le=100)
+    """Rows of totals or notes below the table, not counting empty ones. 0 keeps every row."""
+    sheet: str | RowCount | None = None
+    """A workbook's sheet, by name or by position from 0."""
+    decimal: DecimalMark | None = None
+    """The decimal mark."""
+    day_first: bool | None = None
+    """Whether 01/02/2024 is the first of February."""
+    missing: Annotated[tuple[Name, ...], BeforeValidator(_as_texts)] = ()
+    """More values that mean missing, such as `-999`."""
+    types: dict[Name, ColumnType] = Field(default_factory=dict, examples=[{}])
+    """Types by column name, such as `{"rank": "category"}`."""
+
+
+def _default(setting: str) -> Any:
+    return Settings.model_fields[setting].default
+
+
+@dataclass(frozen=True)
+class ReadLimits:
+    """The settings that bear on reading, under their own names."""
+
+    encodings: str = _default("encodings")
+    max_json_bytes: int = _default("max_json_bytes")
+    max_unpacked_bytes: int = _default("max_unpacked_bytes")
+    max_columns: int = _default("max_columns")
+    max_cell_length: int = _default("max_cell_length")
+    max_json_depth: int = _default("max_json_depth")
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(**{field.name: getattr(settings, field.name) for field in fields(cls)})
+
+    def check(self, setting: str, amount: int, subject: str) -> None:
+        """Refuse an `amount` over the limit. `subject` opens the message."""
+        limit = getattr(self, setting)
+        if amount > limit:
+            error = TooLargeError if setting.endswith("_bytes") else InvalidInputError
+            raise error(
+                "limit_exceeded",
+                f"{subject}: the limit is {limit:,}. "
+                f"Reduce it, or raise SLOPEWISE_{setting.upper()}.",
+            )

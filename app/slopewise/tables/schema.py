@@ -1,0 +1,56 @@
+"""How a table was read. A model keeps this, and reads everything it scores the same way."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from slopewise.documents import Document
+from slopewise.engine.table import ColumnType
+from slopewise.tables.options import DecimalMark
+
+Format = Literal["csv", "xlsx", "parquet", "json", "jsonl"]
+
+
+class ReadAs(Document):
+    """Every decision made about the file. Those that do not apply to it are null."""
+
+    format: Format
+    compression: Literal["gzip", "zip"] | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    sheet: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+    skip_footer: int | None = None
+    decimal: DecimalMark | None = None
+    day_first: bool | None = None
+    missing: tuple[str, ...] = ()
+    types: dict[str, ColumnType] = {}  # noqa: RUF012
+    """The types that were set by an option."""
+
+
+class Rule(Document):
+    """How the cells of one column are typed."""
+
+    name: str
+    type: ColumnType
+    decimal: DecimalMark | None = None
+    """The decimal mark of numbers, and of a category whose levels are all numbers."""
+    unit: str = ""
+    """A word that follows the numbers, such as `kg`."""
+    day_first: bool = False
+    missing: tuple[str, ...] = ()
+    """Markers of a missing value, besides the usual ones."""
+    not_missing: tuple[str, ...] = ()
+    """Usual markers that are levels here, such as `NA` among country codes."""
+    stray: bool = False
+    """Whether training met text that is no value, so that prediction takes it as missing too."""
+
+
+class Schema(Document):
+    read_as: ReadAs
+    columns: tuple[Rule, ...]
+
+    def rules(self, names: Iterable[str]) -> dict[str, dict[str, Any]]:
+        """The named columns' rules, as the plain data that `cells.cell_reader` takes."""
+        by_name = {rule.name: rule for rule in self.columns}
+        return {name: by_name[name].model_dump(mode="json") for name in names}
