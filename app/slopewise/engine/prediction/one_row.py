@@ -88,7 +88,7 @@ def _code(key: Key) -> Callable[[Row], int]:
     missing = key.size - 1
     match key:
         case Levels(name=name):
-            positions = {**key.positions, None: missing}
+            positions = {level: code for code, level in enumerate([*key.levels, None])}
             return lambda row: positions.get(row[name], UNSEEN)
         case Bins(edges=edges):
             value = _number(key.of)

@@ -86,7 +86,7 @@ class Predictor:
         if model.classes is None:
             return Answers(scores.argmax(axis=1).tolist())
         probabilities = model.probabilities(scores)
-        if len(model.classes) == 2:
+        if model.threshold is not None:
             positive = model.classes.index(model.positive_class)
             is_positive = probabilities[:, positive] >= model.threshold
             chosen = is_positive if positive else ~is_positive
