@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from slopewise.cli import output
 from slopewise.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def backup(
     from slopewise.store.backup import back_up
 
     back_up(_settings(data_dir), destination)
-    typer.echo(f"Backed up to {destination}", err=True)
+    output.note(f"Backed up to {destination}")
 
 
 def _settings(data_dir: Path | None) -> "Settings":

@@ -1,0 +1,176 @@
+"""A model, a dataset or a job, laid out for a person to read."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from rich.table import Table
+from rich.text import Text
+
+from slopewise.cli import output
+from slopewise.cli.output import count, figure, text
+
+if TYPE_CHECKING:
+    from slopewise.client import Client, Dataset, Job, Model
+    from slopewise.client.results import Json
+
+TOP_EFFECTS = 8
+TOP_WEIGHTS = 12
+WEIGHTS_PER_EFFECT = 3
+MOST_CLASSES = 5
+
+METRICS = {
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "roc_auc": "ROC AUC",
+    "log_loss": "Log loss",
+    "inertia": "Inertia",
+    "silhouette": "Silhouette",
+}
+
+
+def show_model(client: Client, model: Model) -> None:
+    effects = client.effects(model, limit=TOP_EFFECTS)
+    scores = {name.title(): model.metrics[name] for name in ("validation", "baseline", "train")}
+    output.show(
+        _heading(f"{model.name}@{model.version}", model.id, _purpose(model), _fit(model)),
+        metrics(scores),
+        _centroids(model) if model.centroids else _importance(effects),
+        _weights(model, effects),
+        findings(model.findings),
+        text(f"Charts and every weight: {client.url}/#/models/{model.id}", "dim"),
+    )
+
+
+def show_dataset(dataset: Dataset) -> None:
+    read_as = ", ".join(f"{k} {v!r}" for k, v in dataset.read_as.items() if v not in (None, [], {}))
+    fields = ("name", "type", "missing", "distinct", "min", "mean", "max")
+    rows = ([column.get(field) for field in fields] for column in dataset.columns)
+    output.show(
+        _heading(dataset.name, dataset.id, size(dataset), f"Read with {read_as}"),
+        output.table(["Column", *map(str.title, fields[1:])], rows),
+        findings(dataset.findings),
+    )
+
+
+def show_job(job: Job) -> None:
+    lines = [f"{job.spec['dataset_id']}, target {job.spec['target'] or 'none'}"]
+    if job.model_id:
+        lines.append(f"Model {job.model_id}")
+    if job.error:
+        lines.append(job.error["detail"])
+    output.show(_heading(job.id, state(job), *lines))
+
+
+def size(dataset: Dataset) -> str:
+    return f"{count(dataset.rows, 'row')} × {count(len(dataset.columns), 'column')}"
+
+
+def state(job: Job) -> str:
+    return f"{job.stage}, {job.progress:.0%}" if job.status == "running" else job.status
+
+
+def metrics(scores: dict[str, Json | None]) -> Table:
+    """A column for each set of scores, under its heading."""
+    sets = [scored or {} for scored in scores.values()]
+    rows = [
+        [label, *(scored.get(name) for scored in sets)]
+        for name, label in METRICS.items()
+        if any(scored.get(name) is not None for scored in sets)
+    ]
+    return output.table(["Metric", *scores], rows)
+
+
+def findings(found: list[Json]) -> Table | None:
+    if not found:
+        return None
+    grid = output.table(["Finding", ""], ([f["code"], f["message"]] for f in found))
+    grid.columns[0].style, grid.columns[0].no_wrap = "yellow", True
+    return grid
+
+
+def _heading(title: str, aside: str, *lines: str) -> Text:
+    first = Text("  ").join([text(title, "bold cyan"), text(aside, "dim")])
+    return Text("\n").join([first, *map(text, lines)])
+
+
+def _purpose(model: Model) -> str:
+    inputs = count(sum(column["used"] for column in model.inputs), "column")
+    if model.centroids:
+        return f"Sorts rows into {count(len(model.centroids), 'cluster')} by {inputs}"
+    detail = ""
+    if model.classes and len(model.classes) > 2:
+        detail = f" ({len(model.classes)} classes)"
+    elif model.classes:
+        detail = f" (positive class: {model.positive_class})"
+    return f"Predicts {model.target}{detail} from {inputs}"
+
+
+def _fit(model: Model) -> str:
+    fit, validation = model.fit, model.metrics["validation"] or {}
+    parts = [count(fit["rows"], "row"), f"{count(fit['iterations'], 'step')} of {fit['solver']}"]
+    if model.penalty:
+        parts.append(f"penalty {model.penalty['strength']:.2g}")
+    if validation.get("method") == "cv":
+        parts.append(f"{validation['folds']}-fold validation")
+    elif validation:
+        parts.append(f"validated on {count(validation['rows'], 'row')}")
+    return ", ".join(parts)
+
+
+def _importance(effects: list[Json]) -> Table | None:
+    if not effects or not (most := effects[0]["importance"]):
+        return None
+    rows = ([e["name"], e["importance"], output.bar(e["importance"] / most)] for e in effects)
+    grid = output.table(["Effect", "Mean size", ""], rows)
+    grid.columns[-1].style = "cyan"
+    return grid
+
+
+def _weights(model: Model, effects: list[Json]) -> Table | None:
+    if not model.weights or len(model.classes or ()) > MOST_CLASSES:
+        return None
+    intercept = {"term": "(intercept)", "weight": model.intercept} | {
+        field: model.get(f"intercept_{field}") for field in ("std_error", "p_value")
+    }
+    shown = _top_weights(model.weights, effects)
+    rows = [
+        [w["term"], *_by_class(w["weight"]).values(), w["std_error"], w["p_value"]]
+        for w in [intercept, *shown]
+    ]
+    is_all = len(shown) == model.weight_count
+    title = "Term" if is_all else f"Term ({len(shown)} of {figure(model.weight_count)})"
+    return output.table([title, *_by_class(model.intercept), "Std. error", "p-value"], rows)
+
+
+def _top_weights(weights: list[Json], effects: list[Json]) -> list[Json]:
+    """A few from each of the main effects: size alone would only favour small units."""
+    if len(weights) <= TOP_WEIGHTS:
+        return weights
+    top: list[Json] = []
+    for columns in dict.fromkeys(frozenset(effect["columns"]) for effect in effects):
+        own = (weight for weight in weights if frozenset(weight["columns"]) == columns)
+        top += sorted(own, key=_prominence, reverse=True)[:WEIGHTS_PER_EFFECT]
+    return top[:TOP_WEIGHTS]
+
+
+def _prominence(weight: Json) -> tuple[bool, float]:
+    """A column's own slope comes before its bins."""
+    is_slope = weight["term"] in weight["columns"]
+    return is_slope, max(map(abs, _by_class(weight["weight"]).values()))
+
+
+def _by_class(weight: Any) -> dict[str, float]:
+    return weight if isinstance(weight, dict) else {"Weight": weight}
+
+
+def _centroids(model: Model) -> Table:
+    centroids = model.centroids or []
+    terms = list(centroids[0]["center"])[:TOP_EFFECTS]
+    rows = ([c["cluster"], c["size"], *(c["center"][term] for term in terms)] for c in centroids)
+    return output.table(["Cluster", "Rows", *terms], rows)

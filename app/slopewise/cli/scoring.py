@@ -1,0 +1,95 @@
+"""Commands that put a model to use."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from slopewise.cli import options, output, reports
+from slopewise.cli.options import AsJson, ModelRef, TableRef, Url, connect
+
+if TYPE_CHECKING:
+    from slopewise.client.api import PredictOptions
+
+PANEL = "Use a model"
+commands = typer.Typer()
+
+
+@commands.command(rich_help_panel=PANEL)
+def predict(
+    model: ModelRef,
+    file: TableRef,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add what each column contributes.")
+    ] = False,
+    interval: Annotated[
+        float | None, typer.Option(help="Add limits that hold this share of outcomes, such as 0.9.")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail instead of warning.")] = False,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Print the rows with their predictions, as CSV."""
+    client, rows = connect(url), options.table(file)
+    asked: PredictOptions = {"explain": explain, "interval": interval, "strict": strict}
+    if as_json:
+        output.as_json(client.predict(model, rows, **asked))
+    else:
+        output.data(client.predict_csv(model, rows, **asked))
+
+
+@commands.command(rich_help_panel=PANEL)
+def evaluate(model: ModelRef, file: TableRef, as_json: AsJson = False, url: Url = None) -> None:
+    """Score a model on a table that holds the true answers."""
+    client = connect(url)
+    found = client.model(model)
+    evaluation = client.evaluate(found, options.table(file))
+    if as_json:
+        output.as_json(evaluation)
+    else:
+        scores = {"This table": evaluation.metrics, "Validation": found.metrics["validation"]}
+        output.show(reports.metrics(scores), reports.findings(evaluation.findings))
+
+
+@commands.command(rich_help_panel=PANEL)
+def promote(
+    model: ModelRef,
+    alias: Annotated[str, typer.Argument(metavar="ALIAS", help="Such as production.")],
+    url: Url = None,
+) -> None:
+    """Point an alias at a version, to release it or to roll back."""
+    moved = connect(url).promote(model, alias)
+    output.note(f"{moved.name}@{moved.alias} is now version {moved.version}")
+
+
+@commands.command(rich_help_panel=PANEL)
+def export(
+    model: ModelRef,
+    format: Annotated[
+        Literal["json", "sql", "python"], typer.Option(help="What to write.")
+    ] = "json",
+    dialect: Annotated[
+        Literal["sqlite", "postgresql"] | None, typer.Option(help="For SQL.", show_default="sqlite")
+    ] = None,
+    table: Annotated[
+        str | None, typer.Option(help="For SQL: the table to read.", show_default="input")
+    ] = None,
+    url: Url = None,
+) -> None:
+    """Print a model as JSON, as one SQL query or as a Python module."""
+    output.data([connect(url).export(model, format, dialect=dialect, table=table)])
+
+
+@commands.command("import", rich_help_panel=PANEL)
+def import_model(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A JSON export.")],
+    name: Annotated[str | None, typer.Option(help="The name to store it under.")] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Store a model that was exported as JSON."""
+    model = connect(url).import_model(file, name=name)
+    if as_json:
+        output.as_json(model)
+    else:
+        output.note(f"Imported {model.name}@{model.version} ({model.id})")

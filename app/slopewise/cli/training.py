@@ -1,0 +1,130 @@
+"""Commands that upload tables and train on them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from slopewise.cli import options, output, reports
+from slopewise.cli.options import AsJson, JobId, ReadOptions, TableRef, Url, connect
+from slopewise.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from slopewise.client import Client, Dataset, Job, Model
+
+PANEL = "Train"
+commands = typer.Typer()
+
+
+@commands.command(rich_help_panel=PANEL)
+def train(
+    file: TableRef,
+    target: Annotated[
+        str | None, typer.Option("--target", "-t", metavar="COL", help="The column to predict.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The model's name. Each success is its next version.")
+    ] = None,
+    search: Annotated[bool, typer.Option("--search", help="Find useful bins and crosses.")] = False,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
+    ] = None,
+    task: Annotated[
+        Literal["regression", "classification", "clustering"] | None,
+        typer.Option(metavar="TASK", help="regression, classification or clustering."),
+    ] = None,
+    spec: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A job's fields, as JSON. Other options override them."),
+    ] = None,
+    read_options: ReadOptions = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Print the job's id and leave it running.")
+    ] = False,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Upload a table, train a model on it and report. Ctrl-C cancels the job."""
+    fields = options.json_object(spec, "--spec") | _given(target=target, name=name, task=task)
+    if features := _given(search=search or None, exclude=exclude):
+        fields["features"] = _features(fields) | features
+    if fields.get("target") is None and fields.get("task") != "clustering":
+        raise typer.BadParameter("Name the column to predict with --target.")
+
+    client = connect(url)
+    dataset = _dataset(client, file, options.json_object(read_options, "--options"))
+    if not as_json:
+        output.note(f"Training on {dataset.name}, {reports.size(dataset)} ({dataset.id})")
+    if detach:
+        _print_job(client.submit(dataset, **fields), as_json)
+        return
+    try:
+        model = client.train(dataset, **fields)
+    except KeyboardInterrupt:
+        output.note("Cancelled the job.")
+        raise
+    _report(client, model, as_json)
+
+
+@commands.command(rich_help_panel=PANEL)
+def upload(
+    file: TableRef,
+    name: Annotated[str | None, typer.Option(help="The dataset's name.")] = None,
+    read_options: ReadOptions = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Store a table, or read a stored one again, and show how it was read."""
+    how = options.json_object(read_options, "--options")
+    dataset = connect(url).upload(options.table(file), name=name, options=how)
+    if as_json:
+        output.as_json(dataset)
+    else:
+        reports.show_dataset(dataset)
+
+
+@commands.command(rich_help_panel=PANEL)
+def watch(job: JobId, as_json: AsJson = False, url: Url = None) -> None:
+    """Follow a job to its end and report. Ctrl-C leaves it running."""
+    client = connect(url)
+    _report(client, client.wait(job), as_json)
+
+
+@commands.command(rich_help_panel=PANEL)
+def cancel(job: JobId, url: Url = None) -> None:
+    """Stop a queued or running job."""
+    stopped = connect(url).cancel(job)
+    output.note(f"{stopped.id}: {stopped.status}")
+
+
+def _dataset(client: "Client", file: str, how: dict[str, Any]) -> "Dataset":
+    from slopewise.client.inputs import is_id
+
+    if is_id(file, "ds") and not how:
+        return client.dataset(file)
+    return client.upload(options.table(file), options=how)
+
+
+def _report(client: "Client", model: "Model", as_json: bool) -> None:
+    if as_json:
+        output.as_json(model)
+    else:
+        reports.show_model(client, model)
+
+
+def _print_job(job: "Job", as_json: bool) -> None:
+    if as_json:
+        output.as_json(job)
+    else:
+        output.data([job.id, "\n"])
+
+
+def _given(**fields: object) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _features(spec: dict[str, Any]) -> dict[str, Any]:
+    features = spec.get("features", {})
+    if not isinstance(features, dict):
+        raise InvalidInputError("invalid_json", "In --spec, features must be a JSON object.")
+    return features

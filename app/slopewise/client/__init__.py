@@ -1,0 +1,17 @@
+"""The Python client. It speaks HTTP only, and loads none of the service."""
+
+from slopewise.client.api import Client, JobFailedError
+from slopewise.client.inputs import Data
+from slopewise.client.results import Alias, Dataset, Evaluation, Job, Model, Prediction
+
+__all__ = [
+    "Alias",
+    "Client",
+    "Data",
+    "Dataset",
+    "Evaluation",
+    "Job",
+    "JobFailedError",
+    "Model",
+    "Prediction",
+]

@@ -1,0 +1,256 @@
+"""The service's routes as methods."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self, TypedDict, Unpack, overload
+from urllib.parse import quote
+
+from slopewise.client import progress as bars
+from slopewise.client.connection import THROUGH_A_RESTART, Connection
+from slopewise.client.inputs import Data, File, Row, Table, json_body, opened, stored_id
+from slopewise.client.results import Alias, Dataset, Evaluation, Job, Json, Model, Prediction
+from slopewise.errors import ConflictError, SlopewiseError
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+
+class JobFailedError(SlopewiseError):
+    """A job ended without a model: it failed, or it was cancelled."""
+
+
+class PredictOptions(TypedDict, total=False):
+    explain: bool
+    interval: float | None
+    strict: bool
+
+
+class Client:
+    """Talks to the service at `url`, or else at SLOPEWISE_URL, or else on this machine.
+
+    The key defaults to SLOPEWISE_API_KEY. Progress bars show on a terminal or in a notebook,
+    unless `progress` says otherwise. `timeout` is the longest silence to put up with, in seconds.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        progress: bool | None = None,
+        timeout: float | None = 1800,
+    ) -> None:
+        url = url or os.environ.get("SLOPEWISE_URL") or DEFAULT_URL
+        self._api = Connection(url, api_key or os.environ.get("SLOPEWISE_API_KEY"), timeout)
+        self._shows_progress = bars.is_watched() if progress is None else progress
+        self.url = self._api.url
+
+    def __repr__(self) -> str:
+        return f"Client({self.url!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._api.close()
+
+    # Datasets
+
+    def upload(
+        self, data: Data, *, name: str | None = None, options: Json | None = None
+    ) -> Dataset:
+        """Store a table, or read a stored one again. `options` override what is detected."""
+        fields = {key: value for key, value in [("name", name), ("options", options)] if value}
+        if dataset_id := stored_id(data):
+            return Dataset(self._api.create("/datasets", json={"from": dataset_id, **fields}))
+        with self._sending(data, fields) as body:
+            return Dataset(self._api.create("/datasets", **body))
+
+    def dataset(self, dataset_id: str) -> Dataset:
+        return Dataset(self._api.json("GET", _path("datasets", dataset_id)))
+
+    def datasets(self) -> Iterator[Dataset]:
+        return map(Dataset, self._api.items("/datasets"))
+
+    # Training
+
+    def train(self, data: Data, /, target: str | None = None, **spec: Any) -> Model:
+        """`submit`, then `wait` for the model. Ctrl-C cancels the job."""
+        job = self.submit(data, target, **spec)
+        try:
+            return self.wait(job)
+        except KeyboardInterrupt:
+            with suppress(ConflictError):  # It has just ended.
+                self.cancel(job)
+            raise
+
+    def submit(
+        self, data: Data, /, target: str | None = None, *, search: bool = False, **spec: Any
+    ) -> Job:
+        """Queue a job. `spec` takes every field of a job, as in `penalty={"strength": 0}`."""
+        if search:
+            spec["features"] = {**(spec.get("features") or {}), "search": True}
+        spec |= {"dataset_id": self._stored(data), "target": target}
+        return Job(self._api.create("/jobs", **json_body(spec)))
+
+    def wait(self, job: Job | str) -> Model:
+        """The job's model, once it has one. The wait outlasts a restart of the service."""
+        costs: list[float] = []
+        poll = {"wait": 0.25 if self._shows_progress else 30}
+        with bars.training_bar(shown=self._shows_progress) as redraw:
+            while True:
+                path = _path("jobs", job)
+                job = Job(self._api.json("GET", path, params=poll, pauses=THROUGH_A_RESTART))
+                if job.status not in ("queued", "running"):
+                    break
+                if self._shows_progress:
+                    with suppress(SlopewiseError):
+                        costs += [step["cost"] for step in self.history(job, after=len(costs) - 1)]
+                    redraw(job, costs)
+        return self.model(_model_id(job))
+
+    def history(self, job: Job | str, *, after: int = -1) -> list[Json]:
+        """The cost at each iteration so far, oldest first."""
+        steps: list[Json] = []
+        path, limit = _path("jobs", job, "history"), 10_000
+        while True:
+            page = self._api.json("GET", path, params={"after": after, "limit": limit})["items"]
+            steps += page
+            if len(page) < limit:
+                return steps
+            after = page[-1]["iteration"]
+
+    def cancel(self, job: Job | str) -> Job:
+        return Job(self._api.json("POST", _path("jobs", job, "cancel")))
+
+    def job(self, job_id: str) -> Job:
+        return Job(self._api.json("GET", _path("jobs", job_id)))
+
+    def jobs(self) -> Iterator[Job]:
+        return map(Job, self._api.items("/jobs"))
+
+    # Models. Each takes a Model, or an id, `name`, `name@3` or `name@alias`.
+
+    def model(self, model: Model | str) -> Model:
+        return Model(self._api.json("GET", _path("models", model)))
+
+    def models(self, name: str | None = None) -> Iterator[Model]:
+        return map(Model, self._api.items("/models", name=name))
+
+    @overload
+    def predict(  # type: ignore[overload-overlap]
+        self, model: Model | str, data: Dataset, **options: Unpack[PredictOptions]
+    ) -> list[Prediction]: ...
+    @overload
+    def predict(
+        self, model: Model | str, data: Row, **options: Unpack[PredictOptions]
+    ) -> Prediction: ...
+    @overload
+    def predict(
+        self, model: Model | str, data: Table, **options: Unpack[PredictOptions]
+    ) -> list[Prediction]: ...
+    def predict(
+        self, model: Model | str, data: Data | Row, **options: Unpack[PredictOptions]
+    ) -> Prediction | list[Prediction]:
+        """One prediction for a dict, or a list of them for a table."""
+        if isinstance(data, Mapping) and not isinstance(data, Dataset):
+            return self.predict(model, [data], **options)[0]
+        with self._scoring(data, options) as body:
+            answer = self._api.json("POST", _path("models", model, "predict"), **body)
+        return [Prediction(prediction) for prediction in answer["predictions"]]
+
+    def predict_csv(
+        self, model: Model | str, data: Data, **options: Unpack[PredictOptions]
+    ) -> Iterator[str]:
+        """The rows with their predictions, as CSV, piece by piece as they arrive."""
+        with self._scoring(data, options) as body:
+            body["headers"] = body.get("headers", {}) | {"Accept": "text/csv"}
+            with self._api.open("POST", _path("models", model, "predict"), **body) as response:
+                yield from response.iter_text()
+
+    def evaluate(self, model: Model | str, data: Data) -> Evaluation:
+        """The model's metrics on other data. A table uploaded only for this is deleted again."""
+        path = _path("models", self.model(model), "evaluate")
+        dataset_id = self._stored(data)
+        try:
+            return Evaluation(self._api.json("POST", path, json={"dataset_id": dataset_id}))
+        finally:
+            if stored_id(data) is None:
+                with suppress(SlopewiseError):
+                    self.delete(Dataset(id=dataset_id))
+
+    def effects(self, model: Model | str, *, limit: int | None = None) -> list[Json]:
+        """What each column and cross adds to the score, the most important first."""
+        page = self._api.json("GET", _path("models", model, "effects"), params={"limit": limit})
+        return list(page["items"])
+
+    def export(self, model: Model | str, format: str = "json", **options: str | None) -> str:
+        """The model as `json`, `python` or `sql`, which takes a `dialect` and a `table`."""
+        path = _path("models", model, "export")
+        with self._api.open("GET", path, params={"format": format, **options}) as response:
+            return response.read().decode()
+
+    def import_model(self, file: str | os.PathLike[str], *, name: str | None = None) -> Model:
+        """Take back a JSON export."""
+        body = json_body({}) | {"content": Path(file).read_bytes()}
+        return Model(self._api.json("POST", "/models", params={"name": name}, pauses=(), **body))
+
+    def promote(self, model: Model | str, alias: str) -> Alias:
+        """Point `name@alias` at this version."""
+        model = self.model(model)
+        path = _path("aliases", model.name, alias)
+        return Alias(self._api.json("PUT", path, json={"version": model.version}))
+
+    def aliases(self) -> Iterator[Alias]:
+        return map(Alias, self._api.items("/aliases"))
+
+    def delete(self, item: Dataset | Job | Model | Alias) -> None:
+        if isinstance(item, Alias):
+            path = _path("aliases", item.name, item.alias)
+        else:
+            path = _path({Dataset: "datasets", Job: "jobs", Model: "models"}[type(item)], item)
+        self._api.json("DELETE", path, pauses=())
+
+    def _stored(self, data: Data) -> str:
+        return stored_id(data) or self.upload(data).id
+
+    @contextmanager
+    def _scoring(self, data: Data, options: PredictOptions) -> Iterator[Json]:
+        if dataset_id := stored_id(data):
+            yield json_body({"dataset_id": dataset_id, **options})
+            return
+        with self._sending(data, {}) as body:
+            yield body | {"params": dict(options)}
+
+    @contextmanager
+    def _sending(self, table: Data, fields: Json) -> Iterator[Json]:
+        """The arguments of a request that carries a table, and `fields` beside it."""
+        with opened(table) as source:
+            if not isinstance(source, File):
+                yield json_body({"rows": source, **fields})
+                return
+            form = {key: _form_value(value) for key, value in fields.items()}
+            with bars.upload_bar(source, shown=self._shows_progress) as content:
+                yield {"files": {"file": (source.name, content)}, "data": form}
+
+
+def _path(*parts: str | Dataset | Job | Model) -> str:
+    return "".join(f"/{quote(p if isinstance(p, str) else p.id, safe='@')}" for p in parts)
+
+
+def _form_value(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _model_id(job: Job) -> str:
+    if job.model_id is not None:
+        return job.model_id
+    if job.status == "succeeded":
+        raise JobFailedError("model_deleted", f"The model of {job.id} has been deleted.")
+    error = job.error or {"code": "cancelled", "detail": f"{job.id} was cancelled."}
+    raise JobFailedError(error["code"], error["detail"])

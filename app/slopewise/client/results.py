@@ -1,0 +1,107 @@
+"""What the service answers: its JSON objects, whose fields can also be read as attributes."""
+
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+Json = dict[str, Any]
+
+
+class Result(dict[str, Any]):
+    """A dict, so it keeps fields that a newer service adds, and `json` and pandas accept it."""
+
+    _summary: ClassVar[tuple[str, ...]] = ()
+
+    def __repr__(self) -> str:
+        fields = (f"{name}={self[name]!r}" for name in self._summary or self if name in self)
+        return f"{type(self).__name__}({', '.join(fields)})"
+
+    # Hidden from type checkers, so that they still catch a misspelt field.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in self:
+                raise AttributeError(f"This {type(self).__name__} has no field {name!r}.")
+            return self[name]
+
+        def __dir__(self) -> list[str]:
+            return [*super().__dir__(), *self]
+
+
+class Dataset(Result):
+    _summary = ("id", "name", "rows")
+
+    id: str
+    name: str
+    rows: int
+    columns: list[Json]
+    read_as: Json
+    findings: list[Json]
+    created_at: str
+
+
+class Job(Result):
+    _summary = ("id", "status", "model_id", "error")
+
+    id: str
+    status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
+    stage: str | None
+    progress: float
+    spec: Json
+    model_id: str | None
+    error: Json | None
+    created_at: str
+
+
+class Model(Result):
+    """A model in a list has only the fields down to `metrics`."""
+
+    _summary = ("id", "name", "version", "task", "target")
+
+    id: str
+    name: str
+    version: int
+    aliases: list[str]
+    task: Literal["regression", "classification", "clustering"]
+    target: str | None
+    job_id: str | None
+    dataset_id: str | None
+    created_at: str
+    metrics: Json
+    inputs: list[Json]
+    classes: list[Any] | None
+    positive_class: Any
+    threshold: float | None
+    intercept: float | dict[str, float] | None
+    weights: list[Json]
+    weight_count: int
+    centroids: list[Json] | None
+    penalty: Json | None
+    steps: list[Json]
+    fit: Json
+    findings: list[Json]
+
+
+class Alias(Result):
+    name: str
+    alias: str
+    version: int
+    model_id: str
+
+
+class Prediction(Result):
+    """Only `value` and `warnings` are always present."""
+
+    value: Any
+    warnings: list[Json]
+    probabilities: dict[str, float]
+    lower: float
+    upper: float
+    base: float | dict[str, float]
+    contributions: Json
+
+
+class Evaluation(Result):
+    _summary = ("metrics", "findings")
+
+    metrics: Json
+    curves: Json
+    findings: list[Json]
