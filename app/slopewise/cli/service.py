@@ -43,9 +43,9 @@ def serve(
 @commands.command(rich_help_panel=PANEL)
 def worker(data_dir: DataDir = None) -> None:
     """Run one more training worker."""
-    from slopewise.worker import run
+    from slopewise.worker.loop import work
 
-    run(_settings(data_dir))
+    work(_settings(data_dir))
 
 
 @commands.command(rich_help_panel=PANEL)

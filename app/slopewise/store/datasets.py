@@ -87,21 +87,24 @@ def original(store: Store, dataset_id: str) -> Iterator[Path]:
 
 
 def copy_original(store: Store, dataset_id: str, destination: Path) -> None:
+    fetch(store, dataset_id, ORIGINAL, destination)
+
+
+def fetch(store: Store, dataset_id: str, name: str, destination: Path) -> None:
     get(store, dataset_id)
     try:
-        store.files.fetch(dataset_id, ORIGINAL, destination)
+        store.files.fetch(dataset_id, name, destination)
     except UnavailableError:
         get(store, dataset_id)  # If it was deleted just now, say that instead.
         raise
 
 
 def delete(store: Store, dataset_id: str) -> None:
-    uses_it = (jobs.c.dataset_id == dataset_id) | (jobs.c.validation_dataset_id == dataset_id)
     with store.database.write() as db:
         # Deleting first waits for any job that is being added with a hold on this row.
         if not db.execute(datasets.delete().where(datasets.c.id == dataset_id)).rowcount:
             raise _not_found(dataset_id)
-        if job_id := db.scalar(sa.select(jobs.c.id).where(uses_it, UNFINISHED).limit(1)):
+        if job_id := db.scalar(sa.select(jobs.c.id).where(jobs_needing(dataset_id)).limit(1)):
             raise ConflictError(
                 "dataset_in_use",
                 f"Job {job_id} still needs dataset {dataset_id}. Wait for it to end, or cancel it.",
@@ -109,6 +112,11 @@ def delete(store: Store, dataset_id: str) -> None:
         orphans.disown(db, dataset_id)
     with suppress(UnavailableError):
         orphans.remove(store, dataset_id)
+
+
+def jobs_needing(dataset_id: str) -> sa.ColumnElement[bool]:
+    names_it = (jobs.c.dataset_id == dataset_id) | (jobs.c.validation_dataset_id == dataset_id)
+    return UNFINISHED & names_it
 
 
 def hold(db: sa.Connection, dataset_id: str) -> None:

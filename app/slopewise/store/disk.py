@@ -28,7 +28,7 @@ def sync(path: Path) -> None:
 
 @contextmanager
 def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
-    """The system releases the lock if its holder dies. Without `wait`, may raise BlockingIOError."""
+    """The lock dies with its holder. Without `wait`, a held lock raises BlockingIOError."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

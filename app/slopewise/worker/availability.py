@@ -2,6 +2,13 @@
 
 from slopewise.errors import InvalidInputError
 from slopewise.settings import Settings
+from slopewise.store.extras import require_extra
+
+
+def check_extras(settings: Settings) -> None:
+    """Refuse to start, rather than fail the first large job."""
+    if settings.dask_address is not None:
+        require_extra("dask", "SLOPEWISE_DASK_ADDRESS")
 
 
 def check_executor(requested: str, settings: Settings) -> None:

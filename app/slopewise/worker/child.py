@@ -1,0 +1,51 @@
+"""Child processes that cannot outlive their parent, and that talk to it in Python objects.
+
+They are started afresh, never forked: polars hangs after a fork.
+"""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+
+class Child:
+    """The parent's side. The child runs `module`, and calls `connect_to_parent`."""
+
+    def __init__(self, module: str, environment: Mapping[str, str] | None = None) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self.process = subprocess.Popen(
+                # -P keeps files in the working folder from shadowing modules.
+                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                env={**os.environ, **(environment or {})},
+                # Never written to. The system closes it however this process ends.
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                # Ctrl-C reaches only the parent, which stops its children in good order.
+                process_group=0,
+            )
+        self.connection = Connection(ours.detach())
+
+    def send(self, message: object) -> None:
+        """A child's death is not an error here: it shows in `process` and on receiving."""
+        with suppress(ConnectionError):
+            self.connection.send(message)
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+        self.connection.close()
+
+
+def connect_to_parent(when_orphaned: Callable[[], object]) -> Connection:
+    def watch() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        when_orphaned()
+
+    threading.Thread(target=watch, name="orphan-watch", daemon=True).start()
+    return Connection(int(sys.argv[1]))

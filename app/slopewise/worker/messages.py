@@ -1,0 +1,60 @@
+"""What a worker and its trainer say to each other. Plain data, so the worker needs no numpy."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from slopewise.store.files import Files
+
+
+@dataclass(frozen=True)
+class Source:
+    dataset_id: str
+    info: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    job_id: str
+    spec: dict[str, Any]
+    training: Source
+    validation: Source | None
+    files: Files
+    scratch: Path
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    fraction: float
+
+
+@dataclass(frozen=True)
+class Trained:
+    document: str
+
+
+@dataclass(frozen=True)
+class Failed:
+    """Another attempt would fail in the same way."""
+
+    code: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Crashed:
+    """Another attempt might succeed."""
+
+    code: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Interrupted:
+    """Stopped from outside: by a shutdown, or because the job is no longer this worker's."""
+
+
+Outcome = Trained | Failed | Crashed | Interrupted
+HistoryEntry = dict[str, Any]
+Message = Progress | HistoryEntry | Outcome

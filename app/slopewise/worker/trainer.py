@@ -1,0 +1,91 @@
+"""A worker's handle on the process that does its training.
+
+With the engine in a process of its own, the worker can stop it inside any call, outlives its
+running out of memory, and keeps the lease fresh however busy the processors are.
+"""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+import psutil
+
+from slopewise.settings import MIB, Settings
+from slopewise.worker.child import Child
+from slopewise.worker.messages import Assignment, Crashed, Interrupted, Message, Outcome
+
+# A fresh trainer holds about a third of this. Allocators keep the rest for reuse, which pays
+# while jobs follow one another, so only an idle trainer is replaced.
+_BLOATED_BYTES = 400 * MIB
+_IDLE_SECONDS = 5
+
+
+class Trainer:
+    """Started ahead of time, so that no job waits for imports."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._busy = False
+        self._idle_since = time.monotonic()
+        self._child = self._spawn()
+
+    def begin(self, assignment: Assignment) -> None:
+        if self._child.process.poll() is not None:
+            self._replace()
+        self._busy = True
+        self._child.send(assignment)
+
+    def listen(self, seconds: float) -> Iterator[Message]:
+        """Messages until the time is up or one of them is the outcome."""
+        deadline = time.monotonic() + seconds
+        while self._busy and (left := deadline - time.monotonic()) > 0:
+            if self._child.connection.poll(left):
+                message = self._receive()
+                if isinstance(message, Outcome):
+                    self._busy, self._idle_since = False, time.monotonic()
+                yield message
+
+    def refresh(self) -> None:
+        """Call between jobs. Replaces a process that is abandoned mid-job, dead or bloated."""
+        if self._busy or self._child.process.poll() is not None or self._is_bloated():
+            self._replace()
+
+    def close(self) -> None:
+        self._child.kill()
+
+    def _spawn(self) -> Child:
+        threads = self._settings.training_threads
+        environment = {"POLARS_MAX_THREADS": str(threads)} if threads else {}
+        child = Child("slopewise.worker.trainer_process", environment)
+        child.send(self._settings)
+        return child
+
+    def _replace(self) -> None:
+        self._child.kill()
+        self._child, self._busy, self._idle_since = self._spawn(), False, time.monotonic()
+
+    def _is_bloated(self) -> bool:
+        if time.monotonic() - self._idle_since > _IDLE_SECONDS:
+            with suppress(psutil.Error):
+                return psutil.Process(self._child.process.pid).memory_info().rss > _BLOATED_BYTES
+        return False
+
+    def _receive(self) -> Message:
+        try:
+            message: Message = self._child.connection.recv()
+        except (EOFError, OSError):
+            return _explain_exit(self._child.process.wait())
+        return message
+
+
+def _explain_exit(code: int) -> Outcome:
+    # Service managers send SIGTERM to every process of a service, not only the first.
+    if code == -signal.SIGTERM:
+        return Interrupted()
+    ending = f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
+    return Crashed(
+        "worker_died",
+        f"the training process {ending}, most likely for lack of memory. Use executor "
+        '"stream" or fewer features, or give the worker more memory.',
+    )

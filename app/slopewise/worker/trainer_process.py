@@ -1,0 +1,85 @@
+"""The process that trains: it takes assignments from its worker, one at a time."""
+
+import gc
+import os
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import structlog
+
+from slopewise.engine.monitor import Iteration, Monitor, Stage
+from slopewise.errors import SlopewiseError, UnavailableError
+from slopewise.logs import configure_logging
+from slopewise.settings import Settings
+from slopewise.store.disk import reporting_disk_faults
+from slopewise.worker.child import connect_to_parent
+from slopewise.worker.messages import Assignment, Crashed, Failed, Outcome, Progress, Trained
+from slopewise.worker.training import train_assignment
+
+_NICENESS = 5
+_PROGRESS_STEP = 0.001
+
+log = structlog.get_logger()
+
+
+class _Relay(Monitor):
+    """Passes reports to the worker, which saves them in batches."""
+
+    def __init__(self, worker: Connection) -> None:
+        self._worker = worker
+        self._sent = Progress("preparing", 0.0)
+
+    def progress(self, stage: Stage, fraction: float) -> None:
+        if stage != self._sent.stage or fraction >= self._sent.fraction + _PROGRESS_STEP:
+            self._sent = Progress(stage, min(max(self._sent.fraction, float(fraction)), 1.0))
+            self._worker.send(self._sent)
+
+    def record(self, iteration: Iteration) -> None:
+        self._worker.send(iteration.model_dump())
+
+
+def main() -> None:
+    worker = connect_to_parent(when_orphaned=lambda: os._exit(1))
+    _give_way()
+    gc.freeze()  # What the imports made need never be searched for garbage again.
+    with suppress(EOFError, ConnectionError):
+        settings: Settings = worker.recv()
+        configure_logging(settings.log_level)
+        while True:
+            worker.send(_outcome(worker.recv(), settings, _Relay(worker)))
+            gc.collect()
+
+
+def _give_way() -> None:
+    """Predictions come first for the processors, and this process goes first if memory runs out."""
+    os.nice(_NICENESS)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _outcome(assignment: Assignment, settings: Settings, monitor: Monitor) -> Outcome:
+    try:
+        with reporting_disk_faults():
+            return Trained(train_assignment(assignment, settings, monitor).model_dump_json())
+    except UnavailableError as error:
+        return Crashed(error.code, f"something that it needs was missing. {error.detail}")
+    except SlopewiseError as error:
+        return Failed(error.code, error.detail)
+    except MemoryError:
+        return Failed(
+            "out_of_memory",
+            'The job ran out of memory. Use executor "stream" or fewer features, '
+            "or give the worker more memory.",
+        )
+    except Exception as error:
+        log.exception("training failed unexpectedly", job_id=assignment.job_id)
+        return Failed(
+            "internal_error",
+            f"Training failed unexpectedly ({type(error).__name__}). The worker's log has the "
+            f"details, under job_id {assignment.job_id}.",
+        )
+
+
+if __name__ == "__main__":
+    main()
