@@ -73,10 +73,12 @@ def start_module_service(tmp_path_factory):
 
 
 def _fail_if_skipped(report):
-    """CI provides everything that a test may need, so a skip there means that CI is broken."""
+    """CI provides all that tests need, unless it declares that it has no public data."""
     if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI") == "true":
-        report.outcome = "failed"
-        report.longrepr = f"No test may be skipped in CI. {report.longrepr[-1]}"
+        reason = report.longrepr[-1]
+        if not (os.environ.get("SLOPEWISE_TEST_DATA") == "none" and "public data sets" in reason):
+            report.outcome = "failed"
+            report.longrepr = f"No test may be skipped in CI. {reason}"
     return report
 
 

@@ -1,5 +1,8 @@
 """The HTTP application, and the server that runs it."""
 
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 import uvicorn
@@ -12,24 +15,56 @@ from slopewise.api.gateway import Gateway
 from slopewise.api.metrics import ServiceMetrics
 from slopewise.api.openapi import add_docs
 from slopewise.api.problems import add_problem_handlers
+from slopewise.datasets import routes as datasets
+from slopewise.jobs import routes as jobs
+from slopewise.jobs.watcher import JobWatcher
+from slopewise.models import routes as models
 from slopewise.settings import Settings
+from slopewise.store.handle import open_store
+
+DESCRIPTION = """
+Train a readable model on a table, and predict with it. The whole job can be done on this page:
+open a route, keep its example, and press **Execute**.
+
+1. `POST /v1/datasets` stores a table. Copy the `id` from the answer.
+2. `POST /v1/jobs`, with that id as `dataset_id`, starts training. Copy the job's `id`.
+3. `GET /v1/jobs/{job_id}`, with `wait` set to 30, answers when the job has ended.
+   `GET /v1/jobs/{job_id}/history` shows how the cost fell.
+4. `POST /v1/models/{ref}/predict` scores new rows. `ref` is the job's `model_id`, or the model's
+   name: `prices` in the example.
+
+If the service has a key, press **Authorize** first. An error is a problem document whose `detail`
+names the cause and the remedy.
+"""
 
 
 def create_app(settings: Settings) -> FastAPI:
-    """The API and the web pages, over a database that is already migrated."""
+    """The API and the web pages. Opens the store, and closes it when the app shuts down."""
+    store = open_store(settings)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with store:
+            yield
+
     app = FastAPI(
         title="Slopewise",
         version=version("slopewise"),
+        description=DESCRIPTION,
+        lifespan=lifespan,
         docs_url=None,
         redoc_url=None,
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    context = app.state.context = Context(settings, ServiceMetrics())
-    app.add_middleware(Gateway, settings=settings, metrics=context.metrics)
+    metrics = ServiceMetrics(store)
+    app.state.context = Context(settings, store, metrics)
+    app.state.watcher = JobWatcher(store)
+    app.add_middleware(Gateway, settings=settings, metrics=metrics)
     add_problem_handlers(app)
-    for router in (operations.router, web.router):
+    # Routes are tried in order, and predictions are what must be quickest.
+    for router in (models.router, jobs.router, datasets.router, operations.router, web.router):
         app.include_router(router)
     add_docs(app)
     return app
@@ -47,6 +82,13 @@ class ApiServer(uvicorn.Server):
                 log_config=None,
                 access_log=False,
                 server_header=False,
+                # Longer than clients and proxies keep a connection, so that they close it first.
+                timeout_keep_alive=75,
                 timeout_graceful_shutdown=5,
             )
         )
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Answer long polls and end event streams now: uvicorn waits for every open request."""
+        self.app.state.watcher.close()
+        await super().shutdown(sockets)

@@ -1,30 +1,57 @@
 """Settings, read from environment variables that start with SLOPEWISE_."""
 
+import codecs
 from pathlib import Path
+from typing import Annotated, Literal
 
-from pydantic import PositiveFloat, PositiveInt, SecretStr
+from pydantic import AfterValidator, BeforeValidator, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 GIB = 1 << 30
 MIB = 1 << 20
 
 
+def _sendable(key: SecretStr) -> SecretStr:
+    """Trimmed, since a key read from a file often ends in a newline."""
+    text = key.get_secret_value().strip()
+    if not (text and text.isascii() and text.isprintable()):
+        raise ValueError("a key must be printable ASCII, so that it can be sent in a header")
+    return SecretStr(text)
+
+
+def _known_encodings(names: str) -> str:
+    encodings = [name.strip() for name in names.split(",")]
+    for name in encodings:
+        try:
+            codecs.lookup(name)
+        except LookupError:
+            raise ValueError(f"{name!r} is not an encoding") from None
+    return ",".join(encodings)
+
+
+Key = Annotated[SecretStr, AfterValidator(_sendable)]
+LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
+
+
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="SLOPEWISE_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="SLOPEWISE_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
 
     data_dir: Path = Path("slopewise-data")
     database_url: str | None = None
     storage_url: str | None = None
     dask_address: str | None = None
 
-    api_key: SecretStr | None = None
-    predict_key: SecretStr | None = None
-    log_level: str = "info"
+    api_key: Key | None = None
+    predict_key: Key | None = None
+    log_level: LogLevel = "info"
 
-    encodings: str = "utf-8,utf-16,cp1252,gb18030"
+    encodings: Annotated[str, AfterValidator(_known_encodings)] = "utf-8,utf-16,cp1252,gb18030"
     lease_seconds: PositiveFloat = 20
     training_threads: PositiveInt | None = None
     training_memory_bytes: PositiveInt | None = None
+    model_cache_bytes: PositiveInt = 64 * MIB
 
     max_upload_bytes: PositiveInt = 2 * GIB
     max_json_bytes: PositiveInt = 256 * MIB

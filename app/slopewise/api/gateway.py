@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from slopewise.api.access import RawHeaders, check_access
 from slopewise.api.metrics import ServiceMetrics
 from slopewise.api.problems import MalformedError, error_response
-from slopewise.errors import InvalidInputError, TooLargeError
+from slopewise.errors import TooLargeError
 from slopewise.settings import Settings
 
 log = structlog.get_logger()
@@ -38,7 +38,6 @@ class Gateway:
         structlog.contextvars.bind_contextvars(request_id=reply.request_id.decode())
         try:
             check_access(scope, headers, self.settings)
-            _refuse_nul(scope)
             limited = _limited(receive, headers, self.settings.max_upload_bytes)
             await self.app(scope, limited, reply.send)
         except ClientDisconnect:
@@ -89,12 +88,6 @@ class _Reply:
 def _request_id(headers: RawHeaders) -> bytes:
     offered = headers.get(b"x-request-id")
     return offered if offered and _REQUEST_ID.fullmatch(offered) else b"%016x" % getrandbits(64)
-
-
-def _refuse_nul(scope: Scope) -> None:
-    """No id or name holds one, and PostgreSQL refuses even to look for it."""
-    if "\0" in scope["path"] or b"%00" in scope["query_string"]:
-        raise InvalidInputError("invalid_request", "The URL holds a NUL (%00). Take it out.")
 
 
 def _limited(receive: Receive, headers: RawHeaders, limit: int) -> Receive:

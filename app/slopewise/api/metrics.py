@@ -1,19 +1,27 @@
 """Prometheus metrics. Every label comes from a fixed set, never from a user's text."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from http import HTTPMethod
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
+
+from slopewise.errors import UnavailableError
+from slopewise.store import jobs, workers
+from slopewise.store.handle import Store
 
 _METHODS = frozenset(HTTPMethod)
 _REQUEST_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 30, 120)
+_JOB_SECONDS = [0.1, 0.5, 2.0, 10.0, 60.0, 300.0, 1800.0, 7200.0]
 
 
 class ServiceMetrics:
-    """What this API process has seen since it started."""
+    """Requests and warnings are counted here. The rest is read when Prometheus asks."""
 
-    def __init__(self) -> None:
+    def __init__(self, store: Store) -> None:
         self.registry = CollectorRegistry()
+        self.registry.register(_QueueCollector(store))
         ProcessCollector(registry=self.registry)
         self._requests = Counter(
             "slopewise_requests",
@@ -43,3 +51,38 @@ class ServiceMetrics:
     def count_warnings(self, counts: Mapping[str, int]) -> None:
         for code, count in counts.items():
             self._warnings.labels(code).inc(count)
+
+
+@dataclass(frozen=True)
+class _QueueCollector:
+    """Jobs run in other processes, so their figures come from the database."""
+
+    store: Store
+
+    def collect(self) -> list[Metric]:
+        try:
+            found = list(self._read())
+        except UnavailableError:
+            found = []
+        is_up = GaugeMetricFamily("slopewise_database_up", "1 if it answers.", bool(found))
+        return [is_up, *found]
+
+    def _read(self) -> Iterator[Metric]:
+        counts = jobs.counts(self.store)
+        yield GaugeMetricFamily("slopewise_queue_depth", "Jobs waiting.", counts["queued"])
+        yield GaugeMetricFamily(
+            "slopewise_workers", "Workers alive.", len(workers.alive(self.store))
+        )
+        by_status = GaugeMetricFamily("slopewise_jobs", "Jobs on record.", labels=["status"])
+        for status, count in counts.items():
+            by_status.add_metric([status], count)
+        yield by_status
+        durations = HistogramMetricFamily(
+            "slopewise_job_duration_seconds",
+            "Time from a job's start to its end.",
+            labels=["status"],
+        )
+        for status, (within, count, total) in jobs.durations(self.store, _JOB_SECONDS).items():
+            buckets = [*zip(map(str, _JOB_SECONDS), within, strict=True), ("+Inf", count)]
+            durations.add_metric([status], buckets, total)
+        yield durations

@@ -15,6 +15,11 @@ Json = dict[str, Any]
 
 _REFERENCE = "#/components/schemas/{model}"
 _FILE = {"type": "string", "format": "binary"}
+_SECTIONS = {
+    "Datasets": "Tables, stored and profiled.",
+    "Jobs": "Training runs, with their progress and their cost history.",
+    "Models": "What a job makes: predict with it, look inside it, export it.",
+}
 _SWAGGER_OPTIONS = {
     "validatorUrl": None,  # Otherwise the page shows a badge from a public validator.
     "tryItOutEnabled": True,
@@ -72,6 +77,7 @@ def add_docs(app: FastAPI) -> None:
 
 def _complete(document: Json) -> Json:
     """Add what the gateway does for every route: it asks for the key, and words the errors."""
+    document["tags"] = [{"name": name, "description": text} for name, text in _SECTIONS.items()]
     components = document.setdefault("components", {})
     key = {"type": "http", "scheme": "bearer", "description": "Needed if the service has a key."}
     components["securitySchemes"] = {"key": key}

@@ -3,24 +3,50 @@
 from typing import Literal
 
 from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from slopewise.api.context import ContextDep
 from slopewise.documents import Document
+from slopewise.store import jobs, workers
 
 router = APIRouter(tags=["Operations"])
 
 
 class Health(Document):
-    status: Literal["ok"] = "ok"
+    status: Literal["ok"]
 
 
-@router.get("/health")
-async def health() -> Health:
-    """Answers once requests can be served. Needs no key."""
-    return Health()
+class Readiness(Document):
+    status: Literal["ready", "no_workers"]
+    """With `no_workers` every route still works, but jobs stay queued."""
+    database: Literal["ok"]
+    workers: int
+    """Training workers that are alive, on any machine."""
+    queued_jobs: int
+    running_jobs: int
 
 
-@router.get("/metrics", response_class=Response)
-def metrics(context: ContextDep) -> Response:
+@router.get("/health", summary="Check that the service is up")
+async def get_health() -> Health:
+    """Answers once requests can be served. It needs no key, and does not touch the database."""
+    return Health(status="ok")
+
+
+@router.get("/ready", summary="Check the database and the workers")
+def get_readiness(context: ContextDep) -> Readiness:
+    """Answers 503 while the database cannot be used."""
+    alive, counts = len(workers.alive(context.store)), jobs.counts(context.store)
+    return Readiness(
+        status="ready" if alive else "no_workers",
+        database="ok",
+        workers=alive,
+        queued_jobs=counts["queued"],
+        running_jobs=counts["running"],
+    )
+
+
+@router.get("/metrics", summary="Read the Prometheus metrics", response_class=PlainTextResponse)
+def get_metrics(context: ContextDep) -> Response:
+    """Requests and warnings are this process's. Jobs and workers are the whole service's."""
     return Response(generate_latest(context.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)

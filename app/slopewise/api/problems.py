@@ -1,6 +1,5 @@
 """Every failure as an RFC 9457 problem document."""
 
-import errno
 from collections.abc import Mapping
 from http import HTTPStatus
 
@@ -71,9 +70,6 @@ def error_response(error: Exception) -> Response:
     if isinstance(error, errors.SlopewiseError):
         status = next((_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), 422)
         return problem_response(status, error.code, error.detail)
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        detail = "The service's disk is full, so nothing was stored. Free some space and try again."
-        return problem_response(503, "disk_full", detail)
     detail = "The service failed unexpectedly. Its log has the cause, under this X-Request-Id."
     return problem_response(500, "internal_error", detail)
 

@@ -1,16 +1,14 @@
 """Request bodies that are files, written to disk as they arrive."""
 
-import re
-import shutil
+from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
-from fastapi.concurrency import run_in_threadpool
+from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
 from slopewise.api.bodies import is_json, media_type, parse_json, read_json
 from slopewise.api.context import context_of
@@ -31,17 +29,22 @@ class Upload:
     fields: Mapping[str, str] = field(default_factory=dict)
     """The other parts of a multipart form."""
 
+    @property
+    def opening(self) -> bytes:
+        """The first byte that is not white space."""
+        with self.path.open("rb") as file:
+            return file.read(1024).removeprefix(BOM_UTF8).lstrip()[:1]
+
+    @property
+    def may_be_untyped_json(self) -> bool:
+        return self.media_type in _UNTYPED and self.opening == b"{"
+
 
 @asynccontextmanager
 async def spooled(request: Request) -> AsyncIterator[Upload]:
     """The `file` of a multipart form, or else the whole body."""
-    scratch = context_of(request).settings.data_dir / "scratch"
-    scratch.mkdir(parents=True, exist_ok=True)
-    folder = Path(mkdtemp(dir=scratch))
-    try:
+    async with contextmanager_in_threadpool(context_of(request).store.scratch.folder()) as folder:
         yield await _receive(request, folder / "upload")
-    finally:
-        await run_in_threadpool(shutil.rmtree, folder, ignore_errors=True)
 
 
 async def _receive(request: Request, path: Path) -> Upload:
@@ -71,11 +74,8 @@ async def _pour(request: Request, write: Callable[[bytes], object]) -> None:
 
 def untyped_json(upload: Upload, settings: Settings) -> dict[str, Any] | None:
     """The JSON request in a body that names no real type, as `curl -d` sends it, if it is one."""
-    if upload.media_type not in _UNTYPED or upload.path.stat().st_size > settings.max_json_bytes:
+    if not upload.may_be_untyped_json or upload.path.stat().st_size > settings.max_json_bytes:
         return None
-    with upload.path.open("rb") as file:
-        if not re.match(rb"\s*\{", file.read(1024)):
-            return None
     try:
         body: dict[str, Any] = parse_json(upload.path.read_bytes(), settings)
     except InvalidInputError:

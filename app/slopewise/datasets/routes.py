@@ -1,0 +1,102 @@
+from typing import Annotated, Any
+
+import orjson
+from fastapi import Query, Request, Response
+
+from slopewise.api.context import ContextDep
+from slopewise.api.idempotency import IdempotencyKey
+from slopewise.api.openapi import request_body
+from slopewise.api.paging import Page, PagingDep
+from slopewise.api.routing import api_router
+from slopewise.api.stored import reading
+from slopewise.api.uploads import spooled
+from slopewise.datasets import examples, service
+from slopewise.datasets.requests import reading_from_text
+from slopewise.datasets.schemas import Dataset, DatasetRequest
+from slopewise.store import datasets
+
+router = api_router("Datasets")
+
+_MOST_CELLS_IN_A_PAGE = 1_000_000
+_NAME = "A label for the dataset."
+_OPTIONS = 'Overrides for what would be detected, as JSON: `{"types": {"rank": "category"}}`.'
+
+
+@router.post(
+    "/datasets",
+    status_code=201,
+    summary="Upload a table",
+    openapi_extra=request_body(
+        DatasetRequest,
+        examples=examples.REQUESTS,
+        file=True,
+        fields={"name": _NAME, "options": _OPTIONS},
+        csv_example=examples.CSV,
+    ),
+)
+async def create_dataset(
+    request: Request,
+    response: Response,
+    context: ContextDep,
+    name: Annotated[str | None, Query(description=f"{_NAME} For a raw body.")] = None,
+    options: Annotated[str | None, Query(description=f"{_OPTIONS} For a raw body.")] = None,
+    key: IdempotencyKey = None,
+) -> Dataset:
+    """Takes JSON rows, a multipart `file`, or a file as the raw body.
+
+    A file may be CSV, TSV, xlsx, Parquet, JSON or JSON Lines, and the text ones may be gzipped.
+    The answer comes once the table is safely stored, and says how each column was read.
+    """
+    query = {field: text for field, text in {"name": name, "options": options}.items() if text}
+    async with spooled(request) as upload:
+        asked = reading_from_text({**query, **upload.fields}, context.settings)
+        dataset = await service.create(context, upload, asked, key)
+    response.headers["Location"] = f"/v1/datasets/{dataset.id}"
+    return Dataset.of(dataset)
+
+
+@router.get("/datasets", summary="List datasets")
+def list_datasets(context: ContextDep, paging: PagingDep) -> Page[Dataset]:
+    """Newest first."""
+    page = datasets.page(context.store, paging.limit, paging.cursor)
+    return Page(items=[Dataset.of(dataset) for dataset in page.items], next_cursor=page.next_cursor)
+
+
+@router.get("/datasets/{dataset_id}", summary="Read a dataset's profile")
+def get_dataset(dataset_id: str, context: ContextDep) -> Dataset:
+    """The same document that its upload returned. Datasets never change."""
+    return Dataset.of(datasets.get(context.store, dataset_id))
+
+
+@router.get(
+    "/datasets/{dataset_id}/rows",
+    summary="Read a dataset's rows",
+    response_model=Page[dict[str, Any]],
+)
+def get_rows(
+    dataset_id: str,
+    context: ContextDep,
+    limit: Annotated[
+        int, Query(ge=1, description="The most rows to return. A page ends at a million cells.")
+    ] = 100,
+    offset: Annotated[int, Query(ge=0, description="How many rows to skip.")] = 0,
+    cursor: Annotated[
+        int | None, Query(ge=0, description="The last page's `next_cursor`, in place of `offset`.")
+    ] = None,
+) -> Response:
+    """Typed as training sees them, in file order. Missing is null, and datetimes are ISO 8601."""
+    with reading(context.store, datasets.get(context.store, dataset_id)) as table:
+        start = offset if cursor is None else cursor
+        count = min(limit, table.rows - start, max(_MOST_CELLS_IN_A_PAGE // len(table.columns), 1))
+        rows = table.records(start, count) if count > 0 else []
+    page = {
+        "items": rows,
+        "next_cursor": str(start + count) if start + count < table.rows else None,
+    }
+    return Response(orjson.dumps(page), media_type="application/json")
+
+
+@router.delete("/datasets/{dataset_id}", status_code=204, summary="Delete a dataset")
+def delete_dataset(dataset_id: str, context: ContextDep) -> None:
+    """Its models keep working. It is a 409 while a queued or running job needs the dataset."""
+    datasets.delete(context.store, dataset_id)

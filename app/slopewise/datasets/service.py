@@ -1,0 +1,76 @@
+"""From an upload on disk to a stored dataset."""
+
+import re
+from hashlib import file_digest
+
+from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
+
+from slopewise.api.context import Context
+from slopewise.api.idempotency import idempotency
+from slopewise.api.names import LONGEST_LINE
+from slopewise.api.uploads import Upload
+from slopewise.datasets.requests import json_request, may_be_json_request
+from slopewise.datasets.schemas import DatasetRequest, Reading
+from slopewise.store import datasets
+from slopewise.store.handle import Store
+from slopewise.store.idempotency import Idempotency
+from slopewise.tables.info import TableInfo
+from slopewise.tables.ingest import ingest
+from slopewise.tables.options import ReadLimits, ReadOptions
+
+
+async def create(
+    context: Context, upload: Upload, reading: Reading, key: str | None
+) -> datasets.Dataset:
+    store, settings = context.store, context.settings
+    retry = await run_in_threadpool(_retry, key, upload, reading) if key else None
+    if retry and (earlier := await run_in_threadpool(datasets.recall, store, retry)):
+        return earlier
+    request = None
+    if may_be_json_request(upload):
+        request = await context.readers.run(upload.path, json_request, upload, settings)
+    async with contextmanager_in_threadpool(datasets.draft(store)) as draft:
+        defaults = await run_in_threadpool(_place_original, store, upload, request, draft)
+        name, options = _overlay(defaults, reading, request or Reading())
+        limits = ReadLimits.of(settings)
+        info = await context.readers.run(
+            draft.original, ingest, draft.original, draft.parquet, options, limits
+        )
+        stored = info.model_dump(mode="json")
+        return await run_in_threadpool(datasets.add, store, draft, name, stored, retry)
+
+
+def _retry(key: str, upload: Upload, reading: Reading) -> Idempotency | None:
+    """A form's boundary is left out: most clients draw a new one each time."""
+    with upload.path.open("rb") as file:
+        content = file_digest(file, "sha256").hexdigest()
+    return idempotency(key, content, reading.model_dump(mode="json"))
+
+
+def _place_original(
+    store: Store, upload: Upload, request: DatasetRequest | None, draft: datasets.Draft
+) -> Reading:
+    """Give the draft its bytes, and return the name and options that come with them."""
+    if request is None or request.source is None:
+        upload.path.rename(draft.original)
+        return Reading(name=_name_of_file(upload.filename or ""))
+    source = datasets.get(store, request.source)
+    datasets.copy_original(store, source.id, draft.original)
+    return Reading(name=source.name, options=TableInfo.model_validate(source.info).options)
+
+
+def _name_of_file(filename: str) -> str | None:
+    """Only ever a label: files are stored under ids."""
+    last_part = re.split(r"[/\\]", filename)[-1]
+    return "".join(c if c.isprintable() else " " for c in last_part).strip()[:LONGEST_LINE] or None
+
+
+def _overlay(*readings: Reading) -> tuple[str, ReadOptions]:
+    """The later wins, option by option and, among `types`, column by column."""
+    name, options = "table", ReadOptions()
+    for reading in readings:
+        name = reading.name or name
+        if later := reading.options:
+            changes = later.model_dump(exclude_unset=True)
+            options = options.model_copy(update=changes | {"types": options.types | later.types})
+    return name, options
