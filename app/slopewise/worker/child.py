@@ -8,9 +8,12 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection
+
+import psutil
 
 
 class Child:
@@ -30,11 +33,20 @@ class Child:
                 process_group=0,
             )
         self.connection = Connection(ours.detach())
+        self._awake_at = time.monotonic()
 
     def send(self, message: object) -> None:
         """A child's death is not an error here: it shows in `process` and on receiving."""
         with suppress(ConnectionError):
             self.connection.send(message)
+
+    def is_lost(self, patience: float) -> bool:
+        """Whether it has ended, or has been found paused at every call for `patience` seconds."""
+        if self.process.poll() is not None:
+            return True
+        if psutil.Process(self.process.pid).status() != psutil.STATUS_STOPPED:
+            self._awake_at = time.monotonic()
+        return time.monotonic() - self._awake_at > patience
 
     def kill(self) -> None:
         self.process.kill()

@@ -1,11 +1,9 @@
 """The workers that `slopewise serve` keeps running."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from subprocess import TimeoutExpired
 
-import psutil
 import structlog
 
 from slopewise.errors import UnavailableError
@@ -24,48 +22,37 @@ log = structlog.get_logger()
 
 @contextmanager
 def running_workers(settings: Settings, store: Store, count: int) -> Iterator[None]:
-    members = [_Member(settings, store) for _ in range(count)]
+    pool = dict(_start(settings) for _ in range(count))
 
-    def replace_the_dead() -> None:
-        for index, member in enumerate(members):
-            if member.is_dead():
-                log.warning("replacing a worker", worker_id=member.id)
-                member.bury()
-                members[index] = _Member(settings, store)
+    def replace_the_lost() -> None:
+        # A paused worker counts as lost: inside a write, it blocks all of SQLite's writers.
+        for worker_id, child in list(pool.items()):
+            if child.is_lost(settings.lease_seconds / 2):
+                log.warning("replacing a worker", worker_id=worker_id)
+                pool.update([_start(settings)])
+                _bury(store, worker_id, pool.pop(worker_id))
 
     try:
-        with repeating(replace_the_dead, _WATCH_SECONDS):
+        with repeating(replace_the_lost, _WATCH_SECONDS):
             yield
     finally:
-        for member in members:
-            member.process.terminate()
-        for member in members:
+        for child in pool.values():
+            child.process.terminate()
+        for worker_id, child in pool.items():
             with suppress(TimeoutExpired):
-                member.process.wait(_GRACE_SECONDS)
-            member.bury()
+                child.process.wait(_GRACE_SECONDS)
+            _bury(store, worker_id, child)
 
 
-class _Member:
-    def __init__(self, settings: Settings, store: Store) -> None:
-        self.id = new_id("wrk")
-        self._store = store
-        self._patience = settings.lease_seconds
-        self._awake_at = time.monotonic()
-        self._child = Child("slopewise.worker")
-        self._child.send((settings, self.id))
-        self.process = self._child.process
+def _start(settings: Settings) -> tuple[str, Child]:
+    worker_id, child = new_id("wrk"), Child("slopewise.worker")
+    child.send((settings, worker_id))
+    return worker_id, child
 
-    def is_dead(self) -> bool:
-        """Or as good as dead: one that is paused inside a write blocks all of SQLite's writers."""
-        if self.process.poll() is not None:
-            return True
-        if psutil.Process(self.process.pid).status() != psutil.STATUS_STOPPED:
-            self._awake_at = time.monotonic()
-        return time.monotonic() - self._awake_at > self._patience
 
-    def bury(self) -> None:
-        """Make sure that it is gone, and free its job without waiting for the lease to run out."""
-        self._child.kill()
-        with suppress(UnavailableError):
-            queue.recover(self._store, self.id)
-            workers.retire(self._store, self.id)
+def _bury(store: Store, worker_id: str, child: Child) -> None:
+    """Make sure that a worker is gone, and free its job without waiting for the lease to end."""
+    child.kill()
+    with suppress(UnavailableError):
+        queue.recover(store, worker_id)
+        workers.retire(store, worker_id)

@@ -45,10 +45,12 @@ class Trainer:
                 if isinstance(message, Outcome):
                     self._busy, self._idle_since = False, time.monotonic()
                 yield message
+        if self._busy and self._child.is_lost(self._settings.lease_seconds):
+            self._child.process.kill()
 
     def refresh(self) -> None:
         """Call between jobs. Replaces a process that is abandoned mid-job, dead or bloated."""
-        if self._busy or self._child.process.poll() is not None or self._is_bloated():
+        if self._busy or self._child.is_lost(self._settings.lease_seconds) or self._is_bloated():
             self._replace()
 
     def close(self) -> None:

@@ -1,0 +1,87 @@
+"""From an assignment to a saved model: open the tables, choose an executor, run the engine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from slopewise.engine.blocks import Executor, ExecutorName, LocalExecutor
+from slopewise.engine.monitor import Monitor
+from slopewise.engine.plan import Plan, plan_training
+from slopewise.engine.spec import Limits, Spec
+from slopewise.engine.training import train
+from slopewise.settings import Settings
+from slopewise.store.documents import SavedModel
+from slopewise.store.files import ORIGINAL, PARQUET
+from slopewise.tables.info import TableInfo
+from slopewise.tables.ingest import ingest
+from slopewise.tables.options import ReadLimits
+from slopewise.tables.parquet import ParquetTable
+from slopewise.tables.schema import Schema
+from slopewise.worker.availability import check_executor
+from slopewise.worker.messages import Assignment
+from slopewise.worker.resources import available_memory, available_processors
+
+# The rest is for the solver's working arrays, the API and other workers.
+_MEMORY_SHARE = 0.5
+
+
+def train_assignment(assignment: Assignment, settings: Settings, monitor: Monitor) -> SavedModel:
+    spec = Spec.model_validate(assignment.spec)
+    info = TableInfo.model_validate(assignment.training.info)
+    files = assignment.files
+    location = files.location(assignment.training.dataset_id, PARQUET)
+    table = ParquetTable(location, info, files.options)
+    limits = Limits(settings.max_width, settings.max_classes, settings.max_iterations)
+    plan = plan_training(spec, table, limits)
+    where = choose_executor(spec, plan.estimated_bytes, settings)
+    validation = _validation_table(assignment, info.schema, spec, plan, where, settings)
+    with _executor(where, location, settings) as executor:
+        model = train(
+            spec, table, executor=executor, monitor=monitor, validation=validation, limits=limits
+        )
+    return SavedModel(model=model, table_schema=info.schema)
+
+
+def choose_executor(spec: Spec, estimated_bytes: int, settings: Settings) -> ExecutorName:
+    check_executor(spec.executor, settings)
+    if spec.executor != "auto":
+        return spec.executor
+    if estimated_bytes <= (settings.training_memory_bytes or _MEMORY_SHARE * available_memory()):
+        return "memory"
+    return "dask" if settings.dask_address else "stream"
+
+
+@contextmanager
+def _executor(name: ExecutorName, location: str, settings: Settings) -> Iterator[Executor]:
+    if name == "dask":
+        from slopewise.worker.dask_executor import connected
+
+        with connected(str(settings.dask_address), location) as executor:
+            yield executor
+    else:
+        yield LocalExecutor(name, settings.training_threads or available_processors())
+
+
+def _validation_table(
+    assignment: Assignment,
+    schema: Schema,
+    spec: Spec,
+    plan: Plan,
+    where: ExecutorName,
+    settings: Settings,
+) -> ParquetTable | None:
+    """The validation dataset's original bytes, read by the rules of the training dataset."""
+    if assignment.validation is None:
+        return None
+    files, dataset_id = assignment.files, assignment.validation.dataset_id
+    original, parquet = assignment.scratch / ORIGINAL, assignment.scratch / PARQUET
+    files.fetch(dataset_id, ORIGINAL, original)
+    limits = ReadLimits.of(settings)
+    info = ingest(
+        original, parquet, limits=limits, like=schema, needed=plan.columns, target=spec.target
+    )
+    if where != "dask":
+        return ParquetTable(str(parquet), info)
+    # A cluster cannot see this machine's scratch space. The copy is deleted with its dataset.
+    name = f"{assignment.job_id}.parquet"
+    files.put(dataset_id, name, parquet)
+    return ParquetTable(files.location(dataset_id, name), info, files.options)
