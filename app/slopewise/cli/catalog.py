@@ -134,7 +134,7 @@ def _job_row(job: "Job") -> dict[str, Cell]:
     return {
         "Id": job.id,
         "Status": reports.state(job),
-        "Name": job.spec.get("name"),
+        "Name": job.name,
         "Created": local_time(job.created_at),
     }
 

@@ -13,6 +13,12 @@ from slopewise.errors import InvalidInputError
 if TYPE_CHECKING:
     from slopewise.client import Client
 
+
+def flag(name: str, help: str) -> Any:
+    """An option that takes no value, and so shows none in the help."""
+    return typer.Option(name, help=help, metavar="")
+
+
 Url = Annotated[
     str | None,
     typer.Option(
@@ -23,7 +29,7 @@ Url = Annotated[
         help="The service. Its key, if it has one, goes in SLOPEWISE_API_KEY.",
     ),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON, for scripts.")]
+AsJson = Annotated[bool, flag("--json", "Print only JSON, for scripts.")]
 ModelRef = Annotated[
     str, typer.Argument(metavar="MODEL", help="An id, a name, name@3 or name@alias.")
 ]

@@ -59,7 +59,7 @@ def show_dataset(dataset: Dataset) -> None:
 
 
 def show_job(job: Job) -> None:
-    lines = [f"{job.spec['dataset_id']}, target {job.spec['target'] or 'none'}"]
+    lines = [f"Trains {job.name} on {job.dataset_id}"]
     if job.model_id:
         lines.append(f"Model {job.model_id}")
     if job.error:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from slopewise.cli import options, output, reports
-from slopewise.cli.options import AsJson, ModelRef, TableRef, Url, connect
+from slopewise.cli.options import AsJson, ModelRef, TableRef, Url, connect, flag
 
 if TYPE_CHECKING:
     from slopewise.client.api import PredictOptions
@@ -19,13 +19,11 @@ commands = typer.Typer()
 def predict(
     model: ModelRef,
     file: TableRef,
-    explain: Annotated[
-        bool, typer.Option("--explain", help="Add what each column contributes.")
-    ] = False,
+    explain: Annotated[bool, flag("--explain", "Add what each column contributes.")] = False,
     interval: Annotated[
         float | None, typer.Option(help="Add limits that hold this share of outcomes, such as 0.9.")
     ] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail instead of warning.")] = False,
+    strict: Annotated[bool, flag("--strict", "Fail instead of warning.")] = False,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from slopewise.cli import options, output, reports
-from slopewise.cli.options import AsJson, JobId, ReadOptions, TableRef, Url, connect
+from slopewise.cli.options import AsJson, JobId, ReadOptions, TableRef, Url, connect, flag
 from slopewise.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def train(
     name: Annotated[
         str | None, typer.Option(help="The model's name. Each success is its next version.")
     ] = None,
-    search: Annotated[bool, typer.Option("--search", help="Find useful bins and crosses.")] = False,
+    search: Annotated[bool, flag("--search", "Find useful bins and crosses.")] = False,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
     ] = None,
@@ -38,9 +38,7 @@ def train(
         typer.Option(metavar="FILE", help="A job's fields, as JSON. Other options override them."),
     ] = None,
     read_options: ReadOptions = None,
-    detach: Annotated[
-        bool, typer.Option("--detach", help="Print the job's id and leave it running.")
-    ] = False,
+    detach: Annotated[bool, flag("--detach", "Print the job's id and leave it running.")] = False,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
@@ -93,8 +91,7 @@ def watch(job: JobId, as_json: AsJson = False, url: Url = None) -> None:
 @commands.command(rich_help_panel=PANEL)
 def cancel(job: JobId, url: Url = None) -> None:
     """Stop a queued or running job."""
-    stopped = connect(url).cancel(job)
-    output.note(f"{stopped.id}: {stopped.status}")
+    output.note(f"Cancelled {connect(url).cancel(job).id}")
 
 
 def _dataset(client: "Client", file: str, how: dict[str, Any]) -> "Dataset":

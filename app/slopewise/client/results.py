@@ -48,7 +48,12 @@ class Job(Result):
     spec: Json
     model_id: str | None
     error: Json | None
+    name: str
+    dataset_id: str
+    attempt: int
     created_at: str
+    started_at: str | None
+    finished_at: str | None
 
 
 class Model(Result):
