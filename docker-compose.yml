@@ -1,0 +1,118 @@
+# docker compose up               The API and a worker on one volume, at http://127.0.0.1:8000
+# docker compose up cluster-api   PostgreSQL, S3, Dask, an API and workers, at http://127.0.0.1:8001
+#
+# Requests need a key. Set SLOPEWISE_API_KEY, or read the one that the API logs at its first start.
+
+x-slopewise: &slopewise
+  build: .
+  init: true
+  restart: unless-stopped
+
+x-keys: &keys
+  SLOPEWISE_API_KEY: ${SLOPEWISE_API_KEY:-}
+  SLOPEWISE_PREDICT_KEY: ${SLOPEWISE_PREDICT_KEY:-}
+
+# The servers behind these passwords publish no port: only the other containers can reach them.
+x-s3-keys: &s3-keys
+  AWS_ACCESS_KEY_ID: slopewise
+  AWS_SECRET_ACCESS_KEY: ${S3_SECRET:-slopewise}
+
+x-cluster-settings: &cluster-settings
+  <<: *s3-keys
+  AWS_ENDPOINT: http://s3:8333
+  AWS_REGION: us-east-1
+  AWS_ALLOW_HTTP: "true"
+  SLOPEWISE_DATABASE_URL: postgresql://slopewise:${POSTGRES_PASSWORD:-slopewise}@postgres/slopewise
+  SLOPEWISE_STORAGE_URL: s3://slopewise
+  SLOPEWISE_DASK_ADDRESS: tcp://dask-scheduler:8786
+
+x-cluster: &cluster
+  <<: *slopewise
+  profiles: [cluster]
+  networks: [cluster]
+  environment: *cluster-settings
+  # The image's check asks the API, which only one of these runs.
+  healthcheck: { disable: true }
+
+services:
+  api:
+    <<: *slopewise
+    command: serve --host 0.0.0.0 --workers 0
+    environment: *keys
+    ports: ["127.0.0.1:8000:8000"]
+    volumes: ["data:/data"]
+
+  worker:
+    <<: *slopewise
+    command: worker
+    depends_on:
+      api: { condition: service_healthy }
+    healthcheck: { disable: true }
+    volumes: ["data:/data"]
+
+  cluster-api:
+    <<: *slopewise
+    profiles: [cluster]
+    networks: [cluster]
+    command: serve --host 0.0.0.0 --workers 0
+    depends_on: [cluster-worker]
+    environment:
+      <<: [*keys, *cluster-settings]
+    ports: ["127.0.0.1:8001:8000"]
+    volumes: ["cluster-api:/data"]
+
+  cluster-worker:
+    <<: *cluster
+    command: worker
+    deploy: { replicas: 2 }
+    depends_on:
+      postgres: { condition: service_healthy }
+      s3: { condition: service_healthy }
+      dask-worker: { condition: service_started }
+
+  dask-scheduler:
+    <<: *cluster
+    entrypoint: dask scheduler --no-dashboard
+
+  dask-worker:
+    <<: *cluster
+    entrypoint: dask worker tcp://dask-scheduler:8786 --no-dashboard
+    deploy: { replicas: 2 }
+    depends_on: [dask-scheduler]
+
+  postgres:
+    image: postgres:17
+    profiles: [cluster]
+    networks: [cluster]
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: slopewise
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-slopewise}
+    healthcheck:
+      test: pg_isready --host 127.0.0.1 --username slopewise
+      interval: 5s
+      start_period: 60s
+    volumes: ["postgres:/var/lib/postgresql/data"]
+
+  s3:
+    image: chrislusf/seaweedfs:4.18
+    profiles: [cluster]
+    networks: [cluster]
+    restart: unless-stopped
+    command: server -dir=/data -s3 -master.telemetry=false
+    environment: *s3-keys
+    healthcheck:
+      # Healthy once the bucket exists, which the check also sees to.
+      test: printf 's3.bucket.create -name slopewise\n' | weed shell; printf 's3.bucket.list\n' | weed shell | grep -q slopewise
+      interval: 10s
+      start_period: 60s
+    volumes: ["s3:/data"]
+
+networks:
+  cluster:
+
+volumes:
+  data:
+  cluster-api:
+  postgres:
+  s3:
