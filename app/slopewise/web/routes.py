@@ -8,7 +8,8 @@ from starlette.staticfiles import StaticFiles
 
 _HERE = Path(__file__).parent
 _PAGES = StaticFiles(directory=_HERE / "static")
-_EXAMPLES = StaticFiles(directory=_HERE.parent / "examples", check_dir=False)
+# In a checkout the examples are links to the files at its root.
+_EXAMPLES = StaticFiles(directory=_HERE.parent / "examples", follow_symlink=True)
 _PLOTLY = StaticFiles(directory=str(distribution("plotly").locate_file("plotly/package_data")))
 
 _HEADERS = {

@@ -1,0 +1,145 @@
+// How a fit came about: its cost curve, its choice of penalty, and its descent over the surface.
+
+import { number, shorten } from "../lib/format.js";
+import { axis, faded } from "./theme.js";
+
+const MOST_POINTS = 2_000;
+const STEP_KINDS = { start: "zero weights", warm_start: "warm start", exact: "exact step" };
+
+/** Each run is `{name, history}`, and may carry the index of its `colour`. */
+export const costFigure =
+  (runs, { logarithmic }) =>
+  (colours) => {
+    const isSingle = runs.length === 1 && !runs[0].name;
+    const data = runs.flatMap(({ name = "Training", history, colour = 0 }) => {
+      const points = thinned(history);
+      const held = points.filter((point) => point.validation_cost !== null);
+      const heldColour = isSingle ? colours.contrast : colours.series(colour);
+      return [
+        costLine(name, points, "cost", { color: colours.series(colour) }),
+        held.length > 0 && {
+          ...costLine("Validation", held, "validation_cost", { color: heldColour, dash: "dot" }),
+          showlegend: isSingle,
+        },
+      ].filter(Boolean);
+    });
+    const last = Math.max(0, ...runs.map(({ history }) => history.at(-1)?.iteration ?? 0));
+    const layout = {
+      xaxis: axis("Iteration", {
+        showgrid: false,
+        zeroline: false,
+        dtick: last < 8 ? 1 : undefined,
+      }),
+      yaxis: axis("Cost", { type: logarithmic ? "log" : "linear", minorloglabels: "complete" }),
+      uirevision: String(logarithmic),
+    };
+    return { data, layout };
+  };
+
+function costLine(name, points, measure, line) {
+  const describe = ({ iteration, kind, [measure]: cost }) =>
+    [name, `Iteration ${number(iteration)}`, STEP_KINDS[kind], `Cost ${number(cost, 7)}`]
+      .filter(Boolean)
+      .join("\n");
+  return {
+    name,
+    x: points.map((point) => point.iteration),
+    y: points.map((point) => point[measure]),
+    hovertext: points.map(describe),
+    hoverinfo: "text",
+    mode: points.length <= 40 ? "lines+markers" : "lines",
+    line: { width: 2.2, ...line },
+  };
+}
+
+// The stride is odd so that a cost which swings on every step still shows its swing.
+function thinned(history) {
+  const stride = Math.ceil(history.length / MOST_POINTS) | 1;
+  return history.filter((_, i) => i < 100 || i % stride === 0 || i === history.length - 1);
+}
+
+export const pathLossFigure =
+  ({ points }, chosen) =>
+  (colours) => {
+    const describe = ({ strength, validation_loss, nonzero }) =>
+      `Strength ${number(strength)}\nLoss ${number(validation_loss, 6)}\n${nonzero} weights in use`;
+    const trace = {
+      x: points.map((point) => point.strength),
+      y: points.map((point) => point.validation_loss),
+      hovertext: points.map(describe),
+      hoverinfo: "text",
+      mode: "lines+markers",
+      line: { color: colours.accent },
+      marker: { size: 4 },
+    };
+    return { data: [trace], layout: strengthLayout("Validation loss", chosen, colours) };
+  };
+
+export const pathWeightsFigure =
+  ({ terms, points }, output, chosen) =>
+  (colours) => {
+    const data = terms.map((term, index) => ({
+      name: shorten(term, 18),
+      x: points.map((point) => point.strength),
+      y: points.map((point) => point.weights[index][output]),
+      hovertext: points.map((point) => `${term}\n${number(point.weights[index][output])}`),
+      hoverinfo: "text",
+      mode: "lines",
+      line: { color: colours.series(index), width: 1.6 },
+    }));
+    const layout = { ...strengthLayout("Weight", chosen, colours), showlegend: terms.length <= 8 };
+    return { data, layout };
+  };
+
+function strengthLayout(title, chosen, { muted }) {
+  const line = { color: muted, width: 1, dash: "dash" };
+  const mark = { type: "line", x0: chosen, x1: chosen, yref: "paper", y0: 0, y1: 1, line };
+  return {
+    xaxis: axis("Penalty strength", { type: "log", exponentformat: "power", minexponent: 0 }),
+    yaxis: axis(title),
+    shapes: chosen > 0 ? [mark] : [],
+  };
+}
+
+export const surfaceFigure =
+  ({ parameters, x, y, values, path }) =>
+  (colours) => {
+    // Contours of the square root are evenly spaced rings on a quadratic bowl.
+    const lowest = Math.min(...values.flat());
+    const contours = {
+      type: "contour",
+      x,
+      y,
+      z: values.map((row) => row.map((cost) => Math.sqrt(cost - lowest))),
+      hovertext: values.map((row) => row.map((cost) => `Cost ${number(cost)}`)),
+      hoverinfo: "text",
+      ncontours: 20,
+      colorscale: [
+        [0, faded(colours.accent, 0.9)],
+        [1, faded(colours.accent, 0.2)],
+      ],
+      contours: { coloring: "lines" },
+      line: { width: 1.2 },
+      showscale: false,
+    };
+    const descent = {
+      x: path.map(([first]) => first),
+      y: path.map(([, second]) => second),
+      hovertext: path.map((point) =>
+        point.map((v, i) => `${parameters[i]} ${number(v)}`).join("\n"),
+      ),
+      hoverinfo: "text",
+      mode: "lines+markers",
+      line: { color: colours.contrast, width: 1.8 },
+      marker: { size: 5, opacity: 1, line: { width: 0 } },
+    };
+    const note = ([x, y], text) => ({ x, y, text, arrowcolor: colours.muted, arrowwidth: 1 });
+    const plain = { showgrid: false, zeroline: false };
+    const layout = {
+      xaxis: axis(parameters[0], plain),
+      yaxis: axis(parameters[1], plain),
+      annotations: [note(path[0], "Start"), note(path.at(-1), "End")],
+      showlegend: false,
+    };
+    return { data: [contours, descent], layout };
+  };

@@ -1,0 +1,75 @@
+// How a model's answers compare with the truth.
+
+import { number, percent, shorten } from "../lib/format.js";
+import { axis, dots, faded } from "./theme.js";
+
+export const againstActualFigure =
+  ({ predicted, actual }, target) =>
+  (colours) => {
+    const all = [...predicted, ...actual];
+    const points = {
+      x: actual,
+      y: predicted,
+      hovertext: actual.map(
+        (value, i) => `Actual ${number(value)}\nPredicted ${number(predicted[i])}`,
+      ),
+      ...dots(colours.accent, actual.length),
+    };
+    return {
+      data: [points, diagonal(Math.min(...all), Math.max(...all), colours)],
+      layout: { xaxis: axis(`Actual ${target}`), yaxis: axis("Predicted"), showlegend: false },
+    };
+  };
+
+export const residualsFigure =
+  ({ edges, counts }) =>
+  (colours) => {
+    const describe = (rows, i) =>
+      `${number(edges[i])} to ${number(edges[i + 1])}\n${number(rows)} rows`;
+    const bars = {
+      type: "bar",
+      x: counts.map((_, i) => (edges[i] + edges[i + 1]) / 2),
+      y: counts,
+      hovertext: counts.map(describe),
+      hoverinfo: "text",
+      marker: { color: faded(colours.accent, 0.75), line: { width: 0 } },
+    };
+    return {
+      data: [bars],
+      layout: { xaxis: axis("Actual − predicted"), yaxis: axis("Rows"), bargap: 0.08 },
+    };
+  };
+
+export const rocFigure = (curves) => (colours) => {
+  const lines = curves.map(
+    ({ label, thresholds, false_positive_rate, true_positive_rate }, index) => ({
+      name: shorten(String(label)),
+      x: false_positive_rate,
+      y: true_positive_rate,
+      hovertext: thresholds.map(
+        (threshold, i) =>
+          `${label}, from a probability of ${number(threshold ?? 1, 3)}\n` +
+          `Finds ${percent(true_positive_rate[i])}, with ${percent(false_positive_rate[i])} false alarms`,
+      ),
+      hoverinfo: "text",
+      mode: "lines",
+      line: { color: colours.series(index), width: 2 },
+    }),
+  );
+  const share = { range: [-0.01, 1.02], tickformat: ".0%", zeroline: false };
+  const layout = {
+    xaxis: axis("False positive rate", share),
+    yaxis: axis("True positive rate", share),
+    showlegend: curves.length > 1 && curves.length <= 8,
+  };
+  return { data: [...lines, diagonal(0, 1, colours)], layout };
+};
+
+const diagonal = (low, high, { muted }) => ({
+  x: [low, high],
+  y: [low, high],
+  mode: "lines",
+  line: { color: muted, width: 1, dash: "dash" },
+  hoverinfo: "skip",
+  showlegend: false,
+});

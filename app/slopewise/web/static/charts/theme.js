@@ -1,0 +1,74 @@
+// Charts take their colours and type from the style sheet.
+
+import { shorten } from "../lib/format.js";
+
+const SERIES = 8;
+
+export function palette() {
+  const style = getComputedStyle(document.body);
+  const read = (name) => style.getPropertyValue(`--${name}`).trim();
+  const names = ["ink", "muted", "line", "surface", "sunken", "accent", "contrast"];
+  return {
+    ...Object.fromEntries(names.map((name) => [name, read(name)])),
+    font: style.fontFamily,
+    series: (index) => read(`series-${(index % SERIES) + 1}`),
+  };
+}
+
+export function template({ ink, muted, line, surface, font }) {
+  const axis = {
+    automargin: true,
+    gridcolor: line,
+    zerolinecolor: faded(muted, 0.5),
+    exponentformat: "SI",
+    minexponent: 4,
+    ticklabelstandoff: 6,
+    title: { standoff: 12 },
+  };
+  return {
+    layout: {
+      font: { family: font, size: 12, color: muted },
+      paper_bgcolor: "transparent",
+      plot_bgcolor: "transparent",
+      margin: { t: 8, r: 12, b: 8, l: 8 },
+      hovermode: "closest",
+      hoverlabel: { bgcolor: surface, bordercolor: line, font: { family: font, color: ink } },
+      legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", font: { color: ink } },
+      // On a touch screen a drag must scroll the page, not zoom the chart.
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+      xaxis: axis,
+      yaxis: axis,
+    },
+  };
+}
+
+export const axis = (title, more) => ({ title: { text: shorten(title, 48) }, ...more });
+
+/** Labels at 0, 1, 2, …. On a category axis plotly.js would merge those that read alike. */
+export function labelledAxis(labels, more, mostTicks = 26) {
+  const every = Math.ceil(labels.length / mostTicks);
+  const tickvals = [...labels.keys()].filter((index) => index % every === 0);
+  const ticktext = tickvals.map((index) => shorten(labels[index]));
+  return { tickvals, ticktext, showgrid: false, zeroline: false, ...more };
+}
+
+/** Below zero in one colour and above it in the other. */
+export const diverging = ({ contrast, sunken, accent }) => [
+  [0, contrast],
+  [0.5, sunken],
+  [1, accent],
+];
+
+export const colourBar = { thickness: 8, outlinewidth: 0, exponentformat: "SI", minexponent: 4 };
+
+export function faded(hex, opacity) {
+  const channels = hex.match(/\w\w/g).map((pair) => parseInt(pair, 16));
+  return `rgba(${channels}, ${opacity})`;
+}
+
+/** A scatter's style: the more points, the smaller and fainter. */
+export const dots = (color, howMany) => ({
+  mode: "markers",
+  hoverinfo: "text",
+  marker: { color, size: howMany > 400 ? 5 : 7, opacity: howMany > 400 ? 0.5 : 0.75 },
+});

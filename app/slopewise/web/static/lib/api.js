@@ -1,0 +1,94 @@
+// The public API. Paths are relative to the page, so it also works behind a path prefix.
+
+import { askForKey, storedKey } from "./key.js";
+
+export class ApiError extends Error {
+  constructor({ code, detail, status }) {
+    super(detail);
+    Object.assign(this, { code, status });
+  }
+}
+
+/** A template tag that percent-encodes its values: path`v1/models/${name}`. */
+export function path(parts, ...values) {
+  return String.raw(parts, ...values.map(encodeURIComponent));
+}
+
+export const get = (url, options) => request(url, options).then((response) => response.json());
+export const post = (url, body) => get(url, { method: "POST", body });
+export const put = (url, body) => get(url, { method: "PUT", body });
+export const remove = (url) => request(url, { method: "DELETE" });
+
+/** Every item of a list, page after page. */
+export async function getAll(url, query = {}) {
+  const page = await get(`${url}?${new URLSearchParams({ ...query, limit: 1000 })}`);
+  if (!page.next_cursor) return page.items;
+  return [...page.items, ...(await getAll(url, { ...query, cursor: page.next_cursor }))];
+}
+
+/** For `.catch`: something that has been deleted is null, and any other failure stands. */
+export function nullIfGone(error) {
+  if (error.status === 404) return null;
+  throw error;
+}
+
+export function fileForm(file) {
+  const form = new FormData();
+  form.append("file", file);
+  return form;
+}
+
+/** Saves a response as a file. A plain link could not carry the key. */
+export async function download(url, filename, options) {
+  const href = URL.createObjectURL(await (await request(url, options)).blob());
+  Object.assign(document.createElement("a"), { href, download: filename }).click();
+  URL.revokeObjectURL(href);
+}
+
+/** Yields server-sent events as `{event, data}`. EventSource could not carry the key. */
+export async function* events(url, signal) {
+  const response = await request(url, { signal });
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const messages = (unfinished + chunk.value).split(/\r?\n\r?\n/);
+    unfinished = messages.pop();
+    for (const message of messages) {
+      const [event, data] = [/^event: ?(.*)$/m, /^data: ?([^\r\n]*)/m].map(
+        (field) => field.exec(message)?.[1],
+      );
+      if (data) yield { event, data: JSON.parse(data) };
+    }
+  }
+}
+
+export async function request(url, options = {}) {
+  const key = storedKey();
+  const response = await send(url, options, key);
+  if (response.ok) return response;
+  if (response.status === 401 && (key !== storedKey() || (await askForKey()))) {
+    return request(url, options);
+  }
+  const { status } = response;
+  const problem = await response.json().catch(() => ({}));
+  throw new ApiError({ detail: `The service answered with status ${status}.`, ...problem, status });
+}
+
+async function send(url, { body, headers, ...options }, key) {
+  const isJson = body?.constructor === Object;
+  try {
+    return await fetch(url, {
+      ...options,
+      body: isJson ? JSON.stringify(body) : body,
+      headers: {
+        ...headers,
+        ...(isJson && { "Content-Type": "application/json" }),
+        ...(key && { Authorization: `Bearer ${key}` }),
+      },
+    });
+  } catch (error) {
+    if (error.name === "AbortError") throw error;
+    const detail = "The service cannot be reached. Check that `slopewise serve` is running.";
+    throw new ApiError({ code: "unreachable", detail });
+  }
+}

@@ -1,0 +1,24 @@
+// Every element is made here. Strings become text nodes, so nothing is ever parsed as HTML.
+
+/** `h("p.muted", {title: "…"}, "text", child)`. Attributes are optional; `on…` adds a listener. */
+export function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes);
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (isShown(value)) element.setAttribute(name, value === true ? "" : value);
+  }
+  return fill(element, children);
+}
+
+/** Replaces an element's children. Lists are flattened, and `false` and `null` are left out. */
+export function fill(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter(isShown));
+  return element;
+}
+
+function isShown(value) {
+  return value !== false && value !== null && value !== undefined;
+}

@@ -1,0 +1,69 @@
+// Following jobs, and describing what they were asked to do.
+
+import { events, get, path } from "./api.js";
+import { count, number } from "./format.js";
+
+const HISTORY_PAGE = 100_000;
+const PAUSE_MS = 1_000;
+
+export const isActive = ({ status }) => status === "queued" || status === "running";
+
+export async function historyOf(id, after = -1) {
+  const { items } = await get(path`v1/jobs/${id}/history?after=${after}&limit=${HISTORY_PAGE}`);
+  if (items.length < HISTORY_PAGE) return items;
+  return items.concat(await historyOf(id, items.at(-1).iteration));
+}
+
+/**
+ * Keeps `run.job` and `run.history` up to date until the job ends or `signal` fires, reconnecting
+ * when the stream breaks. `onChange` is told whether the service can be reached.
+ */
+export async function follow(run, signal, onChange) {
+  while (isActive(run.job) && !signal.aborted) {
+    try {
+      // Each connection starts from the top, in case the job was restarted in between.
+      for await (const event of events(path`v1/jobs/${run.job.id}/events`, signal)) {
+        apply(run, event);
+        onChange(true);
+      }
+    } catch (error) {
+      if (error.status < 500) throw error;
+      onChange(false);
+    }
+    if (isActive(run.job)) await pause();
+  }
+}
+
+function apply(run, { event, data }) {
+  if (event === "restart" || data.iteration === 0) run.history = [];
+  if (event === "iteration") run.history.push(data);
+  if (event === "progress" && isActive(data)) Object.assign(run.job, data);
+  if (event === "end") run.job = data;
+}
+
+/** Calls `update` every second while `isDue()`. A call that fails is simply made again. */
+export async function poll(isDue, update, signal) {
+  while (isDue()) {
+    await pause();
+    if (signal.aborted) return;
+    await update().catch(() => {});
+  }
+}
+
+const pause = () => new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+
+/** The settings that runs are usually compared on, where they are not the defaults. */
+export function settingsOf({ spec: { solver, penalty, features, clusters } }) {
+  const settings = [
+    solver.method !== "auto" && solver.method,
+    solver.learning_rate !== "auto" && `rate ${number(solver.learning_rate)}`,
+    solver.batch_size && `batch ${number(solver.batch_size)}`,
+    penalty.strength !== "auto" && `penalty ${number(penalty.strength)}`,
+    penalty.l1_ratio > 0 && `L1 ratio ${number(penalty.l1_ratio)}`,
+    features.scaling !== "standard" && `scaling ${features.scaling}`,
+    features.steps.length > 0 && count(features.steps.length, "step"),
+    features.search && "search",
+    clusters.k !== "auto" && count(clusters.k, "cluster"),
+  ];
+  return settings.filter(Boolean).join(", ") || "default settings";
+}

@@ -1,0 +1,60 @@
+// What several views need to know about a model.
+
+import { path } from "./api.js";
+import { isoDate, number, percent } from "./format.js";
+
+/** Each task's metrics as `[key, label, format]`. The first is its headline. */
+export const METRICS = {
+  regression: [
+    ["r2", "R²", (value) => number(value, 3)],
+    ["rmse", "Root mean squared error", number],
+    ["mae", "Mean absolute error", number],
+  ],
+  classification: [
+    ["accuracy", "Accuracy", percent],
+    ["log_loss", "Log loss", (value) => number(value, 3)],
+    ["roc_auc", "ROC AUC", (value) => number(value, 3)],
+    ["precision", "Precision", percent],
+    ["recall", "Recall", percent],
+    ["f1", "F1", (value) => number(value, 3)],
+  ],
+  clustering: [
+    ["silhouette", "Silhouette", (value) => number(value, 3)],
+    ["inertia", "Inertia", number],
+  ],
+};
+
+export const modelUrl = (model, route) => path`v1/models/${model.id}` + (route ? `/${route}` : "");
+
+export const modelTitle = ({ name, version }) => `${name}@${version}`;
+
+export const fairestMetrics = ({ metrics }) => metrics.validation ?? metrics.train;
+
+export function headline(model) {
+  const [key, label, format] = METRICS[model.task][0];
+  return `${label} ${format(fairestMetrics(model)[key])}`;
+}
+
+export const hasScorePerClass = ({ classes }) => classes?.length > 2;
+
+/** A class's entry in an object keyed by label, where 1e-7 is spelt "1e-07". */
+export function ofClass(byLabel, label) {
+  const matches = ([key]) => key === String(label) || Number(key) === label;
+  return Object.entries(byLabel).find(matches)[1];
+}
+
+/** What weights, effects and contributions add up to. */
+export function scoreName(model) {
+  if (model.task === "regression") return model.target;
+  if (model.task === "clustering") return "each cluster's score";
+  if (hasScorePerClass(model)) return "the class's score";
+  return `the log-odds of ${model.target} = ${model.positive_class}`;
+}
+
+export const usedInputs = ({ inputs }) => inputs.filter((input) => input.used);
+
+export const typicalValue = ({ type, typical }) =>
+  type === "datetime" && typical !== null ? isoDate(typical) : typical;
+
+export const typicalRow = (model) =>
+  Object.fromEntries(usedInputs(model).map((input) => [input.name, typicalValue(input)]));

@@ -1,0 +1,54 @@
+// Views live at hash URLs, such as #/models/mdl_1/effects?x=age.
+
+import { failure, loading } from "../ui/states.js";
+import { ApiError } from "./api.js";
+import { fill } from "./dom.js";
+
+let routes = [];
+let leaving = new AbortController();
+
+/**
+ * Each route is a pattern and a view. A view takes `{params, query, signal}` and resolves to its
+ * content; the signal fires when the user leaves it.
+ */
+export function start(table) {
+  routes = table;
+  addEventListener("hashchange", refresh);
+  refresh();
+}
+
+export function go(hash) {
+  if (location.hash === hash) refresh();
+  else location.hash = hash;
+}
+
+/** Records a view's choices in the URL, without drawing it again. */
+export function remember(query) {
+  history.replaceState(null, "", `${location.hash.split("?")[0]}?${new URLSearchParams(query)}`);
+}
+
+export async function refresh() {
+  leaving.abort();
+  const { signal } = (leaving = new AbortController());
+  const main = document.querySelector("main");
+  // A quick view replaces the last one directly, with no flash of a spinner between them.
+  const slow = setTimeout(() => signal.aborted || fill(main, loading()), 250);
+  const content = await render(signal).catch((error) => failure(error, refresh));
+  clearTimeout(slow);
+  if (signal.aborted) return;
+  fill(main, content);
+  document.title = [main.querySelector("h1")?.textContent, "Slopewise"].filter(Boolean).join(" · ");
+  (main.querySelector(".tabs [aria-current]") ?? main).focus({ preventScroll: true });
+  scrollTo(0, 0);
+}
+
+async function render(signal) {
+  const [, place, search] = /^#?([^?]*)(.*)$/.exec(location.hash);
+  for (const [pattern, view] of routes) {
+    const match = pattern.exec(place);
+    if (!match) continue;
+    const params = match.slice(1).map((part) => part && decodeURIComponent(part));
+    return view({ params, query: new URLSearchParams(search), signal });
+  }
+  throw new ApiError({ status: 404, detail: "There is no page at this address." });
+}

@@ -1,0 +1,64 @@
+// The pieces that views are laid out from.
+
+import { h } from "../lib/dom.js";
+import { words } from "../lib/format.js";
+import { actionButton } from "./actions.js";
+import { prose } from "./states.js";
+
+export function pageHeader({ kind, title, badges, facts = [], actions }) {
+  return h(
+    "header.page",
+    h(
+      "div",
+      kind && h("p.eyebrow", kind),
+      h("div.row", h("h1", title), badges),
+      h(
+        "ul.facts",
+        facts.filter(Boolean).map((fact) => h("li", fact)),
+      ),
+    ),
+    actions && h("div.row", actions),
+  );
+}
+
+export function card({ title, note, actions }, ...body) {
+  return h(
+    "section.card",
+    { "aria-label": title },
+    h(
+      "header",
+      h("div", h("h2", title), note && h("p.muted", note)),
+      actions && h("div.row", actions),
+    ),
+    body,
+  );
+}
+
+export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, text);
+
+export const statusBadge = (status) => badge(words(status), status);
+
+export const fold = (summary, ...body) => h("details", h("summary", summary), h("div.stack", body));
+
+export function findings(list) {
+  const item = ({ code, message }) => h("li", h("strong", words(code)), h("span", prose(message)));
+  return list.length > 0 && h("ul.findings", { "aria-label": "Findings" }, list.map(item));
+}
+
+/** Large figures, each `[label, value, note]`. */
+export function figures(list) {
+  const figure = ([label, value, note]) =>
+    h("div", h("dt", label), h("dd", value), note && h("dd.note", note));
+  return h("dl.figures", list.filter(Boolean).map(figure));
+}
+
+export function codeBlock(text) {
+  const code = h("pre", { tabindex: 0 }, text);
+  const copy = actionButton("Copy", async () => {
+    getSelection().selectAllChildren(code);
+    // The clipboard is offered only on https and localhost; elsewhere the text stays selected.
+    await navigator.clipboard?.writeText(text);
+    copy.textContent = navigator.clipboard ? "Copied" : "Selected";
+  });
+  return h("div.code", code, copy);
+}

@@ -1,0 +1,45 @@
+import { fill, h } from "../lib/dom.js";
+import { number } from "../lib/format.js";
+
+/**
+ * Each column is `{title, cell, numeric, minor}`; a narrow screen drops the minor ones.
+ * A long table starts with `limit` rows and grows on request.
+ */
+export function table(columns, rows, limit = 50) {
+  const shown = columns.filter(Boolean);
+  const style = ({ numeric, minor }) => ({
+    class: [numeric && "numeric", minor && "minor"].filter(Boolean).join(" ") || null,
+  });
+  const heading = (column) => h("th", { scope: "col", ...style(column) }, column.title);
+  const line = (row) =>
+    h(
+      "tr",
+      shown.map((column) => h("td", style(column), column.cell(row))),
+    );
+  const [body, more] = [h("tbody"), h("div.optional")];
+  const show = (length) => {
+    body.append(...rows.slice(body.rows.length, length).map(line));
+    const left = rows.length - length;
+    const onclick = () => show(length + 200);
+    const label = left > 200 ? `Show more (${number(left)} left)` : `Show ${left} more`;
+    fill(more, left > 0 && h("button.link", { type: "button", onclick }, label));
+  };
+  show(limit);
+  const grid = h("table", h("thead", h("tr", shown.map(heading))), body);
+  return h("div.stack.tight", h("div.scroll", grid), more);
+}
+
+/** A bar from the left, for a share between 0 and 1. */
+export const bar = (share) => h("span.bar", h("span", { style: `width: ${share * 100}%` }));
+
+/** A bar from the middle: right for a positive value, left for a negative one. */
+export function signedBar(value, largest) {
+  const width = largest ? Math.abs(value / largest) * 50 : 0;
+  return h(
+    "span.bar.signed",
+    h(value < 0 ? "span.down" : "span.up", { style: `width: ${width}%` }),
+  );
+}
+
+export const largestSize = (values) =>
+  values.reduce((largest, value) => Math.max(largest, Math.abs(value)), 0);

@@ -1,0 +1,38 @@
+import { get, path } from "../../lib/api.js";
+import { fill, h } from "../../lib/dom.js";
+import { number } from "../../lib/format.js";
+import { actionButton } from "../../ui/actions.js";
+import { card } from "../../ui/panels.js";
+import { deferred } from "../../ui/states.js";
+import { table } from "../../ui/table.js";
+
+const PAGE = 10;
+const MOST_COLUMNS = 200;
+
+export function rowsCard({ id, rows, columns }) {
+  const [slot, position] = [h("div"), h("span.muted")];
+  const shown = columns.slice(0, MOST_COLUMNS).map(tableColumn);
+  let offset = 0;
+  const turnTo = async (start) => {
+    const { items } = await get(path`v1/datasets/${id}/rows?limit=${PAGE}&offset=${start}`);
+    offset = start;
+    position.textContent = `${number(start + 1)} to ${number(start + items.length)} of ${number(rows)}`;
+    [back.disabled, next.disabled] = [start === 0, start + PAGE >= rows];
+    return fill(slot, table(shown, items));
+  };
+  const back = actionButton("Previous", () => turnTo(offset - PAGE));
+  const next = actionButton("Next", () => turnTo(offset + PAGE));
+  const note = columns.length > MOST_COLUMNS && `The first ${MOST_COLUMNS} columns.`;
+  return card(
+    { title: "Rows", note, actions: [position, back, next] },
+    deferred(() => turnTo(0)),
+  );
+}
+
+function tableColumn({ name, type }) {
+  const cell = ({ [name]: value }) =>
+    value === null
+      ? h("span.muted", { title: "Missing" }, "–")
+      : h(type === "number" ? "span" : "span.cell", { title: String(value) }, String(value));
+  return { title: name, numeric: type === "number", cell };
+}

@@ -1,0 +1,95 @@
+// One job, live: its progress and cost curve, and then its outcome.
+
+import { get, nullIfGone, path, post } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { ago, number, percent, seconds } from "../lib/format.js";
+import { follow, historyOf, isActive, settingsOf } from "../lib/jobs.js";
+import { actionButton, deleteButton } from "../ui/actions.js";
+import { costCard } from "../ui/cost.js";
+import { metricsCard } from "../ui/metrics.js";
+import { findings, pageHeader, statusBadge } from "../ui/panels.js";
+import { deferred, problem } from "../ui/states.js";
+
+const STAGES = {
+  preparing: "Preparing the table",
+  searching: "Searching for bins and crosses",
+  validating: "Validating",
+  fitting: "Fitting",
+  scoring: "Scoring",
+};
+
+export async function jobView({ params: [id], signal }) {
+  const job = await get(path`v1/jobs/${id}`);
+  const run = { job, history: isActive(job) ? [] : await historyOf(id) };
+  const compare = path`#/compare?dataset=${job.dataset_id}&like=${id}`;
+  const cost = costCard([run], h("a.button", { href: compare }, "Compare runs"));
+  const [top, meter] = [h("div.stack"), progressMeter()];
+  let status;
+  const update = (isConnected) => {
+    if (run.job.status !== status)
+      fill(top, header(run.job), isActive(run.job) ? meter.element : outcome(run.job));
+    status = run.job.status;
+    meter.show(run, isConnected);
+    cost.update(isActive(run.job) ? "The curve starts when the final fit does." : undefined);
+  };
+  update(true);
+  follow(run, signal, update).catch((error) => fill(meter.element, problem(error)));
+  return [top, cost.element];
+}
+
+function header(job) {
+  const url = path`v1/jobs/${job.id}`;
+  const dataset = path`#/datasets/${job.dataset_id}`;
+  const consequence = "Its cost history goes with it. Its model stays.";
+  const { started_at, finished_at } = job;
+  return pageHeader({
+    kind: "Training job",
+    title: job.name,
+    badges: h("span", { role: "status" }, statusBadge(job.status)),
+    facts: [
+      job.spec.target === null ? "Finds clusters" : ["Predicts ", h("strong", job.spec.target)],
+      settingsOf(job),
+      `Created ${ago(job.created_at)}`,
+      started_at &&
+        finished_at &&
+        `Ran for ${seconds((new Date(finished_at) - new Date(started_at)) / 1000)}`,
+    ],
+    actions: [
+      h("a.button", { href: dataset + path`?job=${job.id}` }, "Adjust and retrain"),
+      isActive(job)
+        ? actionButton("Cancel", () => post(`${url}/cancel`))
+        : deleteButton({ url, name: "this job", consequence }),
+    ],
+  });
+}
+
+function progressMeter() {
+  const [stage, detail] = [h("strong"), h("span.muted")];
+  const bar = h("progress", { "aria-label": "Progress" });
+  const show = ({ job, history }, isConnected) => {
+    const last = history.at(-1);
+    const doing =
+      job.status === "queued" ? "Waiting for a worker" : (STAGES[job.stage] ?? "Starting");
+    stage.textContent = isConnected ? doing : "Connection lost. Trying again…";
+    detail.textContent = [
+      percent(job.progress),
+      last && `iteration ${number(last.iteration)}`,
+      last && `cost ${number(last.cost, 6)}`,
+    ]
+      .filter(Boolean)
+      .join(" · ");
+    bar.value = job.progress;
+  };
+  return { element: h("div.card", h("div.row", stage, detail), bar), show };
+}
+
+function outcome({ status, error, model_id }) {
+  if (status === "failed") return problem({ message: error.detail });
+  if (status === "cancelled") return h("p.notice", "This job was cancelled, so it made no model.");
+  return deferred(async () => {
+    const model = model_id && (await get(path`v1/models/${model_id}`).catch(nullIfGone));
+    if (!model) return h("p.notice", "This job's model has been deleted.");
+    const open = h("a.button.primary", { href: path`#/models/${model.id}` }, "Open the model");
+    return [findings(model.findings), metricsCard(model, open)];
+  });
+}

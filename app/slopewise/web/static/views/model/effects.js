@@ -1,0 +1,96 @@
+import { chart } from "../../charts/chart.js";
+import { curveFigure, heatMapFigure, isContinuous, levelsFigure } from "../../charts/effects.js";
+import { get } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { count, number, signed } from "../../lib/format.js";
+import { modelUrl, scoreName } from "../../lib/models.js";
+import { actionButton } from "../../ui/actions.js";
+import { switcher } from "../../ui/choosers.js";
+import { card } from "../../ui/panels.js";
+import { empty } from "../../ui/states.js";
+import { bar, table } from "../../ui/table.js";
+
+const PAGE = 40;
+const MOST_LINES = 8;
+
+export async function effects(model) {
+  const load = (offset) => get(modelUrl(model, `effects?limit=${PAGE}&offset=${offset}`));
+  const { items, total } = await load(0);
+  if (total === 0) return empty("No column changes this model's answer.");
+  const grid = h("div.columns", items.map(effectCard));
+  const more = actionButton("Show more effects", async () => {
+    grid.append(...(await load(grid.children.length)).items.map(effectCard));
+    more.hidden = grid.children.length >= total;
+  });
+  return [ranking(model, items), grid, total > PAGE && more];
+}
+
+function ranking(model, items) {
+  const distinct = [
+    ...new Map(items.map((effect) => [JSON.stringify(effect.columns), effect])).values(),
+  ];
+  const columns = [
+    { title: "Column or cross", cell: (effect) => h("span.name", effect.columns.join(" × ")) },
+    { title: "Importance", numeric: true, cell: (effect) => number(effect.importance, 3) },
+    { title: "", cell: (effect) => bar(effect.importance / (items[0].importance || 1)) },
+  ];
+  const note =
+    `How far each moves ${scoreName(model)}, on average. ` +
+    "The charts below show what each value adds, against an average row.";
+  return card({ title: "What matters most", note }, table(columns, distinct, 8));
+}
+
+function effectCard({ name, axes, values }) {
+  const series = Array.isArray(values) ? [["", values]] : Object.entries(values);
+  const isCurve = axes.length === 1 && isContinuous(axes[0]);
+  const [chooser, body] =
+    isCurve && series.length <= MOST_LINES
+      ? [null, curves(name, axes[0], series)]
+      : switcher(
+          "For",
+          series.map(([label]) => label),
+          (index) => sliced(name, axes, series[index][1]),
+        );
+  const omitted = axes.reduce((sum, axis) => sum + axis.omitted, 0);
+  const note = omitted > 0 && `${count(omitted, "rarer value")} left out.`;
+  return card({ title: name, note, actions: chooser }, body);
+}
+
+function curves(name, across, series) {
+  const missing = series.map(([label, values]) => `${label} ${signed(values.at(-1))}`.trim());
+  return [
+    chart(`The effect of ${name}`, curveFigure(across, series)),
+    across.points.at(-1) === null &&
+      h("small", `When ${across.name} is missing: ${missing.join(", ")}`),
+  ];
+}
+
+/** Beyond two axes, a menu picks a point on the shortest and the rest are drawn. */
+function sliced(name, axes, values) {
+  if (axes.length <= 2) return drawn(name, axes, values);
+  const lengths = axes.map(({ points }) => points.length);
+  const held = lengths.indexOf(Math.min(...lengths));
+  const render = (index) => sliced(name, axes.toSpliced(held, 1), slice(values, held, index));
+  return h("div.stack.tight", switcher(axes[held].name, axes[held].labels, render));
+}
+
+const slice = (nested, axis, index) =>
+  axis === 0 ? nested[index] : nested.map((inner) => slice(inner, axis - 1, index));
+
+function drawn(name, axes, values) {
+  const description = `The effect of ${name}`;
+  const [first, second] = axes;
+  if (!second) {
+    return isContinuous(first)
+      ? curves(name, first, [["", values]])
+      : chart(description, levelsFigure(first, values));
+  }
+  // A number crossed with a few levels reads best as one line for each level.
+  const across = axes.findIndex(isContinuous);
+  const levels = axes[1 - across];
+  if (levels?.labels.length <= MOST_LINES) {
+    const line = (label, index) => [label, slice(values, 1 - across, index)];
+    return curves(name, axes[across], levels.labels.map(line));
+  }
+  return chart(description, heatMapFigure(axes, values));
+}

@@ -1,0 +1,52 @@
+// One prediction, with its warnings and the reasons for it.
+
+import { h } from "../../lib/dom.js";
+import { number, percent, signed } from "../../lib/format.js";
+import { hasScorePerClass, ofClass, scoreName } from "../../lib/models.js";
+import { findings } from "../../ui/panels.js";
+import { bar, largestSize, signedBar, table } from "../../ui/table.js";
+
+export function explanation(model, prediction) {
+  const { value, lower, upper, probabilities, contributions, warnings } = prediction;
+  return [
+    h(
+      "div",
+      h("small", model.target ?? "Cluster"),
+      h("p.answer", model.task === "regression" ? number(value) : String(value)),
+      typeof lower === "number" &&
+        h("p.muted", `90% interval: ${number(lower)} to ${number(upper)}`),
+    ),
+    findings(warnings),
+    probabilities && chances(probabilities),
+    contributions && reasons(model, prediction),
+  ];
+}
+
+function chances(probabilities) {
+  const columns = [
+    { title: "Class", cell: ([label]) => h("span.name", label) },
+    { title: "Probability", numeric: true, cell: ([, chance]) => percent(chance) },
+    { title: "", cell: ([, chance]) => bar(chance) },
+  ];
+  return table(
+    columns,
+    Object.entries(probabilities).sort(([, a], [, b]) => b - a),
+    5,
+  );
+}
+
+function reasons(model, { value, base, contributions }) {
+  const own = (figure) => (hasScorePerClass(model) ? ofClass(figure, value) : figure);
+  const parts = Object.entries(own(contributions)).sort(
+    ([, a], [, b]) => Math.abs(b) - Math.abs(a),
+  );
+  const largest = largestSize(parts.map(([, part]) => part));
+  const total = parts.reduce((sum, [, part]) => sum + part, own(base));
+  const columns = [
+    { title: "Column", cell: ([name]) => h("span.name", name) },
+    { title: "Contribution", numeric: true, cell: ([, part]) => signed(part) },
+    { title: "", cell: ([, part]) => signedBar(part, largest) },
+  ];
+  const note = `These take ${scoreName(model)} from an average row's ${number(own(base))} to ${number(total)}.`;
+  return [h("div.group", h("h3", "Why"), h("small", note)), table(columns, parts, 10)];
+}

@@ -1,0 +1,31 @@
+import { h } from "../../lib/dom.js";
+import { count, number } from "../../lib/format.js";
+import { metricsCard } from "../../ui/metrics.js";
+import { card, findings } from "../../ui/panels.js";
+import { deferred } from "../../ui/states.js";
+import { table } from "../../ui/table.js";
+import { picture } from "./picture.js";
+import { quality } from "./quality.js";
+
+export function overview(model, query) {
+  return [
+    findings(model.findings),
+    metricsCard(model),
+    picture(model, query),
+    model.centroids ? centres(model.centroids) : deferred(() => quality(model)),
+  ];
+}
+
+function centres(centroids) {
+  const column = (term) => ({
+    title: term,
+    numeric: true,
+    cell: (row) => number(row.center[term]),
+  });
+  const columns = [
+    { title: "Cluster", cell: (row) => h("strong", row.cluster) },
+    { title: "Size", numeric: true, cell: (row) => count(row.size, "row") },
+    ...Object.keys(centroids[0].center).map(column),
+  ];
+  return card({ title: "Centres", note: "In the columns' own units." }, table(columns, centroids));
+}

@@ -1,0 +1,72 @@
+import { chart } from "../../charts/chart.js";
+import { pathLossFigure, pathWeightsFigure, surfaceFigure } from "../../charts/cost.js";
+import { get, nullIfGone, path } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { number, seconds } from "../../lib/format.js";
+import { historyOf } from "../../lib/jobs.js";
+import { hasScorePerClass, modelUrl } from "../../lib/models.js";
+import { switcher } from "../../ui/choosers.js";
+import { costCard } from "../../ui/cost.js";
+import { card, figures } from "../../ui/panels.js";
+
+const ENDINGS = {
+  tolerance: "Converged",
+  exact: "Solved exactly",
+  precision: "Converged",
+  max_iterations: "Stopped at the limit",
+};
+
+export async function training(model) {
+  const { job_id, dataset_id } = model;
+  const [history, penalties, surface] = await Promise.all([
+    job_id && historyOf(job_id).catch(nullIfGone),
+    model.has_path && get(modelUrl(model, "path")),
+    model.has_surface && get(modelUrl(model, "surface")),
+  ]);
+  const compare = h(
+    "a.button",
+    { href: path`#/compare?dataset=${dataset_id}&like=${job_id}` },
+    "Compare runs",
+  );
+  return [
+    card({ title: "Fit" }, fitFigures(model)),
+    history && costCard([{ history }], compare).element,
+    surface && surfaceCard(surface),
+    penalties && pathCard(model, penalties),
+  ];
+}
+
+function fitFigures({ fit, penalty }) {
+  return figures([
+    ["Solver", fit.solver, `${fit.executor} executor`],
+    ["Iterations", number(fit.iterations), ENDINGS[fit.stopped]],
+    ["Final cost", number(fit.cost)],
+    penalty && ["Penalty strength", number(penalty.strength, 3), penaltyKind(penalty)],
+    ["Time", seconds(fit.seconds)],
+  ]);
+}
+
+function penaltyKind({ strength, l1_ratio }) {
+  if (strength === 0) return "No penalty";
+  return { 0: "Ridge", 1: "Lasso" }[l1_ratio] ?? `Elastic net, L1 ratio ${number(l1_ratio, 2)}`;
+}
+
+function surfaceCard(surface) {
+  const title = "Path of descent";
+  const note = "Each ring is one level of cost, over the two weights of the scaled features.";
+  return card({ title, note }, chart(title, surfaceFigure(surface), "large"));
+}
+
+function pathCard(model, penalties) {
+  const { strength } = model.penalty;
+  const outputs = hasScorePerClass(model) ? model.classes : [""];
+  const [chooser, weights] = switcher("Weights for", outputs, (output) =>
+    chart("Weights by penalty strength", pathWeightsFigure(penalties, output, strength)),
+  );
+  const loss = chart("Validation loss by penalty strength", pathLossFigure(penalties, strength));
+  const note = "A stronger penalty shrinks the weights. The dashed line marks the strength chosen.";
+  return card(
+    { title: "Regularisation path", note, actions: chooser },
+    h("div.columns", loss, weights),
+  );
+}

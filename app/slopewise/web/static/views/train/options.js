@@ -1,0 +1,87 @@
+// The spec's settings as fields. Only those that apply, and differ from the default, are sent.
+
+import { h } from "../../lib/dom.js";
+import { choice, field, numberIn, numberInput } from "../../ui/fields.js";
+import { pairs, sections } from "./settings.js";
+
+export const section = (title, ...body) =>
+  h(
+    "div.group.titled",
+    { role: "group", "aria-label": title },
+    h("h3", title),
+    h("div.stack.tight", body),
+  );
+
+export function optionFields(dataset, start, datasets) {
+  const named = (...types) =>
+    pairs(...dataset.columns.filter(({ type }) => types.includes(type)).map(({ name }) => name));
+  const others = datasets.filter(({ id }) => id !== dataset.id).map(({ id, name }) => [id, name]);
+  const choices = {
+    numbers: named("number"),
+    ordered: named("datetime", "number"),
+    datasets: others,
+  };
+  const groups = Object.entries(sections(choices)).map(([title, settings]) => {
+    const controls = settings.map((setting) => control(setting, start));
+    return {
+      controls,
+      element: section(
+        title,
+        h(
+          "div.fields",
+          controls.map(({ element }) => element),
+        ),
+      ),
+    };
+  });
+  const controls = groups.flatMap((group) => group.controls);
+  const applying = (isClustering) => {
+    const form = {
+      isClustering,
+      ...Object.fromEntries(controls.map(({ key, read }) => [key, read()])),
+    };
+    return controls.filter(({ when }) => when?.(form) ?? true);
+  };
+  return {
+    element: groups.map(({ element }) => element),
+    read: (isClustering) =>
+      nested(applying(isClustering).filter(({ read, usual }) => read() !== usual)),
+    showFor(isClustering) {
+      const shown = applying(isClustering);
+      for (const each of controls)
+        each.element.hidden = each.input.disabled = !shown.includes(each);
+      for (const group of groups)
+        group.element.hidden = group.controls.every(({ element }) => element.hidden);
+    },
+  };
+}
+
+function control(setting, start) {
+  const { key, label, hint, choices, number } = setting;
+  const usual = choices ? choices[0][0] : setting.usual;
+  const given = key.split(".").reduce((part, name) => part?.[name], start) ?? usual;
+  const value = given === "auto" || (key === "task" && given === "clustering") ? usual : given;
+  const { element: input, read } = choices ? choice(choices, value) : box(number, value, usual);
+  return { ...setting, usual, input, read, element: field(label, input, hint) };
+}
+
+function box(limits, value, usual) {
+  const shown = value === usual ? null : String(value);
+  const placeholder = usual ?? "Automatic";
+  const element = limits
+    ? numberInput(shown, { ...limits, placeholder })
+    : h("input", { value: shown, placeholder });
+  return {
+    element,
+    read: () => (limits ? numberIn(element) : element.value.trim() || undefined) ?? usual,
+  };
+}
+
+function nested(controls) {
+  const spec = {};
+  for (const { key, read } of controls) {
+    const [outer, inner] = key.split(".");
+    spec[outer] = inner ? { ...spec[outer], [inner]: read() } : read();
+  }
+  return spec;
+}
