@@ -3,14 +3,18 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
-from slopewise.documents import Document, Finding
+from slopewise.api.names import Line, ModelName
+from slopewise.documents import Document, Finding, Name
+from slopewise.engine.curves import Curves
 from slopewise.engine.model import Centroid, Fit, FittedPenalty
 from slopewise.engine.spec import Label, Multiclass, Scaling, Task
 from slopewise.engine.steps import Step
 from slopewise.engine.table import ColumnType
 from slopewise.engine.weights import PerClass, Weight
+from slopewise.exports.sql import DialectName
+from slopewise.store.documents import SavedModel
 
 _OMITTED_IF_NULL = Field(exclude_if=lambda value: value is None)
 
@@ -119,6 +123,31 @@ class ModelDetail(ModelSummary):
     """The recipe, with whatever the search found. Post it back as `features.steps`."""
     fit: Fit
     findings: tuple[Finding, ...]
+    has_path: bool
+    """Whether the `path` route has a regularisation path to show."""
+    has_surface: bool
+    """Whether the `surface` route has a cost surface to show."""
+    has_intervals: bool
+    """Whether a prediction may ask for an `interval`."""
+
+
+class ExportedModel(SavedModel):
+    """A whole model, as the JSON export gives it."""
+
+    name: ModelName | None = None
+    """Importing it makes the next version of this name."""
+
+
+class ExportQuery(Document):
+    format: Literal["json", "sql", "python"] = "json"
+    dialect: DialectName = "sqlite"
+    """For SQL."""
+    table: Line = "input"
+    """For SQL: the table to select from."""
+    table_schema: Line | None = Field(None, alias="schema")
+    """For SQL: the database schema that holds the table."""
+    keep: list[Name] = Field(default_factory=list)
+    """For SQL: columns to pass through, such as a key."""
 
 
 class AliasTarget(Document):
@@ -138,6 +167,13 @@ class EvaluateRequest(Document):
     """A dataset with the model's inputs and its target."""
 
 
+class ModelEvaluation(Document):
+    metrics: TaskMetrics
+    curves: Curves
+    findings: tuple[Finding, ...]
+    """Such as columns whose distribution has moved since training."""
+
+
 class PredictOptions(Document):
     explain: bool = False
     """Add `base` and `contributions`, which sum to the raw score."""
@@ -148,10 +184,6 @@ class PredictOptions(Document):
 
 
 class PredictRequest(PredictOptions):
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"rows": [{"area": 90, "rooms": 3, "city": "Paris"}]}]}
-    )
-
     rows: list[dict[str, Any]] | None = None
     """Rows keyed by column name. Extra fields are ignored."""
     dataset_id: str | None = None

@@ -114,7 +114,7 @@ def random_rows(rng, count):
     return [
         {
             "area": number(0, 1, 7, -1),
-            "age": number(np.nan, -20, 0, -0.0, 0.1, 30, -1),
+            "age": number(-20, 0, -0.0, 0.1, 30, -1) if rng.random() < 0.9 else None,
             "city": CITY.levels[rng.integers(3)],
             "size": ("L", "S", None)[rng.integers(3)],
             "sold": rng.uniform(-1e9, 3e9),

@@ -46,7 +46,7 @@ def test_one_row_and_a_batch_agree_to_the_last_bit(task, seed):
 
 @pytest.mark.parametrize(
     "change",
-    [{"area": 101.0}, {"area": math.nan}, {"city": "Rome"}, {"city": None}, {"sold": -2e9}],
+    [{"area": 101.0}, {"area": None}, {"city": "Rome"}, {"city": None}, {"sold": -2e9}],
 )
 def test_the_one_row_path_declines_every_row_that_a_batch_warns_of(change):
     rng = np.random.default_rng(0)

@@ -2,7 +2,6 @@ import pytest
 
 from slopewise.engine.model import Input
 from slopewise.engine.prediction.predictor import Options, Predictor
-from slopewise.engine.prediction.warnings import Gaps
 from slopewise.errors import InvalidInputError
 from tests.engine.prediction.built import CITY, INPUTS, frame_of_rows, group_of, model_of
 
@@ -14,10 +13,10 @@ PREDICTOR = Predictor(
 )
 
 
-def answer(gaps=None, options=None, **change):
+def answer(gaps=(), options=None, **change):
     """For a changed row that follows an ordinary one."""
     frame = frame_of_rows([ORDINARY, ORDINARY | change])
-    first, second = PREDICTOR.predict(frame, options or Options(), gaps or Gaps()).records()
+    first, second = PREDICTOR.predict(frame, options or Options(), gaps).records()
     assert not first["warnings"]
     return second
 
@@ -57,14 +56,14 @@ def test_an_unseen_level_has_the_average_effect():
 
 @pytest.mark.parametrize("column", ["area", "age"])
 def test_an_absent_field_warns_once_and_names_a_near_miss(column):
-    gaps = Gaps(absent={column: {1: ("customer", column.title())}})
+    gaps = [(1, column, "absent", column.title())]
     (warning,) = answer(gaps, **{column: None})["warnings"]
     assert warning.code == "missing_value"
     assert repr(column.title()) in warning.message
 
 
 def test_stray_text_warns_even_where_training_had_gaps():
-    (warning,) = answer(Gaps(stray={"age": {1: "<5"}}), age=None)["warnings"]
+    (warning,) = answer([(1, "age", "stray", "<5")], age=None)["warnings"]
     assert warning.code == "missing_value"
     assert "'<5'" in warning.message
 

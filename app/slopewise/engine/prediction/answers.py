@@ -1,5 +1,6 @@
 """What a model says about some rows, held by column until it is written out."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -35,3 +36,20 @@ class Answers:
         for row, record in enumerate(records):
             record["warnings"] = self.warnings.get(row, ())
         return records
+
+    def columns(self) -> dict[str, Sequence[Any]]:
+        """The same as flat columns, for a table."""
+        columns: dict[str, Sequence[Any]] = {"prediction": self.values}
+        names = [f"probability_{label}" for label in self.classes]
+        columns.update(zip(names, zip(*self.probabilities, strict=True), strict=True))
+        columns.update(zip(("lower", "upper"), zip(*self.limits, strict=True), strict=False))
+        if self.explanation is not None:
+            columns.update(self.explanation.columns())
+        columns["warnings"] = [
+            " ".join(f"{found.code}: {found.message}" for found in self.warnings.get(row, ()))
+            for row in range(len(self.values))
+        ]
+        return columns
+
+    def warning_counts(self) -> Counter[str]:
+        return Counter(warning.code for found in self.warnings.values() for warning in found)

@@ -36,6 +36,17 @@ class Explanation:
             for row in self.contributions.tolist()
         ]
 
+    def columns(self) -> dict[str, list[float]]:
+        """`base` and `contribution_area`, each with `_` and the class where there are several."""
+        columns: dict[str, list[float]] = {}
+        taken: set[str] = set()
+        for output, label in enumerate(self.outputs or [""]):
+            suffix = f"_{label}" if self.outputs else ""
+            columns[f"base{suffix}"] = [float(self.base[output])] * len(self.contributions)
+            for name, parts in zip(self.names, self.contributions[:, output].T, strict=True):
+                columns[_claim(f"contribution_{name}{suffix}", taken)] = parts.tolist()
+        return columns
+
     def _by_output(self, items: Sequence[Any]) -> Any:
         return items[0] if self.outputs is None else dict(zip(self.outputs, items, strict=True))
 
@@ -60,11 +71,11 @@ def effect_names(model: Model) -> dict[Effect, str]:
     for group in model.groups:
         if group.effect not in names:
             name = " × ".join(written.get(group.effect, group.columns))
-            names[group.effect] = name if len(group.effect) == 1 else claim_name(name, taken)
+            names[group.effect] = name if len(group.effect) == 1 else _claim(name, taken)
     return names
 
 
-def claim_name(name: str, taken: set[str]) -> str:
+def _claim(name: str, taken: set[str]) -> str:
     """`name`, or the first of `name (2)`, `name (3)`, … that is free. It joins `taken`."""
     numbered = (f"{name} ({number})" for number in count(2))
     free = next(other for other in numbered if other not in taken) if name in taken else name

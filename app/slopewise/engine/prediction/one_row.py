@@ -7,7 +7,6 @@ so the two agree to the last bit; a property test holds them to that.
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from math import floor, isnan, nan, prod, sqrt
-from operator import itemgetter
 from typing import Any, assert_never
 
 import numpy as np
@@ -33,7 +32,7 @@ from slopewise.engine.groups import Group
 from slopewise.engine.model import Model
 
 Row = Mapping[str, Any]
-"""Typed cells by column: numbers with NaN for missing, and levels with None."""
+"""Typed cells by column: numbers and levels, with None for missing."""
 
 # The logarithms are numpy's, whose last bit can differ from the math module's.
 _FUNCTIONS: dict[str, Callable[[float], float]] = {
@@ -95,14 +94,15 @@ def _code(key: Key) -> Callable[[Row], int]:
             return lambda row: missing if isnan(x := value(row)) else bisect_right(edges, x)
         case Calendar(column=name):
             part = _CALENDAR[key.part]
-            return lambda row: missing if isnan(x := row[name]) else part(floor(x))
+            return lambda row: missing if (x := row[name]) is None else part(floor(x))
         case _:
             assert_never(key)
 
 
 def _number(expression: Expression) -> Callable[[Row], float]:
     if isinstance(expression, Source):
-        return itemgetter(expression.name)
+        name = expression.name
+        return lambda row: nan if (x := row[name]) is None else x
     parts = [_number(child) for child in children(expression)]
     first, last = parts[0], parts[-1]
     match expression:

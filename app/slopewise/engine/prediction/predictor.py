@@ -1,6 +1,7 @@
 """A model made ready to answer: typed rows in, answers out."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import isfinite
 
@@ -11,11 +12,12 @@ from slopewise.engine.prediction.answers import Answers
 from slopewise.engine.prediction.explain import explain
 from slopewise.engine.prediction.intervals import Intervals
 from slopewise.engine.prediction.one_row import Row, compile_scores
-from slopewise.engine.prediction.warnings import Gaps, Watch, find_warnings
+from slopewise.engine.prediction.warnings import Gap, Watch, find_warnings
 from slopewise.engine.table import Floats, Frame
 from slopewise.errors import InvalidInputError
 
-_NO_GAPS = Gaps()
+# As Python floats in an answer, this many take some tens of megabytes.
+_BLOCK_NUMBERS = 500_000
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Predictor:
         self._score_row = compile_scores(model)
 
     def predict(
-        self, frame: Frame, options: Options, gaps: Gaps = _NO_GAPS, first_row: int = 1
+        self, frame: Frame, options: Options, gaps: Sequence[Gap] = (), first_row: int = 1
     ) -> Answers:
         """`first_row` is what errors call the frame's first row."""
         warnings = find_warnings(self._watches, frame, gaps)
@@ -59,6 +61,18 @@ class Predictor:
         answers.warnings = warnings
         return answers
 
+    def predict_blocks(
+        self, frame: Frame, options: Options, gaps: Sequence[Gap] = (), first_row: int = 1
+    ) -> Iterator[tuple[slice, Answers]]:
+        """The same answers, a slice of the rows at a time, in bounded memory."""
+        size = max(1, _BLOCK_NUMBERS // self.numbers_per_row(options))
+        by_block: defaultdict[int, list[Gap]] = defaultdict(list)
+        for row, column, reason, text in gaps:
+            by_block[row // size].append((row % size, column, reason, text))
+        for block, start in enumerate(range(0, frame.rows, size)):
+            rows = slice(start, start + size)
+            yield rows, self.predict(frame.take(rows), options, by_block[block], first_row + start)
+
     def predict_familiar(self, rows: Sequence[Row]) -> Answers | None:
         """The same answers, sooner for a few rows. None if there is anything to warn of."""
         scores = []
@@ -72,7 +86,7 @@ class Predictor:
         return self._decide(np.array(scores))
 
     def numbers_per_row(self, options: Options) -> int:
-        """About how many figures a row needs at once, by which callers size their blocks."""
+        """About how many figures a row needs at once."""
         model = self.model
         numbers = len(model.base) * (1 + len(model.groups) * options.explain)
         if options.interval is not None and isinstance(model.spread, ExactSpread):

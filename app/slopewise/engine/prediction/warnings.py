@@ -1,10 +1,10 @@
 """Where a row differs from the training rows in a way that its sender should know about."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from math import inf, isnan
+from math import inf
 from typing import Literal
 
 import numpy as np
@@ -15,11 +15,13 @@ from slopewise.errors import nearest
 
 Code = Literal["unseen_category", "missing_value", "out_of_range"]
 Cell = float | str | None
-"""A typed value: a number, with NaN for missing, or a level, with None for missing."""
+"""A typed value: a number, a level, or None for missing."""
+Gap = tuple[int, str, Literal["absent", "stray"], str | None]
+"""A missing cell's row, column and reason, and then the near-miss key or the stray text."""
 
 # Looking for a misspelling compares texts pair by pair. Past these sizes, only a difference of
 # case, spacing or punctuation is recognised.
-_MOST_COMPARISONS = 20_000
+_MOST_COMPARISONS = 2_000
 _LONGEST_QUOTE = 80
 
 
@@ -28,16 +30,6 @@ class RowWarning:
     code: Code
     column: str
     message: str
-
-
-@dataclass(frozen=True)
-class Gaps:
-    """Why some of a frame's cells are missing, by column and then by row."""
-
-    absent: Mapping[str, Mapping[int, tuple[str, ...]]] = field(default_factory=dict)
-    """The row had no such field. Holds its unrecognised keys, as one may be a slip for it."""
-    stray: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
-    """The cell held this text, which is not of the column's type."""
 
 
 class Watch:
@@ -54,30 +46,32 @@ class Watch:
     def is_familiar(self, cell: Cell) -> bool:
         if isinstance(cell, str):
             return cell in self._levels
-        if cell is None or isnan(cell):
+        if cell is None:
             return self._column.had_missing
         return self._lowest <= cell <= self._highest
 
-    def warnings(self, frame: Frame, gaps: Gaps) -> Iterator[tuple[int, RowWarning]]:
+    def warnings(self, frame: Frame, gaps: Sequence[Gap]) -> Iterator[tuple[int, RowWarning]]:
+        """Rows and their warnings, given this column's gaps."""
         yield from self._missing(frame, gaps)
         yield from self._unseen(frame) if self.name in frame.levels else self._outside(frame)
 
-    def _missing(self, frame: Frame, gaps: Gaps) -> Iterable[tuple[int, RowWarning]]:
+    def _missing(self, frame: Frame, gaps: Sequence[Gap]) -> Iterable[tuple[int, RowWarning]]:
         found: dict[int, RowWarning] = {}
         if not self._column.had_missing:
             blank = self._warn("missing_value", "is missing, which it never was in training.")
             found = dict.fromkeys(np.flatnonzero(frame.is_missing(self.name)).tolist(), blank)
-        for row, text in gaps.stray.get(self.name, {}).items():
-            problem = f"holds {_quote(text)}, which is not a {self._column.type}"
-            found[row] = self._warn("missing_value", f"{problem}, so it counts as missing.")
-        if self.name in gaps.absent:
-            absent = cache(self._absent)
-            found.update((row, absent(keys)) for row, keys in gaps.absent[self.name].items())
+        if gaps:
+            warn = cache(self._gap)
+            found.update((row, warn(reason, text)) for row, _, reason, text in gaps)
         return found.items()
 
-    def _absent(self, keys: tuple[str, ...]) -> RowWarning:
-        hint = rename_hint([self.name], keys)
-        return self._warn("missing_value", f"is absent, so it counts as missing.{hint}")
+    def _gap(self, reason: str, text: str | None) -> RowWarning:
+        problem, hint = "is absent", ""
+        if reason == "stray":
+            problem = f"holds {_quote(text or '')}, which is not a {self._column.type}"
+        elif text is not None:
+            hint = f" If {_quote(text)} was meant, rename it to {self.name!r}."
+        return self._warn("missing_value", f"{problem}, so it counts as missing.{hint}")
 
     def _unseen(self, frame: Frame) -> Iterator[tuple[int, RowWarning]]:
         levels, codes = frame.levels[self.name], frame.values[self.name]
@@ -125,26 +119,17 @@ class Watch:
 
 
 def find_warnings(
-    watches: Iterable[Watch], frame: Frame, gaps: Gaps
+    watches: Iterable[Watch], frame: Frame, gaps: Iterable[Gap]
 ) -> dict[int, list[RowWarning]]:
     """The warnings of each row that has any, in the order of the inputs."""
+    by_column: defaultdict[str, list[Gap]] = defaultdict(list)
+    for gap in gaps:
+        by_column[gap[1]].append(gap)
     found: defaultdict[int, list[RowWarning]] = defaultdict(list)
     for watch in watches:
-        for row, warning in watch.warnings(frame, gaps):
+        for row, warning in watch.warnings(frame, by_column[watch.name]):
             found[row].append(warning)
     return dict(found)
-
-
-def rename_hint(wanted: Sequence[str], keys: Sequence[str]) -> str:
-    """A sentence to append if one of the keys looks like a slip for a wanted name."""
-    keys = [key for key in keys if len(key) <= _LONGEST_QUOTE]
-    outlines = {_outline(key): key for key in keys}
-    thorough = len(wanted) * len(keys) <= _MOST_COMPARISONS
-    for name in wanted:
-        key = outlines.get(_outline(name)) or (nearest(name, keys) if thorough else None)
-        if key is not None:
-            return f" If {key!r} was meant, rename it to {name!r}."
-    return ""
 
 
 def _outline(text: str) -> str:

@@ -1,0 +1,61 @@
+"""Aliases, such as `prices@production`, which callers use while the version behind them moves."""
+
+import re
+from typing import Annotated
+
+from fastapi import Path, Query
+
+from slopewise.api.context import ContextDep
+from slopewise.api.paging import Page, PagingDep
+from slopewise.api.routing import api_router
+from slopewise.documents import Name
+from slopewise.errors import InvalidInputError
+from slopewise.models.schemas import Alias, AliasTarget
+from slopewise.store import aliases
+
+router = api_router("Models")
+
+# One made of digits alone would read as a version.
+_ALIAS = re.compile(r"(?!\d+$)\w[\w.-]{0,99}")
+
+NameParam = Annotated[
+    Name, Path(description="The model's name.", openapi_examples={"prices": {"value": "prices"}})
+]
+AliasParam = Annotated[
+    Name,
+    Path(description="The alias.", openapi_examples={"production": {"value": "production"}}),
+]
+
+
+@router.put("/aliases/{name}/{alias}")
+def put_alias(
+    context: ContextDep, name: NameParam, alias: AliasParam, target: AliasTarget
+) -> Alias:
+    """Promote a version, or roll back to one. Every API process follows from its next request."""
+    if not _ALIAS.fullmatch(alias):
+        raise InvalidInputError(
+            "invalid_alias",
+            f"{alias[:100]!r} cannot be an alias. Use up to 100 letters, digits, '-', '_' and '.', "
+            "and not digits alone, which mean a version. Try 'production'.",
+        )
+    return _shown(aliases.put(context.store, name, alias, target.version))
+
+
+@router.get("/aliases")
+def list_aliases(
+    context: ContextDep,
+    paging: PagingDep,
+    name: Annotated[Name | None, Query(description="Only this model's aliases.")] = None,
+) -> Page[Alias]:
+    page = aliases.page(context.store, paging.limit, paging.cursor, name)
+    return Page[Alias](items=[_shown(item) for item in page.items], next_cursor=page.next_cursor)
+
+
+@router.delete("/aliases/{name}/{alias}", status_code=204)
+def delete_alias(context: ContextDep, name: NameParam, alias: AliasParam) -> None:
+    """Remove an alias. The version that it points to stays."""
+    aliases.delete(context.store, name, alias)
+
+
+def _shown(record: aliases.Alias) -> Alias:
+    return Alias.model_validate(record, from_attributes=True)

@@ -1,0 +1,107 @@
+"""Predictions too large to hold in memory: they are written to a scratch file and sent from it.
+
+An answer is normally complete before its first byte is sent, so that any bad row is an ordinary
+error. Only the long answer for a dataset that should score cleanly is sent while it is written.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
+
+from slopewise.api.context import Context
+from slopewise.engine.prediction.predictor import Options
+from slopewise.models import scoring
+from slopewise.models.loaded import LoadedModel
+from slopewise.models.scoring import WarningCounts
+from slopewise.settings import MIB
+from slopewise.store import datasets
+from slopewise.tables.info import TableInfo
+from slopewise.tables.options import ReadLimits, ReadOptions
+
+HEAD_START_BYTES = 16 * MIB
+_POLL_SECONDS = 0.05
+
+Chunks = AsyncIterator[bytes]
+
+
+@dataclass(frozen=True)
+class BatchPrediction:
+    context: Context
+    loaded: LoadedModel
+    options: Options
+    as_csv: bool
+
+    def of_rows(self, rows: scoring.Rows) -> Chunks:
+        async def write(answer: Path) -> WarningCounts:
+            if self.as_csv:
+                table = answer.with_name("rows")
+                await run_in_threadpool(lambda: table.write_bytes(orjson.dumps(rows)))
+                return await self._score(table, ReadOptions(), None, answer)
+            arguments = self.loaded, rows, self.options, answer
+            return await run_in_threadpool(scoring.write_rows, *arguments)
+
+        return self._send(write)
+
+    def of_file(self, path: Path, reading: ReadOptions) -> Chunks:
+        max_rows = self.context.settings.max_prediction_rows
+        return self._send(lambda answer: self._score(path, reading, max_rows, answer))
+
+    def of_dataset(self, dataset: datasets.Dataset) -> Chunks:
+        info = TableInfo.model_validate(dataset.info)
+
+        async def write(answer: Path) -> WarningCounts:
+            table = answer.with_name("original")
+            await run_in_threadpool(datasets.copy_original, self.context.store, dataset.id, table)
+            return await self._score(table, info.options, None, answer)
+
+        return self._send(write, early=not self.options.strict and self._reads_cleanly(info))
+
+    def _reads_cleanly(self, info: TableInfo) -> bool:
+        """Whether a dataset's own profile shows no value that the model would refuse."""
+        theirs = {rule.name: rule for rule in info.schema.columns}
+        for name, ours in self.loaded.schema.rules(self.loaded.predictor.columns).items():
+            takes_any_text = ours["type"] == "category" or ours["stray"]
+            rule = theirs.get(name)
+            if rule and not takes_any_text and (rule.stray or rule.type != ours["type"]):
+                return False
+        return True
+
+    async def _score(
+        self, table: Path, reading: ReadOptions, max_rows: int | None, answer: Path
+    ) -> WarningCounts:
+        source = scoring.Source(table, reading, ReadLimits.of(self.context.settings), max_rows)
+        return await self.context.readers.run(
+            table, scoring.write_file, self.loaded, source, self.options, self.as_csv, answer
+        )
+
+    async def _send(
+        self, write: Callable[[Path], Awaitable[WarningCounts]], *, early: bool = False
+    ) -> Chunks:
+        async with contextmanager_in_threadpool(self.context.store.scratch.folder()) as folder:
+            answer = folder / "answer"
+            with answer.open("xb+") as file:
+                writing = asyncio.ensure_future(write(answer))
+                writing.add_done_callback(self._count_warnings)
+                while not writing.done() and not (early and _has_head_start(answer)):
+                    await asyncio.wait([writing], timeout=_POLL_SECONDS)
+                while True:
+                    if is_complete := writing.done():
+                        writing.result()
+                    if chunk := await run_in_threadpool(file.read, MIB):
+                        yield chunk
+                    elif is_complete:
+                        return
+                    else:
+                        await asyncio.wait([writing], timeout=_POLL_SECONDS)
+
+    def _count_warnings(self, writing: asyncio.Future[WarningCounts]) -> None:
+        if not writing.cancelled() and writing.exception() is None:
+            self.context.metrics.count_warnings(writing.result())
+
+
+def _has_head_start(answer: Path) -> bool:
+    return answer.stat().st_size >= HEAD_START_BYTES

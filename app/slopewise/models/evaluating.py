@@ -1,0 +1,19 @@
+"""Scoring a model on a stored dataset, whose original is read as the training file was."""
+
+from pathlib import Path
+
+from slopewise.engine.evaluation import Evaluation, evaluate
+from slopewise.models.loaded import LoadedModel
+from slopewise.tables.ingest import ingest
+from slopewise.tables.options import ReadLimits, ReadOptions
+from slopewise.tables.parquet import ParquetTable
+
+
+def evaluate_file(
+    loaded: LoadedModel, original: Path, options: ReadOptions, limits: ReadLimits
+) -> Evaluation:
+    """Leaves a Parquet file beside `original`. This may run in a child process."""
+    target, parquet = loaded.model.target, original.with_name("typed.parquet")
+    needed = [*loaded.predictor.columns, *([] if target is None else [target])]
+    info = ingest(original, parquet, options, limits, loaded.schema, needed=needed, target=target)
+    return evaluate(loaded.model, ParquetTable(str(parquet), info))

@@ -1,0 +1,41 @@
+"""Taking in a model that was exported, here or elsewhere. Nothing in it is trusted."""
+
+from typing import Any
+
+from slopewise.api.names import LONGEST_MODEL_NAME, slug
+from slopewise.api.validation import parse
+from slopewise.engine.integrity import check_integrity, require
+from slopewise.engine.spec import Limits
+from slopewise.models.schemas import ExportedModel
+from slopewise.settings import Settings
+from slopewise.store import models
+from slopewise.store.documents import SavedModel
+from slopewise.store.handle import Store
+
+
+def import_model(
+    store: Store, settings: Settings, document: Any, name: str | None
+) -> models.ModelRecord:
+    """Store it as the next version of `name`, which defaults to the name it was exported under."""
+    exported = parse(ExportedModel, document)
+    saved = SavedModel(model=exported.model, table_schema=exported.table_schema)
+    check_integrity(saved.model, Limits(settings.max_width, settings.max_classes))
+    _check_schema(saved, settings)
+    return models.add(store, name or exported.name or _default_name(saved), saved.model_dump_json())
+
+
+def _check_schema(saved: SavedModel, settings: Settings) -> None:
+    rules, model = saved.table_schema.columns, saved.model
+    types = {rule.name: rule.type for rule in rules}
+    require(len(types) == len(rules), "schema.columns", "must have no repeats")
+    rule = f"exceed the limit of {settings.max_columns:,} (max_columns)"
+    require(len(rules) <= settings.max_columns, "schema.columns", rule)
+    for column in model.inputs:
+        rule = f"must give the input {column.name!r} the type {column.type}"
+        require(types.get(column.name) == column.type, "schema.columns", rule)
+    if model.target is not None:
+        require(model.target in types, "schema.columns", f"must hold the target {model.target!r}")
+
+
+def _default_name(saved: SavedModel) -> str:
+    return slug(f"imported {saved.model.target or 'clusters'}")[:LONGEST_MODEL_NAME]

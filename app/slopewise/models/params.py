@@ -1,0 +1,23 @@
+"""The `{ref}` in a model's URL."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, Path
+
+from slopewise.api.context import ContextDep
+from slopewise.models import cache
+from slopewise.models.loaded import LoadedModel
+
+REF: dict[str, Any] = {
+    "description": "A model's id, its `name` (the newest version), `name@3` or `name@alias`.",
+    "examples": {"name": {"value": "prices"}, "alias": {"value": "prices@production"}},
+}
+
+Ref = Annotated[str, Path(description=REF["description"], openapi_examples=REF["examples"])]
+
+
+async def _find(context: ContextDep, ref: Ref) -> LoadedModel:
+    return await cache.find(context, ref)
+
+
+ModelDep = Annotated[LoadedModel, Depends(_find)]

@@ -1,0 +1,157 @@
+"""The prediction route.
+
+It reads its own parameters and writes its own JSON: for one row, FastAPI's dependencies and
+response validation would cost more than the prediction does.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from slopewise.api.access import forbidden_to_predict_key, may_only_predict
+from slopewise.api.bodies import is_json, parse_json, read_json
+from slopewise.api.context import Context, context_of
+from slopewise.api.openapi import request_body
+from slopewise.api.routing import api_router
+from slopewise.api.uploads import Upload, spooled, untyped_json
+from slopewise.api.validation import parse
+from slopewise.engine.prediction.predictor import Options
+from slopewise.errors import InvalidInputError
+from slopewise.models import cache, scoring
+from slopewise.models.batches import BatchPrediction, Chunks
+from slopewise.models.loaded import LoadedModel
+from slopewise.models.params import REF
+from slopewise.models.schemas import Predictions, PredictOptions, PredictRequest
+from slopewise.store import datasets
+from slopewise.tables.options import ReadOptions
+
+router = api_router("Models")
+
+_JSON, _CSV = "application/json", "text/csv"
+_HOUSE = {"area": 90, "rooms": 3, "city": "Lyon"}
+_OPTIONS = PredictOptions.model_json_schema()["properties"]
+_DEFAULTS = Options()
+_MOST_WORK_INLINE = 150_000
+
+_OPENAPI = request_body(
+    PredictRequest,
+    examples={
+        "One house": {"rows": [_HOUSE]},
+        "Explained, with a 90% interval": {"rows": [_HOUSE], "explain": True, "interval": 0.9},
+        "A stored dataset": {"dataset_id": "ds_…"},
+    },
+    file=True,
+    fields={"options": "How to read the file, as JSON, if it differs from the training file."},
+    csv_example="area,rooms,city\n90,3,Lyon\n45,2,Lille\n",
+) | {
+    "parameters": [
+        {"name": "ref", "in": "path", "required": True, "schema": {"type": "string"}, **REF},
+        *({"name": name, "in": "query", "schema": schema} for name, schema in _OPTIONS.items()),
+    ]
+}
+
+
+@router.post(
+    "/models/{ref}/predict",
+    response_model=Predictions,
+    responses={200: {"content": {_CSV: {"schema": {"type": "string"}}}}},
+    openapi_extra=_OPENAPI,
+)
+async def predict(request: Request) -> Response:
+    """Predict for JSON rows, a file in any format that uploads take, or a stored dataset.
+
+    Values are read as the training file's were. With `Accept: text/csv`, the rows come back with a
+    `prediction` column. For a file, the options go in the query.
+    """
+    context = context_of(request)
+    if is_json(request):
+        return await _from_json(request, context, await read_json(request))
+    async with spooled(request) as upload:
+        if body := await run_in_threadpool(untyped_json, upload, context.settings):
+            return await _from_json(request, context, body)
+        return await _from_file(request, context, upload)
+
+
+async def _from_json(request: Request, context: Context, body: Any) -> Response:
+    rows, dataset_id, given = _understand(body)
+    scoring.check_row_count(len(rows), context.settings.max_prediction_rows)
+    loaded = await cache.find(context, request.path_params["ref"])
+    options, as_csv = _options(request, given), _prefers_csv(request)
+    if dataset_id is None and not as_csv and _is_quick(loaded, len(rows), options):
+        answers = scoring.answer_rows(loaded, rows, options)
+        if answers.warnings:
+            context.metrics.count_warnings(answers.warning_counts())
+        content = orjson.dumps({"model_id": loaded.id, "predictions": answers.records()})
+        return Response(content, media_type=_JSON)
+    batch = BatchPrediction(context, loaded, options, as_csv)
+    if dataset_id is None:
+        return await _stream(batch, batch.of_rows(rows))
+    if may_only_predict(request):
+        raise forbidden_to_predict_key()
+    dataset = await run_in_threadpool(datasets.get, context.store, dataset_id)
+    return await _stream(batch, batch.of_dataset(dataset))
+
+
+async def _from_file(request: Request, context: Context, upload: Upload) -> Response:
+    loaded = await cache.find(context, request.path_params["ref"])
+    options = _options(request, _named_options(upload.fields))
+    text = upload.fields.get("options") or request.query_params.get("options") or "{}"
+    reading = parse_json(text.encode(), context.settings, "`options`")
+    batch = BatchPrediction(context, loaded, options, _prefers_csv(request))
+    chunks = batch.of_file(upload.path, parse(ReadOptions, reading, field="options"))
+    return await _stream(batch, chunks)
+
+
+def _understand(body: Any) -> tuple[list[dict[str, Any]], str | None, dict[str, Any]]:
+    """A request's rows, its dataset and the options that it gives."""
+    given = dict(body) if isinstance(body, dict) else {"rows": body}
+    rows = given.pop("rows", None)
+    # Validation would copy every row, so it runs only on what is not plainly a list of objects.
+    if type(rows) is list and set(map(type, rows)) <= {dict} and "dataset_id" not in given:
+        return rows, None, given
+    request = parse(PredictRequest, given | {"rows": rows} if isinstance(body, list) else body)
+    if (request.rows is None) == (request.dataset_id is None):
+        raise InvalidInputError(
+            "invalid_request",
+            'Give either `rows`, as in {"rows": [{"area": 90}]}, or a `dataset_id`, and not both.',
+        )
+    return request.rows or [], request.dataset_id, _named_options(given)
+
+
+def _named_options(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: values[name] for name in _OPTIONS if values.get(name, "") != ""}
+
+
+def _options(request: Request, given: dict[str, Any]) -> Options:
+    if request.scope["query_string"]:
+        given = _named_options(request.query_params) | given
+    return Options(**vars(parse(PredictOptions, given))) if given else _DEFAULTS
+
+
+def _prefers_csv(request: Request) -> bool:
+    """Whether CSV is listed, and before JSON."""
+    return _CSV in request.headers.get("accept", "").lower().partition(_JSON)[0]
+
+
+def _is_quick(loaded: LoadedModel, rows: int, options: Options) -> bool:
+    """Whether it takes so few milliseconds that the event loop can do it."""
+    # Setting numpy to work on a group costs about as much as a hundred rows do.
+    width = loaded.predictor.numbers_per_row(options) + len(loaded.model.groups)
+    return (rows + 100) * width <= _MOST_WORK_INLINE
+
+
+async def _stream(batch: BatchPrediction, chunks: Chunks) -> Response:
+    """Whatever fails before the first chunk is still an ordinary error."""
+    first = await anext(chunks, b"")
+
+    async def body() -> Chunks:
+        yield first
+        async for chunk in chunks:
+            yield chunk
+
+    media_type = _CSV if batch.as_csv else _JSON
+    return StreamingResponse(body(), headers={"X-Model-Id": batch.loaded.id}, media_type=media_type)

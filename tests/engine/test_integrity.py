@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+from slopewise.engine.expressions import Calendar, Clamp, Function, Levels, Source
+from slopewise.engine.integrity import MAX_DEPTH, check_integrity
+from slopewise.engine.model import ExactSpread, Inference, Input, ResidualSpread
+from slopewise.engine.spec import Limits
+from slopewise.errors import InvalidInputError
+from tests.engine.prediction.built import CITY, INPUTS, filled, group_of, model_of, random_model
+
+TWO = {"classes": ("no", "yes"), "positive_class": "yes", "threshold": 0.5}
+
+
+def nested(depth):
+    return filled("area") if depth == 2 else Clamp(of=nested(depth - 1), min=0, max=1)
+
+
+def city(**changes):
+    return model_of(group_of([1, 2, 3], CITY).model_copy(update=changes))
+
+
+def exact(*factor):
+    return ExactSpread(sigma=1, degrees_of_freedom=5, factor=factor)
+
+
+WIDE_KEY = Levels(name="city", levels=tuple(map(str, range(999))))
+DAMAGED = {
+    "`base` has length 2 where 1": model_of(base=[0, 0]),
+    "`base` has length 1 where 3": model_of(classes=(1, 2, 3)),
+    "`classes` must be given": model_of(task="classification"),
+    "`classes` must have no repeats": model_of(**TWO | {"classes": (1, "1")}),
+    "`positive_class` must be one of": model_of(**TWO | {"positive_class": "maybe"}),
+    "`threshold` must lie between": model_of(**TWO | {"threshold": 2}),
+    "`centroids` must be given": model_of(task="clustering", target=None),
+    "`inputs` must have no repeats": model_of(inputs=INPUTS * 2),
+    "`inputs[0]` needs a `min`": model_of(inputs=[Input(name="x", type="number", typical=1)]),
+    "reads 'city', which is not": model_of(group_of([1], CITY), inputs=[]),
+    "not a number or datetime input": model_of(group_of([1], slope="city")),
+    "not a datetime input": model_of(group_of([1], Calendar(column="area", part="hour"))),
+    "must fill in missing": model_of(group_of([1], value=Source(name="area"))),
+    "value` must fill in": model_of(group_of([1], value=Function(op="log", of=filled("area")))),
+    "is nested more than": model_of(group_of([1], value=nested(MAX_DEPTH + 1))),
+    "needs keys or a value": model_of(group_of([1])),
+    "cross too many levels": city(keys=(WIDE_KEY,) * 7),
+    "a code that its key does not have": city(cells=((0,), (1,), (4,))),
+    "cells` must be in increasing order": city(cells=((0,), (2,), (1,))),
+    "cells` has length 2 where 1": city(cells=((0,), (1,), (2, 0))),
+    "weights` has length 2 where 3": city(weights=((1,), (2,))),
+    "holds a figure outside the range": city(weights=((1,), (2,), (1e300,))),
+    "reference` must hold indices": city(reference=(3,)),
+    "must be zero in reference cells": city(reference=(0,)),
+    "std_errors` has length 1": city(std_errors=(1,)),
+    "shares` must lie between": city(shares=(1, -1, 1)),
+    "`spread.factor` has length 2 where 1": model_of(spread=exact([1], [1])),
+    "`spread` is only for a regression": model_of(**TWO, spread=exact([1])),
+    "`spread.half_widths` has length 1": model_of(
+        spread=ResidualSpread(coverage=(0.5, 0.9), half_widths=(1,))
+    ),
+    "`inference.degrees_of_freedom`": model_of(
+        inference=Inference(intercept_std_error=1, degrees_of_freedom=0)
+    ),
+}
+
+
+def test_sound_models_pass():
+    check_integrity(random_model(np.random.default_rng(0), 1))
+    check_integrity(model_of(group_of([1], value=nested(MAX_DEPTH)), **TWO))
+
+
+@pytest.mark.parametrize("words", DAMAGED)
+def test_damage_is_named(words):
+    with pytest.raises(InvalidInputError) as refusal:
+        check_integrity(DAMAGED[words])
+    assert words in refusal.value.detail
+
+
+@pytest.mark.parametrize("limit", ["max_width", "max_classes"])
+def test_the_limits_on_training_hold_for_an_import(limit):
+    model = model_of(group_of(np.eye(3), CITY), base=[0, 0, 0], classes=(1, 2, 3))
+    with pytest.raises(InvalidInputError, match=limit):
+        check_integrity(model, Limits(**{limit: 2}))

@@ -1,0 +1,28 @@
+from slopewise.models.cache import ModelCache
+from slopewise.models.loaded import LoadedModel
+from slopewise.store.documents import SavedModel
+from slopewise.tables.schema import ReadAs, Schema
+from tests.engine.prediction.built import model_of
+
+SCHEMA = Schema(read_as=ReadAs(format="json"), columns=())
+DOCUMENT = SavedModel(model=model_of(), table_schema=SCHEMA).model_dump_json()
+
+
+def kept(cache):
+    return [name for name in "abc" if cache.get(name)]
+
+
+def test_the_least_recently_used_model_makes_room():
+    cache, budget = ModelCache(), 2 * len(DOCUMENT)
+    for name in "ab":
+        cache.put(LoadedModel(name, DOCUMENT), budget)
+    cache.get("a")
+    cache.put(LoadedModel("c", DOCUMENT), budget)
+    assert kept(cache) == ["a", "c"]
+
+
+def test_a_model_over_the_budget_is_kept_alone():
+    cache = ModelCache()
+    for name in "ab":
+        cache.put(LoadedModel(name, DOCUMENT), budget=1)
+    assert kept(cache) == ["b"]
