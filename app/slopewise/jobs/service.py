@@ -1,16 +1,22 @@
 """Checking a request for training, and queueing it."""
 
-from pathlib import PurePath
+import re
+
+import structlog
 
 from slopewise.api.context import Context
 from slopewise.api.idempotency import idempotency
 from slopewise.api.names import LONGEST_MODEL_NAME, slug
 from slopewise.api.stored import reading
-from slopewise.engine.plan import plan_training
+from slopewise.engine.plan import Plan, plan_training
 from slopewise.engine.spec import Limits
+from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.jobs.schemas import JobRequest
 from slopewise.store import datasets, jobs
+from slopewise.tables.info import TableInfo
 from slopewise.worker.availability import check_executor
+
+log = structlog.get_logger()
 
 
 def submit(context: Context, request: JobRequest, key: str | None) -> jobs.Job:
@@ -22,9 +28,11 @@ def submit(context: Context, request: JobRequest, key: str | None) -> jobs.Job:
     dataset = datasets.get(store, request.dataset_id)
     limits = Limits(settings.max_width, settings.max_classes, settings.max_iterations)
     with reading(store, dataset) as table:
-        plan_training(request, table, limits=limits)
+        plan = plan_training(request, table, limits=limits)
+    if request.validation.dataset_id is not None:
+        _check_validation_columns(datasets.get(store, request.validation.dataset_id), plan)
     name = request.name or default_name(dataset.name, request.target)
-    return jobs.add(
+    job = jobs.add(
         store,
         dataset.id,
         name,
@@ -32,11 +40,25 @@ def submit(context: Context, request: JobRequest, key: str | None) -> jobs.Job:
         max_queued=settings.max_queued_jobs,
         request=retry,
     )
+    log.info("job queued", job_id=job.id, dataset_id=dataset.id)
+    return job
+
+
+def _check_validation_columns(dataset: datasets.Dataset, plan: Plan) -> None:
+    """With no name in common it may lack a header, and only reading it will tell if it fits."""
+    names = {column.name for column in TableInfo.model_validate(dataset.info).columns}
+    absent = [name for name in plan.columns if name not in names]
+    if 0 < len(absent) < len(plan.columns):
+        raise InvalidInputError(
+            "missing_column",
+            f"The validation dataset {dataset.id} has no column {absent[0]!r}, which training "
+            f"reads. Add it there, or leave it out of the model.{did_you_mean(absent[0], names)}",
+        )
 
 
 def default_name(dataset_name: str, target: str | None) -> str:
     """`houses.csv` and `price` make `houses-price`."""
-    stem = PurePath(dataset_name.removesuffix(".gz")).stem
+    stem = re.sub(r"(\.[A-Za-z]{2,7}){1,2}$", "", dataset_name)
     half = LONGEST_MODEL_NAME // 2 - 1
     name = slug(f"{slug(stem)[:half]} {slug(target or 'clusters')[:half]}")
-    return name.replace("mdl_", "mdl-", name.startswith("mdl_")) or "model"
+    return re.sub("^mdl_", "mdl-", name) or "model"
