@@ -216,3 +216,5 @@ class Predictions(Document):
     model_id: str
     predictions: list[Prediction]
     """One for each row, in order."""
+    findings: list[Finding] = Field(default_factory=list)
+    """Present only if reading a file called for one, such as for a row of totals left out."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from slopewise.documents import Finding
 from slopewise.engine.prediction.answers import Answers
 from slopewise.engine.prediction.predictor import Options
 from slopewise.errors import InvalidInputError
@@ -53,14 +54,11 @@ def write_rows(loaded: LoadedModel, rows: Rows, options: Options, answer: Path) 
 def write_file(
     loaded: LoadedModel, source: Source, options: Options, as_csv: bool, answer: Path
 ) -> WarningCounts:
-    blocks = _answer_file(loaded, source, options)
-    if not as_csv:
-        return _write_json(loaded.id, (answers for _, answers in blocks), answer)
-    counts: WarningCounts = Counter()
-    for index, (batch, answers) in enumerate(blocks):
-        _append(answer, csv_block(batch, answers.columns(), header=index == 0))
-        counts += answers.warning_counts()
-    return counts
+    findings: list[Finding] = []
+    blocks = _answer_file(loaded, source, options, findings)
+    if as_csv:
+        return _write_csv(blocks, answer)
+    return _write_json(loaded.id, (answers for _, answers in blocks), answer, findings)
 
 
 def check_row_count(count: int, limit: int | None) -> None:
@@ -73,25 +71,38 @@ def check_row_count(count: int, limit: int | None) -> None:
 
 
 def _answer_file(
-    loaded: LoadedModel, source: Source, options: Options
+    loaded: LoadedModel, source: Source, options: Options, findings: list[Finding]
 ) -> Iterator[tuple[Batch, Answers]]:
+    """Adds to `findings` as it reads."""
     predictor, target = loaded.predictor, loaded.model.target
     for batch in read_batches(
         source.path, loaded.schema, predictor.columns, target, source.options, source.limits
     ):
         check_row_count(batch.start + batch.frame.rows, source.max_rows)
+        findings += batch.findings
         blocks = predictor.predict_blocks(batch.frame, options, batch.gaps, batch.start + 1)
         for rows, answers in blocks:
             yield replace(batch, cells=batch.cells[rows]), answers
 
 
-def _write_json(model_id: str, blocks: Iterable[Answers], answer: Path) -> WarningCounts:
+def _write_csv(blocks: Iterable[tuple[Batch, Answers]], answer: Path) -> WarningCounts:
+    counts: WarningCounts = Counter()
+    for index, (batch, answers) in enumerate(blocks):
+        _append(answer, csv_block(batch, answers.columns(), header=index == 0))
+        counts += answers.warning_counts()
+    return counts
+
+
+def _write_json(
+    model_id: str, blocks: Iterable[Answers], answer: Path, findings: Sequence[Finding] = ()
+) -> WarningCounts:
     counts: WarningCounts = Counter()
     _append(answer, b'{"model_id":%b,"predictions":[' % orjson.dumps(model_id))
     for index, answers in enumerate(blocks):
         _append(answer, (b"," if index else b"") + orjson.dumps(answers.records())[1:-1])
         counts += answers.warning_counts()
-    _append(answer, b"]}")
+    noted = orjson.dumps([finding.model_dump() for finding in findings])
+    _append(answer, b'],"findings":%b}' % noted if findings else b"]}")
     return counts
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from slopewise.engine.model import label_text
 from slopewise.engine.prediction.explain import Explanation
 from slopewise.engine.prediction.warnings import RowWarning
 from slopewise.engine.spec import Label
@@ -39,7 +40,8 @@ class Answers:
 
     def columns(self) -> dict[str, Sequence[Any]]:
         """The same as flat columns, for a table."""
-        columns: dict[str, Sequence[Any]] = {"prediction": self.values}
+        values = list(map(label_text, self.values)) if self.classes else self.values
+        columns: dict[str, Sequence[Any]] = {"prediction": values}
         names = [f"probability_{label}" for label in self.classes]
         columns.update(zip(names, zip(*self.probabilities, strict=True), strict=True))
         columns.update(zip(("lower", "upper"), zip(*self.limits, strict=True), strict=False))
