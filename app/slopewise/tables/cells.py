@@ -21,7 +21,7 @@ BLANKS = frozenset(
     | {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"}
 )
 # Among numbers, dates and booleans, these mean missing too, in any letter case.
-_LOOSE_BLANKS = frozenset(
+LOOSE_BLANKS = frozenset(
     {blank.casefold() for blank in BLANKS}
     | {"none", "nil", "n.a.", "#na", "#nv", "(null)", "(blank)", "missing", ".", "..", "--"}
     | {"\N{EN DASH}", "\N{EM DASH}"}
@@ -30,7 +30,7 @@ TRUTH_WORDS = {
     **dict.fromkeys(("true", "wahr", "vrai", "verdadero"), "true"),
     **dict.fromkeys(("false", "falsch", "faux", "falso"), "false"),
 }
-_TRUTHS = {
+TRUTHS = {
     **TRUTH_WORDS,
     **dict.fromkeys(("1", "1.0", "yes", "y", "t"), "true"),
     **dict.fromkeys(("0", "0.0", "no", "n", "f"), "false"),
@@ -39,12 +39,13 @@ _TRUTHS = {
 _CURRENCY = r"(?:(?:US|[ACR])?\$|[€£¥₹₩₽₺₪฿元円]|USD|EUR|GBP|CHF|JPY|CNY|INR|zł|kr\.?)"
 _AMOUNT = re.compile(
     rf"(?P<sign>[-+]?) ?(?P<before>{_CURRENCY}?) ?(?P<inner>[-+(]?)"
-    rf"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?P<power>[eE][-+]?[0-9]+)?"
+    rf"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?[.,]?)(?P<power>[eE][-+]?[0-9]+)?"
     rf" ?(?P<after>%|{_CURRENCY}|)(?P<end>[-)]?)"
 )
 _DIGITS = {
     decimal: re.compile(
-        rf"([0-9]*|[1-9][0-9]{{0,2}}(?:[{group}' ][0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}})"
+        rf"([0-9]*|[1-9][0-9]{{0,2}}(?:[{group}' ][0-9]{{3}})+"
+        r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})"  # Lakhs and crores.
         rf"(?:[{decimal}]([0-9]*))?"
     )
     for decimal, group in (".,", ",.")
@@ -72,6 +73,7 @@ _DAYS = [
         r"(?P<m>[a-z]+)\.?[-/ ](?P<d>\d\d?)(?:st|nd|rd|th)?,?[-/ ](?P<y>\d{4}|\d\d)",
         r"(?P<y>(?:19|20)\d\d)[-/年](?P<m>\d\d)月?",
         r"(?P<m>[a-z]+)\.?[- ](?P<y>\d{4})",
+        r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)",
     )
 ]
 _MOMENT = re.compile(
@@ -102,7 +104,7 @@ def normal(text: str) -> str:
 
 def is_blank(text: str) -> bool:
     """Whether `text` means missing where a number, a date or a boolean is due."""
-    return text.casefold() in _LOOSE_BLANKS
+    return text.casefold() in LOOSE_BLANKS
 
 
 def split_amount(text: str) -> re.Match[str] | None:
@@ -212,7 +214,7 @@ def cell_reader(rule: Mapping[str, Any]) -> Callable[[Any], Value]:
         elif kind == "datetime":
             value = parse_datetime(text, rule["day_first"])
         else:
-            value = _TRUTHS.get(text.casefold())
+            value = TRUTHS.get(text.casefold())
         if value is None and not is_blank(text):
             raise UnreadableError(stray=True)
         return None if value in codes else value

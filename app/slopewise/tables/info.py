@@ -4,6 +4,7 @@ from pydantic import Field
 
 from slopewise.documents import Document, Finding
 from slopewise.engine.table import Column
+from slopewise.tables.options import ReadOptions
 from slopewise.tables.schema import ReadAs, Schema
 
 FORMAT_VERSION = 1
@@ -36,6 +37,8 @@ class TableInfo(Document):
     """Rows in each row group of the Parquet file."""
     columns: tuple[Profile, ...]
     findings: tuple[Finding, ...]
+    options: ReadOptions = ReadOptions()
+    """The options that were given, as opposed to detected."""
     table_schema: Schema = Field(alias="schema")
 
     @property

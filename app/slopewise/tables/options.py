@@ -34,15 +34,17 @@ def _as_texts(markers: Any) -> Any:
     return [str(marker) if isinstance(marker, int | float) else marker for marker in listed]
 
 
+Encoding = Annotated[str, AfterValidator(_known_encoding)]
+Delimiter = Annotated[str, AfterValidator(_one_character)]
 RowCount = Annotated[int, Field(ge=0, le=1_000_000)]
 
 
 class ReadOptions(Document):
     """Each option overrides what would be detected."""
 
-    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    encoding: Encoding | None = None
     """The text encoding, such as `cp1251` or `shift_jis`."""
-    delimiter: Annotated[str, AfterValidator(_one_character)] | None = None
+    delimiter: Delimiter | None = None
     """The character between fields. A space stands for any run of spaces and tabs."""
     header: bool | None = None
     """Whether the first row of the table names the columns."""

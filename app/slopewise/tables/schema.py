@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from slopewise.documents import Document
 from slopewise.engine.table import ColumnType
-from slopewise.tables.options import DecimalMark
+from slopewise.tables.options import DecimalMark, Delimiter, Encoding
 
 Format = Literal["csv", "xlsx", "parquet", "json", "jsonl"]
 
@@ -15,8 +15,8 @@ class ReadAs(Document):
 
     format: Format
     compression: Literal["gzip", "zip"] | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
+    encoding: Encoding | None = None
+    delimiter: Delimiter | None = None
     sheet: str | None = None
     header: bool | None = None
     skip_rows: int | None = None

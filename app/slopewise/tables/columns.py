@@ -1,0 +1,167 @@
+"""Type a block's columns in bulk.
+
+Polars takes the cells whose reading is plain. Each other distinct cell goes through the rules in
+`cells`, so a file and a JSON row cannot disagree.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from slopewise.engine.table import MISSING_CODE, Codes, Floats
+from slopewise.tables.cells import BLANKS, UnreadableError, Value, cell_reader, missing_numbers
+from slopewise.tables.evidence import Cell
+from slopewise.tables.schema import Rule
+
+_NO_ROWS: Codes = np.empty(0, np.intp)
+_MOST_NOTED = 150
+_FEW_LEVELS = 300
+_MICROSECONDS = 1e6
+_ISO = (
+    r"^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?Z?)?$"
+)
+
+
+@dataclass(frozen=True)
+class Typed:
+    """One column of a block: numbers with NaN for missing, or codes into `levels`."""
+
+    values: NDArray[Any]
+    levels: pl.Series | None = None
+    stray_rows: Codes = field(default_factory=lambda: _NO_ROWS)
+    """The rows that could not be read, and are missing in `values`."""
+    noted: dict[Cell, int] = field(default_factory=dict)
+    """Counts of some cells that were not plain, since they may call for another rule."""
+
+
+class ColumnReader:
+    def __init__(self, rule: Rule) -> None:
+        self.rule = rule
+        plain = rule.model_dump()
+        self._read = cell_reader(plain)
+        self._codes = list(missing_numbers(plain))
+
+    def plain_numbers(self, cells: pl.Series) -> pl.Expr | None:
+        """The cells that polars can read as the rule would, with null for the rest."""
+        column, rule = pl.col(cells.name), self.rule
+        if rule.type == "datetime" and cells.dtype == pl.String and not rule.missing:
+            return _iso_microseconds(column)
+        if rule.type != "number":
+            return None
+        if cells.dtype == pl.String and _is_padded(cells):
+            column = column.str.strip_chars(" ")
+        if cells.dtype == pl.String and rule.decimal == ",":
+            column = column.str.replace_many([".", ","], ["_", "."])
+        return column.cast(pl.Float64, strict=False)
+
+    def finish(self, cells: pl.Series, plain: pl.Series | None) -> Typed:
+        if self.rule.type in ("category", "boolean"):
+            return self._levels(cells)
+        values = np.full(len(cells), np.nan) if plain is None else plain.to_numpy()
+        if self.rule.type == "datetime":
+            values = values / _MICROSECONDS
+        left = ~np.isfinite(values)
+        if self._codes:
+            left |= np.isin(values, self._codes)
+        if cells.dtype == pl.String and self.rule.type == "number":
+            left |= _padded_with_zeros(cells, values)
+        if np.count_nonzero(left) == cells.null_count():
+            return Typed(values)
+        return self._numbers(cells, values.copy(), np.flatnonzero(left))
+
+    def _numbers(self, cells: pl.Series, values: Floats, rows: Codes) -> Typed:
+        distinct, codes = _factorize(cells.gather(rows))
+        read, stray = self._read_each(distinct.to_list())
+        values[rows] = np.array([*read, None], np.float64)[codes]
+        return Typed(values, None, rows[np.isin(codes, stray)], _noted(distinct, codes, stray))
+
+    def _levels(self, cells: pl.Series) -> Typed:
+        distinct, codes = _factorize(cells)
+        irregular = self._irregular(distinct)
+        read, stray = self._read_each(distinct.gather(irregular).to_list())
+        stray_codes = irregular[stray]
+        noted = _noted(distinct, codes, stray_codes)
+        if not len(irregular):
+            return Typed(codes, distinct, noted=noted)
+        texts = (
+            distinct.cast(pl.String).clone().scatter(irregular, pl.Series(read, dtype=pl.String))
+        )
+        levels, merged = _factorize(texts)
+        values = np.append(merged, np.int32(MISSING_CODE))[codes]
+        stray_rows = np.flatnonzero(np.isin(codes, stray_codes)) if len(stray) else _NO_ROWS
+        return Typed(values, levels, stray_rows, noted)
+
+    def _irregular(self, distinct: pl.Series) -> Codes:
+        """The positions of the cells that may not be their own level."""
+        rule = self.rule
+        if distinct.dtype != pl.String or rule.type == "boolean" or rule.decimal:
+            return np.arange(len(distinct))
+        if len(distinct) < _FEW_LEVELS:
+            return np.flatnonzero([self._read(cell) != cell for cell in distinct.to_list()])
+        untidy = distinct.str.contains(r"[^ -~]|^ | $|\.0+$")
+        return np.flatnonzero((untidy | distinct.is_in([*BLANKS, *rule.missing])).to_numpy())
+
+    def _read_each(self, cells: list[Cell]) -> tuple[list[Value], Codes]:
+        """The cells' values, and the positions of those that have none."""
+        values: list[Value] = []
+        stray = []
+        for cell in cells:
+            try:
+                values.append(self._read(cell))
+            except UnreadableError:
+                stray.append(len(values))
+                values.append(None)
+        return values, np.array(stray, np.intp)
+
+
+def type_block(cells: Sequence[pl.Series], readers: Sequence[ColumnReader]) -> list[Typed]:
+    pairs = list(zip(cells, readers, strict=True))
+    expressions = [reader.plain_numbers(column) for column, reader in pairs]
+    plain = pl.DataFrame(cells).select(e for e in expressions if e is not None).to_dict()
+    return [reader.finish(column, plain.get(column.name)) for column, reader in pairs]
+
+
+def _is_padded(cells: pl.Series) -> bool:
+    return any(cell and cell != cell.strip() for cell in cells.head(20).to_list())
+
+
+def _padded_with_zeros(cells: pl.Series, values: Floats) -> NDArray[np.bool_] | bool:
+    """Cells such as `007`, which read as numbers but may make the column one of codes."""
+    head = values[:100]
+    if (head > np.floor(head)).any():
+        return False
+    padded: NDArray[np.bool_] = cells.str.starts_with("0").fill_null(False).to_numpy()
+    return padded & (values >= 1)
+
+
+def _iso_microseconds(column: pl.Expr) -> pl.Expr:
+    text = pl.when(column.str.contains(_ISO)).then(column.str.strip_suffix("Z"))
+    full = pl.when(text.str.len_bytes() == 10).then(text + "T00:00:00").otherwise(text)
+    moment = full.str.replace(" ", "T", literal=True).str.to_datetime(
+        "%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False
+    )
+    return moment.cast(pl.Int64)
+
+
+def _factorize(cells: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
+    """The different cells, and each row's position among them. Null and NaN have none."""
+    if cells.dtype.is_float():
+        cells = cells.fill_nan(None)
+    distinct = cells.drop_nulls().unique(maintain_order=True)
+    if cells.dtype == pl.String:
+        codes = cells.cast(pl.Enum(distinct)).to_physical()
+    else:
+        distinct, codes = distinct.sort(), cells.rank("dense") - 1
+    return distinct, codes.cast(pl.Int32).fill_null(MISSING_CODE).to_numpy()
+
+
+def _noted(distinct: pl.Series, codes: Codes, stray: Codes) -> dict[Cell, int]:
+    counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
+    noted = dict(
+        zip(distinct.head(_MOST_NOTED).to_list(), counts[:_MOST_NOTED].tolist(), strict=True)
+    )
+    return noted | {distinct[int(code)]: int(counts[code]) for code in stray[:_MOST_NOTED]}

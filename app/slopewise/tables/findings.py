@@ -1,0 +1,101 @@
+"""What a column's typed values say that its owner should know."""
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from slopewise.documents import Finding
+from slopewise.tables.cells import level_of_number
+from slopewise.tables.formats.footer import TOTAL_LABEL
+from slopewise.tables.summaries import MISSING_CODES, Extreme, Summary
+from slopewise.tables.wording import EXPECTED, counted, listed, shown
+
+MOST_EXAMPLES = 3
+_FEW_LEVELS = 200
+_FINAL_DOT = re.compile(r"(?<=\w)\.$")
+
+
+@dataclass
+class Strays:
+    """The cells of a column that could not be read."""
+
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
+
+
+def column_findings(summary: Summary, strays: Strays) -> Iterator[Finding]:
+    name = summary.rule.name
+    messages = {
+        "stray_text": _stray_text(summary, strays),
+        "missing_code": _missing_code(summary),
+        "similar_levels": _similar_levels(summary),
+        "possible_totals": _totals(summary),
+    }
+    for code, message in messages.items():
+        if message:
+            yield Finding(code=code, message=f"The column {shown(name)} {message}", columns=(name,))
+
+
+def _stray_text(summary: Summary, strays: Strays) -> str | None:
+    if not strays.count:
+        return None
+    return (
+        f"has {counted(strays.count, 'value')} that could not be read as "
+        f"{EXPECTED[summary.rule.type]}, now missing: {', '.join(strays.examples)}"
+        f"{', …' if strays.count > len(strays.examples) else '.'} Correct the file, list the text "
+        "in the option `missing`, or make the column a category with the option `types`."
+    )
+
+
+def _missing_code(summary: Summary) -> str | None:
+    if summary.rule.type != "number":
+        return None
+    ends = ((1, summary.lowest, summary.highest), (-1, summary.highest, summary.lowest))
+    for sign, end, other in ends:
+        if sign * end.value in MISSING_CODES and _stands_apart(end, -other.value, summary.present):
+            code = level_of_number(sign * end.value)
+            return (
+                f"holds {code} in {counted(end.times, 'row')}, first in row {end.row + 1}, far "
+                f"from its other values. If that stands for a missing value, set the option "
+                f'`missing` to ["{code}"]; until then it counts as a number.'
+            )
+    return None
+
+
+def _stands_apart(end: Extreme, far_end: float, present: int) -> bool:
+    """Whether a column's lowest value lies well below all the others."""
+    if math.isinf(end.following) or end.value > 0 or present - end.times < 3:
+        return False
+    gap, spread = end.following - end.value, far_end - end.following
+    only_negative = end.following >= 0 and end.times > 1
+    return only_negative or gap > 2 * spread
+
+
+def _similar_levels(summary: Summary) -> str | None:
+    if len(summary.levels) > _FEW_LEVELS:
+        return None
+    spellings = defaultdict(list)
+    for level, _ in summary.levels.most_common():
+        plain = " ".join(unicodedata.normalize("NFKC", level).casefold().split())
+        if len(plain) > 1:
+            spellings[_FINAL_DOT.sub("", plain)].append(level)
+    alike = [levels for levels in spellings.values() if len(levels) > 1]
+    if not alike:
+        return None
+    return (
+        f"has levels that differ only in spelling, such as {listed(alike[0])}. "
+        "They count as different levels; if they are one, spell them alike."
+    )
+
+
+def _totals(summary: Summary) -> str | None:
+    for level, count in summary.levels.items():
+        if TOTAL_LABEL.fullmatch(level.rstrip(":")):
+            return (
+                f"has the level {shown(level)} in {counted(count, 'row')}. "
+                "If such rows add up other rows, remove them, or they are trained on as data."
+            )
+    return None

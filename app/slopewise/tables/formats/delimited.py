@@ -1,0 +1,220 @@
+"""CSV and its kin. Regular stretches go to polars; the `csv` module reads the rest exactly."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import IO
+
+import clevercsv
+import numpy as np
+import polars as pl
+
+from slopewise.tables.cells import normal
+from slopewise.tables.evidence import kind_of
+from slopewise.tables.formats.content import Text
+from slopewise.tables.formats.grid import FIELDS, grid_frame, grid_source, text_columns
+from slopewise.tables.formats.layout import Record, find_layout
+from slopewise.tables.formats.source import LINE, Reading, Source, unreadable_file
+from slopewise.tables.options import ReadLimits
+from slopewise.tables.schema import ReadAs
+
+DELIMITERS = ",;\t|"
+_CHUNK_CHARACTERS = 1 << 22
+_SAMPLE_LINES = 60
+_SAMPLE_CHARACTERS = 6_000
+_ROW_CHARACTERS = 1 << 24
+_SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t]*\s*', re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+
+# The limit is the whole process's. Rows are bounded as they are read instead.
+csv.field_size_limit(2**31 - 1)
+
+
+def open_delimited(text: Text) -> Source:
+    reading, options = text.reading, text.reading.options
+    with text.open() as stream:
+        declared = _SEP_LINE.fullmatch(stream.readline(100))
+    skipped = max(options.skip_rows or 0, 1 if declared else 0)
+    with text.open() as stream:
+        lines = islice(_lines(stream, reading.limits), skipped, None)
+        sample = _sample(lines)
+        delimiter = options.delimiter or (declared[1] if declared else _delimiter(sample, reading))
+        dialect = _Dialect(delimiter, reading.limits)
+        layout = find_layout(dialect.records(chain(sample, lines), skipped + 1), reading)
+
+    def pieces() -> Iterator[pl.DataFrame]:
+        with text.open() as stream:
+            for _ in islice(_lines(stream, reading.limits), layout.first_line - 1):
+                pass
+            yield from dialect.pieces(stream, layout.first_line, len(layout.header.names))
+
+    read_as = ReadAs(
+        format="csv", compression=text.compression, encoding=text.encoding, delimiter=delimiter
+    )
+    return grid_source(pieces, layout, read_as, reading, text.findings, len(sample[-1]))
+
+
+def _check_row_length(length: int, limits: ReadLimits, subject: str) -> None:
+    """A row may hold many cells, but one this long has a cell over the limit or no end."""
+    if length > limits.max_cell_length + _ROW_CHARACTERS:
+        limits.check("max_cell_length", length, subject)
+
+
+def _lines(stream: IO[str], limits: ReadLimits) -> Iterator[str]:
+    while line := stream.readline(limits.max_cell_length + _ROW_CHARACTERS + 1):
+        _check_row_length(len(line), limits, "A line has too many characters")
+        yield line
+
+
+def _sample(lines: Iterator[str]) -> list[str]:
+    sample: list[str] = []
+    length = 0
+    for line in lines:
+        sample.append(line)
+        length += len(line)
+        if len(sample) == _SAMPLE_LINES or (length > _SAMPLE_CHARACTERS and len(sample) > 3):
+            break
+    start = "".join(line[:_SAMPLE_CHARACTERS] for line in sample)
+    if len(_CONTROL.findall(start)) > len(start) / 20 + 1:
+        raise unreadable_file(
+            "The file is not text. Send CSV, xlsx, Parquet or JSON, or set the option `encoding`."
+        )
+    return sample or [""]
+
+
+def _delimiter(sample: list[str], reading: Reading) -> str:
+    lines = [line.rstrip("\r\n")[:_SAMPLE_CHARACTERS] for line in sample if line.strip()]
+    if lines and (known := _training_delimiter(lines, reading)):
+        return known
+    if _are_spaced_numbers(lines):
+        return " "
+    text = "\n".join(lines).replace("\0", "")
+    present = [delimiter for delimiter in DELIMITERS if delimiter in text]
+    dialect = clevercsv.Detector().detect(text, delimiters=present) if len(present) > 1 else None
+    return str(dialect.delimiter) if dialect and dialect.delimiter else (present or [","])[0]
+
+
+def _training_delimiter(lines: list[str], reading: Reading) -> str | None:
+    """The training file's delimiter, if it fits: a row or two are too few to detect one from."""
+    like = reading.like
+    if like is None or (delimiter := like.read_as.delimiter) is None:
+        return None
+    cells = [normal(cell).strip('"') for cell in lines[0].split(delimiter)]
+    names = {rule.name for rule in like.columns}
+    is_row = len(cells) > 1 and len(names) - len(cells) in (0, 1) and delimiter in ";\t|"
+    return delimiter if is_row or names.issuperset(cells) else None
+
+
+def _are_spaced_numbers(lines: list[str]) -> bool:
+    """Whether the lines are columns lined up with spaces, as numerical programs write them."""
+    body = lines[len(lines) // 2 :]
+    if not body or any(re.search(r"[,;|]", line) for line in body):
+        return False
+    rows = [line.split() for line in body]
+    if len({len(row) for row in rows}) > 1 or len(rows[0]) < 2:
+        return False
+    if all(line.count("\t") for line in body) and not all("  " in line for line in body):
+        return False
+    numbers = sum(kind_of(cell).is_number for row in rows for cell in row)
+    is_header = len(lines[0].split()) == len(rows[0])
+    return numbers >= len(rows) * (1 if is_header else len(rows[0]) / 2 + 0.5)
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    delimiter: str
+    limits: ReadLimits
+
+    def pieces(self, stream: IO[str], line: int, width: int) -> Iterator[pl.DataFrame]:
+        rest = _lines(stream, self.limits)
+        while chunk := stream.read(_CHUNK_CHARACTERS):
+            chunk += next(rest, "")
+            piece = self._regular(chunk, line, width)
+            if piece is None:
+                piece, line = self._irregular(chunk, rest, line, width)
+            else:
+                line += piece.height
+            yield piece
+
+    def _regular(self, chunk: str, line: int, width: int) -> pl.DataFrame | None:
+        """The chunk's rows, if each is one line of exactly `width` well-formed fields."""
+        if self.delimiter == " " or not self._is_well_formed(chunk):
+            return None
+        columns = text_columns(width)
+        # Behind a header, polars cannot mistake the first bytes for a compressed file.
+        data = (self.delimiter.join(columns) + "\n" + chunk).encode()
+        try:
+            piece = pl.read_csv(data, separator=self.delimiter, schema=columns)
+        except pl.exceptions.PolarsError:
+            return None
+        if piece.to_series(-1).has_nulls() and self._has_short_row(piece, data):
+            return None
+        lines = pl.Series(LINE, np.arange(line, line + piece.height))
+        return piece.hstack([lines, pl.Series(FIELDS, np.full(piece.height, width))])
+
+    def _is_well_formed(self, chunk: str) -> bool:
+        if '"' not in chunk and "\r" not in chunk:
+            return True
+        mark = f"\\x{ord(self.delimiter):02x}"
+        field = rf'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{mark}]*)'
+        pattern = rf"\A{field}(?:(?:{mark}|\r?\n){field})*\z"
+        return bool(pl.Series([chunk]).str.contains(pattern).item())
+
+    def _has_short_row(self, piece: pl.DataFrame, data: bytes) -> bool:
+        """Polars pads short rows in silence, so the delimiters are counted."""
+        marks = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(self.delimiter)))
+        if b'"' in data:
+            quoted = pl.all().str.count_matches(self.delimiter, literal=True).sum()
+            marks -= sum(piece.select(quoted).row(0))
+        return marks != (piece.height + 1) * (piece.width - 1)
+
+    def _irregular(
+        self, chunk: str, rest: Iterator[str], line: int, width: int
+    ) -> tuple[pl.DataFrame, int]:
+        """The records that start in the chunk, and the line after them."""
+        lines = io.StringIO(chunk, newline="").readlines()
+        records, end = [], line + len(lines)
+        for record in self.records(chain(lines, rest), line):
+            if record.cells:
+                records.append(record)
+            if record.next_line >= end:
+                return grid_frame(records, width), record.next_line
+        return grid_frame(records, width), end
+
+    def records(self, lines: Iterable[str], line: int) -> Iterator[Record]:
+        """Records, numbered from `line`. No line is taken before its record is asked for."""
+        taken: list[str] = []
+
+        def feed() -> Iterator[str]:
+            length = 0
+            for text in lines:
+                length = length + len(text) if taken else 0
+                _check_row_length(length, self.limits, f"The quote on line {line} runs on")
+                taken.append(text.replace("\t", " ").strip() if self.delimiter == " " else text)
+                yield taken[-1]
+            if taken:
+                raise self._open_quote(line)
+
+        for cells in csv.reader(feed(), delimiter=self.delimiter, skipinitialspace=True):
+            if len(taken) > 1:
+                self._check_quotes(taken, line)
+            record = Record(line, cells, line + len(taken))
+            line += len(taken)
+            taken.clear()
+            yield record
+
+    def _check_quotes(self, lines: list[str], line: int) -> None:
+        """A stray quote would swallow rows up to the next one; a real cell ends at a delimiter."""
+        try:
+            list(csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True))
+        except csv.Error:
+            raise self._open_quote(line) from None
+
+    def _open_quote(self, line: int) -> Exception:
+        return unreadable_file(
+            f"A quote in the row on line {line} is never closed. "
+            'Close it, and write a quote inside a quoted value twice ("").'
+        )

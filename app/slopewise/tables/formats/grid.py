@@ -1,0 +1,142 @@
+"""The rows of a grid of text (a CSV file or a sheet) that belong to its table."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import polars as pl
+
+from slopewise.documents import Finding
+from slopewise.errors import InvalidInputError
+from slopewise.tables.cells import normal
+from slopewise.tables.formats.footer import MOST_FOOTER_ROWS, count_footer_rows
+from slopewise.tables.formats.layout import Layout, Record
+from slopewise.tables.formats.source import LINE, Notes, Reading, Source
+from slopewise.tables.schema import ReadAs
+from slopewise.tables.wording import counted, shown
+
+FIELDS = "fields"
+"""How many fields each row had before it was padded or cut to the table's width."""
+
+
+def text_columns(width: int) -> dict[str, type[pl.String]]:
+    return {str(position): pl.String for position in range(width)}
+
+
+def grid_frame(records: Sequence[Record], width: int) -> pl.DataFrame:
+    """Records as a piece of a grid: `width` columns of text, then LINE and FIELDS."""
+    rows, fields = [], []
+    for record in records:
+        cells, count = record.cells, len(record.cells)
+        if count != width:
+            while count > width and not cells[count - 1].strip():
+                count -= 1
+            cells = [*cells[:width], *[""] * (width - count)]
+        rows.append(cells)
+        fields.append(count)
+    columns = {name: [row[i] for row in rows] for i, name in enumerate(text_columns(width))}
+    return pl.DataFrame(
+        columns | {LINE: [record.line for record in records], FIELDS: fields},
+        schema={**text_columns(width), LINE: pl.Int64, FIELDS: pl.Int64},
+    )
+
+
+def grid_source(
+    pieces: Callable[[], Iterable[pl.DataFrame]],
+    layout: Layout,
+    read_as: ReadAs,
+    reading: Reading,
+    findings: Sequence[Finding],
+    row_bytes: int = 0,
+) -> Source:
+    """The table in a grid, whose `pieces` start at the layout's first line."""
+    width = len(layout.header.names)
+
+    def blocks(size: int, notes: Notes) -> Iterator[pl.DataFrame]:
+        for title in layout.titles:
+            _left_out(
+                notes, title.line, title.cells, "as a heading, not a row of data", "skip_rows"
+            )
+        held = None
+        for piece in pieces():
+            piece = _without_headings(_without_empty_rows(piece, width), layout, notes)
+            held = piece if held is None else held.vstack(piece)
+            while held.height >= size + MOST_FOOTER_ROWS:
+                yield _checked(held.head(size), layout, notes)
+                held = held.slice(size)
+        if held is not None:
+            for block in _without_footer(held, width, reading, notes).iter_slices(size):
+                yield _checked(block, layout, notes)
+
+    decisions = {"header": layout.heading is not None, "skip_rows": layout.skip_rows}
+    return Source(
+        read_as.model_copy(update=decisions),
+        layout.header.names,
+        blocks,
+        [*findings, *layout.header.findings],
+        layout.header.unnamed,
+        row_bytes,
+    )
+
+
+def _without_empty_rows(piece: pl.DataFrame, width: int) -> pl.DataFrame:
+    empty = None
+    for column in piece.get_columns()[:width]:
+        blank = column.str.strip_chars().fill_null("") == ""
+        empty = blank if empty is None else empty & blank
+        if not empty.any():
+            return piece
+    return piece if empty is None else piece.filter(~empty)
+
+
+def _without_headings(piece: pl.DataFrame, layout: Layout, notes: Notes) -> pl.DataFrame:
+    """Files that were joined end to end repeat their header."""
+    heading = layout.heading
+    if heading is None or heading.filled < 2 or heading.has_values:
+        return piece
+    last = max(position for position, text in enumerate(heading.texts) if text)
+    suspects = piece.filter(piece.to_series(last).str.ends_with(heading.cells[last].lstrip()))
+    repeats = [
+        line
+        for *cells, line, _ in suspects.iter_rows()
+        if [normal(cell or "") for cell in cells] == heading.texts
+    ]
+    for line in repeats:
+        notes.add("rows_left_out", f"Line {line} repeats the header, and was left out.")
+    return piece.filter(~pl.col(LINE).is_in(repeats)) if repeats else piece
+
+
+def _without_footer(last: pl.DataFrame, width: int, reading: Reading, notes: Notes) -> pl.DataFrame:
+    count = reading.options.skip_footer
+    if count is None:
+        count = count_footer_rows(last[:, :width], last[LINE], last[FIELDS])
+        for *cells, line, _ in last.tail(count).iter_rows():
+            _left_out(notes, line, cells, "as a total or a note below the table", "skip_footer")
+    notes.footer_rows = count
+    return last.head(max(last.height - count, 0))
+
+
+def _left_out(notes: Notes, line: int, cells: Sequence[str | None], why: str, option: str) -> None:
+    text = ", ".join(filter(None, (normal(cell or "") for cell in cells)))
+    message = f"Line {line} ({shown(text)}) was left out {why}. Set `{option}` to change that."
+    notes.add("rows_left_out", message)
+
+
+def _checked(block: pl.DataFrame, layout: Layout, notes: Notes) -> pl.DataFrame:
+    """The block, once no row has too many fields and those with too few are noted."""
+    names, unnamed = layout.header.names, layout.header.unnamed
+    lines, fields = block[LINE].to_numpy(), block[FIELDS].to_numpy()
+    if (long := fields > len(names)).any():
+        raise InvalidInputError(
+            "ragged_row",
+            f"Line {lines[long][0]} has {fields[long][0]} fields, but the table has "
+            f"{counted(len(names), 'column')}. Put quotes around any value that holds the "
+            "delimiter, or set `delimiter`, `skip_rows` or `skip_footer`.",
+        )
+    named = max((i + 1 for i, name in enumerate(names) if name not in unnamed), default=0)
+    short = fields < named
+    for line, count in zip(lines[short], fields[short], strict=True):
+        message = (
+            f"Line {line} has only {count} of {named} fields, so its last values are missing. "
+            "Check that no field in the middle was lost."
+        )
+        notes.add("short_row", message, names[count])
+    return block

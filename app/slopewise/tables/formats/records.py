@@ -1,0 +1,180 @@
+"""JSON and JSON Lines."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+import polars as pl
+
+from slopewise.errors import InvalidInputError
+from slopewise.tables.formats.content import Text
+from slopewise.tables.formats.source import (
+    Header,
+    Notes,
+    Source,
+    batched,
+    no_rows,
+    number_text,
+    unreadable_file,
+)
+from slopewise.tables.options import ReadLimits
+from slopewise.tables.schema import ReadAs
+from slopewise.tables.wording import shown
+
+Row = dict[str, Any]
+
+_START = re.compile(r'\s*(?:\[\s*(?:[{\]]|\[\s*[-"\d\[tfn])|\{\s*["}])')
+_NEXT_OBJECT = re.compile(r"\}[ \t]*[\r\n]\s*\{")
+_NULL = type(None)
+
+
+def is_json(start: str) -> bool:
+    return bool(_START.match(start))
+
+
+def open_json(text: Text) -> Source:
+    limits = text.reading.limits
+    kind, rows = _rows(text)
+    keys: dict[str, None] = {}
+    for number, row in enumerate(rows(), 1):
+        if not isinstance(row, dict):
+            raise unreadable_file(
+                f"Row {number} is {shown(row)}. Each row must be an object, such as "
+                '{"area": 90, "city": "Paris"}.'
+            )
+        if not row.keys() <= keys.keys():
+            keys.update(dict.fromkeys(row))
+            limits.check("max_columns", len(keys), "The rows have too many different fields")
+    if not keys:
+        raise no_rows()
+    header = Header.of(list(keys), limits)
+    like = text.reading.like
+    typed = {rule.name for rule in like.columns} if like else set(header.names)
+
+    def blocks(size: int, notes: Notes) -> Iterator[pl.DataFrame]:
+        for index, batch in enumerate(batched(rows(), size)):
+            columns = {}
+            for position, (key, name) in enumerate(zip(keys, header.names, strict=True)):
+                cells = [row.get(key) for row in batch]
+                _check_nesting(cells, name, index * size, limits, allowed=name not in typed)
+                columns[str(position)] = _series(cells)
+            yield pl.DataFrame(columns)
+
+    read_as = ReadAs(format=kind, compression=text.compression, encoding=text.encoding)
+    return Source(read_as, header.names, blocks, [*text.findings, *header.findings], header.unnamed)
+
+
+def _rows(text: Text) -> tuple[Literal["json", "jsonl"], Callable[[], Iterator[Any]]]:
+    """JSON Lines are streamed. A single document has to be held whole."""
+    limits = text.reading.limits
+    with text.open() as stream:
+        start = stream.read(1 << 20).lstrip()
+        if not (start.startswith("{") and _NEXT_OBJECT.search(start)):
+            start += stream.read(limits.max_json_bytes)
+    if start.startswith("{") and _NEXT_OBJECT.search(start):
+        return "jsonl", lambda: _lines(text)
+    limits.check("max_json_bytes", len(start), "The JSON is too long (JSON Lines may be longer)")
+    rows = _table_in(_parse(start, 1, limits))
+    return "json", lambda: iter(rows)
+
+
+def _lines(text: Text) -> Iterator[Any]:
+    limits = text.reading.limits
+    with text.open() as stream:
+        lines = iter(lambda: stream.readline(limits.max_json_bytes + 1), "")
+        for number, line in enumerate(lines, 1):
+            limits.check("max_json_bytes", len(line), f"Line {number} is too long")
+            if not line.isspace():
+                yield _parse(line.rstrip(), number, limits)
+
+
+def _parse(document: str, line: int, limits: ReadLimits) -> Any:
+    try:
+        return json.loads(document)
+    except json.JSONDecodeError as error:
+        raise unreadable_file(
+            f"The file is not valid JSON at line {line + error.lineno - 1}, character "
+            f"{error.colno}: {error.msg}. Send a list of objects, or one object on each line."
+        ) from None
+    except RecursionError:
+        limits.check("max_json_depth", len(document), "The JSON is nested too deeply")
+        raise
+
+
+def _table_in(document: Any) -> list[Any]:
+    """The rows of a list, of a wrapper such as {"rows": [...]}, or of the forms pandas writes."""
+    if isinstance(document, list):
+        return document
+    parts = list(document.values())
+    lists = [part for part in parts if isinstance(part, list)]
+    if isinstance(document.get("rows"), list) and "columns" not in document:
+        return list(document["rows"])
+    if len(tables := [part for part in lists if part and isinstance(part[0], dict)]) == 1:
+        return tables[0]
+    names, data = document.get("columns"), document.get("data", document.get("rows"))
+    if isinstance(names, list) and isinstance(data, list) and all(map(_is_list, data)):
+        return [_zipped(list(map(str, names)), row) for row in data]
+    if parts and len(lists) == len(parts):
+        if len(set(map(len, lists))) > 1:
+            raise unreadable_file("The JSON holds lists of different lengths. Send a list of rows.")
+        return [_zipped(list(document), row) for row in zip(*lists, strict=True)]
+    if parts and all(isinstance(part, dict) for part in parts):
+        if all(key.isdigit() for key in document):
+            return parts
+        index = dict.fromkeys(key for part in parts for key in part)
+        if all(key.isdigit() for key in index):
+            return [{name: part.get(key) for name, part in document.items()} for key in index]
+    return [document]
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list)
+
+
+def _zipped(names: list[str], values: Any) -> Row:
+    if len(values) != len(names):
+        raise unreadable_file(f"A row has {len(values)} values for {len(names)} columns.")
+    return dict(zip(names, values, strict=True))
+
+
+def _check_nesting(
+    cells: list[Any], name: str, start: int, limits: ReadLimits, allowed: bool
+) -> None:
+    if {dict, list}.isdisjoint(map(type, cells)):
+        return
+    limits.check("max_json_depth", _depth(cells) + 1, f"{shown(name)} is nested too deeply")
+    if not allowed:
+        index = next(i for i, cell in enumerate(cells) if isinstance(cell, dict | list))
+        raise InvalidInputError(
+            "nested_value",
+            f"Row {start + index + 1} has {shown(cells[index])} for {shown(name)}. "
+            "Flatten it into fields that each hold a number, text, a boolean or null.",
+        )
+
+
+def _depth(values: list[Any]) -> int:
+    depth = 0
+    while nested := [v.values() if isinstance(v, dict) else v for v in values if _nests(v)]:
+        depth += 1
+        values = [value for inner in nested for value in inner]
+    return depth
+
+
+def _nests(value: Any) -> bool:
+    return isinstance(value, dict | list)
+
+
+def _series(cells: list[Any]) -> pl.Series:
+    kinds = set(map(type, cells)) - {_NULL}
+    if kinds == {float}:
+        return pl.Series(cells, dtype=pl.Float64)
+    return pl.Series(cells if kinds <= {str} else list(map(_text, cells)), dtype=pl.String)
+
+
+def _text(cell: Any) -> str | None:
+    if cell is None or isinstance(cell, str):
+        return cell
+    if isinstance(cell, float):
+        return number_text(cell)
+    return str(cell) if type(cell) is int else json.dumps(cell, ensure_ascii=False)

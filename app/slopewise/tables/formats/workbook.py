@@ -1,0 +1,151 @@
+"""xlsx workbooks. A sheet is a grid of text, like a CSV file."""
+
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date, time, timedelta
+from typing import IO
+
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from slopewise.documents import Finding
+from slopewise.errors import InvalidInputError, did_you_mean
+from slopewise.tables.formats.grid import grid_frame, grid_source
+from slopewise.tables.formats.layout import Record, find_layout
+from slopewise.tables.formats.source import (
+    Reading,
+    Source,
+    batched,
+    no_rows,
+    number_text,
+    unreadable_file,
+)
+from slopewise.tables.schema import ReadAs
+from slopewise.tables.wording import listed, shown
+
+_PIECE_CELLS = 500_000
+_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Za-z]+)(\d{1,12})["'][^>]*(?<!/)>""")
+_FREE_CELLS = 5_000_000
+
+
+def is_workbook(archive: zipfile.ZipFile) -> bool:
+    return "xl/workbook.xml" in archive.namelist()
+
+
+def open_workbook(reading: Reading) -> Source:
+    _check_size(reading)
+    with reading.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+        sheet, findings = _choose_sheet(workbook, reading)
+    layout = find_layout(_records(sheet, (reading.options.skip_rows or 0) + 1), reading)
+    width = len(layout.header.names)
+    return grid_source(
+        lambda: (
+            grid_frame(records, width)
+            for records in batched(_records(sheet, layout.first_line), _PIECE_CELLS // width + 1)
+        ),
+        layout,
+        ReadAs(format="xlsx", sheet=sheet.name),
+        reading,
+        findings,
+    )
+
+
+def _check_size(reading: Reading) -> None:
+    with zipfile.ZipFile(reading.path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        reading.limits.check("max_unpacked_bytes", size, f"The workbook unpacks to {size:,} bytes")
+        for member in archive.infolist():
+            with archive.open(member) as xml:
+                _check_extent(xml)
+
+
+def _check_extent(xml: IO[bytes]) -> None:
+    """A sheet is loaded as a full rectangle, so one far cell could exhaust the memory."""
+    filled, last_row, last_column = 0, 0, 0
+    tail = b""
+    while chunk := xml.read(1 << 20):
+        cells = _FILLED_CELL.findall(tail + chunk)
+        tail = chunk[-200:]
+        filled += len(cells)
+        last_row = max([last_row, *(int(row) for row in {row for _, row in cells})])
+        last_column = max([last_column, *map(_column_number, {column for column, _ in cells})])
+    if last_row * last_column > _FREE_CELLS + 20 * filled:
+        raise unreadable_file(
+            f"A sheet spans {last_row:,} rows and {last_column:,} columns but is nearly empty. "
+            "Delete the cells that lie far from the table, or save the table as CSV."
+        )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter & 31) * 26**place for place, letter in enumerate(reversed(letters[:8])))
+
+
+def _choose_sheet(
+    workbook: CalamineWorkbook, reading: Reading
+) -> tuple[CalamineSheet, list[Finding]]:
+    if reading.options.sheet is not None:
+        return _load(workbook, _sheet_name(workbook, reading.options.sheet)), []
+    names = [
+        sheet.name
+        for sheet in workbook.sheets_metadata
+        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+    ]
+    filled = [sheet for name in names if (sheet := _load(workbook, name)).height]
+    if not filled:
+        raise no_rows()
+    # A cover sheet or a sheet of notes often comes before the table.
+    trained = reading.like and reading.like.read_as.sheet
+    chosen = max(filled, key=lambda s: (s.name == trained, s.height > 1, s.width > 1))
+    if not (others := [sheet.name for sheet in filled if sheet is not chosen]):
+        return chosen, []
+    message = (
+        f"Only the sheet {shown(chosen.name)} was read. "
+        f"To read another ({listed(others)}), set the option `sheet`."
+    )
+    return chosen, [Finding(code="other_sheets", message=message)]
+
+
+def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
+    return workbook.get_sheet_by_name(name, load_merged_cells=True)
+
+
+def _sheet_name(workbook: CalamineWorkbook, wanted: str | int) -> str:
+    names = workbook.sheet_names
+    if isinstance(wanted, int) and wanted < len(names):
+        return names[wanted]
+    if isinstance(wanted, str) and wanted in names:
+        return wanted
+    raise InvalidInputError(
+        "unknown_sheet",
+        f"The workbook has no sheet {shown(wanted)}. "
+        f"Its sheets are {listed(names)}.{did_you_mean(str(wanted), names)}",
+    )
+
+
+def _records(sheet: CalamineSheet, first_line: int) -> Iterator[Record]:
+    """The sheet's rows. A cell merged down a column holds its value for each of those rows."""
+    offset = sheet.start[1] if sheet.start else 0
+    merges = defaultdict(list)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if left == right and 0 <= left - offset < sheet.width:
+            merges[top].append((left - offset, bottom))
+    carried: dict[int, tuple[str, int]] = {}
+    for index, row in enumerate(sheet.iter_rows() if sheet.height else ()):
+        cells = [_text(cell) for cell in row]
+        for column, (text, bottom) in carried.items():
+            if index <= bottom:
+                cells[column] = text
+        carried |= {column: (cells[column], bottom) for column, bottom in merges.get(index, ())}
+        if index + 1 >= first_line:
+            yield Record(index + 1, cells, index + 2)
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float):
+        return number_text(cell)
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, timedelta):
+        return number_text(cell.total_seconds())
+    return cell.isoformat() if isinstance(cell, date | time) else str(cell)

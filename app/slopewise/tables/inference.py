@@ -1,0 +1,257 @@
+"""Choose each column's rule from a sample of its cells."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from slopewise.documents import Finding
+from slopewise.engine.table import ColumnType
+from slopewise.errors import InvalidInputError, did_you_mean
+from slopewise.tables.evidence import (
+    DATES,
+    FRACTIONS,
+    NUMBERS,
+    TWO_WAY_NUMBERS,
+    Evidence,
+    Kind,
+    Sample,
+)
+from slopewise.tables.options import DecimalMark, ReadOptions
+from slopewise.tables.schema import ReadAs, Rule, Schema
+from slopewise.tables.wording import listed, shown
+
+_FEW_VALUES = 10
+_MEASURE = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d_]{1,10}[²³2]?(?:/\w{1,3})?|°[CF]?)")
+_TWO_CAPITALS = re.compile(r"[A-Z]{2}")
+
+
+@dataclass(frozen=True)
+class Typing:
+    """The rules for a table's columns, and the doubts that remain."""
+
+    rules: tuple[Rule, ...]
+    findings: tuple[Finding, ...] = ()
+
+
+def infer_rules(samples: Mapping[str, Sample], options: ReadOptions, read_as: ReadAs) -> Typing:
+    _check_names(options, samples)
+    columns = [_Column.of(name, sample, options) for name, sample in samples.items()]
+    numbers = [column.evidence for column in columns if column.natural == "number"]
+    dates = [column.evidence for column in columns if column.type == "datetime"]
+    habits = _Habits(options, read_as.delimiter, _proven_decimal(numbers), _proven_order(dates))
+    return Typing(
+        tuple(column.rule(habits) for column in columns),
+        tuple(finding for column in columns for finding in column.doubts(habits)),
+    )
+
+
+def adapt_rules(
+    like: Schema, samples: Mapping[str, Sample], options: ReadOptions, read_as: ReadAs
+) -> Typing:
+    """A model's rules for another file. Where that file proves other habits, they are followed."""
+    rules = [rule for rule in like.columns if rule.name in samples]
+    evidence = {rule.name: Evidence(samples[rule.name], unit=rule.unit) for rule in rules}
+    file_decimal = _proven_decimal(evidence[rule.name] for rule in rules if rule.decimal)
+    if file_decimal is None and read_as.delimiter == "," != like.read_as.delimiter:
+        file_decimal = "."
+    adapted = []
+    for rule in rules:
+        changes: dict[str, object] = {"missing": (*rule.missing, *options.missing)}
+        if rule.decimal:
+            own = _proven_decimal([evidence[rule.name]])
+            # A training file that mixed both marks says nothing about the file as a whole.
+            others = file_decimal if rule.decimal == like.read_as.decimal else None
+            changes["decimal"] = options.decimal or own or others or rule.decimal
+        if rule.type == "datetime":
+            orders = (options.day_first, _proven_order([evidence[rule.name]]), rule.day_first)
+            changes["day_first"] = next(order for order in orders if order is not None)
+        adapted.append(rule.model_copy(update=changes))
+    return Typing(tuple(adapted))
+
+
+def _check_names(options: ReadOptions, names: Mapping[str, Sample]) -> None:
+    for name in options.types.keys() - names.keys():
+        hint = did_you_mean(name, names) or f" The columns are {listed(list(names))}."
+        raise InvalidInputError(
+            "unknown_column", f"The option `types` names {shown(name)}, which is no column.{hint}"
+        )
+
+
+def _proven_decimal(columns: Iterable[Evidence]) -> DecimalMark | None:
+    """The decimal mark, if some cells allow only one and none allows only the other."""
+    kinds = {kind for column in columns for kind in column.others()} & {Kind.POINT, Kind.COMMA}
+    return None if len(kinds) != 1 else "." if Kind.POINT in kinds else ","
+
+
+def _proven_order(columns: Iterable[Evidence]) -> bool | None:
+    kinds = {kind for column in columns for kind in column.others()}
+    kinds &= {Kind.DAY_FIRST, Kind.MONTH_FIRST}
+    return None if len(kinds) != 1 else Kind.DAY_FIRST in kinds
+
+
+@dataclass(frozen=True)
+class _Habits:
+    """What the options and the file as a whole say, for a column that cannot decide alone."""
+
+    options: ReadOptions
+    delimiter: str | None
+    decimal: DecimalMark | None
+    day_first: bool | None
+
+
+@dataclass(frozen=True)
+class _Column:
+    name: str
+    evidence: Evidence
+    unit: str
+    natural: ColumnType
+    forced: ColumnType | None
+
+    @classmethod
+    def of(cls, name: str, sample: Sample, options: ReadOptions) -> "_Column":
+        evidence = Evidence(sample, options.missing)
+        if unit := _shared_unit(evidence):
+            evidence = Evidence(sample, options.missing, unit)
+        return cls(name, evidence, unit, _natural_type(evidence), options.types.get(name))
+
+    @property
+    def type(self) -> ColumnType:
+        return self.forced or self.natural
+
+    def rule(self, habits: _Habits) -> Rule:
+        numeric = self.type == "number" or (self.type == "category" and self.natural == "number")
+        return Rule(
+            name=self.name,
+            type=self.type,
+            decimal=self._decimal(habits)[0] if numeric else None,
+            unit=self.unit if self.type == "number" else "",
+            day_first=self.type == "datetime" and self._day_first(habits)[0],
+            missing=habits.options.missing,
+            not_missing=_markers_that_are_levels(self.evidence) if self.type == "category" else (),
+        )
+
+    def doubts(self, habits: _Habits) -> list[Finding]:
+        doubts: dict[str, str | None] = {}
+        if self.type == "number":
+            doubts["ambiguous_number"] = self._number_doubt(habits)
+            doubts["unit_removed"] = self.unit and (
+                f"was read as numbers, without the unit {shown(self.unit)}. "
+                "To keep it as text, make it a category with the option `types`."
+            )
+        elif self.type == "datetime":
+            doubts["ambiguous_date"] = self._date_doubt(habits)
+        elif self.type == "category" and not self.forced:
+            doubts["mixed_column"] = _mixture(self.evidence)
+        return [
+            Finding(
+                code=code, message=f"The column {shown(self.name)} {doubt}", columns=(self.name,)
+            )
+            for code, doubt in doubts.items()
+            if doubt
+        ]
+
+    def _decimal(self, habits: _Habits) -> tuple[DecimalMark, bool]:
+        """The decimal mark, and whether it is certain."""
+        if certain := habits.options.decimal or _proven_decimal([self.evidence]):
+            return certain, True
+        points, commas = self.evidence.weight(Kind.POINT), self.evidence.weight(Kind.COMMA)
+        if points and commas:
+            return "." if points >= commas else ",", False
+        has_commas = bool(self.evidence.cells(Kind.COMMA_OR_GROUP))
+        if habits.decimal:
+            return habits.decimal, habits.decimal == "." or self._groups_like_thousands()
+        if habits.delimiter == ";":
+            return "," if has_commas else ".", False
+        return ".", not has_commas
+
+    def _groups_like_thousands(self) -> bool:
+        """Thousands come with numbers under 1,000; a column of only `1.234` may be decimals."""
+        return not self.evidence.cells(Kind.POINT_OR_GROUP) or bool(self.evidence.cells(Kind.WHOLE))
+
+    def _number_doubt(self, habits: _Habits) -> str | None:
+        mark, certain = self._decimal(habits)
+        if certain or not (two_way := self.evidence.cells(*TWO_WAY_NUMBERS)):
+            return None
+        example, other = two_way[0], "," if mark == "." else "."
+        reading = "decimals" if mark in example else "thousands"
+        return (
+            f"has values such as {shown(example)}, which could be decimals or thousands. They "
+            f"were read as {reading}; if that is wrong, set the option `decimal` to {other!r}."
+        )
+
+    def _day_first(self, habits: _Habits) -> tuple[bool, bool]:
+        """Whether the day comes first, and whether that is certain."""
+        for certain in (habits.options.day_first, _proven_order([self.evidence])):
+            if certain is not None:
+                return certain, True
+        if days := self.evidence.weight(Kind.DAY_FIRST):
+            return days >= self.evidence.weight(Kind.MONTH_FIRST), False
+        if not (either := self.evidence.cells(Kind.EITHER_FIRST)):
+            return bool(habits.day_first), True
+        if habits.day_first is not None:
+            return habits.day_first, True
+        return "." in either[0][:3] or habits.delimiter == ";" or habits.decimal == ",", False
+
+    def _date_doubt(self, habits: _Habits) -> str | None:
+        day_first, certain = self._day_first(habits)
+        if certain or not (either := self.evidence.cells(Kind.EITHER_FIRST)):
+            return None
+        return (
+            f"has dates such as {shown(either[0])}, which could start with the day or the month. "
+            f"They were read {'day' if day_first else 'month'} first; if that is wrong, set the "
+            f"option `day_first` to {str(not day_first).lower()}."
+        )
+
+
+def _natural_type(evidence: Evidence) -> ColumnType:
+    if evidence.others() == [Kind.TRUTH]:
+        return "boolean"
+    if _is_mostly(evidence, NUMBERS):
+        is_code = evidence.cells(Kind.PADDED) and not evidence.cells(*FRACTIONS)
+        return "category" if is_code else "number"
+    return "datetime" if _is_mostly(evidence, DATES) else "category"
+
+
+def _is_mostly(evidence: Evidence, kinds: tuple[Kind, ...]) -> bool:
+    """Whether the other cells are stray text, and not levels such as `3+` beside 0, 1 and 2."""
+    others = evidence.others(*kinds)
+    values, strays = evidence.weight(*kinds), evidence.weight(*others)
+    if not values:
+        return False
+    share, distinct = strays / (values + strays), len(evidence.cells(*kinds))
+    if distinct > _FEW_VALUES or distinct >= max(3, 0.7 * values):
+        return share <= 0.1 or (share < 0.5 and len(evidence.cells(*others)) <= 5)
+    return share <= 0.02 or (strays <= 1 and share <= 0.1)
+
+
+def _shared_unit(evidence: Evidence) -> str:
+    """The unit of a column such as `12 kg`, `7.5 kg`, ..., which would be useless as levels."""
+    words = evidence.cells(Kind.WORD)
+    if len(words) <= _FEW_VALUES or evidence.weight(Kind.WORD) < evidence.weight(*NUMBERS):
+        return ""
+    units = Counter(match[1] for match in map(_MEASURE.fullmatch, words) if match)
+    return next((unit for unit, count in units.items() if count >= 0.95 * len(words)), "")
+
+
+def _markers_that_are_levels(evidence: Evidence) -> tuple[str, ...]:
+    levels = evidence.cells(Kind.WORD)
+    codes = sum(bool(_TWO_CAPITALS.fullmatch(level)) for level in levels)
+    return ("NA",) * (2 * codes > len(levels)) + ("-",) * ("+" in levels)
+
+
+def _mixture(evidence: Evidence) -> str | None:
+    """Why a column that looks like numbers or dates is a category."""
+    for kinds, kind in ((NUMBERS, "number"), (DATES, "datetime")):
+        values, others = evidence.cells(*kinds), evidence.others(*kinds)
+        if len(values) <= _FEW_VALUES or evidence.weight(*kinds) < evidence.weight(*others):
+            continue
+        padded = evidence.cells(Kind.PADDED)
+        is_slip = len(padded) == 1 and len(set(map(len, values))) > 1
+        if causes := evidence.cells(*others) or (padded if is_slip else []):
+            return (
+                f"is mostly {kind}s, but was read as a category because of values such as "
+                f"{listed(causes[:3])}. To change that, make it a {kind} "
+                "with the option `types`."
+            )
+    return None

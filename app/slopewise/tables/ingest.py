@@ -1,0 +1,169 @@
+"""An uploaded file in, a typed Parquet file and its profile out."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import polars as pl
+
+from slopewise.documents import Finding
+from slopewise.errors import InvalidInputError
+from slopewise.tables.columns import ColumnReader, Typed, type_block
+from slopewise.tables.evidence import Sample
+from slopewise.tables.findings import MOST_EXAMPLES, Strays, column_findings
+from slopewise.tables.formats.opening import open_source
+from slopewise.tables.formats.source import Notes, Reading, Source, place
+from slopewise.tables.inference import Typing, adapt_rules, infer_rules
+from slopewise.tables.info import TableInfo
+from slopewise.tables.options import ReadLimits, ReadOptions
+from slopewise.tables.parquet import write_table
+from slopewise.tables.rows import near_misses, renaming_hint
+from slopewise.tables.sampling import Sampler
+from slopewise.tables.schema import ReadAs, Rule, Schema
+from slopewise.tables.summaries import Summary
+from slopewise.tables.wording import EXPECTED, listed, shown
+
+_MOST_PASSES = 3
+
+
+def ingest(
+    original: Path,
+    parquet: Path,
+    options: ReadOptions | None = None,
+    limits: ReadLimits | None = None,
+    like: Schema | None = None,
+    needed: Collection[str] = (),
+    target: str | None = None,
+) -> TableInfo:
+    """Type the table in `original`, write it to `parquet`, and describe it.
+
+    With `like`, the file is read by a model's schema. It must then hold the `needed` columns, and
+    only those are kept; if none is named, all that the schema knows are. `target` is the column
+    that a file with no header may lack.
+
+    A refusal is a SlopewiseError, after which `parquet` holds nothing of use.
+    """
+    reading = Reading(original, options or ReadOptions(), limits or ReadLimits(), like, target)
+    source = open_source(reading)
+    names = _known_names(source, like, needed) if like else source.names
+    choose = partial(adapt_rules, like) if like else infer_rules
+    choose = partial(choose, options=reading.options, read_as=source.read_as)
+    # Rules chosen from the first block nearly always hold, so one pass is the usual cost.
+    samples: dict[str, Sample] = {}
+    for _ in range(_MOST_PASSES):
+        attempt = _Pass(source, names, choose, samples)
+        attempt.write(parquet)
+        samples = {n: {**samples.get(n, {}), **s} for n, s in attempt.samples().items()}
+        typing = choose(samples)
+        if typing.rules == attempt.rules:
+            break
+    if like:
+        attempt.refuse_unreadable_columns()
+    return attempt.describe(reading.options, typing.findings)
+
+
+def _known_names(source: Source, like: Schema, needed: Collection[str]) -> list[str]:
+    known = [rule.name for rule in like.columns]
+    absent = near_misses(needed or known, source.names, known)
+    if absent and (needed or len(absent) == len(known)):
+        raise InvalidInputError(
+            "missing_columns",
+            f"The data lacks columns that the model needs: {listed(list(absent))}. "
+            f"It has {listed(source.names)}.{renaming_hint(absent)}",
+        )
+    return [name for name in needed or known if name not in absent]
+
+
+class _Pass:
+    """One pass over a file, under the rules that `known` samples or the first block call for."""
+
+    def __init__(
+        self,
+        source: Source,
+        names: Sequence[str],
+        choose: Callable[[Mapping[str, Sample]], Typing],
+        known: Mapping[str, Sample],
+    ) -> None:
+        self._source, self._notes = source, Notes()
+        self._samplers = {name: Sampler() for name in names}
+        self._positions = {name: position for position, name in enumerate(source.names)}
+        blocks = map(self._sampled, source.blocks(source.block_rows, self._notes))
+        self._blocks = chain([next(blocks)], blocks)
+        self.rules = choose(known or self.samples()).rules
+        self._summaries = [Summary(rule, len(names)) for rule in self.rules]
+        self._strays = {name: Strays() for name in names}
+        self._rows = 0
+
+    def samples(self) -> dict[str, Sample]:
+        return {name: sampler.sample for name, sampler in self._samplers.items()}
+
+    def write(self, parquet: Path) -> None:
+        write_table(parquet, self.rules, self._typed_blocks(), self._source.block_rows)
+
+    def _sampled(self, block: pl.DataFrame) -> pl.DataFrame:
+        for name, sampler in self._samplers.items():
+            sampler.add_block(block.to_series(self._positions[name]))
+        return block
+
+    def _typed_blocks(self) -> Iterator[list[Typed]]:
+        readers = [ColumnReader(rule) for rule in self.rules]
+        for block in self._blocks:
+            cells = [block.to_series(self._positions[rule.name]) for rule in self.rules]
+            group = type_block(cells, readers)
+            for summary, column, typed in zip(self._summaries, cells, group, strict=True):
+                summary.add(typed)
+                self._samplers[summary.rule.name].add_counts(typed.noted)
+                strays = self._strays[summary.rule.name]
+                strays.count += len(typed.stray_rows)
+                strays.examples += [
+                    f"{shown(column[row])} in {place(block, row, self._rows)}"
+                    for row in typed.stray_rows[: MOST_EXAMPLES - len(strays.examples)].tolist()
+                ]
+            self._rows += block.height
+            yield group
+
+    def refuse_unreadable_columns(self) -> None:
+        """By a model's schema, a column that is mostly stray text is not the model's column."""
+        for summary in self._summaries:
+            rule, strays = summary.rule, self._strays[summary.rule.name]
+            if strays.count > summary.present and not rule.stray:
+                raise InvalidInputError(
+                    "invalid_value",
+                    f"The model needs {EXPECTED[rule.type]} for {shown(rule.name)}, but the data "
+                    f"has {', '.join(strays.examples)}. Correct that column.",
+                )
+
+    def describe(self, options: ReadOptions, doubts: Sequence[Finding]) -> TableInfo:
+        source = self._source
+        kept = [s for s in self._summaries if s.present or s.rule.name not in source.unnamed]
+        if not kept:
+            raise InvalidInputError("no_rows", "The file has no values. Send a table with data.")
+        for finding in chain(
+            doubts, *(column_findings(s, self._strays[s.rule.name]) for s in kept)
+        ):
+            self._notes.add(finding.code, finding.message, *finding.columns)
+        rules = tuple(
+            s.rule.model_copy(update={"stray": self._strays[s.rule.name].count > 0}) for s in kept
+        )
+        return TableInfo(
+            rows=self._rows,
+            group_rows=source.block_rows,
+            columns=tuple(summary.profile() for summary in kept),
+            findings=(*source.findings, *self._notes.summary()),
+            options=options,
+            table_schema=Schema(read_as=self._read_as(options, rules), columns=rules),
+        )
+
+    def _read_as(self, options: ReadOptions, rules: Sequence[Rule]) -> ReadAs:
+        marks = Counter(rule.decimal for rule in rules if rule.decimal)
+        orders = Counter(rule.day_first for rule in rules if rule.type == "datetime")
+        decisions = {
+            "skip_footer": self._notes.footer_rows,
+            "decimal": max(marks, key=marks.__getitem__, default=None),
+            "day_first": max(orders, key=orders.__getitem__, default=None),
+            "missing": options.missing,
+            "types": options.types,
+        }
+        return self._source.read_as.model_copy(update=decisions)

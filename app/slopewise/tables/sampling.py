@@ -1,0 +1,54 @@
+"""A bounded sample of a column's cells, from which its rule is chosen."""
+
+from collections import Counter, defaultdict
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from slopewise.engine.table import Codes
+from slopewise.tables.evidence import Cell, Sample
+
+_FIRST_BLOCK = 120
+_LATER_BLOCKS = 8
+_MOST_SPREAD = 2_000
+_MOST_EXACT = 600
+
+
+class Sampler:
+    """Cells from all over a column, and exact counts of the unusual ones that typing met."""
+
+    def __init__(self) -> None:
+        self._spread: dict[Cell, float] = defaultdict(float)
+        self._exact = Counter[Cell]()
+
+    def add_block(self, cells: pl.Series) -> None:
+        if len(self._spread) > _MOST_SPREAD:
+            return
+        present = cells.drop_nulls() if cells.has_nulls() else cells
+        size = _LATER_BLOCKS if self._spread else _FIRST_BLOCK
+        chosen = [present[row] for row in _scattered(len(present), size)]
+        for cell in chosen:
+            if cell == cell:  # NaN is missing.
+                self._spread[cell] += len(present) / len(chosen)
+
+    def add_counts(self, counts: dict[Cell, int]) -> None:
+        room = len(self._exact) < _MOST_EXACT
+        self._exact.update(counts if room else {c: counts[c] for c in counts.keys() & self._exact})
+
+    @property
+    def sample(self) -> Sample:
+        return {**self._spread, **self._exact}
+
+
+def sample_of(cells: pl.Series) -> Sample:
+    sampler = Sampler()
+    sampler.add_block(cells)
+    return sampler.sample
+
+
+@lru_cache(maxsize=64)
+def _scattered(rows: int, size: int) -> list[int]:
+    """Seeded positions. An even stride could fall in step with a pattern in the rows."""
+    chosen: Codes = np.random.default_rng(0).choice(rows, min(size, rows), replace=False)
+    return sorted(chosen.tolist())

@@ -1,0 +1,112 @@
+"""A file to be scored, typed block by block by a model's schema."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from slopewise.documents import Finding
+from slopewise.engine.table import Frame
+from slopewise.tables.columns import ColumnReader, Typed, type_block
+from slopewise.tables.formats.opening import open_source
+from slopewise.tables.formats.source import Notes, Reading, Source, place
+from slopewise.tables.inference import adapt_rules
+from slopewise.tables.options import ReadLimits, ReadOptions
+from slopewise.tables.rows import Gap, near_misses, no_inputs, unreadable
+from slopewise.tables.sampling import sample_of
+from slopewise.tables.schema import Rule, Schema
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows of the file, typed and as they came."""
+
+    start: int
+    """How many rows came before. The rows of `gaps` count from the batch's first."""
+    frame: Frame
+    gaps: list[Gap]
+    names: Sequence[str]
+    """All the file's columns, which `cells` holds in this order."""
+    cells: pl.DataFrame
+    findings: Sequence[Finding]
+    """What reading the file has left out or made up since the batch before."""
+
+
+def read_batches(
+    path: Path,
+    schema: Schema,
+    names: Sequence[str],
+    target: str | None = None,
+    options: ReadOptions | None = None,
+    limits: ReadLimits | None = None,
+) -> Iterator[Batch]:
+    """Frames of the columns `names`, each with the levels that occur in it.
+
+    A column that the file lacks is missing, with a gap for each row. A file that has none of them,
+    or a value that cannot be read, raises InvalidInputError. `target` is the column that a file
+    with no header may lack.
+    """
+    options = options or ReadOptions()
+    source = open_source(Reading(path, options, limits or ReadLimits(), schema, target))
+    absent = near_misses(names, source.names, {rule.name for rule in schema.columns})
+    if names and len(absent) == len(names):
+        raise no_inputs("The file", absent)
+    notes, readers = Notes(list(source.findings)), None
+    start = reported = 0
+    for block in source.blocks(source.block_rows, notes):
+        cells = _input_cells(block, source, names)
+        if readers is None:
+            samples = {name: sample_of(column) for name, column in cells.items()}
+            rules = adapt_rules(schema, samples, options, source.read_as).rules
+            readers = [ColumnReader(rule) for rule in rules]
+        group = type_block([cells[reader.rule.name] for reader in readers], readers)
+        typed = {reader.rule.name: column for reader, column in zip(readers, group, strict=True)}
+        gaps = [
+            Gap(row, n, "absent", key) for n, key in absent.items() for row in range(len(block))
+        ]
+        for rule in rules:
+            gaps += _stray_gaps(rule, cells[rule.name], typed[rule.name], block, start)
+        shown = _shown_columns(source, block, start)
+        frame = _frame(block.height, {name: typed[name] for name in names})
+        echoed = block[:, list(shown.values())]
+        yield Batch(start, frame, gaps, list(shown), echoed, notes.findings[reported:])
+        start, reported = start + block.height, len(notes.findings)
+
+
+def _input_cells(block: pl.DataFrame, source: Source, names: Sequence[str]) -> dict[str, pl.Series]:
+    present = dict(zip(source.names, block.get_columns(), strict=False))
+    nothing = pl.Series(dtype=pl.String).clear(block.height)
+    return {name: present.get(name, nothing.alias(f"absent {name}")) for name in names}
+
+
+def _shown_columns(source: Source, block: pl.DataFrame, start: int) -> dict[str, int]:
+    """Each column's position. One with no name is left out if the whole file leaves it empty."""
+    is_whole_file = start == 0 and block.height < source.block_rows
+    return {
+        name: position
+        for position, name in enumerate(source.names)
+        if not (is_whole_file and name in source.unnamed and _is_empty(block.to_series(position)))
+    }
+
+
+def _is_empty(cells: pl.Series) -> bool:
+    return not cells.cast(pl.String).str.strip_chars().str.len_bytes().sum()
+
+
+def _stray_gaps(
+    rule: Rule, cells: pl.Series, typed: Typed, block: pl.DataFrame, start: int
+) -> list[Gap]:
+    rows = typed.stray_rows.tolist()
+    if rows and not rule.stray:
+        where = place(block, rows[0], start).capitalize()
+        raise unreadable(where, rule.name, cells[rows[0]], rule.type)
+    return [Gap(row, rule.name, "stray", str(cells[row])) for row in rows]
+
+
+def _frame(rows: int, columns: Mapping[str, Typed]) -> Frame:
+    return Frame(
+        rows,
+        {name: typed.values for name, typed in columns.items()},
+        {name: tuple(t.levels.to_list()) for name, t in columns.items() if t.levels is not None},
+    )

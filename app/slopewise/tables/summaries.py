@@ -1,0 +1,198 @@
+"""Profiles, built block by block in bounded memory."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from slopewise.engine.table import MISSING_CODE, Floats
+from slopewise.tables.columns import Typed
+from slopewise.tables.info import Histogram, LevelCount, Profile
+from slopewise.tables.schema import Rule
+
+Hashes = NDArray[np.uint64]
+
+_BINS = 20
+_TOP_LEVELS = 10
+_COUNTED_LEVELS = 1_000
+_SHOWN_CHARACTERS = 100
+_HASHES_IN_ALL = 3_000_000
+
+
+class DistinctCount:
+    """Counts different values exactly up to `room`, and then from the smallest of their hashes."""
+
+    def __init__(self, room: int) -> None:
+        self._room = room
+        self._parts: list[Hashes] = []
+        self._held = 0
+        self._ceiling: np.uint64 | None = None
+        self._repeats = False
+
+    def add(self, hashes: Hashes) -> None:
+        if self._ceiling is not None:
+            hashes = hashes[hashes <= self._ceiling]
+        self._parts.append(hashes)
+        self._held += len(hashes)
+        if self._held > 2 * self._room and len(self._parts) > 1:
+            self._merge(trim=True)
+
+    def result(self, present: int) -> int:
+        """`present` itself only if no value was seen twice, so that a key can be recognised."""
+        kept = self._merge(trim=False)
+        if self._ceiling is None:
+            return kept
+        estimate = round(kept * 2.0**64 / float(self._ceiling))
+        is_key = not self._repeats and estimate > present * (1 - 4 / math.sqrt(kept))
+        return present if is_key else min(estimate, present - 1)
+
+    def _merge(self, trim: bool) -> int:
+        hashes = np.sort(np.concatenate(self._parts))
+        distinct = hashes[np.append(True, hashes[1:] != hashes[:-1])] if len(hashes) else hashes
+        self._repeats |= len(distinct) < len(hashes)
+        if trim and len(distinct) > self._room:
+            distinct = distinct[: self._room].copy()
+            self._ceiling = distinct[-1]
+        self._parts, self._held = [distinct], len(distinct)
+        return len(distinct)
+
+
+class Extreme(NamedTuple):
+    """The lowest value of a column, how often it occurs, and the next lowest."""
+
+    value: float = math.inf
+    times: int = 0
+    row: int = 0
+    following: float = math.inf
+
+    def merge(self, later: "Extreme") -> "Extreme":
+        low, high = (later, self) if later.value < self.value else (self, later)
+        if low.value == high.value:
+            following = min(low.following, high.following)
+            return low._replace(times=low.times + high.times, following=following)
+        return low._replace(following=min(low.following, high.value))
+
+
+# Values that instruments and surveys write in place of a missing one.
+MISSING_CODES = frozenset(
+    {-200.0, -99.9, -99.99, -999.9, -999.25, -999.99, -9999.9, 999.9, 9999.9, -32768.0}
+    | {sign * (10.0**digits - 1) for sign in (-1, 1) for digits in range(2, 10)}
+)
+
+
+class Summary:
+    """One column's running profile. `columns` is the table's width: all share one budget."""
+
+    def __init__(self, rule: Rule, columns: int) -> None:
+        self.rule = rule
+        self.rows = self.present = 0
+        self.levels = Counter[str]()
+        self.lowest = self.highest = Extreme()
+        """`highest` is that of the negated values."""
+        self._room = min(max(_HASHES_IN_ALL // columns, 1_024), 200_000)
+        self._distinct = DistinctCount(
+            self._room if rule.type == "category" else self._room // 4 + 1_000
+        )
+        self._sums: list[float] = []
+        self._whole = True
+        self._kept: list[Floats] = []
+        self._stride = 1
+
+    def add(self, typed: Typed) -> None:
+        if typed.levels is None:
+            self._add_numbers(typed.values)
+        else:
+            self._add_levels(typed.values, typed.levels)
+        self.rows += len(typed.values)
+
+    def _add_levels(self, codes: NDArray[np.int32], levels: pl.Series) -> None:
+        counts = np.bincount(codes - MISSING_CODE, minlength=len(levels) + 1)[1:]
+        self.present += int(counts.sum())
+        self._distinct.add(levels.hash().to_numpy())
+        if len(levels) > _COUNTED_LEVELS:
+            commonest = np.argpartition(-counts, _TOP_LEVELS * 10)[: _TOP_LEVELS * 10]
+            levels, counts = levels.gather(commonest), counts[commonest]
+        self.levels.update(dict(zip(levels.to_list(), counts.tolist(), strict=True)))
+        if len(self.levels) > 2 * _COUNTED_LEVELS:
+            self.levels = Counter(dict(self.levels.most_common(_COUNTED_LEVELS)))
+
+    def _add_numbers(self, column: Floats) -> None:
+        values, low = column, column.min()
+        if np.isnan(low):
+            values = column[~np.isnan(column)]
+            low = values.min(initial=np.inf)
+        self._distinct.add(_hashes(values))
+        if not len(values):
+            return
+        self.present += len(values)
+        self.lowest = self.lowest.merge(self._extreme(column, float(low), 1))
+        self.highest = self.highest.merge(self._extreme(column, float(values.max()), -1))
+        self._whole = self._whole and bool((values == np.floor(values)).all())
+        self._sums.append(_scaled_sum(values))
+        self._kept.append(values[:: self._stride].copy())
+        while len(self._kept) > 1 and sum(map(len, self._kept)) > self._room:
+            self._kept, self._stride = [np.concatenate(self._kept)[::3].copy()], self._stride * 3
+
+    def _extreme(self, column: Floats, value: float, sign: int) -> Extreme:
+        """Only a value that could be a missing-value code is worth the closer look."""
+        if value not in MISSING_CODES:
+            return Extreme(sign * value)
+        rows = np.flatnonzero(column == value)
+        signed = sign * column
+        following = float(signed[signed > sign * value].min(initial=np.inf))
+        return Extreme(sign * value, len(rows), self.rows + int(rows[0]), following)
+
+    def profile(self) -> Profile:
+        profile = Profile(
+            name=self.rule.name,
+            type=self.rule.type,
+            missing=self.rows - self.present,
+            distinct=self._distinct.result(self.present),
+            top=tuple(
+                LevelCount(value=level[:_SHOWN_CHARACTERS], count=count)
+                for level, count in self.levels.most_common(_TOP_LEVELS)
+            ),
+        )
+        if not self._sums:
+            return profile
+        low, high = self.lowest.value, -self.highest.value
+        mean = min(max(_mean(self._sums, self.present), low), high)
+        extent = {"min": low, "max": high, "mean": mean, "whole": self._whole}
+        return profile.model_copy(update=extent | {"histogram": self._histogram(low, high)})
+
+    def _histogram(self, low: float, high: float) -> Histogram:
+        if self._whole and high - low < _BINS:
+            edges = low - 0.5 + np.arange(high - low + 2)
+        else:
+            steps = np.linspace(0, 1, _BINS + 1 if low < high else 2)
+            edges = np.sort(np.clip(low * (1 - steps) + high * steps, low, high))
+        kept = np.sort(np.concatenate(self._kept))
+        below = np.concatenate([[0], np.searchsorted(kept, edges[1:-1]), [len(kept)]])
+        counts = np.diff(np.round(below * (self.present / len(kept))).astype(int))
+        return Histogram(edges=tuple(edges.tolist()), counts=tuple(counts.tolist()))
+
+
+# Sums are kept divided by a power of two, which is exact, so that huge values cannot overflow.
+_SUM_SCALE = 2.0**-64
+
+
+def _scaled_sum(values: Floats) -> float:
+    with np.errstate(over="ignore", invalid="ignore"):
+        total = float(values.sum())
+    return total * _SUM_SCALE if math.isfinite(total) else float((values * _SUM_SCALE).sum())
+
+
+def _mean(sums: list[float], count: int) -> float:
+    return math.fsum(sums) / count / _SUM_SCALE
+
+
+def _hashes(values: Floats) -> Hashes:
+    """A one-to-one mix of the values' bits. Adding zero makes -0.0 and 0.0 one value."""
+    bits = (values + 0.0).view(np.uint64)
+    for multiplier in (0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53):
+        bits ^= bits >> np.uint64(33)
+        bits *= np.uint64(multiplier)
+    return bits
