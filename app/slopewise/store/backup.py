@@ -12,7 +12,7 @@ from slopewise.settings import Settings
 from slopewise.store import datasets, schema
 from slopewise.store.columns import Now
 from slopewise.store.database import SQLITE_FILE
-from slopewise.store.disk import reporting_disk_faults, sync
+from slopewise.store.disk import storage_outage, sync
 from slopewise.store.files import ORIGINAL, PARQUET
 from slopewise.store.handle import Store, open_store
 from slopewise.store.ids import new_id
@@ -46,11 +46,12 @@ def _appearing_whole(destination: Path) -> Iterator[Path]:
         )
     partial = destination.with_name(f"{destination.name}.{new_id('partial')}")
     try:
-        with reporting_disk_faults():
-            yield partial
-            sync(partial)
-            partial.replace(destination)
-            sync(destination.parent)
+        yield partial
+        sync(partial)
+        partial.replace(destination)
+        sync(destination.parent)
+    except OSError as error:
+        raise storage_outage(f"{destination}: {error.strerror}") from error
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 

@@ -106,13 +106,9 @@ class _SQLite(Database):
             self._write_lock.release()
 
     def lookup(self, sql: str, **parameters: str | int) -> Any:
-        values = {key: storable(x) if isinstance(x, str) else x for key, x in parameters.items()}
-        try:
-            with self._kept_lock:
-                self._kept = self._kept or self._open()
-                rows = self._kept.execute(sql, values).fetchall()
-        except sqlite3.OperationalError as error:
-            raise _outage(error) from error
+        with _reporting_outages(), self._kept_lock:
+            self._kept = self._kept or self._open()
+            rows = self._kept.execute(sql, _storable(parameters)).fetchall()
         return rows[0][0] if rows else None
 
     def close(self) -> None:
@@ -150,17 +146,24 @@ class _PostgreSQL(Database):
             yield db
 
     def lookup(self, sql: str, **parameters: str | int) -> Any:
-        values = {key: storable(x) if isinstance(x, str) else x for key, x in parameters.items()}
         with _reporting_outages(), self._lookups.connect() as db:
-            return db.scalar(sa.text(sql), values)
+            return db.scalar(sa.text(sql), _storable(parameters))
+
+
+def _storable(parameters: dict[str, str | int]) -> dict[str, str | int]:
+    return {key: storable(x) if isinstance(x, str) else x for key, x in parameters.items()}
 
 
 @contextmanager
 def _reporting_outages() -> Iterator[None]:
     try:
         yield
-    except _OUTAGES as error:
-        raise _outage(getattr(error, "orig", error)) from error
+    except (sa.exc.SQLAlchemyError, sqlite3.Error) as error:
+        cause = getattr(error, "orig", error)
+        # SQLite reports a damaged file with the bare base class.
+        if isinstance(error, _OUTAGES) or type(cause) is sqlite3.DatabaseError:
+            raise _outage(cause) from error
+        raise
 
 
 def _outage(cause: object) -> UnavailableError:

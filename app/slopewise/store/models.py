@@ -60,7 +60,6 @@ def insert(db: sa.Connection, name: str, document: str, **origin: str) -> str:
 def resolve(store: Store, ref: str) -> str:
     """The id that a reference means at this instant. One indexed lookup, made for every request."""
     name, at, selector = ref.partition("@")
-    model_id: str | None
     if not at:
         model_id = store.database.lookup(_BY_ID_OR_NAME, name=name)
     elif (version := whole_number(selector)) is not None:
@@ -70,7 +69,7 @@ def resolve(store: Store, ref: str) -> str:
     if model_id is None:
         with store.database.read() as db:
             raise not_found(db, ref)
-    return model_id
+    return str(model_id)
 
 
 def get(store: Store, model_id: str) -> ModelRecord:

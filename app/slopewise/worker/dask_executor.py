@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from distributed import Client, Future, KilledWorker
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 from threadpoolctl import threadpool_limits
 
 from slopewise.engine.blocks import Blocks, add
@@ -37,7 +37,7 @@ _CONNECT_SECONDS = 15
 def connected(address: str, table_location: str) -> Iterator["DaskExecutor"]:
     """Whatever is kept on the cluster is freed when the block ends, or when this process dies."""
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise _unavailable(f"no scheduler answers at {address}") from error
     try:
@@ -122,7 +122,8 @@ def _keep(steps: Steps, partition: _Partition) -> _Partition:
 
 
 def _fold(steps: Steps, merge: Callable[[U, U], U], partition: _Partition) -> U:
-    return reduce(merge, _apply(steps, partition))
+    results: Iterator[U] = _apply(steps, partition)
+    return reduce(merge, results)
 
 
 def _apply(steps: Steps, partition: _Partition) -> Iterator[Any]:

@@ -1,0 +1,58 @@
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count, takewhile
+
+import pytest
+
+from slopewise.errors import InvalidInputError
+from slopewise.settings import Settings
+from slopewise.store import aliases, datasets, jobs, models, queue
+from slopewise.store.backup import back_up
+from slopewise.store.handle import open_store
+from tests.store.rows import add_dataset, add_job, iterations, stored_folders
+
+
+def test_the_copy_holds_everything_and_its_running_jobs_are_queued(store, settings, tmp_path):
+    dataset = add_dataset(store)
+    finished, running = add_job(store, dataset), add_job(store, dataset)
+    queue.succeed(store, queue.claim(store, "worker", 60), iterations(0, 1), "document")
+    queue.claim(store, "worker", 60)
+    aliases.put(store, "model", "live", 1)
+
+    back_up(settings, tmp_path / "backups" / "monday")
+
+    with open_store(Settings(data_dir=tmp_path / "backups" / "monday")) as copy:
+        for resource in (datasets, models, aliases):
+            assert resource.page(copy, 9) == resource.page(store, 9)
+        assert jobs.get(copy, finished.id) == jobs.get(store, finished.id)
+        assert len(jobs.iterations(copy, finished.id, -1, 9)) == 2
+        assert jobs.status(copy, running.id) == "queued"
+        assert models.add(copy, "model", "{}").version == 2
+        original = f"{dataset.id}/original"
+        assert (copy.files.root / original).read_text() == "original of 'table'"
+        assert not (copy.files.root / original).samefile(store.files.root / original)
+
+
+def test_rows_and_files_match_while_datasets_come_and_go(store, settings, tmp_path):
+    current = [add_dataset(store) for _ in range(10)]
+    with ThreadPoolExecutor(1) as thread:
+        backup = thread.submit(back_up, settings, tmp_path / "copy")
+        for _ in takewhile(lambda _: not backup.done(), count()):
+            datasets.delete(store, current.pop().id)
+            current.append(add_dataset(store))
+        backup.result()
+    with open_store(Settings(data_dir=tmp_path / "copy")) as copy:
+        listed = {dataset.id for dataset in datasets.page(copy, 99).items}
+        assert listed == stored_folders(copy)
+        assert listed >= {dataset.id for dataset in current[:9]}
+
+
+@pytest.mark.usefixtures("store")
+def test_nothing_is_overwritten(settings, tmp_path):
+    with pytest.raises(InvalidInputError, match="already exists"):
+        back_up(settings, tmp_path)
+
+
+def test_a_mistyped_data_folder_is_not_backed_up_as_empty(tmp_path):
+    with pytest.raises(InvalidInputError, match="no Slopewise data"):
+        back_up(Settings(data_dir=tmp_path / "typo"), tmp_path / "copy")
+    assert list(tmp_path.iterdir()) == []
