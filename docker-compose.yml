@@ -99,11 +99,15 @@ services:
     profiles: [cluster]
     networks: [cluster]
     restart: unless-stopped
-    command: server -dir=/data -s3 -master.telemetry=false
+    command: >-
+      server -s3 -dir=/data -ip=s3 -ip.bind=0.0.0.0 -master.telemetry=false
+      -volume.max=0 -master.volumeSizeLimitMB=1024 -master.volumePreallocate=false
     environment: *s3-keys
     healthcheck:
       # Healthy once the bucket exists, which the check also sees to.
-      test: printf 's3.bucket.create -name slopewise\n' | weed shell; printf 's3.bucket.list\n' | weed shell | grep -q slopewise
+      test: >-
+        echo 's3.bucket.list' | weed shell | grep -q slopewise
+        || { echo 's3.bucket.create -name slopewise' | weed shell; exit 1; }
       interval: 10s
       start_period: 60s
     volumes: ["s3:/data"]
