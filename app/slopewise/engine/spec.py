@@ -23,6 +23,9 @@ class Limits:
     max_iterations: int = 1_000_000
 
 
+DEFAULT_LIMITS = Limits()
+
+
 class Features(Document):
     columns: tuple[Name, ...] | None = None
     """The inputs. By default, all but the target, the weights and identifiers."""

@@ -1,0 +1,115 @@
+"""Turns fitted weights into the parts of a stored model."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from slopewise.engine.design import Design
+from slopewise.engine.expressions import Source
+from slopewise.engine.features.quantiles import Distribution
+from slopewise.engine.features.survey import Survey
+from slopewise.engine.groups import Group
+from slopewise.engine.model import Importance, Input, PathPoint, RegularisationPath
+from slopewise.engine.rows import Batch
+from slopewise.engine.selection import Candidate
+from slopewise.engine.table import Column, Floats
+
+_IMPORTANCE_ROWS = 4_000
+_PATH_WEIGHTS = 100
+
+
+def groups_of(
+    design: Design, weights: Floats, std_errors: Sequence[float | None] | None = None
+) -> tuple[Group, ...]:
+    """`weights` is outputs × terms. Its first column is the model's base."""
+    weights, moments = design.with_fallbacks(weights), design.moments
+    groups = []
+    for part in design.recipe.parts:
+        terms, cells = part.terms, part.positions
+        groups.append(
+            Group.model_construct(
+                **{name: getattr(terms, name) for name in type(terms).model_fields},
+                weights=tuple(map(tuple, weights[:, cells].T.tolist())),
+                fallback=tuple(weights[:, cells.stop if terms.keys else cells.start].tolist()),
+                mean=tuple((weights[:, cells] @ moments.mean[cells]).tolist()),
+                shares=tuple(moments.shares[cells].clip(0, 1).tolist()),
+                std_errors=None if std_errors is None else tuple(std_errors[cells]),
+            )
+        )
+    return tuple(groups)
+
+
+def describe_inputs(columns: Sequence[Column], survey: Survey, design: Design) -> tuple[Input, ...]:
+    used = {name for part in design.recipe.parts for name in part.terms.columns}
+    return tuple(
+        (_category if column.is_discrete else _number)(column, survey, design.sample).model_copy(
+            update={"used": column.name in used, "had_missing": survey.has_missing(column.name)}
+        )
+        for column in columns
+    )
+
+
+def rank_effects(groups: Sequence[Group], design: Design) -> tuple[Importance, ...]:
+    """Most important first."""
+    sample = design.sample.thinned(_IMPORTANCE_ROWS)
+    by_effect: dict[tuple[str, ...], list[Group]] = defaultdict(list)
+    for group in groups:
+        by_effect[group.effect].append(group)
+    ranked = []
+    for columns, members in by_effect.items():
+        centred = sum(group.contribution(sample.frame) - group.mean for group in members)
+        size = (
+            np.average(np.abs(centred).mean(axis=1), weights=sample.weights) if sample.rows else 0
+        )
+        ranked.append(Importance(columns=columns, value=size))
+    return tuple(sorted(ranked, key=lambda effect: -effect.value))
+
+
+def describe_path(path: Sequence[Candidate], design: Design) -> RegularisationPath:
+    recipe = design.recipe
+    terms = np.flatnonzero(recipe.free[1:]) + 1
+    sizes = np.abs(path[-1].weights[:, terms]).max(axis=0) * design.moments.variance[terms] ** 0.5
+    most = max(_PATH_WEIGHTS // len(path[-1].weights), 10)
+    shown = np.sort(terms[np.argsort(-sizes, kind="stable")[:most]])
+    points = [
+        PathPoint(
+            strength=candidate.penalty.strength,
+            validation_loss=candidate.loss,
+            nonzero=int(candidate.weights[:, terms].any(axis=0).sum()),
+            weights=candidate.weights[:, shown].T.tolist(),
+        )
+        for candidate in path
+    ]
+    return RegularisationPath(terms=tuple(map(recipe.label, shown)), points=tuple(points))
+
+
+def _number(column: Column, survey: Survey, sample: Batch) -> Input:
+    [summary] = survey.summaries([Source(name=column.name)])
+    values = sample.frame.values[column.name]
+    distribution = Distribution(values, sample.weights)
+    if not len(distribution.values):
+        return Input(name=column.name, type=column.type, typical=summary.mean, shares=(0, 1))
+    edges = distribution.edges(10)
+    missing = np.average(np.isnan(values), weights=sample.weights)
+    return Input(
+        name=column.name,
+        type=column.type,
+        min=summary.min,
+        max=summary.max,
+        typical=float(distribution.quantiles(np.array([0.5]))[0]),
+        edges=edges,
+        shares=(*(distribution.shares(edges) * (1 - missing)).tolist(), missing),
+    )
+
+
+def _category(column: Column, survey: Survey, sample: Batch) -> Input:
+    key = survey.levels_key(column.name)
+    counts = np.bincount(key.codes(sample.frame), sample.weights, key.size)
+    return Input.model_construct(
+        name=column.name,
+        type=column.type,
+        typical=key.levels[counts[:-1].argmax()] if key.levels else None,
+        levels=key.levels,
+        shares=tuple((counts / (counts.sum() or 1)).tolist()),
+    )

@@ -1,0 +1,149 @@
+"""The training rows, encoded by a recipe, with the sums that everything after needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TypeVar
+
+import numpy as np
+
+from slopewise.engine.blocks import Blocks, add
+from slopewise.engine.features.matrix import Matrix, encode
+from slopewise.engine.features.recipe import Recipe
+from slopewise.engine.folds import Folds
+from slopewise.engine.losses import Targets
+from slopewise.engine.rows import Batch, Passes, Rows, join
+from slopewise.engine.table import Codes, Floats
+from slopewise.errors import InvalidInputError
+
+U = TypeVar("U")
+
+# A seeded sample stays at hand for whatever need not see every row.
+_SAMPLE_ROWS = 20_000
+_SAMPLE_SIZE = 4_000_000
+
+
+@dataclass(frozen=True)
+class Block:
+    matrix: Matrix
+    targets: Targets
+    weights: Floats | None
+    folds: Folds
+    sample: Batch | None = None
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(self.matrix.rows) if self.weights is None else self.weights
+
+    def take(self, rows: Codes) -> "Block":
+        weights = None if self.weights is None else self.weights[rows]
+        return Block(self.matrix.take(rows), self.targets[rows], weights, self.folds[rows])
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of each term over the rows, by their weights."""
+
+    mean: Floats
+    square: Floats
+    shares: Floats
+    """The share of rows in a keyed term's cell; 1 for any other term."""
+
+    @cached_property
+    def variance(self) -> Floats:
+        return (self.square - self.mean**2).clip(min=0)
+
+
+@dataclass(frozen=True)
+class Design:
+    recipe: Recipe
+    blocks: Blocks[Block]
+    moments: Moments
+    counts: Codes
+    """Rows by fold and class. The last fold is the rows never validated."""
+    totals: Floats
+    """Their weight, likewise. Regression and clustering have one class."""
+    target_mean: float
+    target_variance: float
+    sample: Batch
+    passes: Passes
+
+    @property
+    def rows(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def folds(self) -> int:
+        return len(self.counts) - 1
+
+    @cached_property
+    def sample_block(self) -> Block:
+        return _block(self.recipe, 0, self.sample)
+
+    def reduce(self, function: Callable[[Block], U], merge: Callable[[U, U], U] = add) -> U:
+        self.passes.count += 1
+        return self.blocks.reduce(function, merge)
+
+    def with_fallbacks(self, weights: Floats) -> Floats:
+        """The weights, with each group's average in its position for unseen cells."""
+        weights = weights.copy()
+        for cells in (part.positions for part in self.recipe.keyed):
+            weights[:, cells.stop] = weights[:, cells] @ self.moments.shares[cells]
+        return weights
+
+
+def build_design(rows: Rows, recipe: Recipe) -> Design:
+    sample_rows = min(_SAMPLE_ROWS, max(_SAMPLE_SIZE // rows.plan.row_size, 500))
+    names = [column.name for column in rows.plan.inputs]
+    share = 0 if rows.held_out else sample_rows / rows.table.rows
+    blocks = rows.batches(names).map(partial(_block, recipe, share)).keep()
+    target = rows.plan.target
+    classes = len(target.classes) if target else 0
+    center = target.column.mean or 0 if target and not classes else 0
+    rows.passes.count += 1
+    survey = partial(_sums, rows.split.folds + 1, classes, center)
+    sums, squares, cells, counts, totals, offsets, samples = blocks.reduce(survey)
+    weight = totals.sum()
+    if not weight:
+        raise InvalidInputError(
+            "too_few_rows",
+            f"No {'validation' if rows.held_out else 'training'} row has both a target value and "
+            "a weight above zero.",
+        )
+    offset, offset_square = offsets / weight
+    return Design(
+        recipe=recipe,
+        blocks=blocks,
+        moments=Moments(sums / weight, squares / weight, cells / weight),
+        counts=counts,
+        totals=totals,
+        target_mean=center + offset,
+        target_variance=max(offset_square - offset**2, 0),
+        sample=join(samples),
+        passes=rows.passes,
+    )
+
+
+def _block(recipe: Recipe, sample_share: float, batch: Batch) -> Block:
+    # Copied, since a view would keep the whole of the table's block alive.
+    weights = None if batch.weights is None else batch.weights.copy()
+    block = Block(encode(recipe, batch.frame), batch.targets.copy(), weights, batch.folds)
+    return replace(block, sample=batch.sample(sample_share))
+
+
+def _sums(
+    folds: int, classes: int, center: float, block: Block
+) -> tuple[Floats, Floats, Floats, Codes, Floats, Floats, list[Batch]]:
+    matrix, weights = block.matrix, block.row_weights
+    [sums], [squares] = matrix.sums_and_squares(weights[None])
+    cells = np.full(matrix.width, sums[0])
+    keyed = slice(matrix.first_keyed, None)
+    cells[keyed] = matrix.counts(weights[None])[0] if matrix.has_slopes else sums[keyed]
+    shape = folds, max(classes, 1)
+    slots = block.folds.astype(np.intp) % folds * shape[1] + (block.targets if classes else 0)
+    counts = np.bincount(slots, minlength=shape[0] * shape[1]).reshape(shape)
+    totals = np.bincount(slots, weights, shape[0] * shape[1]).reshape(shape)
+    offsets = block.targets - center
+    assert block.sample is not None
+    target_sums = np.array([offsets @ weights, offsets**2 @ weights])
+    return sums, squares, cells, counts, totals.astype(np.float64), target_sums, [block.sample]

@@ -1,0 +1,1 @@
+"""From columns and steps to the terms of a model, and from rows to a design matrix."""

@@ -1,0 +1,133 @@
+"""Facts about the training rows, gathered in as few passes as will do."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+
+import numpy as np
+
+from slopewise.engine.expressions import Expression, Key, Levels, Source, evaluate, sources
+from slopewise.engine.features.facts import Summary
+from slopewise.engine.features.quantiles import Distribution
+from slopewise.engine.groups import combine
+from slopewise.engine.rows import Batch, Rows
+from slopewise.engine.steps import Bin, operands
+from slopewise.engine.table import Codes, Floats
+from slopewise.errors import InvalidInputError
+
+# Bin edges come from a seeded sample of at most this many rows.
+_EDGE_ROWS = 250_000
+# Beyond this, the sum of a term's squares overflows.
+LARGEST_VALUE = 1e140
+
+
+class Survey:
+    def __init__(self, rows: Rows) -> None:
+        self.table = rows.table
+        self._rows = rows
+        self._columns = {column.name: column for column in rows.plan.inputs}
+        self._known: dict[Expression, Summary] = {}
+        numbers = [column for column in rows.plan.inputs if not column.is_discrete]
+        if rows.is_whole_table:
+            self._known = {Source(name=column.name): Summary.of(column) for column in numbers}
+        self.summaries([Source(name=column.name) for column in numbers])
+
+    def summaries(self, expressions: Sequence[Expression]) -> list[Summary]:
+        if unknown := list(dict.fromkeys(e for e in expressions if e not in self._known)):
+            names = [name for expression in unknown for name in sources(expression)]
+            totals = self._rows.reduce(names, partial(_totals, unknown), _merge_totals)
+            self._known |= zip(unknown, map(_summary, totals), strict=True)
+        summaries = [self._known[expression] for expression in expressions]
+        for expression, summary in zip(expressions, summaries, strict=True):
+            if not max(-summary.min, summary.max) < LARGEST_VALUE:
+                raise too_large(sources(expression))
+        return summaries
+
+    def remember(self, expression: Expression, summary: Summary) -> None:
+        """Spare a pass for a summary that follows from another."""
+        self._known[expression] = summary
+
+    def levels_key(self, name: str) -> Levels:
+        levels = self.table.levels(name)
+        if not self._rows.is_whole_table:
+            seen = self._seen_codes[name].tolist()
+            levels = tuple(levels[code] for code in seen if code < len(levels))
+        # Unchecked, so that the table's own tuple is kept and blocks can tell it at a glance.
+        return Levels.model_construct(name=name, levels=levels)
+
+    def has_missing(self, name: str) -> bool:
+        column = self._columns[name]
+        if not column.is_discrete:
+            return self._known[Source(name=name)].has_missing
+        if self._rows.is_whole_table:
+            return column.missing > 0
+        return len(self.table.levels(name)) in self._seen_codes[name]
+
+    def quantile_edges(self, expression: Expression, step: Bin) -> tuple[float, ...]:
+        sample = self._edge_sample
+        return Distribution(evaluate(expression, sample.frame), sample.weights).edges(step.bins)
+
+    def combinations(self, key_sets: Sequence[tuple[Key, ...]]) -> list[Codes]:
+        """For each set of keys, the combined codes that some training row has, in order."""
+        if not key_sets:
+            return []
+        names = [name for keys in key_sets for key in keys for name in key.columns]
+        return self._rows.reduce(names, partial(_combinations, key_sets), _merge_combinations)
+
+    @cached_property
+    def _seen_codes(self) -> dict[str, Codes]:
+        names = [name for name, column in self._columns.items() if column.is_discrete]
+        keys = [(Levels(name=name, levels=self.table.levels(name)),) for name in names]
+        return dict(zip(names, self.combinations(keys), strict=True))
+
+    @cached_property
+    def _edge_sample(self) -> Batch:
+        read = {name for step in self._rows.spec.features.steps for name in operands(step)}
+        return self._rows.sample([name for name in self._columns if name in read], _EDGE_ROWS)
+
+
+def too_large(columns: Sequence[str]) -> InvalidInputError:
+    return InvalidInputError(
+        "values_too_large",
+        f"Values computed from {' and '.join(map(repr, columns))} are beyond "
+        f"{LARGEST_VALUE:g}, too large to train on. Use larger units, or a lower degree.",
+    )
+
+
+def _totals(expressions: Sequence[Expression], batch: Batch) -> Floats:
+    """By expression: weight, weighted sum, missing rows, −min and max."""
+    weights = np.ones(batch.rows) if batch.weights is None else batch.weights
+    totals = np.empty((len(expressions), 5))
+    for row, expression in zip(totals, expressions, strict=True):
+        values, counted = evaluate(expression, batch.frame), weights
+        if (missing := np.isnan(values)).any():
+            values, counted = values[~missing], weights[~missing]
+        low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+        with np.errstate(over="ignore", invalid="ignore"):
+            row[:] = counted.sum(), values @ counted, missing.sum(), -low, high
+    return totals
+
+
+def _merge_totals(left: Floats, right: Floats) -> Floats:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.hstack([left[:, :3] + right[:, :3], np.maximum(left[:, 3:], right[:, 3:])])
+
+
+def _summary(totals: Floats) -> Summary:
+    weight, total, missing, negated_low, high = totals.tolist()
+    if not weight:
+        return Summary(has_missing=True)
+    return Summary(min(max(total / weight, -negated_low), high), -negated_low, high, missing > 0)
+
+
+def _combinations(key_sets: Sequence[tuple[Key, ...]], batch: Batch) -> list[Codes]:
+    return [_distinct(combine(keys, batch.frame)) for keys in key_sets]
+
+
+def _distinct(codes: Codes) -> Codes:
+    if codes.max(initial=0) < 4 * len(codes):
+        return np.flatnonzero(np.bincount(codes))
+    return np.unique(codes)
+
+
+def _merge_combinations(left: list[Codes], right: list[Codes]) -> list[Codes]:
+    return [_distinct(np.concatenate(pair)) for pair in zip(left, right, strict=True)]

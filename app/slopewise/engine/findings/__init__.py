@@ -1,0 +1,1 @@
+"""What a user should know about a model. Clean data gets none of these."""

@@ -1,0 +1,65 @@
+"""Terms that restate one another, so that the rows cannot say which deserves the weight."""
+
+import numpy as np
+
+from slopewise.documents import Finding
+from slopewise.engine.expressions import Product
+from slopewise.engine.findings.wording import columns_at, listed
+from slopewise.engine.objective import NARROW, Objective
+from slopewise.engine.squares import SquaresLoss
+from slopewise.engine.table import Codes, Floats, Mask
+
+# Eigenvalues of the terms' correlations. A penalty copes with all but an exact restatement; without
+# one, a restatement rounded to a few decimals already makes the weights meaningless.
+_EXACT, _NEARLY = 1e-11, 1e-6
+
+
+def collinear(objective: Objective, aliased: Mask | None) -> list[Finding]:
+    """`aliased` marks the weights that inference found undetermined, if it ran."""
+    recipe, rows = objective.recipe, objective.data.design.rows
+    unpenalised, weights = objective.penalty.is_zero, int(recipe.free.sum())
+    if unpenalised and weights > rows:
+        message = (
+            f"There are more weights ({weights:,}) than rows ({rows:,}), so many sets of weights "
+            'fit exactly and there is no unique answer. Set `penalty.strength` to "auto".'
+        )
+        columns = columns_at(recipe, [part.start for part in recipe.parts])
+        return [Finding(code="collinear", message=message, columns=columns)]
+    positions = set(_dependent(objective).tolist())
+    if aliased is not None:
+        positions |= set(np.flatnonzero(aliased & (objective.data.design.moments.shares > 0)))
+    if not (columns := columns_at(recipe, sorted(positions))):
+        return []
+    message = (
+        f"The terms of {listed(columns)} restate one another, so their separate weights mean "
+        "little; predictions are unaffected. Exclude one of the columns"
+        + (', or set `penalty.strength` to "auto".' if unpenalised else ".")
+    )
+    return [Finding(code="collinear", message=message, columns=columns)]
+
+
+def _dependent(objective: Objective) -> Codes:
+    """Products are passed over: powers of one number are meant to be much alike."""
+    recipe, design = objective.recipe, objective.data.design
+    plain = [part.start for part in recipe.numeric if not isinstance(part.terms.value, Product)]
+    if not 1 < len(plain) <= NARROW or design.sample.rows < len(plain) + 3:
+        return np.zeros(0, np.intp)
+    products = _products(objective, plain)
+    varying = products.diagonal() > 0
+    norms = np.sqrt(products.diagonal()[varying])
+    sizes, directions = np.linalg.eigh(products[np.ix_(varying, varying)] / np.outer(norms, norms))
+    flat = directions[:, sizes < (_NEARLY if objective.penalty.is_zero else _EXACT)]
+    positions: Codes = np.array(plain)[varying][np.linalg.norm(flat, axis=1) > 0.01]
+    return positions
+
+
+def _products(objective: Objective, positions: list[int]) -> Floats:
+    data = objective.data
+    if isinstance(data, SquaresLoss):
+        return data.gram[np.ix_(positions, positions)]
+    values = data.design.sample_block.matrix.numeric[np.array(positions) - 1]
+    if objective.recipe.intercept:
+        values = values - values[:, :1]  # Exactly zero where the sample happens not to vary.
+        values -= values.mean(axis=1, keepdims=True)
+    products: Floats = values @ values.T
+    return products

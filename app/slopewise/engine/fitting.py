@@ -1,0 +1,114 @@
+"""Fits a regression or a classification: choose the strength, descend, and score on unseen rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from slopewise.engine.descent import Course, Descent, descend
+from slopewise.engine.losses import Softmax
+from slopewise.engine.model import FittedPenalty
+from slopewise.engine.monitor import Iteration, Monitor
+from slopewise.engine.objective import MeanLoss, Objective
+from slopewise.engine.problem import Problem
+from slopewise.engine.run import Run
+from slopewise.engine.selection import Candidate, best, fit_all, trace_path
+from slopewise.engine.solvers.exact import with_enough_digits
+from slopewise.engine.spec import Solver
+from slopewise.engine.table import Floats
+from slopewise.engine.validation import (
+    Unseen,
+    score_held_out,
+    score_out_of_fold,
+    scored_folds,
+    tuning_trials,
+    without,
+)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    problem: Problem
+    objective: Objective
+    penalty: FittedPenalty
+    descent: Descent
+    weights: Floats
+    path: Sequence[Candidate]
+    unseen: Unseen | None
+
+
+def fit(run: Run) -> Fitted:
+    run.reporter("preparing", 0, 0.1)
+    problem, spec = problem_of(run), run.spec
+    path: Sequence[Candidate] = ()
+    if spec.penalty.strength == "auto":
+        trials = tuning_trials(problem, run.held_design, run.table.rows)
+        path = trace_path(problem, trials, run.reporter("validating", 0.1, 0.6))
+        penalty = best(path).penalty
+    else:
+        penalty = FittedPenalty(strength=spec.penalty.strength, l1_ratio=spec.penalty.l1_ratio)
+    objective = with_enough_digits(problem.objective(penalty.strength, penalty.l1_ratio))
+    course = Course(spec.solver, problem.basis, spec.seed, run.monitor, run.limits.max_iterations)
+    watched = replace(course, progress=run.reporter("fitting", 0.6 if path else 0.1, 0.9))
+    if run.held_design is not None:
+        held_cost = partial(_held_cost, problem, problem.loss_on(run.held_design))
+        watched = replace(watched, validation_cost=held_cost)
+    descent = descend(objective, watched)
+    weights = _balanced(objective, descent.point.weights)
+    run.reporter("scoring", 0.9, 1)
+    if run.held_design is not None:
+        unseen: Unseen | None = score_held_out(problem, run.held_design, weights)
+    else:
+        folds = scored_folds(problem.design, run.table.rows)
+        refit = partial(_fold_fits, problem, objective, penalty, course, descent, path)
+        unseen = score_out_of_fold(problem, folds, refit)
+    return Fitted(problem, objective, penalty, descent, weights, path, unseen)
+
+
+def problem_of(run: Run) -> Problem:
+    assert run.plan.target is not None
+    return Problem(run.spec, run.plan.target, run.design)
+
+
+def _held_cost(problem: Problem, held: MeanLoss, weights: Floats) -> float:
+    return held.cost(problem.design.with_fallbacks(weights))
+
+
+def _balanced(objective: Objective, weights: Floats) -> Floats:
+    """Softmax ignores what all classes share, so make that zero wherever no penalty settles it."""
+    if not isinstance(objective.data.loss, Softmax):
+        return weights
+    unsettled = (objective.penalty.l1 == 0) & (objective.penalty.diagonal == 0)
+    balanced: Floats = weights - weights.mean(axis=0) * unsettled
+    return balanced
+
+
+def _fold_fits(
+    problem: Problem,
+    objective: Objective,
+    penalty: FittedPenalty,
+    course: Course,
+    descent: Descent,
+    path: Sequence[Candidate],
+    folds: Sequence[int],
+) -> Sequence[Floats]:
+    """No fold starts from weights that saw its rows: some of what they knew would remain."""
+    if not descent.converged and course.solver != Solver():
+        # The model is where this solver stopped, so that is what the folds must measure.
+        quiet = replace(course, monitor=_Unrecorded(course.monitor))
+        trials = (replace(objective, data=without(objective.data, fold)) for fold in folds)
+        return [descend(trial, quiet).point.weights for trial in trials]
+    starts = best(path).trial_weights if path else [objective.zeros()] * len(folds)
+    if path and len(folds) > 1:
+        return starts
+    return fit_all(problem, [without(problem.data, fold) for fold in folds], penalty, starts)
+
+
+@dataclass
+class _Unrecorded(Monitor):
+    watcher: Monitor
+
+    def record(self, iteration: Iteration) -> None:
+        """The history belongs to the fit that produces the model."""
+
+    def checkpoint(self) -> None:
+        self.watcher.checkpoint()

@@ -1,0 +1,203 @@
+"""Checks a spec against a table's profile, before any work is queued or memory is taken."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from slopewise.documents import Finding
+from slopewise.engine.features.drafts import Draft, draft_terms
+from slopewise.engine.features.facts import ProfileFacts
+from slopewise.engine.spec import DEFAULT_LIMITS, Limits, Spec, Task
+from slopewise.engine.steps import operands
+from slopewise.engine.table import Column, Table
+from slopewise.engine.target import Target, choose_target, is_unique, target_findings
+from slopewise.errors import InvalidInputError, did_you_mean
+
+STOCHASTIC_METHODS = ("sgd", "adam")
+# Newton's method factors a square matrix with this many rows at every step.
+MAX_NEWTON_PARAMETERS = 6_000
+# In fewer rows than this, any column can be unique by chance.
+_ROWS_TO_JUDGE_KEYS = 20
+_KEY_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|guid|key|index|idx)|id[\W_].*|unnamed.*|no\.?|#|"
+    r"row[\W_]?(names?|number|num|no|id)?|(customer|user|order|record|serial)[\W_]?(id|no|number))"
+    r"|.*[a-z](Id|ID)"
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    task: Task
+    target: Target | None
+    features: tuple[Column, ...]
+    """The columns that are terms of their own."""
+    inputs: tuple[Column, ...]
+    """Those, and the ones that only steps read."""
+    columns: tuple[str, ...]
+    """Every column that training reads."""
+    row_size: int
+    """How many numbers one row of the design matrix takes."""
+    estimated_bytes: int
+    findings: tuple[Finding, ...]
+
+
+def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> Plan:
+    columns = {column.name: column for column in table.columns}
+    target = _target(spec, table, columns, limits)
+    helpers = _helper_columns(spec, columns)
+    features, findings = _features(spec, columns, table.rows)
+    read = {name for step in spec.features.steps for name in operands(step)}
+    if spec.target in read:
+        raise _invalid(f"A step reads the target {spec.target!r}, which prediction will not have.")
+    inputs = (*features, *(c for c in table.columns if c.name in read and c not in features))
+    if not inputs and (target is None or not spec.intercept or spec.features.columns != ()):
+        raise _invalid(
+            "No column is left to learn from. Name some in `features.columns`."
+            + "".join(f" {finding.message}" for finding in findings[:1])
+        )
+    drafts, _ = draft_terms(features, spec.features.steps, ProfileFacts(table), limits)
+    _check_solver(spec, target, drafts, table.rows, limits)
+    row_size = sum(2 if draft.keys else 1 for draft in drafts) + 4
+    return Plan(
+        task="clustering" if not target else "classification" if target.classes else "regression",
+        target=target,
+        features=features,
+        inputs=inputs,
+        columns=tuple(dict.fromkeys([*(column.name for column in inputs), *helpers])),
+        row_size=row_size,
+        estimated_bytes=8 * row_size * table.rows,
+        findings=(*(target_findings(spec, target, table.rows) if target else ()), *findings),
+    )
+
+
+def _target(
+    spec: Spec, table: Table, columns: Mapping[str, Column], limits: Limits
+) -> Target | None:
+    if spec.task == "clustering":
+        if spec.target is not None:
+            raise _invalid("Clustering has no target. Remove `target`, and exclude that column.")
+        if spec.features.search:
+            raise _invalid("`features.search` needs a target, and clustering has none.")
+        return None
+    if spec.target is None:
+        raise _invalid('Name the column to predict in `target`, or set `task` to "clustering".')
+    return choose_target(spec, _column(columns, spec.target, "target"), table, limits)
+
+
+def _helper_columns(spec: Spec, columns: Mapping[str, Column]) -> list[str]:
+    """The target, and the columns that weigh and order the rows."""
+    if spec.weight_column is not None:
+        weights = _column(columns, spec.weight_column, "weight_column")
+        usable = weights.type == "number" and (weights.min or 0) >= 0 and (weights.max or 0) > 0
+        if not usable or weights.missing or weights.name == spec.target:
+            raise _invalid(
+                f"`weight_column` {weights.name!r} must hold a number in every row, none negative "
+                "and not all zero, and must not be the target."
+            )
+    validation = spec.validation
+    if validation.order_by is not None:
+        order = _column(columns, validation.order_by, "validation.order_by")
+        if validation.method != "holdout" or order.is_discrete or order.distinct < 2:
+            raise _invalid(
+                '`validation.order_by` needs the method "holdout" and a number or datetime column '
+                f"that varies; {order.name!r} is a {order.type} with {order.distinct:,} values."
+            )
+    if (validation.method == "dataset") != (validation.dataset_id is not None):
+        raise _invalid('`validation.dataset_id` and the method "dataset" each need the other.')
+    return [x for x in (spec.target, spec.weight_column, validation.order_by) if x is not None]
+
+
+def _features(
+    spec: Spec, columns: Mapping[str, Column], rows: int
+) -> tuple[tuple[Column, ...], list[Finding]]:
+    excluded = {_column(columns, name, "features.exclude").name for name in spec.features.exclude}
+    if spec.features.columns is not None:
+        if spec.target in spec.features.columns:
+            raise _invalid(f"`features.columns` includes the target {spec.target!r}. Remove it.")
+        names = [name for name in dict.fromkeys(spec.features.columns) if name not in excluded]
+        return tuple(_column(columns, name, "features.columns") for name in names), []
+    excluded |= {name for name in (spec.target, spec.weight_column) if name is not None}
+    offered = [
+        column
+        for column in columns.values()
+        if column.name not in excluded and (spec.task != "clustering" or column.type == "number")
+    ]
+    keys = [column.name for column in offered if _is_identifier(column, rows)]
+    findings = [
+        Finding(
+            code="identifier",
+            message=f"{name!r} is different in every row, like an identifier, so it was left out. "
+            "To use it anyway, list it in `features.columns`.",
+            columns=(name,),
+        )
+        for name in keys
+    ]
+    return tuple(column for column in offered if column.name not in keys), findings
+
+
+def _is_identifier(column: Column, rows: int) -> bool:
+    if rows - column.missing < _ROWS_TO_JUDGE_KEYS or not is_unique(column, rows):
+        return False
+    if column.type == "category":
+        return column.missing < rows / 2
+    return column.type == "number" and column.whole and bool(_KEY_NAME.fullmatch(column.name))
+
+
+def _check_solver(
+    spec: Spec, target: Target | None, drafts: list[Draft], rows: int, limits: Limits
+) -> None:
+    solver = spec.solver
+    if (solver.max_iterations or 0) > limits.max_iterations:
+        raise _invalid(
+            f"`solver.max_iterations` is over the limit of {limits.max_iterations:,} "
+            "(SLOPEWISE_MAX_ITERATIONS)."
+        )
+    if target is None:
+        return
+    if solver.method in STOCHASTIC_METHODS:
+        if spec.penalty.l1_ratio > 0 and spec.penalty.strength != 0:
+            raise _invalid(
+                f"{solver.method!r} cannot hold weights at exactly zero, as L1 needs. "
+                "Use the solver 'auto', 'gd' or 'momentum'."
+            )
+        check_executor(spec, spec.executor)
+    if solver.learning_rate != "auto" and solver.method in ("auto", "lbfgs", "newton"):
+        raise _invalid(
+            f"The solver {solver.method!r} picks its own steps. To set `solver.learning_rate`, "
+            "set `solver.method` to 'gd', 'momentum', 'sgd' or 'adam'."
+        )
+    outputs = len(target.classes) if len(target.classes) > 2 else 1
+    parameters = outputs * sum(draft.width(rows) for draft in drafts)
+    if parameters > 20 * limits.max_width:
+        raise InvalidInputError(
+            "too_wide",
+            f"{outputs:,} classes would need {parameters:,} weights in all, over the limit of "
+            f"{20 * limits.max_width:,} (20 × SLOPEWISE_MAX_WIDTH). Use fewer terms or classes.",
+        )
+    if solver.method == "newton" and parameters > MAX_NEWTON_PARAMETERS:
+        raise _invalid(
+            f"'newton' handles up to {MAX_NEWTON_PARAMETERS:,} weights, and this model has up to "
+            f"{parameters:,}. Use the solver 'auto' or 'lbfgs'."
+        )
+
+
+def check_executor(spec: Spec, executor: str) -> None:
+    if spec.solver.method in STOCHASTIC_METHODS and executor in ("stream", "dask"):
+        raise _invalid(
+            f"{spec.solver.method!r} draws random batches, so it needs every row in memory and "
+            f"cannot run on the executor {executor!r}. Use the solver 'auto', 'lbfgs' or 'gd'."
+        )
+
+
+def _column(columns: Mapping[str, Column], name: str, field: str) -> Column:
+    if name not in columns:
+        listed = ", ".join(map(repr, list(columns)[:20])) + (" and more" * (len(columns) > 20))
+        hint = did_you_mean(name, columns) or f" The columns are {listed}."
+        raise InvalidInputError(
+            "unknown_column", f"`{field}` names {name!r}, which is not a column.{hint}"
+        )
+    return columns[name]
+
+
+def _invalid(detail: str) -> InvalidInputError:
+    return InvalidInputError("invalid_spec", detail)

@@ -1,0 +1,149 @@
+"""Chooses the penalty's strength: fit along a path from strong to weak, and keep the best."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil, log10
+
+import numpy as np
+
+from slopewise.engine.losses import Squared
+from slopewise.engine.model import FittedPenalty
+from slopewise.engine.objective import MeanLoss, Objective
+from slopewise.engine.problem import Problem
+from slopewise.engine.solvers.auto import curvature_at, guided, settle
+from slopewise.engine.solvers.curvature import Curvature, FullCurvature
+from slopewise.engine.solvers.newton import quadratic_minimum
+from slopewise.engine.squares import SquaresLoss
+from slopewise.engine.table import Floats
+
+# Fits that only serve to be compared need not be polished.
+_TOLERANCE = 3e-4
+_STEPS = 300
+# An iterative path ends this many powers of ten beyond its best point.
+_PATIENCE_DECADES = 1.9
+_LASSO_POINTS = 100
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Rows to fit, and other rows to judge that fit by."""
+
+    train: MeanLoss
+    test: MeanLoss
+    test_weight: float
+
+
+@dataclass(frozen=True)
+class Candidate:
+    penalty: FittedPenalty
+    loss: float | None
+    weights: Floats
+    trial_weights: tuple[Floats, ...]
+
+
+def trace_path(
+    problem: Problem, trials: Sequence[Trial], progress: Callable[[float], None]
+) -> list[Candidate]:
+    """Each strength's fits start from the last one's. The weights shown are for all the rows or,
+    with a single trial, that trial's own."""
+    penalties = _penalties(problem)
+    subjects = [trial.train for trial in trials]
+    subjects = subjects if len(trials) == 1 else [problem.data, *subjects]
+    fits = [np.zeros((problem.goal.loss.outputs, problem.design.recipe.width))] * len(subjects)
+    path: list[Candidate] = []
+    for penalty in penalties:
+        fits = fit_all(problem, subjects, penalty, fits)
+        tried = tuple(fits[len(fits) - len(trials) :])
+        path.append(Candidate(penalty, _loss(problem, trials, tried), fits[0], tried))
+        progress(len(path) / len(penalties))
+        beyond = log10(best(path).penalty.strength / penalty.strength)
+        if beyond > _PATIENCE_DECADES and not isinstance(problem.data, SquaresLoss):
+            if (path[-1].loss or 0) > 1.001 * (best(path).loss or 0):
+                break
+    return path
+
+
+def best(path: Sequence[Candidate]) -> Candidate:
+    """The strongest penalty among those that rounding cannot tell from the best."""
+    losses = np.array([np.inf if point.loss is None else point.loss for point in path])
+    if not np.isfinite(losses).any():
+        return path[-1]
+    margin = 1e-10 * losses.min() + 1e-14 * losses[np.isfinite(losses)].max()
+    return path[int(np.argmax(losses <= losses.min() + margin))]
+
+
+def fit_all(
+    problem: Problem, subjects: Sequence[MeanLoss], penalty: FittedPenalty, starts: Sequence[Floats]
+) -> list[Floats]:
+    """The optimum for each set of rows. They are alike enough to share one curvature."""
+    shaped = problem.shape.at(penalty.strength, penalty.l1_ratio)
+    objectives = [Objective(data, shaped) for data in subjects]
+    if isinstance(problem.data, SquaresLoss):
+        return [_solved(*pair) for pair in zip(objectives, starts, strict=True)]
+    curvature: Curvature | None = None
+    fits = []
+    for objective, start in zip(objectives, starts, strict=True):
+        point = objective.at(start)
+        if point.optimality > _TOLERANCE:
+            curvature = curvature or curvature_at(objective, start)
+            point = settle(guided(objective, point, curvature), point, _TOLERANCE, _STEPS)
+        fits.append(point.weights)
+    return fits
+
+
+def _solved(objective: Objective, start: Floats) -> Floats:
+    data = objective.data
+    assert isinstance(data, SquaresLoss)
+    gradient = (data.with_target(start) @ data.gram)[:, :-1] + objective.penalty.evaluate(start)[1]
+    curvature = FullCurvature.of(objective, start, sampled=False)
+    return quadratic_minimum(objective, start, gradient, curvature)
+
+
+def _loss(problem: Problem, trials: Sequence[Trial], fits: Sequence[Floats]) -> float | None:
+    # From two rows, each trial learns a constant whatever the strength.
+    if not trials or problem.design.rows < 3:
+        return None
+    costs = [
+        t.test.cost(problem.design.with_fallbacks(w)) for t, w in zip(trials, fits, strict=True)
+    ]
+    loss = float(np.average(costs, weights=[trial.test_weight for trial in trials]))
+    return loss if np.isfinite(loss) else None
+
+
+def _penalties(problem: Problem) -> list[FittedPenalty]:
+    """Strongest first. An elastic net is mixed on the standardised target, then restated."""
+    ratio, shape, design = problem.spec.penalty.l1_ratio, problem.shape, problem.design
+    penalised = shape.factors > 0
+    if not penalised.any():
+        return [FittedPenalty(strength=1e-8, l1_ratio=ratio)]
+    loss = problem.goal.loss
+    unit = (design.target_variance**0.5 or 1) if isinstance(loss, Squared) else 1
+    variances = design.moments.variance / shape.scale**2
+    spreads = variances[penalised].clip(min=1e-300) / shape.factors[penalised]
+    numeric = spreads[: penalised[: 1 + len(design.recipe.numeric)].sum()]
+    top = 1e2 * loss.curvature_bound * spreads.max()
+    bottom = 1e-8 * min(numeric.min(initial=np.inf), spreads.max())
+    points = min(ceil(2 * log10(top / bottom) - 1e-6) + 1, 60)
+    if ratio > 0:
+        top = _strength_that_zeroes_all(problem) / (unit * max(ratio, 1e-3)) or top
+        bottom = (
+            top * 1e-6 * max(ratio, 1e-3) * min(numeric.min(initial=1) / spreads.max(), 1) ** 0.5
+        )
+        points = _LASSO_POINTS if isinstance(problem.data, SquaresLoss) else _LASSO_POINTS // 4
+    mix = ratio * unit + 1 - ratio
+    return [
+        FittedPenalty(strength=strength * mix, l1_ratio=min(ratio * unit / mix, 1))
+        for strength in np.geomspace(top, max(bottom, top * 1e-30), points)
+    ]
+
+
+def _strength_that_zeroes_all(problem: Problem) -> float:
+    """The largest gradient of a penalised weight, when only the intercept is fitted."""
+    design, shape, loss = problem.design, problem.shape, problem.goal.loss
+    weights = np.zeros((loss.outputs, design.recipe.width))
+    if design.recipe.intercept:
+        totals = problem.row_loss(design).weighing.by_class(design)
+        weights[:, 0] = loss.constant(design.target_mean, totals / totals.sum())
+    gradient = np.abs(problem.data.evaluate(weights)[1]).max(axis=0)
+    penalised = shape.factors > 0
+    return float((gradient[penalised] / (shape.scale * shape.factors)[penalised]).max())

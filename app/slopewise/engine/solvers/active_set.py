@@ -1,0 +1,65 @@
+"""The exact minimum of a quadratic plus L1, by guessing the weights' signs and correcting them."""
+
+import numpy as np
+
+from slopewise.engine.solvers.curvature import Cholesky
+from slopewise.engine.table import Floats
+
+
+def minimise_with_l1(hessian: Floats, gradient: Floats, start: Floats, l1: Floats) -> Floats:
+    """Minimise gᵀ(w − start) + ½ (w − start)ᵀ H (w − start) + Σ l1·|w|.
+
+    With the signs known, the problem is a linear system. Each round lets in the zeros that most
+    want to move, solves, and goes as far as the signs hold. The cost falls every round.
+    """
+    weights, kinked = start.copy(), l1 > 0
+    norms = np.sqrt(hessian.diagonal().clip(min=1e-300))
+    settled = False
+    for _ in range(10 * len(weights) + 10):
+        active = (weights != 0) | ~kinked
+        urge = np.where(active, 0, (np.abs(gradient) - l1 * (1 + 1e-10)) / norms)
+        entering = np.flatnonzero(urge > 0)
+        if settled and not len(entering):
+            break
+        entering = entering[np.argsort(-urge[entering])[: max(10, int(active.sum()))]]
+        signs = np.sign(weights)
+        signs[entering] = -np.sign(gradient[entering])
+        step = _step(hessian, gradient + l1 * signs, weights, signs, kinked)
+        moved = _advance(hessian, gradient, weights, step, l1)
+        if settled and np.array_equal(np.sign(moved), np.sign(weights)):
+            break
+        settled = np.array_equal(moved, weights + step)
+        gradient, weights = gradient + hessian @ (moved - weights), moved
+    return weights
+
+
+def _step(
+    hessian: Floats, slope: Floats, weights: Floats, signs: Floats, kinked: np.ndarray
+) -> Floats:
+    """Newton's step on the active weights, less any newcomer that would set off the wrong way."""
+    active = (signs != 0) | ~kinked
+    while True:
+        step, chosen = np.zeros_like(weights), np.flatnonzero(active)
+        step[chosen] = -Cholesky(hessian[chosen][:, chosen]).solve(slope[chosen])
+        contrary = kinked & (weights == 0) & (step * signs < 0)
+        if not contrary.any():
+            return step
+        active &= ~contrary
+
+
+def _advance(
+    hessian: Floats, gradient: Floats, weights: Floats, step: Floats, l1: Floats
+) -> Floats:
+    """The step up to the first weight that reaches zero, or beyond it if that costs less."""
+    crossing = (l1 > 0) & (weights * (weights + step) < 0)
+    if not crossing.any():
+        return weights + step
+    reach = np.where(crossing, -weights / np.where(crossing, step, 1), np.inf)
+    fractions = (reach.min(), np.median(reach[crossing]), 1)
+    candidates = [np.where(reach <= f, 0, weights + f * step) for f in fractions]
+
+    def cost(candidate: Floats) -> float:
+        change = candidate - weights
+        return float(change @ (gradient + 0.5 * hessian @ change) + l1 @ np.abs(candidate))
+
+    return min(candidates, key=cost)
