@@ -1,0 +1,188 @@
+"""A model as one Python module that needs only the standard library.
+
+Names and values enter the code through `repr` alone, comments included, so they stay text.
+"""
+
+import ast
+import inspect
+from collections.abc import Iterable, Sequence
+from functools import cache
+from textwrap import indent
+from typing import assert_never
+
+from slopewise.engine.expressions import (
+    Bins,
+    Calendar,
+    Clamp,
+    Expression,
+    Fill,
+    Function,
+    Key,
+    Levels,
+    Product,
+    Ratio,
+    Source,
+)
+from slopewise.engine.groups import Group
+from slopewise.engine.model import Model, label_text
+from slopewise.exports import runtime
+from slopewise.exports.cuts import cuts_of
+from slopewise.tables import cells
+from slopewise.tables.schema import Schema
+
+_MODULE = '''\
+"""A model exported by Slopewise. It runs on Python 3.10 or later, with nothing installed.
+
+`predict(row)` takes a dict by column name, and raises ValueError for a row that it cannot read.
+"""
+
+{imports}
+
+TARGET = {target!r}
+BASE = {base!r}
+
+
+def predict(row):
+    scores = add_up(BASE, terms(read_row(row)))
+{decision}
+
+
+def terms(row):
+    """Each term's weights, one for each score, and the value that they multiply."""
+{terms}
+
+
+{tables}
+
+# How the training file's cells were read.
+RULES = {rules}
+
+
+# Everything from here on is the same in every export.
+
+{library}
+
+
+read_row = row_reader(RULES)
+'''
+
+
+def to_python(model: Model, schema: Schema) -> str:
+    rules = schema.rules(column.name for column in model.inputs if column.used)
+    numbered = list(enumerate(model.groups, 1))
+    imports, library = _library()
+    return _MODULE.format(
+        imports=imports,
+        target=model.target,
+        base=list(model.base),
+        decision=indent(_decision(model), "    "),
+        terms="\n".join(f"    {_term(*entry)}" for entry in numbered) or "    return []",
+        tables="\n\n".join(_tables(number, group) for number, group in numbered if group.keys),
+        rules=_dictionary(rules.items()),
+        library=library,
+    )
+
+
+def _decision(model: Model) -> str:
+    if model.task == "regression":
+        return 'return {"value": scores[0]}'
+    if model.classes is None:
+        return 'return {"value": scores.index(max(scores))}  # The nearest centroid scores highest.'
+    if len(model.classes) == 2:
+        positive = model.positive_class
+        (negative,) = (label for label in model.classes if label != positive)
+        value = f"{positive!r} if logistic(scores[0]) >= {model.threshold!r} else {negative!r}"
+        signs = ["" if label == positive else "-" for label in model.classes]
+        shares = f"[logistic({signs[0]}scores[0]), logistic({signs[1]}scores[0])]"
+    else:
+        value = f"{list(model.classes)!r}[scores.index(max(scores))]"
+        one_vs_rest = model.multiclass == "one_vs_rest"
+        shares = "softmax(list(map(log_logistic, scores)))" if one_vs_rest else "softmax(scores)"
+    labels = [label_text(label) for label in model.classes]
+    return (
+        f"value = {value}\nprobabilities = dict(zip({labels!r}, {shares}))\n"
+        'return {"value": value, "probabilities": probabilities}'
+    )
+
+
+def _term(number: int, group: Group) -> str:
+    value = "1" if group.value is None else _number(group.value)
+    if group.center:
+        value += f" - {group.center!r}"
+    if not group.keys:
+        return f"yield {list(group.weights[0])!r}, {value}"
+    keys = [_key(key, f"BINS_{number}_{place}") for place, key in enumerate(group.keys, 1)]
+    cell = keys[0] if len(keys) == 1 else f"({', '.join(keys)})"
+    return f"yield WEIGHTS_{number}.get({cell}, {list(group.fallback)!r}), {value}"
+
+
+def _number(expression: Expression) -> str:
+    match expression:
+        case Source():
+            return f"row[{expression.name!r}]"
+        case Fill():
+            return f"fill({_number(expression.of)}, {expression.value!r})"
+        case Clamp():
+            return f"clip({_number(expression.of)}, {expression.min!r}, {expression.max!r})"
+        case Function():
+            return f"{expression.op}({_number(expression.of)})"
+        case Product():
+            return f"({' * '.join(map(_number, expression.factors))})"
+        case Ratio():
+            return f"ratio({_number(expression.numerator)}, {_number(expression.denominator)})"
+        case _:
+            assert_never(expression)
+
+
+def _key(key: Key, bins: str) -> str:
+    match key:
+        case Levels():
+            return f"row[{key.name!r}]"
+        case Bins():
+            return f"bin_of({_number(cuts_of(key).of)}, *{bins})"
+        case Calendar():
+            return f"calendar(row[{key.column!r}], {key.part!r})"
+        case _:
+            assert_never(key)
+
+
+def _outcomes(key: Key) -> Sequence[str | int | None]:
+    """What the code for a key gives, for each of the key's codes."""
+    if isinstance(key, Levels):
+        return [*key.levels, None]
+    if isinstance(key, Calendar):
+        return [*(code + (key.part == "month") for code in range(key.size - 1)), None]
+    # Dates are shown to the microsecond, and two edges may be closer than that.
+    labels = [key.label(code) for code in range(key.size)]
+    return labels if len(set(labels)) == len(labels) else range(key.size)
+
+
+def _tables(number: int, group: Group) -> str:
+    """The edges of a group's bins, and its weights by cell."""
+    lines = [f"# {' × '.join(repr(key.name) for key in group.keys)}"]
+    outcomes = [_outcomes(key) for key in group.keys]
+    for place, (key, names) in enumerate(zip(group.keys, outcomes, strict=True), 1):
+        if isinstance(key, Bins):
+            cuts = cuts_of(key)
+            bins = [names[code] for code in (*cuts.codes, cuts.missing)]
+            lines.append(f"BINS_{number}_{place} = (\n    {list(cuts.edges)!r},\n    {bins!r},\n)")
+    named = (tuple(outcomes[axis][code] for axis, code in enumerate(c)) for c in group.cells)
+    keys = (cell[0] if len(cell) == 1 else cell for cell in named)
+    weights = _dictionary(zip(keys, map(list, group.weights), strict=True))
+    return "\n".join([*lines, f"WEIGHTS_{number} = {weights}"])
+
+
+def _dictionary(items: Iterable[tuple[object, object]]) -> str:
+    return "{\n" + "".join(f"    {key!r}: {value!r},\n" for key, value in items) + "}"
+
+
+@cache
+def _library() -> tuple[str, str]:
+    """The imports and the bodies of the modules that an export carries."""
+    imports, bodies = set(), []
+    for source in map(inspect.getsource, (cells, runtime)):
+        found = [n for n in ast.parse(source).body if isinstance(n, ast.Import | ast.ImportFrom)]
+        imports |= {line for line in map(ast.unparse, found) if "slopewise" not in line}
+        bodies.append("\n".join(source.splitlines()[found[-1].end_lineno :]).strip())
+    ordered = sorted(imports, key=lambda line: (line.startswith("from"), line))
+    return "\n".join(ordered), "\n\n\n".join(bodies)

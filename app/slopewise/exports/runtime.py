@@ -1,0 +1,108 @@
+"""The arithmetic that every exported Python module carries. It needs only the standard library."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+from slopewise.tables.cells import EPOCH, UnreadableError, cell_reader, normal
+
+
+def row_reader(rules: Mapping[str, Any]) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
+    """A function that types a row. A missing number is NaN, and a missing level is None."""
+    readers = {name: cell_reader(rule) for name, rule in rules.items()}
+
+    def read_cell(name: str, cell: Any) -> Any:
+        kind = rules[name]["type"]
+        try:
+            value = readers[name](cell)
+        except UnreadableError as error:
+            if not (error.stray and rules[name]["stray"]):
+                raise ValueError(f"{name!r} must be a {kind} or None, not {cell!r}.") from None
+            value = None
+        return math.nan if value is None and kind in ("number", "datetime") else value
+
+    def read(row: Mapping[str, Any]) -> dict[str, Any]:
+        cells = {normal(str(key)): cell for key, cell in row.items()} | dict(row)
+        if rules and cells.keys().isdisjoint(rules):
+            raise ValueError(f"The row names none of the model's inputs: {list(rules)}.")
+        return {name: read_cell(name, _as_json(cells.get(name))) for name in rules}
+
+    return read
+
+
+def _as_json(cell: Any) -> Any:
+    """What a request would hold for a value from a database driver or a data frame."""
+    if cell is None or isinstance(cell, str | int):
+        return cell
+    if isinstance(cell, float):
+        return None if math.isnan(cell) else float(cell)
+    if hasattr(cell, "as_integer_ratio"):  # A Decimal's text would not follow a decimal comma.
+        return _as_json(float(cell))
+    return cell if isinstance(cell, list | dict) else str(cell)
+
+
+def fill(x: float, value: float) -> float:
+    return value if math.isnan(x) else x
+
+
+def clip(x: float, low: float, high: float) -> float:
+    return x if math.isnan(x) else min(max(x, low), high)
+
+
+def log(x: float) -> float:
+    return math.log(x) if x > 0 else math.nan
+
+
+def log1p(x: float) -> float:
+    return math.log1p(x) if x > -1 else math.nan
+
+
+def sqrt(x: float) -> float:
+    return math.sqrt(x) if x >= 0 else math.nan
+
+
+def days(seconds: float) -> float:
+    return seconds / 86_400
+
+
+def ratio(numerator: float, denominator: float) -> float:
+    return numerator / denominator if denominator else math.nan
+
+
+def bin_of(x: float, edges: Sequence[float], names: Sequence[str]) -> str:
+    """A bin includes its lower edge. The last name is for a missing value."""
+    return names[-1 if math.isnan(x) else bisect_right(edges, x)]
+
+
+def calendar(seconds: float, part: str) -> int | None:
+    """The `month` from 1, the `weekday` from 0 for Monday, or the `hour`, in UTC."""
+    if math.isnan(seconds):
+        return None
+    moment = EPOCH + timedelta(seconds=math.floor(seconds))
+    return {"month": moment.month, "weekday": moment.weekday(), "hour": moment.hour}[part]
+
+
+def add_up(base: Sequence[float], terms: Iterable[tuple[Sequence[float], float]]) -> list[float]:
+    scores = list(base)
+    for weights, value in terms:
+        scores = [score + weight * value for score, weight in zip(scores, weights, strict=True)]
+    if not all(map(math.isfinite, scores)):
+        raise ValueError("The row gives a result too large to represent.")
+    return scores
+
+
+def log_logistic(score: float) -> float:
+    return min(score, 0) - math.log1p(math.exp(-abs(score)))
+
+
+def logistic(score: float) -> float:
+    return 1 / (1 + math.exp(-score)) if score > -700 else math.exp(score)
+
+
+def softmax(scores: Sequence[float]) -> list[float]:
+    highest = max(scores)
+    odds = [math.exp(score - highest) for score in scores]
+    total = sum(odds)
+    return [share / total for share in odds]

@@ -1,0 +1,173 @@
+"""Everything that SQLite and PostgreSQL spell differently, and the quoting of users' text."""
+
+import math
+from abc import ABC, abstractmethod
+from fractions import Fraction
+from typing import Literal
+
+from slopewise.errors import InvalidInputError
+
+DialectName = Literal["sqlite", "postgresql"]
+
+
+def identifier(name: str) -> str:
+    return _quoted(name, '"')
+
+
+def comment(text: str) -> str:
+    """One line, whatever the text holds."""
+    return "-- " + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _quoted(text: str, mark: str) -> str:
+    if "\0" in text:
+        raise InvalidInputError(
+            "invalid_name", f"SQL cannot hold the NUL character in {text!r}. Remove it."
+        )
+    return mark + text.replace(mark, mark * 2) + mark
+
+
+class Dialect(ABC):
+    real: str
+    infinity: str
+    greatest: str
+    padding: str
+    """Spaces, tabs, line ends, and their no-break, ideographic and zero-width kin."""
+    scan: tuple[str, ...] = ()
+    """Lines that follow the FROM clause over the user's table."""
+
+    def text(self, text: str) -> str:
+        return _quoted(text, "'")
+
+    def number(self, number: float) -> str:
+        """A literal that is read as exactly this float."""
+        return repr(number)
+
+    def double(self, number: float) -> str:
+        """A literal that also makes floats of the literals that it meets."""
+        return self.number(number)
+
+    def trimmed(self, cell: str) -> str:
+        return f"trim(CAST({cell} AS TEXT), {self.padding})"
+
+    def trimmed_moment(self, cell: str) -> str:
+        return self.trimmed(cell)
+
+    @abstractmethod
+    def is_stored_number(self, cell: str) -> str: ...
+
+    @abstractmethod
+    def stored_number(self, cell: str) -> str: ...
+
+    @abstractmethod
+    def is_numeral(self, text: str) -> str: ...
+
+    @abstractmethod
+    def matches(self, text: str, glob: str) -> str:
+        """`glob` may use `*` and `[...]`."""
+
+    @abstractmethod
+    def leading_integer(self, text: str) -> str: ...
+
+    @abstractmethod
+    def seconds(self, year: str, month: str, day: str, clock: str) -> str:
+        """Since 1970, or NULL. `clock` is `HH:MM[:SS]` and a zone, which defaults to UTC."""
+
+    @abstractmethod
+    def calendar(self, seconds: str, part: str) -> str:
+        """The `month` from 1, the `weekday` from 0 for Sunday, or the `hour`, in UTC."""
+
+
+class Sqlite(Dialect):
+    real = "REAL"
+    infinity = "9e999"
+    greatest = "max"
+    padding = "char(32, 9, 10, 13, 160, 8203, 12288, 65279)"
+
+    def number(self, number: float) -> str:
+        # SQLite rounds twice, so it can misread a decimal that is nearly halfway between floats.
+        error = abs(Fraction(repr(number)) - Fraction(number))
+        return repr(number) if error <= 0.48 * math.ulp(number) else f"{number:.17e}"
+
+    def is_stored_number(self, cell: str) -> str:
+        return f"typeof({cell}) IN ('integer', 'real')"
+
+    def stored_number(self, cell: str) -> str:
+        return f"CAST({cell} AS REAL)"
+
+    def is_numeral(self, text: str) -> str:
+        # A cast reads any text as some number, but a comparison converts only a whole numeral.
+        return f"CAST({text} AS REAL) = {text}"
+
+    def matches(self, text: str, glob: str) -> str:
+        return f"{text} GLOB '{glob}'"
+
+    def leading_integer(self, text: str) -> str:
+        return f"CAST({text} AS INTEGER)"
+
+    def seconds(self, year: str, month: str, day: str, clock: str) -> str:
+        moment = f"printf('%04d-%02d-%02d %s', {year}, {month}, {day}, {clock})"
+        return f"CAST(strftime('%s', {moment}) AS REAL)"
+
+    def calendar(self, seconds: str, part: str) -> str:
+        letter = {"month": "m", "weekday": "w", "hour": "H"}[part]
+        return f"CAST(strftime('%{letter}', floor({seconds}), 'unixepoch') AS INTEGER)"
+
+
+class Postgresql(Dialect):
+    real = "float8"
+    infinity = "'Infinity'::float8"
+    greatest = "greatest"
+    padding = r"E' \t\n\r\u00a0\u200b\u3000\ufeff'"
+    # Compiling a model of 10,000 terms takes the JIT over a minute, to save under a second. One
+    # statement cannot turn it off, but each of these equalities cuts the row estimate 200-fold.
+    scan = (
+        comment("Always true. It keeps the estimated cost below that at which the JIT starts."),
+        "WHERE (0 * random(), 0 * random(), 0 * random()) = (0, 0, 0)",
+    )
+
+    def text(self, text: str) -> str:
+        # An E string means the same whatever `standard_conforming_strings` is.
+        return (
+            "E" + super().text(text.replace("\\", "\\\\")) if "\\" in text else super().text(text)
+        )
+
+    def double(self, number: float) -> str:
+        return f"{number!r}::float8"
+
+    def trimmed_moment(self, cell: str) -> str:
+        # JSON spells a date or a timestamp in ISO 8601 whatever `DateStyle` is.
+        return self.trimmed(f"to_json({cell}) #>> '{{}}'")
+
+    def is_stored_number(self, cell: str) -> str:
+        return f"pg_typeof({cell}) IN ('float8', 'float4', 'numeric', 'int8', 'int4', 'int2')"
+
+    def stored_number(self, cell: str) -> str:
+        # By way of text, the cast is valid for a column of any type.
+        return f"NULLIF({cell}::text::float8, 'NaN')"
+
+    def is_numeral(self, text: str) -> str:
+        return f"{text} ~ '^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?$'"
+
+    def matches(self, text: str, glob: str) -> str:
+        return f"{text} ~ '^{glob.replace('*', '.*')}$'"
+
+    def leading_integer(self, text: str) -> str:
+        return f"substring({text} FROM '^[0-9]{{1,9}}')::int"
+
+    def seconds(self, year: str, month: str, day: str, clock: str) -> str:
+        valid = (
+            f"{year} > 0 AND {month} BETWEEN 1 AND 12 AND {day} BETWEEN 1 AND 31 AND {clock} ~ "
+            "'^([01][0-9]|2[0-4])(:[0-5][0-9]){1,2} ?(Z|[-+][01][0-9](:?[0-5][0-9])?)?$'"
+        )
+        zoned = f"{clock} || CASE WHEN {clock} ~ '[-+Z]' THEN '' ELSE 'Z' END"
+        midnight = f"extract(epoch FROM make_date({year}, {month}, 1)) + ({day} - 1) * 86400"
+        time = f"extract(epoch FROM ({zoned})::timetz)"
+        return f"CASE WHEN {valid} THEN ({midnight} + {time})::float8 END"
+
+    def calendar(self, seconds: str, part: str) -> str:
+        field = "dow" if part == "weekday" else part
+        return f"date_part('{field}', to_timestamp(floor({seconds})) AT TIME ZONE 'UTC')"
+
+
+DIALECTS: dict[DialectName, Dialect] = {"sqlite": Sqlite(), "postgresql": Postgresql()}

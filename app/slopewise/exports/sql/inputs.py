@@ -1,0 +1,183 @@
+"""SQL that types a table's cells by the model's schema, however the table stores them.
+
+A number or a datetime comes out as a float, and a level as text. NULL is missing. A cell that
+cannot be read comes out as infinity, so that its row gets no prediction rather than a wrong one.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from slopewise.exports.sql.dialects import Dialect
+from slopewise.exports.sql.layout import Lines, case, indented, lookup, separated, wrapped
+from slopewise.tables import cells
+from slopewise.tables.schema import Rule
+
+BLANKS, LOOSE_BLANKS = "slopewise_blanks", "slopewise_loose_blanks"
+_DIGITS = "'0123456789'"
+_THREE_DIGITS = "[0-9][0-9][0-9]"
+
+
+def blank_lists(sql: Dialect) -> dict[str, Lines]:
+    """The tables of words for missing that the readers refer to."""
+    return {
+        name: ["VALUES " + ", ".join(f"({sql.text(word)})" for word in sorted(words))]
+        for name, words in ((BLANKS, cells.BLANKS), (LOOSE_BLANKS, cells.LOOSE_BLANKS))
+    }
+
+
+def is_numbered(rule: Rule, levels: Sequence[str]) -> bool:
+    """Whether a column's levels are compared as floats, which is exact however they are spelt."""
+    if rule.type == "category" and rule.decimal:
+        with suppress(ValueError, OverflowError):
+            return all(cells.level_of_number(float(level)) == level for level in levels)
+    return rule.type == "boolean"
+
+
+def level_literal(sql: Dialect, level: str, numbered: bool) -> str:
+    if not numbered:
+        return sql.text(level)
+    return {"false": "0", "true": "1"}.get(level) or sql.number(float(level)).removesuffix(".0")
+
+
+def read(sql: Dialect, cell: str, rule: Rule, levels: Sequence[str]) -> Lines:
+    if rule.type == "boolean":
+        return _boolean(sql, cell, rule)
+    if rule.type == "datetime":
+        return _datetime(sql, cell, rule)
+    if rule.type == "number" or is_numbered(rule, levels):
+        return _number(sql, cell, rule)
+    return _level(sql, cell, rule, levels)
+
+
+def _let(steps: Sequence[Sequence[str]], result: Lines) -> Lines:
+    """A value worked out in steps, each of which selects columns from the one before."""
+    stages, source = [], ""
+    for number, columns in enumerate(steps, 1):
+        first, *rest = separated([[column] for column in columns])
+        select = [f"step_{number} AS (SELECT {first}", *indented(rest)]
+        # The limit stops the database from pasting a step into every place that names it.
+        stages.append(wrapped("", select, f"{source} LIMIT 1 OFFSET 0)"))
+        source = f" FROM step_{number}"
+    body = wrapped("WITH ", separated(stages)) + wrapped("SELECT ", result, source)
+    return ["(", *indented(body), ")"]
+
+
+def _listed(sql: Dialect, words: Iterable[str]) -> str:
+    return f"({', '.join(map(sql.text, words))})"
+
+
+def _is_blank(sql: Dialect, rule: Rule) -> str:
+    if rule.type == "category":
+        test = f"t IN (SELECT * FROM {BLANKS})"
+    else:
+        test = f"lower(t) IN (SELECT * FROM {LOOSE_BLANKS})"
+    if rule.not_missing:
+        test += f" AND t NOT IN {_listed(sql, rule.not_missing)}"
+    if rule.missing:
+        test += f" OR t IN {_listed(sql, rule.missing)}"
+    return f"t IS NULL OR {test}"
+
+
+def _unreadable(sql: Dialect, rule: Rule) -> Lines:
+    return ["NULL" if rule.stray and rule.type != "category" else sql.infinity]
+
+
+def _boolean(sql: Dialect, cell: str, rule: Rule) -> Lines:
+    branches = [(_is_blank(sql, rule), ["NULL"])]
+    for value, truth in enumerate(("false", "true")):
+        words = [word for word, meaning in cells.TRUTHS.items() if meaning == truth]
+        branches.append((f"lower(t) IN {_listed(sql, words)}", [str(value)]))
+    return _let([[f"{sql.trimmed(cell)} AS t"]], case("", branches, _unreadable(sql, rule)))
+
+
+def _number(sql: Dialect, cell: str, rule: Rule) -> Lines:
+    point, group = (",", ".") if rule.decimal == "," else (".", ",")
+    bare = f"replace(t, {sql.text(rule.unit)}, '')" if rule.unit else "t"
+    bare = f"replace(replace(replace({bare}, '$', ''), '(', '-'), ' ', '')"
+    # The other mark separates thousands only where it can. Elsewhere it is a decimal mark too.
+    could = sql.matches(f"n || '{point}'", f"*[0-9][{group}]{_THREE_DIGITS}[{point}]*")
+    cannot = sql.matches("n", f"*[0-9]{_THREE_DIGITS}[{group}]*")
+    grouped = f"{could} AND NOT {cannot} AND ltrim(n, '-') NOT LIKE '0%'"
+    plain = f"CASE WHEN {grouped} THEN replace(n, '{group}', '') ELSE n END"
+    steps = [
+        [f"{sql.trimmed(cell)} AS t"],
+        [f"t, trim({bare}, '€£¥₹₩₽%)') AS n"],
+        [f"t, replace({plain}, ',', '.') AS n"],
+    ]
+    numeral = sql.is_numeral("n")
+    if rule.type == "category":  # The code 007 is not the level 7.
+        numeral += f" AND NOT {sql.matches('t', '0[0-9]*')}"
+    branches = [(_is_blank(sql, rule), ["NULL"]), (numeral, [f"CAST(n AS {sql.real})"])]
+    parsed = _let(steps, case("", branches, _unreadable(sql, rule)))
+    number = case("", [(sql.is_stored_number(cell), [sql.stored_number(cell)])], parsed)
+    if codes := sorted(cells.missing_numbers(rule.model_dump())):
+        known = [(f"n IN ({', '.join(map(sql.number, codes))})", ["NULL"])]
+        source = wrapped("FROM (SELECT ", number, " AS n) AS number")
+        return ["(", *indented(wrapped("SELECT ", case("", known, ["n"])) + source), ")"]
+    return number
+
+
+def _level(sql: Dialect, cell: str, rule: Rule, levels: Sequence[str]) -> Lines:
+    steps = [[f"{sql.trimmed(cell)} AS t"]]
+    if any(re.fullmatch("-?[0-9]+", level) for level in (*levels, *rule.missing)):
+        whole = "rtrim(rtrim(t, '0'), '.')"
+        is_whole = f"rtrim(t, '0') LIKE '_%.' AND ltrim({whole}, '-0123456789') = ''"
+        steps.append([f"CASE WHEN {is_whole} AND t LIKE '%0' THEN {whole} ELSE t END AS t"])
+    # SQLite cannot normalise Unicode, so accents that arrive as separate marks are listed.
+    decomposed = {unicodedata.normalize("NFD", level): level for level in levels}
+    spellings = [(sql.text(a), [sql.text(b)]) for a, b in decomposed.items() if a != b]
+    return _let(steps, case("", [(_is_blank(sql, rule), ["NULL"])], lookup("t", spellings, ["t"])))
+
+
+def _datetime(sql: Dialect, cell: str, rule: Rule) -> Lines:
+    seconds = f"CASE WHEN y IS NOT NULL THEN {sql.seconds('y', 'm', 'd', 'clock')} END"
+    steps = [
+        [f"{sql.trimmed_moment(cell)} AS t"],
+        *_date_steps(sql, rule.day_first),
+        _clock_step(sql),
+        ["t", f"{seconds} + half_day + fraction AS seconds"],
+    ]
+    branches = [(_is_blank(sql, rule), ["NULL"]), ("seconds IS NOT NULL", ["seconds"])]
+    if rule.stray:  # Text with a digit may be a date that only the service can read.
+        branches.append((f"NOT {sql.matches('t', '*[0-9]*')}", ["NULL"]))
+    return _let(steps, case("", branches, [sql.infinity]))
+
+
+def _date_steps(sql: Dialect, day_first: bool) -> list[list[str]]:
+    """From the text `t` to the year, month and day, which it gives in figures, and a `clock`."""
+
+    def field(name: str, text: str) -> str:
+        return f"{sql.leading_integer(text)} AS {name}, substr(ltrim({text}, {_DIGITS}), 2) AS rest"
+
+    year_first = sql.matches("t", f"[0-9]{_THREE_DIGITS}[-/.][0-9]*")
+    year_last = sql.matches("t", "[0-9]*[-/.][0-9]*[-/.][0-9][0-9]*")
+    full_year = "c + CASE WHEN c < 69 THEN 2000 WHEN c < 100 THEN 1900 ELSE 0 END"
+    month, day = "ba" if day_first else "ab"
+    return [
+        [f"t, {field('a', 't')}"],
+        [f"t, a, {field('b', 'rest')}"],
+        [f"t, a, b, {year_first} AS iso", field("c", "COALESCE(NULLIF(rest, ''), '1')")],
+        [
+            f"t, CASE WHEN iso THEN a WHEN {year_last} THEN {full_year} END AS y",
+            f"CASE WHEN iso THEN b ELSE {month} END AS m",
+            f"CASE WHEN iso THEN c ELSE {day} END AS d",
+            "upper(CASE WHEN rest = '' THEN '00:00' WHEN rest LIKE '_:%' THEN '0' || rest "
+            "ELSE rest END) AS clock",
+        ],
+    ]
+
+
+def _clock_step(sql: Dialect) -> list[str]:
+    """Takes AM or PM and the fraction of a second out of `clock`."""
+    hour, tail = sql.leading_integer("clock"), "substr(clock, 9)"
+    zone = f"ltrim({tail}, '.0123456789')"
+    fraction = f"CAST(substr({tail}, 1, length({tail}) - length({zone})) AS {sql.real})"
+    return [
+        "t, y, m, d",
+        f"CASE WHEN clock LIKE '%PM' AND {hour} < 12 THEN 43200 "
+        f"WHEN clock LIKE '%AM' AND {hour} = 12 THEN -43200 ELSE 0 END AS half_day",
+        f"CASE WHEN {sql.matches(tail, '[.][0-9]*')} THEN {fraction} ELSE 0 END AS fraction",
+        f"rtrim(substr(clock, 1, 8) || {zone}, ' APMUTC') AS clock",
+    ]

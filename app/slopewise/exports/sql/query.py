@@ -1,0 +1,124 @@
+"""The whole query: typed inputs, derived values, raw scores, and the prediction."""
+
+from collections.abc import Sequence
+
+from slopewise.engine.model import Input, Model
+from slopewise.engine.spec import Label
+from slopewise.errors import InvalidInputError
+from slopewise.exports.sql import inputs
+from slopewise.exports.sql.dialects import DIALECTS, Dialect, DialectName, comment, identifier
+from slopewise.exports.sql.layout import Lines, call, case, indented, separated, total, wrapped
+from slopewise.exports.sql.terms import Translator
+from slopewise.tables.schema import Schema
+
+_INPUTS, _SCORES = "slopewise_inputs", "slopewise_scores"
+
+
+def to_sql(
+    model: Model,
+    schema: Schema,
+    *,
+    dialect: DialectName = "sqlite",
+    table: str = "input",
+    table_schema: str | None = None,
+    keep: Sequence[str] = (),
+) -> str:
+    """One SELECT with a row for each of the table's: the prediction, then the `keep` columns."""
+    sql = DIALECTS[dialect]
+    source = _source(table, table_schema, keep)
+    rules = {rule.name: rule for rule in schema.columns}
+    used = [column for column in model.inputs if column.used]
+    kept = {f"slopewise_kept_{number}": name for number, name in enumerate(keep, 1)}
+    numbered = {c.name for c in used if inputs.is_numbered(rules[c.name], c.levels)}
+    translator = Translator(sql, [*kept, *(column.name for column in used)], numbered)
+    scores = _scores(sql, model, used, translator)
+
+    # Cells are qualified by their table, or SQLite would read an absent column's name as text.
+    typed = [
+        _as(inputs.read(sql, f"source.{identifier(c.name)}", rules[c.name], c.levels), c.name)
+        for c in used
+    ]
+    typed += [[f"source.{identifier(name)} AS {alias}"] for alias, name in kept.items()]
+    stages = inputs.blank_lists(sql)
+    stages[_INPUTS] = [
+        comment("Each input as a number or a level. NULL is missing, and infinity is unreadable."),
+        *_select(typed or [["1"]], f"{source} AS source"),
+        *sql.scan,
+    ]
+    for number, (_, values) in enumerate(sorted(translator.stages.items()), 1):
+        derived = [["*"], *([f"{text} AS {name}"] for name, text in values.items())]
+        stages[f"slopewise_derived_{number}"] = _select(derived, next(reversed(stages)))
+    stages[_SCORES] = _select([*scores, *([alias] for alias in kept)], next(reversed(stages)))
+
+    # Without MATERIALIZED, a stage's expressions are pasted into every place that names them.
+    named = [[f"{name} AS MATERIALIZED (", *indented(body), ")"] for name, body in stages.items()]
+    results = [*_results(sql, model), *(_as([alias], name) for alias, name in kept.items())]
+    return "\n".join([*wrapped("WITH ", separated(named)), *_select(results, _SCORES), ""])
+
+
+def _source(table: str, table_schema: str | None, keep: Sequence[str]) -> str:
+    names = [table] if table_schema is None else [table_schema, table]
+    if not all([*names, *keep]):
+        raise InvalidInputError("invalid_name", "A table, schema or column name is empty. Name it.")
+    if table_schema is None and table.lower().startswith("slopewise_"):
+        raise InvalidInputError(
+            "invalid_name",
+            f"The query's own stages are named like the table {table!r}. Give its `schema` too.",
+        )
+    return ".".join(map(identifier, names))
+
+
+def _as(value: Lines, name: str) -> Lines:
+    return wrapped("", value, f" AS {identifier(name)}")
+
+
+def _select(columns: Sequence[Lines], source: str) -> Lines:
+    return ["SELECT", *indented(separated(columns)), f"FROM {source}"]
+
+
+def _scores(sql: Dialect, model: Model, used: Sequence[Input], terms: Translator) -> list[Lines]:
+    checked = ", ".join(identifier(column.name) for column in used if column.type != "category")
+    unreadable = [(f"{sql.infinity} IN ({checked})", ["NULL"])] if checked else []
+    scores = []
+    for output, base in enumerate(model.base):
+        score = total([[sql.double(base)], *(terms.term(group, output) for group in model.groups)])
+        named = wrapped("", case("", unreadable, score), f" AS score_{output}")
+        scores.append([comment(_meaning(model, output)), *named])
+    return scores
+
+
+def _meaning(model: Model, output: int) -> str:
+    if model.task == "regression":
+        return f"The predicted {model.target}"
+    if model.classes is None:
+        return f"Cluster {output}: the nearest centroid scores highest"
+    if len(model.classes) == 2:
+        return f"The log-odds that {model.target} is {model.positive_class}"
+    return f"The logit that {model.target} is {model.classes[output]}"
+
+
+def _results(sql: Dialect, model: Model) -> list[Lines]:
+    if model.task == "regression":
+        return [["score_0 AS prediction"]]
+    labels = model.classes or range(len(model.base))
+    if model.classes and len(labels) == 2:
+        return _two_classes(sql, model)
+    scores = [f"score_{output}" for output in range(len(labels))]
+    winners = [(score, [_label(sql, label)]) for score, label in zip(scores, labels, strict=True)]
+    return [wrapped("", case(call(sql.greatest, scores), winners, ["NULL"]), " AS prediction")]
+
+
+def _two_classes(sql: Dialect, model: Model) -> list[Lines]:
+    # PostgreSQL raises an error where exp overflows or underflows.
+    certain = "WHEN abs(score_0) > 700 THEN (1 + sign(score_0)) / 2.0"
+    chance = f"CASE {certain} ELSE 1 / (1 + exp(-score_0)) END"
+    labels = {label == model.positive_class: [_label(sql, label)] for label in model.classes or ()}
+    reached = f"({chance} >= {sql.number(model.threshold or 0.0)})"
+    prediction = case(reached, [("TRUE", labels[True]), ("FALSE", labels[False])], ["NULL"])
+    return [wrapped("", prediction, " AS prediction"), [f"{chance} AS probability"]]
+
+
+def _label(sql: Dialect, label: Label) -> str:
+    if isinstance(label, str):
+        return sql.text(label)
+    return sql.double(label) if isinstance(label, float) else str(label).upper()
