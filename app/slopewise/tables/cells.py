@@ -50,6 +50,7 @@ _DIGITS = {
     )
     for decimal, group in (".,", ",.")
 }
+_LARGEST = math.nextafter(math.inf, 0)
 _PLAIN_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
 LEADING_ZERO = re.compile(r"0[0-9]+")
@@ -226,7 +227,7 @@ def cell_reader(rule: Mapping[str, Any]) -> Callable[[Any], Value]:
             return None
         if isinstance(cell, bool):
             return from_text("true" if cell else "false")
-        if not isinstance(cell, (int, float)) or not -1.797e308 < cell < 1.797e308:
+        if not isinstance(cell, (int, float)) or not abs(cell) <= _LARGEST:
             raise UnreadableError(stray=False)
         if cell in codes:
             return None

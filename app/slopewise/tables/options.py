@@ -1,6 +1,8 @@
 """What a caller may say about reading a file, and how much a file may hold."""
 
+import codecs
 import io
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal, Self
 
@@ -13,13 +15,15 @@ from slopewise.settings import Settings
 
 DecimalMark = Literal[".", ","]
 
+_NOT_FOR_FILES = ("idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape")
+
 
 def _known_encoding(name: str) -> str:
-    try:
+    with suppress(LookupError, ValueError):
         io.TextIOWrapper(io.BytesIO(), name)
-    except (LookupError, ValueError):
-        raise ValueError(f"{name!r} is not a text encoding. Try utf-8, cp1252 or gbk.") from None
-    return name
+        if codecs.lookup(name).name not in _NOT_FOR_FILES:
+            return name
+    raise ValueError(f"{name!r} is not a text encoding. Try utf-8, cp1252 or gbk.")
 
 
 def _one_character(delimiter: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -96,7 +97,7 @@ class Summary:
         self._distinct = DistinctCount(
             self._room if rule.type == "category" else self._room // 4 + 1_000
         )
-        self._sums: list[float] = []
+        self._total = Fraction()
         self._whole = True
         self._kept: list[Floats] = []
         self._stride = 1
@@ -131,7 +132,7 @@ class Summary:
         self.lowest = self.lowest.merge(self._extreme(column, float(low), 1))
         self.highest = self.highest.merge(self._extreme(column, float(values.max()), -1))
         self._whole = self._whole and bool((values == np.floor(values)).all())
-        self._sums.append(_scaled_sum(values))
+        self._total += _sum(values)
         self._kept.append(values[:: self._stride].copy())
         while len(self._kept) > 1 and sum(map(len, self._kept)) > self._room:
             self._kept, self._stride = [np.concatenate(self._kept)[::3].copy()], self._stride * 3
@@ -156,10 +157,10 @@ class Summary:
                 for level, count in self.levels.most_common(_TOP_LEVELS)
             ),
         )
-        if not self._sums:
+        if not self._kept:
             return profile
         low, high = self.lowest.value, -self.highest.value
-        mean = min(max(_mean(self._sums, self.present), low), high)
+        mean = float(min(max(self._total / self.present, low), high))
         extent = {"min": low, "max": high, "mean": mean, "whole": self._whole}
         return profile.model_copy(update=extent | {"histogram": self._histogram(low, high)})
 
@@ -175,18 +176,11 @@ class Summary:
         return Histogram(edges=tuple(edges.tolist()), counts=tuple(counts.tolist()))
 
 
-# Sums are kept divided by a power of two, which is exact, so that huge values cannot overflow.
-_SUM_SCALE = 2.0**-64
-
-
-def _scaled_sum(values: Floats) -> float:
+def _sum(values: Floats) -> Fraction:
+    """Blocks add up exactly. One whose own sum overflows is scaled by a power of two."""
     with np.errstate(over="ignore", invalid="ignore"):
         total = float(values.sum())
-    return total * _SUM_SCALE if math.isfinite(total) else float((values * _SUM_SCALE).sum())
-
-
-def _mean(sums: list[float], count: int) -> float:
-    return math.fsum(sums) / count / _SUM_SCALE
+    return Fraction(total) if math.isfinite(total) else _sum(values / 2.0**64) * 2**64
 
 
 def _hashes(values: Floats) -> Hashes:

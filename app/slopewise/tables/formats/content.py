@@ -101,6 +101,8 @@ def _check_unpacked_size(reading: Reading, compression: Compression) -> None:
 
 def _detect_encoding(reading: Reading, compression: Compression) -> str:
     candidates = [name.strip() for name in reading.limits.encodings.split(",")]
+    if "utf-16" in candidates:
+        candidates += ["utf-16-le", "utf-16-be"]
     trained = reading.like and reading.like.read_as.encoding
     evidence = _first_beyond_ascii(reading, compression)
     if not evidence:

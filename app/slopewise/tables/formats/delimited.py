@@ -22,7 +22,7 @@ from slopewise.tables.options import ReadLimits
 from slopewise.tables.schema import ReadAs
 
 DELIMITERS = ",;\t|"
-_CHUNK_CHARACTERS = 1 << 22
+CHUNK_CHARACTERS = 1 << 22
 _SAMPLE_LINES = 60
 _SAMPLE_CHARACTERS = 6_000
 _ROW_CHARACTERS = 1 << 24
@@ -130,7 +130,7 @@ class _Dialect:
 
     def pieces(self, stream: IO[str], line: int, width: int) -> Iterator[pl.DataFrame]:
         rest = _lines(stream, self.limits)
-        while chunk := stream.read(_CHUNK_CHARACTERS):
+        while chunk := stream.read(CHUNK_CHARACTERS):
             chunk += next(rest, "")
             piece = self._regular(chunk, line, width)
             if piece is None:

@@ -18,7 +18,6 @@ _HEAD_ROWS = 100
 _HEAD_CELLS = 100_000
 _MOST_TITLES = 60
 _COMPARED_ROWS = 20
-_RULER = re.compile(r"[-=+:| ]*(?:---|===)[-=+:| ]*")
 
 
 @dataclass(frozen=True)
@@ -87,12 +86,16 @@ def _head(records: Iterable[Record]) -> list[Record]:
     head: list[Record] = []
     cells = 0
     for record in records:
-        if record.filled and not all(_RULER.fullmatch(text) for text in record.texts if text):
+        if record.filled and not _is_ruler("".join(record.texts)):
             head.append(record)
             cells += len(record.cells)
         if len(head) == _HEAD_ROWS or (cells > _HEAD_CELLS and len(head) > 5):
             break
     return head
+
+
+def _is_ruler(text: str) -> bool:
+    return not text.strip("-=+:| ") and ("---" in text or "===" in text)
 
 
 def _naming_row(head: Sequence[Record], like: Schema) -> int | None:
@@ -115,10 +118,12 @@ def _count_titles(head: Sequence[Record]) -> int:
         gap = candidate.line > above[-1].next_line
         if not gap and not all(_is_sparse(record, candidate) for record in above):
             continue
-        full = candidate.filled >= max(usual - 1, *(record.filled for record in above))
-        headed = _is_header_over_values(above[0], [*above[1:], *head[index + 1 :]])
+        widths = [record.filled for record in above if not _is_comment(record, candidate)]
+        full = candidate.filled >= max([usual - 1, *widths])
         if full and _is_clear_header(candidate, head[index + 1 :]):
-            return start if headed and above[0].filled >= max(usual, 2) else index
+            top = above[0]
+            is_header = _is_header_over_values(top, head[start + 1 :]) and top.filled >= usual
+            return start if is_header and usual > 1 and not _is_comment(top, candidate) else index
     return start
 
 
@@ -134,9 +139,13 @@ def _is_lone_title(record: Record, following: Record, usual: int) -> bool:
     return usual > 1 and not is_data and not beside_index
 
 
+def _is_comment(record: Record, header: Record) -> bool:
+    return record.texts[0].startswith("#") and len(record.cells) != len(header.cells)
+
+
 def _is_sparse(record: Record, header: Record) -> bool:
-    comment = record.texts[0].startswith("#") and len(record.cells) != len(header.cells)
-    return comment or (record.filled < header.filled and record.filled <= header.filled // 2 + 1)
+    most = min(header.filled - 1, header.filled // 2 + 1)
+    return record.filled <= most or _is_comment(record, header)
 
 
 def _value_columns(below: Sequence[Record]) -> list[int]:

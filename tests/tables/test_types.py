@@ -1,0 +1,151 @@
+"""Which type a column gets, and what the user is told about it."""
+
+import pytest
+
+from slopewise.errors import InvalidInputError
+from tests.tables.files import column
+
+
+def test_na_is_a_level_only_among_codes_of_its_shape(upload):
+    table = upload("country,sex,pet\nNA,male,None\nZA,NA,cat\n,female,dog\n")
+    assert table["country"] == ["NA", "ZA", None]
+    assert table["sex"] == ["male", None, "female"]
+    assert table["pet"] == ["None", "cat", "dog"]
+    assert table.codes == []
+
+
+def test_markers_among_numbers_are_missing_without_a_finding(upload):
+    table = upload(column([1, "NA", "?", "null", "-", " ", "#N/A", 2.5]))
+    assert table["x"] == [1, None, None, None, None, None, None, 2.5]
+    assert table.codes == []
+
+
+def test_leading_zeros_make_codes(upload):
+    table = upload(column(["007", "07", "7"]))
+    assert table["x"] == ["007", "07", "7"]
+    assert table.profile("x").distinct == 3
+
+
+def test_one_word_among_numbers_is_stray_text(upload):
+    table = upload(column([*range(150), "<5", *range(50)]))
+    assert table.types["x"] == "number"
+    assert table.codes == ["stray_text"]
+    assert "'<5' in row 151 (line 152)" in table.message("stray_text")
+    assert table.info.findings[0].columns == ("x",)
+
+
+def test_a_few_repeated_values_with_a_word_are_levels(upload):
+    assert upload(column(["0", "1", "2", "0", "0", "1", "3+"] * 20)).types["x"] == "category"
+
+
+def test_numbers_made_a_category_by_much_text_are_reported(upload):
+    table = upload(column([*range(60), *(f"about {n}" for n in range(20))]))
+    assert table.types["x"] == "category"
+    assert "'about " in table.message("mixed_column")
+
+
+@pytest.mark.parametrize(
+    ("usual", "late", "kind", "first", "last"),
+    [
+        ("12", "1.5", "number", 12, 1.5),
+        ("12", "007", "category", "12", "007"),
+        ("", "2.5", "number", None, 2.5),
+        ("NA", "2.5", "number", None, 2.5),
+        ("true", "maybe", "category", "true", "maybe"),
+        ("1,234", "1,5", "number", 1.234, 1.5),
+        ("01/02/2024", "13/02/2024", "datetime", "2024-02-01T00:00:00Z", "2024-02-13T00:00:00Z"),
+    ],
+)
+def test_the_last_of_many_rows_has_its_say(upload, usual, late, kind, first, last):
+    table = upload("n,x\n" + f'1,"{usual}"\n' * 60_000 + f'2,"{late}"\n')
+    assert table.types["x"] == kind
+    assert [table.table.records(row, 1)[0]["x"] for row in (0, 60_000)] == [first, last]
+    assert table.codes == []
+
+
+def test_amounts(upload):
+    table = upload('a,b,c\n"1,234.50",$12,12%\n7,-$3.50,0.5%\n')
+    assert table.rows == [{"a": 1234.5, "b": 12, "c": 12}, {"a": 7, "b": -3.5, "c": 0.5}]
+    assert table.codes == []
+
+
+def test_one_column_settles_the_decimal_mark_for_another(upload):
+    table = upload("a;b;c\n1,5;1,234;1.200\n2,25;2,500;950\n")
+    assert table.rows[0] == {"a": 1.5, "b": 1.234, "c": 1200}
+    assert table.info.read_as.decimal == ","
+    assert table.codes == []
+
+
+@pytest.mark.parametrize(
+    ("text", "guess", "other_mark", "other"),
+    [
+        ('a,b\nx,"1,234"\ny,"2,500"\n', 1234, ",", 1.234),
+        ("a;b\nx;1,234\ny;2,500\n", 1.234, ".", 1234),
+        ("a;b\nx;1.234\ny;2.500\n", 1.234, ",", 1234),
+    ],
+)
+def test_numbers_that_read_two_ways_name_the_option(upload, text, guess, other_mark, other):
+    table = upload(text)
+    assert table["b"][0] == guess
+    assert f"`decimal` to {other_mark!r}" in table.message("ambiguous_number")
+    settled = upload(text, decimal=other_mark)
+    assert (settled["b"][0], settled.codes) == (other, [])
+
+
+def test_three_decimals_in_a_plain_file_raise_no_doubt(upload):
+    table = upload("a,b\n1.234,x\n5.678,y\n")
+    assert (table["a"], table.codes) == ([1.234, 5.678], [])
+
+
+def test_dates_that_read_two_ways_name_the_option(upload):
+    text = column(["01/02/2024", "03/04/2024"])
+    table = upload(text)
+    assert table["x"][0] == "2024-01-02T00:00:00Z"
+    assert "`day_first` to true" in table.message("ambiguous_date")
+    settled = upload(text, day_first=True)
+    assert (settled["x"][0], settled.codes) == ("2024-02-01T00:00:00Z", [])
+
+
+def test_booleans_and_their_lookalikes(upload):
+    table = upload("a,b,c\nTRUE,yes,0\nFalse,no,1\n,no,1\n")
+    assert table.types == {"a": "boolean", "b": "category", "c": "number"}
+    assert table["a"] == [True, False, None]
+
+
+def test_a_shared_unit_is_removed_with_a_finding(upload):
+    table = upload(column(f"{n}.5 kg" for n in range(30)))
+    assert table["x"][:2] == [0.5, 1.5]
+    assert "'kg'" in table.message("unit_removed")
+    assert upload(column(["36 months", "60 months"] * 9)).types["x"] == "category"
+
+
+def test_types_can_be_set(upload):
+    text = "rank,day,price\n3.0,20240131,2.50\n10,20240201,3\n"
+    table = upload(text, types={"rank": "category", "day": "datetime", "price": "category"})
+    assert table.rows[0] == {"rank": "3", "day": "2024-01-31T00:00:00Z", "price": "2.5"}
+    assert table.table.levels("rank") == ("3", "10")
+    with pytest.raises(InvalidInputError, match="Did you mean 'rank'"):
+        upload(text, types={"rnak": "category"})
+
+
+def test_a_missing_value_code_is_reported_and_can_be_declared(upload):
+    text = column([3.5, -999, 4, "-999.0", 5, 6])
+    assert "-999 in 2 rows, first in row 2" in upload(text).message("missing_code")
+    declared = upload(text, missing=[-999])
+    assert (declared["x"], declared.codes) == ([3.5, None, 4, None, 5, 6], [])
+
+
+@pytest.mark.parametrize("cells", [range(100), range(-200, 200), [199, 499, 999, 999, 299]])
+def test_an_ordinary_extreme_is_no_code(upload, cells):
+    assert upload(column(cells)).codes == []
+
+
+def test_levels_spelled_two_ways_are_reported_not_merged(upload):
+    table = upload(column(["Paris", "Paris", "paris", "Rome"]))
+    assert table.profile("x").distinct == 3
+    assert "'Paris', 'paris'" in table.message("similar_levels")
+
+
+def test_infinity_is_stray_text(upload):
+    table = upload(column([*range(20), "inf"]))
+    assert (table["x"][-1], table.profile("x").max, table.codes) == (None, 19, ["stray_text"])
