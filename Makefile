@@ -8,6 +8,8 @@ BIN := .venv/bin
 SYNC := $(UV) sync --frozen --inexact
 # The test workers already fill the cores.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+# Without cached bytecode, each process that a test starts would compile its libraries anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help serve test test-extended lint format install uv
 
