@@ -4,6 +4,7 @@ Polars takes the cells whose reading is plain. Each other distinct cell goes thr
 `cells`, so a file and a JSON row cannot disagree.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,9 +22,7 @@ _NO_ROWS: Codes = np.empty(0, np.intp)
 _MOST_NOTED = 150
 _FEW_LEVELS = 300
 _MICROSECONDS = 1e6
-_ISO = (
-    r"^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?Z?)?$"
-)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.(\d{3}|\d{6}))?(Z?))?")
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class ColumnReader:
         """The cells that polars can read as the rule would, with null for the rest."""
         column, rule = pl.col(cells.name), self.rule
         if rule.type == "datetime" and cells.dtype == pl.String and not rule.missing:
-            return _iso_microseconds(column)
+            return _iso_microseconds(cells)
         if rule.type != "number":
             return None
         if cells.dtype == pl.String and _is_padded(cells):
@@ -134,17 +133,24 @@ def _padded_with_zeros(cells: pl.Series, values: Floats) -> NDArray[np.bool_] | 
     head = values[:100]
     if (head > np.floor(head)).any():
         return False
-    padded: NDArray[np.bool_] = cells.str.starts_with("0").fill_null(False).to_numpy()
-    return padded & (values >= 1)
+    # By order, since that is several times faster than a pattern. ":" follows "9".
+    padded: NDArray[np.bool_] = cells.is_between("00", "0:").fill_null(False).to_numpy()
+    return padded
 
 
-def _iso_microseconds(column: pl.Expr) -> pl.Expr:
-    text = pl.when(column.str.contains(_ISO)).then(column.str.strip_suffix("Z"))
-    full = pl.when(text.str.len_bytes() == 10).then(text + "T00:00:00").otherwise(text)
-    moment = full.str.replace(" ", "T", literal=True).str.to_datetime(
-        "%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False
-    )
-    return moment.cast(pl.Int64)
+def _iso_microseconds(cells: pl.Series) -> pl.Expr | None:
+    """Reads the cells that are in the same form of ISO 8601 as the first."""
+    first = _ISO.fullmatch(cells.first(ignore_nulls=True) or "")
+    if first is None:
+        return None
+    form, shape = "%Y-%m-%d", "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
+    if first[1]:
+        form, shape = f"{form}{first[1]}%H:%M:%S", f"{shape}{first[1]}[0-9]{{2}}(:[0-5][0-9]){{2}}"
+    if first[2]:
+        form, shape = f"{form}.%{len(first[2])}f", rf"{shape}\.[0-9]{{{len(first[2])}}}"
+    column, zone = pl.col(cells.name), first[3] or ""
+    moments = column.str.to_datetime(form + zone, time_unit="us", strict=False, cache=False)
+    return pl.when(column.str.contains(f"^{shape}{zone}$")).then(moments.cast(pl.Int64))
 
 
 def _factorize(cells: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
@@ -152,6 +158,8 @@ def _factorize(cells: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
     distinct = cells.drop_nulls().unique(maintain_order=True)
+    if len(distinct) == len(cells):
+        return distinct, np.arange(len(cells), dtype=np.int32)
     if cells.dtype == pl.String:
         codes = cells.cast(pl.Enum(distinct)).to_physical()
     else:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -76,6 +77,15 @@ def _known_names(source: Source, like: Schema, needed: Collection[str]) -> list[
     return [name for name in needed or known if name not in absent]
 
 
+def _read_ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The next block is parsed on another core while this one is typed."""
+    with ThreadPoolExecutor(1, thread_name_prefix="read-ahead") as pool:
+        ahead = pool.submit(next, blocks, None)
+        while (block := ahead.result()) is not None:
+            ahead = pool.submit(next, blocks, None)
+            yield block
+
+
 class _Pass:
     """One pass over a file, under the rules that `known` samples or the first block call for."""
 
@@ -87,9 +97,9 @@ class _Pass:
         known: Mapping[str, Sample],
     ) -> None:
         self._source, self._notes = source, Notes()
-        self._samplers = {name: Sampler() for name in names}
+        self._samplers = {name: Sampler(len(names)) for name in names}
         self._positions = {name: position for position, name in enumerate(source.names)}
-        blocks = map(self._sampled, source.blocks(source.block_rows, self._notes))
+        blocks = map(self._sampled, _read_ahead(source.blocks(source.block_rows, self._notes)))
         self._blocks = chain([next(blocks)], blocks)
         self.rules = choose(known or self.samples()).rules
         self._summaries = [Summary(rule, len(names)) for rule in self.rules]

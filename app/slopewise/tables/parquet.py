@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from slopewise.engine.table import BOOLEAN_LEVELS, MISSING_CODE, Codes, Frame
-from slopewise.errors import ConflictError
+from slopewise.errors import ConflictError, UnavailableError
 from slopewise.tables.cells import EPOCH
 from slopewise.tables.columns import Typed
 from slopewise.tables.info import FORMAT_VERSION, Profile, TableInfo
@@ -41,26 +42,27 @@ def write_table(
     path: Path, rules: Sequence[Rule], groups: Iterator[Sequence[Typed]], group_rows: int
 ) -> None:
     """Write groups of `group_rows` rows as they come."""
-    schema: dict[str, type[pl.DataType]] = {}
-    for rule in rules:
-        discrete = rule.type in ("category", "boolean")
-        schema[_values(rule.name)] = pl.Int32 if discrete else pl.Float64
-        if discrete:
-            schema[_levels(rule.name)] = pl.String
-    failures: list[BaseException] = []
+    frames = (_group_frame(rules, group) for group in groups)
+    start = list(islice(frames, 2))
+    failures: list[Exception] = []
 
-    def frames(*_: Any) -> Iterator[pl.DataFrame]:
+    def stream(*_: Any) -> Iterator[pl.DataFrame]:
         # Polars would wrap an error raised in here, and lose its type.
         try:
-            for group in groups:
-                yield _group_frame(rules, group)
+            while start:
+                yield start.pop(0)
+            yield from frames
         except Exception as error:
             failures.append(error)
 
+    rows = register_io_source(stream, schema=start[0].schema) if start[1:] else start[0].lazy()
     with path.open("wb") as file:
-        register_io_source(frames, schema=schema).sink_parquet(
-            file, compression="uncompressed", statistics=False, row_group_size=group_rows
-        )
+        try:
+            rows.sink_parquet(
+                file, compression="uncompressed", statistics=False, row_group_size=group_rows
+            )
+        except pl.exceptions.ComputeError as error:  # How polars reports a full disk.
+            raise OSError(str(error)) from error
     if failures:
         raise failures[0]
 
@@ -94,10 +96,6 @@ class ParquetTable:
                 f"reads up to {FORMAT_VERSION}. Upgrade Slopewise.",
             )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickled without the levels that it has looked up."""
-        return type(self), (self.location, self.info, self.storage_options)
-
     @property
     def rows(self) -> int:
         return self.info.rows
@@ -112,10 +110,10 @@ class ParquetTable:
     def read(self, names: Sequence[str], start: int, stop: int) -> Frame:
         stop = min(stop, self.rows)
         rows = max(stop - start, 0)
-        numbers = [_values(name) for name in names if not self._profiles[name].is_discrete]
+        numbers = [name for name in names if not self._profiles[name].is_discrete]
         discrete = [name for name in names if self._profiles[name].is_discrete]
-        stored = self._slice(numbers, start, rows)
-        values = {name: stored[_values(name)].to_numpy() for name in names if name not in discrete}
+        stored = self._slice([_values(name) for name in numbers], start, rows)
+        values = {name: stored[_values(name)].to_numpy() for name in numbers}
         for name, (positions, levels) in self._discrete(discrete, start, rows).items():
             codes = levels.cast(self._coding(name)[1]).to_physical().to_numpy().astype(np.int32)
             values[name] = np.append(codes, np.int32(MISSING_CODE)).take(positions)
@@ -152,7 +150,7 @@ class ParquetTable:
             levels: tuple[str, ...] = BOOLEAN_LEVELS
             if self._profiles[name].type == "category":
                 found = self._scan().select(pl.col(_levels(name)).drop_nulls().unique())
-                levels = _in_order(found.collect(engine="streaming").to_series().to_list())
+                levels = _in_order(_collect(found).to_series().to_list())
             self._codings.setdefault(name, (levels, pl.Enum(levels)))
         return self._codings[name]
 
@@ -168,9 +166,9 @@ class ParquetTable:
     def _slice(self, columns: Sequence[str], start: int, rows: int) -> dict[str, pl.Series]:
         if not columns:
             return {}
-        return (
-            self._scan().select(list(dict.fromkeys(columns))).slice(start, rows).collect().to_dict()
-        )
+        return _collect(
+            self._scan().select(list(dict.fromkeys(columns))).slice(start, rows)
+        ).to_dict()
 
     def _discrete(
         self, names: Sequence[str], start: int, rows: int
@@ -189,6 +187,17 @@ class ParquetTable:
                 positions = np.where(positions == MISSING_CODE, MISSING_CODE, positions + shift)
             found[name] = positions[skipped : skipped + rows], levels.drop_nulls()
         return found
+
+
+def _collect(query: pl.LazyFrame) -> pl.DataFrame:
+    try:
+        return query.collect(engine="streaming")
+    except OSError as error:
+        raise UnavailableError(
+            "storage_unavailable",
+            f"The dataset's file cannot be read just now ({type(error).__name__}). "
+            "Check that the storage is reachable, then try again.",
+        ) from error
 
 
 def _in_order(levels: list[str]) -> tuple[str, ...]:

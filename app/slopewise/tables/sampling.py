@@ -9,7 +9,9 @@ import polars as pl
 from slopewise.engine.table import Codes
 from slopewise.tables.evidence import Cell, Sample
 
-_FIRST_BLOCK = 120
+_CELLS_IN_ALL = 10_000
+_FEWEST_FIRST = 20
+_MOST_FIRST = 120
 _LATER_BLOCKS = 8
 _MOST_SPREAD = 2_000
 _MOST_EXACT = 600
@@ -18,7 +20,8 @@ _MOST_EXACT = 600
 class Sampler:
     """Cells from all over a column, and exact counts of the unusual ones that typing met."""
 
-    def __init__(self) -> None:
+    def __init__(self, columns: int = 1) -> None:
+        self._first_block = min(max(_CELLS_IN_ALL // columns, _FEWEST_FIRST), _MOST_FIRST)
         self._spread: dict[Cell, float] = defaultdict(float)
         self._exact = Counter[Cell]()
 
@@ -26,7 +29,7 @@ class Sampler:
         if len(self._spread) > _MOST_SPREAD:
             return
         present = cells.drop_nulls() if cells.has_nulls() else cells
-        size = _LATER_BLOCKS if self._spread else _FIRST_BLOCK
+        size = _LATER_BLOCKS if self._spread else self._first_block
         chosen = [present[row] for row in _scattered(len(present), size)]
         for cell in chosen:
             if cell == cell:  # NaN is missing.

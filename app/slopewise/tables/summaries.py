@@ -20,6 +20,7 @@ _BINS = 20
 _TOP_LEVELS = 10
 _COUNTED_LEVELS = 1_000
 _SHOWN_CHARACTERS = 100
+_EXACT_COUNTS = 1_024
 _HASHES_IN_ALL = 3_000_000
 
 
@@ -28,17 +29,19 @@ class DistinctCount:
 
     def __init__(self, room: int) -> None:
         self._room = room
-        self._parts: list[Hashes] = []
+        self._parts: list[Hashes] = [np.empty(0, np.uint64)]
         self._held = 0
         self._ceiling: np.uint64 | None = None
         self._repeats = False
 
-    def add(self, hashes: Hashes) -> None:
+    def add(self, hashes: Hashes, repeats: bool = False) -> None:
+        """`repeats` says that the caller has already left out some repeated values."""
+        self._repeats |= repeats
         if self._ceiling is not None:
             hashes = hashes[hashes <= self._ceiling]
         self._parts.append(hashes)
         self._held += len(hashes)
-        if self._held > 2 * self._room and len(self._parts) > 1:
+        if self._held > 2 * self._room and len(self._parts) > 2:
             self._merge(trim=True)
 
     def result(self, present: int) -> int:
@@ -93,9 +96,9 @@ class Summary:
         self.levels = Counter[str]()
         self.lowest = self.highest = Extreme()
         """`highest` is that of the negated values."""
-        self._room = min(max(_HASHES_IN_ALL // columns, 1_024), 200_000)
+        self._room = min(max(_HASHES_IN_ALL // columns, _EXACT_COUNTS), 200_000)
         self._distinct = DistinctCount(
-            self._room if rule.type == "category" else self._room // 4 + 1_000
+            self._room if rule.type == "category" else max(self._room // 8, _EXACT_COUNTS)
         )
         self._total = Fraction()
         self._whole = True
@@ -112,7 +115,7 @@ class Summary:
     def _add_levels(self, codes: NDArray[np.int32], levels: pl.Series) -> None:
         counts = np.bincount(codes - MISSING_CODE, minlength=len(levels) + 1)[1:]
         self.present += int(counts.sum())
-        self._distinct.add(levels.hash().to_numpy())
+        self._distinct.add(levels.hash().to_numpy(), repeats=bool((counts > 1).any()))
         if len(levels) > _COUNTED_LEVELS:
             commonest = np.argpartition(-counts, _TOP_LEVELS * 10)[: _TOP_LEVELS * 10]
             levels, counts = levels.gather(commonest), counts[commonest]
@@ -125,13 +128,17 @@ class Summary:
         if np.isnan(low):
             values = column[~np.isnan(column)]
             low = values.min(initial=np.inf)
-        self._distinct.add(_hashes(values))
         if not len(values):
             return
+        high = values.max()
         self.present += len(values)
         self.lowest = self.lowest.merge(self._extreme(column, float(low), 1))
-        self.highest = self.highest.merge(self._extreme(column, float(values.max()), -1))
+        self.highest = self.highest.merge(self._extreme(column, float(high), -1))
         self._whole = self._whole and bool((values == np.floor(values)).all())
+        different = values
+        if self._whole and high < low + len(values) / 2:
+            different = np.flatnonzero(np.bincount((values - low).astype(np.intp))) + low
+        self._distinct.add(_hashes(different), repeats=len(different) < len(values))
         self._total += _sum(values)
         self._kept.append(values[:: self._stride].copy())
         while len(self._kept) > 1 and sum(map(len, self._kept)) > self._room:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO
 
-import clevercsv
 import numpy as np
 import polars as pl
 
@@ -93,8 +92,12 @@ def _delimiter(sample: list[str], reading: Reading) -> str:
         return " "
     text = "\n".join(lines).replace("\0", "")
     present = [delimiter for delimiter in DELIMITERS if delimiter in text]
-    dialect = clevercsv.Detector().detect(text, delimiters=present) if len(present) > 1 else None
-    return str(dialect.delimiter) if dialect and dialect.delimiter else (present or [","])[0]
+    if len(present) < 2:
+        return (present or [","])[0]
+    import clevercsv  # Slow to import, and a file of plain numbers has no need of it.
+
+    dialect = clevercsv.Detector().detect(text, delimiters=present)
+    return str((dialect and dialect.delimiter) or present[0])
 
 
 def _training_delimiter(lines: list[str], reading: Reading) -> str | None:
