@@ -55,7 +55,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
     kept = [i for i in range(len(headers)) if any(row[i] not in (None, "") for row in rows)]
     grid = Table(box=None, pad_edge=False, header_style="bold")
     for i in kept:
-        is_text = any(isinstance(row[i], str) for row in rows)
+        is_text = not any(isinstance(row[i], int | float) for row in rows)
         grid.add_column(
             text(headers[i]),
             justify="left" if is_text else "right",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from slopewise.client.results import Json
 
 TOP_EFFECTS = 8
-TOP_WEIGHTS = 12
+TOP_WEIGHTS = 15
 WEIGHTS_PER_EFFECT = 3
 MOST_CLASSES = 5
 
@@ -48,12 +49,11 @@ def show_model(client: Client, model: Model) -> None:
 
 
 def show_dataset(dataset: Dataset) -> None:
-    read_as = ", ".join(f"{k} {v!r}" for k, v in dataset.read_as.items() if v not in (None, [], {}))
-    fields = ("name", "type", "missing", "distinct", "min", "mean", "max")
-    rows = ([column.get(field) for field in fields] for column in dataset.columns)
+    read_as = ", ".join(f"{k}={v!r}" for k, v in dataset.read_as.items() if v or v is False)
+    headers = ["Column", "Type", "Missing", "Distinct", "Min", "Mean", "Max"]
     output.show(
         _heading(dataset.name, dataset.id, size(dataset), f"Read with {read_as}"),
-        output.table(["Column", *map(str.title, fields[1:])], rows),
+        output.table(headers, map(_profile, dataset.columns)),
         findings(dataset.findings),
     )
 
@@ -97,6 +97,17 @@ def findings(found: list[Json]) -> Table | None:
 def _heading(title: str, aside: str, *lines: str) -> Text:
     first = Text("  ").join([text(title, "bold cyan"), text(aside, "dim")])
     return Text("\n").join([first, *map(text, lines)])
+
+
+def _profile(column: Json) -> list[output.Cell]:
+    spread = [column.get(field) for field in ("min", "mean", "max")]
+    if column["type"] == "datetime":
+        spread = [_day(seconds) for seconds in spread]
+    return [column["name"], column["type"], column["missing"], column["distinct"], *spread]
+
+
+def _day(seconds: Any) -> str | None:
+    return None if seconds is None else str(date(1970, 1, 1) + timedelta(seconds=seconds))
 
 
 def _purpose(model: Model) -> str:

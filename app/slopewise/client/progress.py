@@ -32,14 +32,14 @@ def upload_bar(file: File, *, shown: bool) -> Iterator[BinaryIO]:
 def training_bar(*, shown: bool) -> Iterator[Callable[[Job, Sequence[float]], None]]:
     """A function that redraws the bar from a job and its costs so far."""
     with _bar(rich.TextColumn("{task.fields[note]}", markup=False), shown=shown) as bar:
-        task = bar.add_task("Queued", total=1, note="")
+        task = bar.add_task("Starting", total=1, note="")
 
         def update(job: Job, costs: Sequence[float]) -> None:
             note = f"{sparkline(costs)} cost {costs[-1]:.6g}" if costs else ""
             if job.status == "queued":
                 note = "waiting for a free worker"
             stage = (job.stage or job.status).capitalize()
-            bar.update(task, description=stage, completed=job.progress, note=note)
+            bar.update(task, description=f"{stage:10}", completed=job.progress, note=note)
 
         yield update
 
