@@ -1,7 +1,9 @@
 """Structured logs on standard error: one JSON object a line, or plain text on a terminal."""
 
 import logging
+import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -21,7 +23,7 @@ def configure_logging(level: str) -> None:
     structlog.configure(
         processors=[*processors, render],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _StandardError(),
         cache_logger_on_first_use=True,
     )
     handler = logging.StreamHandler()
@@ -29,6 +31,16 @@ def configure_logging(level: str) -> None:
         structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=processors)
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+
+
+class _StandardError:
+    """One write a line keeps processes' lines apart. A full disk loses lines, and stops nothing."""
+
+    def write_line(self, line: str) -> None:
+        with suppress(OSError):
+            os.write(2, f"{line}\n".encode(errors="replace"))
+
+    debug = info = warning = error = critical = exception = write_line
 
 
 def _renderer() -> Processor:

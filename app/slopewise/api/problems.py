@@ -5,6 +5,7 @@ from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from pydantic import Field
 from starlette.exceptions import HTTPException
 
@@ -85,9 +86,16 @@ def add_problem_handlers(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
         status, path = HTTPStatus(error.status_code), request.scope["path"]
-        details = {
-            404: f"There is nothing at {path!r}. /docs lists every route.",
-            405: f"{path!r} does not take {request.method}. /docs lists the methods of each route.",
-        }
-        detail = details.get(status, error.detail)
+        if status == HTTPStatus.METHOD_NOT_ALLOWED:
+            allowed = ", ".join(_methods_at(app, path))
+            detail = f"{path!r} takes {allowed}, not {request.method}."
+            return problem_response(status, "method_not_allowed", detail, {"Allow": allowed})
+        nothing = f"There is nothing at {path!r}. /docs lists every route."
+        detail = nothing if status == HTTPStatus.NOT_FOUND else error.detail
         return problem_response(status, status.name.lower(), detail, error.headers)
+
+
+def _methods_at(app: FastAPI, path: str) -> list[str]:
+    """Those of every route there. The framework's own answer has only the first route's."""
+    routes = [route for route in iter_route_contexts(app.routes) if route.path_regex.match(path)]
+    return sorted({method for route in routes for method in route.methods or ["GET"]})

@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from time import monotonic
 
-import orjson
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import KEEPALIVE_COMMENT, format_sse_event
+from pydantic_core import to_json
 
 from slopewise.errors import NotFoundError
 from slopewise.jobs.schemas import Job
@@ -50,7 +50,7 @@ class Feed:
     def _state(self) -> bytes:
         job = self.job
         if self.has_ended:
-            return _event("end", Job.of(job).model_dump(mode="json"))
+            return _event("end", Job.of(job))
         progress = {"status": job.status, "stage": job.stage, "progress": job.progress}
         if progress == self._progress or job.status in jobs.FINISHED:
             return b""
@@ -73,4 +73,4 @@ async def stream(feed: Feed, watcher: JobWatcher) -> AsyncIterator[bytes]:
 
 def _event(name: str, data: object, event_id: int | None = None) -> bytes:
     identity = None if event_id is None else str(event_id)
-    return format_sse_event(event=name, data_str=orjson.dumps(data).decode(), id=identity)
+    return format_sse_event(event=name, data_str=to_json(data).decode(), id=identity)
