@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
+from contourpy import contour_generator
 
 from slopewise.documents import Document, normal_text
 from slopewise.engine.effects import finite_lists
@@ -128,11 +129,11 @@ def _typical_row(model: Model) -> Frame:
 
 
 def _decide(model: Model, scores: Floats) -> Codes:
-    if model.classes and len(model.classes) == 2:
+    if model.classes and model.threshold is not None:
         positive = model.classes.index(model.positive_class)
         chance = model.probabilities(scores)[:, positive]
         return np.where(chance >= model.threshold, positive, 1 - positive)
-    return scores.argmax(axis=1)
+    return np.asarray(scores.argmax(axis=1))
 
 
 def _borders(
@@ -143,8 +144,6 @@ def _borders(
     The grid says which of its edges a border crosses. Bisection on the model itself says where,
     so that a vertex is exact on a curve and on the step between two bins alike.
     """
-    from contourpy import contour_generator
-
     lines: list[Line] = []
     for region in np.unique(regions)[:-1]:
         # A contour of 0s and 1s at one half has its vertices at the midpoints of grid edges.

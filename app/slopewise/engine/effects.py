@@ -6,7 +6,6 @@ is the contribution that `explain` gives a row with those values.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Any, Literal
 
 import numpy as np
@@ -26,6 +25,7 @@ from slopewise.engine.expressions import (
 )
 from slopewise.engine.groups import Group
 from slopewise.engine.model import Input, Model, label_text
+from slopewise.engine.prediction.explain import effect_names
 from slopewise.engine.table import MISSING_CODE, Floats, Frame
 
 CURVE_POINTS = 101
@@ -78,11 +78,22 @@ def effects(model: Model, *, limit: int = 200, offset: int = 0) -> Effects:
         members[group.effect, plain.effect].append(plain)
         inputs |= {key.name: _part(key, inputs) for key in group.keys if isinstance(key, Calendar)}
 
-    ranked = sorted(members, key=lambda names: -importance.get(names[0], 0))
-    items = [
-        _effect(model, columns, importance.get(columns, 0), members[columns, axes], inputs)
-        for columns, axes in ranked[offset : offset + limit]
-    ]
+    names = effect_names(model)
+    ranked = sorted(members, key=lambda pair: -importance.get(pair[0], 0))
+    items = []
+    for columns, variables in ranked[offset : offset + limit]:
+        groups = members[columns, variables]
+        axes = _axes([inputs[name] for name in groups[0].columns], groups, len(model.base))
+        items.append(
+            Effect(
+                name=names[columns] if columns == variables else " × ".join(groups[0].columns),
+                columns=columns,
+                kind="cross" if axes[1:] else "table" if axes[0].type == "category" else "curve",
+                importance=importance.get(columns, 0),
+                axes=axes,
+                values=_values(model, groups, axes),
+            )
+        )
     return Effects(items=tuple(items), total=len(ranked))
 
 
@@ -106,29 +117,15 @@ def _part(key: Calendar, inputs: Mapping[str, Input]) -> Input:
     return Input(name=key.name, type="category", levels=levels, had_missing=had_missing)
 
 
-def _effect(
-    model: Model,
-    columns: tuple[str, ...],
-    importance: float,
-    groups: Sequence[Group],
-    inputs: Mapping[str, Input],
-) -> Effect:
-    names = groups[0].effect
-    axes = _axes([inputs[name] for name in names], groups, max(MAX_CELLS // len(model.base), 100))
-    grid = _grid(axes)
+def _values(
+    model: Model, groups: Sequence[Group], axes: Sequence[Axis]
+) -> list[Any] | dict[str, list[Any]]:
+    grid, shape = _grid(axes), [len(axis.points) for axis in axes]
     with np.errstate(over="ignore", invalid="ignore"):
         centred = sum(group.contribution(grid) - np.array(group.mean) for group in groups)
-    shape = [len(axis.points) for axis in axes]
     tables = [finite_lists(output.reshape(shape)) for output in np.asarray(centred).T]
-    labels = [label_text(label) for label in model.classes or range(len(tables))]
-    return Effect(
-        name=" × ".join(names),
-        columns=columns,
-        kind="cross" if len(axes) > 1 else "table" if axes[0].type == "category" else "curve",
-        importance=importance,
-        axes=tuple(axes),
-        values=tables[0] if len(tables) == 1 else dict(zip(labels, tables, strict=True)),
-    )
+    labels = map(label_text, model.classes or range(len(tables)))
+    return tables[0] if len(tables) == 1 else dict(zip(labels, tables, strict=True))
 
 
 def finite_lists(values: Floats) -> list[Any]:
@@ -138,8 +135,9 @@ def finite_lists(values: Floats) -> list[Any]:
     return list(cells.tolist())
 
 
-def _axes(columns: Sequence[Input], groups: Sequence[Group], cells: int) -> list[Axis]:
-    """An axis per column, the longest shortened until the grid has at most so many cells."""
+def _axes(columns: Sequence[Input], groups: Sequence[Group], outputs: int) -> list[Axis]:
+    """An axis per column, the longest shortened until the grid is small enough."""
+    cells = max(MAX_CELLS // outputs, 200)
     smooth_points = CURVE_POINTS if len(columns) == 1 else CROSS_POINTS
     axes = [
         _level_axis(column)
@@ -199,7 +197,7 @@ def _is_plain(expression: Expression) -> bool:
 
 
 def _date(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds // 1, UTC).isoformat().removesuffix("+00:00")
+    return str(np.datetime64(int(seconds // 1), "s"))
 
 
 def _shortened(axis: Axis, length: int) -> Axis:

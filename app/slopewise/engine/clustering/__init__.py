@@ -1,0 +1,1 @@
+"""k-means on the same design matrix as every other fit."""

@@ -1,0 +1,122 @@
+"""Two remedies for local optima: independent restarts, and a population that breeds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from operator import attrgetter
+
+import numpy as np
+
+from slopewise.engine.clustering.lloyd import draw, has_settled, lloyd, means, seed
+from slopewise.engine.clustering.points import Assignment, Points
+from slopewise.engine.table import Floats
+
+# The search only has to rank its runs. The winner is run to the end afterwards.
+_TOLERANCE = 1e-5
+_RESTART_UPDATES = 300
+_CHILD_UPDATES = 3
+_MUTATION_RATE = 0.3
+_MOST_GENERATIONS = 30
+_PATIENCE = 3
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One run of Lloyd's algorithm."""
+
+    start: Floats
+    end: Floats
+    inertia: float
+
+
+_INERTIA = attrgetter("inertia")
+
+
+@dataclass
+class Search:
+    points: Points
+    rng: np.random.Generator
+    checkpoint: Callable[[], None] = lambda: None
+    progress: Callable[[float], None] = lambda fraction: None
+    work: int = 0
+    """Centroids that every point has been compared with: k for each Lloyd iteration."""
+
+    def restarts(self, k: int, count: int) -> Candidate:
+        best = self._fresh(k, _RESTART_UPDATES)
+        for done in range(1, count):
+            self.progress(done / count)
+            best = min(best, self._fresh(k, _RESTART_UPDATES), key=_INERTIA)
+        return best
+
+    def genetic(self, k: int, size: int) -> Candidate:
+        """Each generation breeds as many children as there are parents, and the best survive."""
+        population = sorted((self._fresh(k, _CHILD_UPDATES) for _ in range(size)), key=_INERTIA)
+        records = [population[0].inertia]
+        for generation in range(_MOST_GENERATIONS):
+            self.progress(generation / _MOST_GENERATIONS)
+            children = [self._child(population) for _ in range(size)]
+            # Copies of one solution have nothing to give each other, so only one is kept.
+            different = {candidate.inertia: candidate for candidate in population + children}
+            population = sorted(different.values(), key=_INERTIA)[:size]
+            records.append(population[0].inertia)
+            if records[-1 - _PATIENCE :][0] <= records[-1] * (1 + 10 * _TOLERANCE) and (
+                len(records) > _PATIENCE
+            ):
+                break
+        return population[0]
+
+    def _fresh(self, k: int, updates: int) -> Candidate:
+        return self._improve(seed(self.points, k, self.rng), updates)
+
+    def _improve(self, start: Floats, updates: int) -> Candidate:
+        points = self.points
+        states = lloyd(self._assign, float(points.norms @ points.weights), points, start)
+        last = next(states)
+        for state in islice(states, updates):
+            settled, last = has_settled(last, state, _TOLERANCE), state
+            if settled:
+                break
+        return Candidate(start, last.centroids, last.inertia)
+
+    def _assign(self, centroids: Floats) -> Assignment:
+        self.checkpoint()
+        self.work += len(centroids)
+        return self.points.assign(centroids)
+
+    def _child(self, population: list[Candidate]) -> Candidate:
+        """Crossover pools two parents' centroids and merges them back down to k.
+
+        Mutation adds a few random points to the pool, where they may win a place.
+        """
+        parents = [population[index].end for index in self.rng.permutation(len(population))[:2]]
+        k = len(parents[0])
+        if len(parents) == 1 or self.rng.random() < _MUTATION_RATE:
+            _, scores = self.points.nearest(parents[0])
+            self.work += k
+            odds = (self.points.norms - 2 * scores).clip(min=0) * self.points.weights
+            parents.append(self.points.coordinates(draw(odds, 1 + k // 4, self.rng)))
+        found = self._assign(np.vstack(parents))
+        merged = _merge_down(means(found, self.points.unit), found.sizes, k)
+        return self._improve(merged, _CHILD_UPDATES)
+
+
+def _merge_down(centroids: Floats, sizes: Floats, k: int) -> Floats:
+    """Ward's method: keep merging the two clusters whose union adds the least inertia."""
+    centroids, sizes = centroids.copy(), sizes.clip(min=1e-12 * sizes.max())
+    alive = np.ones(len(sizes), np.bool_)
+
+    def costs_with(one: int) -> Floats:
+        distances = ((centroids - centroids[one]) ** 2).sum(axis=1)
+        costs = np.where(alive, distances * sizes * (sizes[one] / (sizes + sizes[one])), np.inf)
+        costs[one] = np.inf
+        return costs
+
+    costs = np.array([costs_with(one) for one in range(len(sizes))])
+    for _ in range(len(sizes) - k):
+        kept, gone = divmod(int(costs.argmin()), len(sizes))
+        sizes[kept] += sizes[gone]
+        centroids[kept] += (centroids[gone] - centroids[kept]) * (sizes[gone] / sizes[kept])
+        alive[gone] = False
+        costs[kept] = costs[:, kept] = costs_with(kept)
+        costs[gone] = costs[:, gone] = np.inf
+    return centroids[alive]
