@@ -1,0 +1,110 @@
+"""The examples in the README and in the pages on the command and the client work as written."""
+
+import csv
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.data import ROOT
+from tests.service import COMMAND, environment
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("*/*.md")]
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def service(start_module_service):
+    """The examples name versions, so they need a service that no other module has trained on."""
+    return start_module_service()
+
+
+@pytest.fixture
+def run_examples(service, tmp_path):
+    """Run a page's blocks in one language as one script, and give what it printed."""
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    env = environment(url=service.url)
+    env |= {"PATH": f"{COMMAND.parent}{os.pathsep}{env['PATH']}", "no_proxy": "127.0.0.1"}
+    interpreters = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
+
+    def run(page, language, holding=""):
+        blocks = FENCED.findall((ROOT / page).read_text())
+        script = "".join(code for kind, code in blocks if kind == language and holding in code)
+        command = [*interpreters[language], script.replace("http://127.0.0.1:8000", service.url)]
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+def test_curl_goes_from_a_file_to_a_prediction(run_examples):
+    printed = run_examples("README.md", "sh", holding="curl")
+
+    job, end = json.JSONDecoder().raw_decode(printed)
+    assert job["status"] == "succeeded"
+    # 704,600 by the formula that made the table, which a straight line only comes near.
+    assert json.loads(printed[end:])["predictions"][0]["value"] == pytest.approx(704_600, rel=0.05)
+
+
+def test_the_command_trains_predicts_and_exports(run_examples, tmp_path):
+    assert "R²" in run_examples("README.md", "sh", holding="slopewise")
+
+    rows = list(csv.DictReader((tmp_path / "predictions.csv").read_text().splitlines()))
+    errors = [abs(float(row["prediction"]) / float(row["price"]) - 1) for row in rows]
+    assert len(rows) == 500
+    assert sum(errors) / 500 < 0.06  # The table's own noise is 4%.
+    assert "SELECT" in (tmp_path / "prices.sql").read_text()
+
+
+def test_the_client_trains_and_predicts(run_examples):
+    printed = run_examples("README.md", "python")
+
+    assert "value='yes'" in printed
+    assert "warnings=[]" in printed
+
+
+@pytest.mark.extended
+def test_the_page_on_the_command(run_examples, service):
+    assert "churn@2" in run_examples("docs/command.md", "sh")
+    assert service.get("/v1/models/churn@production")["version"] == 1
+    assert service.get("/v1/models", name="churn-copy")["items"] == []
+
+
+@pytest.mark.extended
+def test_the_page_on_the_client(run_examples, tmp_path):
+    assert "Did you mean 'price'?" in run_examples("docs/client.md", "python")
+    assert len((tmp_path / "scored.csv").read_text().splitlines()) == 501
+
+
+def prose(page):
+    return FENCED.sub("", page.read_text())
+
+
+def links(page):
+    found = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`\n]*`", "code", prose(page)))
+    return [link for link in found if "://" not in link]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_between_pages_resolve():
+    broken = []
+    for page in PAGES:
+        for link in links(page):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.relative_to(ROOT)}: {link}")
+    assert not broken, "\n".join(broken)
+
+
+def test_the_readme_lists_every_page():
+    pages = {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")}
+    assert pages - set(links(ROOT / "README.md")) == set()
