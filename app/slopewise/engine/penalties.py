@@ -1,5 +1,6 @@
 """The penalty in J, restated on the design matrix's own weights."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,7 +8,8 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array, diags_array
 
 from slopewise.engine.expressions import Bins, Calendar
-from slopewise.engine.features.recipe import Part, Recipe
+from slopewise.engine.features.recipe import Recipe
+from slopewise.engine.groups import Terms
 from slopewise.engine.table import Codes, Floats
 
 
@@ -47,7 +49,7 @@ class Penalty:
 
     @cached_property
     def sparse_hessian(self) -> csr_array:
-        ridge = diags_array(self.l2, format="csr")
+        ridge = csr_array(diags_array(self.l2))
         if self.differences is None:
             return ridge
         return csr_array(ridge + self.differences.T @ self.differences)
@@ -85,7 +87,7 @@ def shrink(values: Floats, amounts: Floats) -> Floats:
 
 
 def _differences(recipe: Recipe, scale: Floats) -> csr_array | None:
-    smoothed = [(part, _neighbours(part)) for part in recipe.keyed if part.smoothing]
+    smoothed = [(part, cell_neighbours(part.terms)) for part in recipe.keyed if part.smoothing]
     if not any(len(pairs) for _, pairs in smoothed):
         return None
     positions = np.concatenate([pairs + part.start for part, pairs in smoothed])
@@ -96,15 +98,24 @@ def _differences(recipe: Recipe, scale: Floats) -> csr_array | None:
     return coo_array((values.ravel(), (rows, positions.ravel())), shape=shape).tocsr()
 
 
-def _neighbours(part: Part) -> Codes:
-    """Pairs of cells that follow each other along one ordered key. Missing has no neighbour."""
-    cells = np.array(part.terms.cells)
-    pairs = [np.empty((0, 2), np.intp)]
-    for axis, key in enumerate(part.terms.keys):
-        if isinstance(key, Bins | Calendar):
-            others = np.delete(cells, axis, axis=1)
-            order = np.lexsort([cells[:, axis], *others.T])
-            order = order[cells[order, axis] < key.size - 1]
-            in_line = (others[order[1:]] == others[order[:-1]]).all(axis=1)
-            pairs.append(np.column_stack([order[:-1], order[1:]])[in_line])
+def cell_neighbours(terms: Terms) -> Codes:
+    axes = [(key.size, isinstance(key, Bins | Calendar)) for key in terms.keys]
+    cells = np.ravel_multi_index(tuple(np.array(terms.cells).T), [size for size, _ in axes])
+    return neighbours(np.asarray(cells), axes)
+
+
+def neighbours(cells: Codes, axes: Sequence[tuple[int, bool]]) -> Codes:
+    """Pairs of cells that follow each other along one ordered axis. Missing has no neighbour.
+
+    `cells` are combined codes in increasing order. An axis is a size, and whether it is ordered.
+    """
+    pairs, stride = [np.empty((0, 2), np.intp)], 1
+    for size, ordered in reversed(axes):
+        if ordered:
+            codes = cells // stride % size
+            lines = cells - codes * stride
+            present = np.flatnonzero(codes < size - 1)
+            order = present[np.argsort(lines[present], kind="stable")]
+            pairs.append(np.column_stack([order[:-1], order[1:]])[np.diff(lines[order]) == 0])
+        stride *= size
     return np.concatenate(pairs)

@@ -52,10 +52,17 @@ def draft_terms(
 ) -> tuple[list[Draft], tuple[Step, ...]]:
     """The drafts, and the steps with the edges and limits that they learned filled in."""
     drafter = _Drafter(facts, limits)
-    for column in features:
-        drafter.add_column(column)
-    learned = tuple(drafter.apply(step, position) for position, step in enumerate(steps))
+    learned = drafter.run(features, steps)
     return list(drafter.drafts.values()), learned
+
+
+def scope_after(
+    features: Sequence[Column], steps: Sequence[Step], facts: Facts, limits: Limits
+) -> tuple[Scope, int]:
+    """What each name would mean to one more step, and how many terms it could still add."""
+    drafter = _Drafter(facts, limits)
+    drafter.run(features, steps)
+    return drafter.scope, limits.max_width - drafter.terms
 
 
 class _Drafter:
@@ -65,6 +72,11 @@ class _Drafter:
         # Keyed by what a draft is, so that a term is added once and a later step can replace it.
         self.drafts: dict[tuple[object, ...], Draft] = {}
         self.terms = self.numeric_terms = 0
+
+    def run(self, features: Sequence[Column], steps: Sequence[Step]) -> tuple[Step, ...]:
+        for column in features:
+            self.add_column(column)
+        return tuple(self.apply(step, position) for position, step in enumerate(steps))
 
     def add_column(self, column: Column) -> None:
         name = column.name

@@ -5,7 +5,7 @@ Everything is laid out terms × rows and outputs × rows, so that a column of th
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
@@ -43,7 +43,7 @@ class Matrix:
 
     def take(self, rows: Codes) -> "Matrix":
         positions, values = self._entries
-        keyed = _keyed(positions[rows], values[rows], self.keyed.shape[1])
+        keyed = keyed_matrix(positions[rows], values[rows], self.keyed.shape[1])
         return Matrix(self.numeric.take(rows, axis=1), keyed)
 
     def tiles(self, height: int) -> Iterator[slice]:
@@ -93,7 +93,7 @@ class Matrix:
 
     def counts(self, values: Floats) -> Floats:
         """The sum of `values` over the rows in each keyed cell: outputs × keyed terms."""
-        counts: Floats = (self._like(np.ones(self.keyed.nnz)).T @ values.T).T
+        counts: Floats = (self._like(_ones(self.keyed.nnz)).T @ values.T).T
         return counts
 
     def gram(self, weights: Floats | None, extra: Floats | None = None) -> Floats:
@@ -159,17 +159,23 @@ def encode(recipe: Recipe, frame: Frame) -> Matrix:
         np.subtract(evaluate(part.terms.value, frame), part.terms.center, out=row)
     first_keyed = 1 + len(numeric)
     positions = np.empty((len(recipe.keyed), frame.rows), np.int32)
-    for row, part in zip(positions, recipe.keyed, strict=True):
+    for codes, part in zip(positions, recipe.keyed, strict=True):
         # UNSEEN is -1, which wraps to the group's spare last position.
         places = np.arange(len(part.terms.cells) + 1, dtype=np.int32) + (part.start - first_keyed)
-        places.take(part.terms.locate(frame), out=row, mode="wrap")
-    values = np.ones(positions.size)
+        places.take(part.terms.locate(frame), out=codes, mode="wrap")
+    values = _ones(positions.size)
     if any(part.terms.value is not None for part in recipe.keyed):
         values = np.array([part.terms.multiplier(frame) for part in recipe.keyed]).T
-    return Matrix(numeric, _keyed(positions.T, values, recipe.width - first_keyed))
+    return Matrix(numeric, keyed_matrix(positions.T, values, recipe.width - first_keyed))
 
 
-def _keyed(positions: Codes, values: Floats, width: int) -> csr_array:
+def keyed_matrix(positions: Codes, values: Floats, width: int) -> csr_array:
     rows, groups = positions.shape
     starts = np.arange(rows + 1, dtype=np.int32) * np.int32(groups)
     return csr_array((values.ravel(), positions.ravel(), starts), shape=(rows, width))
+
+
+@lru_cache(maxsize=2)
+def _ones(count: int) -> Floats:
+    """Shared by blocks of one size, so that an indicator costs only its code."""
+    return np.ones(count)

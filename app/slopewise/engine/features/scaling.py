@@ -46,7 +46,7 @@ def scaled_basis(recipe: Recipe, mean: Floats, square: Floats, scaling: Scaling)
         # Over a slope's cells, the sums are those of the number itself.
         offset = mean[part.positions].sum()
         deviation = np.sqrt(max(square[part.positions].sum() - offset**2, 0))
-        origin, unit = _origin_and_unit(part.summary, deviation, scaling)
+        origin, unit = origin_and_unit(part.summary, deviation, scaling)
         constant = part.summary.is_constant and scaling != "maxabs"
         scale[part.positions] = 1 if constant or not unit else unit
         if recipe.intercept and not part.terms.keys:
@@ -54,7 +54,7 @@ def scaled_basis(recipe: Recipe, mean: Floats, square: Floats, scaling: Scaling)
     return Basis(shift, scale)
 
 
-def _origin_and_unit(
+def origin_and_unit(
     summary: Summary, deviation: float, scaling: Scaling
 ) -> tuple[float | None, float]:
     """The value that scales to 0 (None for the mean), and the distance that scales to 1."""

@@ -1,0 +1,159 @@
+"""Grows the model in rounds: first a curve per number, then crosses built on what has paid."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from math import inf, log
+
+from slopewise.engine.search.baseline import Baseline
+from slopewise.engine.search.fits import Find, Fit
+from slopewise.engine.search.refining import Refiner
+from slopewise.engine.search.refitting import refit
+from slopewise.engine.search.screening import Lead, Screen
+from slopewise.engine.search.shapes import Shape, Variable
+
+_ROUNDS = 8
+_MOST_TABLES, _MOST_CURVES = 48, 24
+_TRIED_PER_ROUND, _ADDED_PER_ROUND = 20, 8
+_MOST_AXES, _WIDEST_TABLE, _WIDEST_PARENT = 5, 4_500, 400
+_ITERATIONS = 8
+# Values summed in one round's screening, which sets how many parents it looks at.
+_SCREENING_WORK = 15_000_000
+_LEAST_PARENTS, _MOST_PARENTS = 8, 40
+# Evidence credited to a parent for each round that it waits, so that none waits for ever.
+_WAITING_CREDIT = 2.0
+
+
+class Growth:
+    def __init__(
+        self, baseline: Baseline, fit: Fit, variables: Sequence[Variable], width: int
+    ) -> None:
+        self.fit = fit
+        self.finds: list[Find] = []
+        self._baseline, self._variables, self._width = baseline, variables, width
+        self._screen = Screen(variables, fit.task.rows)
+        self._promise: dict[Shape, float] = {}
+        """The best evidence among each parent's extensions, when it was last screened."""
+        self._strongest = 0.0
+
+    def run(self, progress: Callable[[float], None]) -> None:
+        self._add(self._curves(), _MOST_CURVES, _MOST_CURVES)
+        for finished in range(_ROUNDS):
+            progress((finished + 1) / (_ROUNDS + 1))
+            leads = self._crosses(breadth=1 if finished else 2)
+            if not self._add(leads, _TRIED_PER_ROUND, _ADDED_PER_ROUND) and finished:
+                break
+        self._settle(2 * _ITERATIONS)
+        # Among this many candidates, noise will offer a few weak finds but not one strong one.
+        if self._strongest < 4 + 2 * log(len(self._variables)):
+            self.finds = []
+
+    def _needed(self, shape: Shape) -> float:
+        """The more shapes there are of a kind, the more evidence one of them needs."""
+        order = len(shape.axes) + (shape.slope is not None)
+        return 1 + order * max(log(len(self._variables) / 5), 1)
+
+    def _curves(self) -> list[Lead]:
+        shapes = [Shape((v.axis(32),)) for v in self._variables if v.is_divisible]
+        return [(self._screen.score(shape, self.fit.residuals), shape) for shape in shapes]
+
+    def _crosses(self, breadth: int) -> list[Lead]:
+        residuals, screen = self.fit.residuals, self._screen
+        work = screen.rows * len(self._variables) * (len(residuals.pull) + 1) // 2
+        count = breadth * min(max(_SCREENING_WORK // work, _LEAST_PARENTS), _MOST_PARENTS)
+        parents = sorted(dict.fromkeys(self._parents()), key=lambda p: -self._promise.get(p, inf))
+        self._promise = {shape: best + _WAITING_CREDIT for shape, best in self._promise.items()}
+        leads = [(screen.score(shape, residuals), shape) for shape in self._finer()]
+        for parent in parents[:count]:
+            self.fit.task.checkpoint()
+            found = [lead for lead in screen.extensions(parent, residuals) if self._fits(lead[1])]
+            self._promise[parent] = max((score for score, _ in found), default=-inf)
+            leads += [lead for lead in found if lead[0] > 0]
+        by_family = {shape.family: (score, shape) for score, shape in sorted(leads, key=_score)}
+        return list(by_family.values())
+
+    def _fits(self, shape: Shape) -> bool:
+        """A ratio takes part in crosses only while it has a curve of its own."""
+        if len(shape.variables) == 1:
+            return shape.slope is None and shape.variables[0].is_divisible
+        return all(
+            Shape((v.axis(2),)).family in self._families for v in shape.variables if v.ratio_of
+        )
+
+    @property
+    def _families(self) -> set[tuple[frozenset[Variable], Variable | None]]:
+        return {find.shape.family for find in self.finds}
+
+    def _parents(self) -> Iterator[Shape]:
+        """Crosses in the model, whole and less one axis; then single variables, by importance."""
+        yield Shape(())
+        for shape in (find.shape for find in self.finds if len(find.shape.variables) > 1):
+            if shape.width > 100:
+                coarse = (a if a.bins < 6 else a.variable.axis(4) for a in shape.axes)
+                shape = Shape.of(coarse, shape.slope)
+            if len(shape.axes) < _MOST_AXES and shape.width <= _WIDEST_PARENT:
+                yield shape
+            if len(shape.axes) > 2:
+                lesser = (shape.without(axis.variable) for axis in shape.axes)
+                yield from (parent for parent in lesser if parent.width <= _WIDEST_PARENT)
+        for bins in (4, 24):
+            shapes = (Shape((variable.axis(bins),)) for variable in self._variables)
+            yield from (shape for shape in shapes if shape.width <= _WIDEST_TABLE // 2)
+
+    def _finer(self) -> Iterator[Shape]:
+        """A cross can be there at several resolutions: a region, and a neighbourhood in it."""
+        for shape in (find.shape for find in self.finds if len(find.shape.axes) > 1):
+            finer = Shape.of((axis.resized(1) for axis in shape.axes), shape.slope)
+            if shape.width < finer.width <= 4 * _WIDEST_TABLE:
+                yield finer
+
+    def _add(self, leads: Sequence[Lead], tries: int, most: int) -> int:
+        """Greedily, and lazily: a lead is scored again only when it comes to the top."""
+        queue = [(score, shape, 0) for score, shape in sorted(leads, key=_score)[-2 * tries :]]
+        added = 0
+        while queue and tries and added < most and len(self.finds) < _MOST_TABLES:
+            _, shape, scored_at = queue.pop()
+            if scored_at < added:
+                queue.append((self._screen.score(shape, self.fit.residuals), shape, added))
+                queue.sort(key=lambda lead: lead[0])
+            else:
+                tries -= 1
+                added += self._try(shape)
+        if added:
+            self._settle(_ITERATIONS)
+        return added
+
+    def _try(self, shape: Shape) -> bool:
+        taken = {find.shape for find in self.finds}
+        room = self._width - sum(shape.width for shape in taken)
+        # No one table takes all the room that is left.
+        widest = min(_WIDEST_TABLE, max(room // 3, min(room, 16)))
+        find = Refiner(self.fit, taken, widest).refine(shape)
+        if find is None or find.evidence < self._needed(find.shape):
+            return False
+        self.fit = self.fit.including(self.fit.histogram(find.grid), find.prior)
+        self.finds.append(find)
+        self._strongest = max(self._strongest, find.evidence)
+        return True
+
+    def _settle(self, iterations: int) -> None:
+        """Refit, then choose each table's prior afresh and drop those that others have replaced."""
+        fit, kept = refit(self.fit, iterations), list[Find]()
+        for find in reversed(self.finds):
+            fit.task.checkpoint()
+            histogram = fit.histogram(find.grid)
+            prior, evidence = histogram.best_prior(find.prior, has_ridge=fit.task.has_ridge)
+            if evidence < 1 and not _supports(find, kept):
+                fit = fit.excluding(find.grid)
+            else:
+                fit = fit.including(histogram, prior)
+                kept.append(replace(find, prior=prior, evidence=evidence))
+        self.fit, self.finds = self._baseline.calibrated(fit), kept[::-1]
+
+
+def _supports(find: Find, later: Sequence[Find]) -> bool:
+    [first, *others] = find.shape.variables
+    return bool(first.ratio_of) and not others and any(first in f.shape.variables for f in later)
+
+
+def _score(lead: Lead) -> float:
+    return lead[0]
