@@ -27,7 +27,7 @@ AliasParam = Annotated[
 ]
 
 
-@router.put("/aliases/{name}/{alias}")
+@router.put("/aliases/{name}/{alias}", summary="Point an alias at a version")
 def put_alias(
     context: ContextDep, name: NameParam, alias: AliasParam, target: AliasTarget
 ) -> Alias:
@@ -41,17 +41,18 @@ def put_alias(
     return _shown(aliases.put(context.store, name, alias, target.version))
 
 
-@router.get("/aliases")
+@router.get("/aliases", summary="List aliases")
 def list_aliases(
     context: ContextDep,
     paging: PagingDep,
     name: Annotated[Name | None, Query(description="Only this model's aliases.")] = None,
 ) -> Page[Alias]:
+    """Each alias with the version that it points to, newest first."""
     page = aliases.page(context.store, paging.limit, paging.cursor, name)
     return Page[Alias](items=[_shown(item) for item in page.items], next_cursor=page.next_cursor)
 
 
-@router.delete("/aliases/{name}/{alias}", status_code=204)
+@router.delete("/aliases/{name}/{alias}", status_code=204, summary="Remove an alias")
 def delete_alias(context: ContextDep, name: NameParam, alias: AliasParam) -> None:
     """Remove an alias. The version that it points to stays."""
     aliases.delete(context.store, name, alias)

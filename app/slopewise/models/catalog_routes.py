@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from typing import Annotated
+from urllib.parse import quote
 
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -27,12 +28,13 @@ router = api_router("Models")
 _TEXT = {"text/plain": {"schema": {"type": "string"}}}
 
 
-@router.get("/models")
+@router.get("/models", summary="List models")
 def list_models(
     context: ContextDep,
     paging: PagingDep,
     name: Annotated[Name | None, Query(description="Only the versions of this name.")] = None,
 ) -> Page[ModelSummary]:
+    """Every version of every model, newest first, without weights."""
     page = models.page(context.store, paging.limit, paging.cursor, name)
     items = []
     for record in page.items:
@@ -41,20 +43,23 @@ def list_models(
     return Page[ModelSummary](items=items, next_cursor=page.next_cursor)
 
 
-@router.get("/models/{ref}")
+@router.get("/models/{ref}", summary="Read a model")
 def get_model(context: ContextDep, loaded: ModelDep) -> ModelDetail:
     """A model's weights in original units, its recipe, its metrics and its findings."""
     return views.detail(models.get(context.store, loaded.id), loaded)
 
 
-@router.delete("/models/{ref}", status_code=204)
+@router.delete("/models/{ref}", status_code=204, summary="Delete a model")
 def delete_model(context: ContextDep, ref: Ref) -> None:
     """Delete one version, with the aliases that point to it. Its number is never used again."""
     cache.delete(context.store, cache.resolve(context.store, ref))
 
 
 @router.get(
-    "/models/{ref}/export", response_model=ExportedModel, responses={200: {"content": _TEXT}}
+    "/models/{ref}/export",
+    summary="Export a model",
+    response_model=ExportedModel,
+    responses={200: {"content": _TEXT}},
 )
 def export_model(
     context: ContextDep, loaded: ModelDep, query: Annotated[ExportQuery, Query()]
@@ -71,7 +76,7 @@ def export_model(
     return Response(
         _export(loaded, record.name, query),
         media_type="application/json" if query.format == "json" else "text/plain",
-        headers={"Content-Disposition": f'inline; filename="{filename}"'},
+        headers={"Content-Disposition": f"inline; filename*=UTF-8''{quote(filename)}"},
     )
 
 
@@ -84,7 +89,9 @@ def _export(loaded: LoadedModel, name: str, query: ExportQuery) -> str:
     return to_sql(model, schema, **query.model_dump(exclude={"format"}, by_alias=False))
 
 
-@router.post("/models", status_code=201, openapi_extra=request_body(ExportedModel))
+@router.post(
+    "/models", status_code=201, summary="Import a model", openapi_extra=request_body(ExportedModel)
+)
 async def import_model(
     context: ContextDep,
     request: Request,

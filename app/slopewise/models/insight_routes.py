@@ -24,7 +24,7 @@ from slopewise.tables.options import ReadLimits
 router = api_router("Models")
 
 
-@router.get("/models/{ref}/weights")
+@router.get("/models/{ref}/weights", summary="List all the weights")
 def list_weights(
     loaded: ModelDep,
     limit: Annotated[int, Query(ge=1, le=100_000, description="The most to return.")] = 100_000,
@@ -36,7 +36,7 @@ def list_weights(
     return Page[Weight](items=loaded.listing.page(cursor, stop), next_cursor=next_cursor)
 
 
-@router.get("/models/{ref}/effects")
+@router.get("/models/{ref}/effects", summary="Read each column's effect")
 def get_effects(
     loaded: ModelDep,
     limit: Annotated[int, Query(ge=1, le=1_000, description="The most to return.")] = 200,
@@ -46,7 +46,7 @@ def get_effects(
     return effects(loaded.model, limit=limit, offset=offset)
 
 
-@router.get("/models/{ref}/boundary")
+@router.get("/models/{ref}/boundary", summary="Read the decision boundary")
 def get_boundary(
     loaded: ModelDep,
     x: Annotated[str | None, Query(description="The numeric input across.")] = None,
@@ -56,7 +56,7 @@ def get_boundary(
     return boundary(loaded.model, x, y)
 
 
-@router.get("/models/{ref}/path")
+@router.get("/models/{ref}/path", summary="Read the regularisation path")
 def get_regularisation_path(loaded: ModelDep) -> RegularisationPath:
     """The weights and the validation loss at each strength that training tried."""
     if loaded.model.path is None:
@@ -67,7 +67,7 @@ def get_regularisation_path(loaded: ModelDep) -> RegularisationPath:
     return loaded.model.path
 
 
-@router.get("/models/{ref}/surface")
+@router.get("/models/{ref}/surface", summary="Read the cost surface")
 def get_cost_surface(loaded: ModelDep) -> CostSurface:
     """The cost around the path that descent took, for a model with two parameters."""
     if loaded.model.surface is None:
@@ -79,7 +79,7 @@ def get_cost_surface(loaded: ModelDep) -> CostSurface:
     return loaded.model.surface
 
 
-@router.post("/models/{ref}/evaluate")
+@router.post("/models/{ref}/evaluate", summary="Evaluate on a dataset")
 async def evaluate_model(
     context: ContextDep, loaded: ModelDep, body: EvaluateRequest
 ) -> ModelEvaluation:

@@ -57,6 +57,7 @@ _OPENAPI = request_body(
 
 @router.post(
     "/models/{ref}/predict",
+    summary="Predict",
     response_model=Predictions,
     responses={200: {"content": {_CSV: {"schema": {"type": "string"}}}}},
     openapi_extra=_OPENAPI,
