@@ -34,7 +34,7 @@ class TableInfo(Document):
     format_version: int = FORMAT_VERSION
     rows: int
     group_rows: int
-    """Rows in each row group of the Parquet file."""
+    """Rows that share one list of levels in the Parquet file."""
     columns: tuple[Profile, ...]
     findings: tuple[Finding, ...]
     options: ReadOptions = ReadOptions()

@@ -100,7 +100,7 @@ class _Pass:
         self._samplers = {name: Sampler(len(names)) for name in names}
         self._positions = {name: position for position, name in enumerate(source.names)}
         blocks = map(self._sampled, _read_ahead(source.blocks(source.block_rows, self._notes)))
-        self._blocks = chain([next(blocks)], blocks)
+        self._blocks = chain(iter([next(blocks)]), blocks)  # `iter` lets go of the list.
         self.rules = choose(known or self.samples()).rules
         self._summaries = [Summary(rule, len(names)) for rule in self.rules]
         self._strays = {name: Strays() for name in names}
@@ -110,7 +110,7 @@ class _Pass:
         return {name: sampler.sample for name, sampler in self._samplers.items()}
 
     def write(self, parquet: Path) -> None:
-        write_table(parquet, self.rules, self._typed_blocks(), self._source.block_rows)
+        write_table(parquet, self.rules, self._typed_blocks())
 
     def _sampled(self, block: pl.DataFrame) -> pl.DataFrame:
         for name, sampler in self._samplers.items():

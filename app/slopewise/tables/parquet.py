@@ -1,19 +1,19 @@
 """The stored form of a table: uncompressed Parquet that reads at the speed of a copy.
 
-Numbers and datetimes are float64, with NaN for missing. A category is two columns: in each row
-group, one starts with that group's levels, and the other holds each row's position among them.
+Numbers and datetimes are float64, with NaN for missing. A category is two columns: in each group
+of rows, one starts with that group's levels, and the other holds each row's position among them.
 Writing therefore keeps no dictionary of the whole table, and reading hashes levels, not rows.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -23,9 +23,11 @@ from slopewise.engine.table import BOOLEAN_LEVELS, MISSING_CODE, Codes, Frame
 from slopewise.errors import ConflictError, UnavailableError
 from slopewise.tables.cells import EPOCH
 from slopewise.tables.columns import Typed
+from slopewise.tables.formats.source import rows_that_fit
 from slopewise.tables.info import FORMAT_VERSION, Profile, TableInfo
 from slopewise.tables.schema import Rule
 
+_VALUE_BYTES = 8
 _EXACT_INTEGERS = 2**53
 
 
@@ -38,10 +40,8 @@ def _levels(name: str) -> str:
     return f"levels:{name}"
 
 
-def write_table(
-    path: Path, rules: Sequence[Rule], groups: Iterator[Sequence[Typed]], group_rows: int
-) -> None:
-    """Write groups of `group_rows` rows as they come."""
+def write_table(path: Path, rules: Sequence[Rule], groups: Iterator[Sequence[Typed]]) -> None:
+    """Write groups of rows as they come. All but the last are of one size."""
     frames = (_group_frame(rules, group) for group in groups)
     start = list(islice(frames, 2))
     failures: list[Exception] = []
@@ -56,10 +56,11 @@ def write_table(
             failures.append(error)
 
     rows = register_io_source(stream, schema=start[0].schema) if start[1:] else start[0].lazy()
+    row_group = rows_that_fit(_VALUE_BYTES * len(rules))
     with path.open("wb") as file:
         try:
             rows.sink_parquet(
-                file, compression="uncompressed", statistics=False, row_group_size=group_rows
+                file, compression="uncompressed", statistics=False, row_group_size=row_group
             )
         except pl.exceptions.ComputeError as error:  # How polars reports a full disk.
             raise OSError(str(error)) from error
@@ -108,34 +109,36 @@ class ParquetTable:
         return self._coding(name)[0]
 
     def read(self, names: Sequence[str], start: int, stop: int) -> Frame:
-        stop = min(stop, self.rows)
-        rows = max(stop - start, 0)
-        numbers = [name for name in names if not self._profiles[name].is_discrete]
+        rows = max(min(stop, self.rows) - start, 0)
         discrete = [name for name in names if self._profiles[name].is_discrete]
-        stored = self._slice([_values(name) for name in numbers], start, rows)
-        values = {name: stored[_values(name)].to_numpy() for name in numbers}
-        for name, (positions, levels) in self._discrete(discrete, start, rows).items():
-            codes = levels.cast(self._coding(name)[1]).to_physical().to_numpy().astype(np.int32)
-            values[name] = np.append(codes, np.int32(MISSING_CODE)).take(positions)
-        ordered = {name: values[name] for name in names}
-        return Frame(rows, ordered, {name: self.levels(name) for name in discrete})
+        stored = self._slice(map(_values, names), start, rows)
+        values = {name: stored[_values(name)].to_numpy() for name in names}
+        codes = {name: np.empty(rows, np.int32) for name in discrete}
+        for name, span, levels in self._group_levels(discrete, values, start, rows):
+            known = levels.cast(self._coding(name)[1]).to_physical().to_numpy().astype(np.int32)
+            codes[name][span] = np.append(known, np.int32(MISSING_CODE)).take(values[name][span])
+        return Frame(rows, values | codes, {name: self.levels(name) for name in discrete})
 
     def records(self, offset: int, limit: int) -> list[dict[str, Any]]:
         """Rows as JSON values: None for missing, and datetimes in ISO 8601."""
         rows = min(limit, self.rows - offset)
         if rows <= 0:
             return []
-        discrete = self._discrete([c.name for c in self.columns if c.is_discrete], offset, rows)
-        stored = self._slice(
-            [_values(c.name) for c in self.columns if not c.is_discrete], offset, rows
-        )
-        columns = [
-            _shown_levels(column, *discrete[column.name])
-            if column.is_discrete
-            else _shown_numbers(column, stored[_values(column.name)].to_list())
-            for column in self.columns
+        stored = self._slice(map(_values, self._profiles), offset, rows)
+        values = {name: stored[_values(name)].to_numpy() for name in self._profiles}
+        cells = {name: column.tolist() for name, column in values.items()}
+        discrete = [column.name for column in self.columns if column.is_discrete]
+        for name, span, levels in self._group_levels(discrete, values, offset, rows):
+            cells[name][span] = [
+                None if p == MISSING_CODE else levels[p] for p in cells[name][span]
+            ]
+        return [
+            {
+                column.name: _shown(column, cell)
+                for column, cell in zip(self.columns, row, strict=True)
+            }
+            for row in zip(*cells.values(), strict=True)
         ]
-        return [dict(zip(self._profiles, row, strict=True)) for row in zip(*columns, strict=True)]
 
     @cached_property
     def _profiles(self) -> dict[str, Profile]:
@@ -150,7 +153,7 @@ class ParquetTable:
             levels: tuple[str, ...] = BOOLEAN_LEVELS
             if self._profiles[name].type == "category":
                 found = self._scan().select(pl.col(_levels(name)).drop_nulls().unique())
-                levels = _in_order(_collect(found).to_series().to_list())
+                levels = _in_order(_collect(found, "streaming").to_series().to_list())
             self._codings.setdefault(name, (levels, pl.Enum(levels)))
         return self._codings[name]
 
@@ -163,35 +166,26 @@ class ParquetTable:
             credential_provider=None,
         )
 
-    def _slice(self, columns: Sequence[str], start: int, rows: int) -> dict[str, pl.Series]:
-        if not columns:
-            return {}
-        return _collect(
-            self._scan().select(list(dict.fromkeys(columns))).slice(start, rows)
-        ).to_dict()
+    def _slice(self, columns: Iterable[str], start: int, rows: int) -> dict[str, pl.Series]:
+        query = self._scan().select(list(dict.fromkeys(columns))).slice(start, rows)
+        return _collect(query, "in-memory").to_dict()
 
-    def _discrete(
-        self, names: Sequence[str], start: int, rows: int
-    ) -> dict[str, tuple[Codes, pl.Series]]:
-        """For each column, the rows' positions in the levels of their row groups, end to end."""
+    def _group_levels(
+        self, names: Sequence[str], positions: Mapping[str, Codes], start: int, rows: int
+    ) -> Iterator[tuple[str, slice, pl.Series]]:
+        """For each column and group of rows: which of the rows are in it, and the levels they use."""
         size = self.info.group_rows
-        skipped = start % size
-        columns = [column(name) for name in names for column in (_values, _levels)]
-        stored = self._slice(columns, start - skipped, math.ceil((skipped + rows) / size) * size)
-        found = {}
-        for name in names:
-            positions, levels = stored[_values(name)].to_numpy(), stored[_levels(name)]
-            if len(positions) > size:
-                before = np.cumsum(np.append(0, levels.is_not_null().to_numpy()))[:-1:size]
-                shift = np.repeat(before, size)[: len(positions)]
-                positions = np.where(positions == MISSING_CODE, MISSING_CODE, positions + shift)
-            found[name] = positions[skipped : skipped + rows], levels.drop_nulls()
-        return found
+        for group in range(start - start % size, start + rows, size) if names and rows else ():
+            span = slice(max(group - start, 0), group + size - start)
+            counts = {name: int(positions[name][span].max()) + 1 for name in names}
+            stored = self._slice(map(_levels, names), group, max(counts.values()))
+            for name, count in counts.items():
+                yield name, span, stored[_levels(name)].head(count)
 
 
-def _collect(query: pl.LazyFrame) -> pl.DataFrame:
+def _collect(query: pl.LazyFrame, engine: Literal["in-memory", "streaming"]) -> pl.DataFrame:
     try:
-        return query.collect(engine="streaming")
+        return query.collect(engine=engine)
     except OSError as error:
         raise UnavailableError(
             "storage_unavailable",
@@ -208,18 +202,14 @@ def _in_order(levels: list[str]) -> tuple[str, ...]:
     return tuple(levels)
 
 
-def _shown_levels(column: Profile, positions: Codes, levels: pl.Series) -> list[Any]:
-    texts = levels.gather(pl.Series(positions).replace(MISSING_CODE, None))
-    return (texts == "true" if column.type == "boolean" else texts).to_list()
-
-
-def _shown_numbers(column: Profile, values: list[float]) -> list[Any]:
-    def show(value: float) -> Any:
-        if column.type == "datetime":
-            return iso_datetime(value)
-        return int(value) if column.whole and abs(value) < _EXACT_INTEGERS else value
-
-    return [None if math.isnan(value) else show(value) for value in values]
+def _shown(column: Profile, cell: Any) -> Any:
+    if column.is_discrete:
+        return cell == "true" if cell and column.type == "boolean" else cell
+    if math.isnan(cell):
+        return None
+    if column.type == "datetime":
+        return iso_datetime(cell)
+    return int(cell) if column.whole and abs(cell) < _EXACT_INTEGERS else cell
 
 
 def iso_datetime(seconds: float) -> str:

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 import polars as pl
 
 from slopewise.errors import InvalidInputError
-from slopewise.tables.formats.source import Header, Notes, Reading, Source
+from slopewise.tables.formats.source import Header, Notes, Reading, Source, batched
 from slopewise.tables.schema import ReadAs
 from slopewise.tables.wording import shown
 
 _PANDAS_INDEX = "__index_level_0__"
 _BYTES_PER_VALUE = 8
+_WINDOW_BYTES = 100_000_000
+_LOADED_BYTES = 64_000_000
 
 
 def open_parquet(reading: Reading) -> Source:
@@ -21,6 +23,8 @@ def open_parquet(reading: Reading) -> Source:
     rows = scan.select(pl.len()).collect().item() if types else 0
     subject = "The Parquet file unpacks to too many bytes"
     limits.check("max_unpacked_bytes", rows * len(types) * _BYTES_PER_VALUE, subject)
+    file_bytes = reading.path.stat().st_size
+    row_bytes = max(file_bytes // max(rows, 1), len(types) * _BYTES_PER_VALUE)
     typed = {rule.name for rule in reading.like.columns} if reading.like else set(header.names)
     for name, dtype in zip(header.names, types.values(), strict=True):
         if dtype.is_nested() and name in typed:
@@ -31,14 +35,23 @@ def open_parquet(reading: Reading) -> Source:
 
     def blocks(size: int, notes: Notes) -> Iterator[pl.DataFrame]:
         unpacked = 0
-        for start in range(0, rows, size):
-            columns = scan.slice(start, size).collect().get_columns()
-            block = pl.DataFrame([_cells(c).alias(str(i)) for i, c in enumerate(columns)])
-            unpacked += int(block.estimated_size())
-            limits.check("max_unpacked_bytes", unpacked, subject)
-            yield block
+        window = max(_WINDOW_BYTES // row_bytes // size, 1) * size
+        for start in range(0, rows, window):
+            for block in _read(scan.slice(start, window), len(types), file_bytes).iter_slices(size):
+                unpacked += int(block.estimated_size())
+                limits.check("max_unpacked_bytes", unpacked, subject)
+                yield block
 
-    return Source(ReadAs(format="parquet"), header.names, blocks, header.findings, header.unnamed)
+    read_as = ReadAs(format="parquet")
+    return Source(read_as, header.names, blocks, header.findings, header.unnamed)
+
+
+def _read(window: pl.LazyFrame, width: int, file_bytes: int) -> pl.DataFrame:
+    """A few columns at a time: polars loads all of a row group, which may be the whole file."""
+    columns: list[pl.Series] = []
+    for positions in batched(range(width), max(width * _LOADED_BYTES // file_bytes, 1)):
+        columns += window.select(pl.nth(positions)).collect(engine="in-memory").get_columns()
+    return pl.DataFrame([_cells(column).alias(str(i)) for i, column in enumerate(columns)])
 
 
 def _cells(column: pl.Series) -> pl.Series:

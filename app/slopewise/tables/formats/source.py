@@ -22,7 +22,7 @@ T = TypeVar("T")
 LINE = "line"
 """In blocks of a text file or a sheet, the column that says where each row stood."""
 
-_BLOCK_BYTES = 100_000_000
+_BLOCK_BYTES = 48_000_000
 _CELL_BYTES = 16
 _FINDINGS_OF_A_KIND = 20
 
@@ -77,10 +77,7 @@ class Source:
 
     @property
     def block_rows(self) -> int:
-        """The largest even share of the engine's block that keeps a block's memory bounded."""
-        row_bytes = self.row_bytes + _CELL_BYTES * len(self.names)
-        sizes = (BLOCK_ROWS // parts for parts in (1, 2, 5, 10, 25, 50, 100, 250, 1000))
-        return next((size for size in sizes if size * row_bytes <= _BLOCK_BYTES), 10)
+        return rows_that_fit(self.row_bytes + _CELL_BYTES * len(self.names))
 
 
 @dataclass(frozen=True)
@@ -117,6 +114,12 @@ class Header:
             names.append(name)
         unnamed = frozenset(name for name, cell in zip(names, written, strict=True) if not cell)
         return cls(names, unnamed, tuple(notes.summary()))
+
+
+def rows_that_fit(row_bytes: int) -> int:
+    """The largest even share of the engine's block that keeps a block's memory bounded."""
+    sizes = (BLOCK_ROWS // parts for parts in (1, 2, 4, 8, 16, 40, 80, 200))
+    return next((size for size in sizes if size * row_bytes <= _BLOCK_BYTES), 50)
 
 
 def place(block: pl.DataFrame, row: int, start: int) -> str:
