@@ -120,6 +120,26 @@ def test_a_frame_with_mixed_cells_and_numbered_columns_is_accepted(client):
     assert read == [("0", "category", 0), ("1", "number", 1)]
 
 
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"kind": pd.Categorical([1, 2, 1])}),
+        pd.DataFrame({"kind": pd.cut([1, 2, 3], 2)}),
+        pl.DataFrame({"kind": pl.Series(["1", "2", "1"], dtype=pl.Categorical)}),
+    ],
+    ids=["numbered levels", "intervals", "polars"],
+)
+def test_a_frames_categories_stay_categories(client, frame):
+    [column] = client.upload(frame).columns
+    assert (column["type"], column["distinct"]) == ("category", 2)
+
+
+@pytest.mark.parametrize("data", [{"x": [1, 2]}, pl.LazyFrame({"x": [1]}), np.eye(2), [[1, 2]]])
+def test_what_is_not_a_table_is_refused_before_it_is_sent(client, data):
+    with pytest.raises(TypeError, match="dict"):
+        client.upload(data)
+
+
 def test_a_stored_table_can_be_read_again_another_way(client, prices):
     again = client.upload(prices.dataset_id, name="again", options={"types": {"rooms": "category"}})
     assert (again.name, again.columns[1]["type"]) == ("again", "category")

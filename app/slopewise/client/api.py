@@ -10,7 +10,16 @@ from urllib.parse import quote
 
 from slopewise.client import progress as bars
 from slopewise.client.connection import THROUGH_A_RESTART, Connection
-from slopewise.client.inputs import Data, File, Row, Table, json_body, opened, stored_id
+from slopewise.client.inputs import (
+    Data,
+    File,
+    Row,
+    Table,
+    declared_types,
+    json_body,
+    opened,
+    stored_id,
+)
 from slopewise.client.results import Alias, Dataset, Evaluation, Job, Json, Model, Prediction
 from slopewise.errors import ConflictError, SlopewiseError
 
@@ -65,6 +74,9 @@ class Client:
         self, data: Data, *, name: str | None = None, options: Json | None = None
     ) -> Dataset:
         """Store a table, or read a stored one again. `options` override what is detected."""
+        options = options or {}
+        if types := declared_types(data):
+            options = options | {"types": types | options.get("types", {})}
         fields = {key: value for key, value in [("name", name), ("options", options)] if value}
         if dataset_id := stored_id(data):
             return Dataset(self._api.create("/datasets", json={"from": dataset_id, **fields}))

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +24,7 @@ class DataFrame(Protocol):
 
 
 Row = Mapping[str, Any]
-Table = str | os.PathLike[str] | BinaryIO | DataFrame | Iterable[Row]
+Table = str | os.PathLike[str] | BinaryIO | DataFrame | Sequence[Row] | Iterator[Row]
 Data = Table | Dataset
 """A table to send, or one that the service already has: a `Dataset` or its id."""
 
@@ -57,20 +57,36 @@ def opened(table: Any) -> Iterator[File | list[Json]]:
             raise TypeError("Open the file in binary mode ('rb'), or give its path.")
         if _is_whole_file(table):
             yield File(_name(table), table)
-        elif hasattr(table, "columns"):
+        elif _is_frame(table):
             yield _from_frame(table, stack.enter_context(tempfile.TemporaryFile()))
         elif hasattr(table, "read"):
             copy = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(table, copy)
             yield File(_name(table), copy)
-        else:
+        elif isinstance(table, Sequence | Iterator):
             yield [_row(row) for row in table]
+        else:
+            raise TypeError(
+                "Give a path, a file, a list of dicts, or a pandas or polars DataFrame, "
+                f"not a {type(table).__name__}."
+            )
+
+
+def declared_types(table: Any) -> dict[str, str]:
+    """A frame's categorical columns, which stay categories even if their levels are numbers."""
+    pairs = zip(table.columns, table.dtypes, strict=True) if _is_frame(table) else ()
+    kinds = ("category", "Categorical", "Enum")
+    return {str(name): "category" for name, dtype in pairs if str(dtype).startswith(kinds)}
 
 
 def json_body(document: Mapping[str, Any]) -> Json:
     """The arguments that send `document` as JSON, numpy's numbers and dates included."""
     content = json.dumps(document, separators=(",", ":"), default=_plain).encode()
     return {"content": content, "headers": {"Content-Type": "application/json"}}
+
+
+def _is_frame(table: object) -> bool:
+    return hasattr(table, "to_parquet") or hasattr(table, "write_parquet")
 
 
 def _is_whole_file(table: Any) -> bool:
@@ -96,8 +112,8 @@ def _from_frame(frame: Any, scratch: BinaryIO) -> File | list[Json]:
         raise ValueError(f"The frame has more than one column named {repeated!r}. Rename one.")
     try:
         frame.to_parquet(scratch, index=False)
-    except (ImportError, TypeError, ValueError):
-        # pandas has no Parquet writer installed, or a column mixes types.
+    except (ImportError, NotImplementedError, TypeError, ValueError):
+        # pandas has no Parquet writer installed, or a column holds what Parquet cannot.
         return [_row(row) for row in frame.to_dict("records")]
     return File("frame.parquet", scratch)
 
