@@ -1,6 +1,6 @@
 FROM python:3.13-slim AS build
 RUN pip install --no-cache-dir uv
-ENV UV_PROJECT_ENVIRONMENT=/opt/slopewise UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1
+ENV UV_PROJECT_ENVIRONMENT=/opt/slopewise UV_NO_CACHE=1
 WORKDIR /source
 
 # The dependencies come first, so that a change to the code reuses their layer.
