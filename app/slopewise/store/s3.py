@@ -1,5 +1,6 @@
 """Dataset files in an S3-compatible bucket. Keys and endpoint come from the AWS_ variables."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -53,5 +54,10 @@ def _client(url: str) -> S3Store:
     return S3Store.from_url(
         url,
         retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=15)},
-        client_options={"timeout": timedelta(hours=1)},
+        client_options={
+            "timeout": timedelta(hours=1),
+            "read_timeout": timedelta(minutes=1),
+            # These options replace all that obstore would take from the environment.
+            "allow_http": os.environ.get("AWS_ALLOW_HTTP", "").lower() in ("true", "1"),
+        },
     )

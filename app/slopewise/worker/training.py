@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from slopewise.engine.blocks import Executor, ExecutorName, LocalExecutor
 from slopewise.engine.monitor import Monitor
-from slopewise.engine.plan import Plan, plan_training
+from slopewise.engine.plan import STOCHASTIC_METHODS, Plan, plan_training
 from slopewise.engine.spec import Limits, Spec
 from slopewise.engine.training import train
 from slopewise.settings import Settings
@@ -45,7 +45,9 @@ def choose_executor(spec: Spec, estimated_bytes: int, settings: Settings) -> Exe
     check_executor(spec.executor, settings)
     if spec.executor != "auto":
         return spec.executor
-    if estimated_bytes <= (settings.training_memory_bytes or _MEMORY_SHARE * available_memory()):
+    room = settings.training_memory_bytes or _MEMORY_SHARE * available_memory()
+    # Random batches can be drawn nowhere else, so memory is their only chance.
+    if estimated_bytes <= room or spec.solver.method in STOCHASTIC_METHODS:
         return "memory"
     return "dask" if settings.dask_address else "stream"
 
