@@ -17,7 +17,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
 
 serve: $(UV) ## Run the API and a training worker
-	$(SYNC) --no-default-groups
+	$(SYNC) --no-default-groups --no-compile-bytecode
 	@exec $(BIN)/slopewise serve $(ARGS)
 
 test: install ## Run the tests that take seconds
