@@ -3,9 +3,11 @@ import pytest
 
 from slopewise.engine.expressions import Calendar, Clamp, Function, Levels, Source
 from slopewise.engine.integrity import MAX_DEPTH, check_integrity
-from slopewise.engine.model import ExactSpread, Inference, Input, ResidualSpread
-from slopewise.engine.spec import Limits
+from slopewise.engine.model import ExactSpread, Inference, Input, Model, ResidualSpread
+from slopewise.engine.spec import Limits, Spec
+from slopewise.engine.training import train
 from slopewise.errors import InvalidInputError
+from tests.engine.frames import table_of
 from tests.engine.prediction.built import CITY, INPUTS, filled, group_of, model_of, random_model
 
 TWO = {"classes": ("no", "yes"), "positive_class": "yes", "threshold": 0.5}
@@ -42,6 +44,7 @@ DAMAGED = {
     "is nested more than": model_of(group_of([1], value=nested(MAX_DEPTH + 1))),
     "needs keys or a value": model_of(group_of([1])),
     "cross too many levels": city(keys=(WIDE_KEY,) * 7),
+    "a level that its column does not": city(keys=(Levels(name="city", levels=("a", "b")),)),
     "a code that its key does not have": city(cells=((0,), (1,), (4,))),
     "cells` must be in increasing order": city(cells=((0,), (2,), (1,))),
     "cells` has length 2 where 1": city(cells=((0,), (1,), (2, 0))),
@@ -65,6 +68,50 @@ DAMAGED = {
 def test_sound_models_pass():
     check_integrity(random_model(np.random.default_rng(0), 1))
     check_integrity(model_of(group_of([1], value=nested(MAX_DEPTH)), **TWO))
+
+
+def awkward_table():
+    rng = np.random.default_rng(0)
+    x, shop = rng.uniform(-1, 9, 300), rng.integers(4, size=300)
+    columns = {
+        "x": x,
+        "gappy": np.where(x > 8, np.nan, rng.normal(1e9, 1, 300)),
+        "day": rng.uniform(0, 1e8, 300),
+        "shop": [("a", "b", "c", None)[code] for code in shop],
+        "open": list(rng.random(300) < 0.5),
+        "constant": np.ones(300),
+        "empty": [None] * 300,
+        "count": rng.integers(4, size=300),
+        "y": np.sin(x) * shop + rng.normal(0, 0.1, 300),
+    }
+    return table_of(columns, day="datetime")
+
+
+STEPS = [
+    {"op": "polynomial", "columns": ["x", "gappy"], "degree": 3},
+    {"op": "log", "column": "x", "as": "log_x"},
+    {"op": "ratio", "columns": ["log_x", "count"]},
+    {"op": "clip", "column": "gappy", "min": 0},
+    {"op": "bin", "column": "day", "bins": 3},
+    {"op": "cross", "columns": ["shop", "open", "x"]},
+    {"op": "cross", "columns": ["shop", "gappy"], "edges": {"gappy": [1e9]}},
+]
+SPECS = {
+    "steps": {"target": "y", "features": {"steps": STEPS}},
+    "unpenalised": {"target": "y", "penalty": {"strength": 0}, "weight_column": "count"},
+    "search": {"target": "y", "features": {"search": True}},
+    "lasso": {"target": "y", "features": {"columns": ["x"]}, "penalty": {"l1_ratio": 1}},
+    "two classes": {"target": "open", "intercept": False, "validation": {"method": "holdout"}},
+    "one vs rest": {"target": "shop", "multiclass": "one_vs_rest", "penalty": {"strength": 1}},
+    "one cluster": {"task": "clustering", "clusters": {"k": 1}},
+    "clusters": {"task": "clustering", "clusters": {"k": 2}},
+}
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_whatever_training_makes_can_be_imported(spec):
+    model = train(Spec.model_validate(SPECS[spec]), awkward_table())
+    check_integrity(Model.model_validate_json(model.model_dump_json()))
 
 
 @pytest.mark.parametrize("words", DAMAGED)

@@ -24,6 +24,7 @@ from slopewise.engine.expressions import (
 from slopewise.engine.groups import Group
 from slopewise.engine.model import ExactSpread, Input, Model, label_text
 from slopewise.engine.spec import Limits
+from slopewise.engine.table import BOOLEAN_LEVELS
 from slopewise.errors import InvalidInputError
 
 MAX_DEPTH = 64
@@ -102,6 +103,8 @@ def _check_sizes(model: Model, limits: Limits) -> None:
 def _check_input(column: Input, at: str) -> None:
     numeric = column.type in _NUMERIC
     _distinct(column.levels, f"{at}.levels")
+    if column.type == "boolean":
+        _known_levels(column.levels, BOOLEAN_LEVELS, f"{at}.levels")
     _increasing(column.edges, f"{at}.edges")
     _fractions(column.shares, f"{at}.shares")
     if column.shares:
@@ -158,6 +161,7 @@ def _check_key(key: Key, inputs: Inputs, at: str) -> None:
     elif isinstance(key, Levels):
         _reads(key.name, ("category", "boolean"), inputs, at)
         _distinct(key.levels, f"{at}.levels")
+        _known_levels(key.levels, inputs[key.name].levels, f"{at}.levels")
     else:
         _reads(key.column, ("datetime",), inputs, at)
 
@@ -224,6 +228,10 @@ def _check_reports(model: Model) -> None:
 def _reads(name: str, types: Sequence[str], inputs: Inputs, at: str) -> None:
     fits = name in inputs and inputs[name].type in types
     require(fits, at, f"reads {name!r}, which is not a {' or '.join(types)} input in use")
+
+
+def _known_levels(levels: Iterable[str], known: Iterable[str], at: str) -> None:
+    require(set(levels).issubset(known), at, "holds a level that its column does not have")
 
 
 def _length(items: Sized, length: int, at: str) -> None:

@@ -4,19 +4,19 @@ It reads its own parameters and writes its own JSON: for one row, FastAPI's depe
 response validation would cost more than the prediction does.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
 import orjson
-from fastapi import Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
+from fastapi.routing import APIRoute
 
 from slopewise.api.access import forbidden_to_predict_key, may_only_predict
 from slopewise.api.bodies import is_json, parse_json, read_json
 from slopewise.api.context import Context, context_of
 from slopewise.api.openapi import request_body
-from slopewise.api.routing import api_router
 from slopewise.api.uploads import Upload, spooled, untyped_json
 from slopewise.api.validation import parse
 from slopewise.engine.prediction.predictor import Options
@@ -28,8 +28,6 @@ from slopewise.models.params import REF
 from slopewise.models.schemas import Predictions, PredictOptions, PredictRequest
 from slopewise.store import datasets
 from slopewise.tables.options import ReadOptions
-
-router = api_router("Models")
 
 _JSON, _CSV = "application/json", "text/csv"
 _HOUSE = {"area": 90, "rooms": 3, "city": "Lyon"}
@@ -53,6 +51,16 @@ _OPENAPI = request_body(
         *({"name": name, "in": "query", "schema": schema} for name, schema in _OPTIONS.items()),
     ]
 }
+
+
+class _DirectRoute(APIRoute):
+    """Documented like any route, but its endpoint is handed the request with nothing between."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
+
+
+router = APIRouter(prefix="/v1", tags=["Models"], route_class=_DirectRoute)
 
 
 @router.post(

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from slopewise.models import alias_routes, catalog_routes, insight_routes, predict_routes
 
-router = APIRouter()
-# Routes are tried in order, so the busiest comes first.
-for part in (predict_routes, catalog_routes, insight_routes, alias_routes):
-    router.include_router(part.router)
+# One flat list with the busiest first: routes are tried in order, and each level of nesting costs
+# about as much as scoring a row.
+_PARTS = (predict_routes, catalog_routes, insight_routes, alias_routes)
+router = APIRouter(routes=[route for part in _PARTS for route in part.router.routes])
