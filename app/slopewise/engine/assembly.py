@@ -87,17 +87,15 @@ def describe_path(path: Sequence[Candidate], design: Design) -> RegularisationPa
 def _number(column: Column, survey: Survey, sample: Batch) -> Input:
     [summary] = survey.summaries([Source(name=column.name)])
     values = sample.frame.values[column.name]
-    distribution = Distribution(values, sample.weights)
-    if not len(distribution.values):
-        return Input(name=column.name, type=column.type, typical=summary.mean, shares=(0, 1))
-    edges = distribution.edges(10)
-    missing = np.average(np.isnan(values), weights=sample.weights)
+    distribution = Distribution(values, None)
+    edges, present = distribution.edges(10), len(distribution.values)
+    missing = 1 - present / max(len(values), 1)
     return Input(
         name=column.name,
         type=column.type,
         min=summary.min,
         max=summary.max,
-        typical=float(distribution.quantiles(np.array([0.5]))[0]),
+        typical=float(distribution.quantiles(np.array([0.5]))[0]) if present else summary.mean,
         edges=edges,
         shares=(*(distribution.shares(edges) * (1 - missing)).tolist(), missing),
     )
@@ -105,7 +103,7 @@ def _number(column: Column, survey: Survey, sample: Batch) -> Input:
 
 def _category(column: Column, survey: Survey, sample: Batch) -> Input:
     key = survey.levels_key(column.name)
-    counts = np.bincount(key.codes(sample.frame), sample.weights, key.size)
+    counts = np.bincount(key.codes(sample.frame), minlength=key.size)
     return Input.model_construct(
         name=column.name,
         type=column.type,

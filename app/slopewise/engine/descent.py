@@ -16,7 +16,7 @@ from slopewise.engine.objective import Objective, Point
 from slopewise.engine.plan import STOCHASTIC_METHODS
 from slopewise.engine.solvers.auto import auto, plain_lbfgs
 from slopewise.engine.solvers.exact import exact_solution
-from slopewise.engine.solvers.gd import gd, gd_with_line_search, momentum, stable_rate
+from slopewise.engine.solvers.gd import accelerated, gd, gd_with_line_search, momentum, stable_rate
 from slopewise.engine.solvers.newton import newton
 from slopewise.engine.solvers.stochastic import MiniBatches, default_batch_size
 from slopewise.engine.solvers.updates import Update, Updates
@@ -32,8 +32,8 @@ DEFAULTS: dict[SolverMethod, tuple[float, int]] = {
     "auto": (1e-9, 2_000),
     "gd": (1e-6, 10_000),
     "momentum": (1e-6, 10_000),
-    "sgd": (1e-2, 300),
-    "adam": (1e-2, 300),
+    "sgd": (5e-3, 500),
+    "adam": (5e-3, 500),
     "lbfgs": (1e-8, 2_000),
     "newton": (1e-9, 100),
 }
@@ -103,8 +103,7 @@ def descend(objective: Objective, course: Course) -> Descent:
         update = following or Update(point, rate=0)
     if costs[-1] > costs[0] and solver.learning_rate != "auto":
         raise _diverged(objective, course, len(costs) - 1)
-    # When rounding ends a run, a small gradient is as near as arithmetic can come.
-    near = max(tolerance or default_tolerance, 1e-4 if stopped == "precision" else 1e-7)
+    near = max(tolerance or default_tolerance, _nearest_possible(solver.method, stopped))
     converged = stopped == "exact" or point.optimality <= near
     stopped = "max_iterations" if not tolerance else stopped
     findings = () if converged else (_not_converged(objective, course, costs),)
@@ -122,6 +121,13 @@ def _defaults(objective: Objective, method: SolverMethod) -> tuple[float, int]:
     return tolerance, steps
 
 
+def _nearest_possible(method: SolverMethod, stopped: Stop) -> float:
+    """A run this near has converged, whatever was asked: noise or rounding bars the way on."""
+    if method in STOCHASTIC_METHODS:
+        return 0.02
+    return 1e-4 if stopped == "precision" else 1e-7
+
+
 def _updates(objective: Objective, point: Point, course: Course, steps: int) -> Updates:
     solver, basis = course.solver, course.basis
     rate = None if solver.learning_rate == "auto" else solver.learning_rate
@@ -132,8 +138,10 @@ def _updates(objective: Objective, point: Point, course: Course, steps: int) -> 
             yield from gd_with_line_search(objective, point, basis)
         case "gd" if rate is not None:
             yield from gd(objective, point, basis, rate)
-        case "momentum":
-            yield from momentum(objective, point, basis, rate or stable_rate(objective, basis))
+        case "momentum" if rate is None:
+            yield from accelerated(objective, point, basis)
+        case "momentum" if rate is not None:
+            yield from momentum(objective, point, basis, rate)
         case "sgd":
             yield from _mini_batches(objective, course).sgd(point, rate)
         case "adam":

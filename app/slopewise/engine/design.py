@@ -35,6 +35,11 @@ class Block:
     def row_weights(self) -> Floats:
         return np.ones(self.matrix.rows) if self.weights is None else self.weights
 
+    def slots(self, folds: int, classes: int) -> Codes:
+        """Each row's place in a table of folds by classes. Never validated is the last fold."""
+        places: Codes = self.folds.astype(np.intp) % folds * classes
+        return places + self.targets if classes > 1 else places
+
     def take(self, rows: Codes) -> "Block":
         weights = None if self.weights is None else self.weights[rows]
         return Block(self.matrix.take(rows), self.targets[rows], weights, self.folds[rows])
@@ -140,7 +145,7 @@ def _sums(
     keyed = slice(matrix.first_keyed, None)
     cells[keyed] = matrix.counts(weights[None])[0] if matrix.has_slopes else sums[keyed]
     shape = folds, max(classes, 1)
-    slots = block.folds.astype(np.intp) % folds * shape[1] + (block.targets if classes else 0)
+    slots = block.slots(*shape)
     counts = np.bincount(slots, minlength=shape[0] * shape[1]).reshape(shape)
     totals = np.bincount(slots, weights, shape[0] * shape[1]).reshape(shape)
     offsets = block.targets - center

@@ -24,6 +24,9 @@ from slopewise.engine.validation import (
     without,
 )
 
+# A fit whose optimality measure is above this predicts noticeably unlike the optimum.
+_FAR = 0.02
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -57,6 +60,8 @@ def fit(run: Run) -> Fitted:
     run.reporter("scoring", 0.9, 1)
     if run.held_design is not None:
         unseen: Unseen | None = score_held_out(problem, run.held_design, weights)
+    elif spec.validation.method == "none" and descent.point.optimality > _FAR:
+        unseen = None
     else:
         folds = scored_folds(problem.design, run.table.rows)
         refit = partial(_fold_fits, problem, objective, penalty, course, descent, path)
@@ -92,7 +97,7 @@ def _fold_fits(
     folds: Sequence[int],
 ) -> Sequence[Floats]:
     """No fold starts from weights that saw its rows: some of what they knew would remain."""
-    if not descent.converged and course.solver != Solver():
+    if descent.point.optimality > _FAR and course.solver != Solver():
         # The model is where this solver stopped, so that is what the folds must measure.
         quiet = replace(course, monitor=_Unrecorded(course.monitor))
         trials = (replace(objective, data=without(objective.data, fold)) for fold in folds)

@@ -85,7 +85,7 @@ class Softmax:
         return probabilities * (1 - probabilities)
 
     def constant(self, mean: float, shares: Floats) -> Floats:
-        return np.log(shares.clip(min=_LEAST_SHARE))
+        return np.log(np.maximum(shares, _LEAST_SHARE))
 
 
 Loss = Squared | Logistic | Softmax

@@ -82,6 +82,8 @@ class Fit(Document):
     """Why it ended. `precision` means that no step could lower the cost in floating point."""
     seconds: float
     rows: int
+    sample_rows: int = 0
+    """The rows that each input's distribution was measured on."""
     passes: int = 0
     """Passes over the rows in the whole job."""
 

@@ -53,6 +53,26 @@ class Objective:
     def is_narrow(self) -> bool:
         return self.data.loss.outputs * self.recipe.width <= NARROW
 
+    @cached_property
+    def floating_groups(self) -> list[slice]:
+        """Groups whose common level the intercept could take over with no change in any score.
+
+        Under a smooth penalty it does, so at the optimum each one's weights sum to zero.
+        """
+        if self.penalty.has_l1 or not self.recipe.intercept:
+            return []
+        keyed = self.recipe.keyed
+        return [p.positions for p in keyed if p.terms.value is None and not p.terms.reference]
+
+    def levelled(self, weights: Floats) -> Floats:
+        """The same scores, with each floating group's level moved into the intercept."""
+        weights = weights.copy()
+        for cells in self.floating_groups:
+            level = weights[:, cells].mean(axis=1, keepdims=True)
+            weights[:, cells] -= level
+            weights[:, :1] += level
+        return weights
+
     def zeros(self) -> Floats:
         return np.zeros((self.data.loss.outputs, self.recipe.width))
 

@@ -59,6 +59,7 @@ def report(run: Run, fitted: Fitted, *, publish_validation: bool) -> Model:
             converged=descent.converged,
             stopped=descent.stopped,
             rows=design.rows,
+            sample_rows=design.sample.rows,
             passes=run.passes.count,
             seconds=run.seconds,
         ),

@@ -79,8 +79,8 @@ class RowLoss:
             return self
         block = design.sample_block
         totals = np.zeros_like(design.totals)
-        classes = block.targets if totals.shape[1] > 1 else 0
-        np.add.at(totals, (block.folds, classes), block.row_weights)
+        slots = block.slots(*totals.shape)
+        totals.flat = np.bincount(slots, block.row_weights, totals.size)
         halves = np.array_split(np.arange(block.matrix.rows), 2)
         blocks = LocalExecutor().blocks([block.take(half) for half in halves])
         sampled = replace(

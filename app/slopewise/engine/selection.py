@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import ceil, log10
+from math import log10
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from slopewise.engine.table import Floats
 # Fits that only serve to be compared need not be polished.
 _TOLERANCE = 3e-4
 _STEPS = 300
+_AS_GOOD = 2e-5
 # An iterative path ends this many powers of ten beyond its best point.
 _PATIENCE_DECADES = 1.9
 _LASSO_POINTS = 100
@@ -56,19 +57,23 @@ def trace_path(
         tried = tuple(fits[len(fits) - len(trials) :])
         path.append(Candidate(penalty, _loss(problem, trials, tried), fits[0], tried))
         progress(len(path) / len(penalties))
-        beyond = log10(best(path).penalty.strength / penalty.strength)
-        if beyond > _PATIENCE_DECADES and not isinstance(problem.data, SquaresLoss):
-            if (path[-1].loss or 0) > 1.001 * (best(path).loss or 0):
-                break
+        if not isinstance(problem.data, SquaresLoss) and _is_well_past_the_best(path):
+            break
     return path
 
 
+def _is_well_past_the_best(path: Sequence[Candidate]) -> bool:
+    last, chosen = path[-1], best(path)
+    decades = log10(chosen.penalty.strength / last.penalty.strength)
+    return decades > _PATIENCE_DECADES and (last.loss or 0) > 1.001 * (chosen.loss or 0)
+
+
 def best(path: Sequence[Candidate]) -> Candidate:
-    """The strongest penalty among those that rounding cannot tell from the best."""
+    """The strongest penalty among those that are as good as the best, to all intents."""
     losses = np.array([np.inf if point.loss is None else point.loss for point in path])
     if not np.isfinite(losses).any():
         return path[-1]
-    margin = 1e-10 * losses.min() + 1e-14 * losses[np.isfinite(losses)].max()
+    margin = _AS_GOOD * losses.min() + 1e-14 * losses[np.isfinite(losses)].max()
     return path[int(np.argmax(losses <= losses.min() + margin))]
 
 
@@ -83,11 +88,8 @@ def fit_all(
     curvature: Curvature | None = None
     fits = []
     for objective, start in zip(objectives, starts, strict=True):
-        point = objective.at(start)
-        if point.optimality > _TOLERANCE:
-            curvature = curvature or curvature_at(objective, start)
-            point = settle(guided(objective, point, curvature), point, _TOLERANCE, _STEPS)
-        fits.append(point.weights)
+        point, curvature = objective.at(start), curvature or curvature_at(objective, start)
+        fits.append(settle(guided(objective, point, curvature), point, _TOLERANCE, _STEPS).weights)
     return fits
 
 
@@ -121,9 +123,9 @@ def _penalties(problem: Problem) -> list[FittedPenalty]:
     variances = design.moments.variance / shape.scale**2
     spreads = variances[penalised].clip(min=1e-300) / shape.factors[penalised]
     numeric = spreads[: penalised[: 1 + len(design.recipe.numeric)].sum()]
-    top = 1e2 * loss.curvature_bound * spreads.max()
-    bottom = 1e-8 * min(numeric.min(initial=np.inf), spreads.max())
-    points = min(ceil(2 * log10(top / bottom) - 1e-6) + 1, 60)
+    highest = round(log10(1e2 * loss.curvature_bound * spreads.max()))
+    lowest = round(log10(1e-8 * min(numeric.min(initial=np.inf), spreads.max())))
+    top, bottom, points = 10.0**highest, 10.0**lowest, min(2 * (highest - lowest) + 1, 60)
     if ratio > 0:
         top = _strength_that_zeroes_all(problem) / (unit * max(ratio, 1e-3)) or top
         bottom = (

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg import qr
 from scipy.linalg.lapack import dpstrf
 
 from slopewise.engine.design import Block, Design
@@ -108,4 +107,4 @@ def _triangle(center: float, block: Block) -> Floats:
 
 def _stacked(upper: Floats, lower: Floats) -> Floats:
     rows = np.vstack([upper, lower])
-    return qr(rows, mode="r", check_finite=False)[0][: rows.shape[1]] if len(rows) else rows
+    return np.linalg.qr(rows, mode="r") if len(rows) else rows

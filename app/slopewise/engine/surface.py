@@ -27,7 +27,7 @@ def cost_surface(problem: Problem, objective: Objective, descent: Descent) -> Co
     # Early steps are the long ones, so they are the ones to keep.
     kept = np.unique(np.geomspace(1, len(path), 4 * _PATH_POINTS).round().astype(int) - 1)
     return CostSurface(
-        parameters=tuple(map(objective.recipe.label, free)),
+        parameters=tuple(map(objective.recipe.label, free.tolist())),
         x=x.tolist(),
         y=y.tolist(),
         values=costs.reshape(_GRID, _GRID).tolist(),

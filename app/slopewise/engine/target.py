@@ -8,7 +8,7 @@ from slopewise.documents import Finding, normal_text
 from slopewise.engine.losses import Targets
 from slopewise.engine.model import label_text
 from slopewise.engine.spec import Label, Limits, Spec
-from slopewise.engine.table import BLOCK_ROWS, Column, Frame, Table
+from slopewise.engine.table import BLOCK_ROWS, Codes, Column, Frame, Table
 from slopewise.errors import InvalidInputError, did_you_mean
 
 _YES_AND_NO = ({"1", "0"}, {"1", "-1"}, {"true", "false"}, {"yes", "no"}, {"y", "n"}, {"t", "f"})
@@ -32,7 +32,9 @@ class Target:
         if self.column.is_discrete:
             known = {label_text(label): index for index, label in enumerate(self.classes)}
             labels = frame.levels[self.column.name]
-            indices = np.array([known.get(label, -1) for label in labels], np.intp)[values]
+            indices: Codes = np.array([known.get(label, -1) for label in labels], np.intp).take(
+                values
+            )
             if (indices < 0).any():
                 raise self._unknown(labels[values[indices.argmin()]])
             return indices

@@ -71,7 +71,8 @@ def _train_with_search(run: Run) -> Model:
 def _score_untouched(run: Run) -> Unseen:
     run.reporter("validating", 0.7, 0.8)
     problem, held, penalty = problem_of(run), run.held_design, run.spec.penalty
-    assert held is not None and penalty.strength != "auto"
+    assert held is not None
+    assert penalty.strength != "auto"
     fixed = FittedPenalty(strength=penalty.strength, l1_ratio=penalty.l1_ratio)
     start = problem.objective(fixed.strength, fixed.l1_ratio).zeros()
     return score_held_out(problem, held, fit_all(problem, [problem.data], fixed, [start])[0])

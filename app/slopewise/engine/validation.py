@@ -54,8 +54,8 @@ def score_rows(problem: Problem, design: Design, weights: Floats) -> Tally:
 
 
 def score_held_out(problem: Problem, held: Design, weights: Floats) -> Unseen:
-    method = "dataset" if problem.spec.validation.method == "dataset" else "holdout"
-    return Unseen(method, None, problem.goal.scoring, score_rows(problem, held, weights))
+    total, given = score_rows(problem, held, weights), problem.spec.validation.method == "dataset"
+    return Unseen("dataset" if given else "holdout", None, problem.goal.scoring, total)
 
 
 def score_out_of_fold(

@@ -91,7 +91,7 @@ def learn_recipe(rows: Rows, survey: Survey, limits: Limits) -> Recipe:
     if spec.penalty.strength == 0 and spec.target is not None:
         parts = _with_references(parts, spec.intercept)
     findings = (*_constant_findings(idle, parts), *_domain_findings(parts))
-    return Recipe(_placed(parts), spec.intercept, steps, findings)
+    return Recipe(placed(parts), spec.intercept, steps, findings)
 
 
 def _summaries(drafts: Sequence[Draft], survey: Survey) -> dict[Expression, Summary]:
@@ -173,7 +173,7 @@ def _with_references(parts: Sequence[Part], intercept: bool) -> list[Part]:
     return coded
 
 
-def _placed(parts: Sequence[Part]) -> tuple[Part, ...]:
+def placed(parts: Sequence[Part]) -> tuple[Part, ...]:
     numeric, keyed, placed = 1, 1 + sum(not part.terms.keys for part in parts), []
     for part in parts:
         placed.append(replace(part, start=keyed if part.terms.keys else numeric))

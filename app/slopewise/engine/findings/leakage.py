@@ -8,7 +8,7 @@ from slopewise.documents import Finding
 from slopewise.engine.findings.wording import listed
 from slopewise.engine.rows import Batch
 from slopewise.engine.solvers.curvature import Cholesky
-from slopewise.engine.table import Codes, Column, Floats
+from slopewise.engine.table import Column, Floats
 from slopewise.engine.target import Target
 
 _ROWS = 3_000
@@ -132,9 +132,9 @@ def _standardised(values: Floats) -> Floats:
     return standardised
 
 
-def _correlation(left: Floats | Codes, right: Floats | Codes) -> float:
-    return float(_standardised(left * 1.0) @ _standardised(right * 1.0)) / len(left)
+def _correlation(left: Floats, right: Floats) -> float:
+    return float(np.dot(_standardised(left), _standardised(right))) / len(left)
 
 
-def _ranks(values: Floats) -> Codes:
-    return np.sort(values).searchsorted(values)
+def _ranks(values: Floats) -> Floats:
+    return np.sort(values).searchsorted(values).astype(np.float64)

@@ -18,15 +18,15 @@ _FEWEST_ROWS = 10
 def rare_class(problem: Problem) -> list[Finding]:
     target, counts = problem.target, problem.design.counts.sum(axis=0)
     rare = [
-        f"{label_text(label)} ({count} of {counts.sum():,} rows)"
+        label_text(label)
         for label, count in zip(target.classes, counts.tolist(), strict=False)
         if count < min(10, counts.max() / 5)
     ]
     if not rare:
         return []
     message = (
-        f"{target.column.name!r} has too few rows to learn or to measure some classes: "
-        f"{listed(rare).replace(chr(39), '')}. Add rows, or merge them into another class."
+        f"{target.column.name!r} has under 10 training rows of {listed(rare)}, too few to learn "
+        "or to measure. Add rows, or merge them into another class."
     )
     return [Finding(code="rare_class", message=message, columns=(target.column.name,))]
 

@@ -42,7 +42,7 @@ def _cells_lacking_a_class(objective: Objective) -> Codes:
     present = np.flatnonzero(design.counts.sum(axis=0))
     counts = design.reduce(partial(_class_counts, present))
     positions = np.flatnonzero(counts.any(axis=0) & ~counts.all(axis=0)) + 1 + len(recipe.numeric)
-    return np.array([p for p in positions if recipe.owner(p).terms.value is None], np.intp)
+    return np.array([p for p in positions.tolist() if recipe.owner(p).terms.value is None], np.intp)
 
 
 def _class_counts(classes: Codes, block: Block) -> Floats:

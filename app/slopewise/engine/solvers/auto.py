@@ -65,11 +65,10 @@ def plain_lbfgs(objective: Objective, point: Point) -> Updates:
 
 def settle(updates: Updates, point: Point, tolerance: float, steps: int) -> Point:
     """Follow a solver to its end, when only the end matters."""
-    if point.optimality > tolerance:
-        for update in islice(updates, steps):
-            point = update.point
-            if point.optimality <= tolerance:
-                break
+    for update in islice(updates, steps):
+        point = update.point
+        if point.optimality <= tolerance:
+            break
     return point
 
 

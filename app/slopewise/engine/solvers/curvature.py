@@ -82,27 +82,19 @@ class LightCurvature:
         self._factors = None
         if correlation is not None or penalty.differences is not None:
             self._factors = [splu(self._matrix(objective, v, correlation)) for v in variances]
-        smooth = not penalty.has_l1
-        self._sums_to_zero = smooth and isinstance(objective.data.loss, Softmax)
-        self._groups = [
-            part.positions
-            for part in recipe.keyed
-            if smooth and recipe.intercept and part.terms.value is None and not part.terms.reference
-        ]
+        self._sums_to_zero = not penalty.has_l1 and isinstance(objective.data.loss, Softmax)
+        self._objective = objective
 
     def solve(self, gradient: Floats) -> Floats:
         # Adding a constant to all of a group's cells, or to all classes, changes no prediction, and
         # at the optimum those weights sum to zero. Steps stay in that plane, off the slow valleys.
         gradient = gradient - gradient.mean(axis=0) * self._sums_to_zero
-        for cells in self._groups:
+        for cells in self._objective.floating_groups:
             excess = gradient[:, cells].sum(axis=1, keepdims=True) - gradient[:, :1]
             gradient[:, cells] -= excess / (cells.stop - cells.start)
         direction = self._solve_centred(gradient - gradient[:, :1] * self._means) * self._free
         direction[:, 0] -= (direction * self._means).sum(axis=1)
-        for cells in self._groups:
-            level = direction[:, cells].mean(axis=1, keepdims=True)
-            direction[:, cells] -= level
-            direction[:, :1] += level
+        direction = self._objective.levelled(direction)
         centred: Floats = direction - direction.mean(axis=0) * self._sums_to_zero
         return centred
 

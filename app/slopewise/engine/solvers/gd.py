@@ -46,6 +46,27 @@ def momentum(objective: Objective, point: Point, basis: Basis, rate: float) -> U
         yield Update(point, rate)
 
 
+def accelerated(objective: Objective, point: Point, basis: Basis) -> Updates:
+    """Nesterov's momentum, which builds up from nothing after each restart, at the rate 1/L."""
+    rate, streak = stable_rate(objective, basis), 0
+    earlier = point
+    while True:
+        # A plain step from each of the last two points, extrapolated, is the step from the point
+        # ahead: exactly so for least squares, and it saves evaluating J there.
+        now, before = (basis.theta(p.weights) - rate * basis.gradient(p.gradient) for p in (point, earlier))
+        ahead = now + streak / (streak + 3) * (now - before)
+        reached = objective.at(basis.weights(_shrunk(objective, basis, ahead, rate)))
+        if reached.cost < point.cost:
+            earlier, point, streak = point, reached, streak + 1
+            yield Update(point, rate)
+        elif streak:
+            streak = 0
+        elif reached.cost > point.cost * (1 + 1e-12):
+            rate /= 2
+        else:
+            return
+
+
 def stable_rate(objective: Objective, basis: Basis) -> float:
     """1/L, where L bounds J's curvature in any direction. Descent is stable below 2/L."""
     free, bound = objective.free, objective.data.loss.curvature_bound
@@ -68,9 +89,12 @@ def _stepped(
     objective: Objective, point: Point, basis: Basis, theta: Floats, rate: float
 ) -> Floats:
     with np.errstate(over="ignore", invalid="ignore"):
-        theta = theta - rate * basis.gradient(point.gradient)
-        penalty = objective.penalty
-        return shrink(theta, rate * penalty.l1 / basis.scale) if penalty.has_l1 else theta
+        return _shrunk(objective, basis, theta - rate * basis.gradient(point.gradient), rate)
+
+
+def _shrunk(objective: Objective, basis: Basis, theta: Floats, rate: float) -> Floats:
+    penalty = objective.penalty
+    return shrink(theta, rate * penalty.l1 / basis.scale) if penalty.has_l1 else theta
 
 
 def _weights(objective: Objective, point: Point, basis: Basis, rate: float) -> Floats:

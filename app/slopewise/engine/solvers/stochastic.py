@@ -74,20 +74,30 @@ class MiniBatches:
         return squares[self.objective.free]
 
     def _epochs(self, point: Point, rule: Rule, rate: float, adaptive: bool) -> Updates:
-        data, random = self.objective.data, np.random.default_rng(self.seed)
+        """An adaptive run reports each epoch's mean position, which has far less noise in it."""
+        objective, basis = self.objective, self.basis
+        data, random = objective.data, np.random.default_rng(self.seed)
         assert isinstance(data, RowLoss)
-        blocks = data.design.reduce(lambda block: [block])
+        blocks, theta = data.design.reduce(lambda block: [block]), basis.theta(point.weights)
         while True:
-            theta = self.basis.theta(point.weights)
+            total, steps = np.zeros_like(theta), 0
             with np.errstate(over="ignore", invalid="ignore"):
                 for batch in self._shuffled(blocks, random):
-                    theta -= rate * rule(self._gradient(data, batch, theta))
-                reached = self.objective.at(self.basis.weights(theta))
-            helped = reached.cost <= point.cost
-            point = reached if helped or not adaptive else point
+                    theta = theta - rate * rule(self._gradient(data, batch, theta))
+                    total, steps = total + theta, steps + 1
+                reached = objective.at(self._steadied(total / steps) if adaptive else basis.weights(theta))
+            failed = adaptive and not reached.cost <= point.cost
+            point = point if failed else reached
             yield Update(point, rate)
-            if adaptive:
-                rate *= _GROWTH if helped else _DECAY if np.isfinite(reached.cost) else 0.1
+            if failed:
+                theta = basis.theta(point.weights)
+                rate *= _DECAY if reached.cost < 2 * point.cost else _DECAY**3
+            elif adaptive:
+                theta, rate = basis.theta(self._steadied(theta)), rate * _GROWTH
+
+    def _steadied(self, theta: Floats) -> Floats:
+        """Only the faint pull of the penalty would level the groups, and noise drowns that."""
+        return self.objective.levelled(self.basis.weights(theta))
 
     def _shuffled(self, blocks: list[Block], random: np.random.Generator) -> Iterator[Block]:
         batches = [
