@@ -4,6 +4,7 @@ import { number, shorten } from "../lib/format.js";
 import { axis, faded } from "./theme.js";
 
 const MOST_POINTS = 2_000;
+const NAMED_TERMS = 4;
 const STEP_KINDS = { start: "zero weights", warm_start: "warm start", exact: "exact step" };
 
 /** Each run is `{name, history}`, and may carry the index of its `colour`. */
@@ -75,27 +76,37 @@ export const pathLossFigure =
     return { data: [trace], layout: strengthLayout("Validation loss", chosen, colours) };
   };
 
+/** The few terms that grow largest are coloured and named; the rest are grey. */
 export const pathWeightsFigure =
   ({ terms, points }, output, chosen) =>
   (colours) => {
-    const data = terms.map((term, index) => ({
-      name: shorten(term, 18),
-      x: points.map((point) => point.strength),
-      y: points.map((point) => point.weights[index][output]),
-      hovertext: points.map((point) => `${term}\n${number(point.weights[index][output])}`),
+    const paths = terms.map((term, index) => ({
+      term,
+      weights: points.map(({ weights }) => weights[index][output]),
+    }));
+    const reach = ({ weights }) => Math.max(...weights.map(Math.abs));
+    const line = ({ term, weights }, rank) => ({
+      name: shorten(term, 22),
+      x: points.map(({ strength }) => strength),
+      y: weights,
+      hovertext: weights.map((weight) => `${term}\n${number(weight)}`),
       hoverinfo: "text",
       mode: "lines",
-      line: { color: colours.series(index), width: 1.6 },
-    }));
-    const layout = { ...strengthLayout("Weight", chosen, colours), showlegend: terms.length <= 8 };
-    return { data, layout };
+      line:
+        rank < NAMED_TERMS
+          ? { color: colours.series(rank), width: 2 }
+          : { color: faded(colours.muted, 0.35), width: 1 },
+      showlegend: rank < NAMED_TERMS,
+    });
+    const data = paths.sort((a, b) => reach(b) - reach(a)).map(line);
+    return { data, layout: strengthLayout("Weight", chosen, colours) };
   };
 
 function strengthLayout(title, chosen, { muted }) {
   const line = { color: muted, width: 1, dash: "dash" };
   const mark = { type: "line", x0: chosen, x1: chosen, yref: "paper", y0: 0, y1: 1, line };
   return {
-    xaxis: axis("Penalty strength", { type: "log", exponentformat: "power", minexponent: 0 }),
+    xaxis: axis("Penalty strength", { type: "log", exponentformat: "e", minexponent: 3 }),
     yaxis: axis(title),
     shapes: chosen > 0 ? [mark] : [],
   };

@@ -22,7 +22,7 @@ export const curveFigure = (across, series) => (colours) => {
 };
 
 export const levelsFigure =
-  ({ labels }, values) =>
+  (labels, values) =>
   ({ accent, contrast }) => {
     const isFew = labels.length <= 12;
     const [position, size] = isFew ? ["y", "x"] : ["x", "y"];

@@ -1,7 +1,7 @@
 // A model drawn over the rows that it learnt from.
 
 import { number, shorten } from "../lib/format.js";
-import { axis, dots, faded } from "./theme.js";
+import { axis, dots, faded, SERIES } from "./theme.js";
 
 /** `points` and `line` are `{x, y}`; `line` may also have `lower` and `upper`. */
 export const lineFigure =
@@ -73,7 +73,7 @@ export const regionsFigure =
       layout: {
         xaxis: side(columns[0], boundary.x),
         yaxis: side(columns[1], boundary.y),
-        showlegend: groups.length <= 12,
+        showlegend: groups.length <= SERIES,
       },
     };
   };

@@ -1,7 +1,7 @@
 // How a model's answers compare with the truth.
 
 import { number, percent, shorten } from "../lib/format.js";
-import { axis, dots, faded } from "./theme.js";
+import { axis, dots, faded, SERIES } from "./theme.js";
 
 export const againstActualFigure =
   ({ predicted, actual }, target) =>
@@ -60,7 +60,7 @@ export const rocFigure = (curves) => (colours) => {
   const layout = {
     xaxis: axis("False positive rate", share),
     yaxis: axis("True positive rate", share),
-    showlegend: curves.length > 1 && curves.length <= 8,
+    showlegend: curves.length > 1 && curves.length <= SERIES,
   };
   return { data: [...lines, diagonal(0, 1, colours)], layout };
 };

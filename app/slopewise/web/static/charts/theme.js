@@ -2,7 +2,8 @@
 
 import { shorten } from "../lib/format.js";
 
-const SERIES = 8;
+/** How many series have a colour of their own. */
+export const SERIES = 8;
 
 export function palette() {
   const style = getComputedStyle(document.body);
@@ -18,12 +19,13 @@ export function palette() {
 export function template({ ink, muted, line, surface, font }) {
   const axis = {
     automargin: true,
+    ticks: "",
     gridcolor: line,
     zerolinecolor: faded(muted, 0.5),
     exponentformat: "SI",
     minexponent: 4,
     ticklabelstandoff: 6,
-    title: { standoff: 12 },
+    title: { standoff: 12, font: { size: 12.5 } },
   };
   return {
     layout: {
@@ -33,7 +35,14 @@ export function template({ ink, muted, line, surface, font }) {
       margin: { t: 8, r: 12, b: 8, l: 8 },
       hovermode: "closest",
       hoverlabel: { bgcolor: surface, bordercolor: line, font: { family: font, color: ink } },
-      legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", font: { color: ink } },
+      legend: {
+        itemsizing: "constant",
+        orientation: "h",
+        x: 0,
+        y: 1.02,
+        yanchor: "bottom",
+        font: { color: ink },
+      },
       // On a touch screen a drag must scroll the page, not zoom the chart.
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
       xaxis: axis,

@@ -14,7 +14,7 @@ export function number(value, digits = 4) {
   const size = Math.abs(value);
   const text =
     size !== 0 && (size < 1e-4 || size >= 1e12)
-      ? value.toExponential(digits - 2)
+      ? Number(value.toPrecision(digits - 1)).toExponential()
       : (value + 0).toLocaleString(LOCALE, {
           maximumSignificantDigits: digits,
           maximumFractionDigits: 0,
@@ -23,14 +23,28 @@ export function number(value, digits = 4) {
   return text.replaceAll("-", "−");
 }
 
+/** A score that is usually between 0 and 1, to three places. */
+export const score = (value) =>
+  value === null || Math.abs(value) >= 10
+    ? number(value)
+    : value.toFixed(3).replace("-0.000", "0.000").replace("-", "−");
+
 export const signed = (value) => (value > 0 ? "+" : "") + number(value);
+
+/** For a column of figures: each has as many places as the largest needs, so that they line up. */
+export function aligned(value, largest, signDisplay = "negative") {
+  if (!(largest >= 1e-3 && largest < 1e12)) return number(value);
+  const places = Math.max(0, 3 - Math.floor(Math.log10(largest)));
+  const style = { minimumFractionDigits: places, maximumFractionDigits: places, signDisplay };
+  return value.toLocaleString(LOCALE, style).replace("-", "−");
+}
 
 export function percent(share) {
   if (share === null || share === undefined) return NONE;
   // Rounding must not turn "nearly" into "all" or "none".
   if (share > 0 && share < 0.001) return "<0.1%";
   if (share > 0.999 && share < 1) return ">99.9%";
-  return share.toLocaleString(LOCALE, { style: "percent", maximumFractionDigits: 1 });
+  return share.toLocaleString(LOCALE, { style: "percent", minimumFractionDigits: 1 });
 }
 
 export const count = (n, noun, plural = `${noun}s`) => `${number(n)} ${n === 1 ? noun : plural}`;
@@ -41,6 +55,15 @@ export const seconds = (value) =>
 /** Seconds since 1970 as ISO 8601 in UTC, without the time at midnight. */
 export const isoDate = (epoch) =>
   new Date(epoch * 1000).toISOString().slice(0, 19).replace("T00:00:00", "");
+
+/** A value in a column. Four digits take no separator, since they are often a year. */
+const columnValue = (type, value) =>
+  type === "datetime"
+    ? isoDate(value).slice(0, 10)
+    : number(value).replace(/^(\d),(\d{3})$/, "$1$2");
+
+export const extent = ({ type, min, max }) =>
+  `${columnValue(type, min)} to ${columnValue(type, max)}`;
 
 export function ago(time) {
   const elapsed = (Date.now() - new Date(time)) / 1000;

@@ -65,5 +65,5 @@ export function settingsOf({ spec: { solver, penalty, features, clusters } }) {
     features.search && "search",
     clusters.k !== "auto" && count(clusters.k, "cluster"),
   ];
-  return settings.filter(Boolean).join(", ") || "default settings";
+  return settings.filter(Boolean).join(", ") || "Default settings";
 }

@@ -1,25 +1,25 @@
 // What several views need to know about a model.
 
 import { path } from "./api.js";
-import { isoDate, number, percent } from "./format.js";
+import { isoDate, number, percent, score } from "./format.js";
 
 /** Each task's metrics as `[key, label, format]`. The first is its headline. */
 export const METRICS = {
   regression: [
-    ["r2", "R²", (value) => number(value, 3)],
+    ["r2", "R²", score],
     ["rmse", "Root mean squared error", number],
     ["mae", "Mean absolute error", number],
   ],
   classification: [
     ["accuracy", "Accuracy", percent],
-    ["log_loss", "Log loss", (value) => number(value, 3)],
-    ["roc_auc", "ROC AUC", (value) => number(value, 3)],
+    ["log_loss", "Log loss", score],
+    ["roc_auc", "ROC AUC", score],
     ["precision", "Precision", percent],
     ["recall", "Recall", percent],
-    ["f1", "F1", (value) => number(value, 3)],
+    ["f1", "F1", score],
   ],
   clustering: [
-    ["silhouette", "Silhouette", (value) => number(value, 3)],
+    ["silhouette", "Silhouette", score],
     ["inertia", "Inertia", number],
   ],
 };
@@ -53,8 +53,11 @@ export function scoreName(model) {
 
 export const usedInputs = ({ inputs }) => inputs.filter((input) => input.used);
 
-export const typicalValue = ({ type, typical }) =>
-  type === "datetime" && typical !== null ? isoDate(typical) : typical;
+export function typicalValue({ type, typical }) {
+  if (typeof typical !== "number") return typical;
+  // A median between two values may end in rounding noise, such as 58.730000000000004.
+  return type === "datetime" ? isoDate(typical) : Number(typical.toPrecision(15));
+}
 
 export const typicalRow = (model) =>
   Object.fromEntries(usedInputs(model).map((input) => [input.name, typicalValue(input)]));

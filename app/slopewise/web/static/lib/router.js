@@ -31,6 +31,7 @@ export async function refresh() {
   leaving.abort();
   const { signal } = (leaving = new AbortController());
   const main = document.querySelector("main");
+  const wasInTabs = document.activeElement?.closest(".tabs");
   // A quick view replaces the last one directly, with no flash of a spinner between them.
   const slow = setTimeout(() => signal.aborted || fill(main, loading()), 250);
   const content = await render(signal).catch((error) => failure(error, refresh));
@@ -38,7 +39,9 @@ export async function refresh() {
   if (signal.aborted) return;
   fill(main, content);
   document.title = [main.querySelector("h1")?.textContent, "Slopewise"].filter(Boolean).join(" · ");
-  (main.querySelector(".tabs [aria-current]") ?? main).focus({ preventScroll: true });
+  ((wasInTabs && main.querySelector(".tabs [aria-current]")) || main).focus({
+    preventScroll: true,
+  });
   scrollTo(0, 0);
 }
 

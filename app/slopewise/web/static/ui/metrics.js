@@ -7,7 +7,11 @@ import { card, figures } from "./panels.js";
 export function metricsCard(model, actions) {
   const { train, validation, baseline } = model.metrics;
   const beside = [["Baseline", baseline], validation && ["Training", train]];
-  const note = [scoredOn(model), baseline && "The baseline gives every row the same answer."];
+  const note = [
+    scoredOn(model),
+    baseline && "The baseline gives every row the same answer.",
+    model.positive_class !== null && `The positive class is “${model.positive_class}”.`,
+  ];
   return card(
     { title: "Metrics", note: note.filter(Boolean).join(" "), actions },
     metricFigures(model.task, fairestMetrics(model), beside),

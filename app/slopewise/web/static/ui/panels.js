@@ -40,9 +40,19 @@ export const statusBadge = (status) => badge(words(status), status);
 
 export const fold = (summary, ...body) => h("details", h("summary", summary), h("div.stack", body));
 
+/** Many findings of one kind fold away under the first, so that they cannot bury the others. */
 export function findings(list) {
-  const item = ({ code, message }) => h("li", h("strong", words(code)), h("span", prose(message)));
-  return list.length > 0 && h("ul.findings", { "aria-label": "Findings" }, list.map(item));
+  const kind = ([code, alike]) => {
+    const [first, ...others] = alike.map(({ message }) => h("p", prose(message)));
+    first.prepend(h("strong", words(code)), " ");
+    return h(
+      "li",
+      first,
+      others.length > 1 ? fold(`${others.length} more like this`, others) : others,
+    );
+  };
+  const kinds = [...Map.groupBy(list, ({ code }) => code)];
+  return list.length > 0 && h("ul.findings", { "aria-label": "Findings" }, kinds.map(kind));
 }
 
 /** Large figures, each `[label, value, note]`. */

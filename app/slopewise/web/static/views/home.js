@@ -23,7 +23,11 @@ export async function homeView({ signal }) {
       "Upload a file, pick a column to predict, and watch it train. Then see what it learnt and call it from anywhere.",
     ),
   );
-  const examples = h("div.row", h("small", "Or try an example"), EXAMPLES.map(exampleButton));
+  const examples = h(
+    "div.row",
+    h("small", "Or try an example"),
+    h("div.row", EXAMPLES.map(exampleButton)),
+  );
   return [
     h("section.hero.columns", pitch, h("div.stack", uploader(refusal), examples)),
     refusal,

@@ -2,7 +2,7 @@
 
 import { get, getAll, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { ago, number, words } from "../lib/format.js";
+import { ago, count, number, words } from "../lib/format.js";
 import { isActive, poll, settingsOf } from "../lib/jobs.js";
 import { headline } from "../lib/models.js";
 import { badge, card, pageHeader, statusBadge } from "../ui/panels.js";
@@ -51,7 +51,13 @@ const LISTS = {
   datasets: {
     nothing: "No datasets yet. Each table that you upload appears here.",
     columns: [
-      { title: "Name", cell: (dataset) => link("datasets", dataset) },
+      {
+        title: "Name",
+        cell: (dataset) => [
+          link("datasets", dataset),
+          h("small", count(dataset.columns.length, "column")),
+        ],
+      },
       { title: "Rows", numeric: true, cell: ({ rows }) => number(rows) },
       created,
     ],

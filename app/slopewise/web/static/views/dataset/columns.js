@@ -1,5 +1,5 @@
 import { h } from "../../lib/dom.js";
-import { count, isoDate, number, percent, shorten } from "../../lib/format.js";
+import { count, extent, number, percent, shorten } from "../../lib/format.js";
 import { actionForm, submitButton } from "../../ui/actions.js";
 import { select } from "../../ui/fields.js";
 import { card } from "../../ui/panels.js";
@@ -55,12 +55,8 @@ export function columnsCard(dataset) {
 }
 
 function distribution(column) {
-  const { histogram, top } = column;
-  const span = (i) =>
-    histogram.edges
-      .slice(i, i + 2)
-      .map((edge) => shown(column, edge))
-      .join(" to ");
+  const { type, histogram, top } = column;
+  const span = (i) => extent({ type, min: histogram.edges[i], max: histogram.edges[i + 1] });
   const bars =
     histogram?.counts.map((rows, i) => [span(i), rows]) ??
     top.map((level) => [level.value, level.count]);
@@ -75,12 +71,9 @@ function distribution(column) {
 }
 
 function summary(column) {
-  const { min, max, top, distinct } = column;
+  const { min, top, distinct } = column;
   if (distinct === 0) return "empty";
-  if (min !== null) return `${shown(column, min)} to ${shown(column, max)}`;
+  if (min !== null) return extent(column);
   const commonest = top.slice(0, 3).map(({ value }) => shorten(value, 16));
   return [...commonest, ...(distinct > 3 ? ["…"] : [])].join(", ");
 }
-
-const shown = ({ type }, value) =>
-  type === "datetime" ? isoDate(value).slice(0, 10) : number(value);

@@ -28,8 +28,8 @@ export async function datasetView({ params: [id], query }) {
     }),
     findings(dataset.findings),
     trainCard(dataset, spec, others.items),
-    columnsCard(dataset),
     readingCard(dataset),
+    columnsCard(dataset),
     rowsCard(dataset),
   ];
 }

@@ -30,9 +30,11 @@ export function rowsCard({ id, rows, columns }) {
 }
 
 function tableColumn({ name, type }) {
-  const cell = ({ [name]: value }) =>
-    value === null
-      ? h("span.muted", { title: "Missing" }, "–")
-      : h(type === "number" ? "span" : "span.cell", { title: String(value) }, String(value));
+  const cell = ({ [name]: value }) => {
+    if (value === null) return h("span.muted", { title: "Missing" }, "–");
+    if (type === "number") return value;
+    const text = type === "datetime" ? value.replace("T00:00:00Z", "") : String(value);
+    return h("span.cell", { title: text }, text);
+  };
   return { title: name, numeric: type === "number", cell };
 }

@@ -97,7 +97,7 @@ function exportsCard(model) {
 
 function callCard(model) {
   const url = path`v1/models/${model.name}@${model.aliases[0] ?? model.version}/predict`;
-  const note = "Send any number of rows in one request.";
+  const note = "One request can carry many rows.";
   return card(
     { title: "Call it", note },
     codeBlock(curlCommand(url, { rows: [typicalRow(model)] })),

@@ -1,8 +1,9 @@
 import { chart } from "../../charts/chart.js";
 import { curveFigure, heatMapFigure, isContinuous, levelsFigure } from "../../charts/effects.js";
+import { SERIES } from "../../charts/theme.js";
 import { get } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { count, number, signed } from "../../lib/format.js";
+import { aligned, count, number, signed } from "../../lib/format.js";
 import { modelUrl, scoreName } from "../../lib/models.js";
 import { actionButton } from "../../ui/actions.js";
 import { switcher } from "../../ui/choosers.js";
@@ -11,7 +12,8 @@ import { empty } from "../../ui/states.js";
 import { bar, table } from "../../ui/table.js";
 
 const PAGE = 40;
-const MOST_LINES = 8;
+const MOST_BARS = 32;
+const BARS_AT_EACH_END = 6;
 
 export async function effects(model) {
   const load = (offset) => get(modelUrl(model, `effects?limit=${PAGE}&offset=${offset}`));
@@ -31,12 +33,16 @@ function ranking(model, items) {
   ];
   const columns = [
     { title: "Column or cross", cell: (effect) => h("span.name", effect.columns.join(" × ")) },
-    { title: "Importance", numeric: true, cell: (effect) => number(effect.importance, 3) },
+    {
+      title: "Importance",
+      numeric: true,
+      cell: (effect) => aligned(effect.importance, items[0].importance),
+    },
     { title: "", cell: (effect) => bar(effect.importance / (items[0].importance || 1)) },
   ];
   const note =
     `How far each moves ${scoreName(model)}, on average. ` +
-    "The charts below show what each value adds, against an average row.";
+    "The charts below show what each value adds, against an average row, each on its own scale.";
   return card({ title: "What matters most", note }, table(columns, distinct, 8));
 }
 
@@ -44,7 +50,7 @@ function effectCard({ name, axes, values }) {
   const series = Array.isArray(values) ? [["", values]] : Object.entries(values);
   const isCurve = axes.length === 1 && isContinuous(axes[0]);
   const [chooser, body] =
-    isCurve && series.length <= MOST_LINES
+    isCurve && series.length <= SERIES
       ? [null, curves(name, axes[0], series)]
       : switcher(
           "For",
@@ -62,6 +68,17 @@ function curves(name, across, series) {
     chart(`The effect of ${name}`, curveFigure(across, series)),
     across.points.at(-1) === null &&
       h("small", `When ${across.name} is missing: ${missing.join(", ")}`),
+  ];
+}
+
+function bars(description, { labels }, values) {
+  if (labels.length <= MOST_BARS) return chart(description, levelsFigure(labels, values));
+  const ranked = [...values.keys()].sort((a, b) => values[b] - values[a]);
+  const ends = ranked.toSpliced(BARS_AT_EACH_END, ranked.length - 2 * BARS_AT_EACH_END);
+  const pick = (list) => ends.map((index) => list[index]);
+  return [
+    chart(description, levelsFigure(pick(labels), pick(values))),
+    h("small", `The highest and the lowest of ${number(labels.length)} values.`),
   ];
 }
 
@@ -83,12 +100,12 @@ function drawn(name, axes, values) {
   if (!second) {
     return isContinuous(first)
       ? curves(name, first, [["", values]])
-      : chart(description, levelsFigure(first, values));
+      : bars(description, first, values);
   }
   // A number crossed with a few levels reads best as one line for each level.
   const across = axes.findIndex(isContinuous);
   const levels = axes[1 - across];
-  if (levels?.labels.length <= MOST_LINES) {
+  if (levels?.labels.length <= SERIES) {
     const line = (label, index) => [label, slice(values, 1 - across, index)];
     return curves(name, axes[across], levels.labels.map(line));
   }

@@ -1,7 +1,7 @@
 // One prediction, with its warnings and the reasons for it.
 
 import { h } from "../../lib/dom.js";
-import { number, percent, signed } from "../../lib/format.js";
+import { aligned, number, percent } from "../../lib/format.js";
 import { hasScorePerClass, ofClass, scoreName } from "../../lib/models.js";
 import { findings } from "../../ui/panels.js";
 import { bar, largestSize, signedBar, table } from "../../ui/table.js";
@@ -44,9 +44,13 @@ function reasons(model, { value, base, contributions }) {
   const total = parts.reduce((sum, [, part]) => sum + part, own(base));
   const columns = [
     { title: "Column", cell: ([name]) => h("span.name", name) },
-    { title: "Contribution", numeric: true, cell: ([, part]) => signed(part) },
+    {
+      title: "Contribution",
+      numeric: true,
+      cell: ([, part]) => aligned(part, largest, "exceptZero"),
+    },
     { title: "", cell: ([, part]) => signedBar(part, largest) },
   ];
-  const note = `These take ${scoreName(model)} from an average row's ${number(own(base))} to ${number(total)}.`;
+  const note = `An average row scores ${number(own(base))} and this one ${number(total)}, in ${scoreName(model)}.`;
   return [h("div.group", h("h3", "Why"), h("small", note)), table(columns, parts, 10)];
 }

@@ -51,7 +51,7 @@ function pictureCard(model, rows, numbers, axes) {
     rows.length
       ? `Over ${count(rows.length, "row")} of the training table.`
       : "The training table is not here.",
-    model.has_intervals && "The band holds 90% of outcomes.",
+    model.has_intervals && "The band is the 90% prediction interval.",
     usedInputs(model).length > axes.length && "Other columns are held at typical values.",
   ];
   return card(

@@ -3,7 +3,7 @@
 import { download, fileForm, post } from "../../lib/api.js";
 import { curlCommand } from "../../lib/curl.js";
 import { fill, h } from "../../lib/dom.js";
-import { isoDate, number } from "../../lib/format.js";
+import { extent } from "../../lib/format.js";
 import { modelUrl, typicalValue, usedInputs } from "../../lib/models.js";
 import { actionForm, submitButton, whileBusy } from "../../ui/actions.js";
 import { dropZone, field, numberIn, numberInput, select, uniqueId } from "../../ui/fields.js";
@@ -52,11 +52,11 @@ export async function predict(model) {
 }
 
 function control(input) {
-  const { name, type, min, max, levels } = input;
+  const { name, type, min, levels } = input;
   const value = typicalValue(input);
+  const hint = min !== null && extent(input);
   if (type === "number") {
     const box = numberInput(value);
-    const hint = min !== null && `${number(min)} to ${number(max)}`;
     return { name, element: field(name, box, hint), read: () => numberIn(box) };
   }
   if (type !== "datetime" && levels.length <= MOST_LEVELS_IN_A_MENU) {
@@ -69,7 +69,6 @@ function control(input) {
     levels.map((value) => h("option", { value })),
   );
   const box = h("input", { value, list: levels.length > 0 && suggestions.id });
-  const hint = min !== null && [min, max].map((end) => isoDate(end).slice(0, 10)).join(" to ");
   return { name, element: [field(name, box, hint), suggestions], read: () => box.value || null };
 }
 

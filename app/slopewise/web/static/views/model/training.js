@@ -16,6 +16,8 @@ const ENDINGS = {
   max_iterations: "Stopped at the limit",
 };
 
+const EXECUTORS = { memory: "Rows in memory", stream: "Rows streamed", dask: "Rows on Dask" };
+
 export async function training(model) {
   const { job_id, dataset_id } = model;
   const [history, penalties, surface] = await Promise.all([
@@ -38,7 +40,7 @@ export async function training(model) {
 
 function fitFigures({ fit, penalty }) {
   return figures([
-    ["Solver", fit.solver, `${fit.executor} executor`],
+    ["Solver", fit.solver, EXECUTORS[fit.executor]],
     ["Iterations", number(fit.iterations), ENDINGS[fit.stopped]],
     ["Final cost", number(fit.cost)],
     penalty && ["Penalty strength", number(penalty.strength, 3), penaltyKind(penalty)],

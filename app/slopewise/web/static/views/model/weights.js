@@ -27,6 +27,7 @@ function weightsCard(model) {
   });
   const note = [
     `What one unit of each term adds to ${scoreName(model)}.`,
+    "Units differ, so see Effects for what matters most.",
     model.weights.length < model.weight_count &&
       `These are the strongest ${number(model.weights.length)} of ${number(model.weight_count)}.`,
   ];

@@ -28,7 +28,7 @@ export function trainCard(dataset, start, datasets) {
   const spec = () => {
     const chosen = target.read();
     const basics = chosen === null ? { task: "clustering" } : { target: chosen };
-    const rest = options.read(chosen === null);
+    const rest = options.read(chosen);
     const features = {
       ...inputs.read([chosen, rest.weight_column]),
       ...rest.features,
@@ -67,36 +67,34 @@ export function trainCard(dataset, start, datasets) {
   const update = () => {
     search.disabled = target.read() === null;
     inputs.setTarget(target.read());
-    options.showFor(target.read() === null);
+    options.showFor(target.read());
     fill(command, codeBlock(curlCommand("v1/jobs", spec())));
   };
+  // Under the old name, a model of something else would replace the one that callers use.
+  target.element.addEventListener("input", () => options.forget("name"));
   form.addEventListener("input", update);
   update();
   return card({ title: "Train a model" }, form);
 }
 
-/** Unticked columns are excluded, unless the spec being edited lists its columns outright. */
+/** The service leaves identifiers out, unless the spec lists its columns outright. */
 function inputPicker(names, { columns, exclude = [] }) {
-  const boxes = names.map((name) =>
-    checkbox((columns?.includes(name) ?? true) && !exclude.includes(name)),
-  );
-  const hint = h(
-    "small",
-    "Identifiers are left out even when ticked, with a finding that says so.",
-  );
+  const isUsed = (name) => (columns?.includes(name) ?? true) && !exclude.includes(name);
+  const boxes = names.map((name) => checkbox(isUsed(name)));
+  const outright = checkbox(Boolean(columns), { role: "switch" });
   return {
     element: [
       h(
         "div.fields.ticks",
         names.map((name, i) => labelled(boxes[i], name)),
       ),
-      !columns && hint,
+      labelled(outright, h("span.muted", "Use ticked columns even if they look like identifiers")),
     ],
     setTarget: (target) => boxes.forEach((box, i) => (box.parentNode.hidden = names[i] === target)),
     read(reserved) {
       const where = (isTicked) =>
         names.filter((name, i) => boxes[i].checked === isTicked && !reserved.includes(name));
-      if (columns) return { columns: where(true) };
+      if (outright.checked) return { columns: where(true) };
       return where(false).length > 0 ? { exclude: where(false) } : {};
     },
   };

@@ -35,19 +35,23 @@ export function optionFields(dataset, start, datasets) {
     };
   });
   const controls = groups.flatMap((group) => group.controls);
-  const applying = (isClustering) => {
+  const applying = (target) => {
     const form = {
-      isClustering,
+      target: dataset.columns.find(({ name }) => name === target),
       ...Object.fromEntries(controls.map(({ key, read }) => [key, read()])),
     };
     return controls.filter(({ when }) => when?.(form) ?? true);
   };
   return {
     element: groups.map(({ element }) => element),
-    read: (isClustering) =>
-      nested(applying(isClustering).filter(({ read, usual }) => read() !== usual)),
-    showFor(isClustering) {
-      const shown = applying(isClustering);
+    read: (target) => nested(applying(target).filter(({ read, usual }) => read() !== usual)),
+    /** Blanks a field that still holds what the form opened with. */
+    forget(key) {
+      const { input } = controls.find((each) => each.key === key);
+      if (input.value === input.defaultValue) input.value = "";
+    },
+    showFor(target) {
+      const shown = applying(target);
       for (const each of controls)
         each.element.hidden = each.input.disabled = !shown.includes(each);
       for (const group of groups)

@@ -1,12 +1,23 @@
 // Which of the spec's settings the form offers, and when each applies.
 
+const SOLVERS = {
+  gd: "Gradient descent",
+  momentum: "Momentum",
+  sgd: "Stochastic descent",
+  adam: "Adam",
+  lbfgs: "L-BFGS",
+  newton: "Newton",
+};
+
 export const pairs = (...values) => values.map((value) => [value, value]);
 const whole = (min) => ({ min, step: 1 });
 const fraction = { min: 0, max: 1 };
 
-const supervised = ({ isClustering }) => !isClustering;
-const clustering = ({ isClustering }) => isClustering;
-const classifying = (form) => supervised(form) && form.task !== "regression";
+const supervised = ({ target }) => Boolean(target);
+const clustering = ({ target }) => !target;
+const classifying = ({ target, task }) =>
+  Boolean(target) &&
+  (task === "auto" ? target.type !== "number" || target.distinct === 2 : task === "classification");
 const solverIs =
   (...methods) =>
   (form) =>
@@ -23,15 +34,7 @@ export const sections = ({ numbers, ordered, datasets }) => ({
       key: "solver.method",
       label: "Method",
       when: supervised,
-      choices: [
-        ["auto", "Automatic"],
-        ["gd", "Gradient descent"],
-        ["momentum", "Momentum"],
-        ["sgd", "Stochastic descent"],
-        ["adam", "Adam"],
-        ["lbfgs", "L-BFGS"],
-        ["newton", "Newton"],
-      ],
+      choices: [["auto", "Automatic"], ...Object.entries(SOLVERS)],
     },
     {
       key: "solver.learning_rate",
@@ -146,7 +149,7 @@ export const sections = ({ numbers, ordered, datasets }) => ({
     },
   ],
   Model: [
-    { key: "name", label: "Name", hint: "Reuse one for a new version." },
+    { key: "name", label: "Name", hint: "Reuse for a new version." },
     {
       key: "task",
       label: "Task",

@@ -1,0 +1,81 @@
+"""A browser tab that notes whatever goes wrong in it, and short ways to drive it."""
+
+import re
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+QUIET_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+class Visit:
+    def __init__(self, page, url):
+        self.page = page
+        self.url = url
+        self.faults = []
+        self.requests = []
+        self._expected = []
+        page.on("pageerror", lambda error: self.faults.append(error.stack))
+        page.on("console", self._note_message)
+        page.on("request", self._note_request)
+
+    def _note_message(self, message):
+        if message.type == "error" and not any(text in message.text for text in self._expected):
+            self.faults.append(f"{message.text} at {message.location['url']}")
+
+    def _note_request(self, request):
+        self.requests.append(request.url)
+        if not request.url.removeprefix("blob:").startswith((f"{self.url}/", "data:")):
+            self.faults.append(f"outside request to {request.url}")
+
+    def allow(self, text):
+        """Chromium logs every refused request as an error, even one that the test asks for."""
+        self._expected.append(text)
+        return self
+
+    def open(self, place):
+        self.page.goto(f"{self.url}/{place}")
+        return self
+
+    def press(self, name):
+        self.page.get_by_role("button", name=name, exact=True).click()
+
+    def follow(self, name):
+        self.page.get_by_role("link", name=name, exact=True).click()
+
+    def field(self, label):
+        return self.page.get_by_label(label, exact=True)
+
+    def card(self, title):
+        return self.page.get_by_role("region", name=title, exact=True)
+
+    def shown_id(self, kind):
+        """The id in the address, once the page is that of a dataset, a job or a model."""
+        pattern = re.compile(rf"#/{kind}/(\w+)")
+        expect(self.page).to_have_url(pattern)
+        return pattern.search(self.page.url)[1]
+
+    def chart(self, description):
+        """A chart's plot, once it is drawn."""
+        chart = self.page.get_by_role("img", name=description, exact=True)
+        chart.scroll_into_view_if_needed()
+        plot = chart.locator(".js-plotly-plot")
+        expect(plot.locator(".xtick").first).to_be_attached()
+        return plot
+
+    def traces(self, description):
+        """What a chart draws."""
+        script = "plot => plot.data.map(({name, x, y, z, type}) => ({name, x, y, z, type}))"
+        return self.chart(description).evaluate(script)
+
+    def download(self, start):
+        with self.page.expect_download() as download:
+            start()
+        return download.value.path().read_text()
