@@ -1,8 +1,9 @@
 """The HTTP application, and the server that runs it."""
 
+import gc
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
 
 import uvicorn
@@ -41,10 +42,11 @@ names the cause and the remedy.
 def create_app(settings: Settings) -> FastAPI:
     """The API and the web pages. Opens the store, and closes it when the app shuts down."""
     store = open_store(settings)
+    context = Context(settings, store, ServiceMetrics(store))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with store:
+        with store, closing(context.readers):
             yield
 
     app = FastAPI(
@@ -58,10 +60,9 @@ def create_app(settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    metrics = ServiceMetrics(store)
-    app.state.context = Context(settings, store, metrics)
+    app.state.context = context
     app.state.watcher = JobWatcher(store)
-    app.add_middleware(Gateway, settings=settings, metrics=metrics)
+    app.add_middleware(Gateway, settings=settings, metrics=context.metrics)
     add_problem_handlers(app)
     # Routes are tried in order, and predictions are what must be quickest.
     for router in (models.router, jobs.router, datasets.router, operations.router, web.router):
@@ -73,6 +74,7 @@ def create_app(settings: Settings) -> FastAPI:
 class ApiServer(uvicorn.Server):
     def __init__(self, settings: Settings, host: str, port: int) -> None:
         self.app = create_app(settings)
+        gc.freeze()  # Searching all that the imports made for garbage would stall requests.
         super().__init__(
             uvicorn.Config(
                 self.app,
@@ -82,6 +84,7 @@ class ApiServer(uvicorn.Server):
                 log_config=None,
                 access_log=False,
                 server_header=False,
+                proxy_headers=False,
                 # Longer than clients and proxies keep a connection, so that they close it first.
                 timeout_keep_alive=75,
                 timeout_graceful_shutdown=5,

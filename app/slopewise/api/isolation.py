@@ -1,46 +1,87 @@
 """Reading users' files without putting the API at risk.
 
 polars aborts its process when memory runs out, and a small packed file can hold a huge table. So
-only a small, plain file is read in a thread. Any other gets a process of its own.
+only a small, plain file is read in a thread. Any other is read by a child process.
 """
 
-import os
-import pickle
-import subprocess
-import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
+import psutil
 from anyio import CapacityLimiter, to_thread
 
-from slopewise.errors import SlopewiseError, TooLargeError
+from slopewise.errors import TooLargeError
 from slopewise.settings import MIB
-from slopewise.store.disk import reporting_disk_faults
+from slopewise.worker.child import Child
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 LARGEST_FOR_A_THREAD = 8 * MIB
+_LARGEST_IDLE_CHILD = 300 * MIB
 _PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"PAR1")
 
 
 class Readers:
-    """Few at a time, so that uploads can take neither all the memory nor all the threads."""
+    """Few at a time, so that uploads can take neither all the memory nor all the threads.
+
+    A child takes most of a second to start. Once one has been needed, one is kept waiting.
+    """
 
     def __init__(self) -> None:
         self._threads = CapacityLimiter(4)
-        self._processes = CapacityLimiter(2)
+        self._children = CapacityLimiter(2)
+        self._spare: Child | None = None
+        self._spare_lock = threading.Lock()
 
     async def run(self, file: Path, read: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call `read`, which reads `file`. It and its arguments and result must pickle."""
         work = partial(read, *args, **kwargs)
         if _is_small_and_plain(file):
             return await to_thread.run_sync(work, limiter=self._threads)
-        return await to_thread.run_sync(_run_in_child, work, limiter=self._processes)
+        return await to_thread.run_sync(self._run_in_child, work, limiter=self._children)
+
+    def warm_up(self) -> None:
+        """Have a child ready, or starting."""
+        with self._spare_lock:
+            self._spare = self._spare or _new_child()
+
+    def close(self) -> None:
+        self._keep(None)
+
+    def _run_in_child(self, work: Callable[[], T]) -> T:
+        child = self._take()
+        try:
+            child.send(work)
+            outcome: T | Exception = child.connection.recv()
+        except (EOFError, ConnectionError):
+            outcome = MemoryError()
+        # Only ending a process is sure to give back what a big table took.
+        if isinstance(outcome, MemoryError) or _memory_of(child) > _LARGEST_IDLE_CHILD:
+            child.kill()
+            self.warm_up()
+        else:
+            self._keep(child)
+        if isinstance(outcome, Exception):
+            raise _out_of_memory() if isinstance(outcome, MemoryError) else outcome
+        return outcome
+
+    def _take(self) -> Child:
+        with self._spare_lock:
+            child, self._spare = self._spare, None
+        if child and child.process.poll() is not None:
+            child.kill()
+            child = None
+        return child or _new_child()
+
+    def _keep(self, child: Child | None) -> None:
+        with self._spare_lock:
+            surplus, self._spare = self._spare, child
+        if surplus:
+            surplus.kill()
 
 
 def _is_small_and_plain(path: Path) -> bool:
@@ -48,54 +89,17 @@ def _is_small_and_plain(path: Path) -> bool:
         return path.stat().st_size <= LARGEST_FOR_A_THREAD and not file.read(4).startswith(_PACKED)
 
 
-def _run_in_child(work: Callable[[], T]) -> T:
-    # -P keeps modules in the working folder from being imported in place of the real ones.
-    command = [sys.executable, "-P", "-m", __name__]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe) as child:
-        assert child.stdin is not None
-        assert child.stdout is not None
-        with suppress(BrokenPipeError):
-            child.stdin.write(pickle.dumps(work))
-        answer = child.stdout.read()
-        status = child.wait()
-    if status < 0:
-        raise _out_of_memory()
-    if status > 0:
-        raise RuntimeError("The reading process failed. Its traceback is above.")
-    outcome: T | SlopewiseError = pickle.loads(answer)
-    if isinstance(outcome, SlopewiseError):
-        raise outcome
-    return outcome
+def _new_child() -> Child:
+    return Child("slopewise.api.reader_process")
+
+
+def _memory_of(child: Child) -> int:
+    return psutil.Process(child.process.pid).memory_info().rss
 
 
 def _out_of_memory() -> TooLargeError:
     return TooLargeError(
         "out_of_memory",
         "The process reading the file was stopped, most likely for want of memory. Nothing was "
-        "stored. Send the table as CSV, which is read in blocks, or give the service more memory.",
+        "stored. Give the service more memory, or send fewer columns or a plain CSV file.",
     )
-
-
-def _answer_parent() -> None:
-    work = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    os.nice(5)
-    try:
-        with reporting_disk_faults():
-            outcome = work()
-    except MemoryError:
-        outcome = _out_of_memory()
-    except SlopewiseError as error:
-        outcome = error
-    pickle.dump(outcome, sys.stdout.buffer)
-
-
-def _exit_with_parent() -> None:
-    """The parent holds the other end of standard input open for as long as it lives."""
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
-
-
-if __name__ == "__main__":
-    _answer_parent()

@@ -23,6 +23,8 @@ class ServiceMetrics:
         self.registry = CollectorRegistry()
         self.registry.register(_QueueCollector(store))
         ProcessCollector(registry=self.registry)
+        # Finding a series by its labels costs more than adding to it does.
+        self._series: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
         self._requests = Counter(
             "slopewise_requests",
             "Requests answered.",
@@ -44,9 +46,12 @@ class ServiceMetrics:
         )
 
     def observe_request(self, method: str, route: str, status: int, seconds: float) -> None:
-        method = method if method in _METHODS else "other"
-        self._requests.labels(method, route, status).inc()
-        self._request_seconds.labels(method, route).observe(seconds)
+        key = (method if method in _METHODS else "other", route, status)
+        if key not in self._series:
+            self._series[key] = self._requests.labels(*key), self._request_seconds.labels(*key[:2])
+        count, duration = self._series[key]
+        count.inc()
+        duration.observe(seconds)
 
     def count_warnings(self, counts: Mapping[str, int]) -> None:
         for code, count in counts.items():

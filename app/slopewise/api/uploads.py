@@ -12,6 +12,7 @@ from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
 from slopewise.api.bodies import is_json, media_type, parse_json, read_json
 from slopewise.api.context import context_of
+from slopewise.api.isolation import LARGEST_FOR_A_THREAD
 from slopewise.api.multipart import FormReader
 from slopewise.errors import InvalidInputError
 from slopewise.settings import MIB, Settings
@@ -43,7 +44,10 @@ class Upload:
 @asynccontextmanager
 async def spooled(request: Request) -> AsyncIterator[Upload]:
     """The `file` of a multipart form, or else the whole body."""
-    async with contextmanager_in_threadpool(context_of(request).store.scratch.folder()) as folder:
+    context = context_of(request)
+    if int(request.headers.get("content-length", 0)) > LARGEST_FOR_A_THREAD:
+        await run_in_threadpool(context.readers.warm_up)
+    async with contextmanager_in_threadpool(context.store.scratch.folder()) as folder:
         yield await _receive(request, folder / "upload")
 
 

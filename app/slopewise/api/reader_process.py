@@ -1,0 +1,37 @@
+"""The child process that `isolation` hands files to."""
+
+import os
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import slopewise.tables.ingest  # noqa: F401  (Loaded now, so that no file waits for it.)
+from slopewise.errors import SlopewiseError
+from slopewise.store.disk import reporting_disk_faults
+from slopewise.worker.child import connect_to_parent
+
+
+def main() -> None:
+    api = connect_to_parent(when_orphaned=lambda: os._exit(1))
+    os.nice(5)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    with suppress(EOFError, ConnectionError):
+        while True:
+            api.send(_outcome(api.recv()))
+
+
+def _outcome(work: Callable[[], object]) -> object:
+    try:
+        with reporting_disk_faults():
+            return work()
+    except (SlopewiseError, MemoryError) as error:
+        return error
+    except BaseException:
+        # As text: neither a traceback nor polars' panic, which is no Exception, can be pickled.
+        return RuntimeError(traceback.format_exc())
+
+
+if __name__ == "__main__":
+    main()
