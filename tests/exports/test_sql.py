@@ -69,8 +69,19 @@ def test_a_model_with_no_terms(database):
         ("number", (), {}, [3, -4, None, 2**53]),
         ("number", (), {}, NUMBERS + AMOUNTS + BLANKS),
         ("number", (), {"decimal": ","}, [1.234, 0.1 + 0.2]),
-        ("number", (), {"decimal": ","}, ["1.234,5", "1.234", "1,234", "1.5", "1234.567"]),
+        (
+            "number",
+            (),
+            {"decimal": ","},
+            ["1.234,5", "1.234", "1,234", "1.5", "1234.567", "1\u00a0234,5"],
+        ),
         ("number", (), {"unit": "kg", "stray": True}, ["12 kg", "<5", "abc", "1-2"]),
+        (
+            "number",
+            (),
+            {"unit": "m", "stray": True, "decimal": ",", "missing": ("9",)},
+            ["1,5 m", "9,0"],
+        ),
         ("number", (), {"missing": ("-200", "gone")}, ["-200", "-200.0", "gone", "200"]),
         ("number", (), {"missing": ("-200",)}, [-200, 5]),
         ("boolean", TRUTHS, {}, [True, False, None]),
@@ -118,6 +129,12 @@ def test_columns_of_the_databases_own_types(database, kind, column_type, cells):
 def test_an_unreadable_cell_gives_no_prediction(database, kind, levels, cells):
     results = database.score(*cases.one_column(kind, levels), rows_of(cells))
     assert results == [(None,)] * len(cells)
+
+
+def test_a_value_that_only_the_service_can_read_is_not_taken_for_stray_text(database):
+    for kind, cells in (("number", ["USD 12", "1'234", "12-"]), ("datetime", ["3 Feb 2024"])):
+        results = database.score(*cases.one_column(kind, stray=True), rows_of(cells))
+        assert results == [(None,)] * len(cells)
 
 
 def test_an_unreadable_cell_gives_no_class(database):

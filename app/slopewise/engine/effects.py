@@ -32,6 +32,7 @@ CURVE_POINTS = 101
 CROSS_POINTS = 25
 MAX_CELLS = 25_000
 """The most figures in one effect, over all of its classes."""
+_MOST_AXES = 32  # An array can have little more; only products of products get there.
 
 
 class Axis(Document):
@@ -79,7 +80,8 @@ def effects(model: Model, *, limit: int = 200, offset: int = 0) -> Effects:
         inputs |= {key.name: _part(key, inputs) for key in group.keys if isinstance(key, Calendar)}
 
     names = effect_names(model)
-    ranked = sorted(members, key=lambda pair: -importance.get(pair[0], 0))
+    drawable = [pair for pair in members if len(pair[1]) <= _MOST_AXES]
+    ranked = sorted(drawable, key=lambda pair: -importance.get(pair[0], 0))
     items = []
     for columns, variables in ranked[offset : offset + limit]:
         groups = members[columns, variables]

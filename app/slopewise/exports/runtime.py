@@ -3,10 +3,10 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
-from slopewise.tables.cells import EPOCH, UnreadableError, cell_reader, normal
+from slopewise.tables.cells import UnreadableError, cell_reader, normal
 
 
 def row_reader(rules: Mapping[str, Any]) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
@@ -80,7 +80,7 @@ def calendar(seconds: float, part: str) -> int | None:
     """The `month` from 1, the `weekday` from 0 for Monday, or the `hour`, in UTC."""
     if math.isnan(seconds):
         return None
-    moment = EPOCH + timedelta(seconds=math.floor(seconds))
+    moment = datetime(1970, 1, 1) + timedelta(seconds=math.floor(seconds))
     return {"month": moment.month, "weekday": moment.weekday(), "hour": moment.hour}[part]
 
 

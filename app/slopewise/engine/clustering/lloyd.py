@@ -50,8 +50,8 @@ def lloyd(
         centroids = means(found, sample.unit)
         for empty in np.flatnonzero(found.sizes == 0):
             # An empty cluster moves to the point that the others serve worst.
-            _, scores = sample.nearest(np.delete(centroids, empty, axis=0))
-            centroids[empty] = sample.coordinates((sample.norms - 2 * scores).argmax(axis=0, keepdims=True))
+            gaps = sample.distances(np.delete(centroids, empty, axis=0)).min(axis=0)
+            centroids[empty] = sample.coordinates(gaps.argmax(axis=0, keepdims=True))
 
 
 def means(found: Assignment, unit: Floats) -> Floats:

@@ -4,14 +4,15 @@ The nearest centroid c to a point x is the one with the highest x·c − ½|c|²
 score. Centroids are held as clusters × terms, in the positions of the design matrix.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csc_array, vstack
+from scipy.sparse import vstack
 
 from slopewise.engine.features.matrix import Matrix
-from slopewise.engine.table import Codes, Floats
+from slopewise.engine.table import Codes, Floats, Mask
 
 
 @dataclass(frozen=True)
@@ -67,38 +68,50 @@ class Points:
         scores = self.matrix.scores(linear_scores(centroids, self.unit))
         return (self.norms - 2 * scores).clip(min=0)
 
-    def nearest(self, centroids: Floats) -> tuple[Codes, Floats]:
-        """Each point's cluster, the first of any that tie, and its score there."""
-        matrix, k = self.matrix, len(centroids)
-        weights = linear_scores(centroids, self.unit)
-        first_keyed = matrix.first_keyed
-        numeric, keyed = weights[:, 1:first_keyed].copy(), weights[:, first_keyed:].T.copy()
-        labels, best = np.empty(self.rows, np.intp), np.empty(self.rows)
-        # Two maxima down the columns take a third of the time of one argmax.
-        precedence = np.arange(k, 0, -1, dtype=np.min_scalar_type(k))[:, None]
-        for rows in matrix.tiles(k + first_keyed):
-            scores = numeric @ matrix.numeric[:, rows]
-            scores += weights[:, :1]
-            if matrix.keyed.nnz:
-                scores += (matrix.keyed[rows] @ keyed).T
-            scores.max(axis=0, out=best[rows])
-            labels[rows] = k - ((scores == best[rows]) * precedence).max(axis=0)
-        return labels, best
+    def nearest(self, centroids: Floats) -> Codes:
+        """Each point's cluster."""
+        labels = np.empty(self.rows, np.intp)
+        for rows, wins, _ in self._contests(centroids):
+            labels[rows] = wins.argmax(axis=0)
+        return labels
 
     def assign(self, centroids: Floats) -> Assignment:
-        labels, best = self.nearest(centroids)
-        matrix, k = self.matrix, len(centroids)
-        totals = np.zeros((k, matrix.width))
-        totals[:, 0] = np.bincount(labels, self.weights, k)
-        members = csc_array((self.weights, labels, np.arange(self.rows + 1)), (k, self.rows))
-        for rows in matrix.tiles(k + matrix.first_keyed):
-            tile = matrix.numeric[:, rows]
-            marks = np.zeros((k, tile.shape[1]))
-            marks[labels[rows], np.arange(tile.shape[1])] = self.weights[rows]
-            totals[:, 1 : matrix.first_keyed] += marks @ tile.T
-        if matrix.keyed.nnz:
-            totals[:, matrix.first_keyed :] = (members @ matrix.keyed).toarray()
-        return Assignment(totals, float(best @ self.weights))
+        matrix, first_keyed = self.matrix, self.matrix.first_keyed
+        totals, score = np.zeros((len(centroids), matrix.width)), 0.0
+        for rows, wins, best in self._contests(centroids):
+            weights = self.weights[rows]
+            members = wins.astype(np.float64)
+            totals[:, 0] += members @ weights
+            if not self._is_unweighted:
+                members *= weights
+            totals[:, 1:first_keyed] += members @ matrix.numeric[:, rows].T
+            if matrix.width > first_keyed:
+                totals[:, first_keyed:] += members @ matrix.keyed[rows]
+            score += float(best @ weights)
+        return Assignment(totals, score)
+
+    def _contests(self, centroids: Floats) -> Iterator[tuple[slice, Mask, Floats]]:
+        """Tiles of rows, each with its winners as clusters × rows and their scores.
+
+        A maximum and a comparison are several times quicker than finding the index of the best.
+        """
+        matrix, first_keyed = self.matrix, self.matrix.first_keyed
+        weights = linear_scores(centroids, self.unit)
+        numeric, keyed = weights[:, 1:first_keyed].copy(), weights[:, first_keyed:].T.copy()
+        for rows in matrix.tiles(2 * len(centroids) + first_keyed):
+            scores = numeric @ matrix.numeric[:, rows]
+            scores += weights[:, :1]
+            if matrix.width > first_keyed:
+                scores += (matrix.keyed[rows] @ keyed).T
+            best = scores.max(axis=0)
+            wins = scores == best
+            if np.count_nonzero(wins) > len(best):  # A tie goes to the first.
+                wins &= wins.cumsum(axis=0) == 1
+            yield rows, wins, best
+
+    @cached_property
+    def _is_unweighted(self) -> bool:
+        return bool((self.weights == 1).all())
 
     def inertia(self, centroids: Floats, labels: Codes) -> float:
         """From differences, which keep their digits when clusters are tight and far apart."""

@@ -14,10 +14,11 @@ from slopewise.engine.table import Floats
 # The search only has to rank its runs. The winner is run to the end afterwards.
 _TOLERANCE = 1e-5
 _RESTART_UPDATES = 300
-_CHILD_UPDATES = 3
-_MUTATION_RATE = 0.3
+_CHILD_UPDATES = 8
+_MUTATION_RATE = 0.5
 _MOST_GENERATIONS = 30
-_PATIENCE = 3
+# Breeding ends after this many generations without a gain of that share.
+_PATIENCE, _PROGRESS = 3, 1e-4
 
 
 @dataclass(frozen=True)
@@ -51,19 +52,18 @@ class Search:
     def genetic(self, k: int, size: int) -> Candidate:
         """Each generation breeds as many children as there are parents, and the best survive."""
         population = sorted((self._fresh(k, _CHILD_UPDATES) for _ in range(size)), key=_INERTIA)
-        records = [population[0].inertia]
+        record, record_generation = np.inf, 0
         for generation in range(_MOST_GENERATIONS):
             self.progress(generation / _MOST_GENERATIONS)
             children = [self._child(population) for _ in range(size)]
             # Copies of one solution have nothing to give each other, so only one is kept.
             different = {candidate.inertia: candidate for candidate in population + children}
             population = sorted(different.values(), key=_INERTIA)[:size]
-            records.append(population[0].inertia)
-            if records[-1 - _PATIENCE :][0] <= records[-1] * (1 + 10 * _TOLERANCE) and (
-                len(records) > _PATIENCE
-            ):
+            if population[0].inertia < record * (1 - _PROGRESS):
+                record, record_generation = population[0].inertia, generation
+            elif generation - record_generation >= _PATIENCE:
                 break
-        return population[0]
+        return self._improve(population[0].start, _RESTART_UPDATES)
 
     def _fresh(self, k: int, updates: int) -> Candidate:
         return self._improve(seed(self.points, k, self.rng), updates)
@@ -86,18 +86,16 @@ class Search:
     def _child(self, population: list[Candidate]) -> Candidate:
         """Crossover pools two parents' centroids and merges them back down to k.
 
-        Mutation adds a few random points to the pool, where they may win a place.
+        Mutation then moves one of them to a random point.
         """
         parents = [population[index].end for index in self.rng.permutation(len(population))[:2]]
-        k = len(parents[0])
+        found, k = self._assign(np.vstack(parents)), len(parents[0])
+        child = _merge_down(means(found, self.points.unit), found.sizes, k)
         if len(parents) == 1 or self.rng.random() < _MUTATION_RATE:
-            _, scores = self.points.nearest(parents[0])
-            self.work += k
-            odds = (self.points.norms - 2 * scores).clip(min=0) * self.points.weights
-            parents.append(self.points.coordinates(draw(odds, 1 + k // 4, self.rng)))
-        found = self._assign(np.vstack(parents))
-        merged = _merge_down(means(found, self.points.unit), found.sizes, k)
-        return self._improve(merged, _CHILD_UPDATES)
+            child[self.rng.integers(k)] = self.points.coordinates(
+                draw(self.points.weights, 1, self.rng)
+            )
+        return self._improve(child, _CHILD_UPDATES)
 
 
 def _merge_down(centroids: Floats, sizes: Floats, k: int) -> Floats:

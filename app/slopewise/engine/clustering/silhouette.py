@@ -43,7 +43,7 @@ def choose_k(
     for k in range(2, points.distinct(min(most, _LARGEST_K)).rows + 1):
         if k > max(_ALWAYS_TRIED, best_k + _PATIENCE):
             break
-        labels, _ = points.nearest(search.restarts(k, _RESTARTS).end)
+        labels = points.nearest(search.restarts(k, _RESTARTS).end)
         score = silhouette(distances, labels, points.weights)
         if score is not None and score > best:
             best_k, best = k, score

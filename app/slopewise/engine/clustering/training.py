@@ -122,7 +122,7 @@ def _model(run: Run, descent: _Descent, few: Points, scale: Floats) -> Model:
     train = Metrics(
         rows=design.rows,
         inertia=design.reduce(partial(_inertia, unit, centroids)),
-        silhouette=silhouette(few.pairwise(), few.nearest(centroids)[0], few.weights),
+        silhouette=silhouette(few.pairwise(), few.nearest(centroids), few.weights),
     )
     one_cluster = design.totals.sum() * design.moments.variance @ unit**2
     return Model(
@@ -192,7 +192,7 @@ def _assign(unit: Floats, centroids: Floats, block: Block) -> Assignment:
 
 def _inertia(unit: Floats, centroids: Floats, block: Block) -> float:
     points = _points(unit, block)
-    return points.inertia(centroids, points.nearest(centroids)[0])
+    return points.inertia(centroids, points.nearest(centroids))
 
 
 def _distinct(unit: Floats, most: int, block: Block) -> Points:

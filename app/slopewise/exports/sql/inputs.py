@@ -17,6 +17,9 @@ from slopewise.tables.schema import Rule
 BLANKS, LOOSE_BLANKS = "slopewise_blanks", "slopewise_loose_blanks"
 _DIGITS = "'0123456789'"
 _THREE_DIGITS = "[0-9][0-9][0-9]"
+# What the service, but not the query, reads around an amount's digits and between them.
+_AROUND_AMOUNTS = "USDEURGBPCHFJPYCNYINRAzłkr€£¥₹₩₽₺₪฿元円.+-\N{MINUS SIGN}\N{EN DASH}"
+_WITHIN_AMOUNTS = "0123456789.'\N{RIGHT SINGLE QUOTATION MARK}\u00a0\u202f"
 
 
 def blank_lists(sql: Dialect) -> dict[str, Lines]:
@@ -96,6 +99,8 @@ def _number(sql: Dialect, cell: str, rule: Rule) -> Lines:
     point, group = (",", ".") if rule.decimal == "," else (".", ",")
     bare = f"replace(t, {sql.text(rule.unit)}, '')" if rule.unit else "t"
     bare = f"replace(replace(replace({bare}, '$', ''), '(', '-'), ' ', '')"
+    if rule.decimal == ",":  # Spreadsheets in these locales group digits with no-break spaces.
+        bare = f"replace(replace({bare}, '\u00a0', ''), '\u202f', '')"
     # The other mark separates thousands only where it can. Elsewhere it is a decimal mark too.
     could = sql.matches(f"n || '{point}'", f"*[0-9][{group}]{_THREE_DIGITS}[{point}]*")
     cannot = sql.matches("n", f"*[0-9]{_THREE_DIGITS}[{group}]*")
@@ -110,6 +115,10 @@ def _number(sql: Dialect, cell: str, rule: Rule) -> Lines:
     if rule.type == "category":  # The code 007 is not the level 7.
         numeral += f" AND NOT {sql.matches('t', '0[0-9]*')}"
     branches = [(_is_blank(sql, rule), ["NULL"]), (numeral, [f"CAST(n AS {sql.real})"])]
+    if rule.stray and rule.type == "number":
+        # An amount that only the service can read must not pass for stray text.
+        rest = f"ltrim(trim(n, {sql.text(_AROUND_AMOUNTS)}), {sql.text(_WITHIN_AMOUNTS)})"
+        branches.append((f"{rest} = '' AND {sql.matches('n', '*[0-9]*')}", [sql.infinity]))
     parsed = _let(steps, case("", branches, _unreadable(sql, rule)))
     number = case("", [(sql.is_stored_number(cell), [sql.stored_number(cell)])], parsed)
     if codes := sorted(cells.missing_numbers(rule.model_dump())):
