@@ -16,6 +16,13 @@ from slopewise.store.extras import require_extra
 
 SQLITE_FILE = "slopewise.db"
 WAIT_SECONDS = 15
+_PRAGMAS = (
+    "journal_mode=WAL",
+    f"journal_size_limit={64 << 20}",
+    "synchronous=FULL",
+    "fullfsync=ON",  # On macOS, a plain fsync stops at the drive's cache.
+    "foreign_keys=ON",
+)
 _OUTAGES = (
     sa.exc.OperationalError,
     sa.exc.InterfaceError,
@@ -83,7 +90,7 @@ class _SQLite(Database):
         connection = sqlite3.connect(
             self._path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
         )
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "foreign_keys=ON"):
+        for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
         return connection
 

@@ -30,7 +30,7 @@ def work(settings: Settings, worker_id: str | None = None) -> None:
     """Train jobs until SIGTERM or Ctrl-C, and then hand back the one in progress."""
     configure_logging(settings.log_level)
     check_extras(settings)
-    with closing(Trainer(settings)) as trainer, open_store(settings) as store:
+    with open_store(settings) as store, closing(Trainer(settings)) as trainer:
         worker = _Worker(worker_id or new_id("wrk"), settings, store, trainer)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, worker.stop)
@@ -78,7 +78,8 @@ class _Worker:
         if not self._stopping:
             self._trainer.refresh()
         self._conclude(attempt, outcome)
-        log.info("job ended", outcome=type(outcome).__name__.lower())
+        code = getattr(outcome, "code", None)
+        log.info("job ended", outcome=type(outcome).__name__.lower(), code=code)
 
     def _conclude(self, attempt: Attempt, outcome: Outcome) -> None:
         """A finished model is worth holding on to until the database is back."""

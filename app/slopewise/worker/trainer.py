@@ -85,9 +85,10 @@ def _explain_exit(code: int) -> Outcome:
     # Service managers send SIGTERM to every process of a service, not only the first.
     if code == -signal.SIGTERM:
         return Interrupted()
-    ending = f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
+    if code >= 0:
+        return Crashed("worker_died", f"the training process exited with code {code}. See the log.")
     return Crashed(
         "worker_died",
-        f"the training process {ending}, most likely for lack of memory. Use executor "
-        '"stream" or fewer features, or give the worker more memory.',
+        f"the training process was ended by signal {-code}, most likely for lack of memory. "
+        'Use executor "stream" or fewer features, or give the worker more memory.',
     )

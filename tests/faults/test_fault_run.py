@@ -1,0 +1,117 @@
+"""`kill -9` at random, while clients upload and train. SLOPEWISE_TEST_KILLS sets how often."""
+
+import os
+import random
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx
+import psutil
+import pytest
+
+from tests.faults.processes import SLOW, costs, is_gone
+from tests.service import body, wait_until
+
+KILLS = int(os.environ.get("SLOPEWISE_TEST_KILLS", 10))
+SEED = int(os.environ.get("SLOPEWISE_TEST_SEED", 0))
+ROWS = 3_000
+TABLE = "x,y\n" + "".join(f"{n % 97},{n % 97 * 2 + n % 5}\n" for n in range(ROWS))
+SPEC = SLOW | {
+    "solver": {"method": "gd", "learning_rate": 1e-3, "max_iterations": 500, "tolerance": 0}
+}
+
+
+def post_until_acknowledged(service, path, key, status, **request):
+    def post():
+        with suppress(httpx.TransportError):
+            return [service.client.post(path, headers={"Idempotency-Key": key}, **request)]
+
+    return body(wait_until(post)[0], status)
+
+
+def use(service, client, enough):
+    """Upload and train, again and again. Returns every job that the service acknowledged."""
+    jobs = []
+    while not enough.wait(0.5):
+        key = f"{client}-{len(jobs)}"
+        dataset = post_until_acknowledged(service, "/v1/datasets", key, 201, files={"file": TABLE})
+        spec = {"dataset_id": dataset["id"], "target": "y", "name": "line", **SPEC}
+        jobs.append(post_until_acknowledged(service, "/v1/jobs", key, 202, json=spec))
+    return jobs
+
+
+def kill_something(service, dice):
+    serve = psutil.Process(service.process.pid)
+    victims = {
+        "serve": [serve],
+        "worker": serve.children()[:1],
+        "trainer": [trainer for worker in serve.children()[:1] for trainer in worker.children()],
+        "everything": [serve, *service.children()],
+    }
+    kind = dice.choice(list(victims))
+    for process in victims[kind]:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    if serve in victims[kind]:
+        service.process.wait()
+        service.start()
+    return kind if victims[kind] else kill_something(service, dice)
+
+
+def everything(service, resource):
+    page = service.get(f"/v1/{resource}")
+    items = page["items"]
+    while page["next_cursor"]:
+        page = service.get(f"/v1/{resource}", cursor=page["next_cursor"])
+        items += page["items"]
+    return items
+
+
+@pytest.mark.extended
+@pytest.mark.timeout(300 + 30 * KILLS)
+def test_nothing_is_lost_stuck_or_doubled(start_service):
+    service, dice, enough = (
+        start_service(workers=2, lease_seconds=5),
+        random.Random(SEED),
+        threading.Event(),
+    )
+    kills, started = Counter(), []
+    with ThreadPoolExecutor(2) as threads:
+        clients = [threads.submit(use, service, client, enough) for client in range(2)]
+        try:
+            for _ in range(KILLS):
+                time.sleep(dice.uniform(0, 3))
+                started += service.children()
+                kills[kill_something(service, dice)] += 1
+        finally:
+            enough.set()
+        jobs = [service.finish(job) for client in clients for job in client.result()]
+
+    datasets = {job["dataset_id"] for job in jobs}
+    assert sorted(item["id"] for item in everything(service, "datasets")) == sorted(datasets)
+    assert sorted(item["id"] for item in everything(service, "jobs")) == sorted(
+        j["id"] for j in jobs
+    )
+    for dataset in datasets:
+        assert len(service.get(f"/v1/datasets/{dataset}/rows", offset=ROWS - 1)["items"]) == 1
+
+    # The only other ending is for a job that was killed three times.
+    succeeded = [job for job in jobs if job["status"] == "succeeded"]
+    given_up = [job for job in jobs if job["status"] != "succeeded"]
+    assert all(job["error"]["code"] == "worker_died" and job["attempt"] >= 3 for job in given_up)
+    models = everything(service, "models")
+    assert sorted(model["job_id"] for model in models) == sorted(job["id"] for job in succeeded)
+    assert sorted(model["version"] for model in models) == list(range(1, len(models) + 1))
+    assert len({service.predict(model["id"], [{"x": 5}])[0]["value"] for model in models}) == 1
+    (history,) = {tuple(costs(service, job)) for job in succeeded}
+    assert [iteration for iteration, _ in history] == list(range(501))
+
+    service.stop()
+    service.start()
+    wait_until(lambda: {path.name for path in service.data_dir.glob("datasets/*")} == datasets)
+    wait_until(lambda: not any(service.data_dir.glob("scratch/*")) and all(map(is_gone, started)))
+    retried = sum(job["attempt"] > 1 for job in jobs)
+    print(f"Killed {dict(kills)}; {len(jobs)} jobs, {retried} retried, {len(given_up)} given up")
