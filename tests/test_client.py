@@ -94,6 +94,24 @@ def test_every_form_of_a_table_gives_the_same_answers(client, prices, form):
     assert client.predict(prices, form()) == client.predict(prices, prices.dataset_id)
 
 
+@pytest.mark.extended
+def test_a_frame_scores_the_same_as_rows_and_as_parquet(client):
+    random = np.random.default_rng(0)
+    seconds = random.integers(10**8, size=30_000)
+    frame = pd.DataFrame(
+        {
+            "narrow": random.random(30_000, dtype=np.float32),
+            "when": pd.to_datetime(seconds, unit="s", utc=True).tz_convert("Asia/Tokyo"),
+            "took": pd.to_timedelta(seconds % 1000, unit="s"),
+            "kind": pd.Categorical(seconds % 3),
+        }
+    )
+    frame["y"] = frame["narrow"] + seconds / 1e8 + seconds % 1000 / 1e3 + seconds % 3
+    model = client.train(frame[:2000], "y")
+
+    assert client.predict(model, frame[:50]) == client.predict(model, frame)[:50]
+
+
 def test_cells_from_numpy_and_pandas_become_plain_values(client, service):
     rows = [
         {"n": np.int64(1), "x": np.float32(0.5), "day": date(2024, 1, 2), "ok": np.True_},

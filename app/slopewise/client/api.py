@@ -8,18 +8,10 @@ from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack, overload
 from urllib.parse import quote
 
+from slopewise.client import inputs
 from slopewise.client import progress as bars
 from slopewise.client.connection import THROUGH_A_RESTART, Connection
-from slopewise.client.inputs import (
-    Data,
-    File,
-    Row,
-    Table,
-    declared_types,
-    json_body,
-    opened,
-    stored_id,
-)
+from slopewise.client.inputs import Data, File, Row, Table, json_body, stored_id
 from slopewise.client.results import Alias, Dataset, Evaluation, Job, Json, Model, Prediction
 from slopewise.errors import ConflictError, SlopewiseError
 
@@ -75,7 +67,7 @@ class Client:
     ) -> Dataset:
         """Store a table, or read a stored one again. `options` override what is detected."""
         options = options or {}
-        if types := declared_types(data):
+        if types := inputs.declared_types(data):
             options = options | {"types": types | options.get("types", {})}
         fields = {key: value for key, value in [("name", name), ("options", options)] if value}
         if dataset_id := stored_id(data):
@@ -236,13 +228,13 @@ class Client:
         if dataset_id := stored_id(data):
             yield json_body({"dataset_id": dataset_id, **options})
             return
-        with self._sending(data, {}) as body:
+        with self._sending(inputs.rows_if_small(data), {}) as body:
             yield body | {"params": dict(options)}
 
     @contextmanager
     def _sending(self, table: Data, fields: Json) -> Iterator[Json]:
         """The arguments of a request that carries a table, and `fields` beside it."""
-        with opened(table) as source:
+        with inputs.opened(table) as source:
             if not isinstance(source, File):
                 yield json_body({"rows": source, **fields})
                 return

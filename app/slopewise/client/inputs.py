@@ -10,10 +10,14 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 from slopewise.client.results import Dataset, Json
+
+_SMALL_FRAME_CELLS = 100_000
 
 
 class DataFrame(Protocol):
@@ -72,6 +76,12 @@ def opened(table: Any) -> Iterator[File | list[Json]]:
             )
 
 
+def rows_if_small(table: Any) -> Any:
+    """The service reads Parquet in a process of its own, which a few rows need not wait for."""
+    is_small = _is_frame(table) and math.prod(table.shape) <= _SMALL_FRAME_CELLS
+    return _records(table) if is_small else table
+
+
 def declared_types(table: Any) -> dict[str, str]:
     """A frame's categorical columns, which stay categories even if their levels are numbers."""
     pairs = zip(table.columns, table.dtypes, strict=True) if _is_frame(table) else ()
@@ -86,7 +96,11 @@ def json_body(document: Mapping[str, Any]) -> Json:
 
 
 def _is_frame(table: object) -> bool:
-    return hasattr(table, "to_parquet") or hasattr(table, "write_parquet")
+    return hasattr(table, "to_parquet") or _is_polars(table)
+
+
+def _is_polars(table: object) -> bool:
+    return hasattr(table, "write_parquet")
 
 
 def _is_whole_file(table: Any) -> bool:
@@ -101,21 +115,30 @@ def _name(file: object) -> str:
 
 def _from_frame(frame: Any, scratch: BinaryIO) -> File | list[Json]:
     """Parquet keeps a frame's types and digits, where CSV would leave them to be guessed."""
-    if hasattr(frame, "write_parquet"):
-        frame.write_parquet(scratch)
-        return File("frame.parquet", scratch)
+    try:
+        if _is_polars(frame):
+            frame.write_parquet(scratch)
+        else:
+            _flattened(frame).to_parquet(scratch, index=False)
+    except (ImportError, NotImplementedError, TypeError, ValueError):
+        # pandas has no Parquet writer installed, or a column holds what Parquet cannot.
+        return [_row(row) for row in _records(frame)]
+    return File("frame.parquet", scratch)
+
+
+def _records(frame: Any) -> list[Row]:
+    return list(frame.to_dicts() if _is_polars(frame) else _flattened(frame).to_dict("records"))
+
+
+def _flattened(frame: Any) -> Any:
+    """A pandas frame with text for names, and with its index as columns if that has a name."""
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
     frame = frame.rename(columns=str)
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()][0]
         raise ValueError(f"The frame has more than one column named {repeated!r}. Rename one.")
-    try:
-        frame.to_parquet(scratch, index=False)
-    except (ImportError, NotImplementedError, TypeError, ValueError):
-        # pandas has no Parquet writer installed, or a column holds what Parquet cannot.
-        return [_row(row) for row in frame.to_dict("records")]
-    return File("frame.parquet", scratch)
+    return frame
 
 
 def _row(row: object) -> Json:
@@ -135,8 +158,10 @@ def _plain(value: Any) -> Any:
     kind = type(value).__name__
     if kind in ("NAType", "NaTType") or (kind == "datetime64" and str(value) == "NaT"):
         return None
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     if hasattr(value, "isoformat"):
         return value.isoformat()
-    if kind == "Decimal":
+    if isinstance(value, Decimal):
         return float(value)
     return value.tolist() if hasattr(value, "tolist") and kind != "datetime64" else str(value)
