@@ -27,6 +27,7 @@ def test_a_bad_alias_is_refused(service, regression, alias, version, status):
     refusal(point(service, regression["name"], alias, version), status)
 
 
+@pytest.mark.extended
 def test_moves_and_deletions_hold_at_once_in_another_process(start_service):
     one = start_service()
     database_url = one.env.get("SLOPEWISE_DATABASE_URL")

@@ -96,6 +96,30 @@ def test_csv_holds_no_formula_and_loses_no_column(post):
     assert "earlier" in line.values()
 
 
+def test_json_rows_are_judged_alike_whichever_format_answers(post):
+    rows = [CUSTOMER, dict.fromkeys(CUSTOMER), {"Tenure": 3, "fee": 30, "note": {"a": 1}}]
+    table = from_csv(post(json={"rows": rows}, headers=WANT_CSV))
+    values = [answer["value"] for answer in body(post(json={"rows": rows}))["predictions"]]
+    assert [float(line["prediction"]) for line in table] == values
+    assert "If 'Tenure' was meant" in table[2]["warnings"]
+    assert table[2]["note"] == '{"a":1}'
+    refusal(post(json={"rows": [CUSTOMER, {"colour": "red"}]}, headers=WANT_CSV), 422)
+
+
+def test_rows_with_no_keys_in_common_cannot_swell_into_a_huge_table(post):
+    rows = [{"fee": 30, f"key {n}": 0} for n in range(10_000)]
+    problem = refusal(post(json={"rows": rows}, headers=WANT_CSV), 413)
+    assert "SLOPEWISE_MAX_JSON_BYTES" in problem["detail"]
+
+
+def test_a_row_left_out_of_a_file_is_reported_in_either_format(post):
+    file = {"file": "contract,tenure,fee\nMonthly,1,30\nMonthly,2,40\nTotal,3,70\n"}
+    (finding,) = body(post(files=file))["findings"]
+    _, last = from_csv(post(files=file, headers=WANT_CSV))
+    assert "Total" in finding["message"]
+    assert last["warnings"].endswith(finding["message"])
+
+
 def test_a_column_absent_from_a_file_warns_on_every_row(post):
     table = to_csv([CUSTOMER] * 2).replace("tenure", "Tenure")
     for answer in body(post(files={"file": table}))["predictions"]:

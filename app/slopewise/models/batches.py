@@ -7,16 +7,15 @@ error. Only the long answer for a dataset that should score cleanly is sent whil
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
-import orjson
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
 from slopewise.api.context import Context
-from slopewise.engine.prediction.predictor import Options
-from slopewise.models import scoring
-from slopewise.models.loaded import LoadedModel
-from slopewise.models.scoring import WarningCounts
+from slopewise.models.scoring import Rows, Scoring
+from slopewise.models.writing import WarningCounts
 from slopewise.settings import MIB
 from slopewise.store import datasets
 from slopewise.tables.info import TableInfo
@@ -31,24 +30,15 @@ Chunks = AsyncIterator[bytes]
 @dataclass(frozen=True)
 class BatchPrediction:
     context: Context
-    loaded: LoadedModel
-    options: Options
-    as_csv: bool
+    scoring: Scoring
 
-    def of_rows(self, rows: scoring.Rows) -> Chunks:
-        async def write(answer: Path) -> WarningCounts:
-            if self.as_csv:
-                table = answer.with_name("rows")
-                await run_in_threadpool(lambda: table.write_bytes(orjson.dumps(rows)))
-                return await self._score(table, ReadOptions(), None, answer)
-            arguments = self.loaded, rows, self.options, answer
-            return await run_in_threadpool(scoring.write_rows, *arguments)
-
-        return self._send(write)
+    def of_rows(self, rows: Rows) -> Chunks:
+        write = partial(self.scoring.write_rows, rows, ReadLimits.of(self.context.settings))
+        return self._send(lambda answer: run_in_threadpool(write, answer))
 
     def of_file(self, path: Path, reading: ReadOptions) -> Chunks:
         max_rows = self.context.settings.max_prediction_rows
-        return self._send(lambda answer: self._score(path, reading, max_rows, answer))
+        return self._send(partial(self._score, path, reading, max_rows))
 
     def of_dataset(self, dataset: datasets.Dataset) -> Chunks:
         info = TableInfo.model_validate(dataset.info)
@@ -58,12 +48,15 @@ class BatchPrediction:
             await run_in_threadpool(datasets.copy_original, self.context.store, dataset.id, table)
             return await self._score(table, info.options, None, answer)
 
-        return self._send(write, early=not self.options.strict and self._reads_cleanly(info))
+        return self._send(
+            write, early=not self.scoring.options.strict and self._reads_cleanly(info)
+        )
 
     def _reads_cleanly(self, info: TableInfo) -> bool:
         """Whether a dataset's own profile shows no value that the model would refuse."""
+        loaded = self.scoring.loaded
         theirs = {rule.name: rule for rule in info.schema.columns}
-        for name, ours in self.loaded.schema.rules(self.loaded.predictor.columns).items():
+        for name, ours in loaded.schema.rules(loaded.predictor.columns).items():
             takes_any_text = ours["type"] == "category" or ours["stray"]
             rule = theirs.get(name)
             if rule and not takes_any_text and (rule.stray or rule.type != ours["type"]):
@@ -73,10 +66,8 @@ class BatchPrediction:
     async def _score(
         self, table: Path, reading: ReadOptions, max_rows: int | None, answer: Path
     ) -> WarningCounts:
-        source = scoring.Source(table, reading, ReadLimits.of(self.context.settings), max_rows)
-        return await self.context.readers.run(
-            table, scoring.write_file, self.loaded, source, self.options, self.as_csv, answer
-        )
+        arguments = table, reading, ReadLimits.of(self.context.settings), max_rows, answer
+        return await self.context.readers.run(table, self.scoring.write_file, *arguments)
 
     async def _send(
         self, write: Callable[[Path], Awaitable[WarningCounts]], *, early: bool = False
@@ -88,19 +79,22 @@ class BatchPrediction:
                 writing.add_done_callback(self._count_warnings)
                 while not writing.done() and not (early and _has_head_start(answer)):
                     await asyncio.wait([writing], timeout=_POLL_SECONDS)
-                while True:
-                    if is_complete := writing.done():
-                        writing.result()
-                    if chunk := await run_in_threadpool(file.read, MIB):
-                        yield chunk
-                    elif is_complete:
-                        return
-                    else:
-                        await asyncio.wait([writing], timeout=_POLL_SECONDS)
+                while chunk := await _next_chunk(file, writing):
+                    yield chunk
 
     def _count_warnings(self, writing: asyncio.Future[WarningCounts]) -> None:
         if not writing.cancelled() and writing.exception() is None:
             self.context.metrics.count_warnings(writing.result())
+
+
+async def _next_chunk(file: BinaryIO, writing: asyncio.Future[WarningCounts]) -> bytes:
+    """Empty only once the writing has ended well and all of it has been read."""
+    while not writing.done():
+        if chunk := await run_in_threadpool(file.read, MIB):
+            return chunk
+        await asyncio.wait([writing], timeout=_POLL_SECONDS)
+    writing.result()
+    return await run_in_threadpool(file.read, MIB)
 
 
 def _has_head_start(answer: Path) -> bool:

@@ -21,11 +21,11 @@ from slopewise.api.uploads import Upload, spooled, untyped_json
 from slopewise.api.validation import parse
 from slopewise.engine.prediction.predictor import Options
 from slopewise.errors import InvalidInputError
-from slopewise.models import cache, scoring
+from slopewise.models import cache
 from slopewise.models.batches import BatchPrediction, Chunks
-from slopewise.models.loaded import LoadedModel
 from slopewise.models.params import REF
 from slopewise.models.schemas import Predictions, PredictOptions, PredictRequest
+from slopewise.models.scoring import Scoring, check_row_count
 from slopewise.store import datasets
 from slopewise.tables.options import ReadOptions
 
@@ -33,7 +33,6 @@ _JSON, _CSV = "application/json", "text/csv"
 _HOUSE = {"area": 90, "rooms": 3, "city": "Lyon"}
 _OPTIONS = PredictOptions.model_json_schema()["properties"]
 _DEFAULTS = Options()
-_MOST_WORK_INLINE = 150_000
 
 _OPENAPI = request_body(
     PredictRequest,
@@ -87,32 +86,28 @@ async def predict(request: Request) -> Response:
 
 async def _from_json(request: Request, context: Context, body: Any) -> Response:
     rows, dataset_id, given = _understand(body)
-    scoring.check_row_count(len(rows), context.settings.max_prediction_rows)
-    loaded = await cache.find(context, request.path_params["ref"])
-    options, as_csv = _options(request, given), _prefers_csv(request)
-    if dataset_id is None and not as_csv and _is_quick(loaded, len(rows), options):
-        answers = scoring.answer_rows(loaded, rows, options)
-        if answers.warnings:
-            context.metrics.count_warnings(answers.warning_counts())
-        content = orjson.dumps({"model_id": loaded.id, "predictions": answers.records()})
-        return Response(content, media_type=_JSON)
-    batch = BatchPrediction(context, loaded, options, as_csv)
-    if dataset_id is None:
-        return await _stream(batch, batch.of_rows(rows))
-    if may_only_predict(request):
-        raise forbidden_to_predict_key()
-    dataset = await run_in_threadpool(datasets.get, context.store, dataset_id)
-    return await _stream(batch, batch.of_dataset(dataset))
+    check_row_count(len(rows), context.settings.max_prediction_rows)
+    scoring = await _scoring(request, context, given)
+    if dataset_id is not None:
+        if may_only_predict(request):
+            raise forbidden_to_predict_key()
+        dataset = await run_in_threadpool(datasets.get, context.store, dataset_id)
+        return await _stream(scoring, BatchPrediction(context, scoring).of_dataset(dataset))
+    if scoring.as_csv or not scoring.is_quick(rows):
+        return await _stream(scoring, BatchPrediction(context, scoring).of_rows(rows))
+    answers = scoring.answer(rows)
+    if answers.warnings:
+        context.metrics.count_warnings(answers.warning_counts())
+    content = orjson.dumps({"model_id": scoring.loaded.id, "predictions": answers.records()})
+    return Response(content, media_type=_JSON)
 
 
 async def _from_file(request: Request, context: Context, upload: Upload) -> Response:
-    loaded = await cache.find(context, request.path_params["ref"])
-    options = _options(request, _named_options(upload.fields))
+    scoring = await _scoring(request, context, _named_options(upload.fields))
     text = upload.fields.get("options") or request.query_params.get("options") or "{}"
-    reading = parse_json(text.encode(), context.settings, "`options`")
-    batch = BatchPrediction(context, loaded, options, _prefers_csv(request))
-    chunks = batch.of_file(upload.path, parse(ReadOptions, reading, field="options"))
-    return await _stream(batch, chunks)
+    given = parse_json(text.encode(), context.settings, "`options`")
+    reading = parse(ReadOptions, given, field="options")
+    return await _stream(scoring, BatchPrediction(context, scoring).of_file(upload.path, reading))
 
 
 def _understand(body: Any) -> tuple[list[dict[str, Any]], str | None, dict[str, Any]]:
@@ -135,25 +130,18 @@ def _named_options(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: values[name] for name in _OPTIONS if values.get(name, "") != ""}
 
 
-def _options(request: Request, given: dict[str, Any]) -> Options:
+async def _scoring(request: Request, context: Context, given: dict[str, Any]) -> Scoring:
+    """Options in the body override those in the query. CSV must be accepted before JSON."""
     if request.scope["query_string"]:
         given = _named_options(request.query_params) | given
-    return Options(**vars(parse(PredictOptions, given))) if given else _DEFAULTS
+    return Scoring(
+        await cache.find(context, request.path_params["ref"]),
+        Options(**vars(parse(PredictOptions, given))) if given else _DEFAULTS,
+        as_csv=_CSV in request.headers.get("accept", "").lower().partition(_JSON)[0],
+    )
 
 
-def _prefers_csv(request: Request) -> bool:
-    """Whether CSV is listed, and before JSON."""
-    return _CSV in request.headers.get("accept", "").lower().partition(_JSON)[0]
-
-
-def _is_quick(loaded: LoadedModel, rows: int, options: Options) -> bool:
-    """Whether it takes so few milliseconds that the event loop can do it."""
-    # Setting numpy to work on a group costs about as much as a hundred rows do.
-    width = loaded.predictor.numbers_per_row(options) + len(loaded.model.groups)
-    return (rows + 100) * width <= _MOST_WORK_INLINE
-
-
-async def _stream(batch: BatchPrediction, chunks: Chunks) -> Response:
+async def _stream(scoring: Scoring, chunks: Chunks) -> Response:
     """Whatever fails before the first chunk is still an ordinary error."""
     first = await anext(chunks, b"")
 
@@ -162,5 +150,5 @@ async def _stream(batch: BatchPrediction, chunks: Chunks) -> Response:
         async for chunk in chunks:
             yield chunk
 
-    media_type = _CSV if batch.as_csv else _JSON
-    return StreamingResponse(body(), headers={"X-Model-Id": batch.loaded.id}, media_type=media_type)
+    headers = {"X-Model-Id": scoring.loaded.id}
+    return StreamingResponse(body(), headers=headers, media_type=_CSV if scoring.as_csv else _JSON)

@@ -1,64 +1,84 @@
-"""Rows or a file in, the body of the answer out. This may run in a child process."""
+"""From a request's rows or file to its answers. This may run in a child process."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import orjson
+import polars as pl
 
-from slopewise.documents import Finding
 from slopewise.engine.prediction.answers import Answers
 from slopewise.engine.prediction.predictor import Options
 from slopewise.errors import InvalidInputError
 from slopewise.models.loaded import LoadedModel
-from slopewise.tables.download import csv_block
+from slopewise.models.writing import WarningCounts, write_csv, write_json
 from slopewise.tables.options import ReadLimits, ReadOptions
 from slopewise.tables.scoring import Batch, read_batches
 
 Rows = Sequence[dict[str, Any]]
-WarningCounts = Counter[str]
 
 # Beyond this many rows, numpy is quicker than the one-row path.
 _FEW_ROWS = 10
+# Setting numpy to work on a group costs about as much as this many rows do.
+_OVERHEAD_ROWS = 100
+_MOST_QUICK_NUMBERS = 150_000
 
 
 @dataclass(frozen=True)
-class Source:
-    """A file to score."""
+class Scoring:
+    """What one request asks of a model."""
 
-    path: Path
-    options: ReadOptions
-    limits: ReadLimits
-    max_rows: int | None
+    loaded: LoadedModel
+    options: Options
+    as_csv: bool
 
+    def is_quick(self, rows: Rows) -> bool:
+        """Whether `answer` takes so few milliseconds that an event loop may call it."""
+        width = self.loaded.predictor.numbers_per_row(self.options) + len(self.loaded.model.groups)
+        return (len(rows) + _OVERHEAD_ROWS) * width <= _MOST_QUICK_NUMBERS
 
-def answer_rows(loaded: LoadedModel, rows: Rows, options: Options) -> Answers:
-    """In one piece, for a request that is known to be small."""
-    predictor, reader = loaded.predictor, loaded.reader
-    if 0 < len(rows) <= _FEW_ROWS and not options.explain and options.interval is None:
-        typed, gaps = zip(*map(reader.read_one, rows, range(len(rows))), strict=True)
-        if not any(gaps) and (answers := predictor.predict_familiar(typed)):
-            return answers
-    frame, found = reader.read(rows)
-    return predictor.predict(frame, options, found)
+    def answer(self, rows: Rows) -> Answers:
+        predictor, reader, options = self.loaded.predictor, self.loaded.reader, self.options
+        if 0 < len(rows) <= _FEW_ROWS and not options.explain and options.interval is None:
+            typed, gaps = zip(*map(reader.read_one, rows, range(len(rows))), strict=True)
+            if not any(gaps) and (answers := predictor.predict_familiar(typed)):
+                return answers
+        frame, found = reader.read(rows)
+        return predictor.predict(frame, options, found)
 
+    def write_rows(self, rows: Rows, limits: ReadLimits, answer: Path) -> WarningCounts:
+        frame, gaps = self.loaded.reader.read(rows)
+        names, cells = _as_table(rows if self.as_csv else [], limits)
+        return self._write([Batch(0, frame, gaps, names, cells, findings=())], None, answer)
 
-def write_rows(loaded: LoadedModel, rows: Rows, options: Options, answer: Path) -> WarningCounts:
-    frame, gaps = loaded.reader.read(rows)
-    blocks = loaded.predictor.predict_blocks(frame, options, gaps)
-    return _write_json(loaded.id, (answers for _, answers in blocks), answer)
+    def write_file(
+        self,
+        path: Path,
+        reading: ReadOptions,
+        limits: ReadLimits,
+        max_rows: int | None,
+        answer: Path,
+    ) -> WarningCounts:
+        names, target = self.loaded.predictor.columns, self.loaded.model.target
+        batches = read_batches(path, self.loaded.schema, names, target, reading, limits)
+        return self._write(batches, max_rows, answer)
 
+    def _write(self, batches: Iterable[Batch], max_rows: int | None, answer: Path) -> WarningCounts:
+        blocks = chain.from_iterable(self._blocks(batch, max_rows) for batch in batches)
+        if self.as_csv:
+            return write_csv(blocks, answer)
+        return write_json(self.loaded.id, blocks, answer)
 
-def write_file(
-    loaded: LoadedModel, source: Source, options: Options, as_csv: bool, answer: Path
-) -> WarningCounts:
-    findings: list[Finding] = []
-    blocks = _answer_file(loaded, source, options, findings)
-    if as_csv:
-        return _write_csv(blocks, answer)
-    return _write_json(loaded.id, (answers for _, answers in blocks), answer, findings)
+    def _blocks(self, batch: Batch, max_rows: int | None) -> Iterator[tuple[Batch, Answers]]:
+        frame, predictor = batch.frame, self.loaded.predictor
+        check_row_count(batch.start + frame.rows, max_rows)
+        for rows, answers in predictor.predict_blocks(
+            frame, self.options, batch.gaps, batch.start + 1
+        ):
+            findings = batch.findings if rows.stop >= frame.rows else ()
+            yield replace(batch, cells=batch.cells[rows], findings=findings), answers
 
 
 def check_row_count(count: int, limit: int | None) -> None:
@@ -70,43 +90,16 @@ def check_row_count(count: int, limit: int | None) -> None:
         )
 
 
-def _answer_file(
-    loaded: LoadedModel, source: Source, options: Options, findings: list[Finding]
-) -> Iterator[tuple[Batch, Answers]]:
-    """Adds to `findings` as it reads."""
-    predictor, target = loaded.predictor, loaded.model.target
-    for batch in read_batches(
-        source.path, loaded.schema, predictor.columns, target, source.options, source.limits
-    ):
-        check_row_count(batch.start + batch.frame.rows, source.max_rows)
-        findings += batch.findings
-        blocks = predictor.predict_blocks(batch.frame, options, batch.gaps, batch.start + 1)
-        for rows, answers in blocks:
-            yield replace(batch, cells=batch.cells[rows]), answers
+def _as_table(rows: Rows, limits: ReadLimits) -> tuple[list[str], pl.DataFrame]:
+    """Every key that any row has, and the cells under each, as text."""
+    names = list(dict.fromkeys(chain.from_iterable(rows)))
+    limits.check("max_columns", len(names), "The rows have too many different keys")
+    # Rows with few keys in common make a table far larger than their JSON was.
+    size = len(rows) * sum(len(f'"{name}":0,') for name in names)
+    limits.check("max_json_bytes", size, "With every key in every row, the rows are too large")
+    columns = ([_text(row.get(name)) for row in rows] for name in names)
+    return names, pl.DataFrame([pl.Series(str(n), c, pl.String) for n, c in enumerate(columns)])
 
 
-def _write_csv(blocks: Iterable[tuple[Batch, Answers]], answer: Path) -> WarningCounts:
-    counts: WarningCounts = Counter()
-    for index, (batch, answers) in enumerate(blocks):
-        _append(answer, csv_block(batch, answers.columns(), header=index == 0))
-        counts += answers.warning_counts()
-    return counts
-
-
-def _write_json(
-    model_id: str, blocks: Iterable[Answers], answer: Path, findings: Sequence[Finding] = ()
-) -> WarningCounts:
-    counts: WarningCounts = Counter()
-    _append(answer, b'{"model_id":%b,"predictions":[' % orjson.dumps(model_id))
-    for index, answers in enumerate(blocks):
-        _append(answer, (b"," if index else b"") + orjson.dumps(answers.records())[1:-1])
-        counts += answers.warning_counts()
-    noted = orjson.dumps([finding.model_dump() for finding in findings])
-    _append(answer, b'],"findings":%b}' % noted if findings else b"]}")
-    return counts
-
-
-def _append(answer: Path, content: bytes) -> None:
-    """Opens it anew each time, so that removing its folder ends work that nobody waits for."""
-    with answer.open("ab") as file:
-        file.write(content)
+def _text(cell: Any) -> str | None:
+    return cell if cell is None or isinstance(cell, str) else orjson.dumps(cell).decode()
