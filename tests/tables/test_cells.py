@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -105,11 +106,9 @@ def test_a_level_has_one_spelling():
 
 
 def test_the_module_runs_by_itself_on_the_standard_library():
-    program = (
-        f"exec(open({cells.__file__!r}, encoding='utf-8').read()); print(parse_number('$1,5', ','))"
-    )
-    result = subprocess.run([sys.executable, "-IS", "-c", program], capture_output=True, text=True)
-    assert result.stdout == "1.5\n"
+    program = Path(cells.__file__).read_bytes() + b"print(parse_number('$1,5', ','))"
+    result = subprocess.run([sys.executable, "-IS", "-"], input=program, capture_output=True)
+    assert result.stdout.strip() == b"1.5"
 
 
 RULES = st.builds(

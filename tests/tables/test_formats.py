@@ -149,6 +149,9 @@ def test_json_fields_may_come_and_go(upload):
         ('[{"a": 1}, {"a": {"b": 2}}]', "Row 2 has an object for 'a'"),
         ('[{"a": 1}, 5]', "Row 2 is 5"),
         ('{"a": 1}\n{"a": 2}\n{"a": \n', "line 3"),
+        ('```json\n[{"a": 1}]\n```', "line 1.*code fences"),
+        (",".join(f"c{n}" for n in range(500)) + "\n1" * 10**6, "nearly empty"),
+        (json.dumps([dict.fromkeys(range(1000)), *[{}] * 60_000]), "nearly empty"),
         (parquet(pl.DataFrame({"a": [[1]]})), "'a' holds lists"),
         (parquet(FRAME)[:-20], "damaged"),
         (FILES["csv gzip"][:-12], "damaged"),
@@ -158,7 +161,7 @@ def test_json_fields_may_come_and_go(upload):
         (b"\n<!DOCTYPE html><html>", "web page"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 4, "not text"),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_a_refusal_names_the_cause(upload, content, cause):
     with pytest.raises(InvalidInputError, match=cause):

@@ -53,6 +53,7 @@ def test_other_ways_to_save_give_the_same_table_without_findings(upload, text):
         ("# one, two, three, four\n" + CLEAN, [1]),
         (",Size,Money\n" + CLEAN, [1]),
         (HEADER + "\n,m2,kEUR\n" + BODY, [2]),
+        (HEADER + "\n,-,$\n" + BODY, [2]),
         (CLEAN + "Total,255,1180.5\n", [6]),
         (CLEAN + ",255,1180.5\n", [6]),
         (CLEAN + "Total (4 houses),,1180.5\nAverage,63.75,295\n", [6, 7]),
@@ -127,6 +128,15 @@ def test_a_field_too_many_is_an_error_naming_the_line(upload, rows_before):
 def test_rows_that_all_outgrow_the_header_do_not_make_it_a_title(upload):
     with pytest.raises(InvalidInputError, match="Line 2 has 4 fields"):
         upload("a,b\n1,5,2,5\n3,5,4,5\n5,5,6,5\n")
+
+
+def test_rows_numbered_by_r(upload):
+    table = upload('"x" "y"\n"1" 0.5 7\n"2" 1.5 8\n"3" 2.5 9\n')
+    assert table.rows[0] == {"unnamed_1": 1, "x": 0.5, "y": 7}
+
+
+def test_a_first_row_of_unknowns_is_data(upload):
+    assert upload(f"{HEADER}\nBern,unknown,unknown\n{BODY}").info.rows == 5
 
 
 def test_a_short_row_is_kept_with_a_finding(upload):

@@ -128,6 +128,20 @@ def test_types_can_be_set(upload):
         upload(text, types={"rnak": "category"})
 
 
+def test_dates_saved_as_numbers(upload):
+    text = column([45322, 45322.75], name="sale date")
+    assert "`types`" in upload(text).message("possible_dates")
+    dates = upload(text, types={"sale date": "datetime"})["sale date"]
+    assert dates == ["2024-01-31T00:00:00Z", "2024-01-31T18:00:00Z"]
+    unix = upload(column([2024, 1704067200, 1704067200000]), types={"x": "datetime"})
+    assert set(unix["x"]) == {"2024-01-01T00:00:00Z"}
+
+
+@pytest.mark.parametrize("cells", [["$12", "€13"], ["12%", "0.13"]])
+def test_mixed_symbols_are_reported(upload, cells):
+    assert f"{cells[0]!r}, {cells[1]!r}" in upload(column(cells)).message("mixed_units")
+
+
 def test_a_missing_value_code_is_reported_and_can_be_declared(upload):
     text = column([3.5, -999, 4, "-999.0", 5, 6])
     assert "-999 in 2 rows, first in row 2" in upload(text).message("missing_code")

@@ -83,6 +83,7 @@ _MOMENT = re.compile(
     r" ?(?P<half>am|pm)? ?(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_min>\d\d)?)?)?"
 )
 EPOCH = datetime(1970, 1, 1)
+_SPREADSHEET_DAYS_TO_1970 = 25_569
 _LAST_MOMENT = datetime(9999, 12, 31, 23, 59, 59)
 
 
@@ -172,6 +173,17 @@ def _time_of_day(moment: re.Match[str]) -> timedelta:
     )
 
 
+def _counted_datetime(number: float | None) -> float | None:
+    """By its size: a year, a spreadsheet's days since 1900, or Unix seconds or milliseconds."""
+    if number is None or not 1000 <= number < 1e14 or 1e5 <= number < 1e8:
+        return None
+    if number < 3000:
+        return parse_datetime(f"{int(number)}-01-01", False)
+    if number < 1e5:
+        return float(round((number - _SPREADSHEET_DAYS_TO_1970) * 86_400))
+    return number if number < 1e11 else number / 1000
+
+
 def level_of_number(number: float) -> str:
     """`3` for both 3 and 3.0."""
     return str(int(number)) if number == int(number) else repr(number)
@@ -214,6 +226,8 @@ def cell_reader(rule: Mapping[str, Any]) -> Callable[[Any], Value]:
             value = _either_number(text.removesuffix(unit).rstrip(), decimal or ".")
         elif kind == "datetime":
             value = parse_datetime(text, rule["day_first"])
+            if value is None and decimal:
+                value = _counted_datetime(_either_number(text, decimal))
         else:
             value = TRUTHS.get(text.casefold())
         if value is None and not is_blank(text):

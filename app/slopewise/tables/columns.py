@@ -140,7 +140,7 @@ def _padded_with_zeros(cells: pl.Series, values: Floats) -> NDArray[np.bool_] | 
 
 def _iso_microseconds(cells: pl.Series) -> pl.Expr | None:
     """Reads the cells that are in the same form of ISO 8601 as the first."""
-    first = _ISO.fullmatch(cells.first(ignore_nulls=True) or "")
+    first = _ISO.fullmatch(str(cells.first(ignore_nulls=True)))
     if first is None:
         return None
     form, shape = "%Y-%m-%d", "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"

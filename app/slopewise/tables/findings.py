@@ -15,6 +15,7 @@ from slopewise.tables.wording import EXPECTED, counted, listed, shown
 
 MOST_EXAMPLES = 3
 _FEW_LEVELS = 200
+_DATE_NAME = re.compile(r"(?<![a-z])(?:date|DATE)|Date|[Dd]atum|[Ff]echa|日期|_(?:at|on)$")
 _FINAL_DOT = re.compile(r"(?<=\w)\.$")
 
 
@@ -31,6 +32,7 @@ def column_findings(summary: Summary, strays: Strays) -> Iterator[Finding]:
     messages = {
         "stray_text": _stray_text(summary, strays),
         "missing_code": _missing_code(summary),
+        "possible_dates": _day_numbers(summary),
         "similar_levels": _similar_levels(summary),
         "possible_totals": _totals(summary),
     }
@@ -72,6 +74,18 @@ def _stands_apart(end: Extreme, far_end: float, present: int) -> bool:
     gap, spread = end.following - end.value, far_end - end.following
     only_negative = end.following >= 0 and end.times > 1
     return only_negative or gap > 2 * spread
+
+
+def _day_numbers(summary: Summary) -> str | None:
+    """A spreadsheet saves a date that has lost its format as days since 1900."""
+    low, high = summary.lowest.value, -summary.highest.value
+    is_named = summary.rule.type == "number" and _DATE_NAME.search(summary.rule.name)
+    if not is_named or not 25_000 < low <= high < 60_000:
+        return None
+    return (
+        f"holds numbers such as {level_of_number(low)}, which may be a spreadsheet's dates. "
+        "If they are, make it a datetime with the option `types`."
+    )
 
 
 def _similar_levels(summary: Summary) -> str | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from slopewise.documents import Finding
 from slopewise.engine.table import ColumnType
 from slopewise.errors import InvalidInputError, did_you_mean
+from slopewise.tables.cells import split_amount
 from slopewise.tables.evidence import (
     DATES,
     FRACTIONS,
@@ -120,7 +121,7 @@ class _Column:
         return self.forced or self.natural
 
     def rule(self, habits: _Habits) -> Rule:
-        numeric = self.type == "number" or (self.type == "category" and self.natural == "number")
+        numeric = self.type == "number" or (self.type != "boolean" and self.natural == "number")
         return Rule(
             name=self.name,
             type=self.type,
@@ -135,6 +136,7 @@ class _Column:
         doubts: dict[str, str | None] = {}
         if self.type == "number":
             doubts["ambiguous_number"] = self._number_doubt(habits)
+            doubts["mixed_units"] = _mixed_symbols(self.evidence)
             doubts["unit_removed"] = self.unit and (
                 f"was read as numbers, without the unit {shown(self.unit)}. "
                 "To keep it as text, make it a category with the option `types`."
@@ -238,6 +240,23 @@ def _markers_that_are_levels(evidence: Evidence) -> tuple[str, ...]:
     levels = evidence.cells(Kind.WORD)
     codes = sum(bool(_TWO_CAPITALS.fullmatch(level)) for level in levels)
     return ("NA",) * (2 * codes > len(levels)) + ("-",) * ("+" in levels)
+
+
+def _mixed_symbols(evidence: Evidence) -> str | None:
+    """`$12` beside `€12`, or `12%` beside `0.12`, are not on one scale."""
+    examples = {}
+    for text in evidence.cells(*NUMBERS):
+        amount = None if text[0].isdigit() and text[-1].isdigit() else split_amount(text)
+        if text.strip("0.,"):
+            examples[amount["before"] or amount["after"] if amount else ""] = text
+    if "%" not in examples:
+        examples.pop("", None)
+    if len(examples) < 2:
+        return None
+    return (
+        f"mixes values such as {listed(list(examples.values()))}. Their symbols were ignored, "
+        "so convert them to one unit if they differ in scale."
+    )
 
 
 def _mixture(evidence: Evidence) -> str | None:

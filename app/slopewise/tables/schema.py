@@ -34,7 +34,7 @@ class Rule(Document):
     name: str
     type: ColumnType
     decimal: DecimalMark | None = None
-    """The decimal mark of numbers, and of a category whose levels are all numbers."""
+    """The decimal mark, if the column holds numbers, even as levels or as dates."""
     unit: str = ""
     """A word that follows the numbers, such as `kg`."""
     day_first: bool = False

@@ -167,7 +167,7 @@ class Summary:
         if not self._kept:
             return profile
         low, high = self.lowest.value, -self.highest.value
-        mean = float(min(max(self._total / self.present, low), high))
+        mean = min(max(float(self._total / self.present), low), high)
         extent = {"min": low, "max": high, "mean": mean, "whole": self._whole}
         return profile.model_copy(update=extent | {"histogram": self._histogram(low, high)})
 

@@ -14,8 +14,9 @@ import polars as pl
 from slopewise.tables.cells import normal
 from slopewise.tables.evidence import kind_of
 from slopewise.tables.formats.content import Text
-from slopewise.tables.formats.grid import FIELDS, grid_frame, grid_source, text_columns
-from slopewise.tables.formats.layout import Record, find_layout
+from slopewise.tables.formats.grid import FIELDS, grid_pieces, grid_source, text_columns
+from slopewise.tables.formats.headings import Record
+from slopewise.tables.formats.layout import find_layout
 from slopewise.tables.formats.source import LINE, Reading, Source, unreadable_file
 from slopewise.tables.options import ReadLimits
 from slopewise.tables.schema import ReadAs
@@ -126,6 +127,10 @@ def _are_spaced_numbers(lines: list[str]) -> bool:
     return numbers >= len(rows) * (1 if is_header else len(rows[0]) / 2 + 0.5)
 
 
+def _count(data: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
 @dataclass(frozen=True)
 class _Dialect:
     delimiter: str
@@ -133,14 +138,24 @@ class _Dialect:
 
     def pieces(self, stream: IO[str], line: int, width: int) -> Iterator[pl.DataFrame]:
         rest = _lines(stream, self.limits)
+
+        def starting_in(chunk: str) -> Iterator[Record]:
+            """The chunk's records. The last may run on past it, inside quotes."""
+            nonlocal line
+            lines = io.StringIO(chunk, newline="").readlines()
+            end = line + len(lines)
+            for record in self.records(chain(lines, rest), line):
+                yield record
+                if (line := record.next_line) >= end:
+                    return
+
         while chunk := stream.read(CHUNK_CHARACTERS):
             chunk += next(rest, "")
-            piece = self._regular(chunk, line, width)
-            if piece is None:
-                piece, line = self._irregular(chunk, rest, line, width)
+            if (piece := self._regular(chunk, line, width)) is None:
+                yield from grid_pieces(starting_in(chunk), width)
             else:
                 line += piece.height
-            yield piece
+                yield piece
 
     def _regular(self, chunk: str, line: int, width: int) -> pl.DataFrame | None:
         """The chunk's rows, if each is one line of exactly `width` well-formed fields."""
@@ -149,6 +164,8 @@ class _Dialect:
         columns = text_columns(width)
         # Behind a header, polars cannot mistake the first bytes for a compressed file.
         data = (self.delimiter.join(columns) + "\n" + chunk).encode()
+        if _count(data, "\n") * width > len(data):
+            return None  # Padding so many short rows could exhaust the memory.
         try:
             piece = pl.read_csv(data, separator=self.delimiter, schema=columns)
         except pl.exceptions.PolarsError:
@@ -168,27 +185,14 @@ class _Dialect:
 
     def _has_short_row(self, piece: pl.DataFrame, data: bytes) -> bool:
         """Polars pads short rows in silence, so the delimiters are counted."""
-        marks = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(self.delimiter)))
+        marks = _count(data, self.delimiter)
         if b'"' in data:
             quoted = pl.all().str.count_matches(self.delimiter, literal=True).sum()
             marks -= sum(piece.select(quoted).row(0))
         return marks != (piece.height + 1) * (piece.width - 1)
 
-    def _irregular(
-        self, chunk: str, rest: Iterator[str], line: int, width: int
-    ) -> tuple[pl.DataFrame, int]:
-        """The records that start in the chunk, and the line after them."""
-        lines = io.StringIO(chunk, newline="").readlines()
-        records, end = [], line + len(lines)
-        for record in self.records(chain(lines, rest), line):
-            if record.cells:
-                records.append(record)
-            if record.next_line >= end:
-                return grid_frame(records, width), record.next_line
-        return grid_frame(records, width), end
-
     def records(self, lines: Iterable[str], line: int) -> Iterator[Record]:
-        """Records, numbered from `line`. No line is taken before its record is asked for."""
+        """Records that hold something, from `line`. No line is taken before it is needed."""
         taken: list[str] = []
 
         def feed() -> Iterator[str]:
@@ -204,10 +208,10 @@ class _Dialect:
         for cells in csv.reader(feed(), delimiter=self.delimiter, skipinitialspace=True):
             if len(taken) > 1:
                 self._check_quotes(taken, line)
-            record = Record(line, cells, line + len(taken))
-            line += len(taken)
+            start, line = line, line + len(taken)
             taken.clear()
-            yield record
+            if any(cells):
+                yield Record(start, cells, line)
 
     def _check_quotes(self, lines: list[str], line: int) -> None:
         """A stray quote would swallow rows up to the next one; a real cell ends at a delimiter."""

@@ -8,10 +8,13 @@ from slopewise.documents import Finding
 from slopewise.errors import InvalidInputError
 from slopewise.tables.cells import normal
 from slopewise.tables.formats.footer import MOST_FOOTER_ROWS, count_footer_rows
-from slopewise.tables.formats.layout import Layout, Record
-from slopewise.tables.formats.source import LINE, Notes, Reading, Source
+from slopewise.tables.formats.headings import Record
+from slopewise.tables.formats.layout import Layout
+from slopewise.tables.formats.source import LINE, Notes, Reading, Source, batched, check_density
 from slopewise.tables.schema import ReadAs
 from slopewise.tables.wording import counted, shown
+
+_PIECE_CELLS = 500_000
 
 FIELDS = "fields"
 """How many fields each row had before it was padded or cut to the table's width."""
@@ -21,8 +24,17 @@ def text_columns(width: int) -> dict[str, type[pl.String]]:
     return {str(position): pl.String for position in range(width)}
 
 
-def grid_frame(records: Sequence[Record], width: int) -> pl.DataFrame:
-    """Records as a piece of a grid: `width` columns of text, then LINE and FIELDS."""
+def grid_pieces(records: Iterable[Record], width: int) -> Iterator[pl.DataFrame]:
+    """Records as pieces of a grid: `width` columns of text, then LINE and FIELDS."""
+    rows = fields = 0
+    for batch in batched(records, _PIECE_CELLS // (width + 10) + 1):
+        rows += len(batch)
+        fields += sum(len(record.cells) for record in batch)
+        check_density(rows * width, fields, free=10 * _PIECE_CELLS)
+        yield _piece(batch, width)
+
+
+def _piece(records: Sequence[Record], width: int) -> pl.DataFrame:
     rows, fields = [], []
     for record in records:
         cells, count = record.cells, len(record.cells)

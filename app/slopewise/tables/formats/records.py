@@ -14,6 +14,7 @@ from slopewise.tables.formats.source import (
     Notes,
     Source,
     batched,
+    check_density,
     no_rows,
     number_text,
     unreadable_file,
@@ -24,12 +25,13 @@ from slopewise.tables.wording import shown
 
 Row = dict[str, Any]
 
-_START = re.compile(r'\s*(?:\[\s*(?:[{\]]|\[\s*[-"\d\[tfn])|\{\s*["}])')
+_START = re.compile(r'\s*(?:(?://|#|```).*\n\s*){0,9}(?:\[\s*(?:[{\]]|\[\s*[-"\d\[tfn])|\{\s*["}])')
 _NEXT_OBJECT = re.compile(r"\}[ \t]*[\r\n]\s*\{")
 _NULL = type(None)
 
 
 def is_json(start: str) -> bool:
+    """Under a comment or a code fence too, so that it is refused as JSON and not read as CSV."""
     return bool(_START.match(start))
 
 
@@ -37,17 +39,20 @@ def open_json(text: Text) -> Source:
     limits = text.reading.limits
     kind, rows = _rows(text)
     keys: dict[str, None] = {}
+    number = fields = 0
     for number, row in enumerate(rows(), 1):
         if not isinstance(row, dict):
             raise unreadable_file(
                 f"Row {number} is {shown(row)}. Each row must be an object, such as "
                 '{"area": 90, "city": "Paris"}.'
             )
+        fields += len(row)
         if not row.keys() <= keys.keys():
             keys.update(dict.fromkeys(row))
             limits.check("max_columns", len(keys), "The rows have too many different fields")
     if not keys:
         raise no_rows()
+    check_density(number * len(keys), fields)
     header = Header.of(list(keys), limits)
     like = text.reading.like
     typed = {rule.name for rule in like.columns} if like else set(header.names)
@@ -95,7 +100,8 @@ def _parse(document: str, line: int, limits: ReadLimits) -> Any:
     except json.JSONDecodeError as error:
         raise unreadable_file(
             f"The file is not valid JSON at line {line + error.lineno - 1}, character "
-            f"{error.colno}: {error.msg}. Send a list of objects, or one object on each line."
+            f"{error.colno}: {error.msg}. Send a list of objects, or one object on each line, "
+            "with no comments, code fences or trailing commas."
         ) from None
     except RecursionError:
         limits.check("max_json_depth", len(document), "The JSON is nested too deeply")

@@ -144,6 +144,15 @@ def unreadable_file(detail: str) -> InvalidInputError:
     return InvalidInputError("unreadable_file", detail)
 
 
+def check_density(cells: int, filled: int, free: int = 50_000_000) -> None:
+    """Refuse a small file that stands for a huge table of nothing. `free` cells always pass."""
+    if cells > free + 20 * filled:
+        raise unreadable_file(
+            f"The table spans {cells:,} cells but is nearly empty. "
+            "Delete the rows and columns that hold next to nothing."
+        )
+
+
 def no_rows(reason: str = "") -> InvalidInputError:
     return InvalidInputError(
         "no_rows", f"The file has no data rows. {reason or 'Send a table with at least one row.'}"

@@ -11,20 +11,19 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from slopewise.documents import Finding
 from slopewise.errors import InvalidInputError, did_you_mean
-from slopewise.tables.formats.grid import grid_frame, grid_source
-from slopewise.tables.formats.layout import Record, find_layout
+from slopewise.tables.formats.grid import grid_pieces, grid_source
+from slopewise.tables.formats.headings import Record
+from slopewise.tables.formats.layout import find_layout
 from slopewise.tables.formats.source import (
     Reading,
     Source,
-    batched,
+    check_density,
     no_rows,
     number_text,
-    unreadable_file,
 )
 from slopewise.tables.schema import ReadAs
 from slopewise.tables.wording import listed, shown
 
-_PIECE_CELLS = 500_000
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Za-z]+)(\d{1,12})["'][^>]*(?<!/)>""")
 _FREE_CELLS = 5_000_000
 
@@ -40,10 +39,7 @@ def open_workbook(reading: Reading) -> Source:
     layout = find_layout(_records(sheet, (reading.options.skip_rows or 0) + 1), reading)
     width = len(layout.header.names)
     return grid_source(
-        lambda: (
-            grid_frame(records, width)
-            for records in batched(_records(sheet, layout.first_line), _PIECE_CELLS // width + 1)
-        ),
+        lambda: grid_pieces(_records(sheet, layout.first_line), width),
         layout,
         ReadAs(format="xlsx", sheet=sheet.name),
         reading,
@@ -70,11 +66,7 @@ def _check_extent(xml: IO[bytes]) -> None:
         filled += len(cells)
         last_row = max([last_row, *(int(row) for row in {row for _, row in cells})])
         last_column = max([last_column, *map(_column_number, {column for column, _ in cells})])
-    if last_row * last_column > _FREE_CELLS + 20 * filled:
-        raise unreadable_file(
-            f"A sheet spans {last_row:,} rows and {last_column:,} columns but is nearly empty. "
-            "Delete the cells that lie far from the table, or save the table as CSV."
-        )
+    check_density(last_row * last_column, filled, _FREE_CELLS)
 
 
 def _column_number(letters: bytes) -> int:
