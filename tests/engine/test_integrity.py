@@ -36,6 +36,7 @@ DAMAGED = {
     "`centroids` must be given": model_of(task="clustering", target=None),
     "`inputs` must have no repeats": model_of(inputs=INPUTS * 2),
     "`inputs[0]` needs a `min`": model_of(inputs=[Input(name="x", type="number", typical=1)]),
+    "range from -1e+12 to 1e+12": model_of(inputs=[INPUTS[-1].model_copy(update={"max": 1e20})]),
     "reads 'city', which is not": model_of(group_of([1], CITY), inputs=[]),
     "not a number or datetime input": model_of(group_of([1], slope="city")),
     "not a datetime input": model_of(group_of([1], Calendar(column="area", part="hour"))),

@@ -30,6 +30,8 @@ from slopewise.errors import InvalidInputError
 MAX_DEPTH = 64
 # The product of two such figures, summed over a million terms, is still finite.
 MAX_MAGNITUDE = 1e150
+# Either side of 1970, and well past the year 9999.
+_MAX_SECONDS = 1e12
 # A combination of codes is one int64. Each group keeps a table of up to 2²⁰ combinations.
 _MAX_COMBINATIONS = 1 << 62
 _MAX_TABLE, _MAX_TABLES = 1 << 20, 1 << 28
@@ -117,7 +119,8 @@ def _check_input(column: Input, at: str) -> None:
     if numeric:
         extent = [end for end in (column.min, column.max) if end is not None]
         require(len(extent) == 2 and extent[0] <= extent[1], at, "needs a `min` up to its `max`")
-        _moderate([*extent, *column.edges, float(column.typical or 0)], at)
+        most = _MAX_SECONDS if column.type == "datetime" else MAX_MAGNITUDE
+        _moderate([*extent, *column.edges, float(column.typical or 0)], at, -most, most)
 
 
 def _check_terms(group: Group, inputs: Inputs, at: str) -> None:
@@ -258,9 +261,11 @@ def _fractions(values: Iterable[float], at: str) -> None:
     require(all(0 <= value <= 1 + 1e-9 for value in values), at, "must lie between 0 and 1")
 
 
-def _moderate(values: Iterable[float], at: str, lowest: float = -MAX_MAGNITUDE) -> None:
-    rule = f"holds a figure outside the range from {lowest:g} to {MAX_MAGNITUDE:g}"
-    require(all(lowest <= value <= MAX_MAGNITUDE for value in values), at, rule)
+def _moderate(
+    values: Iterable[float], at: str, lowest: float = -MAX_MAGNITUDE, highest: float = MAX_MAGNITUDE
+) -> None:
+    rule = f"holds a figure outside the range from {lowest:g} to {highest:g}"
+    require(all(lowest <= value <= highest for value in values), at, rule)
 
 
 def _freedom(degrees: float, at: str) -> None:
