@@ -29,7 +29,7 @@ Stop = Literal["tolerance", "exact", "precision", "max_iterations"]
 
 # The gap to the optimal cost is about the square of the tolerance.
 DEFAULTS: dict[SolverMethod, tuple[float, int]] = {
-    "auto": (1e-9, 2_000),
+    "auto": (1e-9, 5_000),
     "gd": (1e-6, 10_000),
     "momentum": (1e-6, 10_000),
     "sgd": (5e-3, 500),

@@ -36,37 +36,36 @@ class Fitted:
     descent: Descent
     weights: Floats
     path: Sequence[Candidate]
-    unseen: Unseen | None
+    unseen: Unseen | None = None
 
 
 def fit(run: Run) -> Fitted:
+    fitted = solve(run)
+    run.reporter("scoring", 0.9, 1)
+    return replace(fitted, unseen=_score_unseen(run, fitted))
+
+
+def solve(run: Run) -> Fitted:
     run.reporter("preparing", 0, 0.1)
-    problem, spec = problem_of(run), run.spec
+    problem, asked = problem_of(run), run.spec.penalty
     path: Sequence[Candidate] = ()
-    if spec.penalty.strength == "auto":
+    if asked.strength == "auto":
         trials = tuning_trials(problem, run.held_design, run.table.rows)
         path = trace_path(problem, trials, run.reporter("validating", 0.1, 0.6))
         penalty = best(path).penalty
     else:
-        penalty = FittedPenalty(strength=spec.penalty.strength, l1_ratio=spec.penalty.l1_ratio)
+        penalty = FittedPenalty(strength=asked.strength, l1_ratio=asked.l1_ratio)
     objective = with_enough_digits(problem.objective(penalty.strength, penalty.l1_ratio))
-    course = Course(spec.solver, problem.basis, spec.seed, run.monitor, run.limits.max_iterations)
-    watched = replace(course, progress=run.reporter("fitting", 0.6 if path else 0.1, 0.9))
+    course = replace(
+        _course(run, problem), progress=run.reporter("fitting", 0.6 if path else 0.1, 0.9)
+    )
     if run.held_design is not None:
         held_cost = partial(_held_cost, problem, problem.loss_on(run.held_design))
-        watched = replace(watched, validation_cost=held_cost)
-    descent = descend(objective, watched)
-    weights = _balanced(objective, descent.point.weights)
-    run.reporter("scoring", 0.9, 1)
-    if run.held_design is not None:
-        unseen: Unseen | None = score_held_out(problem, run.held_design, weights)
-    elif spec.validation.method == "none" and descent.point.optimality > _FAR:
-        unseen = None
-    else:
-        folds = scored_folds(problem.design, run.table.rows)
-        refit = partial(_fold_fits, problem, objective, penalty, course, descent, path)
-        unseen = score_out_of_fold(problem, folds, refit)
-    return Fitted(problem, objective, penalty, descent, weights, path, unseen)
+        course = replace(course, validation_cost=held_cost)
+    descent = descend(objective, course)
+    return Fitted(
+        problem, objective, penalty, descent, _balanced(objective, descent.point.weights), path
+    )
 
 
 def problem_of(run: Run) -> Problem:
@@ -87,25 +86,39 @@ def _balanced(objective: Objective, weights: Floats) -> Floats:
     return balanced
 
 
-def _fold_fits(
-    problem: Problem,
-    objective: Objective,
-    penalty: FittedPenalty,
-    course: Course,
-    descent: Descent,
-    path: Sequence[Candidate],
-    folds: Sequence[int],
-) -> Sequence[Floats]:
+def _course(run: Run, problem: Problem) -> Course:
+    spec = run.spec
+    return Course(spec.solver, problem.basis, spec.seed, run.monitor, run.limits.max_iterations)
+
+
+def _score_unseen(run: Run, fitted: Fitted) -> Unseen | None:
+    problem = fitted.problem
+    if run.held_design is not None:
+        return score_held_out(problem, run.held_design, fitted.weights)
+    stopped_far = fitted.descent.point.optimality > _FAR and run.spec.solver != Solver()
+    if stopped_far and run.spec.validation.method == "none":
+        return None
+    refit = partial(_repeat_descent, run) if stopped_far else _fit_optima
+    folds = scored_folds(problem.design, run.table.rows)
+    return score_out_of_fold(problem, folds, refit(fitted, folds)) if folds else None
+
+
+def _repeat_descent(run: Run, fitted: Fitted, folds: Sequence[int]) -> Sequence[Floats]:
+    """The model is where its solver stopped, so that is what the folds must measure."""
+    course = replace(_course(run, fitted.problem), monitor=_Unrecorded(run.monitor))
+    objective = fitted.objective
+    trials = (replace(objective, data=without(objective.data, fold)) for fold in folds)
+    return [descend(trial, course).point.weights for trial in trials]
+
+
+def _fit_optima(fitted: Fitted, folds: Sequence[int]) -> Sequence[Floats]:
     """No fold starts from weights that saw its rows: some of what they knew would remain."""
-    if descent.point.optimality > _FAR and course.solver != Solver():
-        # The model is where this solver stopped, so that is what the folds must measure.
-        quiet = replace(course, monitor=_Unrecorded(course.monitor))
-        trials = (replace(objective, data=without(objective.data, fold)) for fold in folds)
-        return [descend(trial, quiet).point.weights for trial in trials]
-    starts = best(path).trial_weights if path else [objective.zeros()] * len(folds)
+    problem, path = fitted.problem, fitted.path
+    starts = best(path).trial_weights if path else [fitted.objective.zeros()] * len(folds)
     if path and len(folds) > 1:
         return starts
-    return fit_all(problem, [without(problem.data, fold) for fold in folds], penalty, starts)
+    subjects = [without(problem.data, fold) for fold in folds]
+    return fit_all(problem, subjects, fitted.penalty, starts)
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """Scores fits on rows that they did not see."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -58,14 +58,10 @@ def score_held_out(problem: Problem, held: Design, weights: Floats) -> Unseen:
     return Unseen("dataset" if given else "holdout", None, problem.goal.scoring, total)
 
 
-def score_out_of_fold(
-    problem: Problem, folds: Sequence[int], fit: Callable[[Sequence[int]], Sequence[Floats]]
-) -> Unseen | None:
-    """`fit` gives, for each fold, the weights of a fit without it."""
-    if not folds:
-        return None
+def score_out_of_fold(problem: Problem, folds: list[int], fits: Sequence[Floats]) -> Unseen:
+    """`fits` holds, for each fold, the weights of a fit without it."""
     scoring = replace(problem.goal.scoring, rows=int(problem.design.counts[folds].sum()))
-    weights = dict(zip(folds, fit(folds), strict=True))
+    weights = dict(zip(folds, fits, strict=True))
     total = problem.design.reduce(partial(_tally_folds, scoring, weights))
     if len(folds) == 1:
         return Unseen("holdout", None, scoring, total)

@@ -53,7 +53,9 @@ def accelerated(objective: Objective, point: Point, basis: Basis) -> Updates:
     while True:
         # A plain step from each of the last two points, extrapolated, is the step from the point
         # ahead: exactly so for least squares, and it saves evaluating J there.
-        now, before = (basis.theta(p.weights) - rate * basis.gradient(p.gradient) for p in (point, earlier))
+        now, before = (
+            basis.theta(p.weights) - rate * basis.gradient(p.gradient) for p in (point, earlier)
+        )
         ahead = now + streak / (streak + 3) * (now - before)
         reached = objective.at(basis.weights(_shrunk(objective, basis, ahead, rate)))
         if reached.cost < point.cost:

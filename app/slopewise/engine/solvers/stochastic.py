@@ -85,7 +85,9 @@ class MiniBatches:
                 for batch in self._shuffled(blocks, random):
                     theta = theta - rate * rule(self._gradient(data, batch, theta))
                     total, steps = total + theta, steps + 1
-                reached = objective.at(self._steadied(total / steps) if adaptive else basis.weights(theta))
+                reached = objective.at(
+                    self._steadied(total / steps) if adaptive else basis.weights(theta)
+                )
             failed = adaptive and not reached.cost <= point.cost
             point = point if failed else reached
             yield Update(point, rate)
