@@ -1,4 +1,4 @@
-"""The examples in the README and in the pages on the command and the client work as written."""
+"""The examples in the README, the tutorial and the pages on the command and the client work."""
 
 import csv
 import json
@@ -78,6 +78,11 @@ def test_the_page_on_the_command(run_examples, service):
 def test_the_page_on_the_client(run_examples, tmp_path):
     assert "Did you mean 'price'?" in run_examples("docs/client.md", "python")
     assert len((tmp_path / "scored.csv").read_text().splitlines()) == 501
+
+
+def test_the_tutorial(run_examples):
+    """Its blocks check their own results."""
+    assert "Try `solver.learning_rate`" in run_examples("docs/tutorial.md", "python")
 
 
 def prose(page):
