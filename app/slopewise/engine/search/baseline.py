@@ -1,6 +1,5 @@
 """The model that the search starts from: the user's own spec, fitted to the searched rows."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -61,13 +60,13 @@ class Baseline:
                 strength = max(strength, 0.01 * self._least_variance(fit))
         return self._penalised(replace(fit, strength=strength, variance=variance))
 
-    def with_values(self, fit: Fit, replaced: Mapping[str, Floats]) -> Fit:
-        """The fit with other values, such as clipped ones, for some of its numbers."""
-        values = fit.numbers.values.copy()
-        for name, column in replaced.items():
-            values[self.positions[name]] = self.sample.scaled(column)
-        scores = fit.scores + fit.coefficients[:, 1:] @ (values - fit.numbers.values)
-        return replace(fit, numbers=replace(fit.numbers, values=values), scores=scores)
+    def with_number(self, fit: Fit, name: str, term: Floats) -> Fit:
+        """Refitted with other values, such as clipped ones, for one of its numbers."""
+        index, values = self.positions[name], fit.numbers.values.copy()
+        values[index] = self.sample.scaled(term)
+        change = fit.coefficients[:, 1 + index, None] * (values[index] - fit.numbers.values[index])
+        numbers = replace(fit.numbers, values=values)
+        return refit(replace(fit, numbers=numbers, scores=fit.scores + change), _ITERATIONS)
 
     @cached_property
     def positions(self) -> dict[str, int]:

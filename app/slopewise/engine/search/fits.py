@@ -12,7 +12,6 @@ import numpy as np
 from slopewise.engine.losses import Loss, Squared, Targets
 from slopewise.engine.search.evidence import Histogram, Prior, Residuals
 from slopewise.engine.search.grids import Grid
-from slopewise.engine.search.shapes import Shape
 from slopewise.engine.table import Floats
 
 # A row that is confidently wrong has almost no curvature, and would ask for a huge Newton step.
@@ -69,16 +68,6 @@ class Table:
     @property
     def penalty(self) -> float:
         return self.grid.penalty(self.weights, self.ridge, self.smoothing)
-
-
-@dataclass(frozen=True)
-class Find:
-    """A table that the search has judged."""
-
-    shape: Shape
-    grid: Grid
-    prior: Prior
-    evidence: float
 
 
 @dataclass(frozen=True)

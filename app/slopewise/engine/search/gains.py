@@ -7,13 +7,14 @@ from math import sqrt
 import numpy as np
 
 from slopewise.engine.search.baseline import Baseline
-from slopewise.engine.search.fits import Find, Fit
+from slopewise.engine.search.finds import Find, binned_variables, is_usable
+from slopewise.engine.search.fits import Fit
 from slopewise.engine.search.refitting import refit
 from slopewise.engine.table import Floats
 
 _FOLDS = 5
 # Folds are used until they have validated about this many scores.
-_ENOUGH_SCORES = 10_000
+_ENOUGH_SCORES = 15_000
 _BASELINE_ITERATIONS, _ITERATIONS = 40, 3
 # The share of the loss that a step must save to be worth reading.
 _LEAST_GAIN = 1e-4
@@ -47,7 +48,7 @@ def validate(
     clipping, kept = float(1 - losses.sum() / total), list[tuple[Find, float]]()
     for index, find in enumerate(finds):
         progress(index / len(finds))
-        if _is_supported(find, [earlier for earlier, _ in kept]):
+        if is_usable(find.shape, binned_variables(earlier for earlier, _ in kept)):
             trial = [
                 refit(fit.including(fit.histogram(find.grid), find.prior), _ITERATIONS)
                 for fit in fits
@@ -56,8 +57,11 @@ def validate(
             if saved > _LEAST_GAIN * losses.sum():
                 fits, losses = trial, lower
                 kept.append((find, float(saved / total)))
-    saved = first - losses
-    return Gains(clipping, kept) if saved.sum() > _MARGIN * saved.std() * sqrt(len(saved)) else None
+    return Gains(clipping, kept) if _is_clear(first - losses) else None
+
+
+def _is_clear(savings: Floats) -> bool:
+    return bool(savings.sum() > _MARGIN * savings.std() * sqrt(len(savings)))
 
 
 def _fold_fits(baseline: Baseline, like: Fit, count: int) -> list[Fit]:
@@ -72,9 +76,3 @@ def _losses(fits: Sequence[Fit], weights: Floats) -> Floats:
     return np.concatenate(
         [(fit.losses[0] * weights)[fold::_FOLDS] for fold, fit in enumerate(fits)]
     )
-
-
-def _is_supported(find: Find, earlier: Sequence[Find]) -> bool:
-    known = {variable for other in earlier for variable in other.shape.variables}
-    variables = find.shape.variables
-    return len(variables) == 1 or all(v in known for v in variables if v.ratio_of)

@@ -5,7 +5,8 @@ from dataclasses import replace
 from math import inf, log
 
 from slopewise.engine.search.baseline import Baseline
-from slopewise.engine.search.fits import Find, Fit
+from slopewise.engine.search.finds import Find, binned_variables, is_usable
+from slopewise.engine.search.fits import Fit
 from slopewise.engine.search.refining import Refiner
 from slopewise.engine.search.refitting import refit
 from slopewise.engine.search.screening import Lead, Screen
@@ -21,6 +22,12 @@ _SCREENING_WORK = 15_000_000
 _LEAST_PARENTS, _MOST_PARENTS = 8, 40
 # Evidence credited to a parent for each round that it waits, so that none waits for ever.
 _WAITING_CREDIT = 2.0
+# Where this many tables have paid, one more is likely to, and needs less evidence.
+_RICH, _RICH_DISCOUNT = 6, 0.4
+# However certain, a table that saves less than this share of the loss is not worth reading.
+_LEAST_SHARE = 3e-4
+# Noise offers a few weak finds too. With less surprise than this in all, none is believed.
+_CONVINCING = 3.0
 
 
 class Growth:
@@ -33,7 +40,8 @@ class Growth:
         self._screen = Screen(variables, fit.task.rows)
         self._promise: dict[Shape, float] = {}
         """The best evidence among each parent's extensions, when it was last screened."""
-        self._strongest = 0.0
+        self._surprise = 0.0
+        """Evidence beyond what the best of so many candidates would have by luck."""
 
     def run(self, progress: Callable[[float], None]) -> None:
         self._add(self._curves(), _MOST_CURVES, _MOST_CURVES)
@@ -43,14 +51,14 @@ class Growth:
             if not self._add(leads, _TRIED_PER_ROUND, _ADDED_PER_ROUND) and finished:
                 break
         self._settle(2 * _ITERATIONS)
-        # Among this many candidates, noise will offer a few weak finds but not one strong one.
-        if self._strongest < 4 + 2 * log(len(self._variables)):
+        if self._surprise < _CONVINCING:
             self.finds = []
 
     def _needed(self, shape: Shape) -> float:
         """The more shapes there are of a kind, the more evidence one of them needs."""
-        order = len(shape.axes) + (shape.slope is not None)
-        return 1 + order * max(log(len(self._variables) / 5), 1)
+        crowding = shape.order * max(log(len(self._variables) / 12), 0)
+        discount = _RICH_DISCOUNT if len(self.finds) >= _RICH else 1
+        return max(crowding + (1 + shape.order) * discount, _LEAST_SHARE * self.fit.cost)
 
     def _curves(self) -> list[Lead]:
         shapes = [Shape((v.axis(32),)) for v in self._variables if v.is_divisible]
@@ -63,30 +71,21 @@ class Growth:
         parents = sorted(dict.fromkeys(self._parents()), key=lambda p: -self._promise.get(p, inf))
         self._promise = {shape: best + _WAITING_CREDIT for shape, best in self._promise.items()}
         leads = [(screen.score(shape, residuals), shape) for shape in self._finer()]
+        binned = binned_variables(self.finds)
         for parent in parents[:count]:
             self.fit.task.checkpoint()
-            found = [lead for lead in screen.extensions(parent, residuals) if self._fits(lead[1])]
+            found = [
+                lead for lead in screen.extensions(parent, residuals) if is_usable(lead[1], binned)
+            ]
             self._promise[parent] = max((score for score, _ in found), default=-inf)
             leads += [lead for lead in found if lead[0] > 0]
         by_family = {shape.family: (score, shape) for score, shape in sorted(leads, key=_score)}
         return list(by_family.values())
 
-    def _fits(self, shape: Shape) -> bool:
-        """A ratio takes part in crosses only while it has a curve of its own."""
-        if len(shape.variables) == 1:
-            return shape.slope is None and shape.variables[0].is_divisible
-        return all(
-            Shape((v.axis(2),)).family in self._families for v in shape.variables if v.ratio_of
-        )
-
-    @property
-    def _families(self) -> set[tuple[frozenset[Variable], Variable | None]]:
-        return {find.shape.family for find in self.finds}
-
     def _parents(self) -> Iterator[Shape]:
         """Crosses in the model, whole and less one axis; then single variables, by importance."""
         yield Shape(())
-        for shape in (find.shape for find in self.finds if len(find.shape.variables) > 1):
+        for shape in (find.shape for find in self.finds if find.shape.order > 1):
             if shape.width > 100:
                 coarse = (a if a.bins < 6 else a.variable.axis(4) for a in shape.axes)
                 shape = Shape.of(coarse, shape.slope)
@@ -132,7 +131,7 @@ class Growth:
             return False
         self.fit = self.fit.including(self.fit.histogram(find.grid), find.prior)
         self.finds.append(find)
-        self._strongest = max(self._strongest, find.evidence)
+        self._surprise += max(find.evidence - find.shape.order * log(len(self._variables)) - 1, 0)
         return True
 
     def _settle(self, iterations: int) -> None:
@@ -142,7 +141,7 @@ class Growth:
             fit.task.checkpoint()
             histogram = fit.histogram(find.grid)
             prior, evidence = histogram.best_prior(find.prior, has_ridge=fit.task.has_ridge)
-            if evidence < 1 and not _supports(find, kept):
+            if evidence < _RICH_DISCOUNT and not _supports(find, kept):
                 fit = fit.excluding(find.grid)
             else:
                 fit = fit.including(histogram, prior)
@@ -151,8 +150,9 @@ class Growth:
 
 
 def _supports(find: Find, later: Sequence[Find]) -> bool:
-    [first, *others] = find.shape.variables
-    return bool(first.ratio_of) and not others and any(first in f.shape.variables for f in later)
+    """Whether it is the curve of a ratio that a later cross needs."""
+    ratios = {variable for variable in binned_variables([find]) if variable.ratio_of}
+    return any(ratios.intersection(other.shape.variables) for other in later)
 
 
 def _score(lead: Lead) -> float:

@@ -10,7 +10,8 @@ from slopewise.engine.features.recipe import learn_recipe
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.run import Run
 from slopewise.engine.search.baseline import Baseline
-from slopewise.engine.search.fits import Find, Fit
+from slopewise.engine.search.finds import Find
+from slopewise.engine.search.fits import Fit
 from slopewise.engine.search.gains import Gains, validate
 from slopewise.engine.search.growth import Growth
 from slopewise.engine.search.sample import Sample

@@ -8,13 +8,14 @@ import numpy as np
 
 from slopewise.engine.search.edges import FINEST_BINS
 from slopewise.engine.search.evidence import Histogram, Prior, cell_evidence
-from slopewise.engine.search.fits import Find, Fit
+from slopewise.engine.search.finds import Find
+from slopewise.engine.search.fits import Fit
 from slopewise.engine.search.grids import Grid
 from slopewise.engine.search.shapes import Axis, Shape, Variable
-from slopewise.engine.table import Floats
+from slopewise.engine.table import Codes, Floats
 
-# Evidence that each edge must earn, so that bins are no finer than is of use.
-_EDGE_COST = 0.02
+# Bins are no finer than is of use: each edge and each cell must save this share of the loss.
+_EDGE_SHARE, _CELL_SHARE = 1e-5, 1e-6
 # A cut chosen among k places has flattered the evidence by about this share of log k.
 _CHOICE_COST = 0.6
 _PLACED_CUTS = 12
@@ -57,9 +58,10 @@ class Refiner:
         grid = Grid.of(shape, task.rows)
         histogram = Histogram.of(grid, self._fit.residuals)
         prior, evidence = histogram.best_prior(start, has_ridge=task.has_ridge)
-        for axis in (axis for axis in shape.axes if axis.variable.is_divisible):
-            evidence -= _EDGE_COST * len(axis.cuts) + self._choice_costs.get(axis, 0)
-        return Find(shape, grid, prior, evidence)
+        edges = sum(len(axis.cuts) for axis in shape.axes if axis.variable.is_divisible)
+        clutter = (_EDGE_SHARE * edges + _CELL_SHARE * grid.size) * self._fit.cost
+        luck = sum(self._choice_costs.get(axis, 0) for axis in shape.axes)
+        return Find(shape, grid, prior, evidence - clutter - luck)
 
     def _improved(self, best: Find, axis: Axis) -> Find | None:
         if axis in best.shape.axes:
@@ -100,7 +102,7 @@ def _running_sums(last: Axis, sums: Floats) -> Floats:
 def _best_cuts(pull: Floats, curvature: Floats, ridge: float) -> list[int]:
     """Greedy cuts, each across all the other axes, while they gain more than luck would."""
 
-    def evidence(low: "int | np.ndarray", high: "int | np.ndarray") -> Floats:
+    def evidence(low: int | Codes, high: int | Codes) -> Floats:
         within = (curvature[high] - curvature[low]).clip(min=0)
         total: Floats = cell_evidence(pull[high] - pull[low], within, ridge).sum(axis=-1)
         return total

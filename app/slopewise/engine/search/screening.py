@@ -26,7 +26,7 @@ class Screen:
         self._fine = [
             axis for v in variables if (axis := v.axis(_RESOLUTIONS[-1])).bins <= _PARTNER_LEVELS
         ]
-        self._codes = [Shape((axis,)).codes(self.rows) for axis in self._fine]
+        self._codes = [Shape((axis,)).codes(self.rows).astype(np.int32) for axis in self._fine]
         coarse = [dict.fromkeys(map(axis.variable.axis, _RESOLUTIONS)) for axis in self._fine]
         self._axes = [axis for axes in coarse for axis in axes]
         self._starts = np.cumsum([0, *(axis.size for axis in self._axes)])[:-1]
@@ -45,7 +45,8 @@ class Screen:
     def extensions(self, parent: Shape, residuals: Residuals) -> list[Lead]:
         """The parent with each other axis at its best resolution, and with each slope."""
         seen, cells = occupied(parent, self.rows)
-        by_row = self._by_row(parent, residuals)
+        # With wider indices, each sparse matrix would be scanned and copied to narrow them.
+        cells, by_row = cells.astype(np.int32), self._by_row(parent, residuals)
         leads = [*self._crossed(parent, cells, len(seen), by_row)]
         if parent.axes and parent.slope is None and self._slopes:
             leads += self._sloped(parent, cells, len(seen), by_row)
@@ -89,7 +90,8 @@ class Screen:
 
 def _membership(cells: Codes, size: int, values: Floats) -> csc_array:
     """Cells × rows, with each row's value in its cell."""
-    return csc_array((values, cells, np.arange(len(cells) + 1)), shape=(size, len(cells)))
+    starts = np.arange(len(cells) + 1, dtype=np.int32)
+    return csc_array((values, cells, starts), shape=(size, len(cells)))
 
 
 def _merges(fine: Axis, coarse: Sequence[Axis]) -> csr_array:

@@ -90,6 +90,10 @@ class Shape:
         return tuple(dict.fromkeys([*read, self.slope] if self.slope else read))
 
     @property
+    def order(self) -> int:
+        return len(self.axes) + (self.slope is not None)
+
+    @property
     def family(self) -> tuple[frozenset[Variable], Variable | None]:
         """What shapes share if they differ only in their bins."""
         return frozenset(axis.variable for axis in self.axes), self.slope

@@ -22,7 +22,9 @@ _RATIO_COLUMNS, _RATIO_LEVELS = 200, 20
 # Bins of two columns cannot resolve a ratio that varies this much less than either does.
 _RATIO_SPREAD = 0.8
 # Log-likelihood by which outliers must bear out a linear term, to be left in it.
-_LINEAR_TAIL = 1.0
+_LINEAR_TAIL = 2.0
+# Each costs a fit, so only this many numbers, with the furthest outliers, are tried clipped.
+_SUSPECTS = 24
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Range:
     high: float
     saving: float = 0
     """The log-likelihood that clipping saves the linear model."""
+
+    @property
+    def span(self) -> float:
+        return self.high - self.low
 
 
 @dataclass(frozen=True)
@@ -55,23 +61,20 @@ class Inputs:
 
     def clipped(self, fit: Fit) -> tuple[Fit, dict[str, Range]]:
         """Hold each number within its inliers, unless its outliers follow its linear term."""
-        own = {
-            step.name or step.column
-            for step in self.baseline.recipe.steps
-            if isinstance(step, Clip)
-        }
+        steps = self.baseline.recipe.steps
+        own = {step.name or step.column for step in steps if isinstance(step, Clip)}
         raw = {name: self._raw(number) for name, number in self.numbers.items() if name not in own}
         ranges = {name: Range(float(np.nanmin(x)), float(np.nanmax(x))) for name, x in raw.items()}
         inliers = {name: Range(*inlier_range(x)) for name, x in raw.items()}
-        suspects = {n: r for n, r in inliers.items() if r != ranges[n]}
-        linear = {n: r for n, r in suspects.items() if n in self.baseline.positions}
-        if linear:
-            robust = self._refitted(fit, linear)
-            for name, limits in linear.items():
-                suspects[name] = replace(limits, saving=self._saving(robust, name, limits))
-            suspects = {n: r for n, r in suspects.items() if r.saving > -_LINEAR_TAIL}
-            fit = self._refitted(fit, {n: suspects[n] for n in linear if n in suspects})
-        return fit, ranges | suspects
+        suspects = [name for name in raw if inliers[name] != ranges[name]]
+        suspects.sort(key=lambda name: inliers[name].span / ranges[name].span)
+        for name in suspects[:_SUSPECTS]:
+            trial = fit
+            if name in self.baseline.positions:
+                trial = self.baseline.with_number(fit, name, self.term(name, inliers[name]))
+            if (saving := fit.cost - trial.cost) > -_LINEAR_TAIL:
+                fit, ranges[name] = trial, replace(inliers[name], saving=saving)
+        return self.baseline.settled(fit) if suspects else fit, ranges
 
     def variables(self, ranges: Mapping[str, Range]) -> list[Variable]:
         numbers = [self._number(name, ranges.get(name)) for name in self.numbers]
@@ -87,17 +90,6 @@ class Inputs:
 
     def _raw(self, number: Number) -> Floats:
         return evaluate(number.raw, self.baseline.sample.frame)
-
-    def _refitted(self, fit: Fit, ranges: Mapping[str, Range]) -> Fit:
-        terms = {name: self.term(name, limits) for name, limits in ranges.items()}
-        return self.baseline.settled(self.baseline.with_values(fit, terms))
-
-    def _saving(self, robust: Fit, name: str, limits: Range) -> float:
-        """What the fit would lose if this one term, at the same slope, read the outliers."""
-        clipped = self.term(name, limits)
-        excess = (self.term(name, None) - clipped) / self.baseline.sample.unit(clipped)
-        slopes = robust.coefficients[:, 1 + self.baseline.positions[name], None]
-        return replace(robust, scores=robust.scores + slopes * excess).cost - robust.cost
 
     def _keys(self) -> Iterator[Key]:
         names = {column.name for column in self.plan.features if column.is_discrete}
