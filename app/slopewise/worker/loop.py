@@ -46,6 +46,7 @@ class _Worker:
         self._trainer = trainer
         self._stopping = False
         self._next_beat = 0.0
+        self._missed_a_beat = False
 
     def stop(self, *_: object) -> None:
         self._stopping = True
@@ -97,6 +98,7 @@ class _Worker:
             try:
                 self._beat(attempt)
             except UnavailableError as error:
+                self._missed_a_beat = True
                 log.warning("heartbeat failed", detail=error.detail)
         return not self._stopping
 
@@ -107,4 +109,7 @@ class _Worker:
         else:
             self._trainer.refresh()
         workers.beat(self._store, self.id, self._settings.lease_seconds)
-        queue.recover(self._store)
+        # Other workers were cut off as well, and get one beat in which to renew theirs.
+        if not self._missed_a_beat:
+            queue.recover(self._store)
+        self._missed_a_beat = False
