@@ -148,6 +148,7 @@ def test_json_fields_may_come_and_go(upload):
     [
         ('[{"a": 1}, {"a": {"b": 2}}]', "Row 2 has an object for 'a'"),
         ('[{"a": 1}, 5]', "Row 2 is 5"),
+        ("[1, 2, 3]", "Row 1 is 1"),
         ('{"a": 1}\n{"a": 2}\n{"a": \n', "line 3"),
         ('```json\n[{"a": 1}]\n```', "line 1.*code fences"),
         (",".join(f"c{n}" for n in range(500)) + "\n1" * 10**6, "nearly empty"),
@@ -161,7 +162,7 @@ def test_json_fields_may_come_and_go(upload):
         (b"\n<!DOCTYPE html><html>", "web page"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 4, "not text"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_refusal_names_the_cause(upload, content, cause):
     with pytest.raises(InvalidInputError, match=cause):

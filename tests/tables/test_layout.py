@@ -71,7 +71,7 @@ def test_each_row_left_out_has_a_finding(upload, text, lines):
     assert [int(finding.message.split()[1]) for finding in table.info.findings] == lines
 
 
-@pytest.mark.parametrize("last", ["#4,1,2", "Bern,,", "Total Recall,7,8", ",3,4"])
+@pytest.mark.parametrize("last", ["#4,1,2", "Bern,,", "Total Recall,7,8", "Average,7,8", ",3,4"])
 def test_a_last_row_that_only_looks_odd_is_kept(upload, last):
     table = upload(CLEAN + last)
     assert (table.info.rows, table.codes) == (5, [])
@@ -107,6 +107,10 @@ def test_options_override_the_layout(upload):
         ("id,1,2,3\n1,5,6,7\n2,7,8,9\n", ["id", "1", "2", "3"]),
         ("0,1\n" + "0.5,1.5\n" * 6, ["0", "1"]),
         (",value\n0,2.5\n1,3.5\n", ["unnamed_1", "value"]),
+        ("x\n1,5\n2,25\n3\n", ["x"]),
+        ("Height, cm;Weight, kg\n1,5;2,5\n3,5;4,5\n", ["Height, cm", "Weight, kg"]),
+        ("id,tags\n1,2;3\n2,4;5\n", ["id", "tags"]),
+        ("# x y\n1.5 2\n3.5 4\n", ["x", "y"]),
         ("*,^a$,line\n1,2,3\n", ["*", "^a$", "line"]),
     ],
     ids=ascii,

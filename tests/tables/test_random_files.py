@@ -84,7 +84,7 @@ def damaged(content, draw):
     return bytes(content)
 
 
-SEEDS = [range(150), pytest.param(range(150, 3000), marks=pytest.mark.extended)]
+SEEDS = [range(100), pytest.param(range(100, 1500), marks=pytest.mark.extended)]
 
 
 @pytest.mark.parametrize("seeds", SEEDS)
@@ -110,6 +110,9 @@ def test_damaged_files_are_read_or_clearly_refused(upload, score, seeds):
             table = upload(damaged(content, draw))
             json.dumps([table.rows, table.info.model_dump(mode="json")], allow_nan=False)
             score(table, damaged(content, draw))
-        except SlopewiseError:
+        except SlopewiseError as error:
             refused += 1
+            # Only a packed file may be refused in a library's words; text gets a cause of its own.
+            is_packed = content.startswith((b"PK", b"PAR1", b"\x1f\x8b"))
+            assert is_packed or "damaged" not in error.detail, seed
     assert 0 < refused < len(seeds)

@@ -96,6 +96,8 @@ def test_a_bad_number_names_row_and_field(reader, cell):
 def test_a_bad_number_in_a_file_names_the_line(trained, score):
     with pytest.raises(InvalidInputError, match=r"Row 2 \(line 4\) has 'abc' for 'größe'"):
         score(trained, "größe;code\n1;3\n\nabc;3\n")
+    with pytest.raises(InvalidInputError, match="'abc'"):
+        score(trained, "größe;price\n1;\nabc;\n")
 
 
 def test_text_is_missing_where_training_had_stray_text(upload, score):

@@ -173,7 +173,7 @@ class ParquetTable:
     def _group_levels(
         self, names: Sequence[str], positions: Mapping[str, Codes], start: int, rows: int
     ) -> Iterator[tuple[str, slice, pl.Series]]:
-        """For each column and group of rows: which of the rows are in it, and the levels they use."""
+        """For each column and group: which of the rows are in it, and the levels they use."""
         size = self.info.group_rows
         for group in range(start - start % size, start + rows, size) if names and rows else ():
             span = slice(max(group - start, 0), group + size - start)

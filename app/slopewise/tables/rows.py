@@ -1,8 +1,10 @@
 """JSON rows, typed by a model's schema. This is prediction's hot path, so it avoids polars."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import count
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
@@ -66,10 +68,13 @@ class RowReader:
                 values[name] = self._numbers(name, cells, gaps)
         return Frame(len(rows), values, levels), gaps
 
-    def _columns(self, rows: Sequence[Row]) -> dict[str, list[Any]]:
-        return {name: list(map(itemgetter(name), rows)) for name in self._rules}
+    def _columns(self, rows: Sequence[Row]) -> dict[str, Sequence[Any]]:
+        if len(self._rules) < 2 or not rows:
+            return {name: [row[name] for row in rows] for name in self._rules}
+        columns = zip(*map(itemgetter(*self._rules), rows), strict=True)
+        return dict(zip(self._rules, columns, strict=True))
 
-    def _numbers(self, name: str, cells: list[Any], gaps: list[Gap]) -> Floats:
+    def _numbers(self, name: str, cells: Sequence[Any], gaps: list[Gap]) -> Floats:
         rule = self._rules[name]
         kinds = set(map(type, cells))
         if rule["type"] == "number" and not rule["missing"] and kinds <= {float, int, _NONE}:
@@ -78,31 +83,27 @@ class RowReader:
                 nulls = cells.count(None) if _NONE in kinds else 0
                 if np.count_nonzero(np.isfinite(numbers)) + nulls == len(cells):
                     return numbers
-        return np.array(self._each(name, cells, gaps), np.float64)
+        typed, positions = self._typed(name, cells, gaps)
+        return np.array(typed, np.float64)[positions]
 
-    def _codes(self, name: str, cells: list[Any], gaps: list[Gap]) -> tuple[Codes, tuple[str, ...]]:
-        typed = self._distinct(name, cells)
-        if typed is None:
-            cells = self._each(name, cells, gaps)
-            typed = {value: value for value in cells}
-        levels = tuple(dict.fromkeys(str(value) for value in typed.values() if value is not None))
-        positions: dict[Value, int] = {level: code for code, level in enumerate(levels)}
-        codes = {cell: positions.get(value, MISSING_CODE) for cell, value in typed.items()}
-        return np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)), levels
+    def _codes(
+        self, name: str, cells: Sequence[Any], gaps: list[Gap]
+    ) -> tuple[Codes, tuple[str, ...]]:
+        typed, positions = self._typed(name, cells, gaps)
+        levels = tuple(dict.fromkeys(str(value) for value in typed if value is not None))
+        codes: dict[Value, int] = {level: code for code, level in enumerate(levels)}
+        return np.array([codes.get(v, MISSING_CODE) for v in typed], np.int32)[positions], levels
 
-    def _distinct(self, name: str, cells: list[Any]) -> dict[Any, Value] | None:
-        """Each different cell typed once, or None if some cell needs attention of its own."""
+    def _typed(self, name: str, cells: Sequence[Any], gaps: list[Gap]) -> tuple[list[Value], Codes]:
+        """Typed values, and each row's position among them. Equal cells are typed once."""
         with suppress(TypeError, UnreadableError):
-            distinct = dict.fromkeys(cells)
+            distinct = defaultdict[Any, int](count().__next__)
+            positions = np.fromiter(map(distinct.__getitem__, cells), np.intp, len(cells))
             # True and 1 are one key to a dict, but two levels.
             if distinct.keys().isdisjoint((0, 1)) or len(set(map(type, cells)) - {_NONE}) == 1:
-                return {cell: self._readers[name](cell) for cell in distinct}
-        return None
-
-    def _each(self, name: str, cells: list[Any], gaps: list[Gap]) -> list[Value]:
-        if (typed := self._distinct(name, cells)) is not None:
-            return [typed[cell] for cell in cells]
-        return [self._cell(name, cell, index, gaps) for index, cell in enumerate(cells)]
+                return list(map(self._readers[name], distinct)), positions
+        typed = [self._cell(name, cell, index, gaps) for index, cell in enumerate(cells)]
+        return typed, np.arange(len(cells))
 
     def _cell(self, name: str, cell: Any, index: int, gaps: list[Gap]) -> Value:
         try:

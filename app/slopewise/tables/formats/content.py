@@ -101,8 +101,7 @@ def _check_unpacked_size(reading: Reading, compression: Compression) -> None:
 
 def _detect_encoding(reading: Reading, compression: Compression) -> str:
     candidates = [name.strip() for name in reading.limits.encodings.split(",")]
-    if "utf-16" in candidates:
-        candidates += ["utf-16-le", "utf-16-be"]
+    candidates += ["utf-16-le", "utf-16-be"] * ("utf-16" in candidates)  # With no byte-order mark.
     trained = reading.like and reading.like.read_as.encoding
     evidence = _first_beyond_ascii(reading, compression)
     if not evidence:
@@ -118,7 +117,7 @@ def _detect_encoding(reading: Reading, compression: Compression) -> str:
     )["encoding"]
     if not (encoding := encoding or legacy):
         raise unreadable_file(
-            f"The file is not text in any of the encodings {', '.join(candidates)}. Send CSV, "
+            f"The file is not text in any of the encodings {reading.limits.encodings}. Send CSV, "
             "xlsx, Parquet or JSON; for text in another encoding, set the option `encoding`."
         )
     return encoding.removesuffix("-sig")

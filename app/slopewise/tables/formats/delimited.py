@@ -27,6 +27,7 @@ _SAMPLE_LINES = 60
 _SAMPLE_CHARACTERS = 6_000
 _ROW_CHARACTERS = 1 << 24
 _SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t]*\s*', re.IGNORECASE)
+_BARE_COMMA = re.compile(r"(?<![0-9]),|,(?![0-9])")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 # The limit is the whole process's. Rows are bounded as they are read instead.
@@ -89,10 +90,14 @@ def _delimiter(sample: list[str], reading: Reading) -> str:
     lines = [line.rstrip("\r\n")[:_SAMPLE_CHARACTERS] for line in sample if line.strip()]
     if lines and (known := _training_delimiter(lines, reading)):
         return known
+    if _is_one_column_of_numbers(lines):
+        return ";"
     if _are_spaced_numbers(lines):
         return " "
     text = "\n".join(lines).replace("\0", "")
     present = [delimiter for delimiter in DELIMITERS if delimiter in text]
+    if _commas_are_decimal(lines):
+        present.remove(",")
     if len(present) < 2:
         return (present or [","])[0]
     import clevercsv  # Slow to import, and a file of plain numbers has no need of it.
@@ -110,6 +115,28 @@ def _training_delimiter(lines: list[str], reading: Reading) -> str | None:
     names = {rule.name for rule in like.columns}
     is_row = len(cells) > 1 and len(names) - len(cells) in (0, 1) and delimiter in ";\t|"
     return delimiter if is_row or names.issuperset(cells) else None
+
+
+def _is_one_column_of_numbers(lines: list[str]) -> bool:
+    """A name above numbers whose commas and spaces are their own, such as `1,5` or `1 234`."""
+    if len(lines) < 2 or re.search(r"[,;\t|]", lines[0]) or kind_of(normal(lines[0])).is_value:
+        return False
+    cells = [normal(line) for line in lines[1:]]
+    has_comma = any("," in cell for cell in cells)
+    is_name = has_comma or " " not in lines[0].strip()
+    return (
+        is_name
+        and any(map(re.compile("[, ]").search, cells))
+        and all(kind_of(cell).is_number for cell in cells)
+    )
+
+
+def _commas_are_decimal(lines: list[str]) -> bool:
+    """`Height, cm;Weight, kg` above `1,5;2,5` splits evenly at commas too, but is not meant to."""
+    with_commas = [line for line in lines if "," in line]
+    if len(with_commas) < 2 or any(_BARE_COMMA.search(line) for line in with_commas[1:]):
+        return False
+    return any(all(mark in line for line in with_commas) for mark in ";\t")
 
 
 def _are_spaced_numbers(lines: list[str]) -> bool:

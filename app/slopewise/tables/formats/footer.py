@@ -15,9 +15,7 @@ TOTAL_LABEL = re.compile(
     r"|summe|gesamt(?:summe|ergebnis)?|итого|всего|合计|总计|合計|総計|합계",
     re.IGNORECASE,
 )
-_SUMMARY_LABEL = re.compile(
-    rf"(?:{TOTAL_LABEL.pattern}|sum|average|avg|mean|median|count) ?[:.]?", re.IGNORECASE
-)
+_STATISTIC = re.compile(r"sum|average|avg|mean|median|count", re.IGNORECASE)
 _NOTE = re.compile(
     r"(?:sources?|notes?)\b|generated |exported |[*#©`\x1a]|\(?\d+ rows", re.IGNORECASE
 )
@@ -25,7 +23,11 @@ _FEWEST_SUMMED_ROWS = 3
 
 
 def count_footer_rows(cells: pl.DataFrame, lines: pl.Series, fields: pl.Series) -> int:
-    """How many of the last rows are not data. `cells` is the end of the table, or all of it."""
+    """How many of the last rows are not data. `cells` is the end of the table, or all of it.
+
+    A lone text or a row labelled `Average` may be data, so it goes only on some further sign, or
+    with a total or a note above it.
+    """
     end = candidate = cells.height
     while candidate > max(1, cells.height - MOST_FOOTER_ROWS):
         candidate -= 1
@@ -33,12 +35,11 @@ def count_footer_rows(cells: pl.DataFrame, lines: pl.Series, fields: pl.Series) 
         if _is_total(row, cells.head(candidate)):
             end = candidate
         elif len(row) > 1 and not any(row[1:]) and kind_of(row[0]) is Kind.WORD:
-            # A lone text is a note only on some sign; so is then every lone text below it.
             set_apart = lines[candidate] > lines[candidate - 1] + 1 or fields[candidate] == 1
             among_values = kind_of(normal(cells.item(0, 0) or "")).is_value
-            if set_apart or among_values or _NOTE.match(row[0]):
+            if set_apart or (among_values and " " in row[0]) or _NOTE.match(row[0]):
                 end = candidate
-        else:
+        elif not _STATISTIC.fullmatch(row[0].rstrip(":.")):
             break
     return cells.height - end
 
@@ -47,17 +48,16 @@ def _is_total(row: list[str], above: pl.DataFrame) -> bool:
     words = [position for position, text in enumerate(row) if kind_of(text) is Kind.WORD]
     if not words:
         return not row[0] and _summed_columns(row, above) > 1
-    label = row[words[0]]
-    if not (_SUMMARY_LABEL.fullmatch(label) or TOTAL_LABEL.search(label)):
+    label, column = row[words[0]].rstrip(":."), above.to_series(words[0]).str.strip_chars()
+    if not (_STATISTIC.fullmatch(label) or TOTAL_LABEL.search(label)):
         return False
-    is_level = (above.to_series(words[0]).str.strip_chars() == label).any()
-    if len(words) == 1 and _SUMMARY_LABEL.fullmatch(label) and not is_level:
-        return True
-    return _summed_columns(row, above) > 0
+    is_unique = len(words) == 1 and not (column == row[words[0]]).any()
+    is_no_level = TOTAL_LABEL.fullmatch(label) or kind_of(column[0] or "").is_value
+    return bool(is_unique and is_no_level) or _summed_columns(row, above) > 0
 
 
 def _summed_columns(row: list[str], above: pl.DataFrame) -> int:
-    """How many of the row's numbers are the sums of their columns."""
+    """How many of the row's last numbers are the sums of their columns."""
     if above.height < _FEWEST_SUMMED_ROWS:
         return 0
     numbers = [position for position, text in enumerate(row) if kind_of(text).is_number][-5:]

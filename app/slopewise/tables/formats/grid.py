@@ -102,7 +102,9 @@ def _without_empty_rows(piece: pl.DataFrame, width: int) -> pl.DataFrame:
 def _without_headings(piece: pl.DataFrame, layout: Layout, notes: Notes) -> pl.DataFrame:
     """Files that were joined end to end repeat their header."""
     heading = layout.heading
-    if heading is None or heading.filled < 2 or heading.has_values:
+    if heading is None or len(heading.cells) != len(layout.header.names):
+        return piece
+    if heading.filled < 2 or heading.has_values:
         return piece
     last = max(position for position, text in enumerate(heading.texts) if text)
     suspects = piece.filter(piece.to_series(last).str.ends_with(heading.cells[last].lstrip()))

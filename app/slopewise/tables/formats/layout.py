@@ -44,7 +44,7 @@ def find_layout(records: Iterable[Record], reading: Reading) -> Layout:
             "Its only row was taken for column names; set `header` to false if it is data."
         )
     units = below[:1] if options.skip_rows is None and is_units(below[0], below[1:]) else []
-    header = Header.of([""] * _has_row_names(first, below) + [*first.cells], reading.limits)
+    header = Header.of(_names(first, below), reading.limits)
     return Layout(head[:start] + units, first, header, first.line - 1, below[len(units)].line)
 
 
@@ -61,11 +61,15 @@ def _head(records: Iterable[Record]) -> list[Record]:
     return head
 
 
-def _has_row_names(heading: Record, below: Sequence[Record]) -> bool:
-    """R numbers its rows in a first column that it leaves out of the header."""
-    width = len(heading.cells) + 1
-    numbered = (len(r.cells) == width and r.texts[0] == str(n) for n, r in enumerate(below, 1))
-    return len(below) > 2 and all(numbered) and any(record.texts[-1] for record in below)
+def _names(heading: Record, below: Sequence[Record]) -> Sequence[str]:
+    """The header's cells, lined up with the rows where NumPy and R leave them one out of step."""
+    cells, widths = heading.cells, {len(record.cells) for record in below}
+    if cells[0] == "#" and widths == {len(cells) - 1}:
+        return cells[1:]
+    numbered = all(record.texts[0] == str(number) for number, record in enumerate(below, 1))
+    if numbered and len(below) > 2 and widths == {len(cells) + 1} and below[0].texts[-1]:
+        return ["", *cells]
+    return cells
 
 
 def _is_ruler(text: str) -> bool:

@@ -25,7 +25,9 @@ from slopewise.tables.wording import shown
 
 Row = dict[str, Any]
 
-_START = re.compile(r'\s*(?:(?://|#|```).*\n\s*){0,9}(?:\[\s*(?:[{\]]|\[\s*[-"\d\[tfn])|\{\s*["}])')
+_START = re.compile(
+    r'\s*(?:(?://|#|```).*\n\s*){0,9}(?:\[\s*(?:[{\]"]|-?[\d.]+\s*,|\[\s*[-"\d\[tfn])|\{\s*["}])'
+)
 _NEXT_OBJECT = re.compile(r"\}[ \t]*[\r\n]\s*\{")
 _NULL = type(None)
 
