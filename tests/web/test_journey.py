@@ -112,6 +112,10 @@ def test_the_form_posts_the_spec_that_it_shows_and_restores_it(service, visit):
         expect(tab.page.get_by_role("link", name="Open the model")).to_be_visible()
         tab.follow("Adjust and retrain")
 
+    # A model of another target must not become the newest version of this name.
+    tab.field("Column to predict").select_option(label="area")
+    expect(tab.field("Name")).to_have_value("")
+
 
 @pytest.mark.extended
 def test_correcting_a_type_makes_a_new_dataset(service, visit):

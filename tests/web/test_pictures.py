@@ -1,5 +1,7 @@
 """Each kind of model gets its charts, and they hold the API's figures."""
 
+import re
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -50,6 +52,19 @@ def test_a_line_its_descent_and_rival_learning_rates(service, visit):
     assert [curve["name"] for curve in tab.traces("Cost by iteration")] == [curves[1]["name"]]
 
 
+def test_a_category_that_matters_gets_a_line_for_each_level(service, visit):
+    slopes = {"north": 1, "south": 5}
+    rows = [{"x": x, "side": side, "y": x * k} for side, k in slopes.items() for x in range(20)]
+    steps = [{"op": "cross", "columns": ["x", "side"]}]
+    model = service.train(service.upload(rows), "y", features={"steps": steps})
+    traces = visit(service, f"#/models/{model['id']}").traces("Fitted line")
+    for points, line in zip(traces[1::3], traces[2::3], strict=True):
+        slope = slopes.pop(line["name"])
+        assert points["y"] == [slope * x for x in range(20)]
+        assert line["y"] == pytest.approx([slope * x for x in line["x"]], abs=0.1)
+    assert not slopes
+
+
 def test_two_classes_with_a_cross(service, visit):
     steps = [{"op": "cross", "columns": ["contract", "plan"]}]
     model = service.train(
@@ -59,6 +74,9 @@ def test_two_classes_with_a_cross(service, visit):
     expect(tab.page.get_by_role("list", name="Findings")).to_contain_text("customer_id")
     boundary = service.get(f"/v1/models/{model['id']}/boundary", x="support_calls", y="months")
     assert tab.traces("Decision boundary")[0]["z"] == boundary["values"]
+    tab.page.get_by_role("combobox", name="Across").select_option(label="months")
+    expect(tab.page).to_have_url(re.compile(r"\?x=months&y=support_calls$"))
+    expect(tab.chart("Decision boundary").locator(".ytitle")).to_have_text("support_calls")
     assert tab.traces("ROC curve")[0]["y"][-1] == 1
     confusion = np.ravel(model["metrics"]["validation"]["confusion"])
     expect(tab.page.locator(".confusion td")).to_have_text([f"{n:,}" for n in confusion])

@@ -86,9 +86,14 @@ def test_refusals_and_failures_show_the_services_own_words(service, visit):
     ragged = {"name": "ragged.csv", "mimeType": "text/csv", "buffer": b"a,b\n1,2\n3,4,5\n6,7\n"}
     tab.page.get_by_label("Drop a file here").set_input_files(ragged)
     expect(alert).to_contain_text("line 3", ignore_case=True)
+    tab.page.get_by_text("Say how to read it").click()
+    tab.field("Delimiter").select_option(label="Semicolon")
+    tab.press("Read again")
+    assert service.get(f"/v1/datasets/{tab.shown_id('datasets')}")["read_as"]["delimiter"] == ";"
 
     dataset = service.upload(EXAMPLES / "churn.csv")
     tab.open(f"#/datasets/{dataset['id']}?target=customer_id")
+    expect(tab.page.get_by_role("heading", name="churn.csv")).to_be_visible()
     tab.press("Train")
     expect(alert).to_contain_text("customer_id")
 
@@ -97,9 +102,9 @@ def test_refusals_and_failures_show_the_services_own_words(service, visit):
     tab.open(f"#/jobs/{job['id']}")
     expect(alert).to_have_text(job["error"]["detail"].replace("`", ""))
 
-    for place in ("#/models/absent", "#/nowhere"):
+    for place, cause in {"#/models/absent": "'absent'", "#/nowhere": "no page"}.items():
         tab.open(place)
-        expect(alert).to_contain_text("Not found")
+        expect(alert).to_contain_text(cause)
 
 
 @pytest.mark.extended

@@ -13,6 +13,7 @@ const CONFIG = {
   showTips: false,
   typesetMath: false,
 };
+const REST_MS = 200;
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 let plotly = null;
 
@@ -26,6 +27,7 @@ class Chart extends HTMLElement {
   #plot = document.createElement("div");
   #isNear = false;
   #isQueued = false;
+  #drawnAt = -REST_MS;
   #resizes = new ResizeObserver(() => this.redraw());
   #approaches = new IntersectionObserver(
     (entries) => {
@@ -48,11 +50,12 @@ class Chart extends HTMLElement {
     darkScheme.removeEventListener("change", this.redraw);
   }
 
-  /** Any number of calls within a frame draw once. */
+  /** However often this is called, the page gets a rest between one drawing and the next. */
   redraw = () => {
     if (this.#isQueued || !this.#isNear) return;
     this.#isQueued = true;
-    requestAnimationFrame(() => this.#draw().catch((error) => fill(this, problem(error))));
+    const draw = () => this.#draw().catch((error) => fill(this, problem(error)));
+    setTimeout(draw, this.#drawnAt + REST_MS - performance.now());
   };
 
   async #draw() {
@@ -67,6 +70,7 @@ class Chart extends HTMLElement {
       height: this.clientHeight,
     };
     await Plotly.react(this.#plot, data, { ...frame, ...layout }, CONFIG);
+    this.#drawnAt = performance.now();
   }
 }
 

@@ -56,6 +56,13 @@ export const heatMapFigure =
       zmid: 0,
       colorbar: colourBar,
     };
-    const side = ({ name, labels }, most) => axis(name, labelledAxis(labels, {}, most));
+    const side = ({ name, labels }, most) =>
+      axis(name, labelledAxis(withoutTimes(labels), {}, most));
     return { data: [map], layout: { xaxis: side(across, 8), yaxis: side(up, 10) } };
   };
+
+/** Dates alone make shorter ticks, where they are enough to tell the labels apart. */
+function withoutTimes(labels) {
+  const dates = labels.map((label) => label.replace(/T\d\d:\d\d:\d\d/g, ""));
+  return new Set(dates).size === labels.length ? dates : labels;
+}

@@ -3,44 +3,43 @@
 import { number, shorten } from "../lib/format.js";
 import { axis, dots, faded, SERIES } from "./theme.js";
 
-/** `points` and `line` are `{x, y}`; `line` may also have `lower` and `upper`. */
-export const lineFigure =
-  ({ names, points, line }) =>
+/** Each group is `{name, points, line, band}`, and each of the last three a list of `[x, y]`. */
+export const linesFigure =
+  ({ axes, legend, groups }) =>
   (colours) => {
-    const hovertext = (of) => of.x.map((x, i) => describe(names, [x, of.y[i]]));
-    const band = typeof line.lower?.[0] === "number" && {
-      x: [...line.x, ...line.x.toReversed()],
-      y: [...line.upper, ...line.lower.toReversed()],
-      fill: "toself",
-      fillcolor: faded(colours.contrast, 0.12),
-      mode: "none",
-      hoverinfo: "skip",
-    };
-    const fitted = {
-      x: line.x,
-      y: line.y,
-      hovertext: hovertext(line),
-      hoverinfo: "text",
-      mode: "lines",
-      line: { color: colours.contrast, width: 2.6 },
-    };
-    const rows = {
-      ...points,
-      hovertext: hovertext(points),
-      ...dots(colours.accent, points.x.length),
-    };
-    return {
-      data: [band, rows, fitted].filter(Boolean),
-      layout: { xaxis: axis(names[0]), yaxis: axis(names[1]), showlegend: false },
-    };
+    const isSingle = groups.length === 1;
+    const total = countPoints(groups);
+    const data = groups.flatMap(({ name, points, line, band }, index) => {
+      const color = isSingle ? colours.contrast : colours.series(index);
+      const trace = (list) => ({
+        ...coordinates(list),
+        hovertext: list.map((point) => `${name}\n${describe(axes, point)}`.trim()),
+        hoverinfo: "text",
+        name: shorten(name),
+        legendgroup: `group ${index}`,
+        showlegend: false,
+      });
+      return [
+        {
+          ...trace(band),
+          mode: "none",
+          fill: "toself",
+          fillcolor: faded(color, 0.11),
+          hoverinfo: "skip",
+        },
+        { ...trace(points), ...dots(colours.series(index), total) },
+        { ...trace(line), mode: "lines", line: { color, width: 2.2 }, showlegend: !isSingle },
+      ];
+    });
+    return { data, layout: { xaxis: axis(axes[0]), yaxis: axis(axes[1]), legend: titled(legend) } };
   };
 
 /** `groups` are the classes or clusters in order, each `{name, points}`; a point is `[x, y]`. */
 export const regionsFigure =
-  ({ boundary, groups, positive, centres }) =>
+  ({ boundary, legend, groups, positive, centres }) =>
   (colours) => {
     const { columns, lines } = boundary;
-    const total = groups.reduce((sum, { points }) => sum + points.length, 0);
+    const total = countPoints(groups);
     const scatter = groups.map(({ name, points }, index) => ({
       name: shorten(name),
       ...coordinates(points),
@@ -73,6 +72,7 @@ export const regionsFigure =
       layout: {
         xaxis: side(columns[0], boundary.x),
         yaxis: side(columns[1], boundary.y),
+        legend: titled(legend),
         showlegend: groups.length <= SERIES,
       },
     };
@@ -94,6 +94,10 @@ function shading({ x, y, values, kind }, groups, positive, colours) {
   const colorscale = Array.from({ length: groups }, band).flat();
   return { ...map, colorscale, zmin: -0.5, zmax: groups - 0.5 };
 }
+
+const titled = (text) => ({ title: { text: shorten(text), font: { size: 12 } } });
+
+const countPoints = (groups) => groups.reduce((sum, { points }) => sum + points.length, 0);
 
 const coordinates = (points) => ({ x: points.map(([x]) => x), y: points.map(([, y]) => y) });
 

@@ -22,7 +22,7 @@ export function template({ ink, muted, line, surface, font }) {
     ticks: "",
     gridcolor: line,
     zerolinecolor: faded(muted, 0.5),
-    exponentformat: "SI",
+    exponentformat: "B",
     minexponent: 4,
     ticklabelstandoff: 6,
     title: { standoff: 12, font: { size: 12.5 } },
@@ -37,6 +37,7 @@ export function template({ ink, muted, line, surface, font }) {
       hoverlabel: { bgcolor: surface, bordercolor: line, font: { family: font, color: ink } },
       legend: {
         itemsizing: "constant",
+        traceorder: "normal",
         orientation: "h",
         x: 0,
         y: 1.02,
@@ -68,7 +69,7 @@ export const diverging = ({ contrast, sunken, accent }) => [
   [1, accent],
 ];
 
-export const colourBar = { thickness: 8, outlinewidth: 0, exponentformat: "SI", minexponent: 4 };
+export const colourBar = { thickness: 8, outlinewidth: 0, exponentformat: "B", minexponent: 4 };
 
 export function faded(hex, opacity) {
   const channels = hex.match(/\w\w/g).map((pair) => parseInt(pair, 16));

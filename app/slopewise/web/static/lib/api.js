@@ -45,20 +45,23 @@ export async function download(url, filename, options) {
   URL.revokeObjectURL(href);
 }
 
-/** Yields server-sent events as `{event, data}`. EventSource could not carry the key. */
+/**
+ * Yields server-sent events as they arrive, in lists of `{event, data}`.
+ * EventSource could not carry the key.
+ */
 export async function* events(url, signal) {
   const response = await request(url, { signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
   for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-    const messages = (unfinished + chunk.value).split(/\r?\n\r?\n/);
+    const messages = (unfinished + chunk.value).split("\n\n");
     unfinished = messages.pop();
-    for (const message of messages) {
-      const [event, data] = [/^event: ?(.*)$/m, /^data: ?([^\r\n]*)/m].map(
+    yield messages.flatMap((message) => {
+      const [event, data] = [/^event: (.*)/m, /^data: ([^\n]*)/m].map(
         (field) => field.exec(message)?.[1],
       );
-      if (data) yield { event, data: JSON.parse(data) };
-    }
+      return data ? { event, data: JSON.parse(data) } : [];
+    });
   }
 }
 
@@ -66,11 +69,10 @@ export async function request(url, options = {}) {
   const key = storedKey();
   const response = await send(url, options, key);
   if (response.ok) return response;
-  if (response.status === 401 && (key !== storedKey() || (await askForKey()))) {
-    return request(url, options);
-  }
   const { status } = response;
   const problem = await response.json().catch(() => ({}));
+  const needsKey = status === 401 || problem.code === "predict_only_key";
+  if (needsKey && (key !== storedKey() || (await askForKey()))) return request(url, options);
   throw new ApiError({ detail: `The service answered with status ${status}.`, ...problem, status });
 }
 

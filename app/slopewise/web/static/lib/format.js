@@ -8,18 +8,23 @@ const UNITS = [
   ["minute", 60],
 ];
 
+// Making a formatter costs far more than using one, and a chart labels thousands of points.
+const formatters = [];
+
 /** Four significant digits, but every digit before the point. */
 export function number(value, digits = 4) {
   if (value === null || value === undefined) return NONE;
+  formatters[digits] ??= new Intl.NumberFormat(LOCALE, {
+    maximumSignificantDigits: digits,
+    maximumFractionDigits: 0,
+    roundingPriority: "morePrecision",
+    signDisplay: "negative",
+  });
   const size = Math.abs(value);
-  const text =
-    size !== 0 && (size < 1e-4 || size >= 1e12)
-      ? Number(value.toPrecision(digits - 1)).toExponential()
-      : (value + 0).toLocaleString(LOCALE, {
-          maximumSignificantDigits: digits,
-          maximumFractionDigits: 0,
-          roundingPriority: "morePrecision",
-        });
+  const isExtreme = size !== 0 && (size < 1e-4 || size >= 1e12);
+  const text = isExtreme
+    ? Number(value.toPrecision(digits)).toExponential()
+    : formatters[digits].format(value);
   return text.replaceAll("-", "−");
 }
 

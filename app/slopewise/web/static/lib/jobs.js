@@ -22,8 +22,8 @@ export async function follow(run, signal, onChange) {
   while (isActive(run.job) && !signal.aborted) {
     try {
       // Each connection starts from the top, in case the job was restarted in between.
-      for await (const event of events(path`v1/jobs/${run.job.id}/events`, signal)) {
-        apply(run, event);
+      for await (const batch of events(path`v1/jobs/${run.job.id}/events`, signal)) {
+        for (const event of batch) apply(run, event);
         onChange(true);
       }
     } catch (error) {

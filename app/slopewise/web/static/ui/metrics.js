@@ -13,7 +13,7 @@ export function metricsCard(model, actions) {
     model.positive_class !== null && `The positive class is “${model.positive_class}”.`,
   ];
   return card(
-    { title: "Metrics", note: note.filter(Boolean).join(" "), actions },
+    { title: "Metrics", note, actions },
     metricFigures(model.task, fairestMetrics(model), beside),
   );
 }
@@ -32,5 +32,5 @@ export function metricFigures(task, metrics, beside = []) {
 export function scoredOn({ metrics: { validation } }) {
   if (!validation) return "Scored on the training rows.";
   if (validation.method === "cv") return `Scored by ${validation.folds}-fold cross-validation.`;
-  return `Scored on ${count(validation.rows, "row")} kept out of the fit.`;
+  return `Scored on ${count(validation.rows, "held-out row")}.`;
 }

@@ -21,13 +21,15 @@ export function pageHeader({ kind, title, badges, facts = [], actions }) {
   );
 }
 
+/** `note` is a sentence, or a list of those that apply. */
 export function card({ title, note, actions }, ...body) {
+  const sentences = [note].flat().filter(Boolean).join(" ");
   return h(
     "section.card",
     { "aria-label": title },
     h(
       "header",
-      h("div", h("h2", title), note && h("p.muted", note)),
+      h("div", h("h2", title), sentences && h("p.muted", sentences)),
       actions && h("div.row", actions),
     ),
     body,

@@ -5,7 +5,7 @@ import { fill, h } from "../lib/dom.js";
 export const loading = (text = "Loading…") =>
   h("p.state.loading", { role: "status" }, h("span.spinner"), text);
 
-export const empty = (...text) => h("p.state", prose(text));
+export const empty = (text) => h("p.state", text);
 
 export const problem = (error) => h("p.notice.bad", { role: "alert" }, prose(error.message));
 
@@ -39,13 +39,10 @@ export function deferred(load) {
   return slot;
 }
 
-/** Sets the `quoted` parts of one of the service's messages as code. */
+/** Sets a message's `field names` as code. What it quotes from a table is left as it is. */
 export function prose(text) {
-  return [text]
-    .flat()
-    .map((part) =>
-      typeof part === "string"
-        ? part.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? h("code", piece) : piece))
-        : part,
-    );
+  const pieces = text.split(/((?<!\w)'[^']*'|`[^`]+`)/);
+  return pieces.map((piece, index) =>
+    index % 2 && piece[0] === "`" ? h("code", piece.slice(1, -1)) : piece,
+  );
 }

@@ -1,5 +1,12 @@
 import { fill, h } from "../lib/dom.js";
-import { number } from "../lib/format.js";
+import { ago, number } from "../lib/format.js";
+
+export const CREATED = {
+  title: "Created",
+  minor: true,
+  numeric: true,
+  cell: (item) => h("span.muted", ago(item.created_at)),
+};
 
 /**
  * Each column is `{title, cell, numeric, minor}`; a narrow screen drops the minor ones.

@@ -2,7 +2,7 @@
 
 import { get, getAll, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { ago, number, shorten } from "../lib/format.js";
+import { number, shorten } from "../lib/format.js";
 import { historyOf, isActive, poll, settingsOf } from "../lib/jobs.js";
 import { headline } from "../lib/models.js";
 import { remember } from "../lib/router.js";
@@ -10,12 +10,12 @@ import { whileBusy } from "../ui/actions.js";
 import { costCard } from "../ui/cost.js";
 import { checkbox } from "../ui/fields.js";
 import { card, pageHeader, statusBadge } from "../ui/panels.js";
-import { table } from "../ui/table.js";
+import { CREATED, table } from "../ui/table.js";
 
 const FIRST_SHOWN = 5;
 
 export async function compareView({ query, signal }) {
-  const dataset = query.get("dataset") ?? "";
+  const dataset = query.get("dataset");
   const listJobs = async () => (await get(path`v1/jobs?dataset_id=${dataset}`)).items;
   let [jobs, models] = await Promise.all([listJobs(), getAll("v1/models")]);
   const chosen = new Set(query.has("like") ? alike(jobs, query.get("like")) : query.getAll("job"));
@@ -98,12 +98,7 @@ function runsTable(jobs, models, chosen, toggle) {
     },
     { title: "Status", cell: ({ status }) => statusBadge(status) },
     { title: "Score", cell: score },
-    {
-      title: "Created",
-      minor: true,
-      numeric: true,
-      cell: (job) => h("span.muted", ago(job.created_at)),
-    },
+    CREATED,
   ];
   return table(columns, jobs);
 }

@@ -2,23 +2,17 @@
 
 import { get, getAll, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { ago, count, number, words } from "../lib/format.js";
+import { count, number, words } from "../lib/format.js";
 import { isActive, poll, settingsOf } from "../lib/jobs.js";
 import { headline } from "../lib/models.js";
 import { badge, card, pageHeader, statusBadge } from "../ui/panels.js";
 import { empty } from "../ui/states.js";
-import { table } from "../ui/table.js";
+import { CREATED, table } from "../ui/table.js";
 
 const RECENT = 5;
 const PAGE = 50;
 
 const link = (kind, { id, name }) => h("a.name", { href: path`#/${kind}/${id}` }, name);
-const created = {
-  title: "Created",
-  minor: true,
-  numeric: true,
-  cell: (item) => h("span.muted", ago(item.created_at)),
-};
 const aliasBadges = ({ version, aliases }) =>
   aliases.map((alias) => badge(`${alias}: ${version}`, "alias"));
 
@@ -37,7 +31,7 @@ const LISTS = {
         cell: ({ target }) => h("span.cell", target ?? "a cluster"),
       },
       { title: "Score", cell: headline },
-      created,
+      CREATED,
     ],
   },
   jobs: {
@@ -45,7 +39,7 @@ const LISTS = {
     columns: [
       { title: "Name", cell: (job) => [link("jobs", job), h("small", settingsOf(job))] },
       { title: "Status", cell: ({ status }) => statusBadge(status) },
-      created,
+      CREATED,
     ],
   },
   datasets: {
@@ -59,7 +53,7 @@ const LISTS = {
         ],
       },
       { title: "Rows", numeric: true, cell: ({ rows }) => number(rows) },
-      created,
+      CREATED,
     ],
   },
 };

@@ -46,7 +46,7 @@ const OPTIONS = [
       [false, "Month first"],
     ],
   },
-  { key: "missing", label: "Also missing", isList: true, hint: "Such as -999; n.a." },
+  { key: "missing", label: "Also missing", isList: true, hint: ", such as -999; n/a" },
 ];
 
 export function readingCard(dataset) {
@@ -85,7 +85,9 @@ export function readingFields(readAs) {
   return {
     element: h(
       "div.fields",
-      controls.map(({ label, element, hint }) => field(label, element, hint)),
+      controls.map(({ key, label, element, hint }) =>
+        field(label, element, [h("code", key), hint]),
+      ),
     ),
     read: () => Object.fromEntries(changed().map(({ key, read }) => [key, read() ?? null])),
   };

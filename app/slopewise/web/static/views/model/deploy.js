@@ -3,14 +3,13 @@
 import { download, getAll, path, put, remove } from "../../lib/api.js";
 import { curlCommand } from "../../lib/curl.js";
 import { h } from "../../lib/dom.js";
-import { ago } from "../../lib/format.js";
 import { headline, modelTitle, modelUrl, typicalRow } from "../../lib/models.js";
 import { refresh } from "../../lib/router.js";
 import { actionButton } from "../../ui/actions.js";
 import { ask } from "../../ui/dialog.js";
 import { field } from "../../ui/fields.js";
 import { badge, card, codeBlock } from "../../ui/panels.js";
-import { table } from "../../ui/table.js";
+import { CREATED, table } from "../../ui/table.js";
 
 const EXPORTS = [
   ["Python", "format=python", ".py", "A module that needs only the standard library."],
@@ -47,7 +46,7 @@ function versionsCard(model, versions) {
         ),
     },
     { title: "Score", minor: true, cell: headline },
-    { title: "Created", minor: true, cell: (row) => ago(row.created_at) },
+    CREATED,
     { title: "", numeric: true, cell: (row) => actionButton("Promote", () => promote(row)) },
   ];
   const note =

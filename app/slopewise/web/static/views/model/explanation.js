@@ -51,6 +51,8 @@ function reasons(model, { value, base, contributions }) {
     },
     { title: "", cell: ([, part]) => signedBar(part, largest) },
   ];
-  const note = `An average row scores ${number(own(base))} and this one ${number(total)}, in ${scoreName(model)}.`;
+  const note =
+    `What each adds to ${scoreName(model)}. ` +
+    `An average row scores ${number(own(base))}, and this one ${number(total)}.`;
   return [h("div.group", h("h3", "Why"), h("small", note)), table(columns, parts, 10)];
 }

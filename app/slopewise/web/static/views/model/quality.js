@@ -2,7 +2,8 @@
 
 import { chart } from "../../charts/chart.js";
 import { againstActualFigure, residualsFigure, rocFigure } from "../../charts/quality.js";
-import { get, nullIfGone, path, post } from "../../lib/api.js";
+import { get, post } from "../../lib/api.js";
+import { trainingTable } from "../../lib/datasets.js";
 import { fill, h } from "../../lib/dom.js";
 import { count, number, percent, shorten } from "../../lib/format.js";
 import { fairestMetrics, modelUrl } from "../../lib/models.js";
@@ -16,10 +17,7 @@ const MOST_ROWS_UNASKED = 250_000;
 const MOST_CLASSES_DRAWN = 40;
 
 export async function quality(model) {
-  const [own, recent] = await Promise.all([
-    model.dataset_id && get(path`v1/datasets/${model.dataset_id}`).catch(nullIfGone),
-    get("v1/datasets?limit=20"),
-  ]);
+  const [own, recent] = await Promise.all([trainingTable(model), get("v1/datasets?limit=20")]);
   const choices = [own, ...recent.items.filter(({ id }) => id !== own?.id)];
   const labels = [
     own ? "the training table" : "choose a dataset…",
@@ -94,7 +92,11 @@ function confusion({ classes }, { confusion: counts }, note) {
     const cell = (rows, predicted) => {
       const title = `${percent(rows / total)} of ${classes[actual]} predicted as ${classes[predicted]}`;
       const style = `--share: ${rows / total}`;
-      return h(actual === predicted ? "td.right" : "td", { title, style }, number(rows));
+      return h(
+        actual === predicted ? "td.right" : "td",
+        { title, style },
+        h(rows ? "span" : "span.muted", number(rows)),
+      );
     };
     return h("tr", heading("row")(classes[actual]), row.map(cell));
   };

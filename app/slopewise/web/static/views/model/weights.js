@@ -2,37 +2,53 @@ import { path } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { number, percent, words } from "../../lib/format.js";
 import { hasScorePerClass, ofClass, scoreName } from "../../lib/models.js";
-import { switcher } from "../../ui/choosers.js";
+import { menu } from "../../ui/choosers.js";
+import { checkbox, labelled } from "../../ui/fields.js";
 import { card } from "../../ui/panels.js";
 import { empty } from "../../ui/states.js";
 import { largestSize, signedBar, table } from "../../ui/table.js";
 
+const FIRST_SHOWN = 20;
+
 export const weights = (model) => [weightsCard(model), model.steps.length > 0 && recipe(model)];
 
 function weightsCard(model) {
-  const isPerClass = hasScorePerClass(model);
-  const filter = h("input", {
+  const slot = h("div");
+  let output = 0;
+  const show = () => {
+    const rows = rowsFor(model, output);
+    if (bySize.checked) rows.sort((a, b) => Math.abs(b.weight) - Math.abs(a.weight));
+    return fill(slot, weightsTable(rows, search.value));
+  };
+  const showClass = (index) => {
+    output = index;
+    show();
+  };
+  const label = "Find a term";
+  const search = h("input", {
     type: "search",
-    placeholder: "Find a term",
-    "aria-label": "Find a term",
+    placeholder: label,
+    "aria-label": label,
+    oninput: show,
   });
-  const [chooser, body] = switcher("For", isPerClass ? model.classes : [""], (index) => {
-    const own = (weight) => (isPerClass ? ofClass(weight, model.classes[index]) : weight);
-    const rows = [intercept(model), ...model.weights]
-      .filter(Boolean)
-      .map((row) => ({ ...row, weight: own(row.weight) }));
-    const slot = h("div");
-    filter.oninput = () => fill(slot, weightsTable(rows, filter.value));
-    return filter.oninput();
-  });
+  const bySize = checkbox(false, { onchange: show });
   const note = [
     `What one unit of each term adds to ${scoreName(model)}.`,
     "Units differ, so see Effects for what matters most.",
     model.weights.length < model.weight_count &&
       `These are the strongest ${number(model.weights.length)} of ${number(model.weight_count)}.`,
   ];
-  const actions = [model.weights.length > 12 && filter, chooser];
-  return card({ title: "Weights", note: note.filter(Boolean).join(" "), actions }, body);
+  const actions = [
+    model.weights.length >= FIRST_SHOWN && [labelled(bySize, "Largest first"), search],
+    hasScorePerClass(model) && menu("For", model.classes, output, showClass),
+  ];
+  return card({ title: "Weights", note, actions }, show());
+}
+
+function rowsFor(model, output) {
+  const rows = [intercept(model), ...model.weights].filter(Boolean);
+  if (!hasScorePerClass(model)) return rows;
+  return rows.map((row) => ({ ...row, weight: ofClass(row.weight, model.classes[output]) }));
 }
 
 const intercept = (model) =>
@@ -61,7 +77,7 @@ function weightsTable(rows, search) {
     { title: "", cell: (row) => row.columns && signedBar(row.weight, largest) },
     ...(rows.some((row) => row.std_error !== null) ? inference : []),
   ];
-  return table(columns, found);
+  return table(columns, found, FIRST_SHOWN);
 }
 
 function recipe({ id, steps, dataset_id, job_id }) {

@@ -88,7 +88,11 @@ function inputPicker(names, { columns, exclude = [] }) {
         "div.fields.ticks",
         names.map((name, i) => labelled(boxes[i], name)),
       ),
-      labelled(outright, h("span.muted", "Use ticked columns even if they look like identifiers")),
+      labelled(
+        outright,
+        "Use exactly the ticked columns",
+        h("small", "Otherwise identifiers are left out, and clusters use only numbers."),
+      ),
     ],
     setTarget: (target) => boxes.forEach((box, i) => (box.parentNode.hidden = names[i] === target)),
     read(reserved) {

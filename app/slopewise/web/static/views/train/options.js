@@ -13,27 +13,13 @@ export const section = (title, ...body) =>
   );
 
 export function optionFields(dataset, start, datasets) {
-  const named = (...types) =>
-    pairs(...dataset.columns.filter(({ type }) => types.includes(type)).map(({ name }) => name));
-  const others = datasets.filter(({ id }) => id !== dataset.id).map(({ id, name }) => [id, name]);
-  const choices = {
-    numbers: named("number"),
-    ordered: named("datetime", "number"),
-    datasets: others,
-  };
-  const groups = Object.entries(sections(choices)).map(([title, settings]) => {
-    const controls = settings.map((setting) => control(setting, start));
-    return {
-      controls,
-      element: section(
-        title,
-        h(
-          "div.fields",
-          controls.map(({ element }) => element),
-        ),
-      ),
-    };
-  });
+  const groups = Object.entries(sections(choicesFor(dataset, datasets))).map(
+    ([title, settings]) => {
+      const controls = settings.map((setting) => control(setting, start));
+      const fields = controls.map(({ element }) => element);
+      return { controls, element: section(title, h("div.fields", fields)) };
+    },
+  );
   const controls = groups.flatMap((group) => group.controls);
   const applying = (target) => {
     const form = {
@@ -52,11 +38,23 @@ export function optionFields(dataset, start, datasets) {
     },
     showFor(target) {
       const shown = applying(target);
-      for (const each of controls)
+      for (const each of controls) {
         each.element.hidden = each.input.disabled = !shown.includes(each);
-      for (const group of groups)
+      }
+      for (const group of groups) {
         group.element.hidden = group.controls.every(({ element }) => element.hidden);
+      }
     },
+  };
+}
+
+function choicesFor({ id, columns }, datasets) {
+  const named = (...types) =>
+    pairs(...columns.filter(({ type }) => types.includes(type)).map(({ name }) => name));
+  return {
+    numbers: named("number"),
+    ordered: named("datetime", "number"),
+    datasets: datasets.filter((other) => other.id !== id).map((other) => [other.id, other.name]),
   };
 }
 

@@ -64,6 +64,11 @@ export const sections = ({ numbers, ordered, datasets }) => ({
       choices: pairs("restarts", "genetic"),
       when: clustering,
     },
+    {
+      key: "features.scaling",
+      label: "Scaling",
+      choices: pairs("standard", "minmax", "maxabs", "mean", "none"),
+    },
   ],
   Penalty: [
     {
@@ -80,11 +85,6 @@ export const sections = ({ numbers, ordered, datasets }) => ({
       usual: 0,
       hint: "0 is ridge and 1 is lasso.",
       when: supervised,
-    },
-    {
-      key: "features.scaling",
-      label: "Scaling",
-      choices: pairs("standard", "minmax", "maxabs", "mean", "none"),
     },
   ],
   Validation: [
@@ -168,6 +168,18 @@ export const sections = ({ numbers, ordered, datasets }) => ({
         [true, "Yes"],
         [false, "No"],
       ],
+      when: supervised,
+    },
+    {
+      key: "executor",
+      label: "Executor",
+      choices: [["auto", "Automatic"], ...pairs("memory", "stream", "dask")],
+    },
+    {
+      key: "features.search_width",
+      label: "Most terms to search for",
+      number: whole(1),
+      usual: 20_000,
       when: supervised,
     },
     { key: "seed", label: "Seed", number: whole(0), usual: 0 },

@@ -82,7 +82,7 @@ function operands({ op, columns: [fewest, most], amount, takesCategories }, colu
 }
 
 /** The service returns steps with every default filled in, which hides what matters. */
-function withoutDefaults(step) {
+function withoutDefaults({ op, column, columns, gain, ...rest }) {
   const defaults = {
     penalty_factor: 1,
     smoothing: 0,
@@ -92,6 +92,8 @@ function withoutDefaults(step) {
     edges: {},
   };
   const matters = ([key, value]) =>
-    value !== null && JSON.stringify(value) !== JSON.stringify(defaults[key]);
-  return Object.fromEntries(Object.entries(step).filter(matters));
+    value !== null &&
+    value !== undefined &&
+    JSON.stringify(value) !== JSON.stringify(defaults[key]);
+  return Object.fromEntries(Object.entries({ op, column, columns, ...rest }).filter(matters));
 }
