@@ -14,6 +14,8 @@ from tests.service import COMMAND, environment
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("*/*.md")]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# Of the README's house, by the formula that made the table.
+TRUE_PRICE = 704_600
 
 
 @pytest.fixture(scope="module")
@@ -46,8 +48,9 @@ def test_curl_goes_from_a_file_to_a_prediction(run_examples):
 
     job, end = json.JSONDecoder().raw_decode(printed)
     assert job["status"] == "succeeded"
-    # 704,600 by the formula that made the table, which a straight line only comes near.
-    assert json.loads(printed[end:])["predictions"][0]["value"] == pytest.approx(704_600, rel=0.05)
+    assert json.loads(printed[end:])["predictions"][0]["value"] == pytest.approx(
+        TRUE_PRICE, rel=0.05
+    )
 
 
 def test_the_command_trains_predicts_and_exports(run_examples, tmp_path):
@@ -63,7 +66,8 @@ def test_the_command_trains_predicts_and_exports(run_examples, tmp_path):
 def test_the_client_trains_and_predicts(run_examples):
     printed = run_examples("README.md", "python")
 
-    assert "value='yes'" in printed
+    assert float(re.search(r"value=([\d.]+)", printed)[1]) == pytest.approx(TRUE_PRICE, rel=0.05)
+    assert "contributions=" in printed
     assert "warnings=[]" in printed
 
 
