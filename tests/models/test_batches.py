@@ -161,6 +161,15 @@ def test_a_long_answer_streams_but_a_bad_last_row_is_still_an_error(service, pos
         assert "'abc'" in refusal(response, 422)["detail"]
 
 
+@pytest.mark.extended
+def test_a_very_large_json_body_is_answered_like_a_small_one(service, post, regression):
+    rows = [row | {"note": "x" * 1_200_000} for row in ROWS]
+    answer = body(post(json={"rows": rows, "explain": True}, params={"interval": 0.9}))
+    expected = service.predict(regression["id"], ROWS, explain=True, interval=0.9)
+    assert answer["predictions"] == expected
+    assert "Row 31" in refusal(post(json={"rows": [*rows, {"tenure": "abc"}]}), 422)["detail"]
+
+
 def test_a_predict_key_and_the_row_limit_bound_what_can_be_scored(
     service, start_service, regression
 ):

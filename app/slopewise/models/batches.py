@@ -14,6 +14,7 @@ from typing import BinaryIO
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
 from slopewise.api.context import Context
+from slopewise.models.requests import write_request
 from slopewise.models.scoring import Rows, Scoring
 from slopewise.models.writing import WarningCounts
 from slopewise.settings import MIB
@@ -35,6 +36,10 @@ class BatchPrediction:
     def of_rows(self, rows: Rows) -> Chunks:
         write = partial(self.scoring.write_rows, rows, ReadLimits.of(self.context.settings))
         return self._send(lambda answer: run_in_threadpool(write, answer))
+
+    def of_request(self, body: Path) -> Chunks:
+        write = partial(write_request, self.scoring, body, self.context.settings)
+        return self._send(lambda answer: self.context.readers.run(body, write, answer))
 
     def of_file(self, path: Path, reading: ReadOptions) -> Chunks:
         max_rows = self.context.settings.max_prediction_rows

@@ -4,7 +4,7 @@ It reads its own parameters and writes its own JSON: for one row, FastAPI's depe
 response validation would cost more than the prediction does.
 """
 
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 import orjson
@@ -14,18 +14,19 @@ from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 
 from slopewise.api.access import forbidden_to_predict_key, may_only_predict
-from slopewise.api.bodies import is_json, parse_json, read_json
+from slopewise.api.bodies import check_json_size, is_json, parse_json, read_json
 from slopewise.api.context import Context, context_of
 from slopewise.api.openapi import request_body
 from slopewise.api.uploads import Upload, spooled, untyped_json
 from slopewise.api.validation import parse
 from slopewise.engine.prediction.predictor import Options
-from slopewise.errors import InvalidInputError
 from slopewise.models import cache
 from slopewise.models.batches import BatchPrediction, Chunks
 from slopewise.models.params import REF
+from slopewise.models.requests import options_among, overridden, understand
 from slopewise.models.schemas import Predictions, PredictOptions, PredictRequest
-from slopewise.models.scoring import Scoring, check_row_count
+from slopewise.models.scoring import Scoring
+from slopewise.settings import MIB
 from slopewise.store import datasets
 from slopewise.tables.options import ReadOptions
 
@@ -33,6 +34,8 @@ _JSON, _CSV = "application/json", "text/csv"
 _HOUSE = {"area": 90, "rooms": 3, "city": "Lyon"}
 _OPTIONS = PredictOptions.model_json_schema()["properties"]
 _DEFAULTS = Options()
+# Parsing JSON stops every thread. A body that would stop them for long goes to a child process.
+_LARGE_JSON_BYTES = 32 * MIB
 
 _OPENAPI = request_body(
     PredictRequest,
@@ -77,7 +80,11 @@ async def predict(request: Request) -> Response:
     """
     context = context_of(request)
     if is_json(request):
-        return await _from_json(request, context, await read_json(request))
+        size = int(request.headers.get("content-length", 0))
+        if size <= _LARGE_JSON_BYTES:
+            return await _from_json(request, context, await read_json(request))
+        check_json_size(size, context.settings)
+        return await _from_large_json(request, context)
     async with spooled(request) as upload:
         if body := await run_in_threadpool(untyped_json, upload, context.settings):
             return await _from_json(request, context, body)
@@ -85,8 +92,7 @@ async def predict(request: Request) -> Response:
 
 
 async def _from_json(request: Request, context: Context, body: Any) -> Response:
-    rows, dataset_id, given = _understand(body)
-    check_row_count(len(rows), context.settings.max_prediction_rows)
+    rows, dataset_id, given = understand(body, context.settings)
     scoring = await _scoring(request, context, given)
     if dataset_id is not None:
         if may_only_predict(request):
@@ -102,41 +108,27 @@ async def _from_json(request: Request, context: Context, body: Any) -> Response:
     return Response(content, media_type=_JSON)
 
 
+async def _from_large_json(request: Request, context: Context) -> Response:
+    scoring = await _scoring(request, context, {})
+    async with spooled(request) as upload:
+        return await _stream(scoring, BatchPrediction(context, scoring).of_request(upload.path))
+
+
 async def _from_file(request: Request, context: Context, upload: Upload) -> Response:
-    scoring = await _scoring(request, context, _named_options(upload.fields))
+    scoring = await _scoring(request, context, options_among(upload.fields))
     text = upload.fields.get("options") or request.query_params.get("options") or "{}"
     given = parse_json(text.encode(), context.settings, "`options`")
     reading = parse(ReadOptions, given, field="options")
     return await _stream(scoring, BatchPrediction(context, scoring).of_file(upload.path, reading))
 
 
-def _understand(body: Any) -> tuple[list[dict[str, Any]], str | None, dict[str, Any]]:
-    """A request's rows, its dataset and the options that it gives."""
-    given = dict(body) if isinstance(body, dict) else {"rows": body}
-    rows = given.pop("rows", None)
-    # Validation would copy every row, so it runs only on what is not plainly a list of objects.
-    if type(rows) is list and set(map(type, rows)) <= {dict} and "dataset_id" not in given:
-        return rows, None, given
-    request = parse(PredictRequest, given | {"rows": rows} if isinstance(body, list) else body)
-    if (request.rows is None) == (request.dataset_id is None):
-        raise InvalidInputError(
-            "invalid_request",
-            'Give either `rows`, as in {"rows": [{"area": 90}]}, or a `dataset_id`, and not both.',
-        )
-    return request.rows or [], request.dataset_id, _named_options(given)
-
-
-def _named_options(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: values[name] for name in _OPTIONS if values.get(name, "") != ""}
-
-
 async def _scoring(request: Request, context: Context, given: dict[str, Any]) -> Scoring:
     """Options in the body override those in the query. CSV must be accepted before JSON."""
     if request.scope["query_string"]:
-        given = _named_options(request.query_params) | given
+        given = options_among(request.query_params) | given
     return Scoring(
         await cache.find(context, request.path_params["ref"]),
-        Options(**vars(parse(PredictOptions, given))) if given else _DEFAULTS,
+        overridden(_DEFAULTS, given),
         as_csv=_CSV in request.headers.get("accept", "").lower().partition(_JSON)[0],
     )
 
