@@ -102,7 +102,7 @@ def test_random_tables_read_back_unchanged(upload, monkeypatch, seeds):
 
 @pytest.mark.parametrize("seeds", SEEDS)
 def test_damaged_files_are_read_or_clearly_refused(upload, score, seeds):
-    refused = 0
+    refusals = []
     for seed in seeds:
         draw = random.Random(seed)
         content = random_file(random_table(draw), draw)
@@ -111,8 +111,7 @@ def test_damaged_files_are_read_or_clearly_refused(upload, score, seeds):
             json.dumps([table.rows, table.info.model_dump(mode="json")], allow_nan=False)
             score(table, damaged(content, draw))
         except SlopewiseError as error:
-            refused += 1
-            # Only a packed file may be refused in a library's words; text gets a cause of its own.
-            is_packed = content.startswith((b"PK", b"PAR1", b"\x1f\x8b"))
-            assert is_packed or "damaged" not in error.detail, seed
-    assert 0 < refused < len(seeds)
+            refusals.append((seed, error.detail, content.startswith((b"PK", b"PAR1", b"\x1f\x8b"))))
+    assert 0 < len(refusals) < len(seeds)
+    # Only a packed file may be refused in a library's words; text gets a cause of its own.
+    assert [seed for seed, detail, packed in refusals if "damaged" in detail and not packed] == []

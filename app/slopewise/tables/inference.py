@@ -2,23 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from slopewise.documents import Finding
 from slopewise.engine.table import ColumnType
 from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.tables.cells import split_amount
-from slopewise.tables.evidence import (
-    DATES,
-    FRACTIONS,
-    NUMBERS,
-    TWO_WAY_NUMBERS,
-    Evidence,
-    Kind,
-    Sample,
-)
-from slopewise.tables.options import DecimalMark, ReadOptions
+from slopewise.tables.evidence import DATES, FRACTIONS, NUMBERS, Evidence, Kind, Sample
+from slopewise.tables.habits import Habits, proven_day_first, proven_decimal
+from slopewise.tables.options import ReadOptions
 from slopewise.tables.schema import ReadAs, Rule, Schema
 from slopewise.tables.wording import listed, shown
 
@@ -40,7 +33,7 @@ def infer_rules(samples: Mapping[str, Sample], options: ReadOptions, read_as: Re
     columns = [_Column.of(name, sample, options) for name, sample in samples.items()]
     numbers = [column.evidence for column in columns if column.natural == "number"]
     dates = [column.evidence for column in columns if column.type == "datetime"]
-    habits = _Habits(options, read_as.delimiter, _proven_decimal(numbers), _proven_order(dates))
+    habits = Habits(options, read_as.delimiter, proven_decimal(numbers), proven_day_first(dates))
     return Typing(
         tuple(column.rule(habits) for column in columns),
         tuple(finding for column in columns for finding in column.doubts(habits)),
@@ -53,19 +46,19 @@ def adapt_rules(
     """A model's rules for another file. Where that file proves other habits, they are followed."""
     rules = [rule for rule in like.columns if rule.name in samples]
     evidence = {rule.name: Evidence(samples[rule.name], unit=rule.unit) for rule in rules}
-    file_decimal = _proven_decimal(evidence[rule.name] for rule in rules if rule.decimal)
+    file_decimal = proven_decimal(evidence[rule.name] for rule in rules if rule.decimal)
     if file_decimal is None and read_as.delimiter == "," != like.read_as.delimiter:
         file_decimal = "."
     adapted = []
     for rule in rules:
         changes: dict[str, object] = {"missing": (*rule.missing, *options.missing)}
         if rule.decimal:
-            own = _proven_decimal([evidence[rule.name]])
+            own = proven_decimal([evidence[rule.name]])
             # A training file that mixed both marks says nothing about the file as a whole.
             others = file_decimal if rule.decimal == like.read_as.decimal else None
             changes["decimal"] = options.decimal or own or others or rule.decimal
         if rule.type == "datetime":
-            orders = (options.day_first, _proven_order([evidence[rule.name]]), rule.day_first)
+            orders = (options.day_first, proven_day_first([evidence[rule.name]]), rule.day_first)
             changes["day_first"] = next(order for order in orders if order is not None)
         adapted.append(rule.model_copy(update=changes))
     return Typing(tuple(adapted))
@@ -77,28 +70,6 @@ def _check_names(options: ReadOptions, names: Mapping[str, Sample]) -> None:
         raise InvalidInputError(
             "unknown_column", f"The option `types` names {shown(name)}, which is no column.{hint}"
         )
-
-
-def _proven_decimal(columns: Iterable[Evidence]) -> DecimalMark | None:
-    """The decimal mark, if some cells allow only one and none allows only the other."""
-    kinds = {kind for column in columns for kind in column.others()} & {Kind.POINT, Kind.COMMA}
-    return None if len(kinds) != 1 else "." if Kind.POINT in kinds else ","
-
-
-def _proven_order(columns: Iterable[Evidence]) -> bool | None:
-    kinds = {kind for column in columns for kind in column.others()}
-    kinds &= {Kind.DAY_FIRST, Kind.MONTH_FIRST}
-    return None if len(kinds) != 1 else Kind.DAY_FIRST in kinds
-
-
-@dataclass(frozen=True)
-class _Habits:
-    """What the options and the file as a whole say, for a column that cannot decide alone."""
-
-    options: ReadOptions
-    delimiter: str | None
-    decimal: DecimalMark | None
-    day_first: bool | None
 
 
 @dataclass(frozen=True)
@@ -120,29 +91,29 @@ class _Column:
     def type(self) -> ColumnType:
         return self.forced or self.natural
 
-    def rule(self, habits: _Habits) -> Rule:
+    def rule(self, habits: Habits) -> Rule:
         numeric = self.type == "number" or (self.type != "boolean" and self.natural == "number")
         return Rule(
             name=self.name,
             type=self.type,
-            decimal=self._decimal(habits)[0] if numeric else None,
+            decimal=habits.decimal_of(self.evidence)[0] if numeric else None,
             unit=self.unit if self.type == "number" else "",
-            day_first=self.type == "datetime" and self._day_first(habits)[0],
+            day_first=self.type == "datetime" and habits.day_first_of(self.evidence)[0],
             missing=habits.options.missing,
             not_missing=_markers_that_are_levels(self.evidence) if self.type == "category" else (),
         )
 
-    def doubts(self, habits: _Habits) -> list[Finding]:
+    def doubts(self, habits: Habits) -> list[Finding]:
         doubts: dict[str, str | None] = {}
         if self.type == "number":
-            doubts["ambiguous_number"] = self._number_doubt(habits)
+            doubts["ambiguous_number"] = habits.number_doubt(self.evidence)
             doubts["mixed_units"] = _mixed_symbols(self.evidence)
             doubts["unit_removed"] = self.unit and (
                 f"was read as numbers, without the unit {shown(self.unit)}. "
                 "To keep it as text, make it a category with the option `types`."
             )
         elif self.type == "datetime":
-            doubts["ambiguous_date"] = self._date_doubt(habits)
+            doubts["ambiguous_date"] = habits.date_doubt(self.evidence)
         elif self.type == "category" and not self.forced:
             doubts["mixed_column"] = _mixture(self.evidence)
         return [
@@ -152,58 +123,6 @@ class _Column:
             for code, doubt in doubts.items()
             if doubt
         ]
-
-    def _decimal(self, habits: _Habits) -> tuple[DecimalMark, bool]:
-        """The decimal mark, and whether it is certain."""
-        if certain := habits.options.decimal or _proven_decimal([self.evidence]):
-            return certain, True
-        points, commas = self.evidence.weight(Kind.POINT), self.evidence.weight(Kind.COMMA)
-        if points and commas:
-            return "." if points >= commas else ",", False
-        has_commas = bool(self.evidence.cells(Kind.COMMA_OR_GROUP))
-        if habits.decimal:
-            return habits.decimal, habits.decimal == "." or self._groups_like_thousands()
-        if habits.delimiter == ";":
-            return "," if has_commas else ".", False
-        return ".", not has_commas
-
-    def _groups_like_thousands(self) -> bool:
-        """Thousands come with numbers under 1,000; a column of only `1.234` may be decimals."""
-        return not self.evidence.cells(Kind.POINT_OR_GROUP) or bool(self.evidence.cells(Kind.WHOLE))
-
-    def _number_doubt(self, habits: _Habits) -> str | None:
-        mark, certain = self._decimal(habits)
-        if certain or not (two_way := self.evidence.cells(*TWO_WAY_NUMBERS)):
-            return None
-        example, other = two_way[0], "," if mark == "." else "."
-        reading = "decimals" if mark in example else "thousands"
-        return (
-            f"has values such as {shown(example)}, which could be decimals or thousands. They "
-            f"were read as {reading}; if that is wrong, set the option `decimal` to {other!r}."
-        )
-
-    def _day_first(self, habits: _Habits) -> tuple[bool, bool]:
-        """Whether the day comes first, and whether that is certain."""
-        for certain in (habits.options.day_first, _proven_order([self.evidence])):
-            if certain is not None:
-                return certain, True
-        if days := self.evidence.weight(Kind.DAY_FIRST):
-            return days >= self.evidence.weight(Kind.MONTH_FIRST), False
-        if not (either := self.evidence.cells(Kind.EITHER_FIRST)):
-            return bool(habits.day_first), True
-        if habits.day_first is not None:
-            return habits.day_first, True
-        return "." in either[0][:3] or habits.delimiter == ";" or habits.decimal == ",", False
-
-    def _date_doubt(self, habits: _Habits) -> str | None:
-        day_first, certain = self._day_first(habits)
-        if certain or not (either := self.evidence.cells(Kind.EITHER_FIRST)):
-            return None
-        return (
-            f"has dates such as {shown(either[0])}, which could start with the day or the month. "
-            f"They were read {'day' if day_first else 'month'} first; if that is wrong, set the "
-            f"option `day_first` to {str(not day_first).lower()}."
-        )
 
 
 def _natural_type(evidence: Evidence) -> ColumnType:

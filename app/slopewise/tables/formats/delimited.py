@@ -11,23 +11,19 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-from slopewise.tables.cells import normal
-from slopewise.tables.evidence import kind_of
 from slopewise.tables.formats.content import Text
+from slopewise.tables.formats.delimiters import SAMPLE_CHARACTERS, find_delimiter
 from slopewise.tables.formats.grid import FIELDS, grid_pieces, grid_source, text_columns
 from slopewise.tables.formats.headings import Record
 from slopewise.tables.formats.layout import find_layout
-from slopewise.tables.formats.source import LINE, Reading, Source, unreadable_file
+from slopewise.tables.formats.source import LINE, Source, unreadable_file
 from slopewise.tables.options import ReadLimits
 from slopewise.tables.schema import ReadAs
 
-DELIMITERS = ",;\t|"
 CHUNK_CHARACTERS = 1 << 22
 _SAMPLE_LINES = 60
-_SAMPLE_CHARACTERS = 6_000
 _ROW_CHARACTERS = 1 << 24
 _SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t]*\s*', re.IGNORECASE)
-_BARE_COMMA = re.compile(r"(?<![0-9]),|,(?![0-9])")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 # The limit is the whole process's. Rows are bounded as they are read instead.
@@ -42,7 +38,9 @@ def open_delimited(text: Text) -> Source:
     with text.open() as stream:
         lines = islice(_lines(stream, reading.limits), skipped, None)
         sample = _sample(lines)
-        delimiter = options.delimiter or (declared[1] if declared else _delimiter(sample, reading))
+        delimiter = options.delimiter or (
+            declared[1] if declared else find_delimiter(sample, reading.like)
+        )
         dialect = _Dialect(delimiter, reading.limits)
         layout = find_layout(dialect.records(chain(sample, lines), skipped + 1), reading)
 
@@ -76,82 +74,14 @@ def _sample(lines: Iterator[str]) -> list[str]:
     for line in lines:
         sample.append(line)
         length += len(line)
-        if len(sample) == _SAMPLE_LINES or (length > _SAMPLE_CHARACTERS and len(sample) > 3):
+        if len(sample) == _SAMPLE_LINES or (length > SAMPLE_CHARACTERS and len(sample) > 3):
             break
-    start = "".join(line[:_SAMPLE_CHARACTERS] for line in sample)
+    start = "".join(line[:SAMPLE_CHARACTERS] for line in sample)
     if len(_CONTROL.findall(start)) > len(start) / 20 + 1:
         raise unreadable_file(
             "The file is not text. Send CSV, xlsx, Parquet or JSON, or set the option `encoding`."
         )
     return sample or [""]
-
-
-def _delimiter(sample: list[str], reading: Reading) -> str:
-    lines = [line.rstrip("\r\n")[:_SAMPLE_CHARACTERS] for line in sample if line.strip()]
-    if lines and (known := _training_delimiter(lines, reading)):
-        return known
-    if _is_one_column_of_numbers(lines):
-        return ";"
-    if _are_spaced_numbers(lines):
-        return " "
-    text = "\n".join(lines).replace("\0", "")
-    present = [delimiter for delimiter in DELIMITERS if delimiter in text]
-    if _commas_are_decimal(lines):
-        present.remove(",")
-    if len(present) < 2:
-        return (present or [","])[0]
-    import clevercsv  # Slow to import, and a file of plain numbers has no need of it.
-
-    dialect = clevercsv.Detector().detect(text, delimiters=present)
-    return str((dialect and dialect.delimiter) or present[0])
-
-
-def _training_delimiter(lines: list[str], reading: Reading) -> str | None:
-    """The training file's delimiter, if it fits: a row or two are too few to detect one from."""
-    like = reading.like
-    if like is None or (delimiter := like.read_as.delimiter) is None:
-        return None
-    cells = [normal(cell).strip('"') for cell in lines[0].split(delimiter)]
-    names = {rule.name for rule in like.columns}
-    is_row = len(cells) > 1 and len(names) - len(cells) in (0, 1) and delimiter in ";\t|"
-    return delimiter if is_row or names.issuperset(cells) else None
-
-
-def _is_one_column_of_numbers(lines: list[str]) -> bool:
-    """A name above numbers whose commas and spaces are their own, such as `1,5` or `1 234`."""
-    if len(lines) < 2 or re.search(r"[,;\t|]", lines[0]) or kind_of(normal(lines[0])).is_value:
-        return False
-    cells = [normal(line) for line in lines[1:]]
-    has_comma = any("," in cell for cell in cells)
-    is_name = has_comma or " " not in lines[0].strip()
-    return (
-        is_name
-        and any(map(re.compile("[, ]").search, cells))
-        and all(kind_of(cell).is_number for cell in cells)
-    )
-
-
-def _commas_are_decimal(lines: list[str]) -> bool:
-    """`Height, cm;Weight, kg` above `1,5;2,5` splits evenly at commas too, but is not meant to."""
-    with_commas = [line for line in lines if "," in line]
-    if len(with_commas) < 2 or any(_BARE_COMMA.search(line) for line in with_commas[1:]):
-        return False
-    return any(all(mark in line for line in with_commas) for mark in ";\t")
-
-
-def _are_spaced_numbers(lines: list[str]) -> bool:
-    """Whether the lines are columns lined up with spaces, as numerical programs write them."""
-    body = lines[len(lines) // 2 :]
-    if not body or any(re.search(r"[,;|]", line) for line in body):
-        return False
-    rows = [line.split() for line in body]
-    if len({len(row) for row in rows}) > 1 or len(rows[0]) < 2:
-        return False
-    if all(line.count("\t") for line in body) and not all("  " in line for line in body):
-        return False
-    numbers = sum(kind_of(cell).is_number for row in rows for cell in row)
-    is_header = len(lines[0].split()) == len(rows[0])
-    return numbers >= len(rows) * (1 if is_header else len(rows[0]) / 2 + 0.5)
 
 
 def _count(data: bytes, character: str) -> int:
