@@ -70,7 +70,7 @@ def test_slow_and_instant_divergence_both_fail(rate):
 
 
 def test_an_oscillating_cost_is_diagnosed():
-    solver = {"method": "gd", "learning_rate": 8.5, "max_iterations": 101}
+    solver = {"method": "gd", "learning_rate": 7.2, "max_iterations": 101}
     result = fit(synthetic("binary"), solver=solver, **PLAIN)
     assert "oscillates" in result.finding("not_converged").message
 

@@ -43,7 +43,7 @@ def groups_of(
 def describe_inputs(columns: Sequence[Column], survey: Survey, design: Design) -> tuple[Input, ...]:
     used = {name for part in design.recipe.parts for name in part.terms.columns}
     return tuple(
-        (_category if column.is_discrete else _number)(column, survey, design.sample).model_copy(
+        (_category if column.is_discrete else _number)(column, survey, design.glance).model_copy(
             update={"used": column.name in used, "had_missing": survey.has_missing(column.name)}
         )
         for column in columns
@@ -52,7 +52,7 @@ def describe_inputs(columns: Sequence[Column], survey: Survey, design: Design) -
 
 def rank_effects(groups: Sequence[Group], design: Design) -> tuple[Importance, ...]:
     """Most important first."""
-    sample = design.sample.thinned(_IMPORTANCE_ROWS)
+    sample = design.glance.thinned(_IMPORTANCE_ROWS)
     by_effect: dict[tuple[str, ...], list[Group]] = defaultdict(list)
     for group in groups:
         by_effect[group.effect].append(group)

@@ -21,6 +21,7 @@ U = TypeVar("U")
 # A seeded sample stays at hand for whatever need not see every row.
 _SAMPLE_ROWS = 20_000
 _SAMPLE_SIZE = 4_000_000
+_GLANCE_SIZE = 300_000
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,11 @@ class Design:
     @cached_property
     def sample_block(self) -> Block:
         return _block(self.recipe, 0, self.sample)
+
+    @cached_property
+    def glance(self) -> Batch:
+        """A part of the sample small enough to sort every column of."""
+        return self.sample.thinned(max(_GLANCE_SIZE // (len(self.sample.frame.values) or 1), 2_000))
 
     def reduce(self, function: Callable[[Block], U], merge: Callable[[U, U], U] = add) -> U:
         self.passes.count += 1

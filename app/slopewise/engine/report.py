@@ -59,7 +59,7 @@ def report(run: Run, fitted: Fitted, *, publish_validation: bool) -> Model:
             converged=descent.converged,
             stopped=descent.stopped,
             rows=design.rows,
-            sample_rows=design.sample.rows,
+            sample_rows=design.glance.rows,
             passes=run.passes.count,
             seconds=run.seconds,
         ),
@@ -103,7 +103,7 @@ def _data_findings(run: Run, fitted: Fitted, covariance: Covariance | None) -> l
     identifiers = sum(finding.code == "identifier" for finding in plan.findings)
     others = len(run.table.columns) - 1 - identifiers - (run.spec.weight_column is not None)
     return [
-        *possible_leakage(problem.target, plan.inputs, problem.design.sample, others),
+        *possible_leakage(problem.target, plan.inputs, problem.design.glance, others),
         *plan.findings,
         *problem.design.recipe.findings,
         *rare_class(problem),

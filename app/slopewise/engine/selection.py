@@ -1,7 +1,8 @@
 """Chooses the penalty's strength: fit along a path from strong to weak, and keep the best."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import log10
 
 import numpy as np
@@ -50,10 +51,8 @@ def trace_path(
     penalties = _penalties(problem)
     subjects = [trial.train for trial in trials]
     subjects = subjects if len(trials) == 1 else [problem.data, *subjects]
-    fits = [np.zeros((problem.goal.loss.outputs, problem.design.recipe.width))] * len(subjects)
     path: list[Candidate] = []
-    for penalty in penalties:
-        fits = fit_all(problem, subjects, penalty, fits)
+    for penalty, fits in zip(penalties, fit_along(problem, subjects, penalties), strict=True):
         tried = tuple(fits[len(fits) - len(trials) :])
         path.append(Candidate(penalty, _loss(problem, trials, tried), fits[0], tried))
         progress(len(path) / len(penalties))
@@ -77,28 +76,48 @@ def best(path: Sequence[Candidate]) -> Candidate:
     return path[int(np.argmax(losses <= losses.min() + margin))]
 
 
+def fit_along(
+    problem: Problem,
+    subjects: Sequence[MeanLoss],
+    penalties: Sequence[FittedPenalty],
+    starts: Sequence[Floats] = (),
+) -> Iterator[list[Floats]]:
+    """At each penalty in turn, the optimum for each set of rows."""
+    zeros = np.zeros((problem.goal.loss.outputs, problem.design.recipe.width))
+    fits = list(starts) or [zeros] * len(subjects)
+    curvatures: list[FullCurvature] = []
+    for penalty in penalties:
+        shaped = problem.shape.at(penalty.strength, penalty.l1_ratio)
+        objectives = [Objective(data, shaped) for data in subjects]
+        if isinstance(problem.data, SquaresLoss):
+            # Only L2 changes the curvature of least squares, so a lasso path keeps its factors.
+            if not curvatures or penalty.l1_ratio < 1:
+                curvatures = [FullCurvature.of(each, zeros, sampled=False) for each in objectives]
+            fits = list(map(_solved, objectives, fits, curvatures))
+        else:
+            # The sets of rows are alike enough to share one curvature.
+            fits = list(
+                map(partial(_descended, curvature_at(objectives[0], fits[0])), objectives, fits)
+            )
+        yield fits
+
+
 def fit_all(
     problem: Problem, subjects: Sequence[MeanLoss], penalty: FittedPenalty, starts: Sequence[Floats]
 ) -> list[Floats]:
-    """The optimum for each set of rows. They are alike enough to share one curvature."""
-    shaped = problem.shape.at(penalty.strength, penalty.l1_ratio)
-    objectives = [Objective(data, shaped) for data in subjects]
-    if isinstance(problem.data, SquaresLoss):
-        return [_solved(*pair) for pair in zip(objectives, starts, strict=True)]
-    curvature: Curvature | None = None
-    fits = []
-    for objective, start in zip(objectives, starts, strict=True):
-        point, curvature = objective.at(start), curvature or curvature_at(objective, start)
-        fits.append(settle(guided(objective, point, curvature), point, _TOLERANCE, _STEPS).weights)
-    return fits
+    return next(fit_along(problem, subjects, [penalty], starts))
 
 
-def _solved(objective: Objective, start: Floats) -> Floats:
+def _solved(objective: Objective, start: Floats, curvature: FullCurvature) -> Floats:
     data = objective.data
     assert isinstance(data, SquaresLoss)
     gradient = (data.with_target(start) @ data.gram)[:, :-1] + objective.penalty.evaluate(start)[1]
-    curvature = FullCurvature.of(objective, start, sampled=False)
     return quadratic_minimum(objective, start, gradient, curvature)
+
+
+def _descended(curvature: Curvature, objective: Objective, start: Floats) -> Floats:
+    point = objective.at(start)
+    return settle(guided(objective, point, curvature), point, _TOLERANCE, _STEPS).weights
 
 
 def _loss(problem: Problem, trials: Sequence[Trial], fits: Sequence[Floats]) -> float | None:

@@ -146,7 +146,7 @@ def _model(run: Run, descent: _Descent, few: Points, scale: Floats) -> Model:
             converged=descent.stopped == "tolerance",
             stopped=descent.stopped,
             rows=design.rows,
-            sample_rows=design.sample.rows,
+            sample_rows=design.glance.rows,
             passes=run.passes.count,
             seconds=run.seconds,
         ),

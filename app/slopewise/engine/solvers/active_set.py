@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from slopewise.engine.solvers.curvature import Cholesky
-from slopewise.engine.table import Floats
+from slopewise.engine.solvers.curvature import FullCurvature
+from slopewise.engine.table import Floats, Mask
 
 
-def minimise_with_l1(hessian: Floats, gradient: Floats, start: Floats, l1: Floats) -> Floats:
+def minimise_with_l1(
+    curvature: FullCurvature, gradient: Floats, start: Floats, l1: Floats
+) -> Floats:
     """Minimise gᵀ(w − start) + ½ (w − start)ᵀ H (w − start) + Σ l1·|w|.
 
     With the signs known, the problem is a linear system. Each round lets in the zeros that most
     want to move, solves, and goes as far as the signs hold. The cost falls every round.
     """
-    weights, kinked = start.copy(), l1 > 0
+    hessian, weights, kinked = curvature.matrix, start.copy(), l1 > 0
     norms = np.sqrt(hessian.diagonal().clip(min=1e-300))
     settled = False
     for _ in range(10 * len(weights) + 10):
@@ -24,7 +26,7 @@ def minimise_with_l1(hessian: Floats, gradient: Floats, start: Floats, l1: Float
         entering = entering[np.argsort(-urge[entering])[: max(10, int(active.sum()))]]
         signs = np.sign(weights)
         signs[entering] = -np.sign(gradient[entering])
-        step = _step(hessian, gradient + l1 * signs, weights, signs, kinked)
+        step = _step(curvature, gradient + l1 * signs, weights, signs, kinked)
         moved = _advance(hessian, gradient, weights, step, l1)
         if settled and np.array_equal(np.sign(moved), np.sign(weights)):
             break
@@ -34,13 +36,13 @@ def minimise_with_l1(hessian: Floats, gradient: Floats, start: Floats, l1: Float
 
 
 def _step(
-    hessian: Floats, slope: Floats, weights: Floats, signs: Floats, kinked: np.ndarray
+    curvature: FullCurvature, slope: Floats, weights: Floats, signs: Floats, kinked: Mask
 ) -> Floats:
     """Newton's step on the active weights, less any newcomer that would set off the wrong way."""
     active = (signs != 0) | ~kinked
     while True:
-        step, chosen = np.zeros_like(weights), np.flatnonzero(active)
-        step[chosen] = -Cholesky(hessian[chosen][:, chosen]).solve(slope[chosen])
+        step = np.zeros_like(weights)
+        step[active] = -curvature.among(active).solve(slope[active])
         contrary = kinked & (weights == 0) & (step * signs < 0)
         if not contrary.any():
             return step

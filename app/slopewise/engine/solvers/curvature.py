@@ -1,6 +1,6 @@
 """Approximations of J's second derivatives, which turn a gradient into a good direction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -41,6 +41,7 @@ class FullCurvature:
     matrix: Floats
     free: Mask
     """Outputs × terms."""
+    _last: dict[bytes, Cholesky] = field(default_factory=dict)
 
     @classmethod
     def of(cls, objective: Objective, weights: Floats, *, sampled: bool) -> "FullCurvature":
@@ -60,6 +61,14 @@ class FullCurvature:
         direction = np.zeros_like(gradient)
         direction[self.free] = self._cholesky.solve(gradient[self.free])
         return direction
+
+    def among(self, chosen: Mask) -> Cholesky:
+        """The factor for some of the free weights. The last is kept, as it is often asked again."""
+        key = chosen.tobytes()
+        if key not in self._last:
+            self._last.clear()
+            self._last[key] = Cholesky(self.matrix.compress(chosen, 0).compress(chosen, 1))
+        return self._last[key]
 
     @cached_property
     def _cholesky(self) -> Cholesky:

@@ -42,7 +42,7 @@ def quadratic_minimum(
         return weights - curvature.solve(gradient)
     free, minimum = curvature.free, np.zeros_like(weights)
     l1 = np.broadcast_to(objective.penalty.l1, weights.shape)
-    minimum[free] = minimise_with_l1(curvature.matrix, gradient[free], weights[free], l1[free])
+    minimum[free] = minimise_with_l1(curvature, gradient[free], weights[free], l1[free])
     return minimum
 
 
