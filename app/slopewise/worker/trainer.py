@@ -57,8 +57,10 @@ class Trainer:
         self._child.kill()
 
     def _spawn(self) -> Child:
-        threads = self._settings.training_threads
-        environment = {"POLARS_MAX_THREADS": str(threads)} if threads else {}
+        # The engine runs its own threads, and OpenBLAS would set memory aside for each of its.
+        environment = {"OPENBLAS_NUM_THREADS": "1"}
+        if threads := self._settings.training_threads:
+            environment["POLARS_MAX_THREADS"] = str(threads)
         child = Child("slopewise.worker.trainer_process", environment)
         child.send(self._settings)
         return child

@@ -29,7 +29,7 @@ def train_assignment(assignment: Assignment, settings: Settings, monitor: Monito
     info = TableInfo.model_validate(assignment.training.info)
     files = assignment.files
     location = files.location(assignment.training.dataset_id, PARQUET)
-    table = ParquetTable(location, info, files.options)
+    table = ParquetTable(location, info)
     limits = Limits(settings.max_width, settings.max_classes, settings.max_iterations)
     plan = plan_training(spec, table, limits)
     where = choose_executor(spec, plan.estimated_bytes, settings)
@@ -86,4 +86,4 @@ def _validation_table(
     # A cluster cannot see this machine's scratch space. The copy is deleted with its dataset.
     name = f"{assignment.job_id}.parquet"
     files.put(dataset_id, name, parquet)
-    return ParquetTable(files.location(dataset_id, name), info, files.options)
+    return ParquetTable(files.location(dataset_id, name), info)
