@@ -111,6 +111,17 @@ def test_a_bad_query_names_the_parameter(service):
     assert "`wait`" in refusal(service.client.get("/v1/jobs/x?wait=nan"), 422)["detail"]
 
 
+def test_a_bad_header_is_not_blamed_on_the_body(service):
+    response = service.client.post("/v1/jobs", json={}, headers={"Idempotency-Key": "k" * 300})
+    assert refusal(response, 422)["detail"].startswith("`Idempotency-Key` must be text of at most")
+
+
+def test_a_long_value_is_not_echoed_whole(service):
+    detail = refusal(service.post_job({"id": "x" * 100_000}, "y"), 404)["detail"]
+    assert len(detail) < 2_100
+    assert detail.endswith("lists them.")
+
+
 def depth_of(value):
     if not isinstance(value, dict | list):
         return 0

@@ -13,7 +13,6 @@ from typing import ParamSpec, TypeVar
 import psutil
 from anyio import CapacityLimiter, to_thread
 
-from slopewise.errors import TooLargeError
 from slopewise.settings import MIB
 from slopewise.worker.child import Child
 
@@ -58,7 +57,7 @@ class Readers:
             child.send(work)
             outcome: T | Exception = child.connection.recv()
         except (EOFError, ConnectionError):
-            outcome = MemoryError()
+            outcome = MemoryError()  # By far the likeliest reason for a child to die.
         # Only ending a process is sure to give back what a big table took.
         if isinstance(outcome, MemoryError) or _memory_of(child) > _LARGEST_IDLE_CHILD:
             child.kill()
@@ -66,7 +65,7 @@ class Readers:
         else:
             self._keep(child)
         if isinstance(outcome, Exception):
-            raise _out_of_memory() if isinstance(outcome, MemoryError) else outcome
+            raise outcome
         return outcome
 
     def _take(self) -> Child:
@@ -95,11 +94,3 @@ def _new_child() -> Child:
 
 def _memory_of(child: Child) -> int:
     return psutil.Process(child.process.pid).memory_info().rss
-
-
-def _out_of_memory() -> TooLargeError:
-    return TooLargeError(
-        "out_of_memory",
-        "The process reading the file was stopped, most likely for want of memory. Nothing was "
-        "stored. Give the service more memory, or send fewer columns or a plain CSV file.",
-    )

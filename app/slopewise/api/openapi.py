@@ -65,7 +65,7 @@ def add_docs(app: FastAPI) -> None:
 
     @app.get("/docs", include_in_schema=False)
     async def docs() -> HTMLResponse:
-        return get_swagger_ui_html(
+        page = get_swagger_ui_html(
             openapi_url="openapi.json",
             title="Slopewise API",
             swagger_js_url="docs/assets/swagger-ui-bundle.js",
@@ -73,6 +73,8 @@ def add_docs(app: FastAPI) -> None:
             swagger_favicon_url="docs/assets/favicon-32x32.png",
             swagger_ui_parameters=_SWAGGER_OPTIONS,
         )
+        page.headers["Content-Security-Policy"] = "frame-ancestors 'none'"
+        return page
 
 
 def _complete(document: Json) -> Json:

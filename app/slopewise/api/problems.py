@@ -14,6 +14,7 @@ from slopewise.api.validation import explain
 from slopewise.documents import Document
 
 PROBLEM_JSON = "application/problem+json"
+_LONGEST_DETAIL = 2_000
 
 
 class Problem(Document):
@@ -60,7 +61,9 @@ _HEADERS = {
 def problem_response(
     status: int, code: str, detail: str, headers: Mapping[str, str] | None = None
 ) -> Response:
-    # A detail may quote a user's text, which need not be valid Unicode.
+    # A detail may quote a user's text, which need be neither short nor valid Unicode.
+    if len(detail) > _LONGEST_DETAIL:
+        detail = f"{detail[: _LONGEST_DETAIL // 2]}…{detail[-_LONGEST_DETAIL // 2 :]}"
     detail = detail.encode(errors="replace").decode()
     problem = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
     headers = headers or _HEADERS.get(status)
@@ -68,6 +71,12 @@ def problem_response(
 
 
 def error_response(error: Exception) -> Response:
+    if isinstance(error, MemoryError):
+        error = errors.TooLargeError(
+            "out_of_memory",
+            "The service ran out of memory on this request, and stored nothing. Send fewer rows or "
+            "columns at once, or a CSV file, or give the service more memory.",
+        )
     if isinstance(error, errors.SlopewiseError):
         status = next((_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), 422)
         return problem_response(status, error.code, error.detail)
@@ -80,8 +89,12 @@ def add_problem_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
-        faults = [fault | {"loc": fault["loc"][1:]} for fault in error.errors()]
-        return problem_response(422, "invalid_request", explain(faults, error.body))
+        # Each location starts with where the value came from: the body, the query, a header.
+        source = error.errors()[0]["loc"][0]
+        faults = [f | {"loc": f["loc"][1:]} for f in error.errors() if f["loc"][0] == source]
+        parameters = dict.fromkeys(name for fault in faults for name in fault["loc"][:1])
+        detail = explain(faults, error.body if source == "body" else parameters)
+        return problem_response(422, "invalid_request", detail)
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:

@@ -16,7 +16,7 @@ def reading(store: Store, dataset: datasets.Dataset) -> Iterator[ParquetTable]:
     """If a read fails because the dataset was deleted meanwhile, that is what is reported."""
     info = TableInfo.model_validate(dataset.info)
     try:
-        yield ParquetTable(store.files.location(dataset.id, PARQUET), info, store.files.options)
+        yield ParquetTable(store.files.location(dataset.id, PARQUET), info)
     except UnavailableError:
         datasets.get(store, dataset.id)
         raise

@@ -69,9 +69,7 @@ def _place(fault: Fault, data: Any) -> Place:
         ):
             place.append(part)
             data = data[part]
-    # A query's faults come with no data: their location is just the parameter.
-    is_absent = fault["type"] == "missing" or (data is None and not place)
-    return (*place, *location[-1:]) if is_absent else tuple(place)
+    return (*place, *location[-1:]) if fault["type"] == "missing" else tuple(place)
 
 
 def _sentence(place: Place, faults: Sequence[Fault]) -> str:

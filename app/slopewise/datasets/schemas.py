@@ -1,7 +1,7 @@
 """Datasets as they are requested and shown."""
 
 from datetime import datetime
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -25,7 +25,7 @@ class Reading(Document):
 class DatasetRequest(Reading):
     """Rows as JSON, or a stored dataset to read again."""
 
-    rows: list[dict[str, Any]] | None = None
+    rows: Annotated[list[dict[str, Any]], Field(fail_fast=True)] | None = None
     """One object a row, keyed by column. A missing value is null or absent."""
     source: str | None = Field(None, alias="from")
     """The id of a dataset whose original bytes are to be read again, with other `options`."""
