@@ -3,6 +3,7 @@
 import pytest
 
 from slopewise.errors import InvalidInputError
+from slopewise.tables.formats import delimited
 
 CLEAN = "city,area,price\nParis,90,410.5\nRome,55,230\nOslo,70,390\nRome,40,150\n"
 HEADER, *LINES = CLEAN.splitlines()
@@ -127,6 +128,16 @@ def test_a_field_too_many_is_an_error_naming_the_line(upload, rows_before):
     text = "a,b\n" + "1,2\n" * rows_before + "1,2,3\n" + "4,5\n" * 3
     with pytest.raises(InvalidInputError, match=f"Line {rows_before + 2} has 3 fields"):
         upload(text)
+
+
+@pytest.mark.parametrize("chunk", [100_000, 10**7])
+def test_oddities_late_in_a_long_file_of_floats(upload, monkeypatch, chunk):
+    monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", chunk)
+    part = "0.1,1e-07\n" * 30_000
+    table = upload(f"a,b\n{part},\n{part}0.5\n{part}a,b\n<5,0.25\nTotal,9000\n")
+    assert table.table.records(90_000, 5) == [{"a": 0.1, "b": 1e-07}, {"a": None, "b": 0.25}]
+    assert sorted(table.codes) == ["rows_left_out", "rows_left_out", "short_row", "stray_text"]
+    assert "'<5' in row 90002 (line 90005)" in table.message("stray_text")
 
 
 def test_rows_that_all_outgrow_the_header_do_not_make_it_a_title(upload):

@@ -48,6 +48,8 @@ def test_numbers_made_a_category_by_much_text_are_reported(upload):
     ("usual", "late", "kind", "first", "last"),
     [
         ("12", "1.5", "number", 12, 1.5),
+        ("0.5", "NA", "number", 0.5, None),
+        ("0.5", "$1,234", "number", 0.5, 1234),
         ("12", "007", "category", "12", "007"),
         ("", "2.5", "number", None, 2.5),
         ("NA", "2.5", "number", None, 2.5),

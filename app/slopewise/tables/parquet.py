@@ -8,7 +8,7 @@ Writing therefore keeps no dictionary of the whole table, and reading hashes lev
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from itertools import islice
@@ -82,12 +82,12 @@ def _group_frame(rules: Sequence[Rule], group: Sequence[Typed]) -> pl.DataFrame:
 class ParquetTable:
     """A stored table, for the engine and for display.
 
-    `location` is a local path or an object store's URL, and never comes from a user.
+    `location` is a local path or an object store's URL, and never comes from a user. Polars
+    takes an object store's address and keys from the `AWS_` environment variables.
     """
 
     location: str
     info: TableInfo
-    storage_options: Mapping[str, str] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.info.format_version > FORMAT_VERSION:
@@ -159,11 +159,7 @@ class ParquetTable:
 
     def _scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(
-            self.location,
-            glob=False,
-            hive_partitioning=False,
-            storage_options=dict(self.storage_options) if self.storage_options else None,
-            credential_provider=None,
+            self.location, glob=False, hive_partitioning=False, credential_provider=None
         )
 
     def _slice(self, columns: Iterable[str], start: int, rows: int) -> dict[str, pl.Series]:
