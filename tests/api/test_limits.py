@@ -132,8 +132,7 @@ def test_iterations(limited):
 def test_rows_in_a_prediction(limited):
     assert len(limited.predict("line", [{"x": 1}] * 10)) == 10
     response = limited.client.post("/v1/models/line/predict", json={"rows": [{"x": 1}] * 11})
-    assert response.status_code in (413, 422)
-    assert_names_limit(response, response.status_code, "max_prediction_rows")
+    assert_names_limit(response, 422, "max_prediction_rows")
 
 
 def test_queued_jobs(limited):

@@ -94,6 +94,7 @@ def _complete(document: Json) -> Json:
             for content in operation.get("requestBody", {}).get("content", {}).values():
                 for name, schema in content["schema"].pop("$defs", {}).items():
                     schemas.setdefault(name, schema)
+    _spell_tuples_as_lists(schemas)
     return document
 
 
@@ -102,3 +103,14 @@ def _describe_problems(responses: Json) -> None:
     responses.pop("422", None)
     responses["4XX"] = {"description": "Refused. `detail` says why.", "content": content}
     responses["503"] = {"description": "The database or the disk is unusable.", "content": content}
+
+
+def _spell_tuples_as_lists(node: Any) -> None:
+    """A pair of like things is a list of two. Many tools misread the other way to say so."""
+    if isinstance(node, dict):
+        parts = node.get("prefixItems")
+        if parts and all(part == parts[0] for part in parts):
+            node["items"] = node.pop("prefixItems")[0]
+        node = list(node.values())
+    for child in node if isinstance(node, list) else ():
+        _spell_tuples_as_lists(child)

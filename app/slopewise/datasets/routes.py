@@ -1,4 +1,4 @@
-from typing import Annotated, Any
+from typing import Annotated
 
 import orjson
 from fastapi import Query, Request, Response
@@ -12,7 +12,7 @@ from slopewise.api.stored import reading
 from slopewise.api.uploads import spooled
 from slopewise.datasets import examples, service
 from slopewise.datasets.requests import reading_from_text
-from slopewise.datasets.schemas import Dataset, DatasetRequest
+from slopewise.datasets.schemas import Dataset, DatasetRequest, Rows
 from slopewise.store import datasets
 
 router = api_router("Datasets")
@@ -71,7 +71,7 @@ def get_dataset(dataset_id: str, context: ContextDep) -> Dataset:
 @router.get(
     "/datasets/{dataset_id}/rows",
     summary="Read a dataset's rows",
-    response_model=Page[dict[str, Any]],
+    response_model=Rows,
 )
 def get_rows(
     dataset_id: str,

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from slopewise.api.names import Line
+from slopewise.api.paging import Page
 from slopewise.documents import Document, Finding
 from slopewise.store import datasets
 from slopewise.tables.info import Profile, TableInfo
@@ -62,3 +63,7 @@ class Dataset(Document):
             read_as=info.read_as,
             columns=info.columns,
         )
+
+
+class Rows(Page[dict[str, Any]]):
+    """One object a row, keyed by column."""
