@@ -46,18 +46,10 @@ class Baseline:
     def calibrated(self, fit: Fit) -> Fit:
         """One step towards the strength and the noise with the most evidence (MacKay, 1992)."""
         freedom, size = self._freedom_and_size(fit)
-        variance = fit.variance
-        if fit.task.is_regression:
-            # At its best prior, twice a table's penalty is its degrees of freedom.
-            found = sum(2 * t.penalty for grid, t in fit.tables.items() if grid not in self._parts)
-            rows = fit.task.weights.sum()
-            left = max(rows - freedom - found - 1, rows / 4)
-            variance = max(2 * fit.cost * fit.variance / left, _LEAST_VARIANCE)
+        variance = self._noise(fit, freedom) if fit.task.is_regression else 1
         strength = self.sample.units.fixed_ridge(variance)
         if strength is None:
-            strength = float(np.clip(freedom / size, 1e-30, 1e30)) if size else fit.strength
-            if not fit.task.is_regression:
-                strength = max(strength, 0.01 * self._least_variance(fit))
+            strength = _bounded(freedom / size if size else np.inf, fit)
         return self._penalised(replace(fit, strength=strength, variance=variance))
 
     def with_number(self, fit: Fit, name: str, term: Floats) -> Fit:
@@ -99,8 +91,12 @@ class Baseline:
         }
         return replace(fit, tables=fit.tables | own)
 
-    def _least_variance(self, fit: Fit) -> float:
-        return float(min(fit.numbers.values.var(axis=1).min(initial=1), 1))
+    def _noise(self, fit: Fit, freedom: float) -> float:
+        # At its best prior, twice a table's penalty is its degrees of freedom.
+        found = sum(2 * t.penalty for grid, t in fit.tables.items() if grid not in self._parts)
+        rows = float(fit.task.weights.sum())
+        left = max(rows - freedom - found - 1, rows / 4)
+        return max(2 * fit.cost * fit.variance / left, _LEAST_VARIANCE)
 
     def _freedom_and_size(self, fit: Fit) -> tuple[float, float]:
         """The degrees of freedom that the strength restrains, and their weights' squared size."""
@@ -117,3 +113,10 @@ class Baseline:
                 freedom += (shares.sum(axis=1) - shares.max(axis=1)).sum()
                 size += part.penalty_factor * np.square(table.weights).sum()
         return float(freedom), float(size)
+
+
+def _bounded(strength: float, fit: Fit) -> float:
+    """On separable classes the best strength is zero, and on noise it is infinite."""
+    variances = np.append(fit.numbers.values.var(axis=1), 1)
+    least = 1e-3 * variances[variances > 0].min()
+    return float(np.clip(strength, least, 10 * fit.row_weights.sum() * variances.max()))

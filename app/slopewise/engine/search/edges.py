@@ -1,4 +1,4 @@
-"""Where a number may be cut, and beyond which limits it is an outlier."""
+"""Where a number may be cut."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def finest_edges(values: Floats, unit: float = 1) -> Floats:
     if not len(cuts):
         return np.empty(0)
     runs = np.diff(cuts, prepend=0, append=len(distinct))
-    reach = np.minimum(runs[:-1], runs[1:]) // 3
+    reach = (np.minimum(runs[:-1], runs[1:]) - 1) // 2
     low, high = distinct[cuts - 1 - reach], distinct[cuts + reach]
     edges = roundest(low / unit, high / unit) * unit
     return np.unique(np.where((low < edges) & (edges <= high), edges, high))
@@ -42,15 +42,3 @@ def roundest(low: Floats, high: Floats) -> Floats:
             rounded = np.floor(middle * up / down + 0.5) * down / up
             chosen = np.where((low < rounded) & (rounded <= high), rounded, chosen)
     return chosen
-
-
-def inlier_range(values: Floats) -> tuple[float, float]:
-    """The extremes that are no further from the middle 90% of values than it is wide.
-
-    Repeats count once, or a column that is nearly all zeros would have no other inlier.
-    """
-    distinct = np.unique(values[~np.isnan(values)])
-    tail = len(distinct) // 20
-    low, high = distinct[tail], distinct[-1 - tail]
-    inliers = distinct[(distinct >= 2 * low - high) & (distinct <= 2 * high - low)]
-    return float(inliers[0]), float(inliers[-1])

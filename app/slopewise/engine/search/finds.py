@@ -23,6 +23,6 @@ def binned_variables(finds: Iterable[Find]) -> set[Variable]:
 
 def is_usable(shape: Shape, binned: Collection[Variable]) -> bool:
     """Only a number can be binned. A ratio is crossed once its bins have replaced its term."""
-    if shape.order == 1:
-        return shape.variables[0].is_divisible
+    if len(shape.variables) == 1:
+        return shape.slope is None and shape.variables[0].is_divisible
     return all(variable in binned for variable in shape.variables if variable.ratio_of)

@@ -49,15 +49,16 @@ def validate(
     for index, find in enumerate(finds):
         progress(index / len(finds))
         if is_usable(find.shape, binned_variables(earlier for earlier, _ in kept)):
-            trial = [
-                refit(fit.including(fit.histogram(find.grid), find.prior), _ITERATIONS)
-                for fit in fits
-            ]
+            trial = [_adding(find, fit) for fit in fits]
             saved = (losses - (lower := _losses(trial, weights))).sum()
             if saved > _LEAST_GAIN * losses.sum():
                 fits, losses = trial, lower
                 kept.append((find, float(saved / total)))
     return Gains(clipping, kept) if _is_clear(first - losses) else None
+
+
+def _adding(find: Find, fit: Fit) -> Fit:
+    return refit(fit.including(fit.histogram(find.grid), find.prior), _ITERATIONS)
 
 
 def _is_clear(savings: Floats) -> bool:
@@ -73,6 +74,6 @@ def _fold_fits(baseline: Baseline, like: Fit, count: int) -> list[Fit]:
 
 
 def _losses(fits: Sequence[Fit], weights: Floats) -> Floats:
-    return np.concatenate(
-        [(fit.losses[0] * weights)[fold::_FOLDS] for fold, fit in enumerate(fits)]
-    )
+    """Of each row that one of the fits left out."""
+    by_fold = [(fit.losses[0] * weights)[fold::_FOLDS] for fold, fit in enumerate(fits)]
+    return np.concatenate(by_fold)

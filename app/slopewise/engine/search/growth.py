@@ -9,10 +9,10 @@ from slopewise.engine.search.finds import Find, binned_variables, is_usable
 from slopewise.engine.search.fits import Fit
 from slopewise.engine.search.refining import Refiner
 from slopewise.engine.search.refitting import refit
-from slopewise.engine.search.screening import Lead, Screen
+from slopewise.engine.search.screening import Lead, Screen, rough_score
 from slopewise.engine.search.shapes import Shape, Variable
 
-_ROUNDS = 8
+_ROUNDS, _PATIENCE = 8, 2
 _MOST_TABLES, _MOST_CURVES = 48, 24
 _TRIED_PER_ROUND, _ADDED_PER_ROUND = 20, 8
 _MOST_AXES, _WIDEST_TABLE, _WIDEST_PARENT = 5, 4_500, 400
@@ -22,6 +22,7 @@ _SCREENING_WORK = 15_000_000
 _LEAST_PARENTS, _MOST_PARENTS = 8, 40
 # Evidence credited to a parent for each round that it waits, so that none waits for ever.
 _WAITING_CREDIT = 2.0
+_FEW_VARIABLES = 15
 # Where this many tables have paid, one more is likely to, and needs less evidence.
 _RICH, _RICH_DISCOUNT = 6, 0.4
 # However certain, a table that saves less than this share of the loss is not worth reading.
@@ -34,8 +35,8 @@ class Growth:
     def __init__(
         self, baseline: Baseline, fit: Fit, variables: Sequence[Variable], width: int
     ) -> None:
-        self.fit = fit
-        self.finds: list[Find] = []
+        self._fit = fit
+        self._finds: list[Find] = []
         self._baseline, self._variables, self._width = baseline, variables, width
         self._screen = Screen(variables, fit.task.rows)
         self._promise: dict[Shape, float] = {}
@@ -43,49 +44,54 @@ class Growth:
         self._surprise = 0.0
         """Evidence beyond what the best of so many candidates would have by luck."""
 
-    def run(self, progress: Callable[[float], None]) -> None:
+    def run(self, progress: Callable[[float], None]) -> tuple[Fit, list[Find]]:
+        start = self._fit
+        if not self._variables:
+            return start, []
         self._add(self._curves(), _MOST_CURVES, _MOST_CURVES)
+        idle = 0
         for finished in range(_ROUNDS):
             progress((finished + 1) / (_ROUNDS + 1))
             leads = self._crosses(breadth=1 if finished else 2)
-            if not self._add(leads, _TRIED_PER_ROUND, _ADDED_PER_ROUND) and finished:
+            added = self._add(leads, _TRIED_PER_ROUND, _ADDED_PER_ROUND)
+            idle = 0 if added else idle + 1
+            if idle == _PATIENCE or len(self._finds) == _MOST_TABLES:
                 break
         self._settle(2 * _ITERATIONS)
-        if self._surprise < _CONVINCING:
-            self.finds = []
+        return (self._fit, self._finds) if self._surprise > _CONVINCING else (start, [])
 
     def _needed(self, shape: Shape) -> float:
         """The more shapes there are of a kind, the more evidence one of them needs."""
-        crowding = shape.order * max(log(len(self._variables) / 12), 0)
-        discount = _RICH_DISCOUNT if len(self.finds) >= _RICH else 1
-        return max(crowding + (1 + shape.order) * discount, _LEAST_SHARE * self.fit.cost)
+        crowding = 1.5 * shape.order * max(log(len(self._variables) / _FEW_VARIABLES), 0)
+        discount = _RICH_DISCOUNT if len(self._finds) >= _RICH else 1
+        return max(crowding + (1 + shape.order) * discount, _LEAST_SHARE * self._fit.cost)
 
     def _curves(self) -> list[Lead]:
         shapes = [Shape((v.axis(32),)) for v in self._variables if v.is_divisible]
-        return [(self._screen.score(shape, self.fit.residuals), shape) for shape in shapes]
+        return [(rough_score(shape, self._fit.residuals), shape) for shape in shapes]
 
     def _crosses(self, breadth: int) -> list[Lead]:
-        residuals, screen = self.fit.residuals, self._screen
+        residuals, screen = self._fit.residuals, self._screen
         work = screen.rows * len(self._variables) * (len(residuals.pull) + 1) // 2
         count = breadth * min(max(_SCREENING_WORK // work, _LEAST_PARENTS), _MOST_PARENTS)
         parents = sorted(dict.fromkeys(self._parents()), key=lambda p: -self._promise.get(p, inf))
         self._promise = {shape: best + _WAITING_CREDIT for shape, best in self._promise.items()}
-        leads = [(screen.score(shape, residuals), shape) for shape in self._finer()]
-        binned = binned_variables(self.finds)
+        leads = [(rough_score(shape, residuals), shape) for shape in self._finer()]
+        binned = binned_variables(self._finds)
         for parent in parents[:count]:
-            self.fit.task.checkpoint()
+            self._fit.task.checkpoint()
             found = [
                 lead for lead in screen.extensions(parent, residuals) if is_usable(lead[1], binned)
             ]
             self._promise[parent] = max((score for score, _ in found), default=-inf)
-            leads += [lead for lead in found if lead[0] > 0]
+            leads += found
         by_family = {shape.family: (score, shape) for score, shape in sorted(leads, key=_score)}
         return list(by_family.values())
 
     def _parents(self) -> Iterator[Shape]:
         """Crosses in the model, whole and less one axis; then single variables, by importance."""
         yield Shape(())
-        for shape in (find.shape for find in self.finds if find.shape.order > 1):
+        for shape in (find.shape for find in self._finds if find.shape.order > 1):
             if shape.width > 100:
                 coarse = (a if a.bins < 6 else a.variable.axis(4) for a in shape.axes)
                 shape = Shape.of(coarse, shape.slope)
@@ -100,7 +106,7 @@ class Growth:
 
     def _finer(self) -> Iterator[Shape]:
         """A cross can be there at several resolutions: a region, and a neighbourhood in it."""
-        for shape in (find.shape for find in self.finds if len(find.shape.axes) > 1):
+        for shape in (find.shape for find in self._finds if len(find.shape.axes) > 1):
             finer = Shape.of((axis.resized(1) for axis in shape.axes), shape.slope)
             if shape.width < finer.width <= 4 * _WIDEST_TABLE:
                 yield finer
@@ -109,10 +115,10 @@ class Growth:
         """Greedily, and lazily: a lead is scored again only when it comes to the top."""
         queue = [(score, shape, 0) for score, shape in sorted(leads, key=_score)[-2 * tries :]]
         added = 0
-        while queue and tries and added < most and len(self.finds) < _MOST_TABLES:
+        while queue and tries and added < most and len(self._finds) < _MOST_TABLES:
             _, shape, scored_at = queue.pop()
             if scored_at < added:
-                queue.append((self._screen.score(shape, self.fit.residuals), shape, added))
+                queue.append((rough_score(shape, self._fit.residuals), shape, added))
                 queue.sort(key=lambda lead: lead[0])
             else:
                 tries -= 1
@@ -122,22 +128,24 @@ class Growth:
         return added
 
     def _try(self, shape: Shape) -> bool:
-        taken = {find.shape for find in self.finds}
+        taken = {find.shape for find in self._finds}
         room = self._width - sum(shape.width for shape in taken)
         # No one table takes all the room that is left.
         widest = min(_WIDEST_TABLE, max(room // 3, min(room, 16)))
-        find = Refiner(self.fit, taken, widest).refine(shape)
+        find = Refiner(self._fit, taken, widest).refine(shape)
         if find is None or find.evidence < self._needed(find.shape):
             return False
-        self.fit = self.fit.including(self.fit.histogram(find.grid), find.prior)
-        self.finds.append(find)
+        if not is_usable(find.shape, binned_variables(self._finds)):
+            return False
+        self._fit = self._fit.including(self._fit.histogram(find.grid), find.prior)
+        self._finds.append(find)
         self._surprise += max(find.evidence - find.shape.order * log(len(self._variables)) - 1, 0)
         return True
 
     def _settle(self, iterations: int) -> None:
         """Refit, then choose each table's prior afresh and drop those that others have replaced."""
-        fit, kept = refit(self.fit, iterations), list[Find]()
-        for find in reversed(self.finds):
+        fit, kept = refit(self._fit, iterations), list[Find]()
+        for find in reversed(self._finds):
             fit.task.checkpoint()
             histogram = fit.histogram(find.grid)
             prior, evidence = histogram.best_prior(find.prior, has_ridge=fit.task.has_ridge)
@@ -146,7 +154,7 @@ class Growth:
             else:
                 fit = fit.including(histogram, prior)
                 kept.append(replace(find, prior=prior, evidence=evidence))
-        self.fit, self.finds = self._baseline.calibrated(fit), kept[::-1]
+        self._fit, self._finds = self._baseline.calibrated(fit), kept[::-1]
 
 
 def _supports(find: Find, later: Sequence[Find]) -> bool:

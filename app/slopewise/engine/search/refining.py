@@ -19,8 +19,7 @@ _EDGE_SHARE, _CELL_SHARE = 1e-5, 1e-6
 # A cut chosen among k places has flattered the evidence by about this share of log k.
 _CHOICE_COST = 0.6
 _PLACED_CUTS = 12
-_PLACES_IN_A_CROSS = 64
-_PLACING_CELLS = 10_000
+_FEW_CELLS, _PLACING_CELLS = 10, 10_000
 # With less evidence than this in its first bins, a shape is not worth trying in others.
 _PROMISING = 0.5
 
@@ -35,11 +34,20 @@ class Refiner:
         best = self._judge(self._narrowed(shape), None)
         if best is None or best.evidence < _PROMISING:
             return best
+        best = self._simplified(best)
         for axis in reversed(best.shape.axes):
             if axis.variable.is_divisible:
                 best = self._resized(best, axis, 1) or self._resized(best, axis, -1) or best
                 placed = self._placed(best, axis.variable)
                 best = (self._improved(best, placed) if placed else None) or best
+        return best
+
+    def _simplified(self, best: Find) -> Find:
+        """Drop axes that only ride on what the others explain."""
+        for axis in best.shape.axes:
+            if len((shape := best.shape.without(axis.variable)).variables) == shape.order > 0:
+                simpler = self._judge(shape, best.prior)
+                best = simpler if simpler and simpler.evidence >= best.evidence else best
         return best
 
     def _narrowed(self, shape: Shape) -> Shape:
@@ -77,7 +85,7 @@ class Refiner:
 
     def _placed(self, best: Find, variable: Variable) -> Axis | None:
         rest = best.shape.without(variable)
-        fine = variable.axis(_PLACES_IN_A_CROSS if rest.axes else FINEST_BINS)
+        fine = variable.axis(FINEST_BINS if rest.size <= _FEW_CELLS else FINEST_BINS // 4)
         shape, rows = Shape((*rest.axes, fine), rest.slope), self._fit.task.rows
         if shape.size > _PLACING_CELLS:
             return None

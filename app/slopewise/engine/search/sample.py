@@ -81,7 +81,7 @@ class Sample:
         weights = np.ones(batch.rows) if batch.weights is None else batch.weights
         targets, deviation = batch.targets, 1.0
         totals = np.bincount(targets, weights, len(target.classes)) if target.classes else weights
-        goal = Goal.of(spec, target, totals, 0, batch.rows)
+        goal = Goal.of(spec, target, totals.astype(np.float64), 0, batch.rows)
         if goal.class_weights is not None:
             weights = weights * goal.class_weights[targets]
         weights = _effective(weights)

@@ -31,33 +31,21 @@ class Screen:
         self._axes = [axis for axes in coarse for axis in axes]
         self._starts = np.cumsum([0, *(axis.size for axis in self._axes)])[:-1]
         merges = [_merges(fine, list(axes)) for fine, axes in zip(self._fine, coarse, strict=True)]
-        self._merge = csr_array(block_diag(merges or [np.zeros((0, 0))]))
+        self._merge = csr_array(block_diag(merges or [csr_array((0, 0))]))
         self._slopes = [variable for variable in variables if variable.standardised is not None]
         values = np.array([Shape((), variable).values(self.rows) for variable in self._slopes])
         self._values = np.ascontiguousarray(values.T)
         self._squares = np.square(self._values)
 
-    def score(self, shape: Shape, residuals: Residuals) -> float:
-        seen, cells = occupied(shape, self.rows)
-        sums = cell_sums(cells, len(seen), self._by_row(shape, residuals)).reshape(2, 1, -1)
-        return float(rough_evidence(sums[0], sums[1], np.zeros(1, np.intp))[0])
-
     def extensions(self, parent: Shape, residuals: Residuals) -> list[Lead]:
         """The parent with each other axis at its best resolution, and with each slope."""
         seen, cells = occupied(parent, self.rows)
         # With wider indices, each sparse matrix would be scanned and copied to narrow them.
-        cells, by_row = cells.astype(np.int32), self._by_row(parent, residuals)
+        cells, by_row = cells.astype(np.int32), _by_row(parent, residuals)
         leads = [*self._crossed(parent, cells, len(seen), by_row)]
         if parent.axes and parent.slope is None and self._slopes:
             leads += self._sloped(parent, cells, len(seen), by_row)
         return leads
-
-    def _by_row(self, shape: Shape, residuals: Residuals) -> Floats:
-        """Each output's pull, and then each one's curvature."""
-        pull, curvature = residuals.pull[:, : self.rows], residuals.curvature[:, : self.rows]
-        if (values := shape.values(self.rows)) is None:
-            return np.vstack([pull, curvature])
-        return np.vstack([pull * values, curvature * np.square(values)])
 
     def _crossed(self, parent: Shape, cells: Codes, size: int, by_row: Floats) -> Iterator[Lead]:
         if not self._fine:
@@ -86,6 +74,22 @@ class Screen:
         for variable, score in zip(self._slopes, scores.tolist(), strict=True):
             if len((shape := Shape(parent.axes, variable)).variables) > 1:
                 yield score, shape
+
+
+def rough_score(shape: Shape, residuals: Residuals) -> float:
+    """On the same scale as the scores of a screen."""
+    by_row = _by_row(shape, residuals)
+    seen, cells = occupied(shape, by_row.shape[1])
+    pull, curvature = cell_sums(cells, len(seen), by_row).reshape(2, 1, -1)
+    return float(rough_evidence(pull, curvature, np.zeros(1, np.intp))[0])
+
+
+def _by_row(shape: Shape, residuals: Residuals) -> Floats:
+    """Each output's pull, and then each one's curvature."""
+    pull, curvature = residuals.pull[:, :_ROWS], residuals.curvature[:, :_ROWS]
+    if (values := shape.values(pull.shape[1])) is None:
+        return np.vstack([pull, curvature])
+    return np.vstack([pull * values, curvature * np.square(values)])
 
 
 def _membership(cells: Codes, size: int, values: Floats) -> csc_array:

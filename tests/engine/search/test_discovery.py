@@ -1,0 +1,115 @@
+"""The search finds structure that was planted, and none where there is none."""
+
+import numpy as np
+import pytest
+
+from tests.engine.fits import fit, synthetic
+from tests.engine.frames import table_of
+from tests.engine.search.worlds import NOISE, curved, error, search, table_on, tables
+
+
+def test_a_curve_and_a_slope_per_category_bring_the_error_near_the_noise():
+    result = search(curved())
+    assert table_on(result, "a").op == "bin"
+    assert table_on(result, "b", "kind").slope == "b"
+    assert error(result, curved(seed=1)) < 1.15 * NOISE
+
+
+def test_a_threshold_gets_one_edge_between_the_rows_on_either_side():
+    random = np.random.default_rng(0)
+    bmi, smokes = random.normal(29, 6, 1_500).round(2), random.random(1_500) < 0.3
+    y = 8.0 * (smokes & (bmi >= 30)) + random.normal(size=1_500)
+    result = search({"bmi": bmi, "smokes": smokes, "y": y})
+    [edge] = table_on(result, "bmi", "smokes").edges["bmi"]
+    assert bmi[smokes & (bmi < 30)].max() < edge <= bmi[smokes & (bmi >= 30)].min()
+
+
+def test_a_triple_grows_from_its_pairs():
+    random = np.random.default_rng(0)
+    columns = {name: random.choice(["no", "yes"], 2_000) for name in "abcdef"}
+    y = 3.0 * np.all([columns[name] == "yes" for name in "abc"], axis=0)
+    assert frozenset("abc") in tables(search(columns | {"y": y + random.normal(size=2_000)}))
+
+
+def test_a_ratio_of_amounts_that_grow_together_is_binned():
+    random = np.random.default_rng(0)
+    homes, size = random.lognormal(5, 1, 2_000), random.uniform(2, 3, 2_000)
+    y = np.sin(6 * size) + NOISE * random.normal(size=2_000)
+    result = search({"homes": homes, "people": homes * size, "y": y})
+    assert result.model.steps[0].columns == ("people", "homes")
+    assert table_on(result, "people/homes").gain > 0.5
+    assert result.codes == []
+
+
+def test_a_calendar_part_is_crossed():
+    random = np.random.default_rng(0)
+    hours, shop = np.arange(1_500), random.choice(["bakery", "bar"], 1_500)
+    y = np.sin(hours / 24 * 2 * np.pi) * np.where(shop == "bar", -2, 2)
+    columns = {"at": 1.6e9 + 3600 * hours, "shop": shop, "y": y + NOISE * random.normal(size=1_500)}
+    assert table_on(search(table_of(columns, at="datetime")), "at.hour", "shop").gain > 0.8
+
+
+@pytest.mark.parametrize("multiclass", ["softmax", "one_vs_rest"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_classes_on_a_chequerboard_are_told_apart(classes, multiclass):
+    a, b = np.random.default_rng(0).uniform(0, 3, (2, 1_200))
+    y = np.array(["x", "y", "z"])[(a.astype(int) + b.astype(int)) % classes]
+    result = search({"a": a, "b": b, "y": y}, multiclass=multiclass)
+    assert result.model.metrics.validation.accuracy > 0.95
+
+
+def test_one_interaction_is_found_among_a_hundred_idle_columns():
+    idle = np.random.default_rng(1).normal(size=(100, 1_200))
+    result = search(curved() | {f"x{index}": column for index, column in enumerate(idle)})
+    assert set(tables(result)) == {frozenset("a"), frozenset(["b", "kind"])}
+
+
+def test_gaps_weights_and_many_levels_do_not_hide_the_structure():
+    columns, random = curved(), np.random.default_rng(1)
+    columns["a"][:100] = np.nan
+    columns["w"] = random.integers(4, size=1_200) * 1_000
+    columns["street"] = [f"s{index}" for index in random.integers(300, size=1_200)]
+    found = tables(search(columns, weight_column="w"))
+    assert {frozenset("a"), frozenset(["b", "kind"])} <= set(found)
+
+
+@pytest.mark.parametrize("task", ["regression", "binary"])
+@pytest.mark.parametrize("seed", range(3))
+def test_linear_data_gives_the_plain_linear_model(task, seed):
+    columns = synthetic(task, rows=1_000, seed=seed)
+    result = search(columns)
+    assert result.model.steps == ()
+    assert result.weights == pytest.approx(fit(columns).weights)
+
+
+def test_an_exact_formula_gives_no_steps():
+    columns = curved()
+    exact = 2 * columns["a"] - columns["b"] + (columns["kind"] == "q")
+    assert search(columns | {"y": exact}).model.steps == ()
+
+
+def test_a_heavy_tail_that_follows_the_line_is_not_clipped():
+    random = np.random.default_rng(0)
+    x = random.lognormal(0, 1.5, 1_000)
+    assert search({"x": x, "y": 2 * x + random.normal(size=1_000)}).model.steps == ()
+
+
+@pytest.mark.parametrize("noise", ["normal", "heavy", "uneven", "labels", "weighted"])
+@pytest.mark.parametrize("seed", range(2))
+def test_noise_gives_no_steps(noise, seed):
+    columns, random = curved(seed=seed), np.random.default_rng(seed + 10)
+    columns["y"] = {
+        "heavy": random.standard_t(3, 1_200),
+        "uneven": random.normal(size=1_200) * columns["a"],
+        "labels": random.choice(["x", "y", "z"], 1_200),
+    }.get(noise, random.normal(size=1_200))
+    if noise == "weighted":
+        result = search(columns | {"w": random.lognormal(8, 1, 1_200)}, weight_column="w")
+    else:
+        result = search(columns)
+    assert result.model.steps == ()
+
+
+@pytest.mark.parametrize("rows", [3, 12])
+def test_a_tiny_table_trains_without_steps(rows):
+    assert search(curved(rows)).model.steps == ()

@@ -1,0 +1,144 @@
+"""What a search promises besides accuracy: an honest score, and a recipe that can be reused."""
+
+import numpy as np
+import pytest
+
+from slopewise.engine.blocks import LocalExecutor
+from slopewise.engine.folds import HELD_OUT, split_rows
+from slopewise.engine.monitor import Monitor
+from slopewise.engine.plan import plan_training
+from slopewise.engine.spec import Limits, Spec
+from slopewise.engine.training import train
+from tests.engine.fits import Recorder, fit
+from tests.engine.frames import table_of
+from tests.engine.search.worlds import NOISE, curved, error, search, table_on
+
+SEARCH = Spec.model_validate({"target": "y", "features": {"search": True}})
+
+
+@pytest.fixture(scope="module")
+def found():
+    return search(curved())
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+def test_posting_the_recipe_back_reproduces_the_model(l1_ratio):
+    first = search(curved(), penalty={"l1_ratio": l1_ratio})
+    shown = first.model.model_dump(mode="json", by_alias=True)
+    again = fit(curved(), features={"steps": shown["steps"]}, penalty=shown["penalty"])
+    assert again.weights == pytest.approx(first.weights, rel=1e-9, abs=1e-12)
+
+
+def test_the_score_comes_from_rows_that_chose_nothing(found):
+    columns = curved()
+    table = table_of(columns)
+    split = split_rows(SEARCH, table, plan_training(SEARCH, table).target, 1)
+    untouched = split.assigned == HELD_OUT
+    spoiled = search(columns | {"y": columns["y"] + 100 * untouched}).model
+    assert spoiled.steps == found.model.steps
+    assert spoiled.penalty == found.model.penalty
+    assert spoiled.metrics.validation.rmse == pytest.approx(100, abs=0.1)
+    assert (spoiled.metrics.validation.rows, spoiled.fit.rows) == (240, 1_200)
+
+
+def test_the_gains_add_up_to_what_the_recipe_saves(found):
+    fresh = curved(seed=1)
+    saved = 1 - (error(found, fresh) / error(fit(curved()), fresh)) ** 2
+    assert sum(step.gain for step in found.model.steps) == pytest.approx(saved, abs=0.01)
+    assert all(step.gain > 0 for step in found.model.steps if step.op != "clip")
+
+
+def test_any_executor_finds_the_same_recipe(found):
+    assert search(curved(), executor=LocalExecutor("stream")).model.steps == found.model.steps
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_the_targets_units_only_rescale_predictions(l1_ratio):
+    columns, penalty = curved(), {"l1_ratio": l1_ratio}
+    small = search(columns, penalty=penalty)
+    large = search(columns | {"y": columns["y"] * 1e6 + 1e9}, penalty=penalty)
+    assert (large.scores(columns) - 1e9) / 1e6 == pytest.approx(small.scores(columns), abs=1e-4)
+
+
+def test_a_binned_number_is_immune_to_outliers(found):
+    rows = {"a": [10, 1e12], "b": [10, 1e12], "idle": [5, 5], "kind": ["r", "r"]}
+    edge, beyond = found.scores(rows)
+    assert beyond == edge
+
+
+def test_an_outlier_in_training_does_not_flatten_a_line():
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 10, 1_000)
+    y = x + NOISE * random.normal(size=1_000)
+    result = search({"x": np.where(np.arange(1_000) % 200, x, 99_999), "y": y})
+    assert result.model.steps[0].max < 10
+    assert result.scores({"x": [2, 8]}) == pytest.approx([2, 8], abs=0.2)
+
+
+@pytest.mark.parametrize("width", [1, 6, 30])
+def test_the_width_budget_holds(width):
+    plain = len(fit(curved()).terms)
+    added = len(search(curved(), {"search_width": width}).terms) - plain
+    assert width // 3 <= added <= width
+
+
+def test_the_services_width_limit_holds():
+    model = train(SEARCH, table_of(curved()), limits=Limits(max_width=40))
+    assert 6 < sum(len(group.cells) for group in model.groups) <= 40
+
+
+def test_the_users_steps_come_first_and_are_not_found_again():
+    own = [{"op": "cross", "columns": ["b", "kind"]}, {"op": "clip", "column": "a", "max": 12}]
+    steps = search(curved(), {"steps": own}).model.steps
+    assert [(step.op, step.gain) for step in steps[:2]] == [("cross", None), ("clip", None)]
+    assert [(step.op, step.column) for step in steps[2:]] == [("bin", "a")]
+
+
+def test_an_excluded_column_stays_out():
+    result = search(curved(), {"exclude": ["b"]})
+    assert table_on(result, "a")
+    assert "b" not in [column.name for column in result.model.inputs]
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"penalty": {"strength": 0, "l1_ratio": 0}},
+        {"penalty": {"strength": 0.01, "l1_ratio": 0}},
+        {"penalty": {"strength": 0.001, "l1_ratio": 1}},
+        {"features": {"scaling": "minmax"}},
+        {"features": {"scaling": "none"}},
+        {"intercept": False},
+        {"validation": {"method": "holdout"}},
+    ],
+    ids=str,
+)
+def test_the_rest_of_the_spec_is_kept_and_allowed_for(spec):
+    result = search(curved(), **spec)
+    assert error(result, curved(seed=1)) < 1.3 * NOISE
+    if "penalty" in spec:
+        assert result.model.penalty.model_dump() == spec["penalty"]
+
+
+def test_progress_rises_through_the_search():
+    recorder = Recorder()
+    train(SEARCH, table_of(curved()), monitor=recorder)
+    fractions = [fraction for _, fraction in recorder.stages]
+    assert fractions == sorted(fractions)
+    assert len({fraction for stage, fraction in recorder.stages if stage == "searching"}) > 3
+
+
+def test_a_checkpoint_can_cancel_the_search():
+    class Impatient(Monitor):
+        stage, calls = None, 0
+
+        def progress(self, stage, fraction):
+            self.stage = stage
+
+        def checkpoint(self):
+            self.calls += 1
+            if self.calls > 60:
+                raise InterruptedError(self.stage)
+
+    with pytest.raises(InterruptedError, match="searching"):
+        train(SEARCH, table_of(curved()), monitor=Impatient())

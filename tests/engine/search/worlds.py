@@ -1,0 +1,35 @@
+"""Tables whose true structure is known, and a search of them in one call."""
+
+import numpy as np
+
+from slopewise.engine.steps import operands
+from tests.engine.fits import fit
+
+NOISE = 0.3
+
+
+def curved(rows=1_200, seed=0):
+    """A wave in `a`, a slope on `b` that depends on `kind`, and `idle`, which does nothing."""
+    random = np.random.default_rng(seed)
+    a, b, idle = random.uniform(0, 10, (3, rows))
+    kind = random.integers(3, size=rows)
+    y = 2 * np.sin(a) + b * (kind - 1) / 2 + NOISE * random.normal(size=rows)
+    return {"a": a, "b": b, "idle": idle, "kind": np.array(["p", "q", "r"])[kind], "y": y}
+
+
+def search(table, features=None, **spec):
+    return fit(table, features={"search": True} | (features or {}), **spec)
+
+
+def tables(result):
+    """The bins and crosses, by the set of names that each reads. The first of a set wins."""
+    steps = [step for step in result.model.steps if step.op in ("bin", "cross")]
+    return {frozenset(operands(step)): step for step in reversed(steps)}
+
+
+def table_on(result, *names):
+    return tables(result)[frozenset(names)]
+
+
+def error(result, columns):
+    return np.sqrt(np.mean((result.scores(columns) - columns["y"]) ** 2))
