@@ -20,10 +20,6 @@ PARQUET = "table.parquet"
 class Files(Protocol):
     """Small when pickled. A failure raises UnavailableError."""
 
-    @property
-    def options(self) -> dict[str, str] | None:
-        """What a Parquet reader needs, besides the location."""
-
     def location(self, dataset_id: str, name: str) -> str:
         """An absolute path or a URL."""
 
@@ -57,7 +53,6 @@ def open_files(url: str | None, data_dir: Path) -> Files:
 @dataclass(frozen=True)
 class LocalFiles:
     root: Path
-    options = None
 
     def location(self, dataset_id: str, name: str) -> str:
         return str(self.root / dataset_id / name)

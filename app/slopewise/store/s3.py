@@ -20,7 +20,6 @@ _MAX_PARTS = 10_000
 @dataclass(frozen=True)
 class S3Files:
     url: str
-    options = None
 
     def location(self, dataset_id: str, name: str) -> str:
         return f"{self.url}/{dataset_id}/{name}"
