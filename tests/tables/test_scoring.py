@@ -58,6 +58,17 @@ def test_a_file_that_proves_other_habits_is_read_by_them(trained, score):
     assert values(batch.frame, "day")[0] == TYPED["day"]
 
 
+def test_a_two_way_date_is_not_guessed_when_training_did_not_settle_it(upload, score):
+    trained = upload("day\n2024-02-01\n")
+    with pytest.raises(InvalidInputError, match=r"'01/02/2024'.* reads one way"):
+        score(trained, "day\n01/02/2024\n")
+    for batches in (
+        score(trained, "day\n01/02/2024\n", day_first=True),
+        score(trained, "day\n01/02/2024\n13/02/2024\n"),
+    ):
+        assert values(batches[0].frame, "day")[0] == TYPED["day"]
+
+
 def test_one_input_with_decimal_commas(upload, score):
     [batch] = score(upload("x;y\n1,5;2\n2,5;3\n"), "x\n1,5\n2,25\n", target="y")
     assert values(batch.frame, "x") == [1.5, 2.25]

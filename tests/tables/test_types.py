@@ -108,6 +108,11 @@ def test_dates_that_read_two_ways_name_the_option(upload):
     assert (settled["x"][0], settled.codes) == ("2024-02-01T00:00:00Z", [])
 
 
+def test_a_two_way_date_after_many_clear_ones_is_read_and_reported(upload):
+    table = upload("n,x\n" + "1,2024-03-04\n" * 60_000 + "2,01/02/2024\n")
+    assert (table.profile("x").missing, table.codes) == (0, ["ambiguous_date"])
+
+
 def test_booleans_and_their_lookalikes(upload):
     table = upload("a,b,c\nTRUE,yes,0\nFalse,no,1\n,no,1\n")
     assert table.types == {"a": "boolean", "b": "category", "c": "number"}

@@ -173,6 +173,17 @@ def _time_of_day(moment: re.Match[str]) -> timedelta:
     )
 
 
+def _ordered_datetime(text: str, day_first: bool | None) -> float | None:
+    """With no known order of day and month, only a date that can mean one thing is read."""
+    if day_first is not None:
+        return parse_datetime(text, day_first)
+    first = parse_datetime(text, True)
+    if first is not None and text[:4].isdigit():
+        return first
+    readings = {first, parse_datetime(text, False)} - {None}
+    return readings.pop() if len(readings) == 1 else None
+
+
 def _counted_datetime(number: float | None) -> float | None:
     """By its size: a year, a spreadsheet's days since 1900, or Unix seconds or milliseconds."""
     if number is None or not 1000 <= number < 1e14 or 1e5 <= number < 1e8:
@@ -225,7 +236,7 @@ def cell_reader(rule: Mapping[str, Any]) -> Callable[[Any], Value]:
         if kind == "number":
             value = _either_number(text.removesuffix(unit).rstrip(), decimal or ".")
         elif kind == "datetime":
-            value = parse_datetime(text, rule["day_first"])
+            value = _ordered_datetime(text, rule["day_first"])
             if value is None and decimal:
                 value = _counted_datetime(_either_number(text, decimal))
         else:

@@ -45,7 +45,7 @@ class Habits:
             return "," if has_commas else ".", False
         return ".", not has_commas
 
-    def day_first_of(self, column: Evidence) -> tuple[bool, bool]:
+    def day_first_of(self, column: Evidence) -> tuple[bool | None, bool]:
         """Whether the column's days come first, and whether that is certain."""
         for certain in (self.options.day_first, proven_day_first([column])):
             if certain is not None:
@@ -54,7 +54,7 @@ class Habits:
             return days >= column.weight(Kind.MONTH_FIRST), False
         either = column.cells(Kind.EITHER_FIRST)
         if not either or self.day_first is not None:
-            return bool(self.day_first), True
+            return self.day_first, True
         return "." in either[0][:3] or self.delimiter == ";" or self.decimal == ",", False
 
     def number_doubt(self, column: Evidence) -> str | None:

@@ -49,6 +49,7 @@ def adapt_rules(
     file_decimal = proven_decimal(evidence[rule.name] for rule in rules if rule.decimal)
     if file_decimal is None and read_as.delimiter == "," != like.read_as.delimiter:
         file_decimal = "."
+    file_order = proven_day_first(evidence[rule.name] for rule in rules if rule.type == "datetime")
     adapted = []
     for rule in rules:
         changes: dict[str, object] = {"missing": (*rule.missing, *options.missing)}
@@ -58,8 +59,13 @@ def adapt_rules(
             others = file_decimal if rule.decimal == like.read_as.decimal else None
             changes["decimal"] = options.decimal or own or others or rule.decimal
         if rule.type == "datetime":
-            orders = (options.day_first, proven_day_first([evidence[rule.name]]), rule.day_first)
-            changes["day_first"] = next(order for order in orders if order is not None)
+            orders = (
+                options.day_first,
+                proven_day_first([evidence[rule.name]]),
+                rule.day_first,
+                file_order,
+            )
+            changes["day_first"] = next((order for order in orders if order is not None), None)
         adapted.append(rule.model_copy(update=changes))
     return Typing(tuple(adapted))
 
@@ -98,7 +104,7 @@ class _Column:
             type=self.type,
             decimal=habits.decimal_of(self.evidence)[0] if numeric else None,
             unit=self.unit if self.type == "number" else "",
-            day_first=self.type == "datetime" and habits.day_first_of(self.evidence)[0],
+            day_first=habits.day_first_of(self.evidence)[0] if self.type == "datetime" else None,
             missing=habits.options.missing,
             not_missing=_markers_that_are_levels(self.evidence) if self.type == "category" else (),
         )

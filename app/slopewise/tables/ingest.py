@@ -168,7 +168,7 @@ class _Pass:
 
     def _read_as(self, options: ReadOptions, rules: Sequence[Rule]) -> ReadAs:
         marks = Counter(rule.decimal for rule in rules if rule.decimal)
-        orders = Counter(rule.day_first for rule in rules if rule.type == "datetime")
+        orders = Counter(rule.day_first for rule in rules if rule.day_first is not None)
         decisions = {
             "skip_footer": self._notes.footer_rows,
             "decimal": max(marks, key=marks.__getitem__, default=None),

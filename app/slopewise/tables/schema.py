@@ -37,7 +37,8 @@ class Rule(Document):
     """The decimal mark, if the column holds numbers, even as levels or as dates."""
     unit: str = ""
     """A word that follows the numbers, such as `kg`."""
-    day_first: bool = False
+    day_first: bool | None = None
+    """Null if training's dates did not say; a date that reads two ways is then refused."""
     missing: tuple[str, ...] = ()
     """Markers of a missing value, besides the usual ones."""
     not_missing: tuple[str, ...] = ()

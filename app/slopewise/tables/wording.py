@@ -7,7 +7,7 @@ from slopewise.engine.table import ColumnType
 
 EXPECTED: dict[ColumnType, str] = {
     "number": "a finite number",
-    "datetime": "a date such as 2024-12-31",
+    "datetime": "a date that reads one way only, such as 2024-12-31",
     "boolean": "true or false",
     "category": "text, a finite number or a boolean",
 }
