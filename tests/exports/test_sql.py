@@ -95,7 +95,8 @@ def test_a_model_with_no_terms(database):
         ("category", ("10", "7", "x"), {}, [7.0, 10.0, 7.5]),
         ("category", ("NA", "ZA"), {"not_missing": ("NA",)}, ["ZA\u00a0", "za", "None", *BLANKS]),
         ("category", ("Zürich",), {}, ["Zürich", unicodedata.normalize("NFD", "Zürich")]),
-        ("datetime", (), {}, DATES + BLANKS),
+        ("datetime", (), {"day_first": False}, DATES + BLANKS),
+        ("datetime", (), {}, ["2024-02-01", "13/02/2024", "02/13/2024", "03/03/2024"]),
         ("datetime", (), {"day_first": True, "stray": True}, [*DATES, "13/02/2024", "soon"]),
     ],
 )
@@ -124,6 +125,7 @@ def test_columns_of_the_databases_own_types(database, kind, column_type, cells):
         ("number", (), ["abc", "12abc", "1.2.3", "1,23,4"]),
         ("boolean", TRUTHS, ["maybe", "2"]),
         ("datetime", (), ["soon", "12/05", "13/13/2024", "3 Feb 2024", "2024-02-03 25:00", "17"]),
+        ("datetime", (), ["01/02/2024"]),
     ],
 )
 def test_an_unreadable_cell_gives_no_prediction(database, kind, levels, cells):

@@ -154,7 +154,7 @@ def _datetime(sql: Dialect, cell: str, rule: Rule) -> Lines:
     return _let(steps, case("", branches, [sql.infinity]))
 
 
-def _date_steps(sql: Dialect, day_first: bool) -> list[list[str]]:
+def _date_steps(sql: Dialect, day_first: bool | None) -> list[list[str]]:
     """From the text `t` to the year, month and day, which it gives in figures, and a `clock`."""
 
     def field(name: str, text: str) -> str:
@@ -163,7 +163,10 @@ def _date_steps(sql: Dialect, day_first: bool) -> list[list[str]]:
     year_first = sql.matches("t", f"[0-9]{_THREE_DIGITS}[-/.][0-9]*")
     year_last = sql.matches("t", "[0-9]*[-/.][0-9]*[-/.][0-9][0-9]*")
     full_year = "c + CASE WHEN c < 69 THEN 2000 WHEN c < 100 THEN 1900 ELSE 0 END"
-    month, day = "ba" if day_first else "ab"
+    month, day = ("b", "a") if day_first else ("a", "b")
+    if day_first is None:  # Only a date that can mean one thing is read.
+        month = "CASE WHEN a > 12 THEN b WHEN b > 12 OR a = b THEN a END"
+        day = "CASE WHEN a > 12 THEN a ELSE b END"
     return [
         [f"t, {field('a', 't')}"],
         [f"t, a, {field('b', 'rest')}"],
