@@ -101,8 +101,11 @@ def test_order_by_holds_out_the_latest_rows(rows):
     assert model.inputs[0].max == pytest.approx(0.7 * rows - 1, rel=0.002)
 
 
-def test_a_very_large_table_is_scored_on_one_split_and_fitted_on_all():
-    model = fit(synthetic("regression", 260_000)).model
+@pytest.mark.parametrize("task", ["regression", "binary"])
+def test_a_very_large_table_is_scored_on_one_split_and_fitted_on_all(task):
+    model = fit(synthetic(task, 260_000)).model
+    assert model.fit.passes < 45
+    assert model.penalty.strength <= 1e-3
     assert model.metrics.validation.method == "holdout"
     assert model.metrics.validation.rows == pytest.approx(52_000, rel=0.02)
     assert model.fit.rows == 260_000

@@ -7,6 +7,7 @@ from math import log10
 
 import numpy as np
 
+from slopewise.engine.folds import LARGE_TABLE_ROWS
 from slopewise.engine.losses import Squared
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.objective import MeanLoss, Objective
@@ -48,7 +49,10 @@ def trace_path(
 ) -> list[Candidate]:
     """Each strength's fits start from the last one's. The weights shown are for all the rows or,
     with a single trial, that trial's own."""
-    penalties = _penalties(problem)
+    # Where every step is a pass over a large table, the path is coarser and ends sooner.
+    iterative = not isinstance(problem.data, SquaresLoss)
+    dear = iterative and problem.design.rows > LARGE_TABLE_ROWS
+    penalties = _penalties(problem)[:: 2 if dear else 1]
     subjects = [trial.train for trial in trials]
     subjects = subjects if len(trials) == 1 else [problem.data, *subjects]
     path: list[Candidate] = []
@@ -56,7 +60,7 @@ def trace_path(
         tried = tuple(fits[len(fits) - len(trials) :])
         path.append(Candidate(penalty, _loss(problem, trials, tried), fits[0], tried))
         progress(len(path) / len(penalties))
-        if not isinstance(problem.data, SquaresLoss) and _is_well_past_the_best(path):
+        if (iterative and _is_well_past_the_best(path)) or (dear and _has_levelled_off(path)):
             break
     return path
 
@@ -65,6 +69,12 @@ def _is_well_past_the_best(path: Sequence[Candidate]) -> bool:
     last, chosen = path[-1], best(path)
     decades = log10(chosen.penalty.strength / last.penalty.strength)
     return decades > _PATIENCE_DECADES and (last.loss or 0) > 1.001 * (chosen.loss or 0)
+
+
+def _has_levelled_off(path: Sequence[Candidate]) -> bool:
+    """Whether the last strength gained nothing, once some strength has gained something."""
+    first, *rest = (point.loss or 0 for point in path)
+    return len(rest) > 1 and rest[-2] < 0.999 * first and rest[-1] > rest[-2] * (1 - _AS_GOOD)
 
 
 def best(path: Sequence[Candidate]) -> Candidate:

@@ -102,3 +102,17 @@ def test_a_large_table_starts_from_a_sample_and_still_ends_at_the_optimum():
     assert [entry.kind for entry in result.history[:3]] == ["start", "warm_start", "descent"]
     expected = peer_cost(standard_matrix(columns), columns["y"], "binary", 0)
     assert result.model.fit.cost == pytest.approx(expected, rel=1e-8)
+
+
+def test_wide_smoothed_crosses_reach_the_optimum_in_a_few_steps():
+    edges = {"a": np.linspace(400, 600, 60).tolist(), "b": np.linspace(-0.3, 0.3, 60).tolist()}
+    steps = [
+        {"op": "cross", "columns": ["a", "b"], "edges": edges, "smoothing": 1e-3},
+        {"op": "bin", "column": "a", "edges": edges["a"], "smoothing": 1e-3},
+    ]
+    spec = {"features": {"steps": steps}, "penalty": {"strength": 1e-4}}
+    spec["validation"] = {"method": "holdout"}
+    columns = synthetic("regression", rows=20_000)
+    quick, plain = (fit(columns, solver={"method": m}, **spec).model.fit for m in ("auto", "lbfgs"))
+    assert quick.cost == pytest.approx(plain.cost, rel=1e-9)
+    assert quick.iterations < 10 < plain.iterations

@@ -9,6 +9,7 @@ from slopewise.engine.solvers.curvature import Curvature, FullCurvature, LightCu
 from slopewise.engine.solvers.exact import exact_solution
 from slopewise.engine.solvers.lbfgs import lbfgs
 from slopewise.engine.solvers.newton import thrifty_newton
+from slopewise.engine.solvers.single_precision import SingleCurvature
 from slopewise.engine.solvers.updates import Update, Updates
 from slopewise.engine.squares import SquaresLoss
 from slopewise.engine.table import Floats
@@ -50,6 +51,8 @@ def guided(objective: Objective, point: Point, curvature: Curvature | None = Non
 def curvature_at(objective: Objective, weights: Floats, *, sampled: bool = True) -> Curvature:
     if objective.is_narrow:
         return FullCurvature.of(objective, weights, sampled=sampled)
+    if SingleCurvature.suits(objective):
+        return SingleCurvature(objective)
     return LightCurvature(objective, weights, correlated=True)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
@@ -14,6 +15,11 @@ from slopewise.engine.table import Floats, Mask
 
 # Up to this many numeric terms, a wide model's curvature still knows how they correlate.
 _CORRELATED_TERMS = 400
+
+
+class Curvature(Protocol):
+    def solve(self, gradient: Floats) -> Floats:
+        """About the inverse of J's Hessian, times a gradient."""
 
 
 class Cholesky:
@@ -138,6 +144,3 @@ def _correlation(objective: Objective) -> coo_array | None:
     np.fill_diagonal(correlation, 0)
     rows, columns = np.nonzero(correlation)
     return coo_array((correlation[rows, columns], (rows + 1, columns + 1)), (recipe.width,) * 2)
-
-
-Curvature = FullCurvature | LightCurvature
