@@ -7,18 +7,23 @@ import psutil
 
 from tests.service import COMMAND, ENDLESS, wait_until
 
+WORKER, TRAINER = "slopewise.worker", "slopewise.worker.trainer_process"
 # A job on LINE that lasts long enough to be interrupted, and whose every step moves the weights.
 SLOW = ENDLESS | {"solver": ENDLESS["solver"] | {"max_iterations": 600}}
 
 
-def only_child(process):
-    """The worker of a service, or the trainer of a worker."""
-    (child,) = wait_until(lambda: live_children(process))
-    return child
+def running(service, module):
+    found = []
+    for process in service.children():
+        with suppress(psutil.NoSuchProcess):
+            found += [process] if module in process.cmdline() else []
+    return found
 
 
-def live_children(process):
-    return [child for child in psutil.Process(process.pid).children() if not is_gone(child)]
+def worker_and_trainer(service):
+    """Of a service with one worker."""
+    (trainer,) = wait_until(lambda: running(service, TRAINER))
+    return trainer.parent(), trainer
 
 
 def is_gone(process):

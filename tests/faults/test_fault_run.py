@@ -12,7 +12,7 @@ import httpx
 import psutil
 import pytest
 
-from tests.faults.processes import SLOW, costs, is_gone
+from tests.faults.processes import SLOW, TRAINER, WORKER, costs, is_gone, running
 from tests.service import body, wait_until
 
 KILLS = int(os.environ.get("SLOPEWISE_TEST_KILLS", 10))
@@ -35,7 +35,7 @@ def post_until_acknowledged(service, path, key, status, **request):
 def use(service, client, enough):
     """Upload and train, again and again. Returns every job that the service acknowledged."""
     jobs = []
-    while not enough.wait(0.5):
+    while not enough.wait(1):
         key = f"{client}-{len(jobs)}"
         dataset = post_until_acknowledged(service, "/v1/datasets", key, 201, files={"file": TABLE})
         spec = {"dataset_id": dataset["id"], "target": "y", "name": "line", **SPEC}
@@ -43,15 +43,26 @@ def use(service, client, enough):
     return jobs
 
 
+def wait_for_an_upload(service):
+    """Uploads are brief, so kills at random moments would seldom land in one."""
+    drafts = set(service.data_dir.glob("scratch/ds_*"))
+    deadline = time.monotonic() + 10
+    while set(service.data_dir.glob("scratch/ds_*")) <= drafts and time.monotonic() < deadline:
+        time.sleep(0.002)
+
+
 def kill_something(service, dice):
     serve = psutil.Process(service.process.pid)
     victims = {
         "serve": [serve],
-        "worker": serve.children()[:1],
-        "trainer": [trainer for worker in serve.children()[:1] for trainer in worker.children()],
+        "worker": running(service, WORKER)[:1],
+        "trainer": running(service, TRAINER)[:1],
         "everything": [serve, *service.children()],
     }
     kind = dice.choice(list(victims))
+    if serve in victims[kind]:
+        wait_for_an_upload(service)
+        time.sleep(dice.uniform(0, 0.03))
     for process in victims[kind]:
         with suppress(psutil.NoSuchProcess):
             process.kill()
@@ -70,14 +81,15 @@ def everything(service, resource):
     return items
 
 
+def ids(items):
+    return sorted(item["id"] for item in items)
+
+
 @pytest.mark.extended
 @pytest.mark.timeout(300 + 30 * KILLS)
 def test_nothing_is_lost_stuck_or_doubled(start_service):
-    service, dice, enough = (
-        start_service(workers=2, lease_seconds=5),
-        random.Random(SEED),
-        threading.Event(),
-    )
+    service = start_service(workers=2, lease_seconds=5)
+    dice, enough = random.Random(SEED), threading.Event()
     kills, started = Counter(), []
     with ThreadPoolExecutor(2) as threads:
         clients = [threads.submit(use, service, client, enough) for client in range(2)]
@@ -91,10 +103,8 @@ def test_nothing_is_lost_stuck_or_doubled(start_service):
         jobs = [service.finish(job) for client in clients for job in client.result()]
 
     datasets = {job["dataset_id"] for job in jobs}
-    assert sorted(item["id"] for item in everything(service, "datasets")) == sorted(datasets)
-    assert sorted(item["id"] for item in everything(service, "jobs")) == sorted(
-        j["id"] for j in jobs
-    )
+    assert ids(everything(service, "datasets")) == sorted(datasets)
+    assert ids(everything(service, "jobs")) == ids(jobs)
     for dataset in datasets:
         assert len(service.get(f"/v1/datasets/{dataset}/rows", offset=ROWS - 1)["items"]) == 1
 
@@ -103,7 +113,7 @@ def test_nothing_is_lost_stuck_or_doubled(start_service):
     given_up = [job for job in jobs if job["status"] != "succeeded"]
     assert all(job["error"]["code"] == "worker_died" and job["attempt"] >= 3 for job in given_up)
     models = everything(service, "models")
-    assert sorted(model["job_id"] for model in models) == sorted(job["id"] for job in succeeded)
+    assert sorted(model["job_id"] for model in models) == ids(succeeded)
     assert sorted(model["version"] for model in models) == list(range(1, len(models) + 1))
     assert len({service.predict(model["id"], [{"x": 5}])[0]["value"] for model in models}) == 1
     (history,) = {tuple(costs(service, job)) for job in succeeded}

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from tests.faults.processes import SLOW, result, wait_for_fitting
+from tests.faults.processes import SLOW, result, wait_for_fitting, worker_and_trainer
 from tests.service import LINE, refusal, wait_until
 
 pytestmark = [
@@ -53,7 +53,7 @@ def test_predictions_go_on_and_a_running_job_waits_for_room(service):
     expected = result(service, service.start_job(dataset, "y", name="line", **SLOW))
     job = service.start_job(dataset, "y", **SLOW)
     wait_for_fitting(service, job)
-    trainer = service.children()[-1]
+    _, trainer = worker_and_trainer(service)
     with files_limited(service, 0):
         assert refusal(service.post_job(dataset, "y"), 503)["code"] == "database_unavailable"
         wait_until(lambda: trainer.cpu_percent(0.5) == 0)

@@ -11,10 +11,10 @@ from tests.faults.processes import (
     SLOW,
     extra_worker,
     is_gone,
-    only_child,
     result,
     state,
     wait_for_fitting,
+    worker_and_trainer,
 )
 from tests.service import ENDLESS, LINE, wait_until
 
@@ -36,8 +36,7 @@ def undisturbed(service):
 def test_the_job_ends_as_if_nothing_had_happened(service, undisturbed, victim, fault):
     job = service.start_job(service.upload(LINE), "y", **SLOW)
     wait_for_fitting(service, job)
-    worker = only_child(service.process)
-    trainer = only_child(worker)
+    worker, trainer = worker_and_trainer(service)
     {"worker": worker, "trainer": trainer}[victim].send_signal(fault)
     assert result(service, job) == undisturbed
     assert state(service, job)["attempt"] == 2
@@ -49,7 +48,8 @@ def test_a_job_that_keeps_killing_its_trainer_fails_and_the_queue_moves_on(servi
     killer, waiting = service.start_job(dataset, "y", **ENDLESS), service.start_job(dataset, "y")
     for attempt in (1, 2, 3):
         wait_for_fitting(service, killer, attempt)
-        only_child(only_child(service.process)).kill()
+        _, trainer = worker_and_trainer(service)
+        trainer.kill()
     error = service.finish(killer)["error"]
     assert error["code"] == "worker_died"
     assert "3 attempts" in error["detail"]

@@ -2,15 +2,21 @@
 
 import pytest
 
-from tests.faults.processes import costs, is_gone, only_child, state, wait_for_fitting
+from tests.faults.processes import costs, is_gone, state, wait_for_fitting, worker_and_trainer
 from tests.service import ENDLESS, LINE, wait_until
+
+
+@pytest.fixture(scope="module")
+def service(start_module_service):
+    """No lease runs out here, so nothing but the cancellation can explain a stopped trainer."""
+    return start_module_service(lease_seconds=1_000)
 
 
 def test_cancel_stops_a_trainer_that_no_longer_responds(service):
     dataset = service.upload(LINE)
     job = service.start_job(dataset, "y", **ENDLESS)
     wait_for_fitting(service, job)
-    trainer = only_child(only_child(service.process))
+    _, trainer = worker_and_trainer(service)
     trainer.suspend()
     service.client.post(f"/v1/jobs/{job['id']}/cancel")
     history = costs(service, job)
@@ -22,10 +28,9 @@ def test_cancel_stops_a_trainer_that_no_longer_responds(service):
 def test_one_warm_trainer_of_low_priority_serves_job_after_job(service):
     dataset = service.upload(LINE)
     service.train(dataset, "y")
-    worker = only_child(service.process)
-    trainer = only_child(worker)
+    worker, trainer = worker_and_trainer(service)
     service.train(dataset, "y")
-    assert only_child(worker) == trainer
+    assert worker_and_trainer(service) == (worker, trainer)
     assert trainer.nice() > worker.nice()
 
 
