@@ -186,10 +186,11 @@ def test_a_failed_job_has_its_own_exit_code(run, prices, tmp_path):
 def test_ctrl_c_cancels_a_job_whose_cost_was_on_screen(service, tmp_path):
     spec = write_json(tmp_path / "spec.json", ENDLESS)
     terminal = Terminal(service, "train", HOUSES, "-t", "price", "--spec", spec)
-    assert "Sending houses.csv" in terminal.read(until=" cost ")
-    [job] = service.get("/v1/jobs", status="running")["items"]
-
-    terminal.process.send_signal(signal.SIGINT)
+    try:
+        assert "Sending houses.csv" in terminal.read(until=" cost ")
+        [job] = service.get("/v1/jobs", status="running")["items"]
+    finally:  # Left running, the job would hold up every later test on this service.
+        terminal.process.send_signal(signal.SIGINT)
 
     assert "Cancelled" in terminal.read()
     assert terminal.process.returncode == 130
