@@ -36,4 +36,4 @@ def visit(browser):
     yield start
     for each in visits:
         each.page.context.close()
-    assert [fault for each in visits for fault in each.faults] == []
+    assert [fault for each in visits for fault in each.faults()] == []

@@ -19,29 +19,38 @@ class Visit:
     def __init__(self, page, url):
         self.page = page
         self.url = url
-        self.faults = []
         self.requests = []
+        self._faults = []
         self._expected = []
-        page.on("pageerror", lambda error: self.faults.append(error.stack))
+        page.on("pageerror", lambda error: self._faults.append(error.stack))
         page.on("console", self._note_message)
         page.on("request", self._note_request)
 
     def _note_message(self, message):
-        if message.type == "error" and not any(text in message.text for text in self._expected):
-            self.faults.append(f"{message.text} at {message.location['url']}")
+        if message.type == "error":
+            self._faults.append(f"{message.text} at {message.location['url']}")
 
     def _note_request(self, request):
         self.requests.append(request.url)
         if not request.url.removeprefix("blob:").startswith((f"{self.url}/", "data:")):
-            self.faults.append(f"outside request to {request.url}")
+            self._faults.append(f"outside request to {request.url}")
 
     def allow(self, text):
         """Chromium logs every refused request as an error, even one that the test asks for."""
         self._expected.append(text)
         return self
 
+    def faults(self):
+        return [fault for fault in self._faults if not any(t in fault for t in self._expected)]
+
     def open(self, place):
         self.page.goto(f"{self.url}/{place}")
+        return self._leave_last_view()
+
+    def _leave_last_view(self):
+        """The router hears of a new address in a task that is queued before this timer."""
+        self.page.evaluate("new Promise(resolve => setTimeout(resolve))")
+        expect(self.page.locator("main[inert]")).to_have_count(0)
         return self
 
     def press(self, name):
@@ -49,6 +58,7 @@ class Visit:
 
     def follow(self, name):
         self.page.get_by_role("link", name=name, exact=True).click()
+        self._leave_last_view()
 
     def field(self, label):
         return self.page.get_by_label(label, exact=True)

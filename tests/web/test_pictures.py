@@ -108,7 +108,7 @@ def test_every_tab_fits_a_dark_phone_and_outlives_its_dataset(service, visit):
     assert [len(trace["x"]) for trace in tab.traces("Decision boundary")[1:4]] == [30, 30, 30]
 
     service.client.delete(f"/v1/datasets/{dataset['id']}").raise_for_status()
-    tab.allow("404")
+    tab.allow("status of 404")
     for name in TABS:
         tab.follow(name)
         expect(tab.page.locator("[aria-current]")).to_have_text(name)

@@ -29,7 +29,13 @@ def test_names_and_values_stay_text_in_pages_charts_and_commands(service, visit)
     expect(tab.card("Rows")).to_contain_text(LEVELS[0])
     expect(page.locator(MARKUP)).to_have_count(0)
 
-    tab.open(f"#/models/{model['id']}/effects")
+    tab.open(f"#/models/{model['id']}")
+    lines = tab.chart("Fitted line")
+    expect(lines.locator(".ytitle")).to_have_text(TARGET)
+    expect(lines.locator(".legendtext")).to_contain_text(["<a href", "<br>", "__proto__"])
+    expect(page.locator(MARKUP)).to_have_count(0)
+
+    tab.follow("Effects")
     bars = tab.chart(f"The effect of {CATEGORY}")
     expect(bars.locator(".ytick")).to_contain_text(['<a href="#/jobs">', "<br>", "__proto__"])
     curve = tab.chart(f"The effect of {NUMBER}")
@@ -56,7 +62,7 @@ def test_names_and_values_stay_text_in_pages_charts_and_commands(service, visit)
 def test_the_key_is_asked_for_once_and_reaches_streams_and_downloads(start_service, visit):
     key = "a-key-for-the-test"
     service = start_service(api_key=key)
-    tab = visit(service).allow("401")
+    tab = visit(service).allow("status of 401")
     dialog = tab.page.get_by_role("dialog")
     tab.field("API key").fill("wrong")
     tab.press("Continue")
@@ -81,7 +87,7 @@ def test_the_key_is_asked_for_once_and_reaches_streams_and_downloads(start_servi
 
 @pytest.mark.extended
 def test_refusals_and_failures_show_the_services_own_words(service, visit):
-    tab = visit(service).allow("422").allow("404")
+    tab = visit(service).allow("status of 422").allow("status of 404")
     alert = tab.page.get_by_role("alert")
     ragged = {"name": "ragged.csv", "mimeType": "text/csv", "buffer": b"a,b\n1,2\n3,4,5\n6,7\n"}
     tab.page.get_by_label("Drop a file here").set_input_files(ragged)

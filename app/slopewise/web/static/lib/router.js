@@ -32,12 +32,14 @@ export async function refresh() {
   const { signal } = (leaving = new AbortController());
   const main = document.querySelector("main");
   const wasInTabs = document.activeElement?.closest(".tabs");
-  // A quick view replaces the last one directly, with no flash of a spinner between them.
-  const slow = setTimeout(() => signal.aborted || fill(main, loading()), 250);
+  // The last view stays for a moment, out of reach, so that a quick one needs no spinner.
+  main.inert = true;
+  const show = (content) => (fill(main, content).inert = false);
+  const slow = setTimeout(() => signal.aborted || show(loading()), 250);
   const content = await render(signal).catch((error) => failure(error, refresh));
   clearTimeout(slow);
   if (signal.aborted) return;
-  fill(main, content);
+  show(content);
   document.title = [main.querySelector("h1")?.textContent, "Slopewise"].filter(Boolean).join(" · ");
   ((wasInTabs && main.querySelector(".tabs [aria-current]")) || main).focus({
     preventScroll: true,
