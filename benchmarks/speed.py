@@ -214,9 +214,8 @@ def main() -> None:
     chosen = options.only or [*WORKLOADS, "extras"]
     packages = ("slopewise", "numpy", "scipy", "polars", "scikit-learn", "glum")
     print(f"{', '.join(f'{name} {version(name)}' for name in packages)}; {os.cpu_count()} cores\n")
-    print(
-        "| Work | Fastest peer | Whole job | Speed | Solver alone | Speed |\n|---|---|--:|--:|--:|--:|"
-    )
+    print("| Work | Fastest peer | Whole job | Speed | Solver alone | Speed |")
+    print("|---|---|--:|--:|--:|--:|")
     with TemporaryDirectory() as folder, closing(Service(Path(folder))) as service:
         bench = Bench(service.start(), Path(folder), options.rounds, options.scale)
         if ratios := [race(bench, WORKLOADS[name]) for name in chosen if name != "extras"]:

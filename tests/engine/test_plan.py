@@ -1,5 +1,7 @@
 """What is decided, or refused, from the spec and the table's profile alone."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from pydantic import ValidationError
@@ -64,10 +66,7 @@ def test_width_is_refused_before_any_term_is_made():
 
 def test_steps_cannot_double_an_expression_without_end():
     names = ["a", *(f"p{index}" for index in range(60))]
-    chain = [
-        {"op": "product", "columns": [old, old], "as": new}
-        for old, new in zip(names, names[1:], strict=False)
-    ]
+    chain = [{"op": "product", "columns": [old, old], "as": new} for old, new in pairwise(names)]
     with pytest.raises(InvalidInputError, match="too many earlier steps"):
         plan_training(Spec(target="y", **steps(*chain)), TABLE)
 

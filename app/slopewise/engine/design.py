@@ -36,10 +36,12 @@ class Block:
     def row_weights(self) -> Floats:
         return np.ones(self.matrix.rows) if self.weights is None else self.weights
 
-    def slots(self, folds: int, classes: int) -> Codes:
-        """Each row's place in a table of folds by classes. Never validated is the last fold."""
-        places: Codes = self.folds.astype(np.intp) % folds * classes
-        return places + self.targets if classes > 1 else places
+    def by_fold_and_class(self, folds: int, classes: int, values: Floats) -> Floats:
+        """Sums of a value per row. The rows that are never validated count as the last fold."""
+        slots = self.folds.astype(np.intp) % folds * classes + (self.targets if classes > 1 else 0)
+        return (
+            np.bincount(slots, values, folds * classes).astype(np.float64).reshape(folds, classes)
+        )
 
     def take(self, rows: Codes) -> "Block":
         weights = None if self.weights is None else self.weights[rows]
@@ -150,11 +152,13 @@ def _sums(
     cells = np.full(matrix.width, sums[0])
     keyed = slice(matrix.first_keyed, None)
     cells[keyed] = matrix.counts(weights[None])[0] if matrix.has_slopes else sums[keyed]
-    shape = folds, max(classes, 1)
-    slots = block.slots(*shape)
-    counts = np.bincount(slots, minlength=shape[0] * shape[1]).reshape(shape)
-    totals = np.bincount(slots, weights, shape[0] * shape[1]).reshape(shape)
+    totals = block.by_fold_and_class(folds, classes or 1, weights)
+    counts = (
+        totals
+        if block.weights is None
+        else block.by_fold_and_class(folds, classes or 1, np.ones(matrix.rows))
+    )
     offsets = block.targets - center
     assert block.sample is not None
     target_sums = np.array([offsets @ weights, offsets**2 @ weights])
-    return sums, squares, cells, counts, totals.astype(np.float64), target_sums, [block.sample]
+    return sums, squares, cells, counts.astype(np.int64), totals, target_sums, [block.sample]

@@ -78,9 +78,8 @@ class RowLoss:
         if design.sample.rows == design.rows:
             return self
         block = design.sample_block
-        totals = np.zeros_like(design.totals)
-        slots = block.slots(*totals.shape)
-        totals.flat = np.bincount(slots, block.row_weights, totals.size)
+        folds, classes = design.totals.shape
+        totals = block.by_fold_and_class(folds, classes, block.row_weights)
         halves = np.array_split(np.arange(block.matrix.rows), 2)
         blocks = LocalExecutor().blocks([block.take(half) for half in halves])
         sampled = replace(

@@ -107,4 +107,4 @@ def _triangle(center: float, block: Block) -> Floats:
 
 def _stacked(upper: Floats, lower: Floats) -> Floats:
     rows = np.vstack([upper, lower])
-    return np.linalg.qr(rows, mode="r") if len(rows) else rows
+    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) else rows

@@ -54,5 +54,6 @@ class SingleCurvature:
 
 def _gram(weighing: Weighing, block: Block) -> csr_array:
     matrix, weights = block.matrix, weighing.of(block)
-    terms = hstack([np.ones((matrix.rows, 1)), matrix.numeric.T, matrix.keyed], format="csr")
+    dense = csr_array(np.vstack([np.ones(matrix.rows), matrix.numeric]).T)
+    terms = hstack([dense, matrix.keyed], format="csr")
     return csr_array(terms.T.tocsr() @ (terms if weights is None else diags_array(weights) @ terms))
