@@ -107,3 +107,8 @@ def test_the_cost_surface_is_j_around_the_path(task):
     assert surface.values[20][3] == pytest.approx(losses.mean() + 0.05 * surface.y[20] ** 2)
     assert surface.parameters == ("intercept", "a")
     assert (surface.path[0], len(surface.path)) == ((0, 0), len(result.history))
+
+
+def test_a_rate_alone_means_gd_and_is_reported_where_it_means_nothing():
+    assert fit(LINE, solver={"learning_rate": 0.5}).model.fit.solver == "gd"
+    assert fit(LINE, solver={"method": "newton", "learning_rate": 0.5}).codes == ["unused_setting"]

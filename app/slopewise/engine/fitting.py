@@ -88,7 +88,9 @@ def _balanced(objective: Objective, weights: Floats) -> Floats:
 
 def _course(run: Run, problem: Problem) -> Course:
     spec = run.spec
-    return Course(spec.solver, problem.basis, spec.seed, run.monitor, run.limits.max_iterations)
+    return Course(
+        spec.solver.as_run(), problem.basis, spec.seed, run.monitor, run.limits.max_iterations
+    )
 
 
 def _score_unseen(run: Run, fitted: Fitted) -> Unseen | None:

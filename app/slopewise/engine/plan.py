@@ -66,7 +66,11 @@ def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
         columns=tuple(dict.fromkeys([*(column.name for column in inputs), *helpers])),
         row_size=row_size,
         estimated_bytes=8 * row_size * table.rows,
-        findings=(*(target_findings(spec, target, table.rows) if target else ()), *findings),
+        findings=(
+            *(target_findings(spec, target, table.rows) if target else ()),
+            *findings,
+            *_unused_rate(spec),
+        ),
     )
 
 
@@ -161,11 +165,6 @@ def _check_solver(
                 "Use the solver 'auto', 'gd' or 'momentum'."
             )
         check_executor(spec, spec.executor)
-    if solver.learning_rate != "auto" and solver.method in ("auto", "lbfgs", "newton"):
-        raise _invalid(
-            f"The solver {solver.method!r} picks its own steps. To set `solver.learning_rate`, "
-            "set `solver.method` to 'gd', 'momentum', 'sgd' or 'adam'."
-        )
     outputs = len(target.classes) if len(target.classes) > 2 else 1
     parameters = outputs * sum(draft.width(rows) for draft in drafts)
     if parameters > 20 * limits.max_width:
@@ -179,6 +178,16 @@ def _check_solver(
             f"'newton' handles up to {MAX_NEWTON_PARAMETERS:,} weights, and this model has up to "
             f"{parameters:,}. Use the solver 'auto' or 'lbfgs'."
         )
+
+
+def _unused_rate(spec: Spec) -> list[Finding]:
+    if spec.solver.learning_rate == "auto" or spec.solver.method not in ("lbfgs", "newton"):
+        return []
+    message = (
+        f"{spec.solver.method!r} picks its own steps, so `solver.learning_rate` had no effect. "
+        "Remove it, or use the solver 'gd'."
+    )
+    return [Finding(code="unused_setting", message=message)]
 
 
 def check_executor(spec: Spec, executor: str) -> None:

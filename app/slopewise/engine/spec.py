@@ -52,13 +52,20 @@ class Solver(Document):
     method: SolverMethod = "auto"
     """`auto` is gradient descent that picks its own steps and ends at the optimum."""
     learning_rate: Annotated[float, Field(gt=0)] | Auto = "auto"
-    """The step size of `gd`, `momentum`, `sgd` and `adam`."""
+    """The step size of `gd`, `momentum`, `sgd` and `adam`. Given alone, it chooses `gd`."""
     max_iterations: int | None = Field(None, ge=1)
     """Updates, or epochs for `sgd` and `adam`. The default depends on the method."""
     tolerance: float | None = Field(None, ge=0, lt=1)
     """Stop when the gradient has shrunk by this factor. 0 runs all `max_iterations`."""
     batch_size: int | None = Field(None, ge=1)
     """Rows per update of `sgd` and `adam`."""
+
+    def as_run(self) -> "Solver":
+        """A rate turns `auto` into `gd`, and means nothing to a method that picks its steps."""
+        if self.method in ("lbfgs", "newton"):
+            return self.model_copy(update={"learning_rate": "auto"})
+        rated = self.method == "auto" and self.learning_rate != "auto"
+        return self.model_copy(update={"method": "gd"}) if rated else self
 
 
 class Validation(Document):

@@ -17,10 +17,13 @@ class Summary:
     min: float = 0
     max: float = 0
     has_missing: bool = False
+    is_empty: bool = False
 
     @classmethod
     def of(cls, column: Column) -> "Summary":
-        return cls(column.mean or 0, column.min or 0, column.max or 0, column.missing > 0)
+        if column.mean is None or column.min is None or column.max is None:
+            return cls(has_missing=True, is_empty=True)
+        return cls(column.mean, column.min, column.max, column.missing > 0)
 
     @property
     def is_constant(self) -> bool:

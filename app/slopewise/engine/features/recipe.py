@@ -113,7 +113,7 @@ def _cells(drafts: Sequence[Draft], survey: Survey) -> list[Codes]:
         elif _needs_a_pass(keys):
             cells.append(np.column_stack(np.unravel_index(next(seen), [k.size for k in keys])))
         else:
-            cells.append(np.arange(keys[0].size - 1 + _has_missing(keys[0], survey))[:, None])
+            cells.append(_codes(keys[0], survey)[:, None])
     return cells
 
 
@@ -121,10 +121,12 @@ def _needs_a_pass(keys: tuple[Key, ...]) -> bool:
     return len(keys) > 1 or any(not isinstance(key, Levels | Bins) for key in keys)
 
 
-def _has_missing(key: Key, survey: Survey) -> bool:
-    if isinstance(key, Bins):
-        return survey.summaries([key.of])[0].has_missing
-    return survey.has_missing(key.name)
+def _codes(key: Key, survey: Survey) -> Codes:
+    """Every level or bin, and missing if training had any."""
+    if not isinstance(key, Bins):
+        return np.arange(key.size - 1 + survey.has_missing(key.name))
+    [seen] = survey.summaries([key.of])
+    return np.arange(key.size - 1 if seen.is_empty else 0, key.size - 1 + seen.has_missing)
 
 
 def _terms(draft: Draft, cells: Codes, summary: Summary | None, spec: Spec) -> Terms:

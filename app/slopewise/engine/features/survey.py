@@ -115,7 +115,7 @@ def _merge_totals(left: Floats, right: Floats) -> Floats:
 def _summary(totals: Floats) -> Summary:
     weight, total, missing, negated_low, high = totals.tolist()
     if not weight:
-        return Summary(has_missing=True)
+        return Summary(has_missing=True, is_empty=True)
     return Summary(min(max(total / weight, -negated_low), high), -negated_low, high, missing > 0)
 
 
