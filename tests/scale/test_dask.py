@@ -1,15 +1,17 @@
 """The three executors run one engine, so they give one answer."""
 
 import io
+from contextlib import closing
 from operator import neg
 
 import numpy as np
 import polars as pl
 import pytest
 
-from slopewise.errors import InvalidInputError
+from slopewise.errors import InvalidInputError, UnavailableError
 from slopewise.worker.dask_executor import connected
 from tests.faults.processes import costs, result, state, wait_for_fitting
+from tests.scale.servers import Dask
 from tests.service import wait_until
 
 pytestmark = pytest.mark.extended
@@ -127,3 +129,16 @@ def test_storage_that_the_cluster_cannot_see_is_named(dask):
         connected(dask.address, str(dask.folder / "absent")),
     ):
         pass
+
+
+def test_losing_the_scheduler_is_an_outage():
+    def lose_it_between_passes(cluster):
+        with connected(cluster.address, str(cluster.folder)) as executor:
+            blocks = executor.blocks([1, 2]).keep()
+            assert blocks.reduce(neg) == -3
+            cluster.processes[0].kill()
+            cluster.processes[0].wait()
+            blocks.reduce(neg)
+
+    with closing(Dask()) as cluster, pytest.raises(UnavailableError, match="scheduler"):
+        lose_it_between_passes(cluster.start())
