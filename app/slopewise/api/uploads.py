@@ -1,23 +1,26 @@
 """Request bodies that are files, written to disk as they arrive."""
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import Depends, Request
+from fastapi import Request
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
-from slopewise.api.bodies import is_json, media_type, parse_json, read_json
+from slopewise.api.bodies import media_type, parse_json
 from slopewise.api.context import context_of
 from slopewise.api.isolation import LARGEST_FOR_A_THREAD
 from slopewise.api.multipart import FormReader
 from slopewise.errors import InvalidInputError
 from slopewise.settings import MIB, Settings
 
-_UNTYPED = ("", "application/x-www-form-urlencoded", "text/plain")
+_CURLS_TYPE = "application/x-www-form-urlencoded"
+_UNTYPED = ("", _CURLS_TYPE, "text/plain")
+_LIST_OF_ROWS = re.compile(rb'"rows"\s*:\s*\[')
 _REQUEST_FIELDS = {"rows", "from", "dataset_id"}
 
 
@@ -48,7 +51,10 @@ async def spooled(request: Request) -> AsyncIterator[Upload]:
     if int(request.headers.get("content-length", 0)) > LARGEST_FOR_A_THREAD:
         await run_in_threadpool(context.readers.warm_up)
     async with contextmanager_in_threadpool(context.store.scratch.folder()) as folder:
-        yield await _receive(request, folder / "upload")
+        upload = await _receive(request, folder / "upload")
+        if upload.media_type == _CURLS_TYPE:
+            await run_in_threadpool(_check_line_ends, upload)
+        yield upload
 
 
 async def _receive(request: Request, path: Path) -> Upload:
@@ -76,24 +82,27 @@ async def _pour(request: Request, write: Callable[[bytes], object]) -> None:
     await run_in_threadpool(write, b"".join(pending))
 
 
+def _check_line_ends(upload: Upload) -> None:
+    """`curl -d @table.csv` strips them, which would make the table one very long row."""
+    with upload.path.open("rb") as file:
+        start = file.read(4 * MIB)
+    if upload.opening not in b"[{" and not re.search(rb"[\r\n\0]", start):
+        raise InvalidInputError(
+            "no_line_ends",
+            "The body is neither JSON nor a table with line ends. If it came from `curl -d @file`, "
+            "which strips them, use `--data-binary @file` or `-F file=@file`.",
+        )
+
+
 def untyped_json(upload: Upload, settings: Settings) -> dict[str, Any] | None:
     """The JSON request in a body that names no real type, as `curl -d` sends it, if it is one."""
     if not upload.may_be_untyped_json or upload.path.stat().st_size > settings.max_json_bytes:
         return None
+    text = upload.path.read_bytes()
     try:
-        body: dict[str, Any] = parse_json(upload.path.read_bytes(), settings)
+        body: dict[str, Any] = parse_json(text, settings)
     except InvalidInputError:
+        if _LIST_OF_ROWS.search(text):
+            raise
         return None  # JSON Lines start the same way; the table reader says what is wrong, if any.
     return body if body.keys() & _REQUEST_FIELDS else None
-
-
-async def _json_or_file(request: Request) -> AsyncIterator[Any]:
-    if is_json(request):
-        yield await read_json(request)
-        return
-    async with spooled(request) as upload:
-        yield await run_in_threadpool(untyped_json, upload, context_of(request).settings) or upload
-
-
-# Parsed JSON, or an Upload whose file lasts until the response has been sent.
-JsonOrFile = Annotated[Any, Depends(_json_or_file)]

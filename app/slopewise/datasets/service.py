@@ -69,7 +69,7 @@ def _overlay(*readings: Reading) -> tuple[str, ReadOptions]:
     """The later wins, option by option and, among `types`, column by column."""
     name, options = "table", ReadOptions()
     for reading in readings:
-        name = reading.name or name
+        name = (reading.name or "").strip() or name
         if later := reading.options:
             changes = later.model_dump(exclude_unset=True)
             options = options.model_copy(update=changes | {"types": options.types | later.types})
