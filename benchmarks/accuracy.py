@@ -15,6 +15,7 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import lightgbm
 import numpy as np
@@ -60,6 +61,21 @@ OTHERS = {
 }
 
 
+class Trial(NamedTuple):
+    loss: float
+    seconds: float
+
+
+class Comparison(NamedTuple):
+    linear: Trial
+    search: Trial
+    trees: Trial
+
+    @property
+    def ratio(self) -> float:
+        return self.search.loss / self.trees.loss
+
+
 def load(case: Case, folder: Path, fold: int) -> tuple[MemoryTable, Frame]:
     """The training table and the test rows."""
     with TemporaryDirectory() as scratch:
@@ -86,28 +102,35 @@ def boosted_trees(table: MemoryTable, target: str) -> Predictor:
     names = [name for name in table.frame.values if name != target]
 
     def matrix(frame: Frame) -> Floats:
-        return np.column_stack([frame.values[name] for name in names]).astype(np.float64)
+        columns = [np.where(frame.is_missing(name), np.nan, frame.values[name]) for name in names]
+        return np.column_stack(columns)
 
     classes = is_classes(table, target)
     model = (lightgbm.LGBMClassifier if classes else lightgbm.LGBMRegressor)(verbose=-1)
     categories = [index for index, name in enumerate(names) if name in table.frame.levels]
     model.fit(matrix(table.frame), table.frame.values[target], categorical_feature=categories)
     predict = model.predict_proba if classes else model.predict
-    return lambda frame: np.reshape(predict(matrix(frame)), (frame.rows, -1))
+    return lambda frame: np.asarray(predict(matrix(frame))).reshape(frame.rows, -1)
 
 
 def measure(
     learn: Callable[[MemoryTable, str], Predictor], table: MemoryTable, test: Frame, target: str
-) -> tuple[float, float]:
-    """The test loss, and the seconds that training took."""
+) -> Trial:
     start = time.perf_counter()
     predict = learn(table, target)
     seconds = time.perf_counter() - start
     predicted, actual = predict(test), test.values[target]
     if not is_classes(table, target):
-        return float(np.sqrt(np.mean((predicted[:, 0] - actual) ** 2))), seconds
+        return Trial(float(np.sqrt(np.mean((predicted[:, 0] - actual) ** 2))), seconds)
     classes = np.unique(table.frame.values[target]).searchsorted(actual)
-    return float(-np.log(predicted[np.arange(test.rows), classes]).mean()), seconds
+    return Trial(float(-np.log(predicted[np.arange(test.rows), classes]).mean()), seconds)
+
+
+def compare(case: Case, folder: Path, fold: int, seed: int) -> Comparison:
+    table, test = load(case, folder, fold)
+    ours = partial(slopewise, seed=seed)
+    learners = partial(ours, search=False), partial(ours, search=True), boosted_trees
+    return Comparison(*(measure(learn, table, test, case.target) for learn in learners))
 
 
 def main() -> None:
@@ -122,17 +145,13 @@ def main() -> None:
     print(f"LightGBM {version('lightgbm')}\n")
     print("| Table | Linear | Search | LightGBM | Loss ratio | Seconds | Time ratio |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    ours, ratios = partial(slopewise, seed=arguments.seed), []
-    learners = partial(ours, search=False), partial(ours, search=True), boosted_trees
+    ratios = []
     for name in arguments.only or (OTHERS if arguments.others else SUITE):
-        case = (SUITE | OTHERS)[name]
-        table, test = load(case, arguments.data, arguments.fold)
-        results = [measure(learn, table, test, case.target) for learn in learners]
-        _, (loss, seconds), (their_loss, their_seconds) = results
-        ratios.append(loss / their_loss)
-        losses = " | ".join(f"{value:,.5g}" for value, _ in results)
-        times = f"{seconds:.1f} | {seconds / their_seconds:.1f}"
-        print(f"| {name} | {losses} | {ratios[-1]:.3f} | {times} |", flush=True)
+        result = compare((SUITE | OTHERS)[name], arguments.data, arguments.fold, arguments.seed)
+        ratios.append(result.ratio)
+        losses = " | ".join(f"{trial.loss:,.5g}" for trial in result)
+        times = f"{result.search.seconds:.1f} | {result.search.seconds / result.trees.seconds:.1f}"
+        print(f"| {name} | {losses} | {result.ratio:.3f} | {times} |", flush=True)
     print(f"\nLoss ratio: geometric mean {geometric_mean(ratios):.3f}, worst {max(ratios):.3f}")
 
 

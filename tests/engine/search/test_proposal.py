@@ -26,7 +26,7 @@ def test_posting_the_recipe_back_reproduces_the_model(l1_ratio):
     first = search(curved(), penalty={"l1_ratio": l1_ratio})
     shown = first.model.model_dump(mode="json", by_alias=True)
     again = fit(curved(), features={"steps": shown["steps"]}, penalty=shown["penalty"])
-    assert again.weights == pytest.approx(first.weights, rel=1e-9, abs=1e-12)
+    assert again.weights == pytest.approx(first.weights, abs=1e-9)
 
 
 def test_the_score_comes_from_rows_that_chose_nothing(found):

@@ -22,13 +22,14 @@ _SCREENING_WORK = 15_000_000
 _LEAST_PARENTS, _MOST_PARENTS = 8, 40
 # Evidence credited to a parent for each round that it waits, so that none waits for ever.
 _WAITING_CREDIT = 2.0
+# With more variables than this, fewer of their crosses are real.
 _FEW_VARIABLES = 15
 # Where this many tables have paid, one more is likely to, and needs less evidence.
 _RICH, _RICH_DISCOUNT = 6, 0.4
 # However certain, a table that saves less than this share of the loss is not worth reading.
 _LEAST_SHARE = 3e-4
 # Noise offers a few weak finds too. With less surprise than this in all, none is believed.
-_CONVINCING = 3.0
+_CONVINCING = 4.0
 
 
 class Growth:
@@ -45,6 +46,7 @@ class Growth:
         """Evidence beyond what the best of so many candidates would have by luck."""
 
     def run(self, progress: Callable[[float], None]) -> tuple[Fit, list[Find]]:
+        """The grown fit and what it holds, in the order found. Nothing, if it could be luck."""
         start = self._fit
         if not self._variables:
             return start, []
@@ -71,6 +73,7 @@ class Growth:
         return [(rough_score(shape, self._fit.residuals), shape) for shape in shapes]
 
     def _crosses(self, breadth: int) -> list[Lead]:
+        """The best lead of each family, from parents that are new or were promising."""
         residuals, screen = self._fit.residuals, self._screen
         work = screen.rows * len(self._variables) * (len(residuals.pull) + 1) // 2
         count = breadth * min(max(_SCREENING_WORK // work, _LEAST_PARENTS), _MOST_PARENTS)
@@ -80,9 +83,8 @@ class Growth:
         binned = binned_variables(self._finds)
         for parent in parents[:count]:
             self._fit.task.checkpoint()
-            found = [
-                lead for lead in screen.extensions(parent, residuals) if is_usable(lead[1], binned)
-            ]
+            extensions = screen.extensions(parent, residuals)
+            found = [(score, shape) for score, shape in extensions if is_usable(shape, binned)]
             self._promise[parent] = max((score for score, _ in found), default=-inf)
             leads += found
         by_family = {shape.family: (score, shape) for score, shape in sorted(leads, key=_score)}

@@ -31,7 +31,7 @@ class Screen:
         self._axes = [axis for axes in coarse for axis in axes]
         self._starts = np.cumsum([0, *(axis.size for axis in self._axes)])[:-1]
         merges = [_merges(fine, list(axes)) for fine, axes in zip(self._fine, coarse, strict=True)]
-        self._merge = csr_array(block_diag(merges or [csr_array((0, 0))]))
+        self._merge = csr_array(block_diag(merges or [csr_array(np.zeros((0, 0)))]))
         self._slopes = [variable for variable in variables if variable.standardised is not None]
         values = np.array([Shape((), variable).values(self.rows) for variable in self._slopes])
         self._values = np.ascontiguousarray(values.T)
