@@ -45,6 +45,7 @@ def test_four_rows_of_a_line_predict_far_along_it(service):
     assert prediction["value"] == pytest.approx(201, rel=0.001)
 
 
+@pytest.mark.extended
 def test_histories_and_predictions_outlive_a_kill(start_service):
     service = start_service()
     dataset = service.upload(LINE)

@@ -77,6 +77,7 @@ def test_a_reader_that_dies_is_a_clear_error_for_its_own_file_alone(api):
     assert api.upload(PACKED)["rows"] == 2
 
 
+@pytest.mark.extended
 def test_a_reader_does_not_outlive_the_service(api):
     api.upload(PACKED)
     reader = reader_of(api)

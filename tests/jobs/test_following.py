@@ -89,6 +89,7 @@ def test_a_stream_starts_over_when_another_worker_takes_the_job(start_service):
         assert skip_to(events, "iteration")["iteration"] == 0
 
 
+@pytest.mark.extended
 def test_stopping_the_service_answers_polls_and_closes_streams(start_service):
     service = start_service(workers=0)
     job = service.start_job(service.upload(LINE), "y")

@@ -28,6 +28,9 @@ def find_layout(records: Iterable[Record], reading: Reading) -> Layout:
     options, head = reading.options, _head(records)
     if not head:
         raise no_rows()
+    # Before the rows are studied, which takes seconds when they are far too wide.
+    width = _usual_width(head)
+    reading.limits.check("max_columns", width, f"The table has {width:,} columns")
     named = _naming_row(head, reading.like) if reading.like else None
     start = 0
     if options.skip_rows is None:
@@ -61,6 +64,10 @@ def _head(records: Iterable[Record]) -> list[Record]:
     return head
 
 
+def _usual_width(head: Sequence[Record]) -> int:
+    return Counter(len(record.cells) for record in head).most_common(1)[0][0]
+
+
 def _names(heading: Record, below: Sequence[Record]) -> Sequence[str]:
     """The header's cells, lined up with the rows where NumPy and R leave them one out of step."""
     cells, widths = heading.cells, {len(record.cells) for record in below}
@@ -87,7 +94,7 @@ def _naming_row(head: Sequence[Record], like: Schema) -> int | None:
 
 def _numbered(head: Sequence[Record], reading: Reading) -> Header:
     """Names for a file with no header: numbers, or a model's own names if the width is right."""
-    width = Counter(len(record.cells) for record in head).most_common(1)[0][0]
+    width = _usual_width(head)
     used = max(i + 1 for record in head for i, text in enumerate(record.texts) if text)
     used = min(used, width)
     names = [f"column_{position}" for position in range(1, width + 1)]
