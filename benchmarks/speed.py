@@ -28,10 +28,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.workloads import STRENGTH, WORKLOADS, Workload
 from slopewise.engine.blocks import LocalExecutor
-from slopewise.engine.fitting import solve
 from slopewise.engine.monitor import Monitor
 from slopewise.engine.run import Run
 from slopewise.engine.spec import DEFAULT_LIMITS, Spec
+from slopewise.engine.supervised.fitting import solve
 from slopewise.engine.table import Floats
 from slopewise.tables.ingest import ingest
 from slopewise.tables.parquet import ParquetTable

@@ -10,13 +10,11 @@ from slopewise.engine.expressions import Source
 from slopewise.engine.features.quantiles import Distribution
 from slopewise.engine.features.survey import Survey
 from slopewise.engine.groups import Group
-from slopewise.engine.model import Importance, Input, PathPoint, RegularisationPath
+from slopewise.engine.model import Importance, Input
 from slopewise.engine.rows import Batch
-from slopewise.engine.selection import Candidate
 from slopewise.engine.table import Column, Floats
 
 _IMPORTANCE_ROWS = 4_000
-_PATH_WEIGHTS = 100
 
 
 def groups_of(
@@ -64,24 +62,6 @@ def rank_effects(groups: Sequence[Group], design: Design) -> tuple[Importance, .
         )
         ranked.append(Importance(columns=columns, value=size))
     return tuple(sorted(ranked, key=lambda effect: -effect.value))
-
-
-def describe_path(path: Sequence[Candidate], design: Design) -> RegularisationPath:
-    recipe = design.recipe
-    terms = np.flatnonzero(recipe.free[1:]) + 1
-    sizes = np.abs(path[-1].weights[:, terms]).max(axis=0) * design.moments.variance[terms] ** 0.5
-    most = max(_PATH_WEIGHTS // len(path[-1].weights), 10)
-    shown = np.sort(terms[np.argsort(-sizes, kind="stable")[:most]])
-    points = [
-        PathPoint(
-            strength=candidate.penalty.strength,
-            validation_loss=candidate.loss,
-            nonzero=int(candidate.weights[:, terms].any(axis=0).sum()),
-            weights=candidate.weights[:, shown].T.tolist(),
-        )
-        for candidate in path
-    ]
-    return RegularisationPath(terms=tuple(map(recipe.label, shown)), points=tuple(points))
 
 
 def _number(column: Column, survey: Survey, sample: Batch) -> Input:

@@ -8,10 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from slopewise.engine.blocks import Blocks, add
+from slopewise.engine.cost.losses import Targets
 from slopewise.engine.features.matrix import Matrix, encode
 from slopewise.engine.features.recipe import Recipe
 from slopewise.engine.folds import Folds
-from slopewise.engine.losses import Targets
 from slopewise.engine.rows import Batch, Passes, Rows, join
 from slopewise.engine.table import Codes, Floats
 from slopewise.errors import InvalidInputError

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, log_expit
 
-from slopewise.engine.losses import Logistic, Softmax, Targets
+from slopewise.engine.cost.losses import Logistic, Softmax, Targets
 from slopewise.engine.model import Metrics
 from slopewise.engine.sampling import chances
 from slopewise.engine.spec import Multiclass

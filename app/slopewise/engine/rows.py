@@ -10,8 +10,8 @@ from typing import TypeVar
 import numpy as np
 
 from slopewise.engine.blocks import Blocks, Executor, add
+from slopewise.engine.cost.losses import Targets
 from slopewise.engine.folds import HELD_OUT, Folds, Split, usable
-from slopewise.engine.losses import Targets
 from slopewise.engine.plan import Plan
 from slopewise.engine.sampling import chances
 from slopewise.engine.spec import Spec

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from slopewise.documents import Finding, normal_text
-from slopewise.engine.losses import Targets
+from slopewise.engine.cost.losses import Targets
 from slopewise.engine.model import label_text
 from slopewise.engine.spec import Label, Limits, Spec
 from slopewise.engine.table import BLOCK_ROWS, Codes, Column, Frame, Table

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from slopewise.engine.evaluation import Evaluation, evaluate
+from slopewise.engine.inspection.evaluation import Evaluation, evaluate
 from slopewise.models.loaded import LoadedModel
 from slopewise.tables.ingest import ingest
 from slopewise.tables.options import ReadLimits, ReadOptions

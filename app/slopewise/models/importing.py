@@ -4,7 +4,7 @@ from typing import Any
 
 from slopewise.api.names import LONGEST_MODEL_NAME, slug
 from slopewise.api.validation import parse
-from slopewise.engine.integrity import check_integrity, require
+from slopewise.engine.inspection.integrity import check_integrity, require
 from slopewise.engine.spec import Limits
 from slopewise.models.schemas import ExportedModel
 from slopewise.settings import Settings

@@ -8,10 +8,10 @@ from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 from slopewise.api.context import ContextDep
 from slopewise.api.paging import Page
 from slopewise.api.routing import api_router
-from slopewise.engine.boundary import Boundary, boundary
-from slopewise.engine.effects import Effects, effects
+from slopewise.engine.inspection.boundary import Boundary, boundary
+from slopewise.engine.inspection.effects import Effects, effects
+from slopewise.engine.inspection.weights import Weight
 from slopewise.engine.model import CostSurface, RegularisationPath
-from slopewise.engine.weights import Weight
 from slopewise.errors import NotFoundError
 from slopewise.models.evaluating import evaluate_file
 from slopewise.models.params import ModelDep

@@ -3,8 +3,8 @@
 from functools import cached_property
 from typing import Self
 
+from slopewise.engine.inspection.weights import Listing
 from slopewise.engine.prediction.predictor import Predictor
-from slopewise.engine.weights import Listing
 from slopewise.store.documents import SavedModel
 from slopewise.tables.rows import RowReader
 

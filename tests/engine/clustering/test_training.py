@@ -5,8 +5,8 @@ import pytest
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from slopewise.engine.blocks import LocalExecutor
-from slopewise.engine.evaluation import evaluate
-from slopewise.engine.integrity import check_integrity
+from slopewise.engine.inspection.evaluation import evaluate
+from slopewise.engine.inspection.integrity import check_integrity
 from slopewise.engine.monitor import Monitor
 from slopewise.engine.spec import Spec
 from slopewise.engine.training import train

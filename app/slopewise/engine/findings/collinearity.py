@@ -3,10 +3,10 @@
 import numpy as np
 
 from slopewise.documents import Finding
+from slopewise.engine.cost.objective import NARROW, Objective
+from slopewise.engine.cost.squares import SquaresLoss
 from slopewise.engine.expressions import Product
 from slopewise.engine.findings.wording import columns_at, listed
-from slopewise.engine.objective import NARROW, Objective
-from slopewise.engine.squares import SquaresLoss
 from slopewise.engine.table import Codes, Floats, Mask
 
 # Eigenvalues of the terms' correlations. A penalty copes with all but an exact restatement; without

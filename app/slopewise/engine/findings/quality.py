@@ -7,7 +7,7 @@ from scipy.special import chdtri
 from slopewise.documents import Finding
 from slopewise.engine.findings.wording import listed
 from slopewise.engine.model import Metrics, label_text
-from slopewise.engine.problem import Problem
+from slopewise.engine.supervised.problem import Problem
 
 # Twice the log-likelihood ratio over the baseline, on unseen rows. Noise beats this with a
 # probability of at most e^−5, and in practice far less.

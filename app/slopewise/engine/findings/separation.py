@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from slopewise.documents import Finding
+from slopewise.engine.cost.objective import Objective
 from slopewise.engine.design import Block
 from slopewise.engine.findings.wording import columns_at, listed
 from slopewise.engine.model import Metrics
-from slopewise.engine.objective import Objective
 from slopewise.engine.table import Codes, Floats
 
 # A direction is flat when it has kept under this share of its curvature at zero weights.

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from slopewise.engine.cost.penalties import cell_neighbours
 from slopewise.engine.features.recipe import Part, Recipe
-from slopewise.engine.penalties import cell_neighbours
 from slopewise.engine.search.fits import Fit, Numbers, Table
 from slopewise.engine.search.grids import Grid
 from slopewise.engine.search.refitting import refit

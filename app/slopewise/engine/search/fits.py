@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from slopewise.engine.losses import Loss, Squared, Targets
+from slopewise.engine.cost.losses import Loss, Squared, Targets
 from slopewise.engine.search.evidence import Histogram, Prior, Residuals
 from slopewise.engine.search.grids import Grid
 from slopewise.engine.table import Floats

@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dpbtrf, dpbtrs
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from slopewise.engine.penalties import neighbours
+from slopewise.engine.cost.penalties import neighbours
 from slopewise.engine.search.shapes import Shape
 from slopewise.engine.table import Codes, Floats
 

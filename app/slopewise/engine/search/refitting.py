@@ -12,8 +12,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
+from slopewise.engine.cost.losses import Softmax
 from slopewise.engine.features.matrix import Matrix, keyed_matrix
-from slopewise.engine.losses import Softmax
 from slopewise.engine.search.fits import Fit, Table
 from slopewise.engine.table import Floats
 

@@ -8,10 +8,10 @@ import numpy as np
 from slopewise.engine.features.facts import Summary
 from slopewise.engine.features.scaling import origin_and_unit
 from slopewise.engine.model import FittedPenalty
-from slopewise.engine.problem import Goal
 from slopewise.engine.run import Run
 from slopewise.engine.search.fits import Task
 from slopewise.engine.spec import Penalty, Spec
+from slopewise.engine.supervised.problem import Goal
 from slopewise.engine.table import Floats, Frame
 
 # More rows than this seldom change which steps are found. Many columns or classes get fewer.

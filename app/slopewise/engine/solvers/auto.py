@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import count, islice
 
-from slopewise.engine.objective import Objective, Point
+from slopewise.engine.cost.objective import Objective, Point
+from slopewise.engine.cost.squares import SquaresLoss
 from slopewise.engine.solvers.curvature import Curvature, FullCurvature, LightCurvature
 from slopewise.engine.solvers.exact import exact_solution
 from slopewise.engine.solvers.lbfgs import lbfgs
 from slopewise.engine.solvers.newton import thrifty_newton
 from slopewise.engine.solvers.single_precision import SingleCurvature
 from slopewise.engine.solvers.updates import Update, Updates
-from slopewise.engine.squares import SquaresLoss
 from slopewise.engine.table import Floats
 
 # Least squares descends until it is this near, or for this long, and then solves exactly.

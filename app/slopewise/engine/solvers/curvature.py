@@ -9,8 +9,8 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 from scipy.sparse import coo_array, csc_array, diags_array
 from scipy.sparse.linalg import splu
 
-from slopewise.engine.losses import Softmax
-from slopewise.engine.objective import Objective
+from slopewise.engine.cost.losses import Softmax
+from slopewise.engine.cost.objective import Objective
 from slopewise.engine.table import Floats, Mask
 
 # Up to this many numeric terms, a wide model's curvature still knows how they correlate.

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.linalg import lstsq
 from scipy.linalg.lapack import dpocon, dpotrf
 
-from slopewise.engine.objective import Objective, Point
+from slopewise.engine.cost.objective import Objective, Point
+from slopewise.engine.cost.squares import SquaresLoss
 from slopewise.engine.solvers.curvature import FullCurvature
 from slopewise.engine.solvers.newton import quadratic_minimum
-from slopewise.engine.squares import SquaresLoss
 from slopewise.engine.table import Floats
 
 # A solve from sums of products loses as many digits as their condition number has. A penalised

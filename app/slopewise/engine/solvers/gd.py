@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
+from slopewise.engine.cost.objective import Objective, Point
+from slopewise.engine.cost.penalties import shrink
 from slopewise.engine.features.scaling import Basis
-from slopewise.engine.objective import Objective, Point
-from slopewise.engine.penalties import shrink
 from slopewise.engine.solvers.updates import Update, Updates, line_search
 from slopewise.engine.table import Floats
 

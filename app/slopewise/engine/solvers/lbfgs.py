@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from slopewise.engine.objective import Objective, Point
+from slopewise.engine.cost.objective import Objective, Point
 from slopewise.engine.solvers.curvature import Curvature
 from slopewise.engine.solvers.updates import Updates, line_search
 from slopewise.engine.table import Floats, Mask

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from slopewise.engine.objective import Objective, Point
+from slopewise.engine.cost.objective import Objective, Point
 from slopewise.engine.solvers.active_set import minimise_with_l1
 from slopewise.engine.solvers.curvature import FullCurvature
 from slopewise.engine.solvers.updates import Update, Updates, line_search

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.linalg.lapack import spotrf, spotrs
 from scipy.sparse import csr_array, diags_array, hstack
 
+from slopewise.engine.cost.objective import Objective
+from slopewise.engine.cost.row_loss import RowLoss, Weighing
 from slopewise.engine.design import Block
-from slopewise.engine.objective import Objective
-from slopewise.engine.row_loss import RowLoss, Weighing
 from slopewise.engine.table import Floats
 
 # The factor of this many weights takes 200 MB and about as long as 400 passes.

@@ -6,10 +6,10 @@ from math import ceil
 
 import numpy as np
 
+from slopewise.engine.cost.objective import Objective, Point
+from slopewise.engine.cost.row_loss import RowLoss, cost_and_gradient
 from slopewise.engine.design import Block
 from slopewise.engine.features.scaling import Basis
-from slopewise.engine.objective import Objective, Point
-from slopewise.engine.row_loss import RowLoss, cost_and_gradient
 from slopewise.engine.solvers.gd import stable_rate
 from slopewise.engine.solvers.updates import Update, Updates
 from slopewise.engine.table import Floats

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from slopewise.engine.cost.objective import Objective, Point
 from slopewise.engine.monitor import StepKind
-from slopewise.engine.objective import Objective, Point
 from slopewise.engine.table import Floats
 
 # Armijo's condition: a step must win at least this share of what its slope promises.

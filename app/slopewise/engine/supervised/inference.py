@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from slopewise.engine.cost.objective import Objective, Point
+from slopewise.engine.cost.squares import SquaresLoss
 from slopewise.engine.design import Block, Design
 from slopewise.engine.metrics import Tally
 from slopewise.engine.model import ExactSpread, Inference, ResidualSpread
-from slopewise.engine.objective import Objective, Point
 from slopewise.engine.solvers.exact import DEPENDENT
-from slopewise.engine.squares import SquaresLoss
 from slopewise.engine.table import Floats, Mask
 
 # A model stores the square of its width in numbers for exact intervals, so only up to here.

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from slopewise.engine.cost.losses import Squared
+from slopewise.engine.cost.penalties import Penalty, shrink
+from slopewise.engine.cost.row_loss import RowLoss
+from slopewise.engine.cost.squares import SquaresLoss
 from slopewise.engine.features.recipe import Recipe
 from slopewise.engine.features.scaling import Basis
-from slopewise.engine.losses import Squared
-from slopewise.engine.penalties import Penalty, shrink
-from slopewise.engine.row_loss import RowLoss
-from slopewise.engine.squares import SquaresLoss
 from slopewise.engine.table import Floats, Mask
 
 MeanLoss = RowLoss | SquaresLoss

@@ -8,8 +8,8 @@ from scipy.linalg import block_diag
 from scipy.special import softmax
 
 from slopewise.engine.blocks import LocalExecutor
+from slopewise.engine.cost.losses import Loss, Softmax
 from slopewise.engine.design import Block, Design
-from slopewise.engine.losses import Loss, Softmax
 from slopewise.engine.rows import Passes
 from slopewise.engine.table import Floats, Mask
 

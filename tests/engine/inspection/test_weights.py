@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from slopewise.engine.inspection.weights import Listing
 from slopewise.engine.model import Importance, Inference
-from slopewise.engine.weights import Listing
 from tests.engine.frames import frame_of
 from tests.engine.prediction.built import CITY, group_of, model_of
 

@@ -6,8 +6,8 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
+from slopewise.engine.cost.losses import Squared
 from slopewise.engine.design import Block, Design
-from slopewise.engine.losses import Squared
 from slopewise.engine.table import Floats, Mask
 
 

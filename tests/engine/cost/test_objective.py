@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from slopewise.engine.blocks import LocalExecutor
-from slopewise.engine.fitting import problem_of
+from slopewise.engine.cost.objective import Objective
 from slopewise.engine.monitor import Monitor
-from slopewise.engine.objective import Objective
 from slopewise.engine.run import Run
 from slopewise.engine.spec import DEFAULT_LIMITS, Spec
+from slopewise.engine.supervised.fitting import problem_of
 from tests.engine.fits import synthetic
 from tests.engine.frames import table_of
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from slopewise.engine.evaluation import evaluate
+from slopewise.engine.inspection.evaluation import evaluate
 from slopewise.engine.spec import Spec
 from slopewise.engine.table import BLOCK_ROWS
 from slopewise.engine.training import train

@@ -10,9 +10,10 @@ from typing import Literal
 import numpy as np
 
 from slopewise.documents import Finding
+from slopewise.engine.cost.objective import Objective, Point
+from slopewise.engine.cost.squares import SquaresLoss
 from slopewise.engine.features.scaling import Basis
 from slopewise.engine.monitor import Iteration, Monitor
-from slopewise.engine.objective import Objective, Point
 from slopewise.engine.plan import STOCHASTIC_METHODS
 from slopewise.engine.solvers.auto import auto, plain_lbfgs
 from slopewise.engine.solvers.exact import exact_solution
@@ -21,7 +22,6 @@ from slopewise.engine.solvers.newton import newton
 from slopewise.engine.solvers.stochastic import MiniBatches, default_batch_size
 from slopewise.engine.solvers.updates import Update, Updates
 from slopewise.engine.spec import Solver, SolverMethod
-from slopewise.engine.squares import SquaresLoss
 from slopewise.engine.table import Floats
 from slopewise.errors import InvalidInputError
 

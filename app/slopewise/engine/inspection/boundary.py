@@ -7,7 +7,7 @@ import numpy as np
 from contourpy import contour_generator
 
 from slopewise.documents import Document, normal_text
-from slopewise.engine.effects import finite_lists
+from slopewise.engine.inspection.effects import finite_lists
 from slopewise.engine.model import Input, Model
 from slopewise.engine.spec import Label
 from slopewise.engine.table import MISSING_CODE, Codes, Floats, Frame

@@ -4,7 +4,7 @@ from scipy.special import expit, log_softmax
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from slopewise.engine.curves import CURVE_POINTS, SCATTER_POINTS, draw_curves
+from slopewise.engine.inspection.curves import CURVE_POINTS, SCATTER_POINTS, draw_curves
 from slopewise.engine.metrics import Kept
 from tests.engine.prediction.built import model_of
 

@@ -7,12 +7,12 @@ from typing import Literal
 
 import numpy as np
 
+from slopewise.engine.cost.objective import MeanLoss
 from slopewise.engine.design import Block, Design
 from slopewise.engine.folds import LARGE_TABLE_ROWS
 from slopewise.engine.metrics import Scoring, Tally, tally
-from slopewise.engine.objective import MeanLoss
-from slopewise.engine.problem import Problem
-from slopewise.engine.selection import Trial
+from slopewise.engine.supervised.problem import Problem
+from slopewise.engine.supervised.selection import Trial
 from slopewise.engine.table import Floats
 
 # On a large table one fold is kept untouched for the score, and the next tunes the strength.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from slopewise.engine.descent import Descent
+from slopewise.engine.cost.objective import Objective
+from slopewise.engine.cost.squares import SquaresLoss
 from slopewise.engine.model import CostSurface
-from slopewise.engine.objective import Objective
-from slopewise.engine.problem import Problem
-from slopewise.engine.squares import SquaresLoss
+from slopewise.engine.supervised.descent import Descent
+from slopewise.engine.supervised.problem import Problem
 from slopewise.engine.table import Floats
 
 _GRID = 31

@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from slopewise.engine.effects import MAX_CELLS, effects
+from slopewise.engine.inspection.effects import MAX_CELLS, effects
 from slopewise.engine.prediction.explain import explain
 from slopewise.engine.spec import Spec
 from slopewise.engine.training import train

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from slopewise.engine.boundary import boundary
+from slopewise.engine.inspection.boundary import boundary
 from slopewise.engine.spec import Spec
 from slopewise.engine.training import train
 from slopewise.errors import InvalidInputError

@@ -9,9 +9,9 @@ import numpy as np
 
 from slopewise.documents import Document, Finding
 from slopewise.engine.clustering.quality import measure_clusters
-from slopewise.engine.curves import Curves, draw_curves
-from slopewise.engine.drift import count_cells, find_drift
-from slopewise.engine.losses import Targets
+from slopewise.engine.cost.losses import Targets
+from slopewise.engine.inspection.curves import Curves, draw_curves
+from slopewise.engine.inspection.drift import count_cells, find_drift
 from slopewise.engine.metrics import Scoring, Tally, measure, tally
 from slopewise.engine.model import Metrics, Model, label_text
 from slopewise.engine.table import BLOCK_ROWS, Column, Floats, Frame, Table

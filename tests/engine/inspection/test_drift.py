@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from slopewise.engine.evaluation import evaluate
+from slopewise.engine.inspection.evaluation import evaluate
 from slopewise.engine.spec import Spec
 from slopewise.engine.training import train
 from tests.engine.frames import table_of

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from slopewise.engine.expressions import Calendar, Clamp, Function, Levels, Source
-from slopewise.engine.integrity import MAX_DEPTH, check_integrity
+from slopewise.engine.inspection.integrity import MAX_DEPTH, check_integrity
 from slopewise.engine.model import ExactSpread, Inference, Input, Model, ResidualSpread
 from slopewise.engine.spec import Limits, Spec
 from slopewise.engine.training import train

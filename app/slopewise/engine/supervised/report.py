@@ -1,21 +1,38 @@
 """From a fit to a model: its groups, metrics, uncertainty and findings."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from slopewise.documents import Finding
-from slopewise.engine.assembly import describe_inputs, describe_path, groups_of, rank_effects
+from slopewise.engine.assembly import describe_inputs, groups_of, rank_effects
+from slopewise.engine.design import Design
 from slopewise.engine.findings.collinearity import collinear
 from slopewise.engine.findings.leakage import possible_leakage
 from slopewise.engine.findings.quality import no_better_than_baseline, overfitting, rare_class
 from slopewise.engine.findings.separation import separation
-from slopewise.engine.fitting import Fitted
-from slopewise.engine.inference import Covariance, estimate_covariance, residual_spread
 from slopewise.engine.metrics import Tally, measure, measure_baseline
-from slopewise.engine.model import ExactSpread, Fit, Model, ResidualSpread, Scorecard
+from slopewise.engine.model import (
+    ExactSpread,
+    Fit,
+    Model,
+    PathPoint,
+    RegularisationPath,
+    ResidualSpread,
+    Scorecard,
+)
 from slopewise.engine.run import Run
-from slopewise.engine.surface import cost_surface
-from slopewise.engine.validation import score_rows
+from slopewise.engine.supervised.fitting import Fitted
+from slopewise.engine.supervised.inference import Covariance, estimate_covariance, residual_spread
+from slopewise.engine.supervised.selection import Candidate
+from slopewise.engine.supervised.surface import cost_surface
+from slopewise.engine.supervised.validation import score_rows
+
+# A path keeps this many weights at each strength: the largest, if there are more.
+_PATH_WEIGHTS = 100
 
 
-def report(run: Run, fitted: Fitted, *, publish_validation: bool) -> Model:
+def report(run: Run, fitted: Fitted) -> Model:
     problem, descent, design = fitted.problem, fitted.descent, fitted.problem.design
     scoring, classes = problem.goal.scoring, problem.target.classes
     trained = score_rows(problem, design, fitted.weights)
@@ -29,7 +46,7 @@ def report(run: Run, fitted: Fitted, *, publish_validation: bool) -> Model:
     )
     sure = covariance if covariance and covariance.is_defined else None
     groups = groups_of(design, fitted.weights, sure.std_errors() if sure else None)
-    if not publish_validation:
+    if run.spec.validation.method == "none" and not run.validated:
         scores = Scorecard(train=scores.train, baseline=measure_baseline(scoring, trained))
     return Model(
         task=run.plan.task,
@@ -49,7 +66,7 @@ def report(run: Run, fitted: Fitted, *, publish_validation: bool) -> Model:
         importance=rank_effects(groups, design),
         inference=sure.summary() if sure else None,
         spread=None if classes else _spread(fitted, sure, trained),
-        path=describe_path(fitted.path, design) if fitted.path else None,
+        path=_path(fitted.path, design) if fitted.path else None,
         surface=cost_surface(problem, fitted.objective, descent),
         fit=Fit(
             solver=descent.method,
@@ -77,6 +94,24 @@ def _scorecard(fitted: Fitted, trained: Tally) -> Scorecard:
         validation=measure(unseen.scoring, unseen.total).model_copy(update=how),
         baseline=measure_baseline(unseen.scoring, unseen.total),
     )
+
+
+def _path(path: Sequence[Candidate], design: Design) -> RegularisationPath:
+    recipe = design.recipe
+    terms = np.flatnonzero(recipe.free[1:]) + 1
+    sizes = np.abs(path[-1].weights[:, terms]).max(axis=0) * design.moments.variance[terms] ** 0.5
+    most = max(_PATH_WEIGHTS // len(path[-1].weights), 10)
+    shown = np.sort(terms[np.argsort(-sizes, kind="stable")[:most]])
+    points = [
+        PathPoint(
+            strength=candidate.penalty.strength,
+            validation_loss=candidate.loss,
+            nonzero=int(candidate.weights[:, terms].any(axis=0).sum()),
+            weights=candidate.weights[:, shown].T.tolist(),
+        )
+        for candidate in path
+    ]
+    return RegularisationPath(terms=tuple(map(recipe.label, shown)), points=tuple(points))
 
 
 def _covariance(fitted: Fitted) -> Covariance | None:

@@ -7,15 +7,15 @@ from math import log10
 
 import numpy as np
 
+from slopewise.engine.cost.losses import Squared
+from slopewise.engine.cost.objective import MeanLoss, Objective
+from slopewise.engine.cost.squares import SquaresLoss
 from slopewise.engine.folds import LARGE_TABLE_ROWS
-from slopewise.engine.losses import Squared
 from slopewise.engine.model import FittedPenalty
-from slopewise.engine.objective import MeanLoss, Objective
-from slopewise.engine.problem import Problem
 from slopewise.engine.solvers.auto import curvature_at, guided, settle
 from slopewise.engine.solvers.curvature import Curvature, FullCurvature
 from slopewise.engine.solvers.newton import quadratic_minimum
-from slopewise.engine.squares import SquaresLoss
+from slopewise.engine.supervised.problem import Problem
 from slopewise.engine.table import Floats
 
 # Fits that only serve to be compared need not be polished.
@@ -113,7 +113,10 @@ def fit_along(
 
 
 def fit_all(
-    problem: Problem, subjects: Sequence[MeanLoss], penalty: FittedPenalty, starts: Sequence[Floats]
+    problem: Problem,
+    subjects: Sequence[MeanLoss],
+    penalty: FittedPenalty,
+    starts: Sequence[Floats] = (),
 ) -> list[Floats]:
     return next(fit_along(problem, subjects, [penalty], starts))
 

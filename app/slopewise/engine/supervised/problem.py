@@ -5,16 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
+from slopewise.engine.cost.losses import Logistic, Loss, Softmax, Squared
+from slopewise.engine.cost.objective import NARROW, MeanLoss, Objective
+from slopewise.engine.cost.penalties import PenaltyShape
+from slopewise.engine.cost.row_loss import RowLoss, Weighing
+from slopewise.engine.cost.squares import SquaresLoss
 from slopewise.engine.design import Design
 from slopewise.engine.features.scaling import Basis, scaled_basis
-from slopewise.engine.losses import Logistic, Loss, Softmax, Squared
 from slopewise.engine.metrics import Scoring
-from slopewise.engine.objective import NARROW, MeanLoss, Objective
-from slopewise.engine.penalties import PenaltyShape
 from slopewise.engine.plan import STOCHASTIC_METHODS
-from slopewise.engine.row_loss import RowLoss, Weighing
 from slopewise.engine.spec import Spec
-from slopewise.engine.squares import SquaresLoss
 from slopewise.engine.table import Floats
 from slopewise.engine.target import Target
 from slopewise.errors import InvalidInputError

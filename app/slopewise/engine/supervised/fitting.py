@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from slopewise.engine.descent import Course, Descent, descend
-from slopewise.engine.losses import Softmax
+from slopewise.engine.cost.losses import Softmax
+from slopewise.engine.cost.objective import MeanLoss, Objective
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.monitor import Iteration, Monitor
-from slopewise.engine.objective import MeanLoss, Objective
-from slopewise.engine.problem import Problem
 from slopewise.engine.run import Run
-from slopewise.engine.selection import Candidate, best, fit_all, trace_path
 from slopewise.engine.solvers.exact import with_enough_digits
 from slopewise.engine.spec import Solver
-from slopewise.engine.table import Floats
-from slopewise.engine.validation import (
+from slopewise.engine.supervised.descent import Course, Descent, descend
+from slopewise.engine.supervised.problem import Problem
+from slopewise.engine.supervised.selection import Candidate, best, fit_all, trace_path
+from slopewise.engine.supervised.validation import (
     Unseen,
     score_held_out,
     score_out_of_fold,
@@ -23,6 +22,7 @@ from slopewise.engine.validation import (
     tuning_trials,
     without,
 )
+from slopewise.engine.table import Floats
 
 # A fit whose optimality measure is above this predicts noticeably unlike the optimum.
 _FAR = 0.02
@@ -116,7 +116,7 @@ def _repeat_descent(run: Run, fitted: Fitted, folds: Sequence[int]) -> Sequence[
 def _fit_optima(fitted: Fitted, folds: Sequence[int]) -> Sequence[Floats]:
     """No fold starts from weights that saw its rows: some of what they knew would remain."""
     problem, path = fitted.problem, fitted.path
-    starts = best(path).trial_weights if path else [fitted.objective.zeros()] * len(folds)
+    starts = best(path).trial_weights if path else ()
     if path and len(folds) > 1:
         return starts
     subjects = [without(problem.data, fold) for fold in folds]

@@ -1,0 +1,1 @@
+"""The cost J: a mean loss over rows, plus a penalty on the weights."""

@@ -1,0 +1,1 @@
+"""Regression and classification, from encoded rows to a finished model."""
