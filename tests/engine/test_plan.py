@@ -26,7 +26,8 @@ def steps(*listed):
         ({"target": None}, "Name the column"),
         ({"target": "Y"}, "Did you mean 'y'"),
         ({"target": "same"}, "only one value"),
-        ({"target": "key"}, "unique text in every row"),
+        ({"target": "key"}, "unique in every row"),
+        ({"target": "a", "task": "classification"}, "unique in every row"),
         ({"target": "kind", "task": "regression"}, "needs numbers"),
         ({"task": "clustering"}, "has no target"),
         ({"positive_class": 2}, "not a class"),
@@ -122,3 +123,12 @@ def test_rows_with_no_target_are_left_out():
     result = fit(columns, penalty={"strength": 0.1})
     assert result.codes == ["missing_target"]
     assert result.weights == pytest.approx(fit(kept, penalty={"strength": 0.1}).weights)
+
+
+@pytest.mark.parametrize("unit", [1e160, 1e-170])
+def test_values_whose_squares_do_not_exist_are_refused(unit):
+    columns = synthetic("regression")
+    with pytest.raises(InvalidInputError, match="'y' is of size"):
+        fit(columns | {"y": columns["y"] * unit})
+    with pytest.raises(InvalidInputError, match="'a' are"):
+        fit(columns | {"a": columns["a"] * unit})

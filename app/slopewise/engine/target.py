@@ -14,6 +14,7 @@ from slopewise.errors import InvalidInputError, did_you_mean
 _YES_AND_NO = ({"1", "0"}, {"1", "-1"}, {"true", "false"}, {"yes", "no"}, {"y", "n"}, {"t", "f"})
 _YES = {"1", "true", "yes", "y", "t"}
 _FEW_VALUES = 10
+_EXTREME = 1e100
 
 
 @dataclass(frozen=True)
@@ -117,12 +118,13 @@ def _check_usable(spec: Spec, column: Column, rows: int) -> None:
         raise _unusable(
             column, f"is a {column.type}, and regression needs numbers. Use classification."
         )
-    if column.type == "category" and present > 2 and is_unique(column, rows):
-        raise _unusable(
-            column,
-            "is unique text in every row, like an identifier, so no class can be learned. "
-            "Choose another target.",
-        )
+    as_classes = column.is_discrete or spec.task == "classification"
+    if as_classes and present > 2 and is_unique(column, rows):
+        remedy = "Choose another target" if column.is_discrete else "Predict it by regression"
+        raise _unusable(column, f"is unique in every row, so no class can be learned. {remedy}.")
+    size = max(abs(column.min or 0), abs(column.max or 0))
+    if not (column.is_discrete or 1 / _EXTREME < size < _EXTREME):
+        raise _unusable(column, f"is of size {size:g}, too extreme to square. Change its units.")
 
 
 def is_unique(column: Column, rows: int) -> bool:

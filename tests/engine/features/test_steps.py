@@ -145,5 +145,5 @@ def test_a_datetime_gives_a_trend_and_the_cycles_seen_twice(days, every, parts):
 
 
 def test_values_too_large_to_square_are_refused():
-    with pytest.raises(InvalidInputError, match="'x' are beyond"):
+    with pytest.raises(InvalidInputError, match="'x' are of size"):
         stepped({"x": X * 1e100, "y": Z}, {"op": "polynomial", "columns": ["x"], "degree": 4})

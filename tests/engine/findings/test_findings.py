@@ -95,6 +95,7 @@ def test_a_rare_class_still_trains(rare):
     ("task", "leak"),
     [
         ("regression", lambda y: np.round(y * 1.1, 2)),
+        ("regression", np.round),
         ("regression", lambda y: np.log(y + 100)),
         ("binary", lambda y: np.where(y, "gone", "stayed")),
         ("binary", lambda y: y * np.linspace(5, 90, len(y))),

@@ -16,8 +16,8 @@ from slopewise.errors import InvalidInputError
 
 # Bin edges come from a seeded sample of at most this many rows.
 _EDGE_ROWS = 250_000
-# Beyond this, the sum of a term's squares overflows.
-LARGEST_VALUE = 1e140
+# Beyond this size, or below its inverse, a term's squares are lost to overflow or underflow.
+_EXTREME = 1e140
 
 
 class Survey:
@@ -38,8 +38,9 @@ class Survey:
             self._known |= zip(unknown, map(_summary, totals), strict=True)
         summaries = [self._known[expression] for expression in expressions]
         for expression, summary in zip(expressions, summaries, strict=True):
-            if not max(-summary.min, summary.max) < LARGEST_VALUE:
-                raise too_large(sources(expression))
+            size = max(-summary.min, summary.max)
+            if size and not 1 / _EXTREME < size < _EXTREME:
+                raise _too_extreme(sources(expression), size)
         return summaries
 
     def remember(self, expression: Expression, summary: Summary) -> None:
@@ -85,11 +86,11 @@ class Survey:
         return self._rows.sample([name for name in self._columns if name in read], _EDGE_ROWS)
 
 
-def too_large(columns: Sequence[str]) -> InvalidInputError:
+def _too_extreme(columns: Sequence[str], size: float) -> InvalidInputError:
     return InvalidInputError(
-        "values_too_large",
-        f"Values computed from {' and '.join(map(repr, columns))} are beyond "
-        f"{LARGEST_VALUE:g}, too large to train on. Use larger units, or a lower degree.",
+        "extreme_values",
+        f"Values from {' and '.join(map(repr, columns))} are of size {size:g}, too extreme to "
+        "train on. Change their units, or use a lower degree.",
     )
 
 

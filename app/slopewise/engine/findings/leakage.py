@@ -16,6 +16,8 @@ _FEWEST_ROWS = 20
 # Shares of the target's variance left unexplained: by a column that restates it, and by a formula.
 _RESTATED, _EXACT = 1e-4, 1e-7
 _FORMULA_COLUMNS = 400
+# Fewer levels than this can be in the target's order just by having a strong effect on it.
+_FEWEST_STEPS = 15
 
 
 def possible_leakage(
@@ -101,9 +103,7 @@ def _unexplained(sample: Batch, column: Column) -> float:
         residuals = targets - (np.bincount(levels, targets) / counts)[levels]
         return 1 if len(counts) > len(values) / 3 else float(residuals.var() / targets.var())
     likeness = _correlation(values, targets) ** 2
-    if likeness > 0.1 and _correlation(_ranks(values), _ranks(targets)) ** 2 > 1 - 1e-9:
-        return 0  # The same order in every row: a logarithm of the target, say.
-    return 1 - likeness
+    return 0 if likeness > 0.1 and _follows_in_order(values, targets) else 1 - likeness
 
 
 def _formula(sample: Batch, inputs: Sequence[Column]) -> list[str]:
@@ -136,5 +136,9 @@ def _correlation(left: Floats, right: Floats) -> float:
     return float(np.dot(_standardised(left), _standardised(right))) / len(left)
 
 
-def _ranks(values: Floats) -> Floats:
-    return np.sort(values).searchsorted(values).astype(np.float64)
+def _follows_in_order(values: Floats, targets: Floats) -> bool:
+    """Whether the values only rise, or only fall, with the target: its logarithm, or it rounded."""
+    order = np.argsort(targets)
+    steps, ties = np.diff(values[order]), np.diff(targets[order]) == 0
+    one_way = (steps >= 0).all() or (steps <= 0).all()
+    return bool(one_way and not steps[ties].any() and np.count_nonzero(steps) >= _FEWEST_STEPS)
