@@ -84,6 +84,8 @@ def test_a_model_with_no_terms(database):
         ),
         ("number", (), {"missing": ("-200", "gone")}, ["-200", "-200.0", "gone", "200"]),
         ("number", (), {"missing": ("-200",)}, [-200, 5]),
+        ("number", (), {"percent": "stored"}, ["12%", "(7.5%)", "0.12"]),
+        ("number", (), {"stray": True}, ["$ -", "- €", "-", "$   5.00", "("]),
         ("boolean", TRUTHS, {}, [True, False, None]),
         ("boolean", TRUTHS, {}, [1, 0, None]),
         ("boolean", TRUTHS, {}, [1.0, 0.0]),

@@ -36,12 +36,15 @@ TRUTHS = {
     **dict.fromkeys(("0", "0.0", "no", "n", "f"), "false"),
 }
 
-_CURRENCY = r"(?:(?:US|[ACR])?\$|[€£¥₹₩₽₺₪฿元円]|USD|EUR|GBP|CHF|JPY|CNY|INR|zł|kr\.?)"
+_CURRENCY = r"(?:(?:US|[ACR])?\$|[€£¥₹₩₽₺₪฿元円]|USD|EUR|GBP|CHF|JPY|CNY|INR|zł|kr\.?|Fr\.?)"
 _AMOUNT = re.compile(
-    rf"(?P<sign>[-+]?) ?(?P<before>{_CURRENCY}?) ?(?P<inner>[-+(]?)"
+    rf"(?P<sign>[-+]?) ?(?P<before>{_CURRENCY}?) {{0,20}}(?P<inner>[-+(]?)"
     rf"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?[.,]?)(?P<power>[eE][-+]?[0-9]+)?"
     rf" ?(?P<after>%|{_CURRENCY}|)(?P<end>[-)]?)"
 )
+# Prices write no cents as `12.-`, and a spreadsheet's accounting format writes zero as `$ -`.
+_NO_CENTS = re.compile(r"(?<=[0-9][.,])--?")
+ACCOUNTING_ZERO = re.compile(rf"{_CURRENCY} *-|- *{_CURRENCY}")
 _DIGITS = {
     decimal: re.compile(
         rf"([0-9]*|[1-9][0-9]{{0,2}}(?:[{group}' ][0-9]{{3}})+"
@@ -114,6 +117,8 @@ def split_amount(text: str) -> re.Match[str] | None:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text) if "²" not in text and "³" not in text else ""
         text = text.translate(_PLAIN_SIGNS)
+    if "-" in text:
+        text = "0" if ACCOUNTING_ZERO.fullmatch(text) else _NO_CENTS.sub("00", text)
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     return _AMOUNT.fullmatch(text)
@@ -235,6 +240,8 @@ def cell_reader(rule: Mapping[str, Any]) -> Callable[[Any], Value]:
         value: Value
         if kind == "number":
             value = _either_number(text.removesuffix(unit).rstrip(), decimal or ".")
+            if value and "%" in text and rule["percent"] == "stored":
+                value /= 100
         elif kind == "datetime":
             value = _ordered_datetime(text, rule["day_first"])
             if value is None and decimal:

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from slopewise.tables.cells import (
+    ACCOUNTING_ZERO,
     LEADING_ZERO,
     TRUTH_WORDS,
     is_blank,
@@ -83,7 +84,7 @@ def kind_of(text: str) -> Kind:
 def _kind_of_other(text: str) -> Kind:
     if is_blank(text):
         return Kind.BLANK
-    if not _DIGIT.search(text):
+    if not _DIGIT.search(text) and not ACCOUNTING_ZERO.fullmatch(text):
         return Kind.TRUTH if text.casefold() in TRUTH_WORDS else Kind.WORD
     if LEADING_ZERO.fullmatch(text):
         return Kind.PADDED

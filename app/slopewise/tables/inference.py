@@ -104,6 +104,7 @@ class _Column:
             type=self.type,
             decimal=habits.decimal_of(self.evidence)[0] if numeric else None,
             unit=self.unit if self.type == "number" else "",
+            percent="written" if self.type == "number" and _is_in_percent(self.evidence) else None,
             day_first=habits.day_first_of(self.evidence)[0] if self.type == "datetime" else None,
             missing=habits.options.missing,
             not_missing=_markers_that_are_levels(self.evidence) if self.type == "category" else (),
@@ -159,6 +160,11 @@ def _shared_unit(evidence: Evidence) -> str:
         return ""
     units = Counter(match[1] for match in map(_MEASURE.fullmatch, words) if match)
     return next((unit for unit, count in units.items() if count >= 0.95 * len(words)), "")
+
+
+def _is_in_percent(evidence: Evidence) -> bool:
+    numbers = evidence.cells(*NUMBERS)
+    return 2 * sum("%" in text for text in numbers) > len(numbers)
 
 
 def _markers_that_are_levels(evidence: Evidence) -> tuple[str, ...]:

@@ -154,9 +154,7 @@ class _Pass:
             doubts, *(column_findings(s, self._strays[s.rule.name]) for s in kept)
         ):
             self._notes.add(finding.code, finding.message, *finding.columns)
-        rules = tuple(
-            s.rule.model_copy(update={"stray": self._strays[s.rule.name].count > 0}) for s in kept
-        )
+        rules = tuple(self._learnt(summary.rule) for summary in kept)
         return TableInfo(
             rows=self._rows,
             group_rows=source.block_rows,
@@ -165,6 +163,13 @@ class _Pass:
             options=options,
             table_schema=Schema(read_as=self._read_as(options, rules), columns=rules),
         )
+
+    def _learnt(self, rule: Rule) -> Rule:
+        """The rule, with what a model must know of this file to read others alike."""
+        is_stored = rule.type == "number" and rule.name in self._source.shown_as_percent
+        percent = rule.percent or ("stored" if is_stored else None)
+        stray = self._strays[rule.name].count > 0
+        return rule.model_copy(update={"percent": percent, "stray": stray})
 
     def _read_as(self, options: ReadOptions, rules: Sequence[Rule]) -> ReadAs:
         marks = Counter(rule.decimal for rule in rules if rule.decimal)

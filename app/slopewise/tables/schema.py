@@ -37,6 +37,8 @@ class Rule(Document):
     """The decimal mark, if the column holds numbers, even as levels or as dates."""
     unit: str = ""
     """A word that follows the numbers, such as `kg`."""
+    percent: Literal["written", "stored"] | None = None
+    """Whether training read 12% from text, as 12, or from a workbook's percent cell, as 0.12."""
     day_first: bool | None = None
     """Null if training's dates did not say; a date that reads two ways is then refused."""
     missing: tuple[str, ...] = ()

@@ -114,7 +114,11 @@ def _number(sql: Dialect, cell: str, rule: Rule) -> Lines:
     numeral = sql.is_numeral("n")
     if rule.type == "category":  # The code 007 is not the level 7.
         numeral += f" AND NOT {sql.matches('t', '0[0-9]*')}"
-    branches = [(_is_blank(sql, rule), ["NULL"]), (numeral, [f"CAST(n AS {sql.real})"])]
+    value = f"CAST(n AS {sql.real})"
+    if rule.percent == "stored":
+        value += " / CASE WHEN replace(t, '%', '') = t THEN 1 ELSE 100 END"
+    accounting_zero = "n = '-' AND trim(t, '$€£¥₹₩₽ ') = '-'"
+    branches = [(_is_blank(sql, rule), ["NULL"]), (numeral, [value]), (accounting_zero, ["0"])]
     if rule.stray and rule.type == "number":
         # An amount that only the service can read must not pass for stray text.
         rest = f"ltrim(trim(n, {sql.text(_AROUND_AMOUNTS)}), {sql.text(_WITHIN_AMOUNTS)})"

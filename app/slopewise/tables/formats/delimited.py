@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from slopewise.tables.formats.content import Text
-from slopewise.tables.formats.delimiters import SAMPLE_CHARACTERS, find_delimiter
+from slopewise.tables.formats.delimiters import SAMPLE_CHARACTERS, are_quoted_names, find_delimiter
 from slopewise.tables.formats.grid import FIELDS, grid_pieces, grid_source, text_columns
 from slopewise.tables.formats.headings import Record
 from slopewise.tables.formats.layout import find_layout
@@ -24,6 +24,9 @@ CHUNK_CHARACTERS = 1 << 22
 _SAMPLE_LINES = 60
 _ROW_CHARACTERS = 1 << 24
 _SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t]*\s*', re.IGNORECASE)
+# Exports write ="007" so that a spreadsheet keeps the zeros.
+_TEXT_FORMULA = re.compile(r'\A="([^"]*)"\Z')
+_ESCAPE = re.compile(r"\\.")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 # The limit is the whole process's. Rows are bounded as they are read instead.
@@ -42,7 +45,8 @@ def open_delimited(text: Text) -> Source:
             declared[1] if declared else find_delimiter(sample, reading.like)
         )
         dialect = _Dialect(delimiter, reading.limits)
-        layout = find_layout(dialect.records(chain(sample, lines), skipped + 1), reading)
+        records = dialect.records(chain(sample, lines), skipped + 1)
+        layout = find_layout(records, reading, are_quoted_names(sample[0], delimiter))
 
     def pieces() -> Iterator[pl.DataFrame]:
         with text.open() as stream:
@@ -116,7 +120,7 @@ class _Dialect:
 
     def _regular(self, chunk: str, line: int, width: int) -> pl.DataFrame | None:
         """The chunk's rows, if each is one line of exactly `width` well-formed fields."""
-        if self.delimiter == " " or not self._is_well_formed(chunk):
+        if self.delimiter == " " or '"=""' in chunk or not self._is_well_formed(chunk):
             return None
         columns = text_columns(width)
         # Behind a header, polars cannot mistake the first bytes for a compressed file.
@@ -157,28 +161,39 @@ class _Dialect:
             for text in lines:
                 length = length + len(text) if taken else 0
                 _check_row_length(length, self.limits, f"The quote on line {line} runs on")
-                taken.append(text.replace("\t", " ").strip() if self.delimiter == " " else text)
+                if self.delimiter == " ":
+                    text = text.replace("\t", " ").strip()
+                taken.append(self._unescaped(text) if '\\"' in text and not taken else text)
                 yield taken[-1]
             if taken:
                 raise self._open_quote(line)
 
         for cells in csv.reader(feed(), delimiter=self.delimiter, skipinitialspace=True):
-            if len(taken) > 1:
-                self._check_quotes(taken, line)
+            # A stray quote would swallow rows up to the next one; a real cell ends at a delimiter.
+            if len(taken) > 1 and not self._closes_its_quotes(taken):
+                raise self._open_quote(line)
+            if any('="' in text for text in taken):
+                cells = [_TEXT_FORMULA.sub(r"\1", cell) for cell in cells]
             start, line = line, line + len(taken)
             taken.clear()
             if any(cells):
                 yield Record(start, cells, line)
 
-    def _check_quotes(self, lines: list[str], line: int) -> None:
-        """A stray quote would swallow rows up to the next one; a real cell ends at a delimiter."""
+    def _unescaped(self, line: str) -> str:
+        """Databases write a quote as \\". A row is read so only if it makes no sense otherwise."""
+        doubled = _ESCAPE.sub(lambda pair: '""' if pair[0] == '\\"' else pair[0], line)
+        is_escaped = not self._closes_its_quotes([line]) and self._closes_its_quotes([doubled])
+        return doubled if is_escaped else line
+
+    def _closes_its_quotes(self, lines: list[str]) -> bool:
         try:
             list(csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True))
         except csv.Error:
-            raise self._open_quote(line) from None
+            return False
+        return True
 
     def _open_quote(self, line: int) -> Exception:
         return unreadable_file(
             f"A quote in the row on line {line} is never closed. "
-            'Close it, and write a quote inside a quoted value twice ("").'
+            'Close it, and write a quote inside a quoted value twice (""), not as \\".'
         )

@@ -13,11 +13,11 @@ _BARE_COMMA = re.compile(r"(?<![0-9]),|,(?![0-9])")
 
 def find_delimiter(sample: list[str], like: Schema | None) -> str:
     lines = [line.rstrip("\r\n")[:SAMPLE_CHARACTERS] for line in sample if line.strip()]
-    if lines and (known := _training_delimiter(lines, like)):
-        return known
     if _is_one_column_of_numbers(lines):
         return ";"
-    if _are_spaced_numbers(lines):
+    if lines and (known := _training_delimiter(lines, like)):
+        return known
+    if _are_spaced_numbers(lines) or (lines and are_quoted_names(lines[0], " ")):
         return " "
     text = "\n".join(lines).replace("\0", "")
     present = [delimiter for delimiter in _DELIMITERS if delimiter in text]
@@ -29,6 +29,11 @@ def find_delimiter(sample: list[str], like: Schema | None) -> str:
 
     dialect = clevercsv.Detector().detect(text, delimiters=present)
     return str((dialect and dialect.delimiter) or present[0])
+
+
+def are_quoted_names(line: str, delimiter: str) -> bool:
+    """Whether the line is a header as R writes one."""
+    return bool(re.fullmatch(rf'"[^"]*"(?:{re.escape(delimiter)}"[^"]*")+', line.strip()))
 
 
 def _training_delimiter(lines: list[str], like: Schema | None) -> str | None:

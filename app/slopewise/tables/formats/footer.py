@@ -19,6 +19,7 @@ _STATISTIC = re.compile(r"sum|average|avg|mean|median|count", re.IGNORECASE)
 _NOTE = re.compile(
     r"(?:sources?|notes?)\b|generated |exported |[*#©`\x1a]|\(?\d+ rows", re.IGNORECASE
 )
+_ROW_COUNT = re.compile(r"\(\d+ rows?(?: affected)?\)")
 _FEWEST_SUMMED_ROWS = 3
 
 
@@ -32,7 +33,7 @@ def count_footer_rows(cells: pl.DataFrame, lines: pl.Series, fields: pl.Series) 
     while candidate > max(1, cells.height - MOST_FOOTER_ROWS):
         candidate -= 1
         row = [normal(cell or "") for cell in cells.row(candidate)]
-        if _is_total(row, cells.head(candidate)):
+        if _is_total(row, cells.head(candidate)) or _ROW_COUNT.fullmatch("".join(row)):
             end = candidate
         elif len(row) > 1 and not any(row[1:]) and kind_of(row[0]) is Kind.WORD:
             set_apart = lines[candidate] > lines[candidate - 1] + 1 or fields[candidate] == 1

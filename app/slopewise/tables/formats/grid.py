@@ -70,6 +70,8 @@ def grid_source(
         held = None
         for piece in pieces():
             piece = _without_headings(_without_empty_rows(piece, width), layout, notes)
+            if width == 1 and reading.like:
+                _note_empty_lines(piece, notes)
             held = piece if held is None else held.vstack(piece)
             while held.height >= size + MOST_FOOTER_ROWS:
                 yield _checked(held.head(size), layout, notes)
@@ -97,6 +99,14 @@ def _without_empty_rows(piece: pl.DataFrame, width: int) -> pl.DataFrame:
         if not empty.any():
             return piece
     return piece if empty is None else piece.filter(~empty)
+
+
+def _note_empty_lines(piece: pl.DataFrame, notes: Notes) -> None:
+    """In a lone column they may be missing values, and the answers then skip those rows."""
+    following = pl.col(LINE) + 1 + pl.first().str.count_matches("\n", literal=True)
+    for line in piece.select(following.filter(following < pl.col(LINE).shift(-1))).to_series():
+        message = f"Line {line} is empty, so it has no prediction. Write NA for a missing value."
+        notes.add("rows_left_out", message)
 
 
 def _without_headings(piece: pl.DataFrame, layout: Layout, notes: Notes) -> pl.DataFrame:

@@ -14,6 +14,7 @@ from slopewise.tables.schema import Schema
 
 MOST_TITLES = 60
 _COMPARED_ROWS = 20
+_SHORT_WHOLE = re.compile(r"0|[1-9][0-9]{0,8}")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -134,18 +135,24 @@ def _recurs(first: Record, below: Sequence[Record]) -> bool:
 
 
 def _counts_up(first: Record, below: Sequence[Record]) -> bool:
-    """Whether its values are names all the same: years, dates or pandas's 0, 1, 2."""
+    """Whether its values are names all the same: years, dates, even steps or pandas's 0, 1, 2."""
     values = {i: first.texts[i] for i, kind in enumerate(first.kinds) if kind.is_value}
     rows = below[:_COMPARED_ROWS]
     under = [(r.texts[i], r.kinds[i]) for r in rows for i in values if i < len(r.texts)]
     if all(first.kinds[i].is_date for i in values):
         return bool(under) and not any(kind.is_date for _, kind in under)
-    if len(values) < 2 or not all(first.kinds[i] is Kind.WHOLE for i in values):
+    counting = list(values.values()) == [str(number) for number in range(len(values))]
+    if counting and not first.texts[0] and [row.texts[0] for row in rows[:2]] == ["0", "1"]:
+        return True
+    if len(values) < 2 or not all(_SHORT_WHOLE.fullmatch(text) for text in values.values()):
         return False
+    steps = {int(b) - int(a) for a, b in pairwise(values.values())}
     if all(_YEAR.fullmatch(text) for text in values.values()):
         years = sum(bool(_YEAR.fullmatch(text)) for text, _ in under)
-        return all(a < b for a, b in pairwise(values.values())) and 4 * years < len(under)
-    counting = list(values.values()) == [str(number) for number in range(len(values))]
+        return (min(steps) > 0 or max(steps) < 0) and 4 * years < len(under)
+    is_scale = len(values) > 2 and len(steps) == 1 and min(steps) > 0
+    if is_scale and len(rows) > 2 and all(kind.is_fraction for _, kind in under):
+        return True
     fractions = {i for r in rows for i, kind in enumerate(r.kinds) if kind.is_fraction}
     return counting and len(rows) > 4 and (len(values) > 4 or len(fractions & values.keys()) > 1)
 

@@ -23,8 +23,11 @@ class Layout:
     first_line: int
 
 
-def find_layout(records: Iterable[Record], reading: Reading) -> Layout:
-    """Lay out a grid from its first records, which start after any `skip_rows`."""
+def find_layout(records: Iterable[Record], reading: Reading, quoted: bool = False) -> Layout:
+    """Lay out a grid from its first records, which start after any `skip_rows`.
+
+    `quoted` says that every cell of the first record was in quotes.
+    """
     options, head = reading.options, _head(records)
     if not head:
         raise no_rows()
@@ -47,7 +50,7 @@ def find_layout(records: Iterable[Record], reading: Reading) -> Layout:
             "Its only row was taken for column names; set `header` to false if it is data."
         )
     units = below[:1] if options.skip_rows is None and is_units(below[0], below[1:]) else []
-    header = Header.of(_names(first, below), reading.limits)
+    header = Header.of(_names(first, below, quoted), reading.limits)
     return Layout(head[:start] + units, first, header, first.line - 1, below[len(units)].line)
 
 
@@ -68,15 +71,16 @@ def _usual_width(head: Sequence[Record]) -> int:
     return Counter(len(record.cells) for record in head).most_common(1)[0][0]
 
 
-def _names(heading: Record, below: Sequence[Record]) -> Sequence[str]:
+def _names(heading: Record, below: Sequence[Record], quoted: bool) -> Sequence[str]:
     """The header's cells, lined up with the rows where NumPy and R leave them one out of step."""
     cells, widths = heading.cells, {len(record.cells) for record in below}
     if cells[0] == "#" and widths == {len(cells) - 1}:
         return cells[1:]
-    numbered = all(record.texts[0] == str(number) for number, record in enumerate(below, 1))
-    if numbered and len(below) > 2 and widths == {len(cells) + 1} and below[0].texts[-1]:
-        return ["", *cells]
-    return cells
+    if widths != {len(cells) + 1} or not any(record.texts[-1] for record in below):
+        return cells
+    labels = [record.texts[0] for record in below]
+    numbered = len(labels) > 2 and labels == [str(row + 1) for row in range(len(labels))]
+    return ["", *cells] if numbered or (quoted and len(set(labels)) == len(labels)) else cells
 
 
 def _is_ruler(text: str) -> bool:

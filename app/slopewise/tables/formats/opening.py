@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from xml.etree.ElementTree import ParseError
 
 import polars as pl
 from python_calamine import CalamineError
@@ -32,6 +33,9 @@ _OTHER_FORMATS = {
     b"<!doctype html": "a web page",
     b"<html": "a web page",
     b"<?xml": "an XML document",
+    b"-- MySQL dump": "a database dump in SQL",
+    b"-- MariaDB dump": "a database dump in SQL",
+    b"--\n-- PostgreSQL database dump": "a database dump in SQL",
     b"version https://git-lfs": "a Git LFS pointer, not the data that it stands for",
     _GZIP: "compressed twice",
     _ZIP: "a compressed workbook or archive",
@@ -40,6 +44,7 @@ _OTHER_FORMATS = {
 _DAMAGE = (
     pl.exceptions.PolarsError,
     CalamineError,
+    ParseError,
     zipfile.BadZipFile,
     gzip.BadGzipFile,
     zlib.error,

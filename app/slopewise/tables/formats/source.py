@@ -74,6 +74,8 @@ class Source:
     unnamed: frozenset[str] = frozenset()
     """Columns that are no part of the table unless they hold something."""
     row_bytes: int = 0
+    shown_as_percent: frozenset[str] = frozenset()
+    """A workbook's columns that show 0.12 as 12%."""
 
     @property
     def block_rows(self) -> int:

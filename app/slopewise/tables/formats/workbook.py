@@ -3,8 +3,10 @@
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from datetime import date, time, timedelta
+from decimal import Decimal
 from typing import IO
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -14,6 +16,7 @@ from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.tables.formats.grid import grid_pieces, grid_source
 from slopewise.tables.formats.headings import Record
 from slopewise.tables.formats.layout import find_layout
+from slopewise.tables.formats.percentages import percent_columns
 from slopewise.tables.formats.source import (
     Reading,
     Source,
@@ -37,14 +40,25 @@ def open_workbook(reading: Reading) -> Source:
     with reading.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
         sheet, findings = _choose_sheet(workbook, reading)
     layout = find_layout(_records(sheet, (reading.options.skip_rows or 0) + 1), reading)
-    width = len(layout.header.names)
-    return grid_source(
-        lambda: grid_pieces(_records(sheet, layout.first_line), width),
+    names = layout.header.names
+    percents = _percent_positions(reading, sheet, names)
+    rules = reading.like.columns if reading.like else ()
+    as_shown = [percents[r.name] for r in rules if r.percent == "written" and r.name in percents]
+    source = grid_source(
+        lambda: grid_pieces(_records(sheet, layout.first_line, as_shown), len(names)),
         layout,
         ReadAs(format="xlsx", sheet=sheet.name),
         reading,
         findings,
     )
+    return replace(source, shown_as_percent=frozenset(percents))
+
+
+def _percent_positions(reading: Reading, sheet: CalamineSheet, names: list[str]) -> dict[str, int]:
+    first = sheet.start[1] + 1 if sheet.start else 1
+    with zipfile.ZipFile(reading.path) as archive:
+        columns = set(map(_column_number, percent_columns(archive, sheet.name)))
+    return {name: position for position, name in enumerate(names) if first + position in columns}
 
 
 def _check_size(reading: Reading) -> None:
@@ -115,7 +129,9 @@ def _sheet_name(workbook: CalamineWorkbook, wanted: str | int) -> str:
     )
 
 
-def _records(sheet: CalamineSheet, first_line: int) -> Iterator[Record]:
+def _records(
+    sheet: CalamineSheet, first_line: int, percents: Collection[int] = ()
+) -> Iterator[Record]:
     """The sheet's rows. A cell merged down a column holds its value for each of those rows."""
     offset = sheet.start[1] if sheet.start else 0
     merges = defaultdict(list)
@@ -125,6 +141,9 @@ def _records(sheet: CalamineSheet, first_line: int) -> Iterator[Record]:
     carried: dict[int, tuple[str, int]] = {}
     for index, row in enumerate(sheet.iter_rows() if sheet.height else ()):
         cells = [_text(cell) for cell in row]
+        for column in percents:
+            if type(row[column]) in (int, float):
+                cells[column] = number_text(float(Decimal(cells[column]).scaleb(2))) + "%"
         for column, (text, bottom) in carried.items():
             if index <= bottom:
                 cells[column] = text
