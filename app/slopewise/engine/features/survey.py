@@ -17,7 +17,7 @@ from slopewise.errors import InvalidInputError
 # Bin edges come from a seeded sample of at most this many rows.
 _EDGE_ROWS = 250_000
 # Beyond this size, or below its inverse, a term's squares are lost to overflow or underflow.
-_EXTREME = 1e140
+LARGEST_VALUE = 1e140
 
 
 class Survey:
@@ -39,7 +39,7 @@ class Survey:
         summaries = [self._known[expression] for expression in expressions]
         for expression, summary in zip(expressions, summaries, strict=True):
             size = max(-summary.min, summary.max)
-            if size and not 1 / _EXTREME < size < _EXTREME:
+            if size and not 1 / LARGEST_VALUE < size < LARGEST_VALUE:
                 raise _too_extreme(sources(expression), size)
         return summaries
 
