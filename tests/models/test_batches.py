@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -168,6 +169,38 @@ def test_a_very_large_json_body_is_answered_like_a_small_one(service, post, regr
     expected = service.predict(regression["id"], ROWS, explain=True, interval=0.9)
     assert answer["predictions"] == expected
     assert "Row 31" in refusal(post(json={"rows": [*rows, {"tenure": "abc"}]}), 422)["detail"]
+
+
+@pytest.mark.extended
+def test_a_very_large_body_is_parsed_elsewhere_however_it_is_sent(
+    service, start_service, regression
+):
+    own = start_service(workers=0)
+    exported = service.get(f"/v1/models/{regression['id']}/export")
+    url = f"/v1/models/{body(own.client.post('/v1/models', json=exported), 201)['id']}/predict"
+    expected = service.predict(regression["id"], [CUSTOMER], explain=True)
+    # Parsed, these 35 MB take ten times that.
+    content = json.dumps({"rows": [CUSTOMER | {"note": [0.5] * 7_000_000}], "explain": True})
+    before = peak_megabytes(own)
+
+    chunked = {"content": iter([content.encode()]), "headers": {"Content-Type": "application/json"}}
+    for request in (chunked, {"content": content}):
+        assert body(own.client.post(url, **request))["predictions"] == expected
+        assert peak_megabytes(own) - before < 200
+
+    lines = f"{json.dumps(CUSTOMER | {'note': 'x' * 10_000})}\n" * 3_500
+    assert len(body(own.client.post(url, content=lines))["predictions"]) == 3_500
+
+
+def peak_megabytes(service):
+    status = Path(f"/proc/{service.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
+def test_a_chunked_json_body_is_answered(service, post, regression):
+    chunks = iter([b'{"rows": ', json.dumps(ROWS).encode(), b"}"])
+    answer = body(post(content=chunks, headers={"Content-Type": "application/json"}))
+    assert answer["predictions"] == service.predict(regression["id"], ROWS)
 
 
 def test_a_predict_key_and_the_row_limit_bound_what_can_be_scored(

@@ -14,6 +14,7 @@ from typing import BinaryIO
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
 from slopewise.api.context import Context
+from slopewise.api.uploads import Upload
 from slopewise.models.requests import write_request
 from slopewise.models.scoring import Rows, Scoring
 from slopewise.models.writing import WarningCounts
@@ -37,13 +38,13 @@ class BatchPrediction:
         write = partial(self.scoring.write_rows, rows, ReadLimits.of(self.context.settings))
         return self._send(lambda answer: run_in_threadpool(write, answer))
 
-    def of_request(self, body: Path) -> Chunks:
-        write = partial(write_request, self.scoring, body, self.context.settings)
-        return self._send(lambda answer: self.context.readers.run(body, write, answer))
+    def of_request(self, upload: Upload, reading: ReadOptions) -> Chunks:
+        write = partial(write_request, self.scoring, upload, reading, self.context.settings)
+        return self._send(lambda answer: self.context.readers.run(upload.path, write, answer))
 
-    def of_file(self, path: Path, reading: ReadOptions) -> Chunks:
+    def of_file(self, upload: Upload, reading: ReadOptions) -> Chunks:
         max_rows = self.context.settings.max_prediction_rows
-        return self._send(partial(self._score, path, reading, max_rows))
+        return self._send(partial(self._score, upload.path, reading, max_rows))
 
     def of_dataset(self, dataset: datasets.Dataset) -> Chunks:
         info = TableInfo.model_validate(dataset.info)

@@ -12,6 +12,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
+from starlette.types import Message
 
 from slopewise.api.access import forbidden_to_predict_key, may_only_predict
 from slopewise.api.bodies import check_json_size, is_json, parse_json, read_json
@@ -80,15 +81,33 @@ async def predict(request: Request) -> Response:
     """
     context = context_of(request)
     if is_json(request):
-        size = int(request.headers.get("content-length", 0))
+        if not (size := int(request.headers.get("content-length", 0))):
+            request = _within_json_limit(request, context)
+            size = len(await request.body())
         if size <= _LARGE_JSON_BYTES:
             return await _from_json(request, context, await read_json(request))
         check_json_size(size, context.settings)
-        return await _from_large_json(request, context)
     async with spooled(request) as upload:
+        is_large = upload.path.stat().st_size > _LARGE_JSON_BYTES
+        if is_large and (is_json(request) or upload.may_be_untyped_json):
+            return await _from_upload(request, context, upload, BatchPrediction.of_request)
         if body := await run_in_threadpool(untyped_json, upload, context.settings):
             return await _from_json(request, context, body)
-        return await _from_file(request, context, upload)
+        return await _from_upload(request, context, upload, BatchPrediction.of_file)
+
+
+def _within_json_limit(request: Request, context: Context) -> Request:
+    """The request, refused as soon as a body of undeclared size passes the limit."""
+    size = 0
+
+    async def receive() -> Message:
+        nonlocal size
+        message = await request.receive()
+        size += len(message.get("body", b""))
+        check_json_size(size, context.settings)
+        return message
+
+    return Request(request.scope, receive)
 
 
 async def _from_json(request: Request, context: Context, body: Any) -> Response:
@@ -108,18 +127,17 @@ async def _from_json(request: Request, context: Context, body: Any) -> Response:
     return Response(content, media_type=_JSON)
 
 
-async def _from_large_json(request: Request, context: Context) -> Response:
-    scoring = await _scoring(request, context, {})
-    async with spooled(request) as upload:
-        return await _stream(scoring, BatchPrediction(context, scoring).of_request(upload.path))
-
-
-async def _from_file(request: Request, context: Context, upload: Upload) -> Response:
+async def _from_upload(
+    request: Request,
+    context: Context,
+    upload: Upload,
+    answer: Callable[[BatchPrediction, Upload, ReadOptions], Chunks],
+) -> Response:
     scoring = await _scoring(request, context, options_among(upload.fields))
     text = upload.fields.get("options") or request.query_params.get("options") or "{}"
     given = parse_json(text.encode(), context.settings, "`options`")
     reading = parse(ReadOptions, given, field="options")
-    return await _stream(scoring, BatchPrediction(context, scoring).of_file(upload.path, reading))
+    return await _stream(scoring, answer(BatchPrediction(context, scoring), upload, reading))
 
 
 async def _scoring(request: Request, context: Context, given: dict[str, Any]) -> Scoring:

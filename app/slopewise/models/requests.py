@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from slopewise.api.bodies import parse_json
+from slopewise.api.uploads import Upload, untyped_json
 from slopewise.api.validation import parse
 from slopewise.engine.prediction.predictor import Options
 from slopewise.errors import InvalidInputError
@@ -13,7 +14,7 @@ from slopewise.models.schemas import PredictOptions, PredictRequest
 from slopewise.models.scoring import Rows, Scoring, check_row_count
 from slopewise.models.writing import WarningCounts
 from slopewise.settings import Settings
-from slopewise.tables.options import ReadLimits
+from slopewise.tables.options import ReadLimits, ReadOptions
 
 
 class JsonRequest(NamedTuple):
@@ -49,13 +50,25 @@ def overridden(options: Options, given: Mapping[str, Any]) -> Options:
     return Options(**vars(parse(PredictOptions, {**vars(options), **given}))) if given else options
 
 
-def write_request(scoring: Scoring, body: Path, settings: Settings, answer: Path) -> WarningCounts:
-    """Parse a large JSON body and answer it, all of which may then happen in a child process."""
-    rows, dataset_id, given = understand(parse_json(body.read_bytes(), settings), settings)
+def write_request(
+    scoring: Scoring, upload: Upload, reading: ReadOptions, settings: Settings, answer: Path
+) -> WarningCounts:
+    """Parse a large JSON body and answer it, all of which may then happen in a child process.
+
+    A body that names no type may turn out to be a table in JSON, and not a request.
+    """
+    limits = ReadLimits.of(settings)
+    if upload.media_type == "application/json":
+        body = parse_json(upload.path.read_bytes(), settings)
+    elif (body := untyped_json(upload, settings)) is None:
+        return scoring.write_file(
+            upload.path, reading, limits, settings.max_prediction_rows, answer
+        )
+    rows, dataset_id, given = understand(body, settings)
     if dataset_id is not None:
         raise _rows_or_dataset()
     scoring = replace(scoring, options=overridden(scoring.options, given))
-    return scoring.write_rows(rows, ReadLimits.of(settings), answer)
+    return scoring.write_rows(rows, limits, answer)
 
 
 def _rows_or_dataset() -> InvalidInputError:
