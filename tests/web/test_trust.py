@@ -128,3 +128,16 @@ def test_the_live_curve_resumes_after_the_service_restarts(start_service, visit)
     expect(tab.page.get_by_text("This job was cancelled")).to_be_visible()
     iterations = tab.traces("Cost by iteration")[0]["x"]
     assert iterations == sorted(set(iterations))
+
+
+@pytest.mark.extended
+def test_a_key_that_may_only_predict_is_asked_for_again(start_service, visit):
+    service = start_service(workers=0, api_key="a" * 32, predict_key="b" * 32)
+    tab = visit(service).allow("status of 401").allow("status of 403")
+    tab.field("API key").fill("b" * 32)
+    tab.press("Continue")
+    expect(tab.page.get_by_role("dialog")).to_contain_text("That key was not accepted.")
+    tab.field("API key").fill("a" * 32)
+    tab.press("Continue")
+    expect(tab.card("Models")).to_contain_text("No models yet")
+    expect(tab.page.get_by_role("dialog")).to_have_count(0)

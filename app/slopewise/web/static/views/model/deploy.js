@@ -4,7 +4,7 @@ import { download, getAll, path, put, remove } from "../../lib/api.js";
 import { curlCommand } from "../../lib/curl.js";
 import { h } from "../../lib/dom.js";
 import { headline, modelTitle, modelUrl, typicalRow } from "../../lib/models.js";
-import { refresh } from "../../lib/router.js";
+import { go, refresh } from "../../lib/router.js";
 import { actionButton } from "../../ui/actions.js";
 import { ask } from "../../ui/dialog.js";
 import { field } from "../../ui/fields.js";
@@ -42,7 +42,7 @@ function versionsCard(model, versions) {
       cell: (row) =>
         h(
           "div.row",
-          row.aliases.map((alias) => aliasBadge(row, alias)),
+          row.aliases.map((alias) => aliasBadge(model, alias)),
         ),
     },
     { title: "Score", minor: true, cell: headline },
@@ -62,13 +62,14 @@ async function promote(model) {
   await refresh();
 }
 
-function aliasBadge({ name }, alias) {
+function aliasBadge({ id, name }, alias) {
   const drop = async () => {
     const body = h("p.muted", "Calls that name this alias will fail. The model stays.");
     if (!(await ask({ title: `Remove ${name}@${alias}?`, action: "Remove", danger: true, body })))
       return;
     await remove(path`v1/aliases/${name}/${alias}`);
-    await refresh();
+    // The page's address may name the alias that has just gone.
+    go(path`#/models/${id}/deploy`);
   };
   const button = Object.assign(actionButton("×", drop, "button.link"), {
     ariaLabel: `Remove ${alias}`,
