@@ -158,6 +158,12 @@ def test_what_is_not_a_table_is_refused_before_it_is_sent(client, data):
         client.upload(data)
 
 
+def test_a_line_that_gets_no_prediction_raises_a_warning(client, prices):
+    table = io.BytesIO(b"area,rooms,city\n90,3,Paris\n45,2,Lyon\nSource: a survey\n")
+    with pytest.warns(UserWarning, match="Line 4"):
+        assert len(client.predict(prices, table)) == 2
+
+
 def test_a_stored_table_can_be_read_again_another_way(client, prices):
     again = client.upload(prices.dataset_id, name="again", options={"types": {"rooms": "category"}})
     assert (again.name, again.columns[1]["type"]) == ("again", "category")

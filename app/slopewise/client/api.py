@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -161,11 +162,17 @@ class Client:
     def predict(
         self, model: Model | str, data: Data | Row, **options: Unpack[PredictOptions]
     ) -> Prediction | list[Prediction]:
-        """One prediction for a dict, or a list of them for a table."""
+        """One prediction for a dict, or a list of them for a table.
+
+        A warning names each line of a file that was left out, and so has no prediction.
+        """
         if isinstance(data, Mapping) and not isinstance(data, Dataset):
             return self.predict(model, [data], **options)[0]
         with self._scoring(data, options) as body:
             answer = self._api.json("POST", _path("models", model, "predict"), **body)
+        for finding in answer.get("findings", ()):
+            if finding["code"] == "rows_left_out":
+                warnings.warn(finding["message"], stacklevel=2)
         return [Prediction(prediction) for prediction in answer["predictions"]]
 
     def predict_csv(
