@@ -53,6 +53,7 @@ def test_curl_goes_from_a_file_to_a_prediction(run_examples):
     )
 
 
+@pytest.mark.extended
 def test_the_command_trains_predicts_and_exports(run_examples, tmp_path):
     assert "R²" in run_examples("README.md", "sh", holding="slopewise")
 
@@ -63,6 +64,7 @@ def test_the_command_trains_predicts_and_exports(run_examples, tmp_path):
     assert "SELECT" in (tmp_path / "prices.sql").read_text()
 
 
+@pytest.mark.extended
 def test_the_client_trains_and_predicts(run_examples):
     printed = run_examples("README.md", "python")
 
@@ -84,6 +86,7 @@ def test_the_page_on_the_client(run_examples, tmp_path):
     assert len((tmp_path / "scored.csv").read_text().splitlines()) == 501
 
 
+@pytest.mark.extended
 def test_the_tutorial(run_examples):
     """Its blocks check their own results."""
     assert "Try `solver.learning_rate`" in run_examples("docs/tutorial.md", "python")

@@ -93,6 +93,7 @@ def test_train_reports_metrics_weights_and_findings(run, service):
     assert "\x1b" not in done.stdout + done.stderr
 
 
+@pytest.mark.extended
 def test_options_override_the_spec_and_json_prints_only_the_model(run, service, tmp_path):
     spec = {"target": "area", "penalty": {"strength": 0}, "features": {"scaling": "minmax"}}
     spec_file = write_json(tmp_path / "spec.json", spec)
@@ -105,6 +106,7 @@ def test_options_override_the_spec_and_json_prints_only_the_model(run, service, 
     assert done.stderr == ""
 
 
+@pytest.mark.extended
 def test_many_classes_and_clusters_have_reports_of_their_own(run, prices):
     assert "Lille" in run("train", prices["dataset_id"], "-t", "city").stdout
     assert "Silhouette" in run("train", prices["dataset_id"], "--task", "clustering").stdout
@@ -118,6 +120,7 @@ def test_predict_reads_stdin_and_prints_csv(run, service, prices):
     assert (row["city"], float(row["prediction"])) == ("Paris", expected["value"])
 
 
+@pytest.mark.extended
 def test_a_reader_that_stops_early_causes_no_noise(service, prices, tmp_path):
     table = tmp_path / "long.csv"
     table.write_text("area,rooms,city\n" + "90,3,Paris\n" * 20_000)
@@ -128,6 +131,7 @@ def test_a_reader_that_stops_early_causes_no_noise(service, prices, tmp_path):
     assert done.stderr == b""
 
 
+@pytest.mark.extended
 def test_listing_and_showing(run, prices):
     assert f"{prices['name']}@1" in run("models", prices["name"]).stdout
     assert prices["job_id"] in run("jobs", "--limit", 0).stdout
@@ -136,6 +140,7 @@ def test_listing_and_showing(run, prices):
     assert len(json.loads(run("datasets", "--limit", 1, "--json").stdout)) == 1
 
 
+@pytest.mark.extended
 def test_delete_takes_only_exact_names_and_all_or_nothing(run, service, prices):
     dataset = service.upload(HOUSES)
 
@@ -172,11 +177,13 @@ def test_mistakes_are_named(run, arguments, exits, message):
     assert done.stdout == ""
 
 
+@pytest.mark.extended
 def test_a_bad_setting_is_named(run, tmp_path):
     done = run("worker", "--data-dir", tmp_path, max_upload_bytes="lots", exits=1)
     assert "SLOPEWISE_MAX_UPLOAD_BYTES" in done.stderr
 
 
+@pytest.mark.extended
 def test_a_failed_job_has_its_own_exit_code(run, prices, tmp_path):
     spec = write_json(tmp_path / "spec.json", {"solver": {"method": "gd", "learning_rate": 1000}})
     done = run("train", prices["dataset_id"], "-t", "price", "--spec", spec, exits=4)
