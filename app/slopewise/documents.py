@@ -38,6 +38,19 @@ class Document(BaseModel):
                 raise ValueError(f"Unknown field {name!r}.{hint}")
         return data
 
+    @model_validator(mode="before")
+    @classmethod
+    def _take_null_as_absent(cls, data: Any) -> Any:
+        """Many languages send null for every optional field that was not set."""
+        if not isinstance(data, dict):
+            return data
+        fields = cls.__pydantic_fields__
+        return {
+            name: value
+            for name, value in data.items()
+            if value is not None or name not in fields or fields[name].is_required()
+        }
+
 
 class Finding(Document):
     """Something the user should know, with what to do about it."""

@@ -132,3 +132,8 @@ def test_values_whose_squares_do_not_exist_are_refused(unit):
         fit(columns | {"y": columns["y"] * unit})
     with pytest.raises(InvalidInputError, match="'a' are"):
         fit(columns | {"a": columns["a"] * unit})
+
+
+def test_null_means_the_default():
+    nulls = {"threshold": None, "penalty": None, "validation": {"method": None, "fraction": None}}
+    assert Spec.model_validate(nulls) == Spec()

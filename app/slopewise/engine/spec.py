@@ -82,11 +82,12 @@ class Validation(Document):
     @model_validator(mode="before")
     @classmethod
     def _method_follows_its_fields(cls, data: Any) -> Any:
-        if not isinstance(data, dict) or "method" in data:
+        if not isinstance(data, dict) or data.get("method") is not None:
             return data
         if data.get("dataset_id") is not None:
             return data | {"method": "dataset"}
-        return data | {"method": "holdout"} if data.keys() & {"fraction", "order_by"} else data
+        held = data.get("fraction") is not None or data.get("order_by") is not None
+        return data | {"method": "holdout"} if held else data
 
 
 class Clusters(Document):

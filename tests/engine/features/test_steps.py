@@ -147,3 +147,10 @@ def test_a_datetime_gives_a_trend_and_the_cycles_seen_twice(days, every, parts):
 def test_values_too_large_to_square_are_refused():
     with pytest.raises(InvalidInputError, match="'x' are of size"):
         stepped({"x": X * 1e100, "y": Z}, {"op": "polynomial", "columns": ["x"], "degree": 4})
+
+
+def test_an_empty_bin_is_never_the_reference():
+    step = {"op": "bin", "column": "x", "edges": [0, 5, 500]}
+    result = stepped({"x": X, "y": (X >= 5) * 4 + Z / 10}, step)
+    assert list(result.weights) == ["intercept", "x=[5, 500)"]
+    assert result.codes == []

@@ -135,3 +135,30 @@ def test_a_wiggly_curve_overfits():
     steps = [{"op": "polynomial", "columns": ["x"], "degree": 12}]
     columns = {"x": x, "y": x + np.random.default_rng(0).normal(0, 0.2, 20)}
     assert "overfitting" in fit(columns, features={"steps": steps}, penalty={"strength": 0}).codes
+
+
+def test_parts_that_add_up_but_for_rounding():
+    columns = synthetic("regression")
+    part = np.random.default_rng(1).normal(10, 3, 300)
+    cents = {"p": part.round(2), "q": (columns["y"] - part).round(2), "y": columns["y"].round(2)}
+    assert fit(columns | cents).finding("possible_leakage").columns == ("p", "q")
+
+
+def test_classes_far_apart_are_no_leak_but_classes_cut_from_a_number_are():
+    x, noise = np.random.default_rng(0).normal(size=(2, 100))
+    y = np.arange(100) % 2
+    assert fit({"x": x + 7 * y, "noise": noise, "y": y}).codes == []
+    assert fit({"x": x, "noise": noise, "y": x > 0.3}).finding("possible_leakage").columns == ("x",)
+
+
+def test_neither_a_constant_nor_a_dominant_cause_makes_a_leak():
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 100))
+    assert fit({"a": a, "b": b, "c": 0 * a, "y": 2 * a + 3 * b}).codes == ["constant_column"]
+    assert fit({"a": a, "b": b, "y": 1e3 * a + b + noise / 10}).codes == []
+
+
+def test_separation_does_not_hide_a_repeated_category():
+    columns = synthetic("binary")
+    columns["y"][columns["kind"] == "q"] = 1
+    result = fit(columns | {"copy": np.char.upper(columns["kind"])}, **PLAIN)
+    assert result.codes == ["collinear", "separation"]

@@ -81,7 +81,7 @@ def learn_recipe(rows: Rows, survey: Survey, limits: Limits) -> Recipe:
     drafts, steps = draft_terms(rows.plan.features, spec.features.steps, survey, limits)
     summaries = _summaries(drafts, survey)
     parts, idle = [], []
-    for draft, cells in zip(drafts, _cells(drafts, survey), strict=True):
+    for draft, cells in zip(drafts, _cells(drafts, survey, spec), strict=True):
         summary = None if draft.value is None else summaries[draft.value]
         terms = _terms(draft, cells, summary, spec)
         if _varies(terms, summary, spec):
@@ -102,23 +102,25 @@ def _summaries(drafts: Sequence[Draft], survey: Survey) -> dict[Expression, Summ
     return dict(zip(values, survey.summaries(values), strict=True))
 
 
-def _cells(drafts: Sequence[Draft], survey: Survey) -> list[Codes]:
+def _cells(drafts: Sequence[Draft], survey: Survey, spec: Spec) -> list[Codes]:
     """Each draft's cells, as rows of codes."""
-    unknown = [draft.keys for draft in drafts if _needs_a_pass(draft.keys)]
+    unknown = [draft.keys for draft in drafts if _needs_a_pass(draft.keys, spec)]
     seen = iter(survey.combinations(unknown))
     cells: list[Codes] = []
     for keys in (draft.keys for draft in drafts):
         if not keys:
             cells.append(np.zeros((1, 0), np.int64))
-        elif _needs_a_pass(keys):
+        elif _needs_a_pass(keys, spec):
             cells.append(np.column_stack(np.unravel_index(next(seen), [k.size for k in keys])))
         else:
             cells.append(_codes(keys[0], survey)[:, None])
     return cells
 
 
-def _needs_a_pass(keys: tuple[Key, ...]) -> bool:
-    return len(keys) > 1 or any(not isinstance(key, Levels | Bins) for key in keys)
+def _needs_a_pass(keys: tuple[Key, ...], spec: Spec) -> bool:
+    """Whether only the cells that have rows will do. Without a penalty, an empty bin will not."""
+    always_listed = Levels if spec.penalty.strength == 0 else Levels | Bins
+    return len(keys) > 1 or any(not isinstance(key, always_listed) for key in keys)
 
 
 def _codes(key: Key, survey: Survey) -> Codes:

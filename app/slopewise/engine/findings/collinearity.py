@@ -5,6 +5,7 @@ import numpy as np
 from slopewise.documents import Finding
 from slopewise.engine.cost.objective import NARROW, Objective
 from slopewise.engine.cost.squares import SquaresLoss
+from slopewise.engine.design import Block
 from slopewise.engine.expressions import Product
 from slopewise.engine.findings.wording import columns_at, listed
 from slopewise.engine.table import Codes, Floats, Mask
@@ -41,25 +42,36 @@ def collinear(objective: Objective, aliased: Mask | None) -> list[Finding]:
 def _dependent(objective: Objective) -> Codes:
     """Products are passed over: powers of one number are meant to be much alike."""
     recipe, design = objective.recipe, objective.data.design
-    plain = [part.start for part in recipe.numeric if not isinstance(part.terms.value, Product)]
-    if not 1 < len(plain) <= NARROW or design.sample.rows < len(plain) + 3:
+    with_keyed = objective.penalty.is_zero and recipe.width <= NARROW
+    chosen = np.zeros_like(recipe.free)
+    for part in recipe.parts if with_keyed else recipe.numeric:
+        chosen[part.positions] = not isinstance(part.terms.value, Product)
+    positions = np.flatnonzero(chosen & recipe.free)
+    if not 1 < len(positions) <= NARROW or design.sample.rows < len(positions) + 3:
         return np.zeros(0, np.intp)
-    products = _products(objective, plain)
+    products = _products(objective, positions, with_keyed)
     varying = products.diagonal() > 0
     norms = np.sqrt(products.diagonal()[varying])
     sizes, directions = np.linalg.eigh(products[np.ix_(varying, varying)] / np.outer(norms, norms))
     flat = directions[:, sizes < (_NEARLY if objective.penalty.is_zero else _EXACT)]
-    positions: Codes = np.array(plain)[varying][np.linalg.norm(flat, axis=1) > 0.01]
-    return positions
+    dependent: Codes = positions[varying][np.linalg.norm(flat, axis=1) > 0.01]
+    return dependent
 
 
-def _products(objective: Objective, positions: list[int]) -> Floats:
-    data = objective.data
-    if isinstance(data, SquaresLoss):
-        return data.gram[np.ix_(positions, positions)]
-    values = data.design.sample_block.matrix.numeric[np.array(positions) - 1]
-    if objective.recipe.intercept:
+def _products(objective: Objective, positions: Codes, with_keyed: bool) -> Floats:
+    """Of those terms with each other: over every row if they are at hand, or if levels count."""
+    data, centred = objective.data, objective.recipe.intercept
+    if isinstance(data, SquaresLoss) or with_keyed:
+        gram = data.gram if isinstance(data, SquaresLoss) else data.design.reduce(_gram)
+        means = gram[0, positions] * centred
+        return np.subtract(gram[np.ix_(positions, positions)], np.outer(means, means / gram[0, 0]))
+    values = data.design.sample_block.matrix.numeric[positions - 1]
+    if centred:
         values = values - values[:, :1]  # Exactly zero where the sample happens not to vary.
         values -= values.mean(axis=1, keepdims=True)
     products: Floats = values @ values.T
     return products
+
+
+def _gram(block: Block) -> Floats:
+    return block.matrix.gram(block.weights)

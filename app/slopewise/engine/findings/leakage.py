@@ -8,7 +8,7 @@ from slopewise.documents import Finding
 from slopewise.engine.findings.wording import listed
 from slopewise.engine.rows import Batch
 from slopewise.engine.solvers.curvature import Cholesky
-from slopewise.engine.table import Column, Floats
+from slopewise.engine.table import Codes, Column, Floats
 from slopewise.engine.target import Target
 
 _ROWS = 3_000
@@ -29,7 +29,8 @@ def possible_leakage(
         return []
     names, findings = [column.name for column in inputs], []
 
-    def report(columns: Sequence[str], cause: str) -> None:
+    def report(columns: Sequence[str], one: str, several: str) -> None:
+        cause = one if len(columns) == 1 else several
         message = (
             f"{listed(columns)} {cause}. If that is only known once {target.column.name!r} is, "
             "the metrics are too good to be true: put it in `features.exclude`."
@@ -38,15 +39,15 @@ def possible_leakage(
 
     if target.classes:
         if filled := [name for name in names if _is_filled_for_one_class(sample, name)]:
-            report(filled, "is filled in for one class only")
+            report(filled, "is filled in for one class only", "are filled in for one class only")
         restating = [x for x in names if x not in filled and _restates_classes(sample, x)]
     else:
         restating = _restating_numbers(sample, inputs)
     # A formula that needs every column of the table is what the user came to find.
     if restating and other_columns > 1:
-        report(restating, "restates the target")
+        report(restating, "restates the target", "each restate the target")
     elif not target.classes and 1 < len(parts := _formula(sample, inputs)) < other_columns:
-        report(parts, "add up to the target")
+        report(parts, "adds up to the target", "add up to the target")
     return findings
 
 
@@ -73,43 +74,57 @@ def _restates_classes(sample: Batch, name: str) -> bool:
         starts = np.flatnonzero(np.diff(pairs // len(sizes), prepend=-1))
         errors = len(classes) - np.maximum.reduceat(counts, starts).sum()
         return bool(len(starts) <= minority / 3 and errors <= 0.02 * minority)
-    # Shuffled first, so that equal values do not keep the order of a table sorted by class.
-    order = np.argsort(sample.chances[present])
-    in_order = classes[order[np.argsort(values[order], kind="stable")]]
-    changes = np.count_nonzero(np.diff(in_order))
-    return bool(changes <= np.count_nonzero(sizes) - 1 + 0.02 * minority)
+    return _number_restates_classes(values, classes)
+
+
+def _number_restates_classes(values: Floats, classes: Codes) -> bool:
+    """Classes that merely lie far apart are no leak. A code for the class is, and so is a number
+    that the classes were cut from, which runs right up to each border."""
+    order = np.argsort(values)
+    values, classes = values[order], classes[order]
+    borders = np.flatnonzero(np.diff(classes))
+    gaps = np.diff(values)[borders]
+    if len(borders) >= len(np.unique(classes)) or not gaps.all():
+        return False
+    spreads = np.array([np.ptp(run) for run in np.split(values, borders + 1)])
+    is_code = spreads.min() == 0 or spreads.max() < gaps.min()
+    return bool(is_code or gaps.max() * len(values) < 20 * values.std())
 
 
 def _restating_numbers(sample: Batch, inputs: Sequence[Column]) -> list[str]:
-    left = {column.name: _unexplained(sample, column) for column in inputs}
-    if min(left.values(), default=1) >= _RESTATED:
+    likenesses = {column.name: _likeness(sample, column) for column in inputs}
+    suspects = {
+        name: left for name, (left, in_order) in likenesses.items() if left < _RESTATED or in_order
+    }
+    if not suspects:
         return []
     # Where the other columns explain most of what remains, this one is only the largest cause.
     _, together = _regress(sample, inputs)
-    return [name for name, share in left.items() if share < min(_RESTATED, 2 * together + _EXACT)]
+    return [name for name, left in suspects.items() if left < 4 * together + _EXACT]
 
 
-def _unexplained(sample: Batch, column: Column) -> float:
+def _likeness(sample: Batch, column: Column) -> tuple[float, bool]:
+    """The share of the target's variance that the column leaves, and whether it keeps its order."""
     present = ~sample.frame.is_missing(column.name)
     values, targets = sample.frame.values[column.name][present], sample.targets[present]
-    if (
-        len(values) < max(_FEWEST_ROWS, sample.rows / 2)
-        or not np.ptp(values)
-        or not np.ptp(targets)
-    ):
-        return 1
+    if len(values) < max(_FEWEST_ROWS, sample.rows / 2) or not (np.ptp(values) and np.ptp(targets)):
+        return 1, False
     if column.is_discrete:
         _, levels, counts = np.unique(values, return_inverse=True, return_counts=True)
         residuals = targets - (np.bincount(levels, targets) / counts)[levels]
-        return 1 if len(counts) > len(values) / 3 else float(residuals.var() / targets.var())
-    likeness = _correlation(values, targets) ** 2
-    return 0 if likeness > 0.1 and _follows_in_order(values, targets) else 1 - likeness
+        return 1 if len(counts) > len(values) / 3 else float(residuals.var() / targets.var()), False
+    explained = (float(np.dot(_standardised(values), _standardised(targets))) / len(values)) ** 2
+    return 1 - explained, explained > 0.1 and _follows_in_order(values, targets)
 
 
 def _formula(sample: Batch, inputs: Sequence[Column]) -> list[str]:
+    """The columns of an exact linear formula, or of a plain sum that is exact but for rounding."""
     weights, unexplained = _regress(sample, inputs)
-    needed = [name for name, weight in weights.items() if abs(weight) > 1e-3]
-    return needed if unexplained < _EXACT else []
+    noise = max(1e-3, 10 * (unexplained / sample.rows) ** 0.5)
+    needed = [name for name, weight in weights.items() if abs(weight) > noise]
+    values, unit = sample.frame.values, sample.targets.std()
+    is_sum = all(abs(abs(weights[name]) * unit / values[name].std() - 1) < 0.02 for name in needed)
+    return needed if unexplained < (_RESTATED if is_sum else _EXACT) else []
 
 
 def _regress(sample: Batch, inputs: Sequence[Column]) -> tuple[dict[str, float], float]:
@@ -130,10 +145,6 @@ def _standardised(values: Floats) -> Floats:
     centred = values - values.mean()
     standardised: Floats = centred / (np.sqrt(centred @ centred / len(values)) or 1)
     return standardised
-
-
-def _correlation(left: Floats, right: Floats) -> float:
-    return float(np.dot(_standardised(left), _standardised(right))) / len(left)
 
 
 def _follows_in_order(values: Floats, targets: Floats) -> bool:

@@ -62,7 +62,9 @@ def overfitting(
     if fitted is None or held is None or constant is None:
         return []
     weights_per_row = problem.design.recipe.free.sum() / problem.design.rows
-    far_above = held > 2 * fitted and held - fitted > 0.1 * constant
+    # One small split can be unlucky.
+    ratio = 2 if unseen.method == "cv" else 2 + 200 / (unseen.rows or 1)
+    far_above = held > ratio * fitted and held - fitted > 0.1 * constant
     if not far_above or weights_per_row < 0.05 or problem.design.rows < _FEWEST_ROWS:
         return []
     measure = "log_loss" if problem.target.classes else "rmse"

@@ -118,10 +118,9 @@ def _covariance(fitted: Fitted) -> Covariance | None:
     """Textbook errors hold for the unpenalised optimum of one output, with no class reweighted."""
     objective, problem = fitted.objective, fitted.problem
     textbook = objective.penalty.is_zero and problem.goal.class_weights is None
-    at_optimum = fitted.descent.converged and fitted.descent.point.optimality < 1e-4
     if not (textbook and problem.goal.loss.outputs == 1 and objective.is_narrow):
         return None
-    if not (at_optimum or fitted.descent.stopped == "exact"):
+    if not fitted.descent.converged:
         return None
     return estimate_covariance(objective, fitted.descent.point)
 
@@ -136,7 +135,8 @@ def _spread(
 def _data_findings(run: Run, fitted: Fitted, covariance: Covariance | None) -> list[Finding]:
     problem, plan = fitted.problem, run.plan
     identifiers = sum(finding.code == "identifier" for finding in plan.findings)
-    others = len(run.table.columns) - 1 - identifiers - (run.spec.weight_column is not None)
+    aside = (run.spec.target, run.spec.weight_column)
+    others = sum(c.distinct > 1 and c.name not in aside for c in run.table.columns) - identifiers
     return [
         *possible_leakage(problem.target, plan.inputs, problem.design.glance, others),
         *plan.findings,
