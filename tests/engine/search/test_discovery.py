@@ -113,3 +113,14 @@ def test_noise_gives_no_steps(noise, seed):
 @pytest.mark.parametrize("rows", [3, 12])
 def test_a_tiny_table_trains_without_steps(rows):
     assert search(curved(rows)).model.steps == ()
+
+
+@pytest.mark.parametrize("kind", [bool, float])
+def test_a_triple_that_shows_in_no_pair(kind):
+    random = np.random.default_rng(0)
+    values = random.uniform(-1, 1, (6, 2_000))
+    columns = dict(zip("abcdef", values > 0 if kind is bool else values, strict=True))
+    y = np.sign(values[1] * values[3] * values[5]) + random.normal(0, 0.3, 2_000)
+    model = fit(columns | {"y": y}, features={"search": True}).model
+    assert {"b", "d", "f"} in [set(step.columns) for step in model.steps if step.op == "cross"]
+    assert model.metrics.validation.rmse < 0.45

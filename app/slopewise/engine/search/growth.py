@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from math import inf, log
 
 from slopewise.engine.search.baseline import Baseline
@@ -30,6 +31,8 @@ _RICH, _RICH_DISCOUNT = 6, 0.4
 _LEAST_SHARE = 3e-4
 # Noise offers a few weak finds too. With less surprise than this in all, none is believed.
 _CONVINCING = 4.0
+# Triples with no pair behind them are many, so only a clear one is followed up.
+_TRIPLE_SCORE, _TRIPLE_LEVELS = 12.0, 8
 
 
 class Growth:
@@ -42,6 +45,7 @@ class Growth:
         self._screen = Screen(variables, fit.task.rows)
         self._promise: dict[Shape, float] = {}
         """The best evidence among each parent's extensions, when it was last screened."""
+        self._looked_for_triples = False
         self._surprise = 0.0
         """Evidence beyond what the best of so many candidates would have by luck."""
 
@@ -56,6 +60,8 @@ class Growth:
             progress((finished + 1) / (_ROUNDS + 1))
             leads = self._crosses(breadth=1 if finished else 2)
             added = self._add(leads, _TRIED_PER_ROUND, _ADDED_PER_ROUND)
+            if not (added or idle or self._looked_for_triples):
+                added = self._add(self._triples(), _ADDED_PER_ROUND, _ADDED_PER_ROUND)
             idle = 0 if added else idle + 1
             if idle == _PATIENCE or len(self._finds) == _MOST_TABLES:
                 break
@@ -88,6 +94,24 @@ class Growth:
             self._promise[parent] = max((score for score, _ in found), default=-inf)
             leads += found
         by_family = {shape.family: (score, shape) for score, shape in sorted(leads, key=_score)}
+        return list(by_family.values())
+
+    def _triples(self) -> list[Lead]:
+        """Three columns can matter together and leave no trace in any pair, as parity does."""
+        self._looked_for_triples = True
+        residuals, screen = self._fit.residuals, self._screen
+        axes = [axis for v in self._variables if (axis := v.axis(2)).bins <= _TRIPLE_LEVELS]
+        work = screen.rows * len(self._variables) * (len(residuals.pull) + 1) // 2
+        # Every pair of the first few comes before any with the next, so that a cut loses least.
+        pairs = ((earlier, axis) for index, axis in enumerate(axes) for earlier in axes[:index])
+        binned, by_family = binned_variables(self._finds), {}
+        for pair in islice(pairs, _SCREENING_WORK // work):
+            self._fit.task.checkpoint()
+            for score, shape in screen.extensions(Shape.of(pair), residuals):
+                if score > _TRIPLE_SCORE + 3 * log(len(self._variables)) and is_usable(
+                    shape, binned
+                ):
+                    by_family[shape.family] = score, shape
         return list(by_family.values())
 
     def _parents(self) -> Iterator[Shape]:
