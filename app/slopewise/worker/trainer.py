@@ -19,6 +19,13 @@ from slopewise.worker.messages import Assignment, Crashed, Interrupted, Message,
 # while jobs follow one another, so only an idle trainer is replaced.
 _BLOATED_BYTES = 400 * MIB
 _IDLE_SECONDS = 5
+# By default OpenBLAS, glibc and polars' allocator each set memory aside for every thread. It is
+# never touched, but counts against a process's limit: several times what a streamed job uses.
+_FRUGAL_LIBRARIES = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_ARENA_MAX": "2",
+    "_RJEM_MALLOC_CONF": "retain:false",
+}
 
 
 class Trainer:
@@ -57,8 +64,7 @@ class Trainer:
         self._child.kill()
 
     def _spawn(self) -> Child:
-        # The engine runs its own threads, and OpenBLAS would set memory aside for each of its.
-        environment = {"OPENBLAS_NUM_THREADS": "1"}
+        environment = dict(_FRUGAL_LIBRARIES)
         if threads := self._settings.training_threads:
             environment["POLARS_MAX_THREADS"] = str(threads)
         child = Child("slopewise.worker.trainer_process", environment)

@@ -67,6 +67,7 @@ def _outcome(assignment: Assignment, settings: Settings, monitor: Monitor) -> Ou
     except SlopewiseError as error:
         return Failed(error.code, error.detail)
     except MemoryError:
+        log.exception("training ran out of memory", job_id=assignment.job_id)
         return Failed(
             "out_of_memory",
             'The job ran out of memory. Use executor "stream" or fewer features, '
