@@ -197,6 +197,14 @@ def peak_megabytes(service):
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
+def test_a_row_of_gaps_is_answered_in_a_file_but_is_no_row_of_a_dataset(service, post, regression):
+    rows = [ROWS[0], dict.fromkeys(ROWS[0]), ROWS[1]]
+    answers = body(post(files={"file": to_csv(rows)}))["predictions"]
+    assert answers == service.predict(regression["id"], rows)
+    stored = body(post(json={"dataset_id": service.upload(to_csv(rows))["id"]}))
+    assert stored["predictions"] == [answers[0], answers[2]]
+
+
 def test_a_chunked_json_body_is_answered(service, post, regression):
     chunks = iter([b'{"rows": ', json.dumps(ROWS).encode(), b"}"])
     answer = body(post(content=chunks, headers={"Content-Type": "application/json"}))

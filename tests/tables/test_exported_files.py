@@ -3,7 +3,7 @@
 import pytest
 
 from slopewise.errors import InvalidInputError
-from tests.tables.files import column, values
+from tests.tables.files import column, values, workbook
 
 CLEAN = "x,g\n1.5,a b\n,c\n3,d\n"
 
@@ -75,6 +75,7 @@ def test_a_dash_in_a_price_is_not_always_a_minus(upload, cells, numbers):
     [
         (",0\n0,1.5\n1,2.5\n", ["unnamed_1", "0"]),
         (",0,1\n0,5,7\n1,2,9\n", ["unnamed_1", "0", "1"]),
+        ("0,1,2\n.5,.2,.1\n.3,.4,.9\n.1,.1,.2\n", ["0", "1", "2"]),
         ("2021,2020\n1.5,2\n3,4\n", ["2021", "2020"]),
         ("400,410,420,g\n" + "0.1,0.2,0.3,a\n" * 3, ["400", "410", "420", "g"]),
         ("1,2,3\n" + "0.1,4,0.3\n" * 3, ["column_1", "column_2", "column_3"]),
@@ -82,6 +83,39 @@ def test_a_dash_in_a_price_is_not_always_a_minus(upload, cells, numbers):
 )
 def test_numbers_that_name_columns(upload, content, names):
     assert list(upload(content).types) == names
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('x\n""\n1\n""\n2\n""\n', [None, 1, None, 2, None]),
+        ('x\r""\r1\r""\r2\r', [None, 1, None, 2]),
+        ("x,g\n,\n1,a\n,\n2,b\n,\n", [None, 1, None, 2]),
+        ("x;g\n1;a\n\n;\n2;b\n;\nSource: a survey;\n", [1, None, 2]),
+        (workbook(rows=[["x", "g"], [1, "a"], [], [2, "b"]]), [1, None, 2]),
+    ],
+    ids=["one column", "old line ends", "commas", "a note below", "workbook"],
+)
+def test_a_scored_row_of_gaps_keeps_its_place(upload, score, content, expected):
+    batches = score(upload(CLEAN), content)
+    assert [x for batch in batches for x in values(batch.frame, "x")] == expected
+
+
+def test_a_trained_level_is_a_total_only_if_it_adds_up(upload, score):
+    trained = upload("g,x\nTotal,1\nShell,2\nTotal,4\nBP,9\n")
+    for last, rows in (("Total,5", 4), ("Total,15", 3)):
+        (batch,) = score(trained, f"g,x\nShell,2\nBP,4\nEsso,9\n{last}\n")
+        assert batch.frame.rows == rows
+
+
+def test_north_america_is_a_region(upload):
+    assert upload(column(["NA", "EU", "APAC"]))["x"] == ["NA", "EU", "APAC"]
+    assert upload(column(["NA", "NO", "YES"]))["x"] == [None, "NO", "YES"]
+
+
+def test_a_comma_in_dollars_is_no_cause_for_doubt(upload):
+    stored = upload(column(["$1,300", "$12", "-$5"]))
+    assert (stored["x"], stored.codes) == ([1300, 12, -5], [])
 
 
 def test_one_column_is_scored_with_its_decimal_commas_and_empty_lines_named(upload, score):

@@ -61,8 +61,17 @@ class Scoring:
         max_rows: int | None,
         answer: Path,
     ) -> WarningCounts:
+        """`max_rows` is None for a stored dataset, whose empty rows were left out at upload."""
         names, target = self.loaded.predictor.columns, self.loaded.model.target
-        batches = read_batches(path, self.loaded.schema, names, target, reading, limits)
+        batches = read_batches(
+            path,
+            self.loaded.schema,
+            names,
+            target,
+            reading,
+            limits,
+            keep_empty_rows=max_rows is not None,
+        )
         return self._write(batches, max_rows, answer)
 
     def _write(self, batches: Iterable[Batch], max_rows: int | None, answer: Path) -> WarningCounts:

@@ -99,6 +99,8 @@ def _kind_of_number(text: str) -> Kind | None:
         return Kind.POINT
     if by_point == by_comma:
         return Kind.WHOLE
+    if "," in text and text.lstrip("-( ").startswith(("$", "£")):
+        return Kind.POINT
     return Kind.COMMA_OR_GROUP if "," in text else Kind.POINT_OR_GROUP
 
 

@@ -18,6 +18,7 @@ from slopewise.tables.wording import listed, shown
 _FEW_VALUES = 10
 _MEASURE = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d_]{1,10}[²³2]?(?:/\w{1,3})?|°[CF]?)")
 _TWO_CAPITALS = re.compile(r"[A-Z]{2}")
+_REGIONS = frozenset({"EU", "EMEA", "APAC", "APJ", "LATAM"})
 
 
 @dataclass(frozen=True)
@@ -170,7 +171,8 @@ def _is_in_percent(evidence: Evidence) -> bool:
 def _markers_that_are_levels(evidence: Evidence) -> tuple[str, ...]:
     levels = evidence.cells(Kind.WORD)
     codes = sum(bool(_TWO_CAPITALS.fullmatch(level)) for level in levels)
-    return ("NA",) * (2 * codes > len(levels)) + ("-",) * ("+" in levels)
+    is_code = 2 * codes > len(levels) or not _REGIONS.isdisjoint(levels)
+    return ("NA",) * is_code + ("-",) * ("+" in levels)
 
 
 def _mixed_symbols(evidence: Evidence) -> str | None:

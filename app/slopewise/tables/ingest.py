@@ -14,6 +14,7 @@ from slopewise.errors import InvalidInputError
 from slopewise.tables.columns import ColumnReader, Typed, type_block
 from slopewise.tables.evidence import Sample
 from slopewise.tables.findings import MOST_EXAMPLES, Strays, column_findings
+from slopewise.tables.formats.footer import TOTAL_LABEL
 from slopewise.tables.formats.opening import open_source
 from slopewise.tables.formats.source import Notes, Reading, Source, place
 from slopewise.tables.inference import Typing, adapt_rules, infer_rules
@@ -154,7 +155,7 @@ class _Pass:
             doubts, *(column_findings(s, self._strays[s.rule.name]) for s in kept)
         ):
             self._notes.add(finding.code, finding.message, *finding.columns)
-        rules = tuple(self._learnt(summary.rule) for summary in kept)
+        rules = tuple(self._learnt(summary) for summary in kept)
         return TableInfo(
             rows=self._rows,
             group_rows=source.block_rows,
@@ -164,12 +165,14 @@ class _Pass:
             table_schema=Schema(read_as=self._read_as(options, rules), columns=rules),
         )
 
-    def _learnt(self, rule: Rule) -> Rule:
+    def _learnt(self, summary: Summary) -> Rule:
         """The rule, with what a model must know of this file to read others alike."""
+        rule = summary.rule
+        totals = tuple(filter(TOTAL_LABEL.fullmatch, summary.levels))
         is_stored = rule.type == "number" and rule.name in self._source.shown_as_percent
         percent = rule.percent or ("stored" if is_stored else None)
         stray = self._strays[rule.name].count > 0
-        return rule.model_copy(update={"percent": percent, "stray": stray})
+        return rule.model_copy(update={"percent": percent, "stray": stray, "not_totals": totals})
 
     def _read_as(self, options: ReadOptions, rules: Sequence[Rule]) -> ReadAs:
         marks = Counter(rule.decimal for rule in rules if rule.decimal)

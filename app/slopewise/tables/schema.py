@@ -45,6 +45,8 @@ class Rule(Document):
     """Markers of a missing value, besides the usual ones."""
     not_missing: tuple[str, ...] = ()
     """Usual markers that are levels here, such as `NA` among country codes."""
+    not_totals: tuple[str, ...] = ()
+    """Levels such as `Total`, which mark a scored file's last row as a total only if it adds up."""
     stray: bool = False
     """Whether training met text that is no value, so that prediction takes it as missing too."""
 

@@ -40,6 +40,7 @@ def read_batches(
     target: str | None = None,
     options: ReadOptions | None = None,
     limits: ReadLimits | None = None,
+    keep_empty_rows: bool = True,
 ) -> Iterator[Batch]:
     """Frames of the columns `names`, each with the levels that occur in it.
 
@@ -48,7 +49,8 @@ def read_batches(
     with no header may lack.
     """
     options = options or ReadOptions()
-    source = open_source(Reading(path, options, limits or ReadLimits(), schema, target))
+    reading = Reading(path, options, limits or ReadLimits(), schema, target, keep_empty_rows)
+    source = open_source(reading)
     absent = near_misses(names, source.names, {rule.name for rule in schema.columns})
     if names and len(absent) == len(names):
         raise no_inputs("The file", absent)

@@ -13,10 +13,10 @@ import polars as pl
 
 from slopewise.tables.formats.content import Text
 from slopewise.tables.formats.delimiters import SAMPLE_CHARACTERS, are_quoted_names, find_delimiter
-from slopewise.tables.formats.grid import FIELDS, grid_pieces, grid_source, text_columns
+from slopewise.tables.formats.grid import grid_pieces, grid_source, text_columns
 from slopewise.tables.formats.headings import Record
 from slopewise.tables.formats.layout import find_layout
-from slopewise.tables.formats.source import LINE, Source, unreadable_file
+from slopewise.tables.formats.source import FIELDS, LINE, Source, unreadable_file
 from slopewise.tables.options import ReadLimits
 from slopewise.tables.schema import ReadAs
 
@@ -153,7 +153,7 @@ class _Dialect:
         return marks != (piece.height + 1) * (piece.width - 1)
 
     def records(self, lines: Iterable[str], line: int) -> Iterator[Record]:
-        """Records that hold something, from `line`. No line is taken before it is needed."""
+        """Records from `line`, except blank lines. No line is taken before it is needed."""
         taken: list[str] = []
 
         def feed() -> Iterator[str]:
@@ -176,7 +176,7 @@ class _Dialect:
                 cells = [_TEXT_FORMULA.sub(r"\1", cell) for cell in cells]
             start, line = line, line + len(taken)
             taken.clear()
-            if any(cells):
+            if cells:
                 yield Record(start, cells, line)
 
     def _unescaped(self, line: str) -> str:

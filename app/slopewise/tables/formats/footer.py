@@ -7,6 +7,7 @@ import polars as pl
 
 from slopewise.tables.cells import normal, parse_number
 from slopewise.tables.evidence import Kind, kind_of
+from slopewise.tables.schema import Schema
 
 MOST_FOOTER_ROWS = 100
 
@@ -23,17 +24,20 @@ _ROW_COUNT = re.compile(r"\(\d+ rows?(?: affected)?\)")
 _FEWEST_SUMMED_ROWS = 3
 
 
-def count_footer_rows(cells: pl.DataFrame, lines: pl.Series, fields: pl.Series) -> int:
+def count_footer_rows(
+    cells: pl.DataFrame, lines: pl.Series, fields: pl.Series, like: Schema | None
+) -> int:
     """How many of the last rows are not data. `cells` is the end of the table, or all of it.
 
     A lone text or a row labelled `Average` may be data, so it goes only on some further sign, or
     with a total or a note above it.
     """
+    levels = {level for rule in like.columns for level in rule.not_totals} if like else set()
     end = candidate = cells.height
     while candidate > max(1, cells.height - MOST_FOOTER_ROWS):
         candidate -= 1
         row = [normal(cell or "") for cell in cells.row(candidate)]
-        if _is_total(row, cells.head(candidate)) or _ROW_COUNT.fullmatch("".join(row)):
+        if _is_total(row, cells.head(candidate), levels) or _ROW_COUNT.fullmatch("".join(row)):
             end = candidate
         elif len(row) > 1 and not any(row[1:]) and kind_of(row[0]) is Kind.WORD:
             set_apart = lines[candidate] > lines[candidate - 1] + 1 or fields[candidate] == 1
@@ -45,7 +49,7 @@ def count_footer_rows(cells: pl.DataFrame, lines: pl.Series, fields: pl.Series) 
     return cells.height - end
 
 
-def _is_total(row: list[str], above: pl.DataFrame) -> bool:
+def _is_total(row: list[str], above: pl.DataFrame, levels: set[str]) -> bool:
     words = [position for position, text in enumerate(row) if kind_of(text) is Kind.WORD]
     if not words:
         return not row[0] and _summed_columns(row, above) > 1
@@ -53,7 +57,8 @@ def _is_total(row: list[str], above: pl.DataFrame) -> bool:
     if not (_STATISTIC.fullmatch(label) or TOTAL_LABEL.search(label)):
         return False
     is_unique = len(words) == 1 and not (column == row[words[0]]).any()
-    is_no_level = TOTAL_LABEL.fullmatch(label) or kind_of(column[0] or "").is_value
+    is_label = TOTAL_LABEL.fullmatch(label) and label not in levels
+    is_no_level = is_label or kind_of(column[0] or "").is_value
     return bool(is_unique and is_no_level) or _summed_columns(row, above) > 0
 
 

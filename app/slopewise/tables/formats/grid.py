@@ -7,17 +7,23 @@ import polars as pl
 from slopewise.documents import Finding
 from slopewise.errors import InvalidInputError
 from slopewise.tables.cells import normal
+from slopewise.tables.formats.empty_rows import EmptyRows
 from slopewise.tables.formats.footer import MOST_FOOTER_ROWS, count_footer_rows
 from slopewise.tables.formats.headings import Record
 from slopewise.tables.formats.layout import Layout
-from slopewise.tables.formats.source import LINE, Notes, Reading, Source, batched, check_density
+from slopewise.tables.formats.source import (
+    FIELDS,
+    LINE,
+    Notes,
+    Reading,
+    Source,
+    batched,
+    check_density,
+)
 from slopewise.tables.schema import ReadAs
 from slopewise.tables.wording import counted, shown
 
 _PIECE_CELLS = 500_000
-
-FIELDS = "fields"
-"""How many fields each row had before it was padded or cut to the table's width."""
 
 
 def text_columns(width: int) -> dict[str, type[pl.String]]:
@@ -67,18 +73,20 @@ def grid_source(
             _left_out(
                 notes, title.line, title.cells, "as a heading, not a row of data", "skip_rows"
             )
-        held = None
+        held, empty = None, EmptyRows(width, reading.keep_empty_rows)
         for piece in pieces():
-            piece = _without_headings(_without_empty_rows(piece, width), layout, notes)
-            if width == 1 and reading.like:
-                _note_empty_lines(piece, notes)
+            piece = _without_headings(empty.take_from(piece), layout, notes)
             held = piece if held is None else held.vstack(piece)
             while held.height >= size + MOST_FOOTER_ROWS:
-                yield _checked(held.head(size), layout, notes)
+                yield empty.restore(_checked(held.head(size), layout, notes), notes)
                 held = held.slice(size)
         if held is not None:
             for block in _without_footer(held, width, reading, notes).iter_slices(size):
-                yield _checked(block, layout, notes)
+                yield empty.restore(_checked(block, layout, notes), notes)
+        if (
+            width == 1 and read_as.format == "csv"
+        ):  # Only there is a last empty row written on purpose.
+            yield from empty.rest(size)
 
     decisions = {"header": layout.heading is not None, "skip_rows": layout.skip_rows}
     return Source(
@@ -89,24 +97,6 @@ def grid_source(
         layout.header.unnamed,
         row_bytes,
     )
-
-
-def _without_empty_rows(piece: pl.DataFrame, width: int) -> pl.DataFrame:
-    empty = None
-    for column in piece.get_columns()[:width]:
-        blank = column.str.strip_chars().fill_null("") == ""
-        empty = blank if empty is None else empty & blank
-        if not empty.any():
-            return piece
-    return piece if empty is None else piece.filter(~empty)
-
-
-def _note_empty_lines(piece: pl.DataFrame, notes: Notes) -> None:
-    """In a lone column they may be missing values, and the answers then skip those rows."""
-    following = pl.col(LINE) + 1 + pl.first().str.count_matches("\n", literal=True)
-    for line in piece.select(following.filter(following < pl.col(LINE).shift(-1))).to_series():
-        message = f"Line {line} is empty, so it has no prediction. Write NA for a missing value."
-        notes.add("rows_left_out", message)
 
 
 def _without_headings(piece: pl.DataFrame, layout: Layout, notes: Notes) -> pl.DataFrame:
@@ -131,7 +121,7 @@ def _without_headings(piece: pl.DataFrame, layout: Layout, notes: Notes) -> pl.D
 def _without_footer(last: pl.DataFrame, width: int, reading: Reading, notes: Notes) -> pl.DataFrame:
     count = reading.options.skip_footer
     if count is None:
-        count = count_footer_rows(last[:, :width], last[LINE], last[FIELDS])
+        count = count_footer_rows(last[:, :width], last[LINE], last[FIELDS], reading.like)
         for *cells, line, _ in last.tail(count).iter_rows():
             _left_out(notes, line, cells, "as a total or a note below the table", "skip_footer")
     notes.footer_rows = count

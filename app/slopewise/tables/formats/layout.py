@@ -28,7 +28,7 @@ def find_layout(records: Iterable[Record], reading: Reading, quoted: bool = Fals
 
     `quoted` says that every cell of the first record was in quotes.
     """
-    options, head = reading.options, _head(records)
+    options, (head, empty_lines) = reading.options, _head(records)
     if not head:
         raise no_rows()
     # Before the rows are studied, which takes seconds when they are far too wide.
@@ -51,20 +51,25 @@ def find_layout(records: Iterable[Record], reading: Reading, quoted: bool = Fals
         )
     units = below[:1] if options.skip_rows is None and is_units(below[0], below[1:]) else []
     header = Header.of(_names(first, below, quoted), reading.limits)
-    return Layout(head[:start] + units, first, header, first.line - 1, below[len(units)].line)
+    above = [first, *units][-1].line
+    first_line = min(line for line in (*empty_lines, below[len(units)].line) if line > above)
+    return Layout(head[:start] + units, first, header, first.line - 1, first_line)
 
 
-def _head(records: Iterable[Record]) -> list[Record]:
-    """The first records that hold something. Rulers, as under a Markdown header, do not."""
+def _head(records: Iterable[Record]) -> tuple[list[Record], list[int]]:
+    """The first records that hold more than a ruler, and the lines of empty ones among them."""
     head: list[Record] = []
+    empty_lines = []
     cells = 0
     for record in records:
-        if record.filled and not _is_ruler("".join(record.texts)):
+        if not record.filled:
+            empty_lines.append(record.line)
+        elif not _is_ruler("".join(record.texts)):
             head.append(record)
             cells += len(record.cells)
         if len(head) == _HEAD_ROWS or (cells > _HEAD_CELLS and len(head) > 5):
             break
-    return head
+    return head, empty_lines
 
 
 def _usual_width(head: Sequence[Record]) -> int:

@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 LINE = "line"
 """In blocks of a text file or a sheet, the column that says where each row stood."""
+FIELDS = "fields"
+"""How many fields each row had before it was padded or cut to the table's width."""
 
 _BLOCK_BYTES = 48_000_000
 _CELL_BYTES = 16
@@ -36,6 +38,8 @@ class Reading:
     limits: ReadLimits
     like: Schema | None = None
     target: str | None = None
+    keep_empty_rows: bool = False
+    """Whether `,,` is a row of missing values, so that answers line up with the file's rows."""
 
 
 @dataclass
@@ -66,7 +70,7 @@ class Source:
     read_as: ReadAs
     names: Sequence[str]
     blocks: Callable[[int, Notes], Iterator[pl.DataFrame]]
-    """One pass, in blocks of exactly that many rows but for the last.
+    """One pass, in blocks of exactly that many rows but for the last, and any empty rows kept.
 
     A block's first columns are the table's, in order, each as text or as numbers.
     """
