@@ -187,3 +187,10 @@ def test_warnings_are_counted(service, regression):
     for count in (3, 20_000):
         service.predict(regression["id"], [CUSTOMER | {"tenure": 600}] * count)
     assert counted() - before == 20_003
+
+
+def test_true_sent_for_yes_gets_a_hint(service):
+    rows = [{"paid": ("no", "yes")[n % 2], "y": 5 * (n % 2) + n % 3} for n in range(20)]
+    model = service.train(service.upload(rows), "y")
+    (answer,) = service.predict(model["id"], [{"paid": True}])
+    assert "Did you mean 'yes'?" in answer["warnings"][0]["message"]

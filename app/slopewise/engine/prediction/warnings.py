@@ -23,6 +23,7 @@ Gap = tuple[int, str, Literal["absent", "stray"], str | None]
 # case, spacing or punctuation is recognised.
 _MOST_COMPARISONS = 2_000
 _LONGEST_QUOTE = 80
+_ANSWERS = {"true": "yes", "false": "no"}
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ class Watch:
     def _missing(self, frame: Frame, gaps: Sequence[Gap]) -> Iterable[tuple[int, RowWarning]]:
         found: dict[int, RowWarning] = {}
         if not self._column.had_missing:
-            blank = self._warn("missing_value", "is missing, which it never was in training.")
+            blank = self._warn(
+                "missing_value", "is missing, which it never was in the rows that were fitted."
+            )
             found = dict.fromkeys(np.flatnonzero(frame.is_missing(self.name)).tolist(), blank)
         if gaps:
             warn = cache(self._gap)
@@ -87,6 +90,7 @@ class Watch:
 
     def _unseen_level(self, level: str, thorough: bool) -> RowWarning:
         likely = self._levels_by_outline.get(_outline(level))
+        likely = likely or self._levels_by_outline.get(_ANSWERS.get(level, level))
         if likely is None and thorough and len(level) <= _LONGEST_QUOTE:
             likely = nearest(level, self._column.levels)
         hint = "" if likely is None else f" Did you mean {_quote(likely)}?"
