@@ -64,13 +64,13 @@ def _products(objective: Objective, positions: Codes, with_keyed: bool) -> Float
     if isinstance(data, SquaresLoss) or with_keyed:
         gram = data.gram if isinstance(data, SquaresLoss) else data.design.reduce(_gram)
         means = gram[0, positions] * centred
-        return np.subtract(gram[np.ix_(positions, positions)], np.outer(means, means / gram[0, 0]))
+        products: Floats = gram[np.ix_(positions, positions)] - np.outer(means, means / gram[0, 0])
+        return products
     values = data.design.sample_block.matrix.numeric[positions - 1]
     if centred:
         values = values - values[:, :1]  # Exactly zero where the sample happens not to vary.
         values -= values.mean(axis=1, keepdims=True)
-    products: Floats = values @ values.T
-    return products
+    return values @ values.T
 
 
 def _gram(block: Block) -> Floats:
