@@ -30,21 +30,16 @@ class Document(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_fields(cls, data: Any) -> Any:
-        if isinstance(data, dict) and (unknown := data.keys() - cls.__pydantic_fields__.keys()):
-            known = [field.alias or name for name, field in cls.__pydantic_fields__.items()]
-            for name in sorted(map(str, unknown - set(known))):
-                hint = did_you_mean(name, known) or f" The fields are: {', '.join(known)}."
-                raise ValueError(f"Unknown field {name!r}.{hint}")
-        return data
-
-    @model_validator(mode="before")
-    @classmethod
-    def _take_null_as_absent(cls, data: Any) -> Any:
-        """Many languages send null for every optional field that was not set."""
+    def _check_fields(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
         fields = cls.__pydantic_fields__
+        if unknown := data.keys() - fields.keys():
+            known = [field.alias or name for name, field in fields.items()]
+            for name in sorted(map(str, unknown - set(known))):
+                hint = did_you_mean(name, known) or f" The fields are: {', '.join(known)}."
+                raise ValueError(f"Unknown field {name!r}.{hint}")
+        # Many languages send null for every optional field that was not set.
         return {
             name: value
             for name, value in data.items()

@@ -93,6 +93,13 @@ class Design:
         """A part of the sample small enough to sort every column of."""
         return self.sample.thinned(max(_GLANCE_SIZE // (len(self.sample.frame.values) or 1), 2_000))
 
+    @cached_property
+    def numeric_gram(self) -> Floats:
+        """Sums of products of the constant and the numeric terms, over the sample."""
+        numeric = self.sample_block.matrix.numeric
+        sums = numeric.sum(axis=1, keepdims=True)
+        return np.block([[np.array([[self.sample.rows]]), sums.T], [sums, numeric @ numeric.T]])
+
     def reduce(self, function: Callable[[Block], U], merge: Callable[[U, U], U] = add) -> U:
         self.passes.count += 1
         return self.blocks.reduce(function, merge)

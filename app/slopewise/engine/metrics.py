@@ -13,7 +13,7 @@ from slopewise.engine.spec import Multiclass
 from slopewise.engine.table import Codes, Floats
 
 # Rank statistics need the scores themselves. Beyond this many, they use a sample of rows.
-KEPT_SCORES = 500_000
+KEPT_SCORES = 250_000
 
 
 @dataclass(frozen=True)

@@ -57,9 +57,15 @@ class RowLoss:
         cost, gradient = self.design.reduce(work)
         return cost / self.total, gradient / self.total
 
-    def hessian(self, weights: Floats) -> Floats:
-        """Square, over the weights flattened output by output."""
-        return self.design.reduce(partial(_hessian, self.loss, self.weighing, weights)) / self.total
+    def hessian(self, weights: Floats, *, rough: bool = False) -> Floats:
+        """Square, over the weights flattened output by output. A rough one is quicker."""
+        if not isinstance(self.loss, Softmax):
+            work = partial(_separate_hessians, self.loss, self.weighing, weights)
+            return self.design.reduce(work) / self.total
+        sizes = np.sqrt(np.where(self.design.moments.square > 0, self.design.moments.square, 1))
+        precision = np.float32 if rough else np.float64
+        work = partial(_couplings, self.weighing, weights, sizes, precision)
+        return _softmax_hessian(self.design.reduce(work) / self.total, sizes)
 
     def curved_moments(self, weights: Floats) -> tuple[Floats, Floats]:
         """The Hessian's intercept row and its diagonal, for each output."""
@@ -125,25 +131,40 @@ def _curvatures(loss: Loss, weighing: Weighing, scores: Floats, block: Block) ->
     return curvatures if counted is None else curvatures * counted
 
 
-def _hessian(loss: Loss, weighing: Weighing, weights: Floats, block: Block) -> Floats:
-    matrix, scores = block.matrix, block.matrix.scores(weights)
-    if not isinstance(loss, Softmax):
-        curvatures = _curvatures(loss, weighing, scores, block)
-        separate: Floats = block_diag(*map(matrix.gram, curvatures))
-        return separate
-    counted = weighing.of(block)
-    factors = softmax(scores, axis=0) * (1 if counted is None else np.sqrt(counted))
-    coupling = np.zeros((weights.size, weights.size))
+def _separate_hessians(loss: Loss, weighing: Weighing, weights: Floats, block: Block) -> Floats:
+    curvatures = _curvatures(loss, weighing, block.matrix.scores(weights), block)
+    separate: Floats = block_diag(*map(block.matrix.gram, curvatures))
+    return separate
+
+
+def _couplings(
+    weighing: Weighing, weights: Floats, sizes: Floats, precision: type[np.floating], block: Block
+) -> Floats:
+    """Σ (p ⊗ x)(p ⊗ x)ᵀ, with each term of x divided by its size to keep it in range."""
+    matrix, counted = block.matrix, weighing.of(block)
+    # Smaller probabilities count for nothing, and their products would be slow subnormals.
+    factors = softmax(matrix.scores(weights), axis=0).clip(min=np.finfo(precision).tiny ** 0.3)
+    scale = 1 if counted is None else counted.max(initial=0) or 1
+    factors = (factors if counted is None else factors * np.sqrt(counted / scale)).astype(precision)
+    couplings = np.zeros((weights.size, weights.size))
     for rows in matrix.tiles(weights.size):
-        tile = (factors[:, None, rows] * matrix.expand(rows)).reshape(weights.size, -1)
-        coupling += tile @ tile.T
-    # Each class's block is the sum of its couplings to the others, since probabilities sum to 1.
-    # Formed that way, no digits cancel when a probability is near 1.
-    hessian = -coupling.reshape(weights.shape * 2)
-    for output in range(loss.outputs):
+        terms = (matrix.expand(rows) / sizes[:, None]).astype(precision)
+        tile = (factors[:, None, rows] * terms).reshape(weights.size, -1)
+        couplings += tile @ tile.T
+    return couplings * scale
+
+
+def _softmax_hessian(couplings: Floats, sizes: Floats) -> Floats:
+    """Probabilities sum to 1, so each class's block is the sum of its couplings to the others.
+
+    Formed that way, no digits cancel when a probability is near 1.
+    """
+    classes = len(couplings) // len(sizes)
+    hessian = -couplings.reshape((classes, len(sizes)) * 2) * sizes * sizes[:, None, None]
+    for output in range(classes):
         hessian[output, :, output] = 0
         hessian[output, :, output] = -hessian[output].sum(axis=1)
-    return hessian.reshape(coupling.shape)
+    return hessian.reshape(couplings.shape)
 
 
 def _curved_moments(

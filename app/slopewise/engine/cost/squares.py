@@ -58,7 +58,8 @@ class SquaresLoss:
 
     def with_target(self, weights: Floats) -> Floats:
         """Coefficients that turn the terms and the centred target into residuals."""
-        coefficients = np.hstack([weights, np.full((len(weights), 1), -1.0)])
+        coefficients = np.empty((len(weights), weights.shape[1] + 1))
+        coefficients[:, :-1], coefficients[:, -1] = weights, -1
         coefficients[:, 0] -= self.design.target_mean
         return coefficients
 
@@ -72,7 +73,7 @@ class SquaresLoss:
             residuals = self.with_target(weights) @ self.factor.T
             return 0.5 * float(np.vdot(residuals, residuals)), (residuals @ self.factor)[:, :-1]
 
-    def hessian(self, weights: Floats) -> Floats:
+    def hessian(self, weights: Floats, *, rough: bool = False) -> Floats:
         return self.gram[:-1, :-1]
 
     def curved_moments(self, weights: Floats) -> tuple[Floats, Floats]:

@@ -14,8 +14,9 @@ from slopewise.engine.expressions import evaluate
 from slopewise.engine.features.recipe import Recipe
 from slopewise.engine.table import Codes, Floats, Frame
 
-# Numbers in a tile: few enough to stay in a core's cache between two products.
-_TILE_SIZE = 120_000
+# Numbers in a tile: few enough to stay in cache between two products, and enough that threads
+# seldom wait on each other for the interpreter.
+_TILE_SIZE = 400_000
 # A sparse product costs about this many dense multiplications per pair of entries.
 _SPARSE_PAIR_COST = 200
 
@@ -81,11 +82,11 @@ class Matrix:
         """Xᵀv, and the same with every entry of X squared."""
         sums, squares = np.zeros((2, len(values), self.width))
         sums[:, 0] = squares[:, 0] = values.sum(axis=1)
-        numeric, keyed = slice(1, self.first_keyed), slice(self.first_keyed, None)
-        for rows in self.tiles(2 * len(self.numeric)):
-            tile = self.numeric[:, rows]
-            sums[:, numeric] += values[:, rows] @ tile.T
-            squares[:, numeric] += values[:, rows] @ np.square(tile).T
+        keyed = slice(self.first_keyed, None)
+        uniform = bool((values == 1).all())
+        for term, row in enumerate(self.numeric, 1):
+            sums[:, term] = values @ row
+            squares[:, term] = row @ row if uniform else values @ np.square(row)
         sums[:, keyed] = squares[:, keyed] = self.keyed_sums(values)
         if self.has_slopes:
             squares[:, keyed] = (self._like(self.keyed.data**2).T @ values.T).T
@@ -103,7 +104,7 @@ class Matrix:
             return self._sparse_gram(np.ones(self.rows) if weights is None else weights, extra)
         size = self.width + (extra is not None)
         gram = np.zeros((size, size))
-        for rows in self.tiles(size):
+        for rows in self.tiles(3 * size):
             tile = self.expand(rows, extra)
             if weights is not None:
                 tile *= np.sqrt(weights[rows])

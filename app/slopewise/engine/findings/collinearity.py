@@ -60,17 +60,17 @@ def _dependent(objective: Objective) -> Codes:
 
 def _products(objective: Objective, positions: Codes, with_keyed: bool) -> Floats:
     """Of those terms with each other: over every row if they are at hand, or if levels count."""
-    data, centred = objective.data, objective.recipe.intercept
-    if isinstance(data, SquaresLoss) or with_keyed:
-        gram = data.gram if isinstance(data, SquaresLoss) else data.design.reduce(_gram)
-        means = gram[0, positions] * centred
-        products: Floats = gram[np.ix_(positions, positions)] - np.outer(means, means / gram[0, 0])
-        return products
-    values = data.design.sample_block.matrix.numeric[positions - 1]
-    if centred:
-        values = values - values[:, :1]  # Exactly zero where the sample happens not to vary.
-        values -= values.mean(axis=1, keepdims=True)
-    return values @ values.T
+    data = objective.data
+    if isinstance(data, SquaresLoss):
+        gram = data.gram
+    else:
+        gram = data.design.reduce(_gram) if with_keyed else data.design.numeric_gram
+    products: Floats = gram[np.ix_(positions, positions)]
+    means = gram[0, positions] * objective.recipe.intercept
+    centred: Floats = products - np.outer(means, means / gram[0, 0])
+    # What is left of a term that does not vary in these rows is only rounding.
+    varying: Floats = centred * (centred.diagonal() > 1e-9 * products.diagonal())
+    return varying
 
 
 def _gram(block: Block) -> Floats:

@@ -74,7 +74,10 @@ def _restates_classes(sample: Batch, name: str) -> bool:
         starts = np.flatnonzero(np.diff(pairs // len(sizes), prepend=-1))
         errors = len(classes) - np.maximum.reduceat(counts, starts).sum()
         return bool(len(starts) <= minority / 3 and errors <= 0.02 * minority)
-    return _number_restates_classes(values, classes)
+    # A few rows are enough to clear nearly every column.
+    few = classes[np.argsort(values[: _FEWEST_ROWS * 3])]
+    in_runs = np.count_nonzero(np.diff(few)) < len(sizes)
+    return in_runs and _number_restates_classes(values, classes)
 
 
 def _number_restates_classes(values: Floats, classes: Codes) -> bool:

@@ -15,22 +15,22 @@ def minimise_with_l1(
     want to move, solves, and goes as far as the signs hold. The cost falls every round.
     """
     hessian, weights, kinked = curvature.matrix, start.copy(), l1 > 0
-    norms = np.sqrt(hessian.diagonal().clip(min=1e-300))
-    settled = False
+    settled, threshold = False, l1 * (1 + 1e-10)
     for _ in range(10 * len(weights) + 10):
-        active = (weights != 0) | ~kinked
-        urge = np.where(active, 0, (np.abs(gradient) - l1 * (1 + 1e-10)) / norms)
-        entering = np.flatnonzero(urge > 0)
+        excess = np.abs(gradient) - threshold
+        entering = ((excess > 0) & (weights == 0) & kinked).nonzero()[0]
         if settled and not len(entering):
             break
-        entering = entering[np.argsort(-urge[entering])[: max(10, int(active.sum()))]]
+        if len(entering) > (most := max(10, np.count_nonzero(weights))):
+            urges = excess[entering] / np.sqrt(hessian.diagonal()[entering].clip(min=1e-300))
+            entering = entering[np.argsort(-urges)[:most]]
         signs = np.sign(weights)
         signs[entering] = -np.sign(gradient[entering])
         step = _step(curvature, gradient + l1 * signs, weights, signs, kinked)
         moved = _advance(hessian, gradient, weights, step, l1)
         if settled and np.array_equal(np.sign(moved), np.sign(weights)):
             break
-        settled = np.array_equal(moved, weights + step)
+        settled = bool((moved == weights + step).all())
         gradient, weights = gradient + hessian @ (moved - weights), moved
     return weights
 
@@ -41,7 +41,7 @@ def _step(
     """Newton's step on the active weights, less any newcomer that would set off the wrong way."""
     active = (signs != 0) | ~kinked
     while True:
-        step = np.zeros_like(weights)
+        step = np.zeros(len(weights))
         step[active] = -curvature.among(active).solve(slope[active])
         contrary = kinked & (weights == 0) & (step * signs < 0)
         if not contrary.any():

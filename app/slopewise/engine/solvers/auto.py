@@ -94,4 +94,6 @@ def _sample_fit(objective: Objective, weights: Floats) -> Floats:
     sampled = replace(objective, data=objective.data.sampled)
     point = sampled.at(weights)
     # Nearer than this, the sample's optimum is no nearer to the table's.
-    return settle(guided(sampled, point), point, tolerance=5e-3, steps=20).weights
+    light = LightCurvature(sampled, weights, correlated=True)
+    updates = guided(sampled, point) if objective.penalty.has_l1 else lbfgs(sampled, point, light)
+    return settle(updates, point, tolerance=1e-2, steps=30).weights

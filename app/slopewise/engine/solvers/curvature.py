@@ -52,7 +52,7 @@ class FullCurvature:
     @classmethod
     def of(cls, objective: Objective, weights: Floats, *, sampled: bool) -> "FullCurvature":
         data = objective.data.sampled if sampled else objective.data
-        hessian = data.hessian(weights).copy()
+        hessian = data.hessian(weights, rough=sampled and not objective.penalty.is_zero).copy()
         width, penalty = weights.shape[1], objective.penalty.dense_hessian()
         moments = objective.data.design.moments
         for start in range(0, len(hessian), width):
@@ -137,8 +137,7 @@ def _correlation(objective: Objective) -> coo_array | None:
     recipe = objective.recipe
     if not 1 < len(recipe.numeric) <= _CORRELATED_TERMS:
         return None
-    numeric = objective.data.design.sample_block.matrix.numeric
-    products = numeric @ numeric.T
+    products = objective.data.design.numeric_gram[1:, 1:]
     norms = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
     correlation = 0.999 * products / np.outer(norms, norms)
     np.fill_diagonal(correlation, 0)

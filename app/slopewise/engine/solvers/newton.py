@@ -41,7 +41,7 @@ def quadratic_minimum(
     if not objective.penalty.has_l1:
         return weights - curvature.solve(gradient)
     free, minimum = curvature.free, np.zeros_like(weights)
-    l1 = np.broadcast_to(objective.penalty.l1, weights.shape)
+    l1 = objective.penalty.l1[None].repeat(len(weights), axis=0)
     minimum[free] = minimise_with_l1(curvature, gradient[free], weights[free], l1[free])
     return minimum
 
