@@ -122,3 +122,15 @@ def test_one_column_is_scored_with_its_decimal_commas_and_empty_lines_named(uplo
     (batch,) = score(upload("x,y\n1.5,2\n2.5,3\n"), "x\n1,5\n\n2,5\n\n", target="y")
     assert values(batch.frame, "x") == [1.5, 2.5]
     assert [finding.message[:15] for finding in batch.findings] == ["Line 3 is empty"]
+
+
+@pytest.mark.parametrize(
+    ("content", "codes"),
+    [
+        ('"a,b,c"\n"1,2,3"\n"4,5,6"\n', ["unsplit_rows"]),
+        ("'a','b'\n'x',1\n'y',2\n", ["single_quotes"]),
+        ('"Name, first"\n"Ames, B"\nCole\n', []),
+    ],
+)
+def test_quotes_that_csv_does_not_mean_are_reported(upload, content, codes):
+    assert upload(content).codes == codes

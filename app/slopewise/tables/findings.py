@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from slopewise.documents import Finding
@@ -39,6 +39,24 @@ def column_findings(summary: Summary, strays: Strays) -> Iterator[Finding]:
     for code, message in messages.items():
         if message:
             yield Finding(code=code, message=f"The column {shown(name)} {message}", columns=(name,))
+
+
+def quoting_findings(summaries: Sequence[Summary]) -> Iterator[Finding]:
+    """Quotes that were not meant as CSV means them leave a table that reads, but as text."""
+    names = tuple(summary.rule.name for summary in summaries)
+    lines = [names[0], *summaries[0].levels]
+    if len(names) == 1 and lines[1:] and any(all(m in x for x in lines) for m in ",;\t|"):
+        message = (
+            f"Each line is a single cell that holds a whole row, such as {shown(lines[1])}. Remove "
+            "the quotes around the lines, or split them with a spreadsheet's Text to Columns."
+        )
+        yield Finding(code="unsplit_rows", message=message, columns=names)
+    elif all(len(name) > 2 and name[0] == name[-1] == "'" for name in names):
+        message = (
+            f"Cells such as {names[0]} are in single quotes, which were kept as part of their "
+            "text. Save the file with double quotes."
+        )
+        yield Finding(code="single_quotes", message=message, columns=names)
 
 
 def _stray_text(summary: Summary, strays: Strays) -> str | None:

@@ -13,7 +13,7 @@ from slopewise.documents import Finding
 from slopewise.errors import InvalidInputError
 from slopewise.tables.columns import ColumnReader, Typed, type_block
 from slopewise.tables.evidence import Sample
-from slopewise.tables.findings import MOST_EXAMPLES, Strays, column_findings
+from slopewise.tables.findings import MOST_EXAMPLES, Strays, column_findings, quoting_findings
 from slopewise.tables.formats.footer import TOTAL_LABEL
 from slopewise.tables.formats.opening import open_source
 from slopewise.tables.formats.source import Notes, Reading, Source, place
@@ -152,7 +152,9 @@ class _Pass:
         if not kept:
             raise InvalidInputError("no_rows", "The file has no values. Send a table with data.")
         for finding in chain(
-            doubts, *(column_findings(s, self._strays[s.rule.name]) for s in kept)
+            quoting_findings(kept),
+            doubts,
+            *(column_findings(s, self._strays[s.rule.name]) for s in kept),
         ):
             self._notes.add(finding.code, finding.message, *finding.columns)
         rules = tuple(self._learnt(summary) for summary in kept)
