@@ -88,7 +88,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     print(f"pandas {pd.__version__}, polars {pl.__version__}, {os.cpu_count()} cores")
-    print("| Table | Rows | pandas | Slopewise | Ratio | Slowest /health |")
+    print("| Table | Rows | Slopewise | Ratio | To pandas on one thread | Slowest /health |")
     print("|---|--:|--:|--:|--:|--:|")
     with TemporaryDirectory() as name, closing(Service(Path(name), workers=0)) as service:
         service.start()
@@ -96,12 +96,15 @@ def main() -> None:
         for make in (numbers, short_numbers, mixed):
             rows = write_csv(path, make, options.megabytes * 10**6)
             peer = min(seconds(partial(pd.read_csv, path)) for _ in repeats)
+            with pd.option_context("mode.max_threads", 1):
+                single = min(seconds(partial(pd.read_csv, path)) for _ in repeats)
             times, waits = zip(
                 *(upload_while_polling(service, path, rows) for _ in repeats), strict=True
             )
             print(
-                f"| {make.__name__.replace('_', ' ')} | {rows:,} | {peer:.2f} s "
-                f"| {min(times):.2f} s | {min(times) / peer:.2f}× | {max(waits) * 1e3:.0f} ms |"
+                f"| {make.__name__.replace('_', ' ')} | {rows:,} | {min(times):.2f} s "
+                f"| {min(times) / peer:.1f}× | {min(times) / single:.1f}× "
+                f"| {max(waits) * 1e3:.0f} ms |"
             )
 
 

@@ -1,5 +1,6 @@
 """From an upload on disk to a stored dataset."""
 
+import asyncio
 import re
 from hashlib import file_digest
 
@@ -12,6 +13,7 @@ from slopewise.api.uploads import Upload
 from slopewise.datasets.requests import json_request, may_be_json_request
 from slopewise.datasets.schemas import DatasetRequest, Reading
 from slopewise.store import datasets
+from slopewise.store.disk import sync
 from slopewise.store.handle import Store
 from slopewise.store.idempotency import Idempotency
 from slopewise.tables.info import TableInfo
@@ -33,9 +35,14 @@ async def create(
         defaults = await run_in_threadpool(_place_original, store, upload, request, draft)
         name, options = _overlay(defaults, reading, request or Reading())
         limits = ReadLimits.of(settings)
-        info = await context.readers.run(
-            draft.original, ingest, draft.original, draft.parquet, options, limits
-        )
+        # The disk can take in the original while the processors read it.
+        syncing = asyncio.ensure_future(run_in_threadpool(sync, draft.original))
+        try:
+            info = await context.readers.run(
+                draft.original, ingest, draft.original, draft.parquet, options, limits
+            )
+        finally:
+            await syncing
         stored = info.model_dump(mode="json")
         return await run_in_threadpool(datasets.add, store, draft, name, stored, retry)
 
