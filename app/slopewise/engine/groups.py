@@ -106,7 +106,8 @@ class Group(Terms):
 
     def contribution(self, frame: Frame) -> Floats:
         """What the group adds to each row's raw scores: rows × outputs."""
-        weights: Floats = self._table.take(self.locate(frame), axis=0)
+        table = self._table
+        weights: Floats = table.take(self.locate(frame), axis=0) if self.keys else table[:1]
         return weights if self.value is None else weights * self.multiplier(frame)[:, None]
 
     @cached_property

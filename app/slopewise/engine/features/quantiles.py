@@ -32,7 +32,11 @@ class Distribution:
         """Inner edges of up to `bins` bins. A value that would fill a bin gets one to itself."""
         if not len(self.values):
             return ()
-        edges, repeats = np.unique(self.quantiles(np.arange(1, bins) / bins), return_counts=True)
+        quantiles = self.quantiles(np.arange(1, bins) / bins)
+        below = self.values.searchsorted(quantiles)
+        if below[0] and (below[1:] > below[:-1]).all():  # No bin is empty, which is usual.
+            return tuple(quantiles.tolist())
+        edges, repeats = np.unique(quantiles, return_counts=True)
         crowded = edges[(repeats > 1) | (edges == self.values[0])]
         following = self.values.take(self.values.searchsorted(crowded, "right"), mode="clip")
         edges = np.union1d(edges, following)
@@ -45,5 +49,6 @@ class Distribution:
         if not len(self.values):
             return np.zeros(len(edges) + 1)
         below = np.concatenate([[0], self._ends])[self.values.searchsorted(edges)]
-        shares: Floats = np.diff([0, *below, self._ends[-1]]) / self._ends[-1]
+        bounds = np.concatenate([[0], below, self._ends[-1:]])
+        shares: Floats = (bounds[1:] - bounds[:-1]) / self._ends[-1]
         return shares

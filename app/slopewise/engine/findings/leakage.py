@@ -76,7 +76,7 @@ def _restates_classes(sample: Batch, name: str) -> bool:
         return bool(len(starts) <= minority / 3 and errors <= 0.02 * minority)
     # A few rows are enough to clear nearly every column.
     few = classes[np.argsort(values[: _FEWEST_ROWS * 3])]
-    in_runs = np.count_nonzero(np.diff(few)) < len(sizes)
+    in_runs = int(np.count_nonzero(np.diff(few))) < len(sizes)
     return in_runs and _number_restates_classes(values, classes)
 
 

@@ -21,7 +21,7 @@ def minimise_with_l1(
         entering = ((excess > 0) & (weights == 0) & kinked).nonzero()[0]
         if settled and not len(entering):
             break
-        if len(entering) > (most := max(10, np.count_nonzero(weights))):
+        if len(entering) > (most := max(10, int(np.count_nonzero(weights)))):
             urges = excess[entering] / np.sqrt(hessian.diagonal()[entering].clip(min=1e-300))
             entering = entering[np.argsort(-urges)[:most]]
         signs = np.sign(weights)
