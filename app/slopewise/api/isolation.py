@@ -20,7 +20,10 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 LARGEST_FOR_A_THREAD = 8 * MIB
-_LARGEST_IDLE_CHILD = 300 * MIB
+# As a child stands just after a file. About half of that goes back within a second.
+_LARGEST_IDLE_CHILD = 500 * MIB
+# glibc would map fresh pages for every chunk of text, which costs more than decoding it.
+_REUSED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * MIB), "MALLOC_TRIM_THRESHOLD_": str(64 * MIB)}
 _PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"PAR1")
 
 
@@ -89,7 +92,7 @@ def _is_small_and_plain(path: Path) -> bool:
 
 
 def _new_child() -> Child:
-    return Child("slopewise.api.reader_process")
+    return Child("slopewise.api.reader_process", _REUSED_MEMORY)
 
 
 def _memory_of(child: Child) -> int:

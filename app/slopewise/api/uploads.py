@@ -48,7 +48,8 @@ class Upload:
 async def spooled(request: Request) -> AsyncIterator[Upload]:
     """The `file` of a multipart form, or else the whole body."""
     context = context_of(request)
-    if int(request.headers.get("content-length", 0)) > LARGEST_FOR_A_THREAD:
+    is_streamed = "transfer-encoding" in request.headers
+    if is_streamed or int(request.headers.get("content-length", 0)) > LARGEST_FOR_A_THREAD:
         await run_in_threadpool(context.readers.warm_up)
     async with contextmanager_in_threadpool(context.store.scratch.folder()) as folder:
         upload = await _receive(request, folder / "upload")

@@ -20,7 +20,7 @@ from slopewise.tables.formats.source import FIELDS, LINE, Source, unreadable_fil
 from slopewise.tables.options import ReadLimits
 from slopewise.tables.schema import ReadAs
 
-CHUNK_CHARACTERS = 1 << 22
+CHUNK_CHARACTERS = 1 << 23
 _SAMPLE_LINES = 60
 _ROW_CHARACTERS = 1 << 24
 _SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t]*\s*', re.IGNORECASE)
@@ -120,7 +120,7 @@ class _Dialect:
 
     def _regular(self, chunk: str, line: int, width: int) -> pl.DataFrame | None:
         """The chunk's rows, if each is one line of exactly `width` well-formed fields."""
-        if self.delimiter == " " or '"=""' in chunk or not self._is_well_formed(chunk):
+        if self.delimiter == " " or not self._suits_polars(chunk):
             return None
         columns = text_columns(width)
         # Behind a header, polars cannot mistake the first bytes for a compressed file.
@@ -136,13 +136,15 @@ class _Dialect:
         lines = pl.Series(LINE, np.arange(line, line + piece.height))
         return piece.hstack([lines, pl.Series(FIELDS, np.full(piece.height, width))])
 
-    def _is_well_formed(self, chunk: str) -> bool:
+    def _suits_polars(self, chunk: str) -> bool:
         if '"' not in chunk and "\r" not in chunk:
             return True
         mark = f"\\x{ord(self.delimiter):02x}"
         field = rf'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{mark}]*)'
         pattern = rf"\A{field}(?:(?:{mark}|\r?\n){field})*\z"
-        return bool(pl.Series([chunk]).str.contains(pattern).item())
+        text = pl.Series([chunk]).str
+        has_formula = text.contains('"=""', literal=True).item()
+        return not has_formula and bool(text.contains(pattern).item())
 
     def _has_short_row(self, piece: pl.DataFrame, data: bytes) -> bool:
         """Polars pads short rows in silence, so the delimiters are counted."""
