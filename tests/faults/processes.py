@@ -1,15 +1,33 @@
 """Finding, starting and watching the processes of a service that a test owns."""
 
 import subprocess
+import time
 from contextlib import contextmanager, suppress
+from functools import cache
 
 import psutil
 
-from tests.service import COMMAND, ENDLESS, wait_until
+from tests.engine.fits import fit
+from tests.service import COMMAND, ENDLESS, LINE, wait_until
 
 WORKER, TRAINER = "slopewise.worker", "slopewise.worker.trainer_process"
-# A job on LINE that lasts long enough to be interrupted, and whose every step moves the weights.
-SLOW = ENDLESS | {"solver": ENDLESS["solver"] | {"max_iterations": 600}}
+SLOW_SECONDS = 1.5
+
+
+@cache
+def slow():
+    """A job on LINE, sized to last long enough on this machine to be interrupted.
+
+    Its every step moves the weights.
+    """
+    columns, epochs = {name: [row[name] for row in LINE] for name in "xy"}, 500
+    while True:
+        spec = ENDLESS | {"solver": ENDLESS["solver"] | {"max_iterations": epochs}}
+        start = time.process_time()
+        fit(columns, **spec)
+        if time.process_time() - start > SLOW_SECONDS:
+            return spec
+        epochs *= 2
 
 
 def running(service, module):

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from tests.faults.processes import SLOW, result, wait_for_fitting
+from tests.faults.processes import result, slow, wait_for_fitting
 from tests.service import COMMAND, LINE, body
 
 
@@ -12,7 +12,7 @@ def test_a_backup_of_a_busy_service_can_be_served(start_service, tmp_path):
     dataset = service.upload(LINE)
     service.train(dataset, "y", name="line")
     body(service.client.put("/v1/aliases/line/live", json={"version": 1}))
-    job = service.start_job(dataset, "y", **SLOW)
+    job = service.start_job(dataset, "y", **slow())
     wait_for_fitting(service, job)
 
     command = [COMMAND, "backup", tmp_path / "copy", "--data-dir", service.data_dir]

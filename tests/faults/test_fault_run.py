@@ -12,14 +12,14 @@ import httpx
 import psutil
 import pytest
 
-from tests.faults.processes import SLOW, TRAINER, WORKER, costs, is_gone, running
-from tests.service import body, wait_until
+from tests.faults.processes import TRAINER, WORKER, costs, is_gone, running
+from tests.service import ENDLESS, body, wait_until
 
 KILLS = int(os.environ.get("SLOPEWISE_TEST_KILLS", 10))
 SEED = int(os.environ.get("SLOPEWISE_TEST_SEED", 0))
 ROWS = 3_000
 TABLE = "x,y\n" + "".join(f"{n % 97},{n % 97 * 2 + n % 5}\n" for n in range(ROWS))
-SPEC = SLOW | {
+SPEC = ENDLESS | {
     "solver": {"method": "gd", "learning_rate": 1e-3, "max_iterations": 500, "tolerance": 0}
 }
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from tests.faults.processes import SLOW, result, wait_for_fitting, worker_and_trainer
+from tests.faults.processes import result, slow, wait_for_fitting, worker_and_trainer
 from tests.service import LINE, refusal, wait_until
 
 pytestmark = [
@@ -50,8 +50,8 @@ def test_an_upload_without_room_is_refused_and_leaves_nothing(service, room):
 
 def test_predictions_go_on_and_a_running_job_waits_for_room(service):
     dataset = service.upload(LINE)
-    expected = result(service, service.start_job(dataset, "y", name="line", **SLOW))
-    job = service.start_job(dataset, "y", **SLOW)
+    expected = result(service, service.start_job(dataset, "y", name="line", **slow()))
+    job = service.start_job(dataset, "y", **slow())
     wait_for_fitting(service, job)
     _, trainer = worker_and_trainer(service)
     with files_limited(service, 0):

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.faults.processes import SLOW, is_gone, result, state, wait_for_fitting
+from tests.faults.processes import is_gone, result, slow, state, wait_for_fitting
 from tests.service import COMMAND, ENDLESS, LINE, environment, wait_until
 
 
@@ -43,9 +43,9 @@ def test_however_it_ends_no_process_stays_and_the_job_is_handed_back(start_servi
 def test_killing_everything_changes_no_history_and_no_prediction(start_service):
     service = start_service(lease_seconds=3)
     dataset = service.upload(LINE)
-    finished = service.start_job(dataset, "y", name="line", **SLOW)
+    finished = service.start_job(dataset, "y", name="line", **slow())
     expected, predicted = result(service, finished), service.predict("line", [{"x": 100}])
-    interrupted = service.start_job(dataset, "y", name="line", **SLOW)
+    interrupted = service.start_job(dataset, "y", name="line", **slow())
     wait_for_fitting(service, interrupted)
     service.kill()
     service.start()

@@ -8,10 +8,10 @@ import pytest
 from slopewise.settings import Settings
 from slopewise.store.handle import open_store
 from tests.faults.processes import (
-    SLOW,
     extra_worker,
     is_gone,
     result,
+    slow,
     state,
     wait_for_fitting,
     worker_and_trainer,
@@ -28,13 +28,13 @@ def service(start_module_service):
 
 @pytest.fixture(scope="module")
 def undisturbed(service):
-    return result(service, service.start_job(service.upload(LINE), "y", **SLOW))
+    return result(service, service.start_job(service.upload(LINE), "y", **slow()))
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP])
 @pytest.mark.parametrize("victim", ["worker", "trainer"])
 def test_the_job_ends_as_if_nothing_had_happened(service, undisturbed, victim, fault):
-    job = service.start_job(service.upload(LINE), "y", **SLOW)
+    job = service.start_job(service.upload(LINE), "y", **slow())
     wait_for_fitting(service, job)
     worker, trainer = worker_and_trainer(service)
     {"worker": worker, "trainer": trainer}[victim].send_signal(fault)
@@ -60,7 +60,7 @@ def test_a_job_that_keeps_killing_its_trainer_fails_and_the_queue_moves_on(servi
 def test_a_paused_worker_that_wakes_overwrites_nothing(start_service, undisturbed):
     service = start_service(workers=0, lease_seconds=4)
     dataset = service.upload(LINE)
-    job = service.start_job(dataset, "y", **SLOW)
+    job = service.start_job(dataset, "y", **slow())
     with extra_worker(service) as process:
         wait_for_fitting(service, job)
         sleeper = psutil.Process(process.pid)
