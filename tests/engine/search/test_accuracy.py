@@ -4,14 +4,12 @@ from statistics import geometric_mean
 
 import pytest
 
+from benchmarks import accuracy
 from tests.data import public
 
 
 @pytest.mark.extended
 def test_the_search_is_as_accurate_as_boosted_trees():
-    pytest.importorskip("lightgbm")
-    from benchmarks import accuracy
-
     ratios = {
         name: accuracy.compare(case, public(""), fold=4, seed=0).ratio
         for name, case in accuracy.SUITE.items()
