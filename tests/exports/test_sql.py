@@ -75,6 +75,13 @@ def test_a_model_with_no_terms(database):
             {"decimal": ","},
             ["1.234,5", "1.234", "1,234", "1.5", "1234.567", "1\u00a0234,5"],
         ),
+        (
+            "number",
+            (),
+            {"abbreviated": True, "stray": True},
+            ["900", "9.5k", "$120K", "-1.2 M", "3B", "k", "2m"],
+        ),
+        ("datetime", (), {"day_first": True, "latest_year": 2055}, ["1/2/55", "1/2/56", "1/2/00"]),
         ("number", (), {"unit": "kg", "stray": True}, ["12 kg", "<5", "abc", "1-2"]),
         (
             "number",

@@ -1,9 +1,10 @@
 """Which type a column gets, and what the user is told about it."""
 
+import polars as pl
 import pytest
 
 from slopewise.errors import InvalidInputError
-from tests.tables.files import column
+from tests.tables.files import column, parquet
 
 
 def test_na_is_a_level_only_among_codes_of_its_shape(upload):
@@ -170,3 +171,70 @@ def test_levels_spelled_two_ways_are_reported_not_merged(upload):
 def test_infinity_is_stray_text(upload):
     table = upload(column([*range(20), "inf"]))
     assert (table["x"][-1], table.profile("x").max, table.codes) == (None, 19, ["stray_text"])
+
+
+@pytest.mark.parametrize("plain", [2, 20, 27, 30, 33, 57])
+def test_magnitudes_are_multiplied_out_whatever_their_share(upload, plain):
+    thousands = range(10, 70 - plain)
+    table = upload(column([*range(900, 900 + plain), *(f"{n}.5k" for n in thousands), "1.25M"]))
+    assert table["x"] == [*range(900, 900 + plain), *(n * 1000 + 500 for n in thousands), 1_250_000]
+    assert table.codes == ["abbreviated_numbers"]
+
+
+def test_money_in_thousands_is_scored_as_it_was_trained(upload, score):
+    table = upload(column(f"${n}K" for n in range(100, 130)))
+    assert table["x"][0] == 100_000
+    [batch] = score(table, column(["$95K", "$1.5M", "950"]))
+    assert batch.frame.values["x"].tolist() == [95_000, 1_500_000, 950]
+
+
+@pytest.mark.parametrize(
+    ("cells", "first"),
+    [
+        ([f"{n} K" for n in range(280, 310)], 280),
+        (["4K", "8K", "720", "1080"] * 10, "4K"),
+        ([f"{n}{letter}" for n in range(1, 20) for letter in "ABK"], "1A"),
+        ([f"{n}{letter}" for n in range(1, 20) for letter in ("B", "B", "")], "1B"),
+    ],
+)
+def test_other_letters_after_numbers_are_no_magnitudes(upload, cells, first):
+    assert upload(column(cells))["x"][0] == first
+
+
+def test_two_digit_years_that_could_be_either_century(upload, score):
+    birthdays = column(f"15/05/{year}" for year in range(45, 100))
+    table = upload(birthdays)
+    assert [day[:4] for day in table["x"]] == [str(year) for year in range(1945, 2000)]
+    assert "`latest_year`" in table.message("ambiguous_year")
+    assert table.info.schema.read_as.latest_year == 2039
+
+    due = upload(birthdays, latest_year=2120)
+    assert (due["x"][0][:4], due["x"][-1][:4], due.codes) == ("2045", "2099", [])
+    [batch] = score(due, column(["15/05/45"]))
+    assert batch.frame.values["x"][0] == due.profile("x").min
+
+
+def test_recent_two_digit_years_need_no_finding(upload):
+    table = upload(column(["15/05/98", "15/05/24"]))
+    assert ([day[:4] for day in table["x"]], table.codes) == (["1998", "2024"], [])
+
+
+@pytest.mark.parametrize("never", ["9999-12-31", "0001-01-01"])
+def test_a_date_that_stands_for_never_is_reported(upload, never):
+    days = column([*(f"2024-01-{day}" for day in range(10, 30)), never])
+    assert upload(days).codes == ["missing_code"]
+    settled = upload(days, missing=[never])
+    assert (settled["x"][-1], settled.codes) == (None, [])
+
+
+def test_versions_made_a_category_stay_apart(upload):
+    versions = ["3.1", "3.10", "3.9"]
+    assert upload(column(versions), types={"x": "category"})["x"] == versions
+
+
+def test_codes_too_long_for_a_float_keep_every_digit(upload):
+    codes = [1234567890123456780 + n for n in range(30)]
+    for content in (column(codes), parquet(pl.DataFrame({"x": codes}))):
+        assert upload(content)["x"] == [str(code) for code in codes]
+    nanoseconds = [(1_700_000_000 + n) * 10**9 for n in range(30)]
+    assert upload(column(nanoseconds)).types["x"] == "number"

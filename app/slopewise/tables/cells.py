@@ -53,6 +53,7 @@ _DIGITS = {
     )
     for decimal, group in (".,", ",.")
 }
+MAGNITUDES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9}
 _LARGEST = math.nextafter(math.inf, 0)
 _PLAIN_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
@@ -85,6 +86,8 @@ _MOMENT = re.compile(
     r"(?:(?:t|,? (?:at )?)(?P<h>\d\d?):(?P<min>[0-5]\d)(?::(?P<s>[0-5]\d)(?:[.,](?P<part>\d+))?)?"
     r" ?(?P<half>am|pm)? ?(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_min>\d\d)?)?)?"
 )
+# Tables hold birthdays of the 1940s more often than dates in the 2040s.
+LATEST_YEAR = 2039
 EPOCH = datetime(1970, 1, 1)
 _SPREADSHEET_DAYS_TO_1970 = 25_569
 _LAST_MOMENT = datetime(9999, 12, 31, 23, 59, 59)
@@ -138,14 +141,14 @@ def parse_number(text: str, decimal: str) -> float | None:
     return None if math.isinf(number) else -number if sign in ("-", "()") else number
 
 
-def parse_datetime(text: str, day_first: bool) -> float | None:
-    """Seconds since 1970. A time with no zone is taken as UTC."""
+def parse_datetime(text: str, day_first: bool, latest_year: int = LATEST_YEAR) -> float | None:
+    """Seconds since 1970. A time with no zone is UTC. Two-digit years end at `latest_year`."""
     moment = _MOMENT.fullmatch(" ".join(text.lower().split())) if len(text) < 64 else None
     day = moment and next(filter(None, (form.fullmatch(moment["day"]) for form in _DAYS)), None)
     if not moment or not day:
         return None
     with suppress(ValueError, OverflowError):
-        instant = _midnight(day.groupdict(), day_first) + _time_of_day(moment)
+        instant = _midnight(day.groupdict(), day_first, latest_year) + _time_of_day(moment)
         return (
             (instant - EPOCH) // timedelta(microseconds=1) / 1e6
             if instant <= _LAST_MOMENT
@@ -154,12 +157,12 @@ def parse_datetime(text: str, day_first: bool) -> float | None:
     return None
 
 
-def _midnight(parts: dict[str, str], day_first: bool) -> datetime:
+def _midnight(parts: dict[str, str], day_first: bool, latest_year: int) -> datetime:
     if "a" in parts:
         parts["d"], parts["m"] = (parts["a"], parts["b"])[:: 1 if day_first else -1]
     year = int(parts["y"])
     if len(parts["y"]) == 2:
-        year += 2000 if year < 69 else 1900  # As POSIX reads two-digit years.
+        year = latest_year - (latest_year - year) % 100
     return datetime(year, _MONTHS.get(parts["m"]) or int(parts["m"]), int(parts.get("d", 1)))
 
 
@@ -178,14 +181,14 @@ def _time_of_day(moment: re.Match[str]) -> timedelta:
     )
 
 
-def _ordered_datetime(text: str, day_first: bool | None) -> float | None:
+def _ordered_datetime(text: str, day_first: bool | None, latest_year: int) -> float | None:
     """With no known order of day and month, only a date that can mean one thing is read."""
     if day_first is not None:
-        return parse_datetime(text, day_first)
-    first = parse_datetime(text, True)
+        return parse_datetime(text, day_first, latest_year)
+    first = parse_datetime(text, True, latest_year)
     if first is not None and text[:4].isdigit():
         return first
-    readings = {first, parse_datetime(text, False)} - {None}
+    readings = {first, parse_datetime(text, False, latest_year)} - {None}
     return readings.pop() if len(readings) == 1 else None
 
 
@@ -211,6 +214,23 @@ def _either_number(text: str, decimal: str) -> float | None:
     return parse_number(text, "," if decimal == "." else ".") if number is None else number
 
 
+def without_suffix(text: str, unit: str, abbreviated: bool) -> str:
+    """`12 kg` as `12`, or `9.5k` as `9.5`."""
+    if abbreviated and text[-1:] in MAGNITUDES:
+        return text[:-1].rstrip() or text
+    return text.removesuffix(unit).rstrip()
+
+
+def _quantity(text: str, rule: Mapping[str, Any]) -> float | None:
+    digits = without_suffix(text, rule["unit"], rule["abbreviated"])
+    number = _either_number(digits, rule["decimal"] or ".")
+    if number and rule["abbreviated"]:
+        number *= MAGNITUDES.get(text[-1], 1)
+    if number and "%" in text and rule["percent"] == "stored":
+        number /= 100
+    return None if number is None or math.isinf(number) else number
+
+
 def missing_numbers(rule: Mapping[str, Any]) -> set[float]:
     """The rule's own markers that are numbers: `-200` stands for `-200,0` too."""
     numbers = (_either_number(marker, rule["decimal"] or ".") for marker in rule["missing"])
@@ -219,7 +239,7 @@ def missing_numbers(rule: Mapping[str, Any]) -> set[float]:
 
 def cell_reader(rule: Mapping[str, Any]) -> Callable[[Any], Value]:
     """A function that types one cell, from a file or from JSON, or raises UnreadableError."""
-    kind, decimal, unit = rule["type"], rule["decimal"], rule["unit"]
+    kind, decimal = rule["type"], rule["decimal"]
     markers, codes = frozenset(rule["missing"]), missing_numbers(rule)
     blanks = (BLANKS - set(rule["not_missing"])) | markers
 
@@ -239,11 +259,9 @@ def cell_reader(rule: Mapping[str, Any]) -> Callable[[Any], Value]:
             return level(text)
         value: Value
         if kind == "number":
-            value = _either_number(text.removesuffix(unit).rstrip(), decimal or ".")
-            if value and "%" in text and rule["percent"] == "stored":
-                value /= 100
+            value = _quantity(text, rule)
         elif kind == "datetime":
-            value = _ordered_datetime(text, rule["day_first"])
+            value = _ordered_datetime(text, rule["day_first"], rule["latest_year"] or LATEST_YEAR)
             if value is None and decimal:
                 value = _counted_datetime(_either_number(text, decimal))
         else:

@@ -14,6 +14,7 @@ from slopewise.tables.cells import (
     normal,
     parse_datetime,
     parse_number,
+    without_suffix,
 )
 
 Cell = str | int | float
@@ -63,6 +64,9 @@ TWO_WAY_NUMBERS = (Kind.POINT_OR_GROUP, Kind.COMMA_OR_GROUP)
 FRACTIONS = (Kind.POINT, Kind.COMMA, *TWO_WAY_NUMBERS)
 NUMBERS = (Kind.WHOLE, Kind.PADDED, Kind.STORED, *FRACTIONS)
 DATES = (Kind.DATE, Kind.DAY_FIRST, Kind.MONTH_FIRST, Kind.EITHER_FIRST)
+
+FEW_VALUES = 10
+"""So few different cells may be levels, whatever they look like."""
 
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 _DIGIT = re.compile(r"\d")
@@ -114,14 +118,20 @@ def _kind_of_date(text: str) -> Kind | None:
 
 
 class Evidence:
-    """A sample's cells by kind, leaving out `markers` and any `unit` after a number."""
+    """A sample's cells by kind, leaving out `markers` and any suffix of a number."""
 
-    def __init__(self, sample: Sample, markers: Collection[str] = (), unit: str = "") -> None:
+    def __init__(
+        self,
+        sample: Sample,
+        markers: Collection[str] = (),
+        unit: str = "",
+        abbreviated: bool = False,
+    ) -> None:
         self._cells: dict[Kind, dict[str, float]] = defaultdict(dict)
         for cell, weight in sample.items():
             if isinstance(cell, str):
                 text = normal(cell)
-                kind = kind_of(text.removesuffix(unit).rstrip())
+                kind = kind_of(without_suffix(text, unit, abbreviated))
             else:
                 text, kind = repr(cell), Kind.STORED
             if text not in markers:

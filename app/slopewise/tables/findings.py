@@ -6,9 +6,10 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from slopewise.documents import Finding
-from slopewise.tables.cells import level_of_number
+from slopewise.tables.cells import EPOCH, level_of_number
 from slopewise.tables.formats.footer import TOTAL_LABEL
 from slopewise.tables.summaries import MISSING_CODES, Extreme, Summary
 from slopewise.tables.wording import EXPECTED, counted, listed, shown
@@ -16,6 +17,8 @@ from slopewise.tables.wording import EXPECTED, counted, listed, shown
 MOST_EXAMPLES = 3
 _FEW_LEVELS = 200
 _DATE_NAME = re.compile(r"(?<![a-z])(?:date|DATE)|Date|[Dd]atum|[Ff]echa|日期|_(?:at|on)$")
+_END_OF_YEAR_1 = (datetime(2, 1, 1) - EPOCH).total_seconds()
+_START_OF_YEAR_9999 = (datetime(9999, 1, 1) - EPOCH).total_seconds()
 _FINAL_DOT = re.compile(r"(?<=\w)\.$")
 
 
@@ -31,7 +34,7 @@ def column_findings(summary: Summary, strays: Strays) -> Iterator[Finding]:
     name = summary.rule.name
     messages = {
         "stray_text": _stray_text(summary, strays),
-        "missing_code": _missing_code(summary),
+        "missing_code": _missing_code(summary) or _placeholder_date(summary),
         "possible_dates": _day_numbers(summary),
         "similar_levels": _similar_levels(summary),
         "possible_totals": _totals(summary),
@@ -83,6 +86,17 @@ def _missing_code(summary: Summary) -> str | None:
                 f'`missing` to ["{code}"]; until then it counts as a number.'
             )
     return None
+
+
+def _placeholder_date(summary: Summary) -> str | None:
+    """Databases write the last or the first day of the calendar for "never"."""
+    low, high = summary.lowest.value, -summary.highest.value
+    if summary.rule.type != "datetime" or (low > _END_OF_YEAR_1 and high < _START_OF_YEAR_9999):
+        return None
+    return (
+        f"has dates in the year {9999 if high >= _START_OF_YEAR_9999 else 1}. If they stand for a "
+        "missing value, list their text in the option `missing`; until then they count as dates."
+    )
 
 
 def _stands_apart(end: Extreme, far_end: float, present: int) -> bool:

@@ -3,9 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from slopewise.tables.evidence import TWO_WAY_NUMBERS, Evidence, Kind
+from slopewise.tables.cells import LATEST_YEAR, parse_datetime
+from slopewise.tables.evidence import DATES, TWO_WAY_NUMBERS, Evidence, Kind
 from slopewise.tables.options import DecimalMark, ReadOptions
 from slopewise.tables.wording import shown
+
+# Spreadsheets have ended two-digit years at the first, and POSIX ends them at the second.
+_DISPUTED_YEARS = (2029, 2068)
 
 
 def proven_decimal(columns: Iterable[Evidence]) -> DecimalMark | None:
@@ -57,6 +61,10 @@ class Habits:
             return self.day_first, True
         return "." in either[0][:3] or self.delimiter == ";" or self.decimal == ",", False
 
+    def latest_year_of(self, column: Evidence) -> int | None:
+        has_short_years = _first_to_differ(column, (LATEST_YEAR, LATEST_YEAR - 100))
+        return self.options.latest_year or (LATEST_YEAR if has_short_years else None)
+
     def number_doubt(self, column: Evidence) -> str | None:
         mark, certain = self.decimal_of(column)
         if certain or not (two_way := column.cells(*TWO_WAY_NUMBERS)):
@@ -77,3 +85,21 @@ class Habits:
             f"They were read {'day' if day_first else 'month'} first; if that is wrong, set the "
             f"option `day_first` to {str(not day_first).lower()}."
         )
+
+    def century_doubt(self, column: Evidence) -> str | None:
+        if self.options.latest_year or not (example := _first_to_differ(column, _DISPUTED_YEARS)):
+            return None
+        return (
+            f"has dates such as {shown(example)}, which do not give their century. They were read "
+            f"as {LATEST_YEAR - 99} to {LATEST_YEAR}; if that is wrong, set the option "
+            "`latest_year` to the last year that they can mean."
+        )
+
+
+def _first_to_differ(column: Evidence, latest_years: tuple[int, int]) -> str | None:
+    """A date whose reading depends on which of the two is the latest year."""
+    for text in column.cells(*DATES):
+        day_first = parse_datetime(text, True) is not None
+        if len({parse_datetime(text, day_first, year) for year in latest_years}) > 1:
+            return text
+    return None

@@ -1,22 +1,26 @@
 """Choose each column's rule from a sample of its cells."""
 
+import math
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 from slopewise.documents import Finding
 from slopewise.engine.table import ColumnType
 from slopewise.errors import InvalidInputError, did_you_mean
-from slopewise.tables.cells import split_amount
-from slopewise.tables.evidence import DATES, FRACTIONS, NUMBERS, Evidence, Kind, Sample
+from slopewise.tables.cells import parse_number, split_amount
+from slopewise.tables.evidence import DATES, FEW_VALUES, FRACTIONS, NUMBERS, Evidence, Kind, Sample
 from slopewise.tables.habits import Habits, proven_day_first, proven_decimal
 from slopewise.tables.options import ReadOptions
 from slopewise.tables.schema import ReadAs, Rule, Schema
+from slopewise.tables.suffixes import are_abbreviated, shared_unit
 from slopewise.tables.wording import listed, shown
 
-_FEW_VALUES = 10
-_MEASURE = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d_]{1,10}[²³2]?(?:/\w{1,3})?|°[CF]?)")
+_LONG_WHOLE = re.compile(r"[0-9]{16,100}")
+_EXACT_INTEGERS = 2**53
+# In steps from one float to the next. A whole column lies closer together than its sample.
+_SAFE_SPACING = 100
 _TWO_CAPITALS = re.compile(r"[A-Z]{2}")
 _REGIONS = frozenset({"EU", "EMEA", "APAC", "APJ", "LATAM"})
 
@@ -46,9 +50,11 @@ def adapt_rules(
 ) -> Typing:
     """A model's rules for another file. Where that file proves other habits, they are followed."""
     rules = [rule for rule in like.columns if rule.name in samples]
-    evidence = {rule.name: Evidence(samples[rule.name], unit=rule.unit) for rule in rules}
+    evidence = {
+        rule.name: Evidence(samples[rule.name], (), rule.unit, rule.abbreviated) for rule in rules
+    }
     file_decimal = proven_decimal(evidence[rule.name] for rule in rules if rule.decimal)
-    if file_decimal is None and read_as.delimiter == "," != like.read_as.delimiter:
+    if file_decimal is None and read_as.delimiter == "," and like.read_as.delimiter != ",":
         file_decimal = "."
     file_order = proven_day_first(evidence[rule.name] for rule in rules if rule.type == "datetime")
     adapted = []
@@ -67,6 +73,7 @@ def adapt_rules(
                 file_order,
             )
             changes["day_first"] = next((order for order in orders if order is not None), None)
+            changes["latest_year"] = options.latest_year or rule.latest_year
         adapted.append(rule.model_copy(update=changes))
     return Typing(tuple(adapted))
 
@@ -84,15 +91,19 @@ class _Column:
     name: str
     evidence: Evidence
     unit: str
+    abbreviated: bool
     natural: ColumnType
     forced: ColumnType | None
 
     @classmethod
     def of(cls, name: str, sample: Sample, options: ReadOptions) -> "_Column":
         evidence = Evidence(sample, options.missing)
-        if unit := _shared_unit(evidence):
-            evidence = Evidence(sample, options.missing, unit)
-        return cls(name, evidence, unit, _natural_type(evidence), options.types.get(name))
+        abbreviated = are_abbreviated(evidence)
+        unit = "" if abbreviated else shared_unit(evidence)
+        if unit or abbreviated:
+            evidence = Evidence(sample, options.missing, unit, abbreviated)
+        natural = _natural_type(evidence)
+        return cls(name, evidence, unit, abbreviated, natural, options.types.get(name))
 
     @property
     def type(self) -> ColumnType:
@@ -100,13 +111,18 @@ class _Column:
 
     def rule(self, habits: Habits) -> Rule:
         numeric = self.type == "number" or (self.type != "boolean" and self.natural == "number")
+        decimal = habits.decimal_of(self.evidence)[0] if numeric else None
+        if decimal and self.type == "category" and _differ_only_as_text(self.evidence, decimal):
+            decimal = None
         return Rule(
             name=self.name,
             type=self.type,
-            decimal=habits.decimal_of(self.evidence)[0] if numeric else None,
+            decimal=decimal,
             unit=self.unit if self.type == "number" else "",
+            abbreviated=self.abbreviated and self.type == "number",
             percent="written" if self.type == "number" and _is_in_percent(self.evidence) else None,
             day_first=habits.day_first_of(self.evidence)[0] if self.type == "datetime" else None,
+            latest_year=habits.latest_year_of(self.evidence) if self.type == "datetime" else None,
             missing=habits.options.missing,
             not_missing=_markers_that_are_levels(self.evidence) if self.type == "category" else (),
         )
@@ -120,8 +136,14 @@ class _Column:
                 f"was read as numbers, without the unit {shown(self.unit)}. "
                 "To keep it as text, make it a category with the option `types`."
             )
+            if self.abbreviated:
+                doubts["abbreviated_numbers"] = (
+                    "was read as numbers, with k for thousands, M for millions and B for billions. "
+                    "To keep it as text, make it a category with the option `types`."
+                )
         elif self.type == "datetime":
             doubts["ambiguous_date"] = habits.date_doubt(self.evidence)
+            doubts["ambiguous_year"] = habits.century_doubt(self.evidence)
         elif self.type == "category" and not self.forced:
             doubts["mixed_column"] = _mixture(self.evidence)
         return [
@@ -137,8 +159,8 @@ def _natural_type(evidence: Evidence) -> ColumnType:
     if evidence.others() == [Kind.TRUTH]:
         return "boolean"
     if _is_mostly(evidence, NUMBERS):
-        is_code = evidence.cells(Kind.PADDED) and not evidence.cells(*FRACTIONS)
-        return "category" if is_code else "number"
+        has_codes = evidence.cells(Kind.PADDED) or _are_long_codes(evidence)
+        return "category" if has_codes and not evidence.cells(*FRACTIONS) else "number"
     return "datetime" if _is_mostly(evidence, DATES) else "category"
 
 
@@ -149,18 +171,23 @@ def _is_mostly(evidence: Evidence, kinds: tuple[Kind, ...]) -> bool:
     if not values:
         return False
     share, distinct = strays / (values + strays), len(evidence.cells(*kinds))
-    if distinct > _FEW_VALUES or distinct >= max(3, 0.7 * values):
+    if distinct > FEW_VALUES or distinct >= max(3, 0.7 * values):
         return share <= 0.1 or (share < 0.5 and len(evidence.cells(*others)) <= 5)
     return share <= 0.02 or (strays <= 1 and share <= 0.1)
 
 
-def _shared_unit(evidence: Evidence) -> str:
-    """The unit of a column such as `12 kg`, `7.5 kg`, ..., which would be useless as levels."""
-    words = evidence.cells(Kind.WORD)
-    if len(words) <= _FEW_VALUES or evidence.weight(Kind.WORD) < evidence.weight(*NUMBERS):
-        return ""
-    units = Counter(match[1] for match in map(_MEASURE.fullmatch, words) if match)
-    return next((unit for unit, count in units.items() if count >= 0.95 * len(words)), "")
+def _are_long_codes(evidence: Evidence) -> bool:
+    """Whether whole numbers lie so close, for their size, that floats would run them together."""
+    digits = filter(_LONG_WHOLE.fullmatch, evidence.cells(Kind.WHOLE, Kind.STORED))
+    long = sorted(number for number in map(int, digits) if number > _EXACT_INTEGERS)
+    return any(b - a < _SAFE_SPACING * math.ulp(b) for a, b in pairwise(long))
+
+
+def _differ_only_as_text(evidence: Evidence, decimal: str) -> bool:
+    """Whether two cells are one fraction, as the versions `3.1` and `3.10` are."""
+    numbers = [parse_number(text, decimal) for text in evidence.cells(*FRACTIONS)]
+    fractions = [number for number in numbers if number and not number.is_integer()]
+    return len(set(fractions)) < len(fractions)
 
 
 def _is_in_percent(evidence: Evidence) -> bool:
@@ -172,7 +199,8 @@ def _markers_that_are_levels(evidence: Evidence) -> tuple[str, ...]:
     levels = evidence.cells(Kind.WORD)
     codes = sum(bool(_TWO_CAPITALS.fullmatch(level)) for level in levels)
     is_code = 2 * codes > len(levels) or not _REGIONS.isdisjoint(levels)
-    return ("NA",) * is_code + ("-",) * ("+" in levels)
+    is_level = {"NA": is_code, "-": "+" in levels}
+    return tuple(marker for marker in is_level if is_level[marker])
 
 
 def _mixed_symbols(evidence: Evidence) -> str | None:
@@ -196,7 +224,7 @@ def _mixture(evidence: Evidence) -> str | None:
     """Why a column that looks like numbers or dates is a category."""
     for kinds, kind in ((NUMBERS, "number"), (DATES, "datetime")):
         values, others = evidence.cells(*kinds), evidence.others(*kinds)
-        if len(values) <= _FEW_VALUES or evidence.weight(*kinds) < evidence.weight(*others):
+        if len(values) <= FEW_VALUES or evidence.weight(*kinds) < evidence.weight(*others):
             continue
         padded = evidence.cells(Kind.PADDED)
         is_slip = len(padded) == 1 and len(set(map(len, values))) > 1

@@ -61,6 +61,8 @@ def ingest(
         typing = choose(samples)
         if typing.rules == attempt.rules:
             break
+    else:  # The evidence sits on a threshold, so the findings must be those of the rules used.
+        typing = attempt.typing
     if like:
         attempt.refuse_unreadable_columns()
     return attempt.describe(reading.options, typing.findings)
@@ -102,7 +104,8 @@ class _Pass:
         self._positions = {name: position for position, name in enumerate(source.names)}
         blocks = map(self._sampled, _read_ahead(source.blocks(source.block_rows, self._notes)))
         self._blocks = chain(iter([next(blocks)]), blocks)  # `iter` lets go of the list.
-        self.rules = choose(known or self.samples()).rules
+        self.typing = choose(known or self.samples())
+        self.rules = self.typing.rules
         self._summaries = [Summary(rule, len(names)) for rule in self.rules]
         self._strays = {name: Strays() for name in names}
         self._rows = 0
@@ -183,6 +186,7 @@ class _Pass:
             "skip_footer": self._notes.footer_rows,
             "decimal": max(marks, key=marks.__getitem__, default=None),
             "day_first": max(orders, key=orders.__getitem__, default=None),
+            "latest_year": next(filter(None, (rule.latest_year for rule in rules)), None),
             "missing": options.missing,
             "types": options.types,
         }

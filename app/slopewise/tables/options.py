@@ -40,6 +40,7 @@ def _as_texts(markers: Any) -> Any:
 
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
 Delimiter = Annotated[str, AfterValidator(_one_character)]
+Year = Annotated[int, Field(ge=1099, le=9999)]
 RowCount = Annotated[int, Field(ge=0, le=1_000_000)]
 
 
@@ -62,6 +63,8 @@ class ReadOptions(Document):
     """The decimal mark."""
     day_first: bool | None = None
     """Whether 01/02/2024 is the first of February."""
+    latest_year: Year | None = None
+    """The last year that two digits can stand for: at 2039, `39` is 2039 and `40` is 1940."""
     missing: Annotated[tuple[Name, ...], BeforeValidator(_as_texts)] = ()
     """More values that mean missing, such as `-999`."""
     types: dict[Name, ColumnType] = Field(default_factory=dict, examples=[{}])

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from slopewise.documents import Document
 from slopewise.engine.table import ColumnType
-from slopewise.tables.options import DecimalMark, Delimiter, Encoding
+from slopewise.tables.options import DecimalMark, Delimiter, Encoding, Year
 
 Format = Literal["csv", "xlsx", "parquet", "json", "jsonl"]
 
@@ -23,6 +23,7 @@ class ReadAs(Document):
     skip_footer: int | None = None
     decimal: DecimalMark | None = None
     day_first: bool | None = None
+    latest_year: int | None = None
     missing: tuple[str, ...] = ()
     types: dict[str, ColumnType] = {}  # noqa: RUF012
     """The types that were set by an option."""
@@ -37,10 +38,14 @@ class Rule(Document):
     """The decimal mark, if the column holds numbers, even as levels or as dates."""
     unit: str = ""
     """A word that follows the numbers, such as `kg`."""
+    abbreviated: bool = False
+    """Whether `k`, `M` and `B` after a number stand for thousands, millions and billions."""
     percent: Literal["written", "stored"] | None = None
     """Whether training read 12% from text, as 12, or from a workbook's percent cell, as 0.12."""
     day_first: bool | None = None
     """Null if training's dates did not say; a date that reads two ways is then refused."""
+    latest_year: Year | None = None
+    """The last year that two digits can stand for, if training had such years or was told."""
     missing: tuple[str, ...] = ()
     """Markers of a missing value, besides the usual ones."""
     not_missing: tuple[str, ...] = ()

@@ -98,6 +98,10 @@ def _boolean(sql: Dialect, cell: str, rule: Rule) -> Lines:
 def _number(sql: Dialect, cell: str, rule: Rule) -> Lines:
     point, group = (",", ".") if rule.decimal == "," else (".", ",")
     bare = f"replace(t, {sql.text(rule.unit)}, '')" if rule.unit else "t"
+    last_letter = "substr(t, length(t))"
+    if rule.abbreviated:
+        has_magnitude = f"{last_letter} IN {_listed(sql, cells.MAGNITUDES)}"
+        bare = f"CASE WHEN {has_magnitude} THEN substr(t, 1, length(t) - 1) ELSE t END"
     bare = f"replace(replace(replace({bare}, '$', ''), '(', '-'), ' ', '')"
     if rule.decimal == ",":  # Spreadsheets in these locales group digits with no-break spaces.
         bare = f"replace(replace({bare}, '\u00a0', ''), '\u202f', '')"
@@ -115,6 +119,9 @@ def _number(sql: Dialect, cell: str, rule: Rule) -> Lines:
     if rule.type == "category":  # The code 007 is not the level 7.
         numeral += f" AND NOT {sql.matches('t', '0[0-9]*')}"
     value = f"CAST(n AS {sql.real})"
+    if rule.abbreviated:
+        sizes = (f"WHEN '{letter}' THEN {size:.0f}" for letter, size in cells.MAGNITUDES.items())
+        value += f" * CASE {last_letter} {' '.join(sizes)} ELSE 1 END"
     if rule.percent == "stored":
         value += " / CASE WHEN replace(t, '%', '') = t THEN 1 ELSE 100 END"
     accounting_zero = "n = '-' AND trim(t, '$€£¥₹₩₽ ') = '-'"
@@ -148,7 +155,7 @@ def _datetime(sql: Dialect, cell: str, rule: Rule) -> Lines:
     seconds = f"CASE WHEN y IS NOT NULL THEN {sql.seconds('y', 'm', 'd', 'clock')} END"
     steps = [
         [f"{sql.trimmed_moment(cell)} AS t"],
-        *_date_steps(sql, rule.day_first),
+        *_date_steps(sql, rule.day_first, rule.latest_year or cells.LATEST_YEAR),
         _clock_step(sql),
         ["t", f"{seconds} + half_day + fraction AS seconds"],
     ]
@@ -158,7 +165,7 @@ def _datetime(sql: Dialect, cell: str, rule: Rule) -> Lines:
     return _let(steps, case("", branches, [sql.infinity]))
 
 
-def _date_steps(sql: Dialect, day_first: bool | None) -> list[list[str]]:
+def _date_steps(sql: Dialect, day_first: bool | None, latest_year: int) -> list[list[str]]:
     """From the text `t` to the year, month and day, which it gives in figures, and a `clock`."""
 
     def field(name: str, text: str) -> str:
@@ -166,7 +173,10 @@ def _date_steps(sql: Dialect, day_first: bool | None) -> list[list[str]]:
 
     year_first = sql.matches("t", f"[0-9]{_THREE_DIGITS}[-/.][0-9]*")
     year_last = sql.matches("t", "[0-9]*[-/.][0-9]*[-/.][0-9][0-9]*")
-    full_year = "c + CASE WHEN c < 69 THEN 2000 WHEN c < 100 THEN 1900 ELSE 0 END"
+    century, last = latest_year - latest_year % 100, latest_year % 100
+    full_year = (
+        f"c + CASE WHEN c <= {last} THEN {century} WHEN c < 100 THEN {century - 100} ELSE 0 END"
+    )
     month, day = ("b", "a") if day_first else ("a", "b")
     if day_first is None:  # Only a date that can mean one thing is read.
         month = "CASE WHEN a > 12 THEN b WHEN b > 12 OR a = b THEN a END"

@@ -46,6 +46,7 @@ const OPTIONS = [
       [false, "Month first"],
     ],
   },
+  { key: "latest_year", label: "Two-digit years end at", isCount: true },
   { key: "missing", label: "Also missing", isList: true, hint: ", such as -999; n/a" },
 ];
 
