@@ -13,11 +13,20 @@ from slopewise.engine.search.refitting import refit
 from slopewise.engine.search.screening import Lead, Screen, rough_score
 from slopewise.engine.search.shapes import Shape, Variable
 
-_ROUNDS, _PATIENCE = 8, 2
-_MOST_TABLES, _MOST_CURVES = 48, 24
+# How long the search goes on.
+_ROUNDS = 8
+_IDLE_ROUNDS = 2
 _TRIED_PER_ROUND, _ADDED_PER_ROUND = 20, 8
-_MOST_AXES, _WIDEST_TABLE, _WIDEST_PARENT = 5, 4_500, 400
 _ITERATIONS = 8
+
+# How large its tables get.
+_MOST_TABLES, _MOST_CURVES = 48, 24
+_MOST_AXES = 5
+_WIDEST_TABLE, _WIDEST_PARENT = 4_500, 400
+_CURVE_BINS, _FINE_BINS, _COARSE_BINS = 32, 24, 4
+# A parent with more cells than this has each axis of that many bins made coarse.
+_ROOMY_PARENT, _MANY_BINS = 100, 6
+
 # Values summed in one round's screening, which sets how many parents it looks at.
 _SCREENING_WORK = 15_000_000
 _LEAST_PARENTS, _MOST_PARENTS = 8, 40
@@ -25,8 +34,11 @@ _LEAST_PARENTS, _MOST_PARENTS = 8, 40
 _WAITING_CREDIT = 2.0
 # With more variables than this, fewer of their crosses are real.
 _FEW_VARIABLES = 15
+_CROWDING_PER_AXIS = 1.5
 # Where this many tables have paid, one more is likely to, and needs less evidence.
 _RICH, _RICH_DISCOUNT = 6, 0.4
+# A table stays while its evidence is above this.
+_WORTH_KEEPING = 0.4
 # However certain, a table that saves less than this share of the loss is not worth reading.
 _LEAST_SHARE = 3e-4
 # Noise offers a few weak finds too. With less surprise than this in all, none is believed.
@@ -63,19 +75,20 @@ class Growth:
             if not (added or idle or self._looked_for_triples):
                 added = self._add(self._triples(), _ADDED_PER_ROUND, _ADDED_PER_ROUND)
             idle = 0 if added else idle + 1
-            if idle == _PATIENCE or len(self._finds) == _MOST_TABLES:
+            if idle == _IDLE_ROUNDS or len(self._finds) == _MOST_TABLES:
                 break
         self._settle(2 * _ITERATIONS)
         return (self._fit, self._finds) if self._surprise > _CONVINCING else (start, [])
 
     def _needed(self, shape: Shape) -> float:
         """The more shapes there are of a kind, the more evidence one of them needs."""
-        crowding = 1.5 * shape.order * max(log(len(self._variables) / _FEW_VARIABLES), 0)
+        excess = max(log(len(self._variables) / _FEW_VARIABLES), 0)
+        crowding = _CROWDING_PER_AXIS * shape.order * excess
         discount = _RICH_DISCOUNT if len(self._finds) >= _RICH else 1
         return max(crowding + (1 + shape.order) * discount, _LEAST_SHARE * self._fit.cost)
 
     def _curves(self) -> list[Lead]:
-        shapes = [Shape((v.axis(32),)) for v in self._variables if v.is_divisible]
+        shapes = [Shape((v.axis(_CURVE_BINS),)) for v in self._variables if v.is_divisible]
         return [(rough_score(shape, self._fit.residuals), shape) for shape in shapes]
 
     def _crosses(self, breadth: int) -> list[Lead]:
@@ -105,12 +118,11 @@ class Growth:
         # Every pair of the first few comes before any with the next, so that a cut loses least.
         pairs = ((earlier, axis) for index, axis in enumerate(axes) for earlier in axes[:index])
         binned, by_family = binned_variables(self._finds), {}
+        clear = _TRIPLE_SCORE + 3 * log(len(self._variables))
         for pair in islice(pairs, _SCREENING_WORK // work):
             self._fit.task.checkpoint()
             for score, shape in screen.extensions(Shape.of(pair), residuals):
-                if score > _TRIPLE_SCORE + 3 * log(len(self._variables)) and is_usable(
-                    shape, binned
-                ):
+                if score > clear and is_usable(shape, binned):
                     by_family[shape.family] = score, shape
         return list(by_family.values())
 
@@ -118,15 +130,17 @@ class Growth:
         """Crosses in the model, whole and less one axis; then single variables, by importance."""
         yield Shape(())
         for shape in (find.shape for find in self._finds if find.shape.order > 1):
-            if shape.width > 100:
-                coarse = (a if a.bins < 6 else a.variable.axis(4) for a in shape.axes)
+            if shape.width > _ROOMY_PARENT:
+                coarse = (
+                    a if a.bins < _MANY_BINS else a.variable.axis(_COARSE_BINS) for a in shape.axes
+                )
                 shape = Shape.of(coarse, shape.slope)
             if len(shape.axes) < _MOST_AXES and shape.width <= _WIDEST_PARENT:
                 yield shape
             if len(shape.axes) > 2:
                 lesser = (shape.without(axis.variable) for axis in shape.axes)
                 yield from (parent for parent in lesser if parent.width <= _WIDEST_PARENT)
-        for bins in (4, 24):
+        for bins in (_COARSE_BINS, _FINE_BINS):
             shapes = (Shape((variable.axis(bins),)) for variable in self._variables)
             yield from (shape for shape in shapes if shape.width <= _WIDEST_TABLE // 2)
 
@@ -175,7 +189,7 @@ class Growth:
             fit.task.checkpoint()
             histogram = fit.histogram(find.grid)
             prior, evidence = histogram.best_prior(find.prior, has_ridge=fit.task.has_ridge)
-            if evidence < _RICH_DISCOUNT and not _supports(find, kept):
+            if evidence < _WORTH_KEEPING and not _supports(find, kept):
                 fit = fit.excluding(find.grid)
             else:
                 fit = fit.including(histogram, prior)
