@@ -85,6 +85,27 @@ def test_a_counter_is_left_out_only_if_named_like_a_key(name, is_key):
     assert (name not in plan_training(Spec(target="y"), table).columns) == is_key
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "is_key"),
+    [
+        ("customerID", 299, True),
+        ("customerID", 150, True),
+        ("email", 280, True),
+        ("town", 150, False),
+        ("store_id", 30, False),
+    ],
+)
+def test_repeated_rows_do_not_hide_a_text_key(name, values, is_key):
+    table = table_of(synthetic("binary") | {name: [f"k{row % values}" for row in range(300)]})
+    assert (name not in plan_training(Spec(target="y"), table).columns) == is_key
+
+
+@pytest.mark.parametrize("setting", [{"threshold": 0.9}, {"clusters": {"k": 3}}])
+def test_a_setting_of_another_task_is_reported(setting):
+    result = fit({"x": [1, 2, 3, 4], "y": [3.5, 5, 7, 9]}, **setting)
+    assert next(iter(setting)) in result.finding("unused_setting").message
+
+
 def test_identifiers_can_be_asked_for_and_a_tiny_table_has_none():
     assert plan_training(Spec(target="y"), TABLE).findings[0].columns == ("key",)
     assert "key" in plan_training(Spec(target="y", features={"columns": ["key"]}), TABLE).columns

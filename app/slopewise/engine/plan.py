@@ -10,14 +10,18 @@ from slopewise.engine.features.facts import ProfileFacts
 from slopewise.engine.spec import DEFAULT_LIMITS, Limits, Spec, Task
 from slopewise.engine.steps import operands
 from slopewise.engine.table import Column, Table
-from slopewise.engine.target import Target, choose_target, is_unique, target_findings
+from slopewise.engine.target import Target, choose_target, target_findings
 from slopewise.errors import InvalidInputError, did_you_mean
 
 STOCHASTIC_METHODS = ("sgd", "adam")
 # Newton's method factors a square matrix with this many rows at every step.
 MAX_NEWTON_PARAMETERS = 6_000
-# In fewer rows than this, any column can be unique by chance.
-_ROWS_TO_JUDGE_KEYS = 20
+# With fewer values than this, any column can be unique by chance.
+_VALUES_TO_JUDGE_KEYS = 20
+# Different values per row. Tables repeat rows, and a text key would then let a model look its
+# validation rows up.
+_KEY_SHARE = 0.9
+_NAMED_KEY_SHARE = 0.3
 _KEY_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid|key|index|idx)|id[\W_].*|unnamed.*|no\.?|#|"
     r"row[\W_]?(names?|number|num|no|id)?|(customer|user|order|record|serial)[\W_]?(id|no|number))"
@@ -69,7 +73,7 @@ def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
         findings=(
             *(target_findings(spec, target, table.rows) if target else ()),
             *findings,
-            *_unused_rate(spec),
+            *_unused_settings(spec, target),
         ),
     )
 
@@ -130,7 +134,7 @@ def _features(
     findings = [
         Finding(
             code="identifier",
-            message=f"{name!r} is different in every row, like an identifier, so it was left out. "
+            message=f"{name!r} seldom or never repeats, like an identifier, so it was left out. "
             "To use it anyway, list it in `features.columns`.",
             columns=(name,),
         )
@@ -140,11 +144,12 @@ def _features(
 
 
 def _is_identifier(column: Column, rows: int) -> bool:
-    if rows - column.missing < _ROWS_TO_JUDGE_KEYS or not is_unique(column, rows):
+    if column.distinct < _VALUES_TO_JUDGE_KEYS:
         return False
+    share, is_named = column.distinct / (rows - column.missing), _KEY_NAME.fullmatch(column.name)
     if column.type == "category":
-        return column.missing < rows / 2
-    return column.type == "number" and column.whole and bool(_KEY_NAME.fullmatch(column.name))
+        return column.missing < rows / 2 and share >= (_NAMED_KEY_SHARE if is_named else _KEY_SHARE)
+    return column.type == "number" and column.whole and bool(is_named) and share >= _KEY_SHARE
 
 
 def _check_solver(
@@ -180,14 +185,18 @@ def _check_solver(
         )
 
 
-def _unused_rate(spec: Spec) -> list[Finding]:
-    if spec.solver.learning_rate == "auto" or spec.solver.method not in ("lbfgs", "newton"):
-        return []
-    message = (
-        f"{spec.solver.method!r} picks its own steps, so `solver.learning_rate` had no effect. "
-        "Remove it, or use the solver 'gd'."
-    )
-    return [Finding(code="unused_setting", message=message)]
+def _unused_settings(spec: Spec, target: Target | None) -> list[Finding]:
+    solver, default, messages = spec.solver, Spec(task="clustering"), []
+    if solver.learning_rate != "auto" and solver.method in ("lbfgs", "newton"):
+        messages.append(
+            f"{solver.method!r} picks its own steps, so `solver.learning_rate` had no effect. "
+            "Remove it, or use the solver 'gd'."
+        )
+    if spec.threshold != default.threshold and not (target and len(target.classes) == 2):
+        messages.append("`threshold` applies to two classes, so it had no effect. Remove it.")
+    if spec.clusters != default.clusters and target:
+        messages.append('`clusters` had no effect. Remove it, or set `task` to "clustering".')
+    return [Finding(code="unused_setting", message=message) for message in messages]
 
 
 def check_executor(spec: Spec, executor: str) -> None:

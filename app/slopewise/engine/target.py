@@ -119,7 +119,7 @@ def _check_usable(spec: Spec, column: Column, rows: int) -> None:
             column, f"is a {column.type}, and regression needs numbers. Use classification."
         )
     as_classes = column.is_discrete or spec.task == "classification"
-    if as_classes and present > 2 and is_unique(column, rows):
+    if as_classes and present > 2 and _is_unique(column, rows):
         remedy = "Choose another target" if column.is_discrete else "Predict it by regression"
         raise _unusable(column, f"is unique in every row, so no class can be learned. {remedy}.")
     size = max(abs(column.min or 0), abs(column.max or 0))
@@ -127,7 +127,7 @@ def _check_usable(spec: Spec, column: Column, rows: int) -> None:
         raise _unusable(column, f"is of size {size:g}, too extreme to square. Change its units.")
 
 
-def is_unique(column: Column, rows: int) -> bool:
+def _is_unique(column: Column, rows: int) -> bool:
     # Large counts of distinct values are estimates.
     slack = 0.97 if column.distinct > 1_000 else 1
     return column.distinct >= slack * (rows - column.missing)
