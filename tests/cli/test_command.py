@@ -93,6 +93,14 @@ def test_train_reports_metrics_weights_and_findings(run, service):
     assert "\x1b" not in done.stdout + done.stderr
 
 
+def test_train_says_what_reading_left_out(run, tmp_path):
+    rows = "".join(f"{x},{2 * x + x % 3}\n" for x in range(60))
+    (tmp_path / "messy.csv").write_text(f"x,y\n<5,8\n{rows}Total,3608\n")
+    done = run("train", tmp_path / "messy.csv", "--target", "y")
+    assert "Total" in done.stderr
+    assert "'<5'" in done.stdout
+
+
 @pytest.mark.extended
 def test_options_override_the_spec_and_json_prints_only_the_model(run, service, tmp_path):
     spec = {"target": "area", "penalty": {"strength": 0}, "features": {"scaling": "minmax"}}

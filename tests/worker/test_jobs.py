@@ -60,3 +60,17 @@ def test_a_table_too_large_for_the_memory_allowed_is_streamed(start_service):
     streamed, held = service.train(dataset, "y"), service.train(dataset, "y", executor="memory")
     assert (streamed["fit"]["executor"], held["fit"]["executor"]) == ("stream", "memory")
     assert streamed["weights"] == held["weights"]
+
+
+def test_a_model_repeats_what_reading_found_but_quotes_only_its_own_columns(service):
+    rows = [f"{x},{x % 7},{2 * x + x % 3}" for x in range(60)] + ["<5,private,8"]
+    dataset = service.upload("\n".join(["Payroll of March", "", "x,salary,y", *rows]))
+    model = service.train(dataset, "y", features={"exclude": ["salary"]})
+    stray, title = model["findings"]
+    assert (stray["code"], stray["columns"]) == ("stray_text", ["x"])
+    assert "'<5'" in stray["message"]
+    assert title["code"] == "rows_left_out"
+    assert dataset["id"] in title["message"]
+    exported = service.client.get(f"/v1/models/{model['id']}/export").text
+    assert "private" not in exported
+    assert "Payroll" not in exported

@@ -184,4 +184,6 @@ def _centroids(model: Model) -> Table:
     centroids = model.centroids or []
     terms = list(centroids[0]["center"])[:TOP_EFFECTS]
     rows = ([c["cluster"], c["size"], *(c["center"][term] for term in terms)] for c in centroids)
-    return output.table(["Cluster", "Rows", *terms], rows)
+    total = len(centroids[0]["center"])
+    title = "Cluster" if len(terms) == total else f"Cluster ({len(terms)} of {total:,} terms)"
+    return output.table([title, "Rows", *terms], rows)

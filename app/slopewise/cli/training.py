@@ -53,6 +53,9 @@ def train(
     dataset = _dataset(client, file, options.json_object(read_options, "--options"))
     if not as_json:
         output.note(f"Training on {dataset.name}, {reports.size(dataset)} ({dataset.id})")
+        for finding in dataset.findings:
+            if not finding["columns"]:  # Those about its columns come with the model.
+                output.note(finding["message"], "yellow")
     if detach:
         _print_job(client.submit(dataset, **fields), as_json)
         return
