@@ -64,19 +64,24 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def upload(service: Service, path: Path, rows: int) -> None:
+def upload(service: Service, path: Path, rows: int) -> float:
+    start = time.perf_counter()
     with path.open("rb") as file:
         chunks = iter(partial(file.read, 1 << 20), b"")
         headers = {"Content-Type": "text/csv"}
         dataset = body(service.client.post("/v1/datasets", content=chunks, headers=headers), 201)
+    elapsed = time.perf_counter() - start
     assert (dataset["rows"], dataset["findings"]) == (rows, [])
+    # Kept copies would fill the page cache, and a virtual machine is slow to hand out new memory.
+    service.client.delete(f"/v1/datasets/{dataset['id']}")
+    return elapsed
 
 
 def upload_while_polling(service: Service, path: Path, rows: int) -> tuple[float, float]:
     """The upload's seconds, and the slowest answer from `/health` during it."""
     slowest = 0.0
     with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(seconds, partial(upload, service, path, rows))
+        running = pool.submit(upload, service, path, rows)
         while wait([running], POLL_SECONDS).not_done:
             slowest = max(slowest, seconds(partial(service.get, "/health")))
     return running.result(), slowest
