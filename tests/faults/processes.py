@@ -11,23 +11,24 @@ from tests.engine.fits import fit
 from tests.service import COMMAND, ENDLESS, LINE, wait_until
 
 WORKER, TRAINER = "slopewise.worker", "slopewise.worker.trainer_process"
-SLOW_SECONDS = 1.5
 
 
-@cache
-def slow():
-    """A job on LINE, sized to last long enough on this machine to be interrupted.
-
-    Its every step moves the weights.
-    """
-    columns, epochs = {name: [row[name] for row in LINE] for name in "xy"}, 500
+def lasting(seconds, rows):
+    """A job that runs at least so long on this machine, and whose every step moves the weights."""
+    columns, epochs = {name: [row[name] for row in rows] for name in "xy"}, 20
     while True:
         spec = ENDLESS | {"solver": ENDLESS["solver"] | {"max_iterations": epochs}}
         start = time.process_time()
         fit(columns, **spec)
-        if time.process_time() - start > SLOW_SECONDS:
+        if time.process_time() - start > seconds:
             return spec
         epochs *= 2
+
+
+@cache
+def slow():
+    """A job on LINE that leaves time to interrupt it."""
+    return lasting(1.5, LINE)
 
 
 def running(service, module):

@@ -12,16 +12,14 @@ import httpx
 import psutil
 import pytest
 
-from tests.faults.processes import TRAINER, WORKER, costs, is_gone, running
-from tests.service import ENDLESS, body, wait_until
+from tests.faults.processes import TRAINER, WORKER, costs, is_gone, lasting, running
+from tests.service import body, wait_until
 
 KILLS = int(os.environ.get("SLOPEWISE_TEST_KILLS", 10))
 SEED = int(os.environ.get("SLOPEWISE_TEST_SEED", 0))
 ROWS = 3_000
-TABLE = "x,y\n" + "".join(f"{n % 97},{n % 97 * 2 + n % 5}\n" for n in range(ROWS))
-SPEC = ENDLESS | {
-    "solver": {"method": "gd", "learning_rate": 1e-3, "max_iterations": 500, "tolerance": 0}
-}
+POINTS = [{"x": n % 97, "y": n % 97 * 2 + n % 5} for n in range(ROWS)]
+TABLE = "x,y\n" + "".join(f"{point['x']},{point['y']}\n" for point in POINTS)
 
 
 def post_until_acknowledged(service, path, key, status, **request):
@@ -32,13 +30,13 @@ def post_until_acknowledged(service, path, key, status, **request):
     return body(wait_until(post)[0], status)
 
 
-def use(service, client, enough):
+def use(service, client, fields, enough):
     """Upload and train, again and again. Returns every job that the service acknowledged."""
     jobs = []
     while not enough.wait(1):
         key = f"{client}-{len(jobs)}"
         dataset = post_until_acknowledged(service, "/v1/datasets", key, 201, files={"file": TABLE})
-        spec = {"dataset_id": dataset["id"], "target": "y", "name": "line", **SPEC}
+        spec = {"dataset_id": dataset["id"], "target": "y", "name": "line", **fields}
         jobs.append(post_until_acknowledged(service, "/v1/jobs", key, 202, json=spec))
     return jobs
 
@@ -90,9 +88,10 @@ def ids(items):
 def test_nothing_is_lost_stuck_or_doubled(start_service):
     service = start_service(workers=2, lease_seconds=5)
     dice, enough = random.Random(SEED), threading.Event()
+    fields = lasting(0.5, POINTS)  # Long enough to keep the workers busy, so kills hit training.
     kills, started = Counter(), []
     with ThreadPoolExecutor(2) as threads:
-        clients = [threads.submit(use, service, client, enough) for client in range(2)]
+        clients = [threads.submit(use, service, client, fields, enough) for client in range(2)]
         try:
             for _ in range(KILLS):
                 time.sleep(dice.uniform(0, 3))
@@ -117,7 +116,8 @@ def test_nothing_is_lost_stuck_or_doubled(start_service):
     assert sorted(model["version"] for model in models) == list(range(1, len(models) + 1))
     assert len({service.predict(model["id"], [{"x": 5}])[0]["value"] for model in models}) == 1
     (history,) = {tuple(costs(service, job)) for job in succeeded}
-    assert [iteration for iteration, _ in history] == list(range(501))
+    assert [iteration for iteration, _ in history] == list(range(len(history)))
+    assert len(history) == fields["solver"]["max_iterations"] + 1
 
     service.stop()
     service.start()
