@@ -10,7 +10,7 @@ from slopewise.engine.cost.losses import Logistic, Softmax, Targets
 from slopewise.engine.model import Metrics
 from slopewise.engine.sampling import chances
 from slopewise.engine.spec import Multiclass
-from slopewise.engine.table import Codes, Floats
+from slopewise.engine.table import EXACT_INTEGERS, Codes, Floats
 
 # Rank statistics need the scores themselves. Beyond this many, they use a sample of rows.
 KEPT_SCORES = 250_000
@@ -134,7 +134,7 @@ def _classification(
     scoring: Scoring, total: Tally, confusion: Floats, loss: float, auc: float | None
 ) -> Metrics:
     right, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    whole = bool((confusion == confusion.round()).all() and confusion.max() < 2**53)
+    whole = bool((confusion == confusion.round()).all() and confusion.max() < EXACT_INTEGERS)
 
     def rate(numerators: Floats, denominators: Floats) -> float | None:
         if scoring.positive is not None:

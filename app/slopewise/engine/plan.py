@@ -16,6 +16,7 @@ from slopewise.errors import InvalidInputError, did_you_mean
 STOCHASTIC_METHODS = ("sgd", "adam")
 # Newton's method factors a square matrix with this many rows at every step.
 MAX_NEWTON_PARAMETERS = 6_000
+_DEFAULTS = Spec(task="clustering")  # The one task that needs no other field.
 # With fewer values than this, any column can be unique by chance.
 _VALUES_TO_JUDGE_KEYS = 20
 # Different values per row. Tables repeat rows, and a text key would then let a model look its
@@ -186,15 +187,15 @@ def _check_solver(
 
 
 def _unused_settings(spec: Spec, target: Target | None) -> list[Finding]:
-    solver, default, messages = spec.solver, Spec(task="clustering"), []
+    solver, messages = spec.solver, []
     if solver.learning_rate != "auto" and solver.method in ("lbfgs", "newton"):
         messages.append(
             f"{solver.method!r} picks its own steps, so `solver.learning_rate` had no effect. "
             "Remove it, or use the solver 'gd'."
         )
-    if spec.threshold != default.threshold and not (target and len(target.classes) == 2):
+    if spec.threshold != _DEFAULTS.threshold and not (target and len(target.classes) == 2):
         messages.append("`threshold` applies to two classes, so it had no effect. Remove it.")
-    if spec.clusters != default.clusters and target:
+    if spec.clusters != _DEFAULTS.clusters and target:
         messages.append('`clusters` had no effect. Remove it, or set `task` to "clustering".')
     return [Finding(code="unused_setting", message=message) for message in messages]
 

@@ -16,6 +16,8 @@ Mask = NDArray[np.bool_]
 ColumnType = Literal["number", "category", "boolean", "datetime"]
 BOOLEAN_LEVELS = ("false", "true")
 MISSING_CODE = -1
+# Floats hold every whole number below this.
+EXACT_INTEGERS = 2**53
 # Tables are read in blocks of this many rows. Not a power of two: columns that far apart in
 # memory would all compete for the same cache lines.
 BLOCK_ROWS = 50_000

@@ -8,7 +8,7 @@ from slopewise.documents import Finding, normal_text
 from slopewise.engine.cost.losses import Targets
 from slopewise.engine.model import label_text
 from slopewise.engine.spec import Label, Limits, Spec
-from slopewise.engine.table import BLOCK_ROWS, Codes, Column, Frame, Table
+from slopewise.engine.table import BLOCK_ROWS, EXACT_INTEGERS, Codes, Column, Frame, Table
 from slopewise.errors import InvalidInputError, did_you_mean
 
 _YES_AND_NO = ({"1", "0"}, {"1", "-1"}, {"true", "false"}, {"yes", "no"}, {"y", "n"}, {"t", "f"})
@@ -154,7 +154,7 @@ def _classes(column: Column, table: Table) -> tuple[Label, ...]:
             block = table.read([column.name], start, min(start + BLOCK_ROWS, table.rows))
             values = np.union1d(values, block.values[column.name])
     present = values[~np.isnan(values)].tolist()
-    return tuple(int(x) if x.is_integer() and abs(x) < 2**53 else x for x in present)
+    return tuple(int(x) if x.is_integer() and abs(x) < EXACT_INTEGERS else x for x in present)
 
 
 def _positive(spec: Spec, target: Target) -> int | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from slopewise.documents import Finding
-from slopewise.engine.table import ColumnType
+from slopewise.engine.table import EXACT_INTEGERS, ColumnType
 from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.tables.cells import parse_number, split_amount
 from slopewise.tables.evidence import DATES, FEW_VALUES, FRACTIONS, NUMBERS, Evidence, Kind, Sample
@@ -18,7 +18,6 @@ from slopewise.tables.suffixes import are_abbreviated, shared_unit
 from slopewise.tables.wording import listed, shown
 
 _LONG_WHOLE = re.compile(r"[0-9]{16,100}")
-_EXACT_INTEGERS = 2**53
 # In steps from one float to the next. A whole column lies closer together than its sample.
 _SAFE_SPACING = 100
 _TWO_CAPITALS = re.compile(r"[A-Z]{2}")
@@ -179,7 +178,7 @@ def _is_mostly(evidence: Evidence, kinds: tuple[Kind, ...]) -> bool:
 def _are_long_codes(evidence: Evidence) -> bool:
     """Whether whole numbers lie so close, for their size, that floats would run them together."""
     digits = filter(_LONG_WHOLE.fullmatch, evidence.cells(Kind.WHOLE, Kind.STORED))
-    long = sorted(number for number in map(int, digits) if number > _EXACT_INTEGERS)
+    long = sorted(number for number in map(int, digits) if number > EXACT_INTEGERS)
     return any(b - a < _SAFE_SPACING * math.ulp(b) for a, b in pairwise(long))
 
 

@@ -19,7 +19,7 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from slopewise.engine.table import BOOLEAN_LEVELS, MISSING_CODE, Codes, Frame
+from slopewise.engine.table import BOOLEAN_LEVELS, EXACT_INTEGERS, MISSING_CODE, Codes, Frame
 from slopewise.errors import ConflictError, UnavailableError
 from slopewise.tables.cells import EPOCH
 from slopewise.tables.columns import Typed
@@ -28,7 +28,6 @@ from slopewise.tables.info import FORMAT_VERSION, Profile, TableInfo
 from slopewise.tables.schema import Rule
 
 _VALUE_BYTES = 8
-_EXACT_INTEGERS = 2**53
 
 
 # The prefixes also keep polars from taking a name such as `*` for a pattern.
@@ -205,7 +204,7 @@ def _shown(column: Profile, cell: Any) -> Any:
         return None
     if column.type == "datetime":
         return iso_datetime(cell)
-    return int(cell) if column.whole and abs(cell) < _EXACT_INTEGERS else cell
+    return int(cell) if column.whole and abs(cell) < EXACT_INTEGERS else cell
 
 
 def iso_datetime(seconds: float) -> str:

@@ -23,7 +23,7 @@ class ReadAs(Document):
     skip_footer: int | None = None
     decimal: DecimalMark | None = None
     day_first: bool | None = None
-    latest_year: int | None = None
+    latest_year: Year | None = None
     missing: tuple[str, ...] = ()
     types: dict[str, ColumnType] = {}  # noqa: RUF012
     """The types that were set by an option."""
