@@ -20,9 +20,9 @@ from typing import NamedTuple
 import lightgbm
 import numpy as np
 
+from slopewise.engine.data.table import Floats, Frame, MemoryTable
 from slopewise.engine.spec import Features, Spec
-from slopewise.engine.table import Floats, Frame, MemoryTable
-from slopewise.engine.training import train
+from slopewise.engine.train import train
 from slopewise.tables.ingest import ingest
 from slopewise.tables.options import ReadOptions
 from slopewise.tables.parquet import ParquetTable

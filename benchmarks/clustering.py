@@ -22,12 +22,12 @@ from sklearn.cluster import KMeans
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
+from slopewise.engine.clustering.lloyd import CentroidSearch
 from slopewise.engine.clustering.points import Points
-from slopewise.engine.clustering.search import Search
-from slopewise.engine.features.matrix import Matrix
+from slopewise.engine.data.table import Floats, Frame, MemoryTable
+from slopewise.engine.objective.matrix import Matrix
 from slopewise.engine.spec import Spec
-from slopewise.engine.table import Floats, Frame, MemoryTable
-from slopewise.engine.training import train
+from slopewise.engine.train import train
 from tests.data import PUBLIC_DATA
 
 COLUMNS, K, ITERATIONS = 20, 16, 50
@@ -82,7 +82,9 @@ def compare_searches(letters: Path, seeds: int) -> None:
     points = Points(matrix, np.ones(len(rows)), np.r_[0, np.ones(rows.shape[1])])
     results: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for seed in range(seeds):
-        breeding, restarting = (Search(points, np.random.default_rng(seed)) for _ in range(2))
+        breeding, restarting = (
+            CentroidSearch(points, np.random.default_rng(seed)) for _ in range(2)
+        )
         with threadpool_limits(1):
             bred, restarted = breeding.genetic(LETTERS, 10).inertia, np.inf
             while restarting.work < breeding.work:

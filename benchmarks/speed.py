@@ -27,12 +27,15 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
 from benchmarks.workloads import STRENGTH, WORKLOADS, Workload
-from slopewise.engine.blocks import LocalExecutor
-from slopewise.engine.monitor import Monitor
-from slopewise.engine.run import Run
+from slopewise.engine.data.blocks import LocalExecutor
+from slopewise.engine.data.splits import split_rows
+from slopewise.engine.data.table import Floats
+from slopewise.engine.fitting.problem import Job, encode_rows, learn_terms, pose_problem
+from slopewise.engine.fitting.solving import solve
+from slopewise.engine.fitting.tuning import tune
+from slopewise.engine.monitor import Monitor, Progress
+from slopewise.engine.plan import plan_training
 from slopewise.engine.spec import DEFAULT_LIMITS, Spec
-from slopewise.engine.supervised.fitting import solve
-from slopewise.engine.table import Floats
 from slopewise.tables.ingest import ingest
 from slopewise.tables.parquet import ParquetTable
 from tests.service import Service
@@ -95,12 +98,18 @@ def solver_alone(bench: Bench, workload: Workload, path: Path) -> tuple[float, A
     """From rows already encoded in memory, as a peer's `fit` starts."""
     stored = bench.folder / "stored.parquet"
     table = ParquetTable(str(stored), ingest(path, stored))
-    run = Run(
-        Spec(target="y", **workload.spec), table, None, LocalExecutor(), Monitor(), DEFAULT_LIMITS
-    )
+    spec = Spec(target="y", **workload.spec)
+    plan = plan_training(spec, table)
+    job = Job(spec, plan, table, LocalExecutor(), DEFAULT_LIMITS, Progress(Monitor()))
+    split = split_rows(spec, table, plan.roles)
+
+    def fit() -> Any:
+        problem = pose_problem(job, encoded.design)
+        return solve(job, problem, tune(job, problem, encoded), None)
+
     with threadpool_limits(1, "blas"):
-        assert run.design.rows == table.rows
-        return bench.best(lambda: solve(run))
+        encoded = encode_rows(job, split, *learn_terms(job, split))
+        return bench.best(fit)
 
 
 def fastest_peer(
@@ -136,8 +145,8 @@ def race(bench: Bench, workload: Workload) -> tuple[float, float]:
         job_seconds, job = bench.job(dataset, workload.spec)
     cost = bench.service.get(f"/v1/models/{job['model_id']}")["fit"]["cost"]
     our_seconds, fitted = solver_alone(bench, workload, path)
-    strengths = np.array([candidate.penalty.strength for candidate in fitted.path])
-    strength = fitted.penalty.strength
+    strengths = np.array([candidate.penalty.strength for candidate in fitted.tuned.path])
+    strength = fitted.tuned.penalty.strength
     del fitted
     preparing, (x, y) = bench.best(lambda: prepare(path))
     peer_seconds, peer, lowest = fastest_peer(bench, workload, x, y, strengths, cost)

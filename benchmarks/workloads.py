@@ -10,7 +10,7 @@ from glum import GeneralizedLinearRegressor, GeneralizedLinearRegressorCV
 from scipy.special import log_softmax
 from sklearn.linear_model import LassoCV, LogisticRegression, Ridge
 
-from slopewise.engine.table import Floats
+from slopewise.engine.data.table import Floats
 
 STRENGTH = 1e-4
 LEVELS = (10_000, 5_000, 2_000, 1_000, 500, 200, 100, 50, 20, 10)

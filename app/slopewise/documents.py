@@ -1,6 +1,7 @@
 """The base of every JSON document that Slopewise reads or stores."""
 
 import unicodedata
+from itertools import chain
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
@@ -11,6 +12,15 @@ from slopewise.errors import did_you_mean
 def normal_text(text: str) -> str:
     """Text as it is compared everywhere: trimmed, in Unicode NFC."""
     return unicodedata.normalize("NFC", text.strip())
+
+
+def nesting_depth(values: list[Any]) -> int:
+    """Of the deepest list or object among parsed JSON values."""
+    depth = 0
+    while not {dict, list}.isdisjoint(map(type, values)):
+        nested = (v.values() if type(v) is dict else v for v in values if type(v) in (dict, list))
+        values, depth = list(chain.from_iterable(nested)), depth + 1
+    return depth
 
 
 Name = Annotated[str, AfterValidator(normal_text)]

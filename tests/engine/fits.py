@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from slopewise.engine.data.table import MemoryTable
 from slopewise.engine.inspection.integrity import check_integrity
 from slopewise.engine.inspection.weights import Listing
 from slopewise.engine.model import Model
 from slopewise.engine.monitor import Monitor
 from slopewise.engine.spec import Spec
-from slopewise.engine.table import MemoryTable
-from slopewise.engine.training import train
+from slopewise.engine.train import train
 from slopewise.tables.ingest import ingest
 from slopewise.tables.options import ReadOptions
 from slopewise.tables.parquet import ParquetTable

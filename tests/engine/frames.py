@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from slopewise.engine.table import MISSING_CODE, Frame, MemoryTable
+from slopewise.engine.data.table import MISSING_CODE, Frame, MemoryTable
 
 
 def frame_of(columns):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slopewise.engine.blocks import LocalExecutor
+from slopewise.engine.data.blocks import LocalExecutor
 from tests.engine.fits import PLAIN, fit, synthetic
 
 seeded = settings(max_examples=4, deadline=None, derandomize=True, database=None)

@@ -82,7 +82,7 @@ def test_steps_cannot_double_an_expression_without_end():
 )
 def test_a_counter_is_left_out_only_if_named_like_a_key(name, is_key):
     table = table_of(synthetic("binary") | {name: np.arange(300)})
-    assert (name not in plan_training(Spec(target="y"), table).columns) == is_key
+    assert (name not in plan_training(Spec(target="y"), table).roles.columns) == is_key
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_counter_is_left_out_only_if_named_like_a_key(name, is_key):
 )
 def test_repeated_rows_do_not_hide_a_text_key(name, values, is_key):
     table = table_of(synthetic("binary") | {name: [f"k{row % values}" for row in range(300)]})
-    assert (name not in plan_training(Spec(target="y"), table).columns) == is_key
+    assert (name not in plan_training(Spec(target="y"), table).roles.columns) == is_key
 
 
 @pytest.mark.parametrize("setting", [{"threshold": 0.9}, {"clusters": {"k": 3}}])
@@ -108,7 +108,9 @@ def test_a_setting_of_another_task_is_reported(setting):
 
 def test_identifiers_can_be_asked_for_and_a_tiny_table_has_none():
     assert plan_training(Spec(target="y"), TABLE).findings[0].columns == ("key",)
-    assert "key" in plan_training(Spec(target="y", features={"columns": ["key"]}), TABLE).columns
+    assert (
+        "key" in plan_training(Spec(target="y", features={"columns": ["key"]}), TABLE).roles.columns
+    )
     assert fit({"id": [1, 2, 3, 4], "y": [3, 5, 7, 9]}).weights["id"] == pytest.approx(2)
 
 

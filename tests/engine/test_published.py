@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from slopewise.engine.table import MemoryTable
+from slopewise.engine.data.table import MemoryTable
 from tests.data import public
 from tests.engine.fits import PLAIN, fit, public_table
 

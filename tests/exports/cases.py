@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
-from slopewise.engine.expressions import Bins, Calendar, Clamp, Fill, Function, Levels, Source
 from slopewise.engine.model import Input
+from slopewise.engine.terms.expressions import Bins, Calendar, Clamp, Fill, Function, Levels, Source
 from tests.engine.prediction.built import group_of, model_of, random_model, random_rows
 from tests.exports.running import schema_of
 

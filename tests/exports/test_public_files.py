@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from slopewise.engine.model import label_text
+from slopewise.engine.data.target import label_text
 from tests.data import public
 from tests.exports.running import (
     assert_same_objects,

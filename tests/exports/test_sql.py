@@ -2,7 +2,7 @@ import unicodedata
 
 import pytest
 
-from slopewise.engine.model import label_text
+from slopewise.engine.data.target import label_text
 from slopewise.errors import InvalidInputError
 from slopewise.exports.sql import to_sql
 from tests.engine.prediction.built import model_of

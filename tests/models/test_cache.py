@@ -13,16 +13,16 @@ def kept(cache):
 
 
 def test_the_least_recently_used_model_makes_room():
-    cache, budget = ModelCache(), 2 * len(DOCUMENT)
+    cache = ModelCache(budget=2 * len(DOCUMENT))
     for name in "ab":
-        cache.put(LoadedModel(name, DOCUMENT), budget)
+        cache.put(LoadedModel(name, DOCUMENT))
     cache.get("a")
-    cache.put(LoadedModel("c", DOCUMENT), budget)
+    cache.put(LoadedModel("c", DOCUMENT))
     assert kept(cache) == ["a", "c"]
 
 
 def test_a_model_over_the_budget_is_kept_alone():
-    cache = ModelCache()
+    cache = ModelCache(budget=1)
     for name in "ab":
-        cache.put(LoadedModel(name, DOCUMENT), budget=1)
+        cache.put(LoadedModel(name, DOCUMENT))
     assert kept(cache) == ["b"]

@@ -5,7 +5,7 @@ import math
 
 import openpyxl
 
-from slopewise.engine.table import MISSING_CODE
+from slopewise.engine.data.table import MISSING_CODE
 
 
 def column(cells, name="x"):

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slopewise.engine.table import Frame
+from slopewise.engine.data.table import Frame
 from slopewise.errors import InvalidInputError
 from slopewise.tables import cells
 from slopewise.tables.cells import UnreadableError, cell_reader

@@ -14,6 +14,7 @@ import pytest
 from pydantic import ValidationError
 
 from slopewise.errors import InvalidInputError, SlopewiseError
+from slopewise.tables.ingest import ingest
 from slopewise.tables.options import ReadOptions
 from tests.tables.files import parquet, workbook
 
@@ -201,3 +202,13 @@ def test_a_far_cell_does_not_make_a_huge_sheet(upload):
         }
     with pytest.raises(InvalidInputError, match="nearly empty"):
         upload(zipped(**parts))
+
+
+def test_a_bug_of_ours_is_not_blamed_on_the_file(tmp_path, monkeypatch):
+    def broken(*arguments):
+        raise ValueError("ours")
+
+    monkeypatch.setattr("slopewise.tables.formats.delimited.find_layout", broken)
+    (tmp_path / "table").write_bytes(gzip.compress(b"a,b\n1,2\n"))
+    with pytest.raises(ValueError, match="ours"):
+        ingest(tmp_path / "table", tmp_path / "table.parquet")

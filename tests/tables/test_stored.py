@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from slopewise.engine.table import BLOCK_ROWS
+from slopewise.engine.data.table import BLOCK_ROWS
 from slopewise.errors import ConflictError
 from slopewise.tables.info import TableInfo
 from slopewise.tables.parquet import ParquetTable

@@ -147,7 +147,7 @@ def test_dates_saved_as_numbers(upload):
 
 @pytest.mark.parametrize("cells", [["$12", "€13"], ["12%", "0.13"]])
 def test_mixed_symbols_are_reported(upload, cells):
-    assert f"{cells[0]!r}, {cells[1]!r}" in upload(column(cells)).message("mixed_units")
+    assert f"{cells[0]!r} and {cells[1]!r}" in upload(column(cells)).message("mixed_units")
 
 
 def test_a_missing_value_code_is_reported_and_can_be_declared(upload):
@@ -165,7 +165,7 @@ def test_an_ordinary_extreme_is_no_code(upload, cells):
 def test_levels_spelled_two_ways_are_reported_not_merged(upload):
     table = upload(column(["Paris", "Paris", "paris", "Rome"]))
     assert table.profile("x").distinct == 3
-    assert "'Paris', 'paris'" in table.message("similar_levels")
+    assert "'Paris' and 'paris'" in table.message("similar_levels")
 
 
 def test_infinity_is_stray_text(upload):

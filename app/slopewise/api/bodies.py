@@ -1,17 +1,66 @@
-"""JSON request bodies, within the limits on their size and nesting."""
+"""Request bodies within the limits on their size, and JSON within those on its nesting."""
 
 from codecs import BOM_UTF8
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import orjson
 from fastapi import Request
+from starlette.types import Message, Receive
 
 from slopewise.api.context import context_of
+from slopewise.documents import nesting_depth
 from slopewise.errors import InvalidInputError, TooLargeError
 from slopewise.settings import Settings
 
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+JSON = "application/json"
+
+
+@dataclass(frozen=True)
+class SizeLimit:
+    most: int
+    subject: str
+    remedy: str
+
+    def check(self, size: int) -> None:
+        if size > self.most:
+            detail = (
+                f"{self.subject} is larger than the limit of {self.most:,} bytes. {self.remedy}"
+            )
+            raise TooLargeError("body_too_large", detail)
+
+    def guard(self, receive: Receive, announced: int) -> Receive:
+        """Refuse a body that announces too many bytes, or turns out to hold too many."""
+        self.check(announced)
+        received = 0
+
+        async def counting() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            self.check(received)
+            return message
+
+        return counting
+
+
+def upload_limit(settings: Settings) -> SizeLimit:
+    remedy = "Compress the file with gzip, or raise SLOPEWISE_MAX_UPLOAD_BYTES."
+    return SizeLimit(settings.max_upload_bytes, "The request", remedy)
+
+
+def json_limit(settings: Settings) -> SizeLimit:
+    remedy = "Send the rows as a file, or raise SLOPEWISE_MAX_JSON_BYTES."
+    return SizeLimit(settings.max_json_bytes, "The JSON body", remedy)
+
+
+def announced_size(request: Request) -> int:
+    return int(request.headers.get("content-length", 0))
+
+
+def within_json_limit(request: Request) -> Request:
+    limit = json_limit(context_of(request).settings)
+    return Request(request.scope, limit.guard(request.receive, announced_size(request)))
 
 
 def media_type(request: Request) -> str:
@@ -19,43 +68,36 @@ def media_type(request: Request) -> str:
 
 
 def is_json(request: Request) -> bool:
-    return media_type(request) == "application/json"
+    return media_type(request) == JSON
 
 
 async def read_json(request: Request) -> Any:
     """The body as JSON, whatever type it claims: `curl -d` calls everything a form."""
-    settings = context_of(request).settings
-    check_json_size(int(request.headers.get("content-length", 0)), settings)
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        check_json_size(len(body), settings)
-    return parse_json(body, settings)
-
-
-def check_json_size(size: int, settings: Settings) -> None:
-    if size > settings.max_json_bytes:
-        raise TooLargeError(
-            "body_too_large",
-            f"The JSON body is larger than the limit of {settings.max_json_bytes:,} bytes. "
-            "Send the rows as a file, or raise SLOPEWISE_MAX_JSON_BYTES.",
-        )
+    return parse_json(await within_json_limit(request).body(), context_of(request).settings)
 
 
 def parse_json(text: bytes | bytearray, settings: Settings, what: str = "The body") -> Any:
     """orjson refuses NaN, Infinity and half a surrogate pair, so none gets any further."""
     if not text:
         raise InvalidInputError("invalid_json", f"{what} is empty. Send a JSON object.")
-    if _nests_deeper(text, settings.max_json_depth):
-        raise InvalidInputError(
-            "json_too_deep",
-            f"{what} is nested more than {settings.max_json_depth} levels deep. "
-            "Flatten it, or raise SLOPEWISE_MAX_JSON_DEPTH.",
-        )
     try:
-        return orjson.loads(memoryview(text)[len(BOM_UTF8) if text.startswith(BOM_UTF8) else 0 :])
+        body = orjson.loads(memoryview(text)[len(BOM_UTF8) if text.startswith(BOM_UTF8) else 0 :])
     except orjson.JSONDecodeError as error:
+        # orjson has a limit of its own, far deeper than ours.
+        if "depth" in error.msg or "recursion" in error.msg:
+            raise _too_deep(settings, what) from None
         raise InvalidInputError("invalid_json", _describe(error, what)) from None
+    if nesting_depth([body]) > settings.max_json_depth:
+        raise _too_deep(settings, what)
+    return body
+
+
+def _too_deep(settings: Settings, what: str) -> InvalidInputError:
+    return InvalidInputError(
+        "json_too_deep",
+        f"{what} is nested more than {settings.max_json_depth} levels deep. "
+        "Flatten it, or raise SLOPEWISE_MAX_JSON_DEPTH.",
+    )
 
 
 def _describe(error: orjson.JSONDecodeError, what: str) -> str:
@@ -66,17 +108,3 @@ def _describe(error: orjson.JSONDecodeError, what: str) -> str:
         f"{what} is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}"
         f"{f', near {found!r}' if found else ''}. {remedy}"
     )
-
-
-def _nests_deeper(text: bytes | bytearray, limit: int) -> bool:
-    """Measured on the brackets alone, which is much faster than walking the parsed rows."""
-    if b"\\" in text:
-        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    structure = text.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
-    if len(structure) <= limit:
-        return False
-    marks = np.frombuffer(structure, np.uint8)
-    in_string = np.logical_xor.accumulate(marks == ord('"'))
-    opens = ((marks == ord("[")) | (marks == ord("{"))) & ~in_string
-    closes = ((marks == ord("]")) | (marks == ord("}"))) & ~in_string
-    return bool(np.cumsum(opens.view(np.int8) - closes.view(np.int8), dtype=np.int32).max() > limit)

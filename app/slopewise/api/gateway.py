@@ -12,9 +12,9 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from slopewise.api.access import RawHeaders, check_access
+from slopewise.api.bodies import upload_limit
 from slopewise.api.metrics import ServiceMetrics
 from slopewise.api.problems import MalformedError, error_response
-from slopewise.errors import TooLargeError
 from slopewise.settings import Settings
 
 log = structlog.get_logger()
@@ -28,6 +28,7 @@ class Gateway:
         self.app = app
         self.settings = settings
         self.metrics = metrics
+        self._limit = upload_limit(settings)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -38,7 +39,7 @@ class Gateway:
         structlog.contextvars.bind_contextvars(request_id=reply.request_id.decode())
         try:
             check_access(scope, headers, self.settings)
-            limited = _limited(receive, headers, self.settings.max_upload_bytes)
+            limited = self._limit.guard(receive, int(headers.get(b"content-length", 0)))
             await self.app(scope, limited, reply.send)
         except ClientDisconnect:
             error = MalformedError("incomplete_request", "The request broke off. Send it again.")
@@ -88,28 +89,3 @@ class _Reply:
 def _request_id(headers: RawHeaders) -> bytes:
     offered = headers.get(b"x-request-id")
     return offered if offered and _REQUEST_ID.fullmatch(offered) else b"%016x" % getrandbits(64)
-
-
-def _limited(receive: Receive, headers: RawHeaders, limit: int) -> Receive:
-    """Refuse a body that announces more than `limit` bytes, or turns out to hold more."""
-    if int(headers.get(b"content-length", 0)) > limit:
-        raise _too_large(limit)
-    received = 0
-
-    async def counting() -> Message:
-        nonlocal received
-        message = await receive()
-        received += len(message.get("body", b""))
-        if received > limit:
-            raise _too_large(limit)
-        return message
-
-    return counting
-
-
-def _too_large(limit: int) -> TooLargeError:
-    return TooLargeError(
-        "body_too_large",
-        f"The request is larger than the limit of {limit:,} bytes. "
-        "Compress the file with gzip, or raise SLOPEWISE_MAX_UPLOAD_BYTES.",
-    )

@@ -4,17 +4,15 @@ polars aborts its process when memory runs out, and a small packed file can hold
 only a small, plain file is read in a thread. Any other is read by a child process.
 """
 
-import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
-import psutil
 from anyio import CapacityLimiter, to_thread
 
 from slopewise.settings import MIB
-from slopewise.worker.child import Child
+from slopewise.worker.child import Child, Spare
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -36,8 +34,7 @@ class Readers:
     def __init__(self) -> None:
         self._threads = CapacityLimiter(4)
         self._children = CapacityLimiter(2)
-        self._spare: Child | None = None
-        self._spare_lock = threading.Lock()
+        self._spare = Spare(_new_child)
 
     async def run(self, file: Path, read: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call `read`, which reads `file`. It and its arguments and result must pickle."""
@@ -48,42 +45,25 @@ class Readers:
 
     def warm_up(self) -> None:
         """Have a child ready, or starting."""
-        with self._spare_lock:
-            self._spare = self._spare or _new_child()
+        self._spare.warm_up()
 
     def close(self) -> None:
-        self._keep(None)
+        self._spare.keep(None)
 
     def _run_in_child(self, work: Callable[[], T]) -> T:
-        child = self._take()
+        child = self._spare.take()
         try:
             child.send(work)
             outcome: T | Exception = child.connection.recv()
         except (EOFError, ConnectionError):
             outcome = MemoryError()  # By far the likeliest reason for a child to die.
-        # Only ending a process is sure to give back what a big table took.
-        if isinstance(outcome, MemoryError) or _memory_of(child) > _LARGEST_IDLE_CHILD:
-            child.kill()
-            self.warm_up()
+        if isinstance(outcome, MemoryError) or child.resident_bytes() > _LARGEST_IDLE_CHILD:
+            self._spare.replace(child)
         else:
-            self._keep(child)
+            self._spare.keep(child)
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
-
-    def _take(self) -> Child:
-        with self._spare_lock:
-            child, self._spare = self._spare, None
-        if child and child.process.poll() is not None:
-            child.kill()
-            child = None
-        return child or _new_child()
-
-    def _keep(self, child: Child | None) -> None:
-        with self._spare_lock:
-            surplus, self._spare = self._spare, child
-        if surplus:
-            surplus.kill()
 
 
 def _is_small_and_plain(path: Path) -> bool:
@@ -93,7 +73,3 @@ def _is_small_and_plain(path: Path) -> bool:
 
 def _new_child() -> Child:
     return Child("slopewise.api.reader_process", _REUSED_MEMORY)
-
-
-def _memory_of(child: Child) -> int:
-    return psutil.Process(child.process.pid).memory_info().rss

@@ -1,17 +1,19 @@
-"""A multipart form with one big `file`, which goes straight to where it is wanted.
+"""A multipart form with one big `file`, which goes straight to the folder where it is wanted.
 
 Starlette's form parser would spool it in the system's temporary folder, which may be in memory.
 """
 
-from typing import BinaryIO
+import os
+from pathlib import Path
 
-from python_multipart import MultipartParser
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import parse_options_header
+from python_multipart import FormParser
+from python_multipart.exceptions import FileError, FormParserError
+from python_multipart.multipart import Field, File, parse_options_header
 
 from slopewise.api.problems import MalformedError
 from slopewise.errors import InvalidInputError, TooLargeError
 from slopewise.settings import MIB
+from slopewise.wording import listed, shown
 
 _MOST_PARTS = 20
 _MOST_FIELD_BYTES = 4 * MIB
@@ -19,32 +21,37 @@ _HOW_TO_SEND = "Send the table in a part named `file`, as `curl -F file=@table.c
 
 
 class FormReader:
-    def __init__(self, content_type: str, file: BinaryIO) -> None:
+    def __init__(self, content_type: str, path: Path) -> None:
         self.filename: str | None = None
-        self._file = file
-        self._parts: dict[str, bytearray] = {}
-        self._part = ""
-        self._header_name = self._header_value = self._disposition = b""
+        self._path = path
+        self._parts: dict[str, bytes] = {}
         self._is_whole = False
         boundary = parse_options_header(content_type)[1].get(b"boundary", b"")
         if not 0 < len(boundary) <= 200:
             raise _malformed("has no usable boundary in its Content-Type")
-        self._parser = MultipartParser(
+        config = {
+            "UPLOAD_DIR": bytes(path.parent),
+            "UPLOAD_DELETE_TMP": False,
+            "MAX_FIELD_SIZE": _MOST_FIELD_BYTES,
+        }
+        self._parser = FormParser(
+            "multipart/form-data",
+            self._on_field,
+            self._on_file,
+            self._on_end,
             boundary,
-            {
-                "on_header_field": self._on_header_name,
-                "on_header_value": self._on_header_value,
-                "on_header_end": self._on_header_end,
-                "on_headers_finished": self._on_part_named,
-                "on_part_data": self._on_part_data,
-                "on_end": self._on_end,
-            },
+            config=config,
         )
 
     def write(self, data: bytes) -> None:
         try:
             self._parser.write(data)
-        except FormParserError:
+        except FileError:
+            raise
+        except FormParserError as error:
+            # The library has no class of its own for this.
+            if "maximum size" in str(error) and str(error).startswith("Field"):
+                raise _too_large() from None
             raise _malformed("does not follow the multipart format") from None
 
     def finish(self) -> dict[str, str]:
@@ -52,44 +59,38 @@ class FormReader:
         if not self._is_whole:
             raise _malformed("ends before its closing boundary")
         if self._parts.pop("file", None) is None:
-            found = ", ".join(map(repr, self._parts)) or "no parts"
+            found = listed(self._parts) or "no parts"
             raise InvalidInputError("missing_file", f"The form has {found}. {_HOW_TO_SEND}")
         return {name: text.decode(errors="replace") for name, text in self._parts.items() if text}
 
-    def _on_header_name(self, data: bytes, start: int, end: int) -> None:
-        self._header_name += data[start:end]
+    def _on_field(self, field: Field) -> None:
+        if self._add(field.field_name, field.value or b"") == "file":
+            self._path.write_bytes(field.value or b"")
 
-    def _on_header_value(self, data: bytes, start: int, end: int) -> None:
-        self._header_value += data[start:end]
+    def _on_file(self, file: File) -> None:
+        with file.file_object:
+            if file.field_name != b"file":
+                if file.size > _MOST_FIELD_BYTES:
+                    raise _too_large()
+                file.file_object.seek(0)
+                self._add(file.field_name, file.file_object.read())
+                return
+            self._add(file.field_name, b"")
+            self.filename = (file.file_name or b"").decode(errors="replace") or None
+            file.file_object.seek(0)
+            if file.actual_file_name is None:
+                self._path.write_bytes(file.file_object.read())
+            else:
+                (self._path.parent / os.fsdecode(file.actual_file_name)).rename(self._path)
 
-    def _on_header_end(self) -> None:
-        if self._header_name.lower() == b"content-disposition":
-            self._disposition = self._header_value
-        self._header_name = self._header_value = b""
-
-    def _on_part_named(self) -> None:
-        options = parse_options_header(self._disposition)[1]
-        self._disposition = b""
-        self._part = options.get(b"name", b"").decode(errors="replace")
-        if self._part in self._parts:
-            raise _malformed(f"has two parts named {self._part!r}")
+    def _add(self, raw_name: bytes | None, value: bytes) -> str:
+        name = (raw_name or b"").decode(errors="replace")
+        if name in self._parts:
+            raise _malformed(f"has two parts named {shown(name)}")
         if len(self._parts) == _MOST_PARTS:
             raise _malformed(f"has more than {_MOST_PARTS} parts")
-        self._parts[self._part] = bytearray()
-        if self._part == "file":
-            self.filename = options.get(b"filename", b"").decode(errors="replace") or None
-
-    def _on_part_data(self, data: bytes, start: int, end: int) -> None:
-        if self._part == "file":
-            self._file.write(memoryview(data)[start:end])
-            return
-        self._parts[self._part] += data[start:end]
-        if len(self._parts[self._part]) > _MOST_FIELD_BYTES:
-            raise TooLargeError(
-                "body_too_large",
-                f"The form's field {self._part!r} is larger than {_MOST_FIELD_BYTES:,} bytes. "
-                + _HOW_TO_SEND,
-            )
+        self._parts[name] = value
+        return name
 
     def _on_end(self) -> None:
         self._is_whole = True
@@ -97,3 +98,8 @@ class FormReader:
 
 def _malformed(fault: str) -> MalformedError:
     return MalformedError("invalid_form", f"The form {fault}. {_HOW_TO_SEND}")
+
+
+def _too_large() -> TooLargeError:
+    detail = f"A field of the form is larger than {_MOST_FIELD_BYTES:,} bytes. {_HOW_TO_SEND}"
+    return TooLargeError("body_too_large", detail)

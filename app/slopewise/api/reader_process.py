@@ -4,19 +4,16 @@ import os
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import slopewise.tables.ingest  # noqa: F401  (Loaded now, so that no file waits for it.)
 from slopewise.errors import SlopewiseError
 from slopewise.store.disk import reporting_disk_faults
-from slopewise.worker.child import connect_to_parent
+from slopewise.worker.child import connect_to_parent, give_way
 
 
 def main() -> None:
     api = connect_to_parent(when_orphaned=lambda: os._exit(1))
-    os.nice(5)
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    give_way()
     with suppress(EOFError, ConnectionError):
         while True:
             api.send(_outcome(api.recv()))

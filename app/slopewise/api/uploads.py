@@ -11,7 +11,7 @@ from typing import Any
 from fastapi import Request
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
-from slopewise.api.bodies import media_type, parse_json
+from slopewise.api.bodies import JSON, json_limit, media_type, parse_json
 from slopewise.api.context import context_of
 from slopewise.api.isolation import LARGEST_FOR_A_THREAD
 from slopewise.api.multipart import FormReader
@@ -40,8 +40,9 @@ class Upload:
             return file.read(1024).removeprefix(BOM_UTF8).lstrip()[:1]
 
     @property
-    def may_be_untyped_json(self) -> bool:
-        return self.media_type in _UNTYPED and self.opening == b"{"
+    def may_be_request(self) -> bool:
+        """Whether `json_request` has to parse it to know."""
+        return self.media_type == JSON or (self.media_type in _UNTYPED and self.opening == b"{")
 
 
 @asynccontextmanager
@@ -60,14 +61,14 @@ async def spooled(request: Request) -> AsyncIterator[Upload]:
 
 async def _receive(request: Request, path: Path) -> Upload:
     kind = media_type(request)
-    with path.open("wb") as file:
-        if kind != "multipart/form-data":
+    if kind != "multipart/form-data":
+        with path.open("wb") as file:
             await _pour(request, file.write)
-            return Upload(path, kind)
-        form = FormReader(request.headers["content-type"], file)
-        await _pour(request, form.write)
-        fields = form.finish()
-        return Upload(path, kind, form.filename, fields)
+        return Upload(path, kind)
+    form = FormReader(request.headers["content-type"], path)
+    await _pour(request, form.write)
+    fields = form.finish()
+    return Upload(path, kind, form.filename, fields)
 
 
 async def _pour(request: Request, write: Callable[[bytes], object]) -> None:
@@ -95,13 +96,17 @@ def _check_line_ends(upload: Upload) -> None:
         )
 
 
-def untyped_json(upload: Upload, settings: Settings) -> dict[str, Any] | None:
-    """The JSON request in a body that names no real type, as `curl -d` sends it, if it is one."""
-    if not upload.may_be_untyped_json or upload.path.stat().st_size > settings.max_json_bytes:
+def json_request(upload: Upload, settings: Settings) -> Any:
+    """The body as a JSON request, or None if it is a table. `curl -d` names no type for either."""
+    size = upload.path.stat().st_size
+    if upload.media_type == JSON:
+        json_limit(settings).check(size)
+        return parse_json(upload.path.read_bytes(), settings) or {}
+    if not upload.may_be_request or size > settings.max_json_bytes:
         return None
     text = upload.path.read_bytes()
     try:
-        body: dict[str, Any] = parse_json(text, settings)
+        body = parse_json(text, settings)
     except InvalidInputError:
         if _LIST_OF_ROWS.search(text):
             raise

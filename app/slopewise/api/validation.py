@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from slopewise.errors import InvalidInputError, did_you_mean
+from slopewise.wording import shown
 
 M = TypeVar("M", bound=BaseModel)
 Fault = Mapping[str, Any]
 Place = tuple[str | int, ...]
 
 _MOST_FAULTS = 3
-_LONGEST_QUOTE = 60
 _KINDS = {
     "bool": "true or false",
     "int": "a whole number",
@@ -84,7 +84,7 @@ def _sentence(place: Place, faults: Sequence[Fault]) -> str:
             return f"{name}: {message}" if place else message
     expected = " or ".join(dict.fromkeys(filter(None, map(_expectation, faults))))
     value = faults[0]["input"]
-    return f"{name} must be {expected}, not {_quote(value)}.{_hint(value, expected)}"
+    return f"{name} must be {expected}, not {_as_sent(value)}.{_hint(value, expected)}"
 
 
 def _expectation(fault: Fault) -> str | None:
@@ -102,7 +102,7 @@ def _message(fault: Fault) -> str:
         return f"The field {context['discriminator']} is required"
     if fault["type"] == "union_tag_invalid":
         field, tag, tags = context["discriminator"], context["tag"], context["expected_tags"]
-        return f"{field} must be one of {tags}, not {_quote(tag)}.{_hint(tag, tags)}"
+        return f"{field} must be one of {tags}, not {_as_sent(tag)}.{_hint(tag, tags)}"
     return str(context.get("error", fault["msg"]))
 
 
@@ -111,8 +111,6 @@ def _hint(value: Any, expected: str) -> str:
     return did_you_mean(value, expected.split("'")[1::2]) if isinstance(value, str) else ""
 
 
-def _quote(value: Any) -> str:
-    if isinstance(value, dict | list):
-        return "an object" if isinstance(value, dict) else f"a list of {len(value)}"
-    text = repr(value) if isinstance(value, str) else json.dumps(value, default=str)
-    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}…"
+def _as_sent(value: Any) -> str:
+    """JSON's own spelling of the values that Python spells otherwise."""
+    return json.dumps(value) if value is None or isinstance(value, bool) else shown(value)

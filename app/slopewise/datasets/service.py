@@ -10,7 +10,7 @@ from slopewise.api.context import Context
 from slopewise.api.idempotency import idempotency
 from slopewise.api.names import LONGEST_LINE
 from slopewise.api.uploads import Upload
-from slopewise.datasets.requests import json_request, may_be_json_request
+from slopewise.datasets.requests import dataset_request, may_be_dataset_request
 from slopewise.datasets.schemas import DatasetRequest, Reading
 from slopewise.store import datasets
 from slopewise.store.disk import sync
@@ -29,8 +29,8 @@ async def create(
     if retry and (earlier := await run_in_threadpool(datasets.recall, store, retry)):
         return earlier
     request = None
-    if may_be_json_request(upload):
-        request = await context.readers.run(upload.path, json_request, upload, settings)
+    if may_be_dataset_request(upload):
+        request = await context.readers.run(upload.path, dataset_request, upload, settings)
     async with contextmanager_in_threadpool(datasets.draft(store)) as draft:
         defaults = await run_in_threadpool(_place_original, store, upload, request, draft)
         name, options = _overlay(defaults, reading, request or Reading())

@@ -5,18 +5,24 @@ per class otherwise, and one per cluster. The nearest centroid is the highest li
 clustering is stored, scored and exported like any other model.
 """
 
+from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
-from scipy.special import expit, log_expit, softmax
 
 from slopewise.documents import Document, Finding
-from slopewise.engine.blocks import ExecutorName
-from slopewise.engine.groups import Group
+from slopewise.engine.data.blocks import ExecutorName
+from slopewise.engine.data.table import ColumnType, Floats, Frame
+from slopewise.engine.data.target import Targets
+from slopewise.engine.families.choice import MULTICLASS
+from slopewise.engine.families.classification import Binomial
+from slopewise.engine.families.family import Family
+from slopewise.engine.families.metrics import Metrics
+from slopewise.engine.families.regression import Gaussian
 from slopewise.engine.spec import Label, Multiclass, Scaling, Task
 from slopewise.engine.steps import Step
-from slopewise.engine.table import ColumnType, Floats, Frame
+from slopewise.engine.terms.groups import Group
 
 
 class Input(Document):
@@ -36,28 +42,6 @@ class Input(Document):
     """About the deciles of a number, as inner bin edges."""
     shares: tuple[float, ...] = ()
     """The share of rows in each level or bin, and last the share that is missing."""
-
-
-class Metrics(Document):
-    """Those that suit the task. An undefined figure is null."""
-
-    method: Literal["cv", "holdout", "dataset"] | None = None
-    folds: int | None = None
-    rows: int | None = None
-    rmse: float | None = None
-    mae: float | None = None
-    r2: float | None = None
-    log_loss: float | None = None
-    accuracy: float | None = None
-    precision: float | None = None
-    """Of the positive class or, with more than two, the plain mean over classes."""
-    recall: float | None = None
-    f1: float | None = None
-    roc_auc: float | None = None
-    confusion: tuple[tuple[int | float, ...], ...] | None = None
-    """Actual class by row and predicted class by column, in the order of `classes`."""
-    inertia: float | None = None
-    silhouette: float | None = None
 
 
 class Scorecard(Document):
@@ -187,22 +171,20 @@ class Model(Document):
             scores += group.contribution(frame)
         return scores
 
+    @cached_property
+    def response(self) -> Family:
+        """The family, which turns raw scores into answers. A cluster wins as a class does."""
+        if self.task == "regression":
+            return Gaussian()
+        if self.classes is None or len(self.classes) > 2:
+            return MULTICLASS[self.multiclass or "softmax"](len(self.base))
+        threshold = 0.5 if self.threshold is None else self.threshold
+        return Binomial(positive=self.classes.index(self.positive_class), threshold=threshold)
+
+    def answers(self, scores: Floats) -> Targets:
+        """By row: a number, an index into `classes`, or a cluster."""
+        return self.response.answer(scores.T)
+
     def probabilities(self, scores: Floats) -> Floats:
         """Rows × classes, in the order of `classes`."""
-        assert self.classes is not None
-        if len(self.classes) == 2:
-            signs = [1 if label == self.positive_class else -1 for label in self.classes]
-            return expit(scores * signs)
-        return class_probabilities(scores, self.multiclass)
-
-
-def class_probabilities(scores: Floats, multiclass: Multiclass | None) -> Floats:
-    """One-vs-rest divides each class's own probability by their sum."""
-    return softmax(log_expit(scores) if multiclass == "one_vs_rest" else scores, axis=1)
-
-
-def label_text(label: Label) -> str:
-    """A class label as it is spelt in a JSON key or a category: `true`, `1`, `yes`."""
-    if isinstance(label, bool):
-        return "true" if label else "false"
-    return label if isinstance(label, str) else repr(label).removesuffix(".0")
+        return self.response.mean(scores.T).T

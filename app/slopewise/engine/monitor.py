@@ -1,5 +1,8 @@
-"""How a run reports its progress, and how it is told to stop."""
+"""How a run reports its progress."""
 
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Literal
 
 from slopewise.documents import Document
@@ -30,5 +33,30 @@ class Monitor:
     def record(self, iteration: Iteration) -> None:
         """One more entry in the history of the fit that produces the model."""
 
-    def checkpoint(self) -> None:
-        """Called often during long work."""
+
+@dataclass(frozen=True)
+class Progress:
+    """Turns how far a stage has come into how far the job has."""
+
+    monitor: Monitor
+    span: tuple[float, float] = (0, 1)
+    """The part of the job that these stages cover."""
+    started: float = field(default_factory=time.perf_counter)
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self.started
+
+    def stage(self, stage: Stage, start: float, stop: float) -> Callable[[float], None]:
+        """Enter a stage. The result takes how far through the stage the work is."""
+        first, last = self.span
+        furthest = 0.0
+
+        def report(fraction: float) -> None:
+            nonlocal furthest
+            furthest = min(max(furthest, fraction), 1)
+            done = start + (stop - start) * furthest
+            self.monitor.progress(stage, first + (last - first) * done)
+
+        report(0)
+        return report

@@ -5,17 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from slopewise.documents import Finding
-from slopewise.engine.features.drafts import Draft, draft_terms
-from slopewise.engine.features.facts import ProfileFacts
+from slopewise.engine.data.splits import Roles
+from slopewise.engine.data.table import Column, Table
+from slopewise.engine.data.target import Target, choose_target, target_findings
+from slopewise.engine.solvers.catalog import SOLVERS
 from slopewise.engine.spec import DEFAULT_LIMITS, Limits, Spec, Task
 from slopewise.engine.steps import operands
-from slopewise.engine.table import Column, Table
-from slopewise.engine.target import Target, choose_target, target_findings
+from slopewise.engine.terms.drafts import draft_terms
+from slopewise.engine.terms.groups import TrainingGroup
+from slopewise.engine.terms.survey import ProfileFacts
 from slopewise.errors import InvalidInputError, did_you_mean
+from slopewise.wording import listed
 
-STOCHASTIC_METHODS = ("sgd", "adam")
-# Newton's method factors a square matrix with this many rows at every step.
-MAX_NEWTON_PARAMETERS = 6_000
 _DEFAULTS = Spec(task="clustering")  # The one task that needs no other field.
 # With fewer values than this, any column can be unique by chance.
 _VALUES_TO_JUDGE_KEYS = 20
@@ -33,13 +34,7 @@ _KEY_NAME = re.compile(
 @dataclass(frozen=True)
 class Plan:
     task: Task
-    target: Target | None
-    features: tuple[Column, ...]
-    """The columns that are terms of their own."""
-    inputs: tuple[Column, ...]
-    """Those, and the ones that only steps read."""
-    columns: tuple[str, ...]
-    """Every column that training reads."""
+    roles: Roles
     row_size: int
     """How many numbers one row of the design matrix takes."""
     estimated_bytes: int
@@ -49,7 +44,7 @@ class Plan:
 def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> Plan:
     columns = {column.name: column for column in table.columns}
     target = _target(spec, table, columns, limits)
-    helpers = _helper_columns(spec, columns)
+    _check_helper_columns(spec, columns)
     features, findings = _features(spec, columns, table.rows)
     read = {name for step in spec.features.steps for name in operands(step)}
     if spec.target in read:
@@ -65,10 +60,7 @@ def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
     row_size = sum(2 if draft.keys else 1 for draft in drafts) + 4
     return Plan(
         task="clustering" if not target else "classification" if target.classes else "regression",
-        target=target,
-        features=features,
-        inputs=inputs,
-        columns=tuple(dict.fromkeys([*(column.name for column in inputs), *helpers])),
+        roles=Roles(features, inputs, target, spec.weight_column, spec.validation.order_by),
         row_size=row_size,
         estimated_bytes=8 * row_size * table.rows,
         findings=(
@@ -93,8 +85,8 @@ def _target(
     return choose_target(spec, _column(columns, spec.target, "target"), table, limits)
 
 
-def _helper_columns(spec: Spec, columns: Mapping[str, Column]) -> list[str]:
-    """The target, and the columns that weigh and order the rows."""
+def _check_helper_columns(spec: Spec, columns: Mapping[str, Column]) -> None:
+    """The columns that weigh and order the rows."""
     if spec.weight_column is not None:
         weights = _column(columns, spec.weight_column, "weight_column")
         usable = weights.type == "number" and (weights.min or 0) >= 0 and (weights.max or 0) > 0
@@ -113,7 +105,6 @@ def _helper_columns(spec: Spec, columns: Mapping[str, Column]) -> list[str]:
             )
     if (validation.method == "dataset") != (validation.dataset_id is not None):
         raise _invalid('`validation.dataset_id` and the method "dataset" each need the other.')
-    return [x for x in (spec.target, spec.weight_column, validation.order_by) if x is not None]
 
 
 def _features(
@@ -154,9 +145,9 @@ def _is_identifier(column: Column, rows: int) -> bool:
 
 
 def _check_solver(
-    spec: Spec, target: Target | None, drafts: list[Draft], rows: int, limits: Limits
+    spec: Spec, target: Target | None, drafts: list[TrainingGroup], rows: int, limits: Limits
 ) -> None:
-    solver = spec.solver
+    solver, algorithm = spec.solver, SOLVERS[spec.solver.method]
     if (solver.max_iterations or 0) > limits.max_iterations:
         raise _invalid(
             f"`solver.max_iterations` is over the limit of {limits.max_iterations:,} "
@@ -164,7 +155,7 @@ def _check_solver(
         )
     if target is None:
         return
-    if solver.method in STOCHASTIC_METHODS:
+    if algorithm.is_stochastic:
         if spec.penalty.l1_ratio > 0 and spec.penalty.strength != 0:
             raise _invalid(
                 f"{solver.method!r} cannot hold weights at exactly zero, as L1 needs. "
@@ -172,16 +163,16 @@ def _check_solver(
             )
         check_executor(spec, spec.executor)
     outputs = len(target.classes) if len(target.classes) > 2 else 1
-    parameters = outputs * sum(draft.width(rows) for draft in drafts)
+    parameters = outputs * sum(draft.most_terms(rows) for draft in drafts)
     if parameters > 20 * limits.max_width:
         raise InvalidInputError(
             "too_wide",
             f"{outputs:,} classes would need {parameters:,} weights in all, over the limit of "
             f"{20 * limits.max_width:,} (20 × SLOPEWISE_MAX_WIDTH). Use fewer terms or classes.",
         )
-    if solver.method == "newton" and parameters > MAX_NEWTON_PARAMETERS:
+    if (most := algorithm.most_coefficients) and parameters > most:
         raise _invalid(
-            f"'newton' handles up to {MAX_NEWTON_PARAMETERS:,} weights, and this model has up to "
+            f"{solver.method!r} handles up to {most:,} weights, and this model has up to "
             f"{parameters:,}. Use the solver 'auto' or 'lbfgs'."
         )
 
@@ -201,7 +192,7 @@ def _unused_settings(spec: Spec, target: Target | None) -> list[Finding]:
 
 
 def check_executor(spec: Spec, executor: str) -> None:
-    if spec.solver.method in STOCHASTIC_METHODS and executor in ("stream", "dask"):
+    if SOLVERS[spec.solver.method].is_stochastic and executor in ("stream", "dask"):
         raise _invalid(
             f"{spec.solver.method!r} draws random batches, so it needs every row in memory and "
             f"cannot run on the executor {executor!r}. Use the solver 'auto', 'lbfgs' or 'gd'."
@@ -210,8 +201,7 @@ def check_executor(spec: Spec, executor: str) -> None:
 
 def _column(columns: Mapping[str, Column], name: str, field: str) -> Column:
     if name not in columns:
-        listed = ", ".join(map(repr, list(columns)[:20])) + (" and more" * (len(columns) > 20))
-        hint = did_you_mean(name, columns) or f" The columns are {listed}."
+        hint = did_you_mean(name, columns) or f" The columns are {listed(columns, 20)}."
         raise InvalidInputError(
             "unknown_column", f"`{field}` names {name!r}, which is not a column.{hint}"
         )

@@ -9,8 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.engine.expressions import Bins, Clamp, Expression, Fill, Function, Source, evaluate
-from slopewise.engine.table import Floats, Frame
+from slopewise.engine.data.table import Floats, Frame
+from slopewise.engine.terms.expressions import (
+    Bins,
+    Clamp,
+    Expression,
+    Fill,
+    Function,
+    Source,
+    values_of,
+)
 
 _LARGEST = np.finfo(np.float64).max
 _SIGN_BIT = np.int64(-(2**63))
@@ -60,7 +68,7 @@ def _ranks(bits: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def _through(layer: Fill | Clamp | Function, values: Floats) -> Floats:
-    return evaluate(layer.model_copy(update={"of": Source(name="x")}), _frame(values))
+    return values_of(layer.model_copy(update={"of": Source(name="x")}), _frame(values))
 
 
 def _frame(values: Floats) -> Frame:

@@ -10,7 +10,11 @@ from functools import cache
 from textwrap import indent
 from typing import assert_never
 
-from slopewise.engine.expressions import (
+from slopewise.engine.data.target import label_text
+from slopewise.engine.families.classification import Binomial
+from slopewise.engine.families.family import Link
+from slopewise.engine.model import Model
+from slopewise.engine.terms.expressions import (
     Bins,
     Calendar,
     Clamp,
@@ -23,13 +27,18 @@ from slopewise.engine.expressions import (
     Ratio,
     Source,
 )
-from slopewise.engine.groups import Group
-from slopewise.engine.model import Model, label_text
+from slopewise.engine.terms.groups import Group
 from slopewise.exports import runtime
 from slopewise.exports.cuts import cuts_of
 from slopewise.tables import cells
 from slopewise.tables.schema import Schema
 
+_INVERSE_LINKS: dict[Link, str] = {
+    "identity": "scores[0]",
+    "logit": "[logistic({}scores[0]), logistic({}scores[0])]",
+    "softmax": "softmax(scores)",
+    "one_vs_rest": "softmax(list(map(log_logistic, scores)))",
+}
 _MODULE = '''\
 """A model exported by Slopewise. It runs on Python 3.10 or later, with nothing installed.
 
@@ -84,20 +93,18 @@ def to_python(model: Model, schema: Schema) -> str:
 
 
 def _decision(model: Model) -> str:
-    if model.task == "regression":
-        return 'return {"value": scores[0]}'
-    if model.classes is None:
+    """`Model.answers` and `Model.probabilities`, as source."""
+    family = model.response
+    if model.task == "clustering":
         return 'return {"value": scores.index(max(scores))}  # The nearest centroid scores highest.'
-    if len(model.classes) == 2:
-        positive = model.positive_class
-        (negative,) = (label for label in model.classes if label != positive)
-        value = f"{positive!r} if logistic(scores[0]) >= {model.threshold!r} else {negative!r}"
-        signs = ["" if label == positive else "-" for label in model.classes]
-        shares = f"[logistic({signs[0]}scores[0]), logistic({signs[1]}scores[0])]"
-    else:
-        value = f"{list(model.classes)!r}[scores.index(max(scores))]"
-        one_vs_rest = model.multiclass == "one_vs_rest"
-        shares = "softmax(list(map(log_logistic, scores)))" if one_vs_rest else "softmax(scores)"
+    if model.classes is None:
+        return f'return {{"value": {_INVERSE_LINKS[family.link]}}}'
+    value = f"{list(model.classes)!r}[scores.index(max(scores))]"
+    shares = _INVERSE_LINKS[family.link]
+    if isinstance(family, Binomial):
+        positive, negative = model.classes[family.positive], model.classes[1 - family.positive]
+        value = f"{positive!r} if logistic(scores[0]) >= {family.threshold!r} else {negative!r}"
+        shares = shares.format(*(("-", "") if family.positive else ("", "-")))
     labels = [label_text(label) for label in model.classes]
     return (
         f"value = {value}\nprobabilities = dict(zip({labels!r}, {shares}))\n"

@@ -47,8 +47,8 @@ def submit(context: Context, request: JobRequest, key: str | None) -> jobs.Job:
 def _check_validation_columns(dataset: datasets.Dataset, plan: Plan) -> None:
     """With no name in common it may lack a header, and only reading it will tell if it fits."""
     names = {column.name for column in TableInfo.model_validate(dataset.info).columns}
-    absent = [name for name in plan.columns if name not in names]
-    if 0 < len(absent) < len(plan.columns):
+    absent = [name for name in plan.roles.columns if name not in names]
+    if 0 < len(absent) < len(plan.roles.columns):
         raise InvalidInputError(
             "missing_column",
             f"The validation dataset {dataset.id} has no column {absent[0]!r}, which training "

@@ -1,15 +1,12 @@
 """Predictions too large to hold in memory: they are written to a scratch file and sent from it.
 
-An answer is normally complete before its first byte is sent, so that any bad row is an ordinary
-error. Only the long answer for a dataset that should score cleanly is sent while it is written.
+An answer is complete before its first byte is sent, so that any bad row is an ordinary error.
 """
 
-import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
@@ -22,9 +19,6 @@ from slopewise.settings import MIB
 from slopewise.store import datasets
 from slopewise.tables.info import TableInfo
 from slopewise.tables.options import ReadLimits, ReadOptions
-
-HEAD_START_BYTES = 16 * MIB
-_POLL_SECONDS = 0.05
 
 Chunks = AsyncIterator[bytes]
 
@@ -54,20 +48,7 @@ class BatchPrediction:
             await run_in_threadpool(datasets.copy_original, self.context.store, dataset.id, table)
             return await self._score(table, info.options, None, answer)
 
-        return self._send(
-            write, early=not self.scoring.options.strict and self._reads_cleanly(info)
-        )
-
-    def _reads_cleanly(self, info: TableInfo) -> bool:
-        """Whether a dataset's own profile shows no value that the model would refuse."""
-        loaded = self.scoring.loaded
-        theirs = {rule.name: rule for rule in info.schema.columns}
-        for name, ours in loaded.schema.rules(loaded.predictor.columns).items():
-            takes_any_text = ours["type"] == "category" or ours["stray"]
-            rule = theirs.get(name)
-            if rule and not takes_any_text and (rule.stray or rule.type != ours["type"]):
-                return False
-        return True
+        return self._send(write)
 
     async def _score(
         self, table: Path, reading: ReadOptions, max_rows: int | None, answer: Path
@@ -75,33 +56,10 @@ class BatchPrediction:
         arguments = table, reading, ReadLimits.of(self.context.settings), max_rows, answer
         return await self.context.readers.run(table, self.scoring.write_file, *arguments)
 
-    async def _send(
-        self, write: Callable[[Path], Awaitable[WarningCounts]], *, early: bool = False
-    ) -> Chunks:
+    async def _send(self, write: Callable[[Path], Awaitable[WarningCounts]]) -> Chunks:
         async with contextmanager_in_threadpool(self.context.store.scratch.folder()) as folder:
             answer = folder / "answer"
-            with answer.open("xb+") as file:
-                writing = asyncio.ensure_future(write(answer))
-                writing.add_done_callback(self._count_warnings)
-                while not writing.done() and not (early and _has_head_start(answer)):
-                    await asyncio.wait([writing], timeout=_POLL_SECONDS)
-                while chunk := await _next_chunk(file, writing):
+            self.context.metrics.count_warnings(await write(answer))
+            with answer.open("rb") as file:
+                while chunk := await run_in_threadpool(file.read, MIB):
                     yield chunk
-
-    def _count_warnings(self, writing: asyncio.Future[WarningCounts]) -> None:
-        if not writing.cancelled() and writing.exception() is None:
-            self.context.metrics.count_warnings(writing.result())
-
-
-async def _next_chunk(file: BinaryIO, writing: asyncio.Future[WarningCounts]) -> bytes:
-    """Empty only once the writing has ended well and all of it has been read."""
-    while not writing.done():
-        if chunk := await run_in_threadpool(file.read, MIB):
-            return chunk
-        await asyncio.wait([writing], timeout=_POLL_SECONDS)
-    writing.result()
-    return await run_in_threadpool(file.read, MIB)
-
-
-def _has_head_start(answer: Path) -> bool:
-    return answer.stat().st_size >= HEAD_START_BYTES

@@ -5,8 +5,9 @@ asks the database, so a deletion or an alias move holds at once in every API pro
 """
 
 import threading
-from collections import OrderedDict
+from functools import cache
 
+from cachetools import LRUCache
 from fastapi.concurrency import run_in_threadpool
 
 from slopewise.api.context import Context
@@ -19,23 +20,17 @@ from slopewise.store.handle import Store
 class ModelCache:
     """Drops the least recently used models once their documents exceed a budget."""
 
-    def __init__(self) -> None:
-        self._models: OrderedDict[str, LoadedModel] = OrderedDict()
+    def __init__(self, budget: int) -> None:
+        # A model that is over the budget by itself is kept, alone.
+        self._models = LRUCache[str, LoadedModel](budget, lambda m: min(len(m.document), budget))
         self._lock = threading.Lock()
 
     def get(self, model_id: str) -> LoadedModel | None:
         with self._lock:
-            if loaded := self._models.get(model_id):
-                self._models.move_to_end(model_id)
-            return loaded
+            return self._models.get(model_id)
 
-    def put(self, loaded: LoadedModel, budget: int) -> None:
-        """The model is kept even if it alone is over the budget."""
+    def put(self, loaded: LoadedModel) -> None:
         with self._lock:
-            self._models.pop(loaded.id, None)
-            size = sum(len(kept.document) for kept in (loaded, *self._models.values()))
-            while self._models and size > budget:
-                size -= len(self._models.popitem(last=False)[1].document)
             self._models[loaded.id] = loaded
 
     def drop(self, model_id: str) -> None:
@@ -43,7 +38,7 @@ class ModelCache:
             self._models.pop(model_id, None)
 
 
-_cache = ModelCache()
+_cache_within = cache(ModelCache)
 # A burst of requests for a model that has just been promoted parses it once.
 _parsing = threading.Lock()
 
@@ -51,7 +46,7 @@ _parsing = threading.Lock()
 async def find(context: Context, ref: str) -> LoadedModel:
     """The model that `ref` means now. A cached one on a local database needs no thread."""
     store = context.store
-    if store.database.is_local and (loaded := _cache.get(resolve(store, ref))):
+    if store.database.is_local and (loaded := _cache(context).get(resolve(store, ref))):
         return loaded
     return await run_in_threadpool(lambda: load(context, resolve(store, ref)))
 
@@ -61,15 +56,19 @@ def resolve(store: Store, ref: str) -> str:
 
 
 def load(context: Context, model_id: str) -> LoadedModel:
-    if loaded := _cache.get(model_id):
+    if loaded := _cache(context).get(model_id):
         return loaded
     document = models.document(context.store, model_id)
     with _parsing:
-        loaded = _cache.get(model_id) or LoadedModel(model_id, document)
-        _cache.put(loaded, context.settings.model_cache_bytes)
+        loaded = _cache(context).get(model_id) or LoadedModel(model_id, document)
+        _cache(context).put(loaded)
         return loaded
 
 
-def delete(store: Store, model_id: str) -> None:
-    models.delete(store, model_id)
-    _cache.drop(model_id)
+def delete(context: Context, model_id: str) -> None:
+    models.delete(context.store, model_id)
+    _cache(context).drop(model_id)
+
+
+def _cache(context: Context) -> ModelCache:
+    return _cache_within(context.settings.model_cache_bytes)

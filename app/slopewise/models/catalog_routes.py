@@ -52,7 +52,7 @@ def get_model(context: ContextDep, loaded: ModelDep) -> ModelDetail:
 @router.delete("/models/{ref}", status_code=204, summary="Delete a model")
 def delete_model(context: ContextDep, ref: Ref) -> None:
     """Delete one version, with the aliases that point to it. Its number is never used again."""
-    cache.delete(context.store, cache.resolve(context.store, ref))
+    cache.delete(context, cache.resolve(context.store, ref))
 
 
 @router.get(

@@ -12,13 +12,12 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
-from starlette.types import Message
 
 from slopewise.api.access import forbidden_to_predict_key, may_only_predict
-from slopewise.api.bodies import check_json_size, is_json, parse_json, read_json
+from slopewise.api.bodies import announced_size, is_json, parse_json, within_json_limit
 from slopewise.api.context import Context, context_of
 from slopewise.api.openapi import request_body
-from slopewise.api.uploads import Upload, spooled, untyped_json
+from slopewise.api.uploads import Upload, json_request, spooled
 from slopewise.api.validation import parse
 from slopewise.engine.prediction.predictor import Options
 from slopewise.models import cache
@@ -81,33 +80,16 @@ async def predict(request: Request) -> Response:
     """
     context = context_of(request)
     if is_json(request):
-        if not (size := int(request.headers.get("content-length", 0))):
-            request = _within_json_limit(request, context)
-            size = len(await request.body())
-        if size <= _LARGE_JSON_BYTES:
-            return await _from_json(request, context, await read_json(request))
-        check_json_size(size, context.settings)
+        request = within_json_limit(request)
+        if (announced_size(request) or len(await request.body())) <= _LARGE_JSON_BYTES:
+            body = parse_json(await request.body(), context.settings)
+            return await _from_json(request, context, body)
     async with spooled(request) as upload:
-        is_large = upload.path.stat().st_size > _LARGE_JSON_BYTES
-        if is_large and (is_json(request) or upload.may_be_untyped_json):
+        if upload.may_be_request and upload.path.stat().st_size > _LARGE_JSON_BYTES:
             return await _from_upload(request, context, upload, BatchPrediction.of_request)
-        if body := await run_in_threadpool(untyped_json, upload, context.settings):
+        if body := await run_in_threadpool(json_request, upload, context.settings):
             return await _from_json(request, context, body)
         return await _from_upload(request, context, upload, BatchPrediction.of_file)
-
-
-def _within_json_limit(request: Request, context: Context) -> Request:
-    """The request, refused as soon as a body of undeclared size passes the limit."""
-    size = 0
-
-    async def receive() -> Message:
-        nonlocal size
-        message = await request.receive()
-        size += len(message.get("body", b""))
-        check_json_size(size, context.settings)
-        return message
-
-    return Request(request.scope, receive)
 
 
 async def _from_json(request: Request, context: Context, body: Any) -> Response:

@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from slopewise.api.bodies import parse_json
-from slopewise.api.uploads import Upload, untyped_json
+from slopewise.api.uploads import Upload, json_request
 from slopewise.api.validation import parse
 from slopewise.engine.prediction.predictor import Options
 from slopewise.errors import InvalidInputError
@@ -58,9 +57,7 @@ def write_request(
     A body that names no type may turn out to be a table in JSON, and not a request.
     """
     limits = ReadLimits.of(settings)
-    if upload.media_type == "application/json":
-        body = parse_json(upload.path.read_bytes(), settings)
-    elif (body := untyped_json(upload, settings)) is None:
+    if (body := json_request(upload, settings)) is None:
         return scoring.write_file(
             upload.path, reading, limits, settings.max_prediction_rows, answer
         )

@@ -7,12 +7,12 @@ from pydantic import Field
 
 from slopewise.api.names import Line, ModelName
 from slopewise.documents import Document, Finding, Name
+from slopewise.engine.data.table import ColumnType
 from slopewise.engine.inspection.curves import Curves
 from slopewise.engine.inspection.weights import PerClass, Weight
 from slopewise.engine.model import Centroid, Fit, FittedPenalty
 from slopewise.engine.spec import Label, Multiclass, Scaling, Task
 from slopewise.engine.steps import Step
-from slopewise.engine.table import ColumnType
 from slopewise.exports.sql import DialectName
 from slopewise.store.documents import SavedModel
 

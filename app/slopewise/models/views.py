@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import AliasPath, BaseModel, Field
 
-from slopewise.engine.model import Input, Metrics, Model, Scorecard
+from slopewise.engine.families.metrics import Metrics
+from slopewise.engine.model import Input, Model, Scorecard
 from slopewise.engine.spec import Task
 from slopewise.models.loaded import LoadedModel
 from slopewise.models.schemas import (

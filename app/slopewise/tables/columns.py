@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from slopewise.engine.table import MISSING_CODE, Codes, Floats
+from slopewise.engine.data.table import MISSING_CODE, Codes, Floats
 from slopewise.tables.cells import BLANKS, UnreadableError, Value, cell_reader, missing_numbers
 from slopewise.tables.evidence import Cell
 from slopewise.tables.schema import Rule

@@ -12,7 +12,8 @@ from slopewise.documents import Finding
 from slopewise.tables.cells import EPOCH, level_of_number
 from slopewise.tables.formats.footer import TOTAL_LABEL
 from slopewise.tables.summaries import MISSING_CODES, Extreme, Summary
-from slopewise.tables.wording import EXPECTED, counted, listed, shown
+from slopewise.tables.wording import EXPECTED
+from slopewise.wording import counted, listed, shown
 
 MOST_EXAMPLES = 3
 _FEW_LEVELS = 200

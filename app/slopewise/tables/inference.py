@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from slopewise.documents import Finding
-from slopewise.engine.table import EXACT_INTEGERS, ColumnType
+from slopewise.engine.data.table import EXACT_INTEGERS, ColumnType
 from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.tables.cells import parse_number, split_amount
+from slopewise.tables.conventions import Conventions, proven_day_first, proven_decimal
 from slopewise.tables.evidence import DATES, FEW_VALUES, FRACTIONS, NUMBERS, Evidence, Kind, Sample
-from slopewise.tables.habits import Habits, proven_day_first, proven_decimal
 from slopewise.tables.options import ReadOptions
 from slopewise.tables.schema import ReadAs, Rule, Schema
 from slopewise.tables.suffixes import are_abbreviated, shared_unit
-from slopewise.tables.wording import listed, shown
+from slopewise.wording import listed, shown
 
 _LONG_WHOLE = re.compile(r"[0-9]{16,100}")
 # In steps from one float to the next. A whole column lies closer together than its sample.
@@ -37,17 +37,19 @@ def infer_rules(samples: Mapping[str, Sample], options: ReadOptions, read_as: Re
     columns = [_Column.of(name, sample, options) for name, sample in samples.items()]
     numbers = [column.evidence for column in columns if column.natural == "number"]
     dates = [column.evidence for column in columns if column.type == "datetime"]
-    habits = Habits(options, read_as.delimiter, proven_decimal(numbers), proven_day_first(dates))
+    conventions = Conventions(
+        options, read_as.delimiter, proven_decimal(numbers), proven_day_first(dates)
+    )
     return Typing(
-        tuple(column.rule(habits) for column in columns),
-        tuple(finding for column in columns for finding in column.doubts(habits)),
+        tuple(column.rule(conventions) for column in columns),
+        tuple(finding for column in columns for finding in column.doubts(conventions)),
     )
 
 
 def adapt_rules(
     like: Schema, samples: Mapping[str, Sample], options: ReadOptions, read_as: ReadAs
 ) -> Typing:
-    """A model's rules for another file. Where that file proves other habits, they are followed."""
+    """A model's rules for another file. Other conventions that the file proves are followed."""
     rules = [rule for rule in like.columns if rule.name in samples]
     evidence = {
         rule.name: Evidence(samples[rule.name], (), rule.unit, rule.abbreviated) for rule in rules
@@ -108,9 +110,9 @@ class _Column:
     def type(self) -> ColumnType:
         return self.forced or self.natural
 
-    def rule(self, habits: Habits) -> Rule:
+    def rule(self, conventions: Conventions) -> Rule:
         numeric = self.type == "number" or (self.type != "boolean" and self.natural == "number")
-        decimal = habits.decimal_of(self.evidence)[0] if numeric else None
+        decimal = conventions.decimal_of(self.evidence)[0] if numeric else None
         if decimal and self.type == "category" and _differ_only_as_text(self.evidence, decimal):
             decimal = None
         return Rule(
@@ -120,16 +122,20 @@ class _Column:
             unit=self.unit if self.type == "number" else "",
             abbreviated=self.abbreviated and self.type == "number",
             percent="written" if self.type == "number" and _is_in_percent(self.evidence) else None,
-            day_first=habits.day_first_of(self.evidence)[0] if self.type == "datetime" else None,
-            latest_year=habits.latest_year_of(self.evidence) if self.type == "datetime" else None,
-            missing=habits.options.missing,
+            day_first=conventions.day_first_of(self.evidence)[0]
+            if self.type == "datetime"
+            else None,
+            latest_year=conventions.latest_year_of(self.evidence)
+            if self.type == "datetime"
+            else None,
+            missing=conventions.options.missing,
             not_missing=_markers_that_are_levels(self.evidence) if self.type == "category" else (),
         )
 
-    def doubts(self, habits: Habits) -> list[Finding]:
+    def doubts(self, conventions: Conventions) -> list[Finding]:
         doubts: dict[str, str | None] = {}
         if self.type == "number":
-            doubts["ambiguous_number"] = habits.number_doubt(self.evidence)
+            doubts["ambiguous_number"] = conventions.number_doubt(self.evidence)
             doubts["mixed_units"] = _mixed_symbols(self.evidence)
             doubts["unit_removed"] = self.unit and (
                 f"was read as numbers, without the unit {shown(self.unit)}. "
@@ -141,8 +147,8 @@ class _Column:
                     "To keep it as text, make it a category with the option `types`."
                 )
         elif self.type == "datetime":
-            doubts["ambiguous_date"] = habits.date_doubt(self.evidence)
-            doubts["ambiguous_year"] = habits.century_doubt(self.evidence)
+            doubts["ambiguous_date"] = conventions.date_doubt(self.evidence)
+            doubts["ambiguous_year"] = conventions.century_doubt(self.evidence)
         elif self.type == "category" and not self.forced:
             doubts["mixed_column"] = _mixture(self.evidence)
         return [

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from slopewise.documents import Document, Finding
-from slopewise.engine.table import Column
+from slopewise.engine.data.table import Column
 from slopewise.tables.options import ReadOptions
 from slopewise.tables.schema import ReadAs, Schema
 

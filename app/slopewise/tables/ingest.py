@@ -25,7 +25,8 @@ from slopewise.tables.rows import near_misses, renaming_hint
 from slopewise.tables.sampling import Sampler
 from slopewise.tables.schema import ReadAs, Rule, Schema
 from slopewise.tables.summaries import Summary
-from slopewise.tables.wording import EXPECTED, listed, shown
+from slopewise.tables.wording import EXPECTED
+from slopewise.wording import listed, shown
 
 _MOST_PASSES = 3
 

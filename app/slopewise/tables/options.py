@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from slopewise.documents import Document, Name
-from slopewise.engine.table import ColumnType
+from slopewise.engine.data.table import ColumnType
 from slopewise.errors import InvalidInputError, TooLargeError
 from slopewise.settings import Settings
 

@@ -19,7 +19,7 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from slopewise.engine.table import BOOLEAN_LEVELS, EXACT_INTEGERS, MISSING_CODE, Codes, Frame
+from slopewise.engine.data.table import BOOLEAN_LEVELS, EXACT_INTEGERS, MISSING_CODE, Codes, Frame
 from slopewise.errors import ConflictError, UnavailableError
 from slopewise.tables.cells import EPOCH
 from slopewise.tables.columns import Typed

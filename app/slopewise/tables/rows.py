@@ -10,11 +10,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from slopewise.engine.table import MISSING_CODE, Codes, Floats, Frame
+from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame
 from slopewise.errors import InvalidInputError, nearest
 from slopewise.tables.cells import UnreadableError, Value, cell_reader, normal
 from slopewise.tables.schema import Schema
-from slopewise.tables.wording import EXPECTED, listed, shown
+from slopewise.tables.wording import EXPECTED
+from slopewise.wording import listed, shown
 
 Row = Mapping[str, Any]
 _NONE = type(None)

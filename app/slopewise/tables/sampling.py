@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from slopewise.engine.table import Codes
+from slopewise.engine.data.table import Codes
 from slopewise.tables.evidence import Cell, Sample
 
 _CELLS_IN_ALL = 10_000

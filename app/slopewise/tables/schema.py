@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from slopewise.documents import Document
-from slopewise.engine.table import ColumnType
+from slopewise.engine.data.table import ColumnType
 from slopewise.tables.options import DecimalMark, Delimiter, Encoding, Year
 
 Format = Literal["csv", "xlsx", "parquet", "json", "jsonl"]

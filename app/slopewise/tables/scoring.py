@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from slopewise.documents import Finding
-from slopewise.engine.table import Frame
+from slopewise.engine.data.table import Frame
 from slopewise.tables.columns import ColumnReader, Typed, type_block
 from slopewise.tables.formats.opening import open_source
 from slopewise.tables.formats.source import Notes, Reading, Source, place

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from slopewise.engine.table import MISSING_CODE, Floats
+from slopewise.engine.data.table import MISSING_CODE, Floats
 from slopewise.tables.columns import Typed
 from slopewise.tables.info import Histogram, LevelCount, Profile
 from slopewise.tables.schema import Rule
@@ -33,16 +33,12 @@ class DistinctCount:
         self._held = 0
         self._ceiling: np.uint64 | None = None
         self._repeats = False
-        self._known: Hashes | None = None
-        """Values seen before, by their leading bits. Looking one up is far quicker than sorting."""
 
     def add(self, hashes: Hashes, repeats: bool = False) -> None:
         """`repeats` says that the caller has already left out some repeated values."""
         self._repeats |= repeats
         if self._ceiling is not None:
             hashes = hashes[hashes <= self._ceiling]
-        elif self._known is not None:
-            hashes = hashes[self._known.take(_slots(hashes, len(self._known))) != hashes]
         self._parts.append(hashes)
         self._held += len(hashes)
         if self._held > 2 * self._room and len(self._parts) > 2:
@@ -64,17 +60,8 @@ class DistinctCount:
         if trim and len(distinct) > self._room:
             distinct = distinct[: self._room].copy()
             self._ceiling = distinct[-1]
-        elif trim and self._ceiling is None:
-            # Empty slots hold a value that was seen too, so they hide nothing new.
-            self._known = np.full(4 << len(distinct).bit_length(), distinct[0])
-            self._known[_slots(distinct, len(self._known))] = distinct
         self._parts, self._held = [distinct], len(distinct)
         return len(distinct)
-
-
-def _slots(hashes: Hashes, size: int) -> NDArray[np.int64]:
-    """Places in a table whose size is a power of two."""
-    return (hashes >> np.uint64(65 - size.bit_length())).view(np.int64)
 
 
 class Extreme(NamedTuple):

@@ -18,8 +18,8 @@ from slopewise.worker.messages import (
     HistoryEntry,
     Interrupted,
     Outcome,
-    Progress,
     Source,
+    StageReached,
     Trained,
 )
 from slopewise.worker.trainer import Trainer
@@ -32,7 +32,7 @@ class Attempt:
     store: Store
     settings: Settings
     job: Job
-    _progress: Progress = field(default=Progress("preparing", 0.0), init=False)
+    _progress: StageReached = field(default=StageReached("preparing", 0.0), init=False)
     _unsaved: list[HistoryEntry] = field(default_factory=list, init=False)
     _has_news: bool = field(default=False, init=False)
 
@@ -91,7 +91,7 @@ class Attempt:
 
     def _listen(self, trainer: Trainer) -> Outcome | None:
         for message in trainer.listen(REPORT_SECONDS):
-            if isinstance(message, Progress):
+            if isinstance(message, StageReached):
                 self._progress = message
             elif isinstance(message, dict):
                 self._unsaved.append(message)

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 import psutil
 
@@ -48,10 +49,55 @@ class Child:
             self._awake_at = time.monotonic()
         return time.monotonic() - self._awake_at > patience
 
+    def resident_bytes(self) -> int:
+        with suppress(psutil.Error):
+            return psutil.Process(self.process.pid).memory_info().rss
+        return 0
+
     def kill(self) -> None:
         self.process.kill()
         self.process.communicate()
         self.connection.close()
+
+
+class Spare:
+    """Keeps one child started ahead of need, so that no work waits for imports."""
+
+    def __init__(self, start: Callable[[], Child]) -> None:
+        self._start = start
+        self._child: Child | None = None
+        self._lock = threading.Lock()
+
+    def warm_up(self) -> None:
+        with self._lock:
+            self._child = self._child or self._start()
+
+    def take(self) -> Child:
+        """The waiting child if it is alive, or else a new one. Hand it back to `keep`."""
+        with self._lock:
+            child, self._child = self._child, None
+        if child and child.process.poll() is not None:
+            child.kill()
+            child = None
+        return child or self._start()
+
+    def keep(self, child: Child | None) -> None:
+        with self._lock:
+            surplus, self._child = self._child, child
+        if surplus:
+            surplus.kill()
+
+    def replace(self, child: Child) -> None:
+        """Only ending a process is sure to stop its work and give back its memory."""
+        child.kill()
+        self.warm_up()
+
+
+def give_way() -> None:
+    """Predictions come first for the processors, and this process goes first if memory runs out."""
+    os.nice(5)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def connect_to_parent(when_orphaned: Callable[[], object]) -> Connection:

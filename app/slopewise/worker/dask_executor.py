@@ -18,7 +18,7 @@ from distributed import Client, Future, KilledWorker
 from distributed.comm.core import CommClosedError
 from threadpoolctl import threadpool_limits
 
-from slopewise.engine.blocks import Blocks, add
+from slopewise.engine.data.blocks import Blocks, add
 from slopewise.errors import InvalidInputError, UnavailableError
 
 T = TypeVar("T")

@@ -24,7 +24,7 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Progress:
+class StageReached:
     stage: str
     fraction: float
 
@@ -57,4 +57,4 @@ class Interrupted:
 
 Outcome = Trained | Failed | Crashed | Interrupted
 HistoryEntry = dict[str, Any]
-Message = Progress | HistoryEntry | Outcome
+Message = StageReached | HistoryEntry | Outcome

@@ -7,12 +7,9 @@ running out of memory, and keeps the lease fresh however busy the processors are
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-
-import psutil
 
 from slopewise.settings import MIB, Settings
-from slopewise.worker.child import Child
+from slopewise.worker.child import Child, Spare
 from slopewise.worker.messages import Assignment, Crashed, Interrupted, Message, Outcome
 
 # A fresh trainer holds about a third of this. Allocators keep the rest for reuse, which pays
@@ -35,12 +32,12 @@ class Trainer:
         self._settings = settings
         self._busy = False
         self._idle_since = time.monotonic()
-        self._child = self._spawn()
+        self._spare = Spare(self._spawn)
+        self._child = self._spare.take()
 
     def begin(self, assignment: Assignment) -> None:
-        if self._child.process.poll() is not None:
-            self._replace()
-        self._busy = True
+        self._spare.keep(self._child)
+        self._child, self._busy = self._spare.take(), True
         self._child.send(assignment)
 
     def listen(self, seconds: float) -> Iterator[Message]:
@@ -72,14 +69,12 @@ class Trainer:
         return child
 
     def _replace(self) -> None:
-        self._child.kill()
-        self._child, self._busy, self._idle_since = self._spawn(), False, time.monotonic()
+        self._spare.replace(self._child)
+        self._child, self._busy, self._idle_since = self._spare.take(), False, time.monotonic()
 
     def _is_bloated(self) -> bool:
-        if time.monotonic() - self._idle_since > _IDLE_SECONDS:
-            with suppress(psutil.Error):
-                return psutil.Process(self._child.process.pid).memory_info().rss > _BLOATED_BYTES
-        return False
+        is_idle = time.monotonic() - self._idle_since > _IDLE_SECONDS
+        return is_idle and self._child.resident_bytes() > _BLOATED_BYTES
 
     def _receive(self) -> Message:
         try:

@@ -4,7 +4,6 @@ import gc
 import os
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 import structlog
 
@@ -13,11 +12,10 @@ from slopewise.errors import SlopewiseError, UnavailableError
 from slopewise.logs import configure_logging
 from slopewise.settings import Settings
 from slopewise.store.disk import reporting_disk_faults
-from slopewise.worker.child import connect_to_parent
-from slopewise.worker.messages import Assignment, Crashed, Failed, Outcome, Progress, Trained
+from slopewise.worker.child import connect_to_parent, give_way
+from slopewise.worker.messages import Assignment, Crashed, Failed, Outcome, StageReached, Trained
 from slopewise.worker.training import train_assignment
 
-_NICENESS = 5
 _PROGRESS_STEP = 0.001
 
 log = structlog.get_logger()
@@ -28,11 +26,11 @@ class _Relay(Monitor):
 
     def __init__(self, worker: Connection) -> None:
         self._worker = worker
-        self._sent = Progress("preparing", 0.0)
+        self._sent = StageReached("preparing", 0.0)
 
     def progress(self, stage: Stage, fraction: float) -> None:
         if stage != self._sent.stage or fraction >= self._sent.fraction + _PROGRESS_STEP:
-            self._sent = Progress(stage, min(max(self._sent.fraction, float(fraction)), 1.0))
+            self._sent = StageReached(stage, min(max(self._sent.fraction, float(fraction)), 1.0))
             self._worker.send(self._sent)
 
     def record(self, iteration: Iteration) -> None:
@@ -41,7 +39,7 @@ class _Relay(Monitor):
 
 def main() -> None:
     worker = connect_to_parent(when_orphaned=lambda: os._exit(1))
-    _give_way()
+    give_way()
     gc.freeze()  # What the imports made need never be searched for garbage again.
     with suppress(EOFError, ConnectionError):
         settings: Settings = worker.recv()
@@ -49,13 +47,6 @@ def main() -> None:
         while True:
             worker.send(_outcome(worker.recv(), settings, _Relay(worker)))
             gc.collect()
-
-
-def _give_way() -> None:
-    """Predictions come first for the processors, and this process goes first if memory runs out."""
-    os.nice(_NICENESS)
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def _outcome(assignment: Assignment, settings: Settings, monitor: Monitor) -> Outcome:

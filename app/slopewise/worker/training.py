@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from slopewise.documents import Finding
-from slopewise.engine.blocks import Executor, ExecutorName, LocalExecutor
+from slopewise.engine.data.blocks import Executor, ExecutorName, LocalExecutor
 from slopewise.engine.monitor import Monitor
-from slopewise.engine.plan import STOCHASTIC_METHODS, Plan, plan_training
+from slopewise.engine.plan import Plan, plan_training
+from slopewise.engine.solvers.catalog import SOLVERS
 from slopewise.engine.spec import Limits, Spec
-from slopewise.engine.training import train
+from slopewise.engine.train import train
 from slopewise.settings import Settings
 from slopewise.store.documents import SavedModel
 from slopewise.store.files import ORIGINAL, PARQUET
@@ -39,7 +40,9 @@ def train_assignment(assignment: Assignment, settings: Settings, monitor: Monito
         model = train(
             spec, table, executor=executor, monitor=monitor, validation=validation, limits=limits
         )
-    inherited = _inherited_findings(info.findings, plan.columns, assignment.training.dataset_id)
+    inherited = _inherited_findings(
+        info.findings, plan.roles.columns, assignment.training.dataset_id
+    )
     model = model.model_copy(update={"findings": (*inherited, *model.findings)})
     return SavedModel(model=model, table_schema=info.schema)
 
@@ -64,7 +67,7 @@ def choose_executor(spec: Spec, estimated_bytes: int, settings: Settings) -> Exe
         return spec.executor
     room = settings.training_memory_bytes or _MEMORY_SHARE * available_memory()
     # Random batches can be drawn nowhere else, so memory is their only chance.
-    if estimated_bytes <= room or spec.solver.method in STOCHASTIC_METHODS:
+    if estimated_bytes <= room or SOLVERS[spec.solver.method].is_stochastic:
         return "memory"
     return "dask" if settings.dask_address else "stream"
 
@@ -96,7 +99,7 @@ def _validation_table(
     files.fetch(dataset_id, ORIGINAL, original)
     limits = ReadLimits.of(settings)
     info = ingest(
-        original, parquet, limits=limits, like=schema, needed=plan.columns, target=spec.target
+        original, parquet, limits=limits, like=schema, needed=plan.roles.columns, target=spec.target
     )
     if where != "dask":
         return ParquetTable(str(parquet), info)

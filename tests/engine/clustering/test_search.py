@@ -5,10 +5,9 @@ import pytest
 from scipy.sparse import csr_array
 from sklearn.cluster import KMeans
 
-from slopewise.engine.clustering.lloyd import lloyd
+from slopewise.engine.clustering.lloyd import CentroidSearch, lloyd
 from slopewise.engine.clustering.points import Points
-from slopewise.engine.clustering.search import Search
-from slopewise.engine.features.matrix import Matrix
+from slopewise.engine.objective.matrix import Matrix
 
 
 def points_of(rows):
@@ -41,7 +40,7 @@ def test_empty_clusters_move_to_the_worst_served_points():
 def test_breeding_beats_restarts_that_do_at_least_as_much_work():
     rng = np.random.default_rng(0)
     points = points_of(rng.normal(size=(60, 4)).repeat(20, axis=0) + rng.normal(size=(1200, 4)) / 3)
-    breeding, restarting = Search(points, rng), Search(points, rng)
+    breeding, restarting = CentroidSearch(points, rng), CentroidSearch(points, rng)
     bred, restarted = breeding.genetic(25, 6), []
     while restarting.work < breeding.work:
         restarted.append(restarting.restarts(25, 1).inertia)

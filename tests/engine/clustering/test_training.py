@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
-from slopewise.engine.blocks import LocalExecutor
+from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.inspection.evaluation import evaluate
 from slopewise.engine.inspection.integrity import check_integrity
 from slopewise.engine.monitor import Monitor
 from slopewise.engine.spec import Spec
-from slopewise.engine.training import train
+from slopewise.engine.train import train
 from slopewise.errors import InvalidInputError
 from tests.data import public
 from tests.engine.frames import table_of
@@ -168,11 +168,8 @@ def test_the_solver_settings_bound_the_final_run():
 @pytest.mark.parametrize("method", ["restarts", "genetic"])
 def test_a_search_can_be_cancelled_before_it_fits(method):
     class Impatient(History):
-        checks = 0
-
-        def checkpoint(self):
-            self.checks += 1
-            if self.checks > 20:
+        def progress(self, stage, fraction):
+            if stage == "searching" and fraction > 0:
                 raise InterruptedError
 
     monitor = Impatient()

@@ -3,7 +3,7 @@ import pytest
 
 from slopewise.engine.inspection.boundary import boundary
 from slopewise.engine.spec import Spec
-from slopewise.engine.training import train
+from slopewise.engine.train import train
 from slopewise.errors import InvalidInputError
 from tests.engine.frames import frame_of, table_of
 

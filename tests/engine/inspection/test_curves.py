@@ -4,8 +4,8 @@ from scipy.special import expit, log_softmax
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
+from slopewise.engine.families.metrics import Kept
 from slopewise.engine.inspection.curves import CURVE_POINTS, SCATTER_POINTS, draw_curves
-from slopewise.engine.metrics import Kept
 from tests.engine.prediction.built import model_of
 
 TWO = model_of(classes=("fraud", "ok"), positive_class="fraud", threshold=0.5)

@@ -3,7 +3,7 @@ import pytest
 
 from slopewise.engine.inspection.evaluation import evaluate
 from slopewise.engine.spec import Spec
-from slopewise.engine.training import train
+from slopewise.engine.train import train
 from tests.engine.frames import table_of
 
 

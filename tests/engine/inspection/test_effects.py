@@ -6,7 +6,7 @@ import pytest
 from slopewise.engine.inspection.effects import MAX_CELLS, effects
 from slopewise.engine.prediction.explain import explain
 from slopewise.engine.spec import Spec
-from slopewise.engine.training import train
+from slopewise.engine.train import train
 from tests.engine.frames import frame_of, table_of
 
 ROWS = 600

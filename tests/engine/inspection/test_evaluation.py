@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from slopewise.engine.data.table import BLOCK_ROWS
 from slopewise.engine.inspection.evaluation import evaluate
 from slopewise.engine.spec import Spec
-from slopewise.engine.table import BLOCK_ROWS
-from slopewise.engine.training import train
+from slopewise.engine.train import train
 from slopewise.errors import InvalidInputError
 from tests.engine.frames import table_of
 
@@ -56,7 +56,7 @@ def test_rows_that_cannot_be_scored_are_left_out_with_a_finding():
     unknown, missing = found.findings
     assert (unknown.code, missing.code) == ("unknown_class", "missing_target")
     assert unknown.message.startswith("3 of 100 rows")
-    assert "('Yes', 'maybe')" in unknown.message
+    assert "('Yes' and 'maybe')" in unknown.message
     assert unknown.message.endswith("Did you mean 'yes'?")
 
 

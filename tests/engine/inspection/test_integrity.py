@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from slopewise.engine.expressions import Calendar, Clamp, Function, Levels, Source
 from slopewise.engine.inspection.integrity import MAX_DEPTH, check_integrity
 from slopewise.engine.model import ExactSpread, Inference, Input, Model, ResidualSpread
 from slopewise.engine.spec import Limits, Spec
-from slopewise.engine.training import train
+from slopewise.engine.terms.expressions import Calendar, Clamp, Function, Levels, Source
+from slopewise.engine.train import train
 from slopewise.errors import InvalidInputError
 from tests.engine.frames import table_of
 from tests.engine.prediction.built import CITY, INPUTS, filled, group_of, model_of, random_model

@@ -4,7 +4,10 @@ from itertools import product
 
 import numpy as np
 
-from slopewise.engine.expressions import (
+from slopewise.engine.data.table import Frame
+from slopewise.engine.families.metrics import Metrics
+from slopewise.engine.model import Fit, Input, Model, Scorecard
+from slopewise.engine.terms.expressions import (
     Bins,
     Calendar,
     Clamp,
@@ -15,9 +18,7 @@ from slopewise.engine.expressions import (
     Ratio,
     Source,
 )
-from slopewise.engine.groups import Group
-from slopewise.engine.model import Fit, Input, Metrics, Model, Scorecard
-from slopewise.engine.table import Frame
+from slopewise.engine.terms.groups import Group
 from tests.engine.frames import frame_of
 
 CITY = Levels(name="city", levels=("Lyon", "New York", "Paris"))

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from slopewise.engine.expressions import Bins, Levels, Source
 from slopewise.engine.model import Input
 from slopewise.engine.prediction.explain import effect_names, explain
 from slopewise.engine.steps import Cross, Transform
+from slopewise.engine.terms.expressions import Bins, Levels, Source
 from tests.engine.frames import frame_of
 from tests.engine.prediction.built import (
     CITY,

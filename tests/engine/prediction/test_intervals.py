@@ -6,7 +6,7 @@ import statsmodels.formula.api as smf
 from slopewise.engine.inspection.weights import Listing
 from slopewise.engine.prediction.predictor import Options, Predictor
 from slopewise.engine.spec import Spec
-from slopewise.engine.training import train
+from slopewise.engine.train import train
 from tests.engine.frames import frame_of, table_of
 
 

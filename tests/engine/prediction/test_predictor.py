@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from slopewise.engine.expressions import Product
 from slopewise.engine.model import Centroid
 from slopewise.engine.prediction.predictor import Options, Predictor
+from slopewise.engine.terms.expressions import Product
 from slopewise.errors import InvalidInputError
 from tests.engine.frames import frame_of
 from tests.engine.prediction.built import (

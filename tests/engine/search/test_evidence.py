@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from slopewise.engine.search.edges import even_cuts, finest_edges, roundest
-from slopewise.engine.search.evidence import Histogram, Prior, Residuals
-from slopewise.engine.search.grids import Grid
-from slopewise.engine.search.screening import Screen, rough_score
-from slopewise.engine.search.shapes import Shape, Variable
+from slopewise.engine.search.candidates import Screen, rough_score
+from slopewise.engine.search.evidence import CellSums, Derivatives, Prior
+from slopewise.engine.search.shapes import Grid, Shape, Variable, even_cuts, finest_edges, roundest
 
 ROWS = 300
 
@@ -22,7 +20,7 @@ def number(name, levels, seed):
 
 def unit_noise(y):
     ones = np.ones_like(y)
-    return Residuals(y, ones, ones)
+    return Derivatives(y, ones, ones)
 
 
 def laplacian(shape, grid):
@@ -51,10 +49,10 @@ def test_evidence_is_the_log_bayes_factor(levels, sloped, prior):
     with_table, without = multivariate_normal(cov=covariance), multivariate_normal(cov=np.eye(ROWS))
     weights = np.linalg.solve(design.T @ design + precision, design.T @ y.T).T
 
-    histogram = Histogram.of(grid, unit_noise(y))
+    sums = CellSums.of(grid, unit_noise(y))
     expected = (with_table.logpdf(y) - without.logpdf(y)).sum()
-    assert histogram.evidence(prior) == pytest.approx(expected)
-    assert histogram.weights(prior) == pytest.approx(weights)
+    assert sums.evidence(prior) == pytest.approx(expected)
+    assert sums.coef(prior) == pytest.approx(weights)
 
 
 def test_merged_sums_score_as_each_table_does_alone():

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from slopewise.engine.blocks import LocalExecutor
-from slopewise.engine.folds import HELD_OUT, split_rows
+from slopewise.engine.data.blocks import LocalExecutor
+from slopewise.engine.data.splits import HELD_OUT, split_rows
 from slopewise.engine.monitor import Monitor
 from slopewise.engine.plan import plan_training
 from slopewise.engine.spec import Limits, Spec
-from slopewise.engine.training import train
+from slopewise.engine.train import train
 from tests.engine.fits import Recorder, fit
 from tests.engine.frames import table_of
 from tests.engine.search.worlds import NOISE, curved, error, search, table_on
@@ -32,7 +32,7 @@ def test_posting_the_recipe_back_reproduces_the_model(l1_ratio):
 def test_the_score_comes_from_rows_that_chose_nothing(found):
     columns = curved()
     table = table_of(columns)
-    split = split_rows(SEARCH, table, plan_training(SEARCH, table).target, 1)
+    split = split_rows(SEARCH, table, plan_training(SEARCH, table).roles)
     untouched = split.assigned == HELD_OUT
     spoiled = search(columns | {"y": columns["y"] + 100 * untouched}).model
     assert spoiled.steps == found.model.steps
@@ -128,17 +128,11 @@ def test_progress_rises_through_the_search():
     assert len({fraction for stage, fraction in recorder.stages if stage == "searching"}) > 3
 
 
-def test_a_checkpoint_can_cancel_the_search():
+def test_a_monitor_can_cancel_the_search():
     class Impatient(Monitor):
-        stage, calls = None, 0
-
         def progress(self, stage, fraction):
-            self.stage = stage
-
-        def checkpoint(self):
-            self.calls += 1
-            if self.calls > 60:
-                raise InterruptedError(self.stage)
+            if fraction > 0.2:
+                raise InterruptedError(stage)
 
     with pytest.raises(InterruptedError, match="searching"):
         train(SEARCH, table_of(curved()), monitor=Impatient())

@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import vstack
 
-from slopewise.engine.features.matrix import Matrix
-from slopewise.engine.table import Codes, Floats, Mask
+from slopewise.engine.data.table import Codes, Floats, Mask
+from slopewise.engine.objective.matrix import Matrix
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Assignment:
 @dataclass(frozen=True)
 class Points:
     matrix: Matrix
-    weights: Floats
+    row_weights: Floats
     unit: Floats
     """What each stored term is multiplied by to give a coordinate; 0 where it is not one."""
 
@@ -44,12 +44,12 @@ class Points:
         return self.matrix.rows
 
     def take(self, rows: Codes) -> "Points":
-        return Points(self.matrix.take(rows), self.weights[rows], self.unit)
+        return Points(self.matrix.take(rows), self.row_weights[rows], self.unit)
 
     def __add__(self, other: "Points") -> "Points":
         numeric = np.hstack([self.matrix.numeric, other.matrix.numeric])
         keyed = vstack([self.matrix.keyed, other.matrix.keyed], format="csr")
-        return Points(Matrix(numeric, keyed), np.r_[self.weights, other.weights], self.unit)
+        return Points(Matrix(numeric, keyed), np.r_[self.row_weights, other.row_weights], self.unit)
 
     def coordinates(self, rows: Codes) -> Floats:
         """A few points, written out like centroids."""
@@ -79,7 +79,7 @@ class Points:
         matrix, first_keyed = self.matrix, self.matrix.first_keyed
         totals, score = np.zeros((len(centroids), matrix.width)), 0.0
         for rows, wins, best in self._contests(centroids):
-            weights = self.weights[rows]
+            weights = self.row_weights[rows]
             members = wins.astype(np.float64)
             totals[:, 0] += members @ weights
             if not self._is_unweighted:
@@ -111,7 +111,7 @@ class Points:
 
     @cached_property
     def _is_unweighted(self) -> bool:
-        return bool((self.weights == 1).all())
+        return bool((self.row_weights == 1).all())
 
     def inertia(self, centroids: Floats, labels: Codes) -> float:
         """From differences, which keep their digits when clusters are tight and far apart."""
@@ -124,7 +124,7 @@ class Points:
             x = entries.data * self.unit[first_keyed:][entries.col]
             excess = x * (x - 2 * keyed[labels[entries.row], entries.col])
             squares += np.bincount(entries.row, excess, self.rows) + (keyed**2).sum(axis=1)[labels]
-        return max(float(squares @ self.weights), 0)
+        return max(float(squares @ self.row_weights), 0)
 
     def distinct(self, most: int) -> "Points":
         """The first so many points that differ from each other."""

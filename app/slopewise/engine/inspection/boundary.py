@@ -7,10 +7,10 @@ import numpy as np
 from contourpy import contour_generator
 
 from slopewise.documents import Document, normal_text
+from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame
 from slopewise.engine.inspection.effects import finite_lists
 from slopewise.engine.model import Input, Model
 from slopewise.engine.spec import Label
-from slopewise.engine.table import MISSING_CODE, Codes, Floats, Frame
 from slopewise.errors import InvalidInputError, did_you_mean
 
 GRID_POINTS = 101
@@ -43,16 +43,16 @@ def boundary(model: Model, x: str | None = None, y: str | None = None) -> Bounda
     score = _plane(model, across.name, up.name)
     scores = score(np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2))
 
+    answers = model.answers(scores).reshape(len(ys), len(xs))
     kind: Literal["value", "probability", "class", "cluster"]
     if model.task == "regression":
-        kind, values, lines = "value", finite_lists(scores.reshape(len(ys), len(xs))), []
+        kind, values, lines = "value", finite_lists(answers), []
     else:
-        regions = _decide(model, scores).reshape(len(ys), len(xs))
-        lines = _borders(regions, xs, ys, lambda points: _decide(model, score(points)))
-        kind, values = "class" if model.classes else "cluster", regions.tolist()
+        lines = _borders(answers, xs, ys, lambda points: model.answers(score(points)))
+        kind, values = "class" if model.classes else "cluster", answers.tolist()
         if model.classes and len(model.classes) == 2:
             chance = model.probabilities(scores)[:, model.classes.index(model.positive_class)]
-            kind, values = "probability", finite_lists(chance.reshape(regions.shape))
+            kind, values = "probability", finite_lists(chance.reshape(answers.shape))
     return Boundary(
         x=xs.tolist(),
         y=ys.tolist(),
@@ -126,14 +126,6 @@ def _typical_row(model: Model) -> Frame:
         else:
             values[column.name] = np.array([column.typical], np.float64)
     return Frame(1, values, levels)
-
-
-def _decide(model: Model, scores: Floats) -> Codes:
-    if model.classes and model.threshold is not None:
-        positive = model.classes.index(model.positive_class)
-        chance = model.probabilities(scores)[:, positive]
-        return np.where(chance >= model.threshold, positive, 1 - positive)
-    return np.asarray(scores.argmax(axis=1))
 
 
 def _borders(

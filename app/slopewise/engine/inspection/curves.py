@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import expit
 
 from slopewise.documents import Document
-from slopewise.engine.metrics import Kept
+from slopewise.engine.data.table import Codes, Floats, Mask
+from slopewise.engine.families.metrics import Kept
 from slopewise.engine.model import Model
 from slopewise.engine.spec import Label
-from slopewise.engine.table import Codes, Floats, Mask
 
 CURVE_POINTS = 200
 SCATTER_POINTS = 2_000

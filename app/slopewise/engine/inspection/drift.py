@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import rel_entr
 
 from slopewise.documents import Finding
-from slopewise.engine.expressions import Bins, Levels, Source
+from slopewise.engine.data.table import Floats, Frame, Mask
 from slopewise.engine.model import Input
-from slopewise.engine.table import Floats, Frame, Mask
+from slopewise.engine.terms.expressions import Bins, Levels, Source
 
 LARGE_MOVE = 0.1
 """The share of rows that must have moved."""

@@ -11,7 +11,11 @@ from typing import Any, Literal
 import numpy as np
 
 from slopewise.documents import Document
-from slopewise.engine.expressions import (
+from slopewise.engine.data.table import MISSING_CODE, Floats, Frame
+from slopewise.engine.data.target import label_text
+from slopewise.engine.model import Input, Model
+from slopewise.engine.prediction.explain import effect_names
+from slopewise.engine.terms.expressions import (
     CALENDAR_LABELS,
     MISSING_LABEL,
     Bins,
@@ -23,12 +27,9 @@ from slopewise.engine.expressions import (
     Source,
     sources,
 )
-from slopewise.engine.groups import Group
-from slopewise.engine.model import Input, Model, label_text
-from slopewise.engine.prediction.explain import effect_names
-from slopewise.engine.table import MISSING_CODE, Floats, Frame
+from slopewise.engine.terms.groups import Group
 
-CURVE_POINTS = 101
+_CURVE_POINTS = 101
 CROSS_POINTS = 25
 MAX_CELLS = 25_000
 """The most figures in one effect, over all of its classes."""
@@ -140,7 +141,7 @@ def finite_lists(values: Floats) -> list[Any]:
 def _axes(columns: Sequence[Input], groups: Sequence[Group], outputs: int) -> list[Axis]:
     """An axis per column, the longest shortened until the grid is small enough."""
     cells = max(MAX_CELLS // outputs, 200)
-    smooth_points = CURVE_POINTS if len(columns) == 1 else CROSS_POINTS
+    smooth_points = _CURVE_POINTS if len(columns) == 1 else CROSS_POINTS
     axes = [
         _level_axis(column)
         if column.type in ("category", "boolean")

@@ -9,13 +9,14 @@ import numpy as np
 
 from slopewise.documents import Document, Finding
 from slopewise.engine.clustering.quality import measure_clusters
-from slopewise.engine.cost.losses import Targets
+from slopewise.engine.data.table import BLOCK_ROWS, Column, Floats, Frame, Table
+from slopewise.engine.data.target import Targets, label_text
+from slopewise.engine.families.metrics import Kept, Metrics, Tally
 from slopewise.engine.inspection.curves import Curves, draw_curves
 from slopewise.engine.inspection.drift import count_cells, find_drift
-from slopewise.engine.metrics import Scoring, Tally, measure, tally
-from slopewise.engine.model import Metrics, Model, label_text
-from slopewise.engine.table import BLOCK_ROWS, Column, Floats, Frame, Table
+from slopewise.engine.model import Model
 from slopewise.errors import InvalidInputError, did_you_mean
+from slopewise.wording import listed
 
 _BLOCK_SIZE = 4_000_000
 """The most numbers held for one block of rows."""
@@ -37,10 +38,9 @@ def evaluate(model: Model, table: Table) -> Evaluation:
         metrics, curves, findings = measure_clusters(model, blocks, table.rows), Curves(), []
     else:
         target = _Target(model, next(c for c in table.columns if c.name == model.target))
-        scoring = _scoring(model, target.column, table.rows)
-        total = reduce(add, (target.tally(scoring, *block) for block in blocks))
+        total = reduce(add, (target.tally(*block, table.rows) for block in blocks))
         findings = target.findings(table.rows, total.rows)
-        metrics, curves = measure(scoring, total), draw_curves(model, total.kept())
+        metrics, curves = model.response.metrics(total), draw_curves(model, total.kept())
     drift = find_drift(blocks.watched, blocks.counts, model.fit.sample_rows)
     return Evaluation(metrics=metrics, curves=curves, findings=(*findings, *drift))
 
@@ -86,35 +86,23 @@ def _refuse_huge(figures: Floats, start: int, problem: str) -> None:
         )
 
 
-def _scoring(model: Model, column: Column, rows: int) -> Scoring:
-    if model.classes is None:
-        return Scoring((column.mean or 0,), rows)
-    classes = model.classes
-    return Scoring(
-        constant=(1 / len(classes),) * len(classes),
-        rows=rows,
-        positive=classes.index(model.positive_class) if len(classes) == 2 else None,
-        threshold=0.5 if model.threshold is None else model.threshold,
-        multiclass=model.multiclass,
-    )
-
-
 class _Target:
     """Scores the rows whose target the model can be judged on, and remembers the others."""
 
     def __init__(self, model: Model, column: Column) -> None:
-        self.column = column
+        self.column, self._family = column, model.response
         self._classes = {label_text(label): i for i, label in enumerate(model.classes or ())}
         self._strangers: Counter[str] = Counter()
         """Rows by unknown label, for the first few such labels."""
 
-    def tally(self, scoring: Scoring, frame: Frame, scores: Floats) -> Tally:
+    def tally(self, frame: Frame, scores: Floats, all_rows: int) -> Tally:
         rows = np.flatnonzero(~frame.is_missing(self.column.name))
         targets: Targets = frame.values[self.column.name][rows]
         if self._classes:
             targets = self._indices(targets, frame.levels.get(self.column.name))
             rows, targets = rows[targets >= 0], targets[targets >= 0]
-        return tally(scoring, np.ascontiguousarray(scores[rows].T), targets, None)
+        block = Kept(np.ascontiguousarray(scores[rows].T), targets, np.ones(len(rows)))
+        return self._family.tally(block, np.array([self.column.mean or 0]), all_rows)
 
     def _indices(self, values: Targets, levels: Sequence[str] | None) -> Targets:
         distinct, places, counts = np.unique(values, return_inverse=True, return_counts=True)
@@ -133,7 +121,7 @@ class _Target:
             labels = [label for label, _ in self._strangers.most_common(_LABELS_NAMED)]
             problems["unknown_class"] = (
                 f"{rows - missing - scored:,} of {rows:,} rows have a {name!r} that training never "
-                f"saw ({', '.join(map(repr, labels))}) and cannot be scored. Spell the labels as "
+                f"saw ({listed(labels)}) and cannot be scored. Spell the labels as "
                 f"in training, or retrain with them.{did_you_mean(labels[0], self._classes)}"
             )
         if missing:

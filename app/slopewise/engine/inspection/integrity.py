@@ -9,7 +9,11 @@ from itertools import chain, pairwise
 from math import prod
 from typing import Any
 
-from slopewise.engine.expressions import (
+from slopewise.engine.data.table import BOOLEAN_LEVELS
+from slopewise.engine.data.target import label_text
+from slopewise.engine.model import ExactSpread, Input, Model
+from slopewise.engine.spec import Limits
+from slopewise.engine.terms.expressions import (
     Bins,
     Clamp,
     Expression,
@@ -21,10 +25,7 @@ from slopewise.engine.expressions import (
     Source,
     children,
 )
-from slopewise.engine.groups import Group
-from slopewise.engine.model import ExactSpread, Input, Model, label_text
-from slopewise.engine.spec import Limits
-from slopewise.engine.table import BOOLEAN_LEVELS
+from slopewise.engine.terms.groups import Group
 from slopewise.errors import InvalidInputError
 
 MAX_DEPTH = 64

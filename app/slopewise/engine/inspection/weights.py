@@ -15,8 +15,9 @@ from pydantic import Field
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from slopewise.documents import Document
-from slopewise.engine.groups import Group, Terms
-from slopewise.engine.model import Model, label_text
+from slopewise.engine.data.target import label_text
+from slopewise.engine.model import Model
+from slopewise.engine.terms.groups import Group, Terms
 
 CONFIDENCE = 0.95
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from slopewise.engine.model import label_text
+from slopewise.engine.data.target import label_text
 from slopewise.engine.prediction.explain import Explanation
 from slopewise.engine.prediction.warnings import RowWarning
 from slopewise.engine.spec import Label

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.engine.model import Model, label_text
+from slopewise.engine.data.table import Floats, Frame
+from slopewise.engine.data.target import label_text
+from slopewise.engine.model import Model
 from slopewise.engine.steps import Step, operands
-from slopewise.engine.table import Floats, Frame
 
-Effect = tuple[str, ...]
+EffectColumns = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,11 @@ def explain(model: Model, frame: Frame) -> Explanation:
     return Explanation(list(names.values()), outputs, base, contributions)
 
 
-def effect_names(model: Model) -> dict[Effect, str]:
+def effect_names(model: Model) -> dict[EffectColumns, str]:
     """How each `Group.effect` reads: `area`, `age × city`. No two read alike."""
     written = _written_orders(model.steps)
     taken = {column.name for column in model.inputs}
-    names: dict[Effect, str] = {}
+    names: dict[EffectColumns, str] = {}
     for group in model.groups:
         if group.effect not in names:
             name = " × ".join(written.get(group.effect, group.columns))
@@ -83,10 +84,10 @@ def _claim(name: str, taken: set[str]) -> str:
     return free
 
 
-def _written_orders(steps: Sequence[Step]) -> dict[Effect, tuple[str, ...]]:
+def _written_orders(steps: Sequence[Step]) -> dict[EffectColumns, tuple[str, ...]]:
     """The columns behind each step, in the order of the first step to combine them."""
     origins: dict[str, tuple[str, ...]] = {}
-    orders: dict[Effect, tuple[str, ...]] = {}
+    orders: dict[EffectColumns, tuple[str, ...]] = {}
     for step in steps:
         read = (column for name in operands(step) for column in origins.get(name, (name,)))
         columns = tuple(dict.fromkeys(read))

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import stdtrit
 
+from slopewise.engine.data.table import Floats, Frame
 from slopewise.engine.model import ExactSpread, Model
-from slopewise.engine.table import Floats, Frame
 from slopewise.errors import InvalidInputError
 
 

@@ -11,7 +11,8 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from slopewise.engine.expressions import (
+from slopewise.engine.model import Model
+from slopewise.engine.terms.expressions import (
     SECONDS_PER_DAY,
     UNSEEN,
     Bins,
@@ -28,8 +29,7 @@ from slopewise.engine.expressions import (
     Source,
     children,
 )
-from slopewise.engine.groups import Group
-from slopewise.engine.model import Model
+from slopewise.engine.terms.groups import Group
 
 Row = Mapping[str, Any]
 """Typed cells by column: numbers and levels, with None for missing."""

@@ -7,13 +7,14 @@ from math import isfinite
 
 import numpy as np
 
-from slopewise.engine.model import ExactSpread, Model, label_text
+from slopewise.engine.data.table import Floats, Frame
+from slopewise.engine.data.target import label_text
+from slopewise.engine.model import ExactSpread, Model
 from slopewise.engine.prediction.answers import Answers
 from slopewise.engine.prediction.explain import explain
 from slopewise.engine.prediction.intervals import Intervals
 from slopewise.engine.prediction.one_row import Row, compile_scores
 from slopewise.engine.prediction.warnings import Gap, Watch, find_warnings
-from slopewise.engine.table import Floats, Frame
 from slopewise.errors import InvalidInputError
 
 # As Python floats in an answer, this many take some tens of megabytes.
@@ -50,10 +51,10 @@ class Predictor:
             raise InvalidInputError(warnings[row][0].code, detail)
         with np.errstate(over="ignore", invalid="ignore"):
             scores = self._finite(self.model.scores(frame), frame, first_row)
-            answers = self._decide(scores)
+            answers = self._answers(scores)
             if options.interval is not None:
                 margins = self._intervals.half_widths(frame, options.interval)
-                limits = scores + np.outer(margins, (-1, 1))
+                limits = self.model.answers(scores)[:, None] + np.outer(margins, (-1, 1))
                 answers.limits = self._finite(limits, frame, first_row).tolist()
             if options.explain:
                 answers.explanation = explain(self.model, frame)
@@ -83,7 +84,7 @@ class Predictor:
             scores.append(self._score_row(row))
             if not isfinite(2 * sum(map(abs, scores[-1]))):
                 return None
-        return self._decide(np.array(scores))
+        return self._answers(np.array(scores))
 
     def numbers_per_row(self, options: Options) -> int:
         """About how many figures a row needs at once."""
@@ -93,21 +94,12 @@ class Predictor:
             numbers += len(model.spread.factor[0])
         return numbers + len(self.columns)
 
-    def _decide(self, scores: Floats) -> Answers:
-        model = self.model
-        if model.task == "regression":
-            return Answers(scores[:, 0].tolist())
+    def _answers(self, scores: Floats) -> Answers:
+        model, values = self.model, self.model.answers(scores).tolist()
         if model.classes is None:
-            return Answers(scores.argmax(axis=1).tolist())
-        probabilities = model.probabilities(scores)
-        if model.threshold is not None:
-            positive = model.classes.index(model.positive_class)
-            is_positive = probabilities[:, positive] >= model.threshold
-            chosen = is_positive if positive else ~is_positive
-        else:
-            chosen = scores.argmax(axis=1)
-        values = [model.classes[index] for index in chosen.tolist()]
-        return Answers(values, self._classes, probabilities.tolist())
+            return Answers(values)
+        labels = [model.classes[index] for index in values]
+        return Answers(labels, self._classes, model.probabilities(scores).tolist())
 
     def _finite(self, figures: Floats, frame: Frame, first_row: int) -> Floats:
         """The figures, whose first axis is the frame's rows, unless a row has overflowed."""

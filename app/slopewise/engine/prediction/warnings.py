@@ -9,9 +9,10 @@ from typing import Literal
 
 import numpy as np
 
+from slopewise.engine.data.table import Frame
 from slopewise.engine.model import Input
-from slopewise.engine.table import Frame
 from slopewise.errors import nearest
+from slopewise.wording import shown
 
 Code = Literal["unseen_category", "missing_value", "out_of_range"]
 Cell = float | str | None
@@ -22,7 +23,7 @@ Gap = tuple[int, str, Literal["absent", "stray"], str | None]
 # Looking for a misspelling compares texts pair by pair. Past these sizes, only a difference of
 # case, spacing or punctuation is recognised.
 _MOST_COMPARISONS = 2_000
-_LONGEST_QUOTE = 80
+_LONGEST_COMPARED = 80
 _ANSWERS = {"true": "yes", "false": "no"}
 
 
@@ -71,9 +72,9 @@ class Watch:
     def _gap(self, reason: str, text: str | None) -> RowWarning:
         problem, hint = "is absent", ""
         if reason == "stray":
-            problem = f"holds {_quote(text or '')}, which is not a {self._column.type}"
+            problem = f"holds {shown(text or '')}, which is not a {self._column.type}"
         elif text is not None:
-            hint = f" If {_quote(text)} was meant, rename it to {self.name!r}."
+            hint = f" If {shown(text)} was meant, rename it to {self.name!r}."
         return self._warn("missing_value", f"{problem}, so it counts as missing.{hint}")
 
     def _unseen(self, frame: Frame) -> Iterator[tuple[int, RowWarning]]:
@@ -91,10 +92,10 @@ class Watch:
     def _unseen_level(self, level: str, thorough: bool) -> RowWarning:
         likely = self._levels_by_outline.get(_outline(level))
         likely = likely or self._levels_by_outline.get(_ANSWERS.get(level, level))
-        if likely is None and thorough and len(level) <= _LONGEST_QUOTE:
+        if likely is None and thorough and len(level) <= _LONGEST_COMPARED:
             likely = nearest(level, self._column.levels)
-        hint = "" if likely is None else f" Did you mean {_quote(likely)}?"
-        problem = f"is {_quote(level)}, which training never saw"
+        hint = "" if likely is None else f" Did you mean {shown(likely)}?"
+        problem = f"is {shown(level)}, which training never saw"
         return self._warn("unseen_category", f"{problem}, so it has the average effect.{hint}")
 
     @cached_property
@@ -139,7 +140,3 @@ def find_warnings(
 def _outline(text: str) -> str:
     """Text without its case, spaces and punctuation."""
     return "".join(filter(str.isalnum, text.casefold())) or text
-
-
-def _quote(text: str) -> str:
-    return repr(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}…")

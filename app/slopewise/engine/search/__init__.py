@@ -1,1 +1,1 @@
-
+"""The feature search: it proposes steps, which ordinary training then fits."""

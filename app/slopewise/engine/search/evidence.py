@@ -9,14 +9,15 @@ which is what the best weights gain, less what any weights would gain on noise. 
 rows held out and no second pass, and it weighs a fine, smooth table against a coarse one fairly.
 """
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.engine.search.grids import Grid
-from slopewise.engine.table import Codes, Floats
+from slopewise.engine.data.table import Codes, Floats
+from slopewise.engine.search.shapes import Grid, Shape, Variable
 
 # The share of a penalty that is ridge, by smoothness. The rest is smoothing.
 _RIDGE_SHARES = (1, 0.5, 0.12, 0.025, 0.004, 0.0004)
@@ -42,39 +43,39 @@ class Prior(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Residuals:
+class Derivatives:
     """What a fit has left to explain, by output: by row, or summed by cell."""
 
-    pull: Floats
+    residual: Floats
     """The loss's derivative, negated."""
     curvature: Floats
     noise: Floats
-    """The pull's variance. It is the curvature if rows are alike in weight and in spread."""
+    """The residual's variance. It is the curvature if rows are alike in weight and in spread."""
 
 
 @dataclass(frozen=True)
-class Histogram:
+class CellSums:
     grid: Grid
-    sums: Residuals
+    sums: Derivatives
 
     @classmethod
-    def of(cls, grid: Grid, rows: Residuals, own: Floats | None = None) -> "Histogram":
+    def of(cls, grid: Grid, rows: Derivatives, own: Floats | None = None) -> "CellSums":
         """`own` are weights that the grid already has in the fit, which are put back."""
-        pull, curvature = grid.sums(rows.pull), grid.sums(rows.curvature, 2)
+        residual, curvature = grid.sums(rows.residual), grid.sums(rows.curvature, 2)
         noise = curvature if rows.noise is rows.curvature else grid.sums(rows.noise, 2)
-        pull = pull if own is None else pull + curvature * own
-        return cls(grid, Residuals(pull, curvature, noise))
+        residual = residual if own is None else residual + curvature * own
+        return cls(grid, Derivatives(residual, curvature, noise))
 
-    def weights(self, prior: Prior) -> Floats:
+    def coef(self, prior: Prior) -> Floats:
         factor = self.grid.factor(self.sums.curvature, prior.ridge, prior.smoothing)
-        return factor.solve(self.sums.pull)
+        return factor.solve(self.sums.residual)
 
     def evidence(self, prior: Prior) -> float:
         grid, sums = self.grid, self.sums
         factor = grid.factor(sums.curvature, prior.ridge, prior.smoothing)
-        unfitted = len(sums.pull) * grid.log_determinant(prior.ridge, prior.smoothing)
+        unfitted = len(sums.residual) * grid.log_determinant(prior.ridge, prior.smoothing)
         cost = (factor.log_determinant - unfitted) * self._excess_noise(prior)
-        return float(np.vdot(sums.pull, factor.solve(sums.pull)) - cost) / 2
+        return float(np.vdot(sums.residual, factor.solve(sums.residual)) - cost) / 2
 
     def best_prior(self, start: Prior | None, *, has_ridge: bool) -> tuple[Prior, float]:
         """Climb to the prior with the most evidence. Without a ridge, only smoothing is chosen."""
@@ -99,7 +100,7 @@ class Histogram:
     def _guess(self) -> Prior:
         """Starting from too strong a penalty, the evidence would be too flat to climb."""
         ridges = 2.0 ** np.array(_LEVELS[::2])[:, None, None]
-        scores = cell_evidence(self.sums.pull, self.sums.curvature, ridges).sum(axis=(1, 2))
+        scores = cell_evidence(self.sums.residual, self.sums.curvature, ridges).sum(axis=(1, 2))
         typical = int(np.log2(self.sums.curvature.mean() + 1))
         return Prior(min(_LEVELS[2 * int(scores.argmax())], typical + 3) + 1, 2)
 
@@ -111,21 +112,41 @@ class Histogram:
         return max(float(np.vdot(sums.noise, freedom) / expected), 1) if expected else 1
 
 
-def cell_evidence(pull: Floats, curvature: Floats, ridge: Floats | float) -> Floats:
+def cell_evidence(residual: Floats, curvature: Floats, ridge: Floats | float) -> Floats:
     """Without smoothing, cells are independent and each has its own evidence."""
-    evidence: Floats = (pull * pull / (curvature + ridge) - np.log1p(curvature / ridge)) / 2
+    evidence: Floats = (residual * residual / (curvature + ridge) - np.log1p(curvature / ridge)) / 2
     return evidence
 
 
-def rough_evidence(pull: Floats, curvature: Floats, starts: Codes) -> Floats:
+def rough_evidence(residual: Floats, curvature: Floats, starts: Codes) -> Floats:
     """Unsmoothed, for many tables at once. Each is the rows of the sums from one of `starts`."""
-    pull, curvature = pull.astype(np.float32), curvature.astype(np.float32)
+    residual, curvature = residual.astype(np.float32), curvature.astype(np.float32)
     filled = np.add.reduceat(np.count_nonzero(curvature, axis=1), starts).clip(min=1)
     means = np.add.reduceat(curvature.sum(axis=1), starts) / filled + 1e-9
-    typical = means.astype(np.float32).repeat(np.diff(starts, append=len(pull)))[:, None]
+    typical = means.astype(np.float32).repeat(np.diff(starts, append=len(residual)))[:, None]
     by_prior = [
-        np.add.reduceat(cell_evidence(pull, curvature, typical / ratio).sum(axis=1), starts)
+        np.add.reduceat(cell_evidence(residual, curvature, typical / ratio).sum(axis=1), starts)
         for ratio in _SIGNAL_TO_NOISE
     ]
     best: Floats = np.max(by_prior, axis=0)
     return best
+
+
+@dataclass(frozen=True)
+class Find:
+    shape: Shape
+    grid: Grid
+    prior: Prior
+    evidence: float
+
+
+def binned_variables(finds: Iterable[Find]) -> set[Variable]:
+    """Those with a curve of their own."""
+    return {find.shape.variables[0] for find in finds if find.shape.order == 1}
+
+
+def is_usable(shape: Shape, binned: Collection[Variable]) -> bool:
+    """Only a number can be binned. A ratio is crossed once its bins have replaced its term."""
+    if len(shape.variables) == 1:
+        return shape.slope is None and shape.variables[0].is_divisible
+    return all(variable in binned for variable in shape.variables if variable.ratio_of)

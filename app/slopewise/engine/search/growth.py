@@ -6,12 +6,10 @@ from itertools import islice
 from math import inf, log
 
 from slopewise.engine.search.baseline import Baseline
-from slopewise.engine.search.finds import Find, binned_variables, is_usable
-from slopewise.engine.search.fits import Fit
-from slopewise.engine.search.refining import Refiner
-from slopewise.engine.search.refitting import refit
-from slopewise.engine.search.screening import Lead, Screen, rough_score
+from slopewise.engine.search.candidates import Lead, Refiner, Screen, rough_score
+from slopewise.engine.search.evidence import Find, binned_variables, is_usable
 from slopewise.engine.search.shapes import Shape, Variable
+from slopewise.engine.search.working_fit import WorkingFit, refit
 
 # How long the search goes on.
 _ROUNDS = 8
@@ -49,19 +47,19 @@ _TRIPLE_SCORE, _TRIPLE_LEVELS = 12.0, 8
 
 class Growth:
     def __init__(
-        self, baseline: Baseline, fit: Fit, variables: Sequence[Variable], width: int
+        self, baseline: Baseline, fit: WorkingFit, variables: Sequence[Variable], width: int
     ) -> None:
         self._fit = fit
         self._finds: list[Find] = []
         self._baseline, self._variables, self._width = baseline, variables, width
-        self._screen = Screen(variables, fit.task.rows)
+        self._screen = Screen(variables, fit.likelihood.rows)
         self._promise: dict[Shape, float] = {}
         """The best evidence among each parent's extensions, when it was last screened."""
         self._looked_for_triples = False
         self._surprise = 0.0
         """Evidence beyond what the best of so many candidates would have by luck."""
 
-    def run(self, progress: Callable[[float], None]) -> tuple[Fit, list[Find]]:
+    def run(self, progress: Callable[[float], None]) -> tuple[WorkingFit, list[Find]]:
         """The grown fit and what it holds, in the order found. Nothing, if it could be luck."""
         start = self._fit
         if not self._variables:
@@ -89,20 +87,19 @@ class Growth:
 
     def _curves(self) -> list[Lead]:
         shapes = [Shape((v.axis(_CURVE_BINS),)) for v in self._variables if v.is_divisible]
-        return [(rough_score(shape, self._fit.residuals), shape) for shape in shapes]
+        return [(rough_score(shape, self._fit.derivatives), shape) for shape in shapes]
 
     def _crosses(self, breadth: int) -> list[Lead]:
         """The best lead of each family, from parents that are new or were promising."""
-        residuals, screen = self._fit.residuals, self._screen
-        work = screen.rows * len(self._variables) * (len(residuals.pull) + 1) // 2
+        derivatives, screen = self._fit.derivatives, self._screen
+        work = screen.rows * len(self._variables) * (len(derivatives.residual) + 1) // 2
         count = breadth * min(max(_SCREENING_WORK // work, _LEAST_PARENTS), _MOST_PARENTS)
         parents = sorted(dict.fromkeys(self._parents()), key=lambda p: -self._promise.get(p, inf))
         self._promise = {shape: best + _WAITING_CREDIT for shape, best in self._promise.items()}
-        leads = [(rough_score(shape, residuals), shape) for shape in self._finer()]
+        leads = [(rough_score(shape, derivatives), shape) for shape in self._finer()]
         binned = binned_variables(self._finds)
         for parent in parents[:count]:
-            self._fit.task.checkpoint()
-            extensions = screen.extensions(parent, residuals)
+            extensions = screen.extensions(parent, derivatives)
             found = [(score, shape) for score, shape in extensions if is_usable(shape, binned)]
             self._promise[parent] = max((score for score, _ in found), default=-inf)
             leads += found
@@ -112,16 +109,15 @@ class Growth:
     def _triples(self) -> list[Lead]:
         """Three columns can matter together and leave no trace in any pair, as parity does."""
         self._looked_for_triples = True
-        residuals, screen = self._fit.residuals, self._screen
+        derivatives, screen = self._fit.derivatives, self._screen
         axes = [axis for v in self._variables if (axis := v.axis(2)).bins <= _TRIPLE_LEVELS]
-        work = screen.rows * len(self._variables) * (len(residuals.pull) + 1) // 2
+        work = screen.rows * len(self._variables) * (len(derivatives.residual) + 1) // 2
         # Every pair of the first few comes before any with the next, so that a cut loses least.
         pairs = ((earlier, axis) for index, axis in enumerate(axes) for earlier in axes[:index])
         binned, by_family = binned_variables(self._finds), {}
         clear = _TRIPLE_SCORE + 3 * log(len(self._variables))
         for pair in islice(pairs, _SCREENING_WORK // work):
-            self._fit.task.checkpoint()
-            for score, shape in screen.extensions(Shape.of(pair), residuals):
+            for score, shape in screen.extensions(Shape.of(pair), derivatives):
                 if score > clear and is_usable(shape, binned):
                     by_family[shape.family] = score, shape
         return list(by_family.values())
@@ -158,7 +154,7 @@ class Growth:
         while queue and tries and added < most and len(self._finds) < _MOST_TABLES:
             _, shape, scored_at = queue.pop()
             if scored_at < added:
-                queue.append((rough_score(shape, self._fit.residuals), shape, added))
+                queue.append((rough_score(shape, self._fit.derivatives), shape, added))
                 queue.sort(key=lambda lead: lead[0])
             else:
                 tries -= 1
@@ -177,7 +173,7 @@ class Growth:
             return False
         if not is_usable(find.shape, binned_variables(self._finds)):
             return False
-        self._fit = self._fit.including(self._fit.histogram(find.grid), find.prior)
+        self._fit = self._fit.including(self._fit.cell_sums(find.grid), find.prior)
         self._finds.append(find)
         self._surprise += max(find.evidence - find.shape.order * log(len(self._variables)) - 1, 0)
         return True
@@ -186,13 +182,12 @@ class Growth:
         """Refit, then choose each table's prior afresh and drop those that others have replaced."""
         fit, kept = refit(self._fit, iterations), list[Find]()
         for find in reversed(self._finds):
-            fit.task.checkpoint()
-            histogram = fit.histogram(find.grid)
-            prior, evidence = histogram.best_prior(find.prior, has_ridge=fit.task.has_ridge)
+            cell_sums = fit.cell_sums(find.grid)
+            prior, evidence = cell_sums.best_prior(find.prior, has_ridge=fit.likelihood.has_ridge)
             if evidence < _WORTH_KEEPING and not _supports(find, kept):
                 fit = fit.excluding(find.grid)
             else:
-                fit = fit.including(histogram, prior)
+                fit = fit.including(cell_sums, prior)
                 kept.append(replace(find, prior=prior, evidence=evidence))
         self._fit, self._finds = self._baseline.calibrated(fit), kept[::-1]
 

@@ -5,14 +5,15 @@ from math import sqrt
 
 import numpy as np
 
-from slopewise.engine.features.facts import Summary
-from slopewise.engine.features.scaling import origin_and_unit
+from slopewise.engine.data.splits import Split
+from slopewise.engine.data.table import Floats, Frame
+from slopewise.engine.families.choice import choose_class_weights, choose_family
+from slopewise.engine.fitting.problem import Job
 from slopewise.engine.model import FittedPenalty
-from slopewise.engine.run import Run
-from slopewise.engine.search.fits import Task
+from slopewise.engine.objective.scaling import origin_and_unit
+from slopewise.engine.search.working_fit import Likelihood
 from slopewise.engine.spec import Penalty, Spec
-from slopewise.engine.supervised.problem import Goal
-from slopewise.engine.table import Floats, Frame
+from slopewise.engine.terms.groups import Summary
 
 # More rows than this seldom change which steps are found. Many columns or classes get fewer.
 _MOST_ROWS, _LEAST_ROWS = 125_000, 15_000
@@ -63,43 +64,51 @@ class Units:
 
 @dataclass(frozen=True)
 class Sample:
-    """In a seeded random order, so that the first rows, or every fifth, are a sample too."""
+    """In a seeded random order, so that the first rows are a sample too."""
 
     spec: Spec
     frame: Frame
-    task: Task
+    likelihood: Likelihood
     units: Units
 
     @classmethod
-    def of(cls, run: Run) -> "Sample":
-        spec, target = run.spec, run.plan.target
+    def of(cls, job: Job, split: Split) -> "Sample":
+        spec, target = job.spec, job.plan.roles.target
         assert target is not None
-        fitting = min(_MOST_VALUES // run.plan.row_size, _MOST_SCORES // (len(target.classes) or 1))
+        fitting = min(_MOST_VALUES // job.plan.row_size, _MOST_SCORES // (len(target.classes) or 1))
         wanted = min(max(fitting, _LEAST_ROWS), _MOST_ROWS)
-        batch = run.rows.sample([column.name for column in run.plan.inputs], wanted)
-        batch = batch.take(np.argsort(batch.chances, kind="stable"))
-        weights = np.ones(batch.rows) if batch.weights is None else batch.weights
+        batch = job.rows(split).sample([column.name for column in job.plan.roles.inputs], wanted)
+        batch = batch.take(np.argsort(batch.uniforms, kind="stable"))
+        row_weights = np.ones(batch.rows) if batch.row_weights is None else batch.row_weights
         targets, deviation = batch.targets, 1.0
-        totals = np.bincount(targets, weights, len(target.classes)) if target.classes else weights
-        goal = Goal.of(spec, target, totals.astype(np.float64), 0, batch.rows)
-        if goal.class_weights is not None:
-            weights = weights * goal.class_weights[targets]
-        weights = _effective(weights)
+        totals = (
+            np.bincount(targets, row_weights, len(target.classes))
+            if target.classes
+            else row_weights
+        )
+        family = choose_family(spec, target, totals.astype(np.float64))
+        if (
+            class_weights := choose_class_weights(spec, target, totals.astype(np.float64))
+        ) is not None:
+            row_weights = row_weights * class_weights[targets]
+        row_weights = _effective(row_weights)
         if not target.classes:
-            targets = targets - spec.intercept * np.average(targets, weights=weights)
-            deviation = sqrt(np.average(np.square(targets), weights=weights)) or 1
+            targets = targets - spec.intercept * np.average(targets, weights=row_weights)
+            deviation = sqrt(np.average(np.square(targets), weights=row_weights)) or 1
             targets = targets / deviation
         has_ridge = spec.penalty.strength != 0
-        task = Task(goal.loss, targets, weights, spec.intercept, has_ridge, run.monitor.checkpoint)
-        untouched = run.rows.split.held_fraction if spec.validation.method == "cv" else 0
-        rows = weights.sum() * max(run.table.rows / wanted, 1) / (1 - untouched)
-        return cls(spec, batch.frame, task, Units(spec.penalty, float(rows), deviation))
+        likelihood = Likelihood(family, targets, row_weights, spec.intercept, has_ridge)
+        untouched = split.held_fraction if spec.validation.method == "cv" else 0
+        rows = row_weights.sum() * max(job.table.rows / wanted, 1) / (1 - untouched)
+        return cls(spec, batch.frame, likelihood, Units(spec.penalty, float(rows), deviation))
 
     def deviation(self, values: Floats) -> float:
-        return sqrt(np.average(np.square(self.centred(values)), weights=self.task.weights))
+        return sqrt(
+            np.average(np.square(self.centred(values)), weights=self.likelihood.row_weights)
+        )
 
     def centred(self, values: Floats) -> Floats:
-        centred: Floats = values - np.average(values, weights=self.task.weights)
+        centred: Floats = values - np.average(values, weights=self.likelihood.row_weights)
         return centred
 
     def unit(self, values: Floats) -> float:
@@ -112,8 +121,8 @@ class Sample:
         return (self.centred(values) if self.spec.intercept else values) / self.unit(values)
 
 
-def _effective(weights: Floats) -> Floats:
+def _effective(row_weights: Floats) -> Floats:
     """Scaled to add up to Kish's effective number of rows: large weights are not more evidence."""
-    weights = weights / weights.max()
-    effective: Floats = weights * (weights.sum() / np.square(weights).sum())
+    row_weights = row_weights / row_weights.max()
+    effective: Floats = row_weights * (row_weights.sum() / np.square(row_weights).sum())
     return effective

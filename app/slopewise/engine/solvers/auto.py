@@ -1,69 +1,67 @@
 """The default: descent that picks its own steps, with as much curvature as is worth its cost."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from itertools import count, islice
 
-from slopewise.engine.cost.objective import Objective, Point
-from slopewise.engine.cost.squares import SquaresLoss
-from slopewise.engine.solvers.curvature import Curvature, FullCurvature, LightCurvature
-from slopewise.engine.solvers.exact import exact_solution
-from slopewise.engine.solvers.lbfgs import lbfgs
-from slopewise.engine.solvers.newton import thrifty_newton
-from slopewise.engine.solvers.single_precision import SingleCurvature
-from slopewise.engine.solvers.updates import Update, Updates
-from slopewise.engine.table import Floats
+from slopewise.engine.data.table import Floats
+from slopewise.engine.objective.hessian import DenseHessian
+from slopewise.engine.objective.objective import Objective, Point
+from slopewise.engine.objective.preconditioners import Preconditioner
+from slopewise.engine.solvers.lbfgs import lbfgs, preconditioned_lbfgs
+from slopewise.engine.solvers.newton import subsampled_newton
+from slopewise.engine.solvers.updates import SolverOptions, Update, Updates
 
-# Least squares descends until it is this near, or for this long, and then solves exactly.
+# Before a direct solve, descent goes on until it is this near, or for this long.
 _NEAR = 1e-4
 _DESCENT_STEPS = 100
 # A sample's fit is worth starting from when the table is this many times larger.
 _WARM_START_RATIO = 4
-# Curvature comes from the sample this many times, and after that from every row.
+# The preconditioner comes from the sample this many times, and after that from every row.
 _SAMPLED_RENEWALS = 4
+# Where a pass is costly, digits that the rows' own noise makes meaningless are not polished.
+_LARGE_TOLERANCE = 1e-5
+_LARGE_SIZE = 2_000_000
 
 
-def auto(objective: Objective, point: Point, steps: int, exhaustive: bool) -> Updates:
-    """`steps` is how many updates there is room for; `exhaustive` asks for all of them."""
-    if isinstance(objective.data, SquaresLoss):
-        yield from _least_squares(objective, point, steps, exhaustive)
+def auto(objective: Objective, point: Point, options: SolverOptions) -> Updates:
+    if objective.has_direct_solve:
+        yield from _descend_then_solve(objective, point, options)
         return
-    design = objective.data.design
+    design = objective.design
     if objective.is_narrow and design.rows > _WARM_START_RATIO * design.sample.rows:
-        start = objective.at(_sample_fit(objective, point.weights))
+        start = objective.at(_sample_fit(objective, point.coef))
         if start.cost < point.cost:
             point = start
             yield Update(point, kind="warm_start")
-    yield from guided(objective, point)
+    yield from preconditioned_descent(objective, point)
 
 
-def guided(objective: Objective, point: Point, curvature: Curvature | None = None) -> Updates:
-    """Descent guided by curvature, which a like problem can supply."""
-    measure = _measurer(objective)
-    curvature = curvature or measure(point.weights)
-    if objective.penalty.has_l1 and isinstance(curvature, FullCurvature):
-        return thrifty_newton(objective, point, curvature)
-    if objective.is_quadratic:
-        return lbfgs(objective, point, curvature)
-    return lbfgs(objective, point, curvature, measure, patience=2 if objective.is_narrow else 6)
+def auto_tolerance(objective: Objective) -> float:
+    size = objective.design.rows * len(objective.layout.groups) * objective.outputs
+    if size > _LARGE_SIZE or not objective.is_narrow:
+        return _LARGE_TOLERANCE if size > _LARGE_SIZE / 10 else 1e-7
+    return 1e-9
 
 
-def curvature_at(objective: Objective, weights: Floats, *, sampled: bool = True) -> Curvature:
-    if objective.is_narrow:
-        return FullCurvature.of(objective, weights, sampled=sampled)
-    if SingleCurvature.suits(objective):
-        return SingleCurvature(objective)
-    return LightCurvature(objective, weights, correlated=True)
+def auto_method(objective: Objective) -> str:
+    """The method that `auto` turns out to be."""
+    proximal = objective.is_narrow and not (objective.penalty.is_smooth or objective.is_quadratic)
+    return "newton" if proximal else "lbfgs"
 
 
-def plain_lbfgs(objective: Objective, point: Point) -> Updates:
-    """L-BFGS that knows only each term's own scale."""
+def preconditioned_descent(
+    objective: Objective, point: Point, preconditioner: Preconditioner | None = None
+) -> Updates:
+    """Preconditioned L-BFGS, or proximal Newton under L1. Pass another fold's `preconditioner`."""
+    calls = count()
 
-    def measure(weights: Floats) -> Curvature:
-        return LightCurvature(objective, weights, correlated=False)
+    def measure(coef: Floats) -> Preconditioner:
+        return objective.preconditioner(coef, sampled=next(calls) < _SAMPLED_RENEWALS)
 
-    renew = None if objective.is_quadratic else measure
-    return lbfgs(objective, point, measure(point.weights), renew, patience=20)
+    preconditioner = preconditioner or measure(point.coef)
+    if not objective.penalty.is_smooth and isinstance(preconditioner, DenseHessian):
+        return subsampled_newton(objective, point, preconditioner)
+    renew, patience = None if objective.is_quadratic else measure, 2 if objective.is_narrow else 6
+    return preconditioned_lbfgs(objective, point, preconditioner, renew, patience)
 
 
 def settle(updates: Updates, point: Point, tolerance: float, steps: int) -> Point:
@@ -75,25 +73,26 @@ def settle(updates: Updates, point: Point, tolerance: float, steps: int) -> Poin
     return point
 
 
-def _measurer(objective: Objective) -> Callable[[Floats], Curvature]:
-    calls = count()
-    return lambda weights: curvature_at(objective, weights, sampled=next(calls) < _SAMPLED_RENEWALS)
-
-
-def _least_squares(objective: Objective, point: Point, steps: int, exhaustive: bool) -> Updates:
-    room = steps - 1 if exhaustive else min(steps - 1, _DESCENT_STEPS)
-    for update in islice(plain_lbfgs(objective, point), room):
+def _descend_then_solve(objective: Objective, point: Point, options: SolverOptions) -> Updates:
+    """The descent is for the history: a solve alone would leave nothing to watch."""
+    exhaustive = options.settings.tolerance == 0
+    room = options.most_iterations - 1
+    room = room if exhaustive else min(room, _DESCENT_STEPS)
+    for update in islice(lbfgs(objective, point, options), room):
         point = update.point
         yield update
         if point.optimality <= _NEAR and not exhaustive:
             break
-    yield Update(exact_solution(objective, point), kind="exact")
+    yield Update(objective.solve_directly(point), kind="exact")
 
 
-def _sample_fit(objective: Objective, weights: Floats) -> Floats:
-    sampled = replace(objective, data=objective.data.sampled)
-    point = sampled.at(weights)
+def _sample_fit(objective: Objective, coef: Floats) -> Floats:
+    sampled = objective.sampled()
+    point = sampled.at(coef)
+    if objective.penalty.is_smooth:
+        preconditioner = sampled.sparse_preconditioner(coef, correlated=True)
+        updates = preconditioned_lbfgs(sampled, point, preconditioner)
+    else:
+        updates = preconditioned_descent(sampled, point)
     # Nearer than this, the sample's optimum is no nearer to the table's.
-    light = LightCurvature(sampled, weights, correlated=True)
-    updates = guided(sampled, point) if objective.penalty.has_l1 else lbfgs(sampled, point, light)
-    return settle(updates, point, tolerance=1e-2, steps=30).weights
+    return settle(updates, point, tolerance=1e-2, steps=30).coef

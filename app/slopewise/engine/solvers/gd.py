@@ -1,44 +1,64 @@
-"""Gradient descent on the scaled features, θ ← θ − α∇J, and the same with momentum."""
+"""θ ← θ − α∇J(θ): batch gradient descent on the scaled features, with or without momentum.
+
+θ is outputs × terms. Under a penalty with corners, each step ends with its proximal operator.
+"""
 
 from functools import partial
 
 import numpy as np
 
-from slopewise.engine.cost.objective import Objective, Point
-from slopewise.engine.cost.penalties import shrink
-from slopewise.engine.features.scaling import Basis
-from slopewise.engine.solvers.updates import Update, Updates, line_search
-from slopewise.engine.table import Floats
+from slopewise.engine.data.table import Floats
+from slopewise.engine.objective.objective import Objective, Point
+from slopewise.engine.objective.scaling import Scaler
+from slopewise.engine.solvers.updates import SolverOptions, Update, Updates, line_search
 
 MOMENTUM = 0.9
 
 
-def gd(objective: Objective, point: Point, basis: Basis, rate: float) -> Updates:
-    theta = basis.theta(point.weights)
+def gd(objective: Objective, point: Point, options: SolverOptions) -> Updates:
+    if options.rate is None:
+        return _with_line_search(objective, point, options.scaler)
+    return _with_fixed_rate(objective, point, options.scaler, options.rate)
+
+
+def momentum(objective: Objective, point: Point, options: SolverOptions) -> Updates:
+    if options.rate is None:
+        return _nesterov(objective, point, options.scaler)
+    return _heavy_ball(objective, point, options.scaler, options.rate)
+
+
+def gd_rate(objective: Objective, options: SolverOptions) -> float:
+    return stable_rate(objective, options.scaler)
+
+
+def _with_fixed_rate(objective: Objective, point: Point, scaler: Scaler, rate: float) -> Updates:
+    theta = scaler.theta(point.coef)
     while True:
-        theta = _stepped(objective, point, basis, theta, rate)
-        point = objective.at(basis.weights(theta))
+        theta = _stepped(objective, point, scaler, theta, rate)
+        point = objective.at(scaler.coef(theta))
         yield Update(point, rate)
 
 
-def gd_with_line_search(objective: Objective, point: Point, basis: Basis) -> Updates:
-    """Each step first tries the rate that would have suited the last (Barzilai and Borwein)."""
-    rate = stable_rate(objective, basis)
-    while update := line_search(objective, point, partial(_weights, objective, point, basis), rate):
+def _with_line_search(objective: Objective, point: Point, scaler: Scaler) -> Updates:
+    """α = sᵀy / yᵀy, for the last step s and the gradient's change y: Barzilai and Borwein."""
+    rate = stable_rate(objective, scaler)
+    while update := line_search(
+        objective, point, partial(_coef_after, objective, point, scaler), rate
+    ):
         yield update
-        step = basis.theta(update.point.weights - point.weights)
-        change = basis.gradient(update.point.gradient - point.gradient)
+        step = scaler.theta(update.point.coef - point.coef)
+        change = scaler.gradient(update.point.gradient - point.gradient)
         curve = np.vdot(step, change)
         rate = float(curve / np.vdot(change, change)) if curve > 0 else 2 * rate
         point = update.point
 
 
-def momentum(objective: Objective, point: Point, basis: Basis, rate: float) -> Updates:
-    """The heavy ball, which stops and starts again whenever it would roll uphill."""
-    theta = previous = basis.theta(point.weights)
+def _heavy_ball(objective: Objective, point: Point, scaler: Scaler, rate: float) -> Updates:
+    """θ ← θ + β(θ − θ₋₁) − α∇J(θ): Polyak's heavy ball, restarted whenever J would rise."""
+    theta = previous = scaler.theta(point.coef)
     while True:
-        moved = _stepped(objective, point, basis, theta + MOMENTUM * (theta - previous), rate)
-        reached = objective.at(basis.weights(moved))
+        moved = _stepped(objective, point, scaler, theta + MOMENTUM * (theta - previous), rate)
+        reached = objective.at(scaler.coef(moved))
         if reached.cost > point.cost and theta is not previous:
             previous = theta
             continue
@@ -46,18 +66,18 @@ def momentum(objective: Objective, point: Point, basis: Basis, rate: float) -> U
         yield Update(point, rate)
 
 
-def accelerated(objective: Objective, point: Point, basis: Basis) -> Updates:
-    """Nesterov's momentum, which builds up from nothing after each restart, at the rate 1/L."""
-    rate, streak = stable_rate(objective, basis), 0
+def _nesterov(objective: Objective, point: Point, scaler: Scaler) -> Updates:
+    """Nesterov's accelerated gradient at α = 1/L, with β = k/(k + 3) at k steps from a restart."""
+    rate, streak = stable_rate(objective, scaler), 0
     earlier = point
     while True:
         # A plain step from each of the last two points, extrapolated, is the step from the point
         # ahead: exactly so for least squares, and it saves evaluating J there.
         now, before = (
-            basis.theta(p.weights) - rate * basis.gradient(p.gradient) for p in (point, earlier)
+            scaler.theta(p.coef) - rate * scaler.gradient(p.gradient) for p in (point, earlier)
         )
         ahead = now + streak / (streak + 3) * (now - before)
-        reached = objective.at(basis.weights(_shrunk(objective, basis, ahead, rate)))
+        reached = objective.at(scaler.coef(objective.prox(ahead, rate, scaler)))
         if reached.cost < point.cost:
             earlier, point, streak = point, reached, streak + 1
             yield Update(point, rate)
@@ -69,18 +89,16 @@ def accelerated(objective: Objective, point: Point, basis: Basis) -> Updates:
             return
 
 
-def stable_rate(objective: Objective, basis: Basis) -> float:
+def stable_rate(objective: Objective, scaler: Scaler) -> float:
     """1/L, where L bounds J's curvature in any direction. Descent is stable below 2/L."""
-    free, bound = objective.free, objective.data.loss.curvature_bound
+    free, bound = objective.free, objective.curvature_scale
     vector = np.random.default_rng(0).normal(size=(1, len(free))) * free
     largest = 0.0
     # Power iteration. It approaches L from below, and the factor of two leaves room for that.
     for iteration in range(100):
-        weights = basis.weights(vector / (np.linalg.norm(vector) or 1))
-        product = (
-            bound * objective.data.gram_times(weights) + objective.penalty.evaluate(weights)[1]
-        )
-        vector = basis.gradient(product) * free
+        coef = scaler.coef(vector / (np.linalg.norm(vector) or 1))
+        product = bound * objective.loss.gram_times(coef) + objective.penalty.gradient(coef)
+        vector = scaler.gradient(product) * free
         previous, largest = largest, float(np.linalg.norm(vector))
         if iteration >= 10 and largest <= 1.001 * previous:
             break
@@ -88,16 +106,11 @@ def stable_rate(objective: Objective, basis: Basis) -> float:
 
 
 def _stepped(
-    objective: Objective, point: Point, basis: Basis, theta: Floats, rate: float
+    objective: Objective, point: Point, scaler: Scaler, theta: Floats, rate: float
 ) -> Floats:
     with np.errstate(over="ignore", invalid="ignore"):
-        return _shrunk(objective, basis, theta - rate * basis.gradient(point.gradient), rate)
+        return objective.prox(theta - rate * scaler.gradient(point.gradient), rate, scaler)
 
 
-def _shrunk(objective: Objective, basis: Basis, theta: Floats, rate: float) -> Floats:
-    penalty = objective.penalty
-    return shrink(theta, rate * penalty.l1 / basis.scale) if penalty.has_l1 else theta
-
-
-def _weights(objective: Objective, point: Point, basis: Basis, rate: float) -> Floats:
-    return basis.weights(_stepped(objective, point, basis, basis.theta(point.weights), rate))
+def _coef_after(objective: Objective, point: Point, scaler: Scaler, rate: float) -> Floats:
+    return scaler.coef(_stepped(objective, point, scaler, scaler.theta(point.coef), rate))

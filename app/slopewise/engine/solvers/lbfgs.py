@@ -1,7 +1,7 @@
-"""L-BFGS: descent that learns curvature from its own last few steps.
+"""θ ← θ − αH∇J, with H built from a preconditioner and the last few steps: L-BFGS.
 
-With L1 it is the orthant-wise form (Andrew and Gao, 2007): a weight that would cross zero stops
-there.
+Under a penalty with corners it is the orthant-wise form (Andrew and Gao, 2007): a coefficient that
+would cross zero stops there.
 """
 
 from collections import deque
@@ -10,10 +10,10 @@ from functools import partial
 
 import numpy as np
 
-from slopewise.engine.cost.objective import Objective, Point
-from slopewise.engine.solvers.curvature import Curvature
-from slopewise.engine.solvers.updates import Updates, line_search
-from slopewise.engine.table import Floats, Mask
+from slopewise.engine.data.table import Floats, Mask
+from slopewise.engine.objective.objective import Objective, Point
+from slopewise.engine.objective.preconditioners import Preconditioner
+from slopewise.engine.solvers.updates import SolverOptions, Updates, line_search
 
 _MEMORY = 20
 # While the optimality measure shrinks by this factor per step, new curvature would not pay.
@@ -22,55 +22,62 @@ _QUICK = 0.2
 Pair = tuple[Floats, Floats]
 
 
-def lbfgs(
+def lbfgs(objective: Objective, point: Point, options: SolverOptions) -> Updates:
+    """Preconditioned only by each term's own scale."""
+    measure = partial(objective.sparse_preconditioner, correlated=False)
+    renew = None if objective.is_quadratic else measure
+    return preconditioned_lbfgs(objective, point, measure(point.coef), renew, patience=20)
+
+
+def preconditioned_lbfgs(
     objective: Objective,
     point: Point,
-    curvature: Curvature,
-    renew: Callable[[Floats], Curvature] | None = None,
+    preconditioner: Preconditioner,
+    renew: Callable[[Floats], Preconditioner] | None = None,
     patience: int = 4,
 ) -> Updates:
-    """`renew` measures curvature afresh, after `patience` slow steps and then ever more rarely."""
+    """`renew` gives a new preconditioner, after `patience` slow steps and then ever more rarely."""
     pairs: deque[Pair] = deque(maxlen=_MEMORY)
     slow_steps = 0
     while point.optimality > 0:
         if renew is not None and slow_steps >= patience:
-            curvature, slow_steps, patience = renew(point.weights), 0, patience * 3 // 2 + 1
+            preconditioner, slow_steps, patience = renew(point.coef), 0, patience * 3 // 2 + 1
             pairs.clear()
-        update = line_search(objective, point, _path(objective, point, curvature, pairs))
+        update = line_search(objective, point, _path(objective, point, preconditioner, pairs))
         if update is None:
             if not pairs:
                 return
             pairs.clear()
             continue
-        pairs.append((update.point.weights - point.weights, update.point.gradient - point.gradient))
+        pairs.append((update.point.coef - point.coef, update.point.gradient - point.gradient))
         slow_steps += update.point.optimality > _QUICK * point.optimality
         point = update.point
         yield update
 
 
 def _path(
-    objective: Objective, point: Point, curvature: Curvature, pairs: Sequence[Pair]
+    objective: Objective, point: Point, preconditioner: Preconditioner, pairs: Sequence[Pair]
 ) -> Callable[[float], Floats]:
     """The weights that a step of each length leads to."""
-    if not objective.penalty.has_l1:
-        direction = -_inverse_hessian_times(point.gradient, curvature.solve, pairs)
-        return lambda rate: point.weights + rate * direction
-    kinked = objective.penalty.l1 > 0
-    orthant = np.where(point.weights, np.sign(point.weights), -np.sign(point.steepest))
-    moving = (orthant != 0) | ~kinked
+    if objective.penalty.is_smooth:
+        direction = -_inverse_hessian_times(point.gradient, preconditioner.solve, pairs)
+        return lambda rate: point.coef + rate * direction
+    nonsmooth = objective.penalty.nonsmooth
+    orthant = np.where(point.coef, np.sign(point.coef), -np.sign(point.subgradient))
+    moving = (orthant != 0) | ~nonsmooth
     masked = [(step * moving, change * moving) for step, change in pairs]
-    solve = partial(_solve_within, curvature, moving)
-    direction = -_inverse_hessian_times(point.steepest, solve, masked)
+    solve = partial(_solve_within, preconditioner, moving)
+    direction = -_inverse_hessian_times(point.subgradient, solve, masked)
 
     def stopping_at_zero(rate: float) -> Floats:
-        weights = point.weights + rate * direction
-        return np.where(kinked & (weights * orthant <= 0), 0, weights)
+        coef = point.coef + rate * direction
+        return np.where(nonsmooth & (coef * orthant <= 0), 0, coef)
 
     return stopping_at_zero
 
 
-def _solve_within(curvature: Curvature, moving: Mask, gradient: Floats) -> Floats:
-    return curvature.solve(gradient) * moving
+def _solve_within(preconditioner: Preconditioner, moving: Mask, gradient: Floats) -> Floats:
+    return preconditioner.solve(gradient) * moving
 
 
 def _inverse_hessian_times(

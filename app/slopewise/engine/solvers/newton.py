@@ -1,51 +1,37 @@
-"""Newton's method: step to the minimum of the local quadratic, L1 included."""
+"""θ ← θ − α(∇²J)⁻¹∇J: Newton's method, or proximal Newton under a penalty with corners."""
 
-import numpy as np
+from slopewise.engine.objective.hessian import DenseHessian
+from slopewise.engine.objective.objective import Objective, Point
+from slopewise.engine.solvers.updates import SolverOptions, Update, Updates, line_search
 
-from slopewise.engine.cost.objective import Objective, Point
-from slopewise.engine.solvers.active_set import minimise_with_l1
-from slopewise.engine.solvers.curvature import FullCurvature
-from slopewise.engine.solvers.updates import Update, Updates, line_search
-from slopewise.engine.table import Floats
-
-# While the optimality measure shrinks by this factor per step, old curvature will do.
+# While the optimality measure shrinks by this factor per step, an old Hessian will do.
 _QUICK = 0.25
-# A sample's curvature that has needed this many renewals is not a good enough likeness.
+# A sample's Hessian that has needed this many renewals is not a good enough likeness.
 _SAMPLED_RENEWALS = 8
 
 
-def newton(objective: Objective, point: Point) -> Updates:
-    while point.optimality > 0:
-        update = _step(objective, point, FullCurvature.of(objective, point.weights, sampled=False))
-        if update is None:
-            return
+def newton(objective: Objective, point: Point, options: SolverOptions) -> Updates:
+    if objective.has_direct_solve:
+        yield Update(objective.solve_directly(point), kind="exact")
+        return
+    while point.optimality > 0 and (
+        update := _step(objective, point, objective.hessian(point.coef))
+    ):
         point = update.point
         yield update
 
 
-def thrifty_newton(objective: Objective, point: Point, curvature: FullCurvature) -> Updates:
-    """The same on a sample's curvature, measured again only when progress slows."""
+def subsampled_newton(objective: Objective, point: Point, hessian: DenseHessian) -> Updates:
+    """The same on a sample's Hessian, measured again only when progress slows."""
     renewals = 0
-    while point.optimality > 0 and (update := _step(objective, point, curvature)):
+    while point.optimality > 0 and (update := _step(objective, point, hessian)):
         yield update
         if update.point.optimality > _QUICK * point.optimality:
             renewals += 1
-            sampled = renewals < _SAMPLED_RENEWALS
-            curvature = FullCurvature.of(objective, update.point.weights, sampled=sampled)
+            hessian = objective.hessian(update.point.coef, sampled=renewals < _SAMPLED_RENEWALS)
         point = update.point
 
 
-def quadratic_minimum(
-    objective: Objective, weights: Floats, gradient: Floats, curvature: FullCurvature
-) -> Floats:
-    if not objective.penalty.has_l1:
-        return weights - curvature.solve(gradient)
-    free, minimum = curvature.free, np.zeros_like(weights)
-    l1 = objective.penalty.l1[None].repeat(len(weights), axis=0)
-    minimum[free] = minimise_with_l1(curvature, gradient[free], weights[free], l1[free])
-    return minimum
-
-
-def _step(objective: Objective, point: Point, curvature: FullCurvature) -> Update | None:
-    goal = quadratic_minimum(objective, point.weights, point.gradient, curvature)
-    return line_search(objective, point, lambda rate: (1 - rate) * point.weights + rate * goal)
+def _step(objective: Objective, point: Point, hessian: DenseHessian) -> Update | None:
+    target = objective.penalty.newton_target(hessian, point.gradient, point.coef)
+    return line_search(objective, point, lambda rate: (1 - rate) * point.coef + rate * target)

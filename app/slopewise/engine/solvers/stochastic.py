@@ -1,4 +1,4 @@
-"""Mini-batch descent: `sgd` and `adam`. One iteration is one epoch over the shuffled rows."""
+"""θ ← θ − α·rule(∇J on a mini-batch): `sgd` and `adam`. One iteration is one epoch."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,13 +6,12 @@ from math import ceil
 
 import numpy as np
 
-from slopewise.engine.cost.objective import Objective, Point
-from slopewise.engine.cost.row_loss import RowLoss, cost_and_gradient
-from slopewise.engine.design import Block
-from slopewise.engine.features.scaling import Basis
+from slopewise.engine.data.table import Floats
+from slopewise.engine.objective.design import Block
+from slopewise.engine.objective.objective import Objective, Point
+from slopewise.engine.objective.scaling import Scaler
 from slopewise.engine.solvers.gd import stable_rate
-from slopewise.engine.solvers.updates import Update, Updates
-from slopewise.engine.table import Floats
+from slopewise.engine.solvers.updates import SolverOptions, Update, Updates
 
 # Turns a batch's gradient into the direction to step against.
 Rule = Callable[[Floats], Floats]
@@ -24,9 +23,29 @@ _LARGEST_BATCH = 1_024
 _GROWTH, _DECAY = 1.1, 0.6
 
 
+def sgd(objective: Objective, point: Point, options: SolverOptions) -> Updates:
+    batches, rate = _mini_batches(objective, options), options.rate
+    return batches.epochs(
+        point, lambda gradient: gradient, rate or batches.sgd_rate(), rate is None
+    )
+
+
+def adam(objective: Objective, point: Point, options: SolverOptions) -> Updates:
+    batches, rate = _mini_batches(objective, options), options.rate
+    return batches.epochs(point, _Adam(), rate or batches.adam_rate(), rate is None)
+
+
+def sgd_rate(objective: Objective, options: SolverOptions) -> float:
+    return _mini_batches(objective, options).sgd_rate() / 4
+
+
+def adam_rate(objective: Objective, options: SolverOptions) -> float:
+    return _mini_batches(objective, options).adam_rate() / 4
+
+
 @dataclass
-class Adam:
-    """Kingma and Ba's rule, with their constants."""
+class _Adam:
+    """m̂/√v̂, the debiased running means of the gradient and its square (Kingma and Ba)."""
 
     mean: Floats | float = 0
     square: Floats | float = 0
@@ -42,64 +61,56 @@ class Adam:
 
 
 @dataclass(frozen=True)
-class MiniBatches:
+class _MiniBatches:
     objective: Objective
-    basis: Basis
+    scaler: Scaler
     size: int
     seed: int
-    checkpoint: Callable[[], None]
-
-    def sgd(self, point: Point, rate: float | None) -> Updates:
-        return self._epochs(point, lambda gradient: gradient, rate or self.sgd_rate(), rate is None)
-
-    def adam(self, point: Point, rate: float | None) -> Updates:
-        return self._epochs(point, Adam(), rate or self.adam_rate(), rate is None)
 
     def sgd_rate(self) -> float:
         """Stable for a typical batch, whose curvature is above the whole table's."""
-        per_row = self.objective.data.loss.curvature_bound * self._squares().sum()
-        return float(1 / (1 / stable_rate(self.objective, self.basis) + per_row / self.size))
+        per_row = self.objective.curvature_scale * self._squares().sum()
+        return float(1 / (1 / stable_rate(self.objective, self.scaler) + per_row / self.size))
 
     def adam_rate(self) -> float:
         """Adam moves each weight by about its rate, so that must suit the units of the scores."""
-        design = self.objective.data.design
-        span = np.hypot(design.target_mean, design.target_variance**0.5)
-        unit = span if self.objective.is_quadratic else 1
-        return float(0.03 * unit / np.sqrt(self._squares().max(initial=1e-300)))
+        return float(
+            0.03 * self.objective.score_scale / np.sqrt(self._squares().max(initial=1e-300))
+        )
 
     def _squares(self) -> Floats:
         """The mean square of each scaled feature."""
-        moments, basis = self.objective.data.design.moments, self.basis
-        squares = (moments.variance + (moments.mean - basis.shift) ** 2) / basis.scale**2
+        moments, scaler = self.objective.design.moments, self.scaler
+        squares = (moments.variance + (moments.mean - scaler.shift) ** 2) / scaler.scale**2
         return squares[self.objective.free]
 
-    def _epochs(self, point: Point, rule: Rule, rate: float, adaptive: bool) -> Updates:
+    def epochs(self, point: Point, rule: Rule, rate: float, adaptive: bool) -> Updates:
         """An adaptive run reports each epoch's mean position, which has far less noise in it."""
-        objective, basis = self.objective, self.basis
-        data, random = objective.data, np.random.default_rng(self.seed)
-        assert isinstance(data, RowLoss)
-        blocks, theta = data.design.reduce(lambda block: [block]), basis.theta(point.weights)
+        objective, scaler = self.objective, self.scaler
+        random = np.random.default_rng(self.seed)
+        blocks, theta = objective.design.reduce(lambda block: [block]), scaler.theta(point.coef)
         while True:
             total, steps = np.zeros_like(theta), 0
             with np.errstate(over="ignore", invalid="ignore"):
                 for batch in self._shuffled(blocks, random):
-                    theta = theta - rate * rule(self._gradient(data, batch, theta))
+                    gradient = objective.batch_gradient(batch, scaler.coef(theta))
+                    theta = theta - rate * rule(scaler.gradient(gradient) * objective.free)
                     total, steps = total + theta, steps + 1
                 reached = objective.at(
-                    self._steadied(total / steps) if adaptive else basis.weights(theta)
+                    self._steadied(total / steps) if adaptive else scaler.coef(theta)
                 )
             failed = adaptive and not reached.cost <= point.cost
             point = point if failed else reached
             yield Update(point, rate)
             if failed:
-                theta = basis.theta(point.weights)
+                theta = scaler.theta(point.coef)
                 rate *= _DECAY if reached.cost < 2 * point.cost else _DECAY**3
             elif adaptive:
-                theta, rate = basis.theta(self._steadied(theta)), rate * _GROWTH
+                theta, rate = scaler.theta(self._steadied(theta)), rate * _GROWTH
 
     def _steadied(self, theta: Floats) -> Floats:
-        """Only the faint pull of the penalty would level the groups, and noise drowns that."""
-        return self.objective.levelled(self.basis.weights(theta))
+        """Only the faint penalty would level the groups, and noise drowns that."""
+        return self.objective.levelled(self.scaler.coef(theta))
 
     def _shuffled(self, blocks: list[Block], random: np.random.Generator) -> Iterator[Block]:
         batches = [
@@ -109,17 +120,12 @@ class MiniBatches:
             for rows in np.array_split(random.permutation(count), ceil(count / self.size))
         ]
         for index in random.permutation(len(batches)):
-            self.checkpoint()
             block, rows = batches[index]
             yield block.take(rows)
 
-    def _gradient(self, data: RowLoss, batch: Block, theta: Floats) -> Floats:
-        weights = self.basis.weights(theta)
-        _, total = cost_and_gradient(data.loss, data.weighing, weights, batch)
-        expected_weight = data.total * batch.matrix.rows / data.design.rows
-        gradient = total / expected_weight + self.objective.penalty.evaluate(weights)[1]
-        return self.basis.gradient(gradient) * self.objective.free
 
-
-def default_batch_size(rows: int) -> int:
-    return min(max(ceil(rows / _BATCHES_PER_EPOCH), 8), _LARGEST_BATCH)
+def _mini_batches(objective: Objective, options: SolverOptions) -> _MiniBatches:
+    size = min(max(ceil(objective.design.rows / _BATCHES_PER_EPOCH), 8), _LARGEST_BATCH)
+    return _MiniBatches(
+        objective, options.scaler, options.settings.batch_size or size, options.seed
+    )

@@ -1,13 +1,15 @@
-"""What solvers yield, and the line search that several share."""
+"""What solvers are given and what they yield, and the line search that several share."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from slopewise.engine.cost.objective import Objective, Point
+from slopewise.engine.data.table import Floats
 from slopewise.engine.monitor import StepKind
-from slopewise.engine.table import Floats
+from slopewise.engine.objective.objective import Objective, Point
+from slopewise.engine.objective.scaling import Scaler
+from slopewise.engine.spec import Solver
 
 # Armijo's condition: a step must win at least this share of what its slope promises.
 _SUFFICIENT_DECREASE = 1e-4
@@ -24,13 +26,27 @@ class Update:
 Updates = Iterator[Update]
 
 
+@dataclass(frozen=True)
+class SolverOptions:
+    settings: Solver
+    """As the spec has them."""
+    scaler: Scaler
+    """The coordinates that a learning rate applies in."""
+    seed: int
+    most_iterations: int
+
+    @property
+    def rate(self) -> float | None:
+        return None if self.settings.learning_rate == "auto" else self.settings.learning_rate
+
+
 def line_search(
     objective: Objective, point: Point, step: Callable[[float], Floats], rate: float = 1.0
 ) -> Update | None:
-    """The first of ever shorter steps that lowers J enough, or None if rounding prevents any."""
+    """Armijo backtracking: the first step s with J(θ + s) ≤ J(θ) + c∇Jᵀs, if rounding allows."""
     for _ in range(100):
         trial = objective.at(step(rate))
-        slope = float(np.vdot(point.steepest, trial.weights - point.weights))
+        slope = float(np.vdot(point.subgradient, trial.coef - point.coef))
         change = trial.cost - point.cost
         if change < 0 and change <= _SUFFICIENT_DECREASE * slope:
             return Update(trial, rate)

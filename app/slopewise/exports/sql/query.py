@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from slopewise.engine.families.classification import Binomial
+from slopewise.engine.families.family import Link
 from slopewise.engine.model import Input, Model
 from slopewise.engine.spec import Label
 from slopewise.errors import InvalidInputError
@@ -12,6 +14,12 @@ from slopewise.exports.sql.terms import Translator
 from slopewise.tables.schema import Schema
 
 _INPUTS, _SCORES = "slopewise_inputs", "slopewise_scores"
+_INVERSE_LINKS: dict[Link, str] = {
+    "identity": "score_0",
+    # PostgreSQL raises an error where exp overflows or underflows.
+    "logit": "CASE WHEN abs(score_0) > 700 THEN (1 + sign(score_0)) / 2.0 "
+    "ELSE 1 / (1 + exp(-score_0)) END",
+}
 
 
 def to_sql(
@@ -98,23 +106,22 @@ def _meaning(model: Model, output: int) -> str:
 
 
 def _results(sql: Dialect, model: Model) -> list[Lines]:
+    """`Model.answers`, as columns."""
+    family, labels = model.response, model.classes or range(len(model.base))
     if model.task == "regression":
-        return [["score_0 AS prediction"]]
-    labels = model.classes or range(len(model.base))
-    if model.classes and len(labels) == 2:
-        return _two_classes(sql, model)
+        return [[f"{_INVERSE_LINKS[family.link]} AS prediction"]]
+    if isinstance(family, Binomial):
+        return _two_classes(sql, family, labels)
     scores = [f"score_{output}" for output in range(len(labels))]
     winners = [(score, [_label(sql, label)]) for score, label in zip(scores, labels, strict=True)]
     return [wrapped("", case(call(sql.greatest, scores), winners, ["NULL"]), " AS prediction")]
 
 
-def _two_classes(sql: Dialect, model: Model) -> list[Lines]:
-    # PostgreSQL raises an error where exp overflows or underflows.
-    certain = "WHEN abs(score_0) > 700 THEN (1 + sign(score_0)) / 2.0"
-    chance = f"CASE {certain} ELSE 1 / (1 + exp(-score_0)) END"
-    labels = {label == model.positive_class: [_label(sql, label)] for label in model.classes or ()}
-    reached = f"({chance} >= {sql.number(model.threshold or 0.0)})"
-    prediction = case(reached, [("TRUE", labels[True]), ("FALSE", labels[False])], ["NULL"])
+def _two_classes(sql: Dialect, family: Binomial, classes: Sequence[Label]) -> list[Lines]:
+    chance = _INVERSE_LINKS[family.link]
+    positive, negative = (_label(sql, classes[k]) for k in (family.positive, 1 - family.positive))
+    reached = f"({chance} >= {sql.number(family.threshold)})"
+    prediction = case(reached, [("TRUE", [positive]), ("FALSE", [negative])], ["NULL"])
     return [wrapped("", prediction, " AS prediction"), [f"{chance} AS probability"]]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import assert_never
 
-from slopewise.engine.expressions import (
+from slopewise.engine.terms.expressions import (
     SECONDS_PER_DAY,
     Bins,
     Calendar,
@@ -21,7 +21,7 @@ from slopewise.engine.expressions import (
     Source,
     children,
 )
-from slopewise.engine.groups import Group
+from slopewise.engine.terms.groups import Group
 from slopewise.exports.cuts import cuts_of
 from slopewise.exports.sql.dialects import Dialect, identifier
 from slopewise.exports.sql.inputs import level_literal

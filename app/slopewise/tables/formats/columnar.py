@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import polars as pl
 
 from slopewise.errors import InvalidInputError
+from slopewise.tables.formats.damage import library_reading
 from slopewise.tables.formats.source import Header, Notes, Reading, Source, batched
 from slopewise.tables.schema import ReadAs
-from slopewise.tables.wording import shown
+from slopewise.wording import shown
 
 _PANDAS_INDEX = "__index_level_0__"
 _BYTES_PER_VALUE = 8
@@ -18,9 +19,10 @@ _LOADED_BYTES = 64_000_000
 def open_parquet(reading: Reading) -> Source:
     limits = reading.limits
     scan = pl.scan_parquet(reading.path.absolute(), glob=False, hive_partitioning=False)
-    types = scan.collect_schema()
+    with library_reading():
+        types = scan.collect_schema()
+        rows = scan.select(pl.len()).collect().item() if types else 0
     header = Header.of(["" if name == _PANDAS_INDEX else name for name in types], limits)
-    rows = scan.select(pl.len()).collect().item() if types else 0
     subject = "The Parquet file unpacks to too many bytes"
     limits.check("max_unpacked_bytes", rows * len(types) * _BYTES_PER_VALUE, subject)
     file_bytes = reading.path.stat().st_size
@@ -50,7 +52,9 @@ def _read(window: pl.LazyFrame, width: int, file_bytes: int) -> pl.DataFrame:
     """A few columns at a time: polars loads all of a row group, which may be the whole file."""
     columns: list[pl.Series] = []
     for positions in batched(range(width), max(width * _LOADED_BYTES // file_bytes, 1)):
-        columns += window.select(pl.nth(positions)).collect(engine="in-memory").get_columns()
+        query = window.select(pl.nth(positions))
+        with library_reading():
+            columns += query.collect(engine="in-memory").get_columns()
     return pl.DataFrame([_cells(column).alias(str(i)) for i, column in enumerate(columns)])
 
 
@@ -69,4 +73,5 @@ def _cells(column: pl.Series) -> pl.Series:
         return pl.Series(
             [None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String
         )
-    return column.cast(pl.String)
+    with library_reading():
+        return column.cast(pl.String)

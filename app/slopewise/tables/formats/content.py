@@ -13,6 +13,7 @@ import chardet
 
 from slopewise.documents import Finding
 from slopewise.errors import InvalidInputError
+from slopewise.tables.formats.damage import open_archive, open_member, unpacking
 from slopewise.tables.formats.source import Reading, unreadable_file
 
 Compression = Literal["gzip", "zip"] | None
@@ -69,10 +70,16 @@ class Text:
 @contextmanager
 def open_bytes(reading: Reading, compression: Compression) -> Iterator[IO[bytes]]:
     if compression == "zip":
-        with zipfile.ZipFile(reading.path) as archive, archive.open(_only_file(archive)) as member:
+        with (
+            open_archive(reading.path) as archive,
+            open_member(archive, _only_file(archive)) as member,
+        ):
             yield member
     else:
-        with gzip.open(reading.path) if compression else reading.path.open("rb") as stream:
+        with (
+            unpacking(),
+            gzip.open(reading.path) if compression else reading.path.open("rb") as stream,
+        ):
             yield cast("IO[bytes]", stream)
 
 

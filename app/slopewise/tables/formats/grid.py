@@ -21,7 +21,7 @@ from slopewise.tables.formats.source import (
     check_density,
 )
 from slopewise.tables.schema import ReadAs
-from slopewise.tables.wording import counted, shown
+from slopewise.wording import counted, shown
 
 _PIECE_CELLS = 500_000
 

@@ -1,24 +1,19 @@
-"""Tell a file's format from its content, and turn what libraries raise into clear refusals."""
+"""Tell a file's format from its content, and open it with the reader of that format."""
 
-import gzip
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from xml.etree.ElementTree import ParseError
 
 import polars as pl
-from python_calamine import CalamineError
 
 from slopewise.errors import InvalidInputError
 from slopewise.tables.formats.columnar import open_parquet
 from slopewise.tables.formats.content import Compression, Text, open_bytes
+from slopewise.tables.formats.damage import open_archive
 from slopewise.tables.formats.delimited import open_delimited
 from slopewise.tables.formats.records import is_json, open_json
-from slopewise.tables.formats.source import Notes, Reading, Source, no_rows, unreadable_file
+from slopewise.tables.formats.source import Notes, Reading, Source, no_rows
 from slopewise.tables.formats.workbook import is_workbook, open_workbook
-from slopewise.tables.wording import shown
+from slopewise.wording import shown
 
 _GZIP, _ZIP, _PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1\x15"
 _OTHER_FORMATS = {
@@ -41,32 +36,18 @@ _OTHER_FORMATS = {
     _ZIP: "a compressed workbook or archive",
     _PARQUET: "a compressed Parquet file",
 }
-_DAMAGE = (
-    pl.exceptions.PolarsError,
-    CalamineError,
-    ParseError,
-    zipfile.BadZipFile,
-    gzip.BadGzipFile,
-    zlib.error,
-    EOFError,
-    ValueError,
-    OverflowError,
-    RuntimeError,
-)
 
 
 def open_source(reading: Reading) -> Source:
     """The table in a file. A pass over its blocks gives at least one row, or is refused."""
-    with _refusing_damage():
-        source = _open(reading)
+    source = _open(reading)
 
     def blocks(size: int, notes: Notes) -> Iterator[pl.DataFrame]:
         rows = 0
-        with _refusing_damage():
-            for block in source.blocks(size, notes):
-                _check_cell_lengths(block, source, rows, reading)
-                rows += block.height
-                yield block
+        for block in source.blocks(size, notes):
+            _check_cell_lengths(block, source, rows, reading)
+            rows += block.height
+            yield block
         if not rows:
             raise no_rows()
 
@@ -79,7 +60,7 @@ def _open(reading: Reading) -> Source:
     if start.startswith(_PARQUET):
         return open_parquet(reading)
     if start.startswith(_ZIP):
-        with zipfile.ZipFile(reading.path) as archive:
+        with open_archive(reading.path) as archive:
             if is_workbook(archive):
                 return open_workbook(reading)
         compression = "zip"
@@ -112,22 +93,3 @@ def _check_cell_lengths(block: pl.DataFrame, source: Source, start: int, reading
             row, name = lengths.arg_max() or 0, source.names[int(column.name)]
             subject = f"Row {start + row + 1} has {lengths[row]:,} characters in {shown(name)}"
             reading.limits.check("max_cell_length", lengths[row], subject)
-
-
-@contextmanager
-def _refusing_damage() -> Iterator[None]:
-    try:
-        yield
-    except BaseException as error:
-        # Each Rust library has a panic class of its own, and some report damage as an OSError.
-        panic = type(error).__name__ == "PanicException"
-        if not (panic or isinstance(error, _DAMAGE) or _is_about_content(error)):
-            raise
-        cause = shown(str(error).partition("\n")[0], 150)
-        raise unreadable_file(
-            f"The file is damaged or incomplete: {cause}. Save or export it again."
-        ) from None
-
-
-def _is_about_content(error: BaseException) -> bool:
-    return type(error) is OSError and error.errno in (None, 22)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import polars as pl
 
+from slopewise.documents import nesting_depth
 from slopewise.errors import InvalidInputError
 from slopewise.tables.formats.content import Text
 from slopewise.tables.formats.source import (
@@ -21,7 +22,7 @@ from slopewise.tables.formats.source import (
 )
 from slopewise.tables.options import ReadLimits
 from slopewise.tables.schema import ReadAs
-from slopewise.tables.wording import shown
+from slopewise.wording import shown
 
 Row = dict[str, Any]
 
@@ -151,7 +152,7 @@ def _check_nesting(
 ) -> None:
     if {dict, list}.isdisjoint(map(type, cells)):
         return
-    limits.check("max_json_depth", _depth(cells) + 1, f"{shown(name)} is nested too deeply")
+    limits.check("max_json_depth", nesting_depth(cells) + 1, f"{shown(name)} is nested too deeply")
     if not allowed:
         index = next(i for i, cell in enumerate(cells) if isinstance(cell, dict | list))
         raise InvalidInputError(
@@ -159,18 +160,6 @@ def _check_nesting(
             f"Row {start + index + 1} has {shown(cells[index])} for {shown(name)}. "
             "Flatten it into fields that each hold a number, text, a boolean or null.",
         )
-
-
-def _depth(values: list[Any]) -> int:
-    depth = 0
-    while nested := [v.values() if isinstance(v, dict) else v for v in values if _nests(v)]:
-        depth += 1
-        values = [value for inner in nested for value in inner]
-    return depth
-
-
-def _nests(value: Any) -> bool:
-    return isinstance(value, dict | list)
 
 
 def _series(cells: list[Any]) -> pl.Series:

@@ -10,12 +10,12 @@ from typing import TypeVar
 import polars as pl
 
 from slopewise.documents import Finding
-from slopewise.engine.table import BLOCK_ROWS
+from slopewise.engine.data.table import BLOCK_ROWS
 from slopewise.errors import InvalidInputError
 from slopewise.tables.cells import normal
 from slopewise.tables.options import ReadLimits, ReadOptions
 from slopewise.tables.schema import ReadAs, Schema
-from slopewise.tables.wording import shown
+from slopewise.wording import shown
 
 T = TypeVar("T")
 

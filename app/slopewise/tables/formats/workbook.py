@@ -3,7 +3,7 @@
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -13,6 +13,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from slopewise.documents import Finding
 from slopewise.errors import InvalidInputError, did_you_mean
+from slopewise.tables.formats.damage import library_reading, open_archive, open_member
 from slopewise.tables.formats.grid import grid_pieces, grid_source
 from slopewise.tables.formats.headings import Record
 from slopewise.tables.formats.layout import find_layout
@@ -25,7 +26,7 @@ from slopewise.tables.formats.source import (
     number_text,
 )
 from slopewise.tables.schema import ReadAs
-from slopewise.tables.wording import listed, shown
+from slopewise.wording import listed, shown
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Za-z]+)(\d{1,12})["'][^>]*(?<!/)>""")
 _FREE_CELLS = 5_000_000
@@ -37,7 +38,9 @@ def is_workbook(archive: zipfile.ZipFile) -> bool:
 
 def open_workbook(reading: Reading) -> Source:
     _check_size(reading)
-    with reading.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+    with reading.path.open("rb") as file, library_reading():
+        workbook = CalamineWorkbook.from_filelike(file)
+    with workbook:
         sheet, findings = _choose_sheet(workbook, reading)
     layout = find_layout(_records(sheet, (reading.options.skip_rows or 0) + 1), reading)
     names = layout.header.names
@@ -56,17 +59,17 @@ def open_workbook(reading: Reading) -> Source:
 
 def _percent_positions(reading: Reading, sheet: CalamineSheet, names: list[str]) -> dict[str, int]:
     first = sheet.start[1] + 1 if sheet.start else 1
-    with zipfile.ZipFile(reading.path) as archive:
+    with open_archive(reading.path) as archive:
         columns = set(map(_column_number, percent_columns(archive, sheet.name)))
     return {name: position for position, name in enumerate(names) if first + position in columns}
 
 
 def _check_size(reading: Reading) -> None:
-    with zipfile.ZipFile(reading.path) as archive:
+    with open_archive(reading.path) as archive:
         size = sum(member.file_size for member in archive.infolist())
         reading.limits.check("max_unpacked_bytes", size, f"The workbook unpacks to {size:,} bytes")
         for member in archive.infolist():
-            with archive.open(member) as xml:
+            with open_member(archive, member) as xml:
                 _check_extent(xml)
 
 
@@ -113,7 +116,8 @@ def _choose_sheet(
 
 
 def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
-    return workbook.get_sheet_by_name(name, load_merged_cells=True)
+    with library_reading():
+        return workbook.get_sheet_by_name(name, load_merged_cells=True)
 
 
 def _sheet_name(workbook: CalamineWorkbook, wanted: str | int) -> str:
@@ -139,7 +143,7 @@ def _records(
         if left == right and 0 <= left - offset < sheet.width:
             merges[top].append((left - offset, bottom))
     carried: dict[int, tuple[str, int]] = {}
-    for index, row in enumerate(sheet.iter_rows() if sheet.height else ()):
+    for index, row in enumerate(_rows(sheet)):
         cells = [_text(cell) for cell in row]
         for column in percents:
             if type(row[column]) in (int, float):
@@ -150,6 +154,11 @@ def _records(
         carried |= {column: (cells[column], bottom) for column, bottom in merges.get(index, ())}
         if index + 1 >= first_line:
             yield Record(index + 1, cells, index + 2)
+
+
+def _rows(sheet: CalamineSheet) -> Iterator[Sequence[object]]:
+    with library_reading():
+        yield from sheet.iter_rows() if sheet.height else ()
 
 
 def _text(cell: object) -> str:

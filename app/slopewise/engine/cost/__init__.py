@@ -1,1 +1,0 @@
-"""The cost J: a mean loss over rows, plus a penalty on the weights."""

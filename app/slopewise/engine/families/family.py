@@ -1,0 +1,78 @@
+"""What every family supplies. Scores are outputs × rows, and a family never sees the features."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from slopewise.engine.data.table import Floats
+from slopewise.engine.data.target import Targets
+from slopewise.engine.families.metrics import Kept, Metrics, Tally
+
+Link = Literal["identity", "logit", "softmax", "one_vs_rest"]
+
+
+class Family(ABC):
+    link: ClassVar[Link]
+    """How raw scores become a mean. The exports translate it."""
+    is_quadratic: ClassVar[bool] = False
+    """Whether the curvature is 1 everywhere, so that sums of products can stand for the rows."""
+    couples_outputs: ClassVar[bool] = False
+    """Whether a row's Hessian is diag(μ) − μμᵀ, so that a common shift changes nothing."""
+    has_dispersion: ClassVar[bool] = False
+    """Whether the size of the noise is estimated from the residuals, and not fixed by the mean."""
+
+    @property
+    def outputs(self) -> int:
+        """Raw scores per row."""
+        return 1
+
+    @abstractmethod
+    def loss(self, scores: Floats, targets: Targets) -> tuple[Floats, Floats]:
+        """ℓ(z, y) by row, and ∂ℓ/∂z by output and row."""
+
+    @abstractmethod
+    def curvature(self, scores: Floats, targets: Targets) -> Floats:
+        """∂²ℓ/∂z² by output and row: the diagonal of each row's Hessian."""
+
+    def curvature_along(self, scores: Floats, targets: Targets, direction: Floats) -> Floats:
+        """dᵀ(∂²ℓ/∂z²)d by row, for a direction d shaped as the scores are."""
+        along: Floats = (self.curvature(scores, targets) * np.square(direction)).sum(axis=0)
+        return along
+
+    @abstractmethod
+    def curvature_scale(self, target_mean: float) -> float:
+        """A bound on the curvature if there is one, and otherwise its size at the constant fit."""
+
+    def score_scale(self, target_square: float) -> float:
+        """The unit of a raw score, given a mean square of the target."""
+        return (target_square**0.5 or 1) if self.link == "identity" else 1
+
+    @abstractmethod
+    def constant(self, baseline: Floats) -> Floats:
+        """The scores that predict `baseline`: the target's mean, or each class's share."""
+
+    @abstractmethod
+    def mean(self, scores: Floats) -> Floats:
+        """μ, the inverse link: 1 × rows for a number, or classes × rows of probabilities."""
+
+    @abstractmethod
+    def answer(self, scores: Floats) -> Targets:
+        """Each row's prediction, in the form that targets have."""
+
+    @abstractmethod
+    def metric_sums(self, block: Kept, baseline: Floats) -> tuple[Floats, Floats]:
+        """From raw scores: a block's sums, and the scores in the form that a tally keeps."""
+
+    @abstractmethod
+    def metrics(self, total: Tally) -> Metrics: ...
+
+    @abstractmethod
+    def baseline_metrics(self, total: Tally, baseline: Floats) -> Metrics:
+        """What predicting `baseline` would have scored on the same rows."""
+
+    def tally(self, block: Kept, baseline: Floats, all_rows: int) -> Tally:
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums, scores = self.metric_sums(block, baseline)
+        return Tally.of(sums, replace(block, scores=scores), all_rows)

@@ -1,0 +1,97 @@
+"""Turns fitted weights into the parts of a stored model."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from slopewise.engine.data.distribution import Distribution
+from slopewise.engine.data.rows import Batch
+from slopewise.engine.data.table import Column, Floats
+from slopewise.engine.model import Importance, Input
+from slopewise.engine.objective.design import Design
+from slopewise.engine.terms.expressions import Source
+from slopewise.engine.terms.groups import Group, Terms
+from slopewise.engine.terms.survey import Survey
+
+_IMPORTANCE_ROWS = 4_000
+
+
+def groups_of(
+    design: Design, coef: Floats, std_errors: Sequence[float | None] | None = None
+) -> tuple[Group, ...]:
+    """`coef` is outputs × terms. Its first column is the model's base."""
+    coef, moments = design.with_fallbacks(coef), design.moments
+    groups = []
+    for terms in design.layout.groups:
+        cells = terms.positions
+        groups.append(
+            Group.model_construct(
+                **{name: getattr(terms, name) for name in Terms.model_fields},
+                weights=tuple(map(tuple, coef[:, cells].T.tolist())),
+                fallback=tuple(coef[:, cells.stop if terms.keys else cells.start].tolist()),
+                mean=tuple((coef[:, cells] @ moments.mean[cells]).tolist()),
+                shares=tuple(moments.shares[cells].clip(0, 1).tolist()),
+                std_errors=None if std_errors is None else tuple(std_errors[cells]),
+            )
+        )
+    return tuple(groups)
+
+
+def describe_inputs(columns: Sequence[Column], survey: Survey, design: Design) -> tuple[Input, ...]:
+    used = {name for group in design.layout.groups for name in group.columns}
+    return tuple(
+        (_category if column.is_discrete else _number)(
+            column, survey, design.small_sample
+        ).model_copy(
+            update={"used": column.name in used, "had_missing": survey.has_missing(column.name)}
+        )
+        for column in columns
+    )
+
+
+def rank_effects(groups: Sequence[Group], design: Design) -> tuple[Importance, ...]:
+    """Most important first."""
+    sample = design.small_sample.thinned(_IMPORTANCE_ROWS)
+    by_effect: dict[tuple[str, ...], list[Group]] = defaultdict(list)
+    for group in groups:
+        by_effect[group.effect].append(group)
+    ranked = []
+    for columns, members in by_effect.items():
+        centred = sum(group.contribution(sample.frame) - group.mean for group in members)
+        size = (
+            np.average(np.abs(centred).mean(axis=1), weights=sample.row_weights)
+            if sample.rows
+            else 0
+        )
+        ranked.append(Importance(columns=columns, value=size))
+    return tuple(sorted(ranked, key=lambda effect: -effect.value))
+
+
+def _number(column: Column, survey: Survey, sample: Batch) -> Input:
+    [summary] = survey.summaries([Source(name=column.name)])
+    values = sample.frame.values[column.name]
+    distribution = Distribution(values, None)
+    edges, present = distribution.edges(10), len(distribution.values)
+    missing = 1 - present / max(len(values), 1)
+    return Input(
+        name=column.name,
+        type=column.type,
+        min=summary.min,
+        max=summary.max,
+        typical=float(distribution.quantiles(np.array([0.5]))[0]) if present else summary.mean,
+        edges=edges,
+        shares=(*(distribution.shares(edges) * (1 - missing)).tolist(), missing),
+    )
+
+
+def _category(column: Column, survey: Survey, sample: Batch) -> Input:
+    key = survey.levels_key(column.name)
+    counts = np.bincount(key.codes(sample.frame), minlength=key.size)
+    return Input.model_construct(
+        name=column.name,
+        type=column.type,
+        typical=key.levels[counts[:-1].argmax()] if key.levels else None,
+        levels=key.levels,
+        shares=tuple((counts / (counts.sum() or 1)).tolist()),
+    )

@@ -1,0 +1,133 @@
+"""Weights that the rows do not determine: collinear terms, and perfectly separated classes."""
+
+from functools import partial
+
+import numpy as np
+
+from slopewise.documents import Finding
+from slopewise.engine.data.table import Codes, Floats, Mask
+from slopewise.engine.families.classification import Classification
+from slopewise.engine.families.metrics import Metrics
+from slopewise.engine.objective.design import Block
+from slopewise.engine.objective.objective import NARROW, Objective
+from slopewise.engine.terms.expressions import Product
+from slopewise.wording import listed
+
+# Eigenvalues of the terms' correlations. A penalty copes with all but an exact restatement; without
+# one, a restatement rounded to a few decimals already makes the weights meaningless.
+_EXACT, _NEARLY = 1e-11, 1e-6
+# A direction is flat when it has kept under this share of its curvature at zero weights.
+_FLAT = 1e-7
+
+
+def collinear(objective: Objective, aliased: Mask | None) -> list[Finding]:
+    """`aliased` marks the weights that inference found undetermined, if it ran."""
+    layout, rows = objective.layout, objective.design.rows
+    unpenalised, count = objective.penalty.is_zero, int(layout.free.sum())
+    if unpenalised and count > rows:
+        message = (
+            f"There are more weights ({count:,}) than rows ({rows:,}), so many sets of weights "
+            'fit exactly and there is no unique answer. Set `penalty.strength` to "auto".'
+        )
+        columns = layout.columns_at([group.start for group in layout.groups])
+        return [Finding(code="collinear", message=message, columns=columns)]
+    positions = set(_dependent(objective).tolist())
+    if aliased is not None:
+        positions |= set(np.flatnonzero(aliased & (objective.design.moments.shares > 0)))
+    if not (columns := layout.columns_at(sorted(positions))):
+        return []
+    message = (
+        f"The terms of {listed(columns)} restate one another, so their separate weights mean "
+        "little; predictions are unaffected. Exclude one of the columns"
+        + (', or set `penalty.strength` to "auto".' if unpenalised else ".")
+    )
+    return [Finding(code="collinear", message=message, columns=columns)]
+
+
+def _dependent(objective: Objective) -> Codes:
+    """Products are passed over: powers of one number are meant to be much alike."""
+    layout, design = objective.layout, objective.design
+    with_keyed = objective.penalty.is_zero and layout.width <= NARROW
+    chosen = np.zeros_like(layout.free)
+    for group in layout.groups if with_keyed else layout.numeric:
+        chosen[group.positions] = not isinstance(group.value, Product)
+    positions = np.flatnonzero(chosen & layout.free)
+    if not 1 < len(positions) <= NARROW or design.sample.rows < len(positions) + 3:
+        return np.zeros(0, np.intp)
+    products = _products(objective, positions, with_keyed)
+    varying = products.diagonal() > 0
+    norms = np.sqrt(products.diagonal()[varying])
+    sizes, directions = np.linalg.eigh(products[np.ix_(varying, varying)] / np.outer(norms, norms))
+    flat = directions[:, sizes < (_NEARLY if objective.penalty.is_zero else _EXACT)]
+    dependent: Codes = positions[varying][np.linalg.norm(flat, axis=1) > 0.01]
+    return dependent
+
+
+def _products(objective: Objective, positions: Codes, with_keyed: bool) -> Floats:
+    """Of those terms with each other: over every row if they are at hand, or if levels count."""
+    design, gram = objective.design, objective.loss.gram_at_hand
+    if gram is None:
+        gram = design.reduce(_gram) if with_keyed else design.numeric_gram
+    products: Floats = gram[np.ix_(positions, positions)]
+    means = gram[0, positions] * objective.layout.intercept
+    centred: Floats = products - np.outer(means, means / gram[0, 0])
+    # What is left of a term that does not vary in these rows is only rounding.
+    varying: Floats = centred * (centred.diagonal() > 1e-9 * products.diagonal())
+    return varying
+
+
+def _gram(block: Block) -> Floats:
+    return block.matrix.gram(block.row_weights)
+
+
+def separation(objective: Objective, coef: Floats, train: Metrics) -> list[Finding]:
+    if not isinstance(objective.loss.family, Classification) or not objective.penalty.is_zero:
+        return []
+    layout, cells = objective.layout, _cells_lacking_a_class(objective)
+    if len(cells):
+        cause = f"A class never occurs where {listed(map(layout.label, cells[:20]))}"
+        columns = layout.columns_at(cells)
+    elif (direction := _endless_direction(objective, coef, train)) is not None:
+        sizes = np.abs(direction).max(axis=0) * objective.design.moments.variance**0.5
+        columns = layout.columns_at(np.flatnonzero(sizes >= 0.2 * sizes.max()))
+        cause = f"A class can be told apart without error by {listed(columns)}"
+    else:
+        return []
+    message = (
+        f"{cause}, so with no penalty the best weights are infinite. These stopped at a large "
+        'value, and have no p-values. Set `penalty.strength` to "auto", or to a number above 0.'
+    )
+    return [Finding(code="separation", message=message, columns=columns)]
+
+
+def _cells_lacking_a_class(objective: Objective) -> Codes:
+    design, layout = objective.design, objective.layout
+    if not layout.keyed:
+        return np.zeros(0, np.intp)
+    present = np.flatnonzero(design.counts.sum(axis=0))
+    counts = design.reduce(partial(_class_counts, present))
+    positions = np.flatnonzero(counts.any(axis=0) & ~counts.all(axis=0)) + 1 + len(layout.numeric)
+    return np.array([p for p in positions.tolist() if layout.owner(p).value is None], np.intp)
+
+
+def _class_counts(classes: Codes, block: Block) -> Floats:
+    return block.matrix.counts((block.targets == classes[:, None]).astype(np.float64))
+
+
+def _endless_direction(objective: Objective, coef: Floats, train: Metrics) -> Floats | None:
+    if train.accuracy == 1 and objective.layout.groups:
+        return coef
+    if not objective.is_narrow:
+        return None
+    free = np.tile(objective.free, len(coef))
+    start, end = (objective.loss.hessian(w)[np.ix_(free, free)] for w in (0 * coef, coef))
+    norms = np.sqrt(start.diagonal().clip(min=1e-300))
+    sizes, axes = np.linalg.eigh(start / np.outer(norms, norms))
+    # Coordinates in which the curvature at zero is 1, less the directions that never had any.
+    whitening = axes[:, sizes > 1e-8] / np.sqrt(sizes[sizes > 1e-8]) / norms[:, None]
+    kept, directions = np.linalg.eigh(whitening.T @ end @ whitening)
+    if not (kept < _FLAT).any():
+        return None
+    direction = np.zeros(coef.size)
+    direction[free] = np.linalg.norm(whitening @ directions[:, kept < _FLAT], axis=1)
+    return direction.reshape(coef.shape)

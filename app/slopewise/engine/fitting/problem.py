@@ -1,0 +1,134 @@
+"""From a job's rows to a problem that is ready to solve."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from slopewise.engine.data.blocks import Executor
+from slopewise.engine.data.rows import Passes, Rows
+from slopewise.engine.data.splits import Split
+from slopewise.engine.data.table import Floats, Table
+from slopewise.engine.data.target import Target
+from slopewise.engine.families.choice import choose_class_weights, choose_family
+from slopewise.engine.families.family import Family
+from slopewise.engine.model import FittedPenalty
+from slopewise.engine.monitor import Progress
+from slopewise.engine.objective.design import Design, build_design
+from slopewise.engine.objective.least_squares import GramLoss
+from slopewise.engine.objective.loss import MeanLoss, RowLoss, RowWeighting
+from slopewise.engine.objective.objective import NARROW, Objective
+from slopewise.engine.objective.penalty import PenaltyShape
+from slopewise.engine.objective.scaling import Scaler, fit_scaler
+from slopewise.engine.plan import Plan
+from slopewise.engine.solvers.catalog import SOLVERS
+from slopewise.engine.spec import Limits, Spec
+from slopewise.engine.terms.layout import Layout, learn_layout
+from slopewise.engine.terms.survey import Survey
+from slopewise.errors import InvalidInputError
+
+# The most numbers that the folds' sums of products may take together.
+_GRAM_SIZE = 25_000_000
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every stage is given. It holds no results and does no work."""
+
+    spec: Spec
+    plan: Plan
+    table: Table
+    executor: Executor
+    limits: Limits
+    progress: Progress
+    validation_table: Table | None = None
+    passes: Passes = field(default_factory=Passes)
+
+    def rows(self, split: Split) -> Rows:
+        plan = self.plan
+        return Rows(self.table, plan.roles, split, plan.row_size, self.executor, passes=self.passes)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A job's rows as design matrices, by terms that were learned from the training rows."""
+
+    split: Split
+    survey: Survey
+    design: Design
+    held: Design | None
+    """The rows kept out of the model."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    spec: Spec
+    target: Target
+    design: Design
+    family: Family
+    class_weights: Floats | None
+    scaler: Scaler
+    shape: PenaltyShape
+    loss: MeanLoss
+
+    @property
+    def baseline(self) -> Floats:
+        """The constant prediction: the target's mean, or each class's share."""
+        totals = self.design.totals.sum(axis=0)
+        return totals / totals.sum() if self.target.classes else np.array([self.design.target_mean])
+
+    def loss_on(self, design: Design) -> MeanLoss:
+        return _mean_loss(self.spec, design, self.family, self.class_weights)
+
+    def objective(self, penalty: FittedPenalty) -> Objective:
+        """J over all the training rows."""
+        return Objective(self.loss, self.shape.at(penalty.strength, penalty.l1_ratio))
+
+
+def learn_terms(job: Job, split: Split) -> tuple[Survey, Layout]:
+    survey = Survey(job.rows(split), job.spec.features.steps)
+    return survey, learn_layout(job.spec, job.plan.roles.features, survey, job.limits)
+
+
+def encode_rows(job: Job, split: Split, survey: Survey, layout: Layout) -> Encoded:
+    rows = job.rows(split)
+    design = build_design(rows, layout)
+    if job.validation_table is not None:
+        _check_validation_table(job, job.validation_table)
+        rows = replace(
+            rows, table=job.validation_table, split=Split(1, split.seed, held_fraction=1)
+        )
+    held = build_design(rows.others(), layout) if rows.split.held_fraction else None
+    return Encoded(split, survey, design, held)
+
+
+def pose_problem(job: Job, design: Design) -> Problem:
+    spec, target, totals = job.spec, job.plan.roles.target, design.totals.sum(axis=0)
+    assert target is not None
+    family = choose_family(spec, target, totals)
+    class_weights = choose_class_weights(spec, target, totals)
+    moments = design.moments
+    scaler = fit_scaler(design.layout, moments.mean, moments.square, spec.features.scaling)
+    shape = PenaltyShape.of(design.layout, scaler.scale)
+    loss = _mean_loss(spec, design, family, class_weights)
+    return Problem(spec, target, design, family, class_weights, scaler, shape, loss)
+
+
+def _mean_loss(
+    spec: Spec, design: Design, family: Family, class_weights: Floats | None
+) -> MeanLoss:
+    width = design.layout.width
+    small = width <= NARROW and design.folds * width**2 <= _GRAM_SIZE
+    if family.is_quadratic and (small or SOLVERS[spec.solver.method].most_coefficients):
+        return GramLoss.of(design, family)
+    return RowLoss(design, family, RowWeighting(class_weights))
+
+
+def _check_validation_table(job: Job, other: Table) -> None:
+    ours = {column.name: column.type for column in job.table.columns}
+    theirs = {column.name: column.type for column in other.columns}
+    for name in job.plan.roles.columns:
+        if theirs.get(name) != ours[name]:
+            raise InvalidInputError(
+                "unknown_column",
+                f"The validation dataset needs a {ours[name]} column named {name!r}.",
+            )

@@ -1,0 +1,90 @@
+"""Whether the model learned anything that holds beyond its training rows."""
+
+from math import log
+
+from scipy.special import chdtri
+
+from slopewise.documents import Finding
+from slopewise.engine.data.target import label_text
+from slopewise.engine.families.metrics import Metrics
+from slopewise.engine.fitting.problem import Problem
+from slopewise.wording import listed
+
+# Twice the log-likelihood ratio over the baseline, on unseen rows. Noise beats this with a
+# probability of at most e^−5, and in practice far less.
+_REAL_EVIDENCE = 10
+_FEWEST_ROWS = 10
+
+
+def rare_class(problem: Problem) -> list[Finding]:
+    target, counts = problem.target, problem.design.counts.sum(axis=0)
+    rare = [
+        label_text(label)
+        for label, count in zip(target.classes, counts.tolist(), strict=False)
+        if count < min(10, counts.max() / 5)
+    ]
+    if not rare:
+        return []
+    message = (
+        f"{target.column.name!r} has under 10 training rows of {listed(rare)}, too few to learn "
+        "or to measure. Add rows, or merge them into another class."
+    )
+    return [Finding(code="rare_class", message=message, columns=(target.column.name,))]
+
+
+def no_better_than_baseline(
+    problem: Problem, metrics: Metrics, baseline: Metrics, unseen: bool
+) -> list[Finding]:
+    """Without unseen rows, the margin must allow for what the weights could fit by chance."""
+    rows, loss, constant = metrics.rows or 0, _loss(metrics), _loss(baseline)
+    if rows < _FEWEST_ROWS or loss is None or not constant:
+        return []
+    if problem.target.classes:
+        evidence = 2 * rows * (constant - loss)
+    else:
+        evidence = rows * log(constant / max(loss, 1e-300 * constant))
+    count = problem.family.outputs * max(int(problem.design.layout.free[1:].sum()), 1)
+    # Class weights trade log loss away on purpose; ranking still shows what was learned.
+    ranks = problem.class_weights is not None and _ranks_well(metrics)
+    if ranks or evidence > (_REAL_EVIDENCE if unseen else chdtri(count, 0.005)):
+        return []
+    name = problem.target.column.name
+    message = (
+        f"The model predicts {name!r} no better than a constant does, beyond chance. Add columns "
+        "that bear on it or more rows, or try `features.search` for curves and interactions."
+    )
+    return [Finding(code="no_better_than_baseline", message=message, columns=(name,))]
+
+
+def overfitting(
+    problem: Problem, train: Metrics, unseen: Metrics, baseline: Metrics
+) -> list[Finding]:
+    fitted, held, constant = _loss(train), _loss(unseen), _loss(baseline)
+    if fitted is None or held is None or constant is None:
+        return []
+    weights_per_row = problem.design.layout.free.sum() / problem.design.rows
+    # One small split can be unlucky.
+    ratio = 2 if unseen.method == "cv" else 2 + 200 / (unseen.rows or 1)
+    far_above = held > ratio * fitted and held - fitted > 0.1 * constant
+    if not far_above or weights_per_row < 0.05 or problem.design.rows < _FEWEST_ROWS:
+        return []
+    measure = "log_loss" if problem.target.classes else "rmse"
+    message = (
+        f"The {measure} is {getattr(train, measure):.3g} on the training rows but "
+        f"{getattr(unseen, measure):.3g} on unseen ones, so the model has learned noise. Raise "
+        "`penalty.strength`, use fewer terms or add rows."
+    )
+    return [Finding(code="overfitting", message=message, columns=(problem.target.column.name,))]
+
+
+def _loss(metrics: Metrics) -> float | None:
+    return metrics.log_loss if metrics.rmse is None else metrics.rmse**2
+
+
+def _ranks_well(metrics: Metrics) -> bool:
+    """Whether the area under the ROC curve is over three standard errors above chance."""
+    if metrics.roc_auc is None or metrics.confusion is None:
+        return False
+    sizes = [sum(row) for row in metrics.confusion]
+    rarest = (metrics.rows or 0) * min(size for size in sizes if size) / sum(sizes)
+    return bool(metrics.roc_auc - 0.5 > 3 / (6 * rarest) ** 0.5)

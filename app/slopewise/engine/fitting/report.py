@@ -1,0 +1,189 @@
+"""From a fit to a model: its groups, metrics, uncertainty and findings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from slopewise.documents import Finding
+from slopewise.engine.data.table import Floats
+from slopewise.engine.families.classification import Binomial
+from slopewise.engine.families.metrics import Tally
+from slopewise.engine.fitting.assembly import describe_inputs, groups_of, rank_effects
+from slopewise.engine.fitting.identifiability import collinear, separation
+from slopewise.engine.fitting.leakage import possible_leakage
+from slopewise.engine.fitting.problem import Encoded, Job, Problem
+from slopewise.engine.fitting.quality import no_better_than_baseline, overfitting, rare_class
+from slopewise.engine.fitting.solving import Fitted, Unseen, score_rows
+from slopewise.engine.fitting.tuning import Candidate
+from slopewise.engine.fitting.uncertainty import Covariance, estimate_covariance, residual_spread
+from slopewise.engine.model import (
+    CostSurface,
+    ExactSpread,
+    Fit,
+    Model,
+    PathPoint,
+    RegularisationPath,
+    ResidualSpread,
+    Scorecard,
+)
+from slopewise.engine.objective.design import Design
+from slopewise.engine.objective.objective import Objective
+from slopewise.engine.solvers.loop import Descent
+
+# A path keeps this many weights at each strength: the largest, if there are more.
+_PATH_WEIGHTS = 100
+_GRID = 31
+_PATH_POINTS = 500
+
+
+def report(
+    job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None, *, validated: bool
+) -> Model:
+    problem, descent, design = fitted.problem, fitted.descent, fitted.problem.design
+    family, classes, path = problem.family, problem.target.classes, fitted.tuned.path
+    binary = family if isinstance(family, Binomial) else None
+    trained = score_rows(problem, design, fitted.coef)
+    scores = _scorecard(problem, trained, unseen)
+    separated = separation(fitted.objective, fitted.coef, scores.train)
+    covariance = None if separated else _covariance(fitted)
+    findings = (
+        *_data_findings(job, fitted, covariance),
+        *separated,
+        *_fit_findings(fitted, scores),
+    )
+    sure = covariance if covariance and covariance.is_defined else None
+    groups = groups_of(design, fitted.coef, sure.std_errors() if sure else None)
+    if job.spec.validation.method == "none" and not validated:
+        scores = _scorecard(problem, trained, None)
+    return Model(
+        task=job.plan.task,
+        target=job.spec.target,
+        inputs=describe_inputs(job.plan.roles.inputs, encoded.survey, design),
+        classes=classes or None,
+        positive_class=classes[binary.positive] if binary else None,
+        threshold=binary.threshold if binary else None,
+        multiclass=job.spec.multiclass if len(classes) > 2 else None,
+        base=fitted.coef[:, 0].tolist(),
+        groups=groups,
+        scaling=job.spec.features.scaling,
+        steps=design.layout.steps,
+        penalty=fitted.tuned.penalty,
+        metrics=scores,
+        findings=findings,
+        importance=rank_effects(groups, design),
+        inference=sure.summary() if sure else None,
+        spread=None if classes else _spread(sure, unseen.total if unseen else trained),
+        path=_path(path, design) if path else None,
+        surface=_cost_surface(problem, fitted.objective, descent),
+        fit=Fit(
+            solver=descent.method,
+            executor=job.executor.name,
+            iterations=len(descent.costs) - 1,
+            cost=descent.point.cost,
+            converged=descent.converged,
+            stopped=descent.stopped,
+            rows=design.rows,
+            sample_rows=design.small_sample.rows,
+            passes=job.passes.count,
+            seconds=job.progress.seconds,
+        ),
+    )
+
+
+def _scorecard(problem: Problem, trained: Tally, unseen: Unseen | None) -> Scorecard:
+    family, train = problem.family, problem.family.metrics(trained)
+    if unseen is None:
+        return Scorecard(train=train, baseline=family.baseline_metrics(trained, problem.baseline))
+    how = {"method": unseen.method, "folds": unseen.folds}
+    return Scorecard(
+        train=train,
+        validation=family.metrics(unseen.total).model_copy(update=how),
+        baseline=family.baseline_metrics(unseen.total, unseen.baseline),
+    )
+
+
+def _path(path: Sequence[Candidate], design: Design) -> RegularisationPath:
+    layout = design.layout
+    terms = np.flatnonzero(layout.free[1:]) + 1
+    sizes = np.abs(path[-1].coef[:, terms]).max(axis=0) * design.moments.variance[terms] ** 0.5
+    most = max(_PATH_WEIGHTS // len(path[-1].coef), 10)
+    shown = np.sort(terms[np.argsort(-sizes, kind="stable")[:most]])
+    points = [
+        PathPoint(
+            strength=candidate.penalty.strength,
+            validation_loss=candidate.loss,
+            nonzero=int(candidate.coef[:, terms].any(axis=0).sum()),
+            weights=candidate.coef[:, shown].T.tolist(),
+        )
+        for candidate in path
+    ]
+    return RegularisationPath(terms=tuple(map(layout.label, shown)), points=tuple(points))
+
+
+def _covariance(fitted: Fitted) -> Covariance | None:
+    """Textbook errors hold for the unpenalised optimum of one output, with no class reweighted."""
+    objective, problem = fitted.objective, fitted.problem
+    textbook = objective.penalty.is_zero and problem.class_weights is None
+    if not (textbook and problem.family.outputs == 1 and objective.is_narrow):
+        return None
+    if not fitted.descent.converged:
+        return None
+    return estimate_covariance(objective, fitted.descent.point)
+
+
+def _spread(sure: Covariance | None, errors: Tally) -> ExactSpread | ResidualSpread:
+    return (sure.spread() if sure else None) or residual_spread(errors)
+
+
+def _data_findings(job: Job, fitted: Fitted, covariance: Covariance | None) -> list[Finding]:
+    problem, plan = fitted.problem, job.plan
+    identifiers = sum(finding.code == "identifier" for finding in plan.findings)
+    aside = (job.spec.target, job.spec.weight_column)
+    others = sum(c.distinct > 1 and c.name not in aside for c in job.table.columns) - identifiers
+    return [
+        *possible_leakage(problem.target, plan.roles.inputs, problem.design.small_sample, others),
+        *plan.findings,
+        *problem.design.layout.findings,
+        *rare_class(problem),
+        *collinear(fitted.objective, covariance.aliased if covariance else None),
+    ]
+
+
+def _fit_findings(fitted: Fitted, scores: Scorecard) -> list[Finding]:
+    problem, unseen, baseline = fitted.problem, scores.validation, scores.baseline
+    assert baseline is not None
+    return [
+        *fitted.descent.findings,
+        *(overfitting(problem, scores.train, unseen, baseline) if unseen else []),
+        *no_better_than_baseline(problem, unseen or scores.train, baseline, unseen is not None),
+    ]
+
+
+def _cost_surface(problem: Problem, objective: Objective, descent: Descent) -> CostSurface | None:
+    """J on a grid around the path of descent, for a model with two parameters."""
+    if not descent.trail or problem.family.outputs > 1:
+        return None
+    free = np.flatnonzero(objective.free)
+    path = np.concatenate(descent.trail)[:, free]
+    x, y = _axes(path)
+    theta = np.zeros((_GRID**2, objective.layout.width))
+    theta[:, free] = np.column_stack([np.tile(x, _GRID), np.repeat(y, _GRID)])
+    coef = problem.scaler.coef(theta)
+    costs = problem.loss.values(coef) + objective.penalty.values(coef)
+    # Early steps are the long ones, so they are the ones to keep.
+    kept = np.unique(np.geomspace(1, len(path), 4 * _PATH_POINTS).round().astype(int) - 1)
+    return CostSurface(
+        parameters=tuple(map(objective.layout.label, free.tolist())),
+        x=x.tolist(),
+        y=y.tolist(),
+        values=costs.reshape(_GRID, _GRID).tolist(),
+        path=(path if len(path) <= 4 * _PATH_POINTS else path[kept]).tolist(),
+    )
+
+
+def _axes(path: Floats) -> Floats:
+    """Centred on the end of the path, and wide enough to hold all of it."""
+    reach = np.abs(path - path[-1]).max(axis=0)
+    reach = np.maximum(reach, 0.1 * reach.max() or 1)
+    axes: Floats = path[-1][:, None] + 1.25 * reach[:, None] * np.linspace(-1, 1, _GRID)
+    return axes

@@ -1,0 +1,95 @@
+"""How sure a fit is: standard errors of its weights, and the spread of its predictions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from slopewise.engine.data.table import Floats, Mask
+from slopewise.engine.families.metrics import Tally
+from slopewise.engine.model import ExactSpread, Inference, ResidualSpread
+from slopewise.engine.objective.design import Block, Design
+from slopewise.engine.objective.objective import Objective, Point
+
+# A model stores the square of its width in numbers for exact intervals, so only up to here.
+_EXACT_SPREAD_WIDTH = 300
+_SPREAD_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """Of the weights of an unpenalised fit with one output: sigma² · factor · factorᵀ."""
+
+    design: Design
+    factor: Floats
+    sigma: float
+    degrees_of_freedom: float | None
+    aliased: Mask
+    """The terms whose weights the rows do not determine."""
+
+    @property
+    def is_defined(self) -> bool:
+        return self.degrees_of_freedom is None or self.degrees_of_freedom > 0
+
+    def std_errors(self) -> list[float | None]:
+        errors = self.sigma * np.linalg.norm(self.factor, axis=1)
+        known = self.design.layout.free & ~self.aliased
+        return [float(error) if ok else None for error, ok in zip(errors, known, strict=True)]
+
+    def summary(self) -> Inference:
+        layout, error = self.design.layout, None
+        if layout.intercept and not self.aliased.any():
+            # The intercept that users see has every term's centre folded into it.
+            centres = np.array([1, *(-group.center for group in layout.numeric)])
+            error = self.sigma * float(np.linalg.norm(centres @ self.factor[: len(centres)]))
+        return Inference(intercept_std_error=error, degrees_of_freedom=self.degrees_of_freedom)
+
+    def spread(self) -> ExactSpread | None:
+        layout = self.design.layout
+        if not self.degrees_of_freedom or layout.width > _EXACT_SPREAD_WIDTH:
+            return None
+        order = np.r_[(0, *(group.positions for group in layout.groups))]
+        factor = tuple(map(tuple, self.factor[order].tolist()))
+        return ExactSpread(
+            sigma=self.sigma, degrees_of_freedom=self.degrees_of_freedom, factor=factor
+        )
+
+
+def estimate_covariance(objective: Objective, point: Point) -> Covariance:
+    """Cov(θ) = φ(m∇²L)⁻¹: the inverse of the observed information, times the dispersion φ."""
+    design, free = objective.design, objective.free
+    norms, sizes, directions, floor = objective.loss.spectrum(point.coef, free)
+    determined, count = sizes > floor * sizes.max(initial=0), _observations(design)
+    factor, aliased = np.zeros((len(free), determined.sum())), np.zeros_like(free)
+    factor[free] = directions[determined].T / sizes[determined] / norms[:, None] / count**0.5
+    aliased[free] = np.linalg.norm(directions[~determined], axis=0) > 1e-3
+    if not objective.loss.family.has_dispersion:
+        return Covariance(design, factor, 1, None, aliased)
+    freedom = float(count - determined.sum())
+    sigma = (2 * point.cost * count / freedom) ** 0.5 if freedom > 0 else 0
+    return Covariance(design, factor, sigma, max(freedom, 0), aliased)
+
+
+def residual_spread(total: Tally) -> ResidualSpread:
+    """A new row's error is under the k-th smallest of n with probability k / (n + 1)."""
+    kept = total.kept()
+    errors = np.sort(np.abs(kept.scores[0] - kept.targets))
+    errors, count = np.nan_to_num(errors, nan=1e300, posinf=1e300), len(errors)
+    # Evenly spaced ranks, and closer ones in the tail, where intervals are asked for.
+    spaced = np.linspace(1, count, _SPREAD_POINTS // 2)
+    tail = count + 1 - np.geomspace(1, count, _SPREAD_POINTS // 2)
+    ranks = np.unique(np.concatenate([spaced, tail]).round().astype(int))
+    return ResidualSpread(
+        coverage=(ranks / (count + 1)).tolist(), half_widths=errors[ranks - 1].tolist()
+    )
+
+
+def _observations(design: Design) -> float:
+    """Whole weights count repeated rows. Any others are only relative, and add no evidence."""
+    total = float(design.totals.sum())
+    if design.sample.row_weights is None or not design.reduce(_fractional_weights):
+        return total
+    return design.rows
+
+
+def _fractional_weights(block: Block) -> int:
+    return int(np.count_nonzero(block.row_weights_or_ones % 1))

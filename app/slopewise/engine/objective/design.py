@@ -1,0 +1,174 @@
+"""The training rows, encoded by a layout, with the sums that everything after needs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from slopewise.engine.data.blocks import Blocks, U, add
+from slopewise.engine.data.rows import Batch, Passes, Rows, join
+from slopewise.engine.data.splits import Folds, Trial
+from slopewise.engine.data.table import Codes, Floats
+from slopewise.engine.data.target import Targets
+from slopewise.engine.objective.matrix import Matrix, encode
+from slopewise.engine.terms.layout import Layout
+from slopewise.errors import InvalidInputError
+
+# A seeded sample stays at hand for whatever need not see every row.
+_SAMPLE_ROWS = 20_000
+_SAMPLE_SIZE = 4_000_000
+_SMALL_SAMPLE_SIZE = 300_000
+
+
+@dataclass(frozen=True)
+class Block:
+    matrix: Matrix
+    targets: Targets
+    row_weights: Floats | None
+    folds: Folds
+    sample: Batch | None = None
+
+    @property
+    def row_weights_or_ones(self) -> Floats:
+        return np.ones(self.matrix.rows) if self.row_weights is None else self.row_weights
+
+    def by_fold_and_class(self, folds: int, classes: int, values: Floats) -> Floats:
+        """Sums of a value per row. The rows that are never validated count as the last fold."""
+        slots = self.folds.astype(np.intp) % folds * classes + (self.targets if classes > 1 else 0)
+        return (
+            np.bincount(slots, values, folds * classes).astype(np.float64).reshape(folds, classes)
+        )
+
+    def take(self, rows: Codes) -> "Block":
+        row_weights = None if self.row_weights is None else self.row_weights[rows]
+        return Block(self.matrix.take(rows), self.targets[rows], row_weights, self.folds[rows])
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of each term over the rows, by their weights."""
+
+    mean: Floats
+    square: Floats
+    shares: Floats
+    """The share of rows in a keyed term's cell; 1 for any other term."""
+
+    @cached_property
+    def variance(self) -> Floats:
+        return (self.square - self.mean**2).clip(min=0)
+
+
+@dataclass(frozen=True)
+class Design:
+    layout: Layout
+    blocks: Blocks[Block]
+    moments: Moments
+    counts: Codes
+    """Rows by fold and class. The last fold is the rows never validated."""
+    totals: Floats
+    """Their weight, likewise. Regression and clustering have one class."""
+    target_mean: float
+    target_variance: float
+    sample: Batch
+    passes: Passes
+
+    @property
+    def rows(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def folds(self) -> int:
+        return len(self.counts) - 1
+
+    @cached_property
+    def sample_block(self) -> Block:
+        return _block(self.layout, 0, self.sample)
+
+    @cached_property
+    def small_sample(self) -> Batch:
+        """A part of the sample small enough to sort every column of."""
+        return self.sample.thinned(
+            max(_SMALL_SAMPLE_SIZE // (len(self.sample.frame.values) or 1), 2_000)
+        )
+
+    @cached_property
+    def numeric_gram(self) -> Floats:
+        """Sums of products of the constant and the numeric terms, over the sample."""
+        numeric = self.sample_block.matrix.numeric
+        sums = numeric.sum(axis=1, keepdims=True)
+        return np.block([[np.array([[self.sample.rows]]), sums.T], [sums, numeric @ numeric.T]])
+
+    def reduce(self, function: Callable[[Block], U], merge: Callable[[U, U], U] = add) -> U:
+        self.passes.count += 1
+        return self.blocks.reduce(function, merge)
+
+    def with_fallbacks(self, coef: Floats) -> Floats:
+        """The weights, with each group's average in its position for unseen cells."""
+        coef = coef.copy()
+        for cells in (group.positions for group in self.layout.keyed):
+            coef[:, cells.stop] = coef[:, cells] @ self.moments.shares[cells]
+        return coef
+
+    def usable(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Those with rows on both sides."""
+        return [t for t in trials if self.counts[t.train].any() and self.counts[t.test].any()]
+
+
+def build_design(rows: Rows, layout: Layout) -> Design:
+    sample_rows = min(_SAMPLE_ROWS, max(_SAMPLE_SIZE // rows.row_size, 500))
+    names = [column.name for column in rows.roles.inputs]
+    share = 0 if rows.held_out else sample_rows / rows.table.rows
+    blocks = rows.batches(names).map(partial(_block, layout, share)).keep()
+    target = rows.roles.target
+    classes = len(target.classes) if target else 0
+    center = target.column.mean or 0 if target and not classes else 0
+    rows.passes.count += 1
+    survey = partial(_sums, rows.split.folds + 1, classes, center)
+    sums, squares, cells, counts, totals, offsets, samples = blocks.reduce(survey)
+    weight = totals.sum()
+    if not weight:
+        raise InvalidInputError(
+            "too_few_rows",
+            f"No {'validation' if rows.held_out else 'training'} row has both a target value and "
+            "a weight above zero.",
+        )
+    offset, offset_square = offsets / weight
+    return Design(
+        layout=layout,
+        blocks=blocks,
+        moments=Moments(sums / weight, squares / weight, cells / weight),
+        counts=counts,
+        totals=totals,
+        target_mean=center + offset,
+        target_variance=max(offset_square - offset**2, 0),
+        sample=join(samples),
+        passes=rows.passes,
+    )
+
+
+def _block(layout: Layout, sample_share: float, batch: Batch) -> Block:
+    # Copied, since a view would keep the whole of the table's block alive.
+    row_weights = None if batch.row_weights is None else batch.row_weights.copy()
+    block = Block(encode(layout, batch.frame), batch.targets.copy(), row_weights, batch.folds)
+    return replace(block, sample=batch.sample(sample_share))
+
+
+def _sums(
+    folds: int, classes: int, center: float, block: Block
+) -> tuple[Floats, Floats, Floats, Codes, Floats, Floats, list[Batch]]:
+    matrix, row_weights = block.matrix, block.row_weights_or_ones
+    [sums], [squares] = matrix.sums_and_squares(row_weights[None])
+    cells = np.full(matrix.width, sums[0])
+    keyed = slice(matrix.first_keyed, None)
+    cells[keyed] = matrix.counts(row_weights[None])[0] if matrix.has_slopes else sums[keyed]
+    totals = block.by_fold_and_class(folds, classes or 1, row_weights)
+    counts = (
+        totals
+        if block.row_weights is None
+        else block.by_fold_and_class(folds, classes or 1, np.ones(matrix.rows))
+    )
+    offsets = block.targets - center
+    assert block.sample is not None
+    target_sums = np.array([offsets @ row_weights, offsets**2 @ row_weights])
+    return sums, squares, cells, counts.astype(np.int64), totals, target_sums, [block.sample]

@@ -1,0 +1,193 @@
+"""X, one block of rows at a time: dense numbers beside a sparse matrix of everything keyed.
+
+Everything is laid out terms × rows and outputs × rows, so that a column of the table is contiguous.
+`expand` writes X out in full; every other method is a quicker way to some product with it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import cast
+
+import numpy as np
+from scipy.sparse import csc_array, csr_array, hstack
+
+from slopewise.engine.data.table import Codes, Floats, Frame
+from slopewise.engine.terms.expressions import values_of
+from slopewise.engine.terms.groups import Entries
+from slopewise.engine.terms.layout import Layout
+
+# Numbers in a tile: few enough to stay in cache between two products, and enough that threads
+# seldom wait on each other for the interpreter.
+_TILE_SIZE = 400_000
+# A sparse product costs about this many dense multiplications per pair of entries.
+_SPARSE_PAIR_COST = 200
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Its terms are the constant 1, the numeric terms and then the keyed ones."""
+
+    numeric: Floats
+    """Numeric terms × rows."""
+    keyed: csr_array
+    """Rows × keyed terms. A row may have any number of entries."""
+
+    @property
+    def rows(self) -> int:
+        return int(self.numeric.shape[1])
+
+    @property
+    def first_keyed(self) -> int:
+        return 1 + len(self.numeric)
+
+    @property
+    def width(self) -> int:
+        return self.first_keyed + int(self.keyed.shape[1])
+
+    def take(self, rows: Codes) -> "Matrix":
+        shape = len(rows), self.keyed.shape[1]
+        keyed = self.keyed[rows] if self.keyed.nnz else csr_array(shape)
+        return Matrix(self.numeric.take(rows, axis=1), cast("csr_array", keyed))
+
+    def tiles(self, height: int) -> Iterator[slice]:
+        """Row ranges for work that holds `height` numbers per row."""
+        step = max(_TILE_SIZE // max(height, 1), 512)
+        return (slice(start, start + step) for start in range(0, self.rows, step))
+
+    def scores(self, coef: Floats) -> Floats:
+        """Xθ for each row θ of `coef`: outputs × rows."""
+        scores: Floats = self.keyed_scores(coef) + coef[:, 1 : self.first_keyed] @ self.numeric
+        return scores
+
+    def keyed_scores(self, coef: Floats) -> Floats:
+        """The part of the scores that comes from the intercept and the keyed terms."""
+        if not self.keyed.nnz:
+            return np.repeat(coef[:, :1], self.rows, axis=1)
+        keyed = self.keyed @ coef[:, self.first_keyed :].T
+        scores: Floats = np.add(keyed.T, coef[:, :1], order="C")
+        return scores
+
+    def sums(self, values: Floats) -> Floats:
+        """Xᵀv for each row of `values`: outputs × terms."""
+        totals = values.sum(axis=1, keepdims=True)
+        return np.hstack([totals, values @ self.numeric.T, self.keyed_sums(values)])
+
+    def keyed_sums(self, values: Floats) -> Floats:
+        if not self.keyed.nnz:
+            return np.zeros((len(values), self.keyed.shape[1]))
+        sums: Floats = (self._transposed @ values.T).T
+        return sums
+
+    def sums_and_squares(self, values: Floats) -> tuple[Floats, Floats]:
+        """Xᵀv, and the same with every entry of X squared."""
+        sums, squares = np.zeros((2, len(values), self.width))
+        sums[:, 0] = squares[:, 0] = values.sum(axis=1)
+        keyed = slice(self.first_keyed, None)
+        uniform = bool((values == 1).all())
+        for term, row in enumerate(self.numeric, 1):
+            sums[:, term] = values @ row
+            squares[:, term] = row @ row if uniform else values @ np.square(row)
+        sums[:, keyed] = squares[:, keyed] = self.keyed_sums(values)
+        if self.has_slopes:
+            squares[:, keyed] = (self._like(self.keyed.data**2).T @ values.T).T
+        return sums, squares
+
+    def counts(self, values: Floats) -> Floats:
+        """The sum of `values` over the rows in each keyed cell: outputs × keyed terms."""
+        counts: Floats = (self._like(_ones(self.keyed.nnz)).T @ values.T).T
+        return counts
+
+    def gram(self, row_weights: Floats | None, extra: Floats | None = None) -> Floats:
+        """XᵀDX for D = diag(row_weights), with `extra` as one more term after the last."""
+        per_row = self.first_keyed + self.keyed.nnz / max(self.rows, 1)
+        if self.width**2 > _SPARSE_PAIR_COST * per_row**2:
+            return self._sparse_gram(
+                np.ones(self.rows) if row_weights is None else row_weights, extra
+            )
+        size = self.width + (extra is not None)
+        gram = np.zeros((size, size))
+        for rows in self.tiles(3 * size):
+            tile = self.expand(rows, extra)
+            if row_weights is not None:
+                tile *= np.sqrt(row_weights[rows])
+            gram += tile @ tile.T
+        return gram
+
+    def expand(self, rows: slice, extra: Floats | None = None) -> Floats:
+        """A few rows with every term written out: terms × rows."""
+        numeric = self.numeric[:, rows]
+        tile = np.empty((self.width + (extra is not None), numeric.shape[1]))
+        tile[0], tile[1 : self.first_keyed] = 1, numeric
+        if self.width > self.first_keyed:
+            start, stop, _ = rows.indices(self.rows)
+            bounds = self.keyed.indptr[start : stop + 1]
+            entries = slice(bounds[0], bounds[-1])
+            owners = np.arange(tile.shape[1]).repeat(np.diff(bounds))
+            keyed = tile[self.first_keyed : self.width]
+            keyed[:] = 0
+            keyed[self.keyed.indices[entries], owners] = self.keyed.data[entries]
+        if extra is not None:
+            tile[-1] = extra[rows]
+        return tile
+
+    def _sparse_gram(self, row_weights: Floats, extra: Floats | None) -> Floats:
+        dense = np.vstack([np.ones(self.rows), self.numeric, *([] if extra is None else [extra])])
+        weighted = self._like(self.keyed.data * row_weights.repeat(np.diff(self.keyed.indptr)))
+        mixed = weighted.T @ dense.T
+        keyed = (self._transposed.tocsr() @ weighted).toarray()
+        gram = np.block([[(dense * row_weights) @ dense.T, mixed.T], [mixed, keyed]])
+        order = np.r_[: self.first_keyed, len(dense) : len(gram), self.first_keyed : len(dense)]
+        ordered: Floats = gram[np.ix_(order, order)]
+        return ordered
+
+    @cached_property
+    def has_slopes(self) -> bool:
+        return bool((self.keyed.data != 1).any())
+
+    @cached_property
+    def _transposed(self) -> csc_array:
+        return self.keyed.T
+
+    def _like(self, values: Floats) -> csr_array:
+        return csr_array((values, self.keyed.indices, self.keyed.indptr), shape=self.keyed.shape)
+
+
+def encode(layout: Layout, frame: Frame) -> Matrix:
+    numeric = np.empty((len(layout.numeric), frame.rows))
+    for row, group in zip(numeric, layout.numeric, strict=True):
+        assert group.value is not None
+        np.subtract(values_of(group.value, frame), group.center, out=row)
+    entries = [group.entries(frame) for group in layout.keyed]
+    sizes = [len(group.cells) for group in layout.keyed]
+    return Matrix(numeric, side_by_side(entries, sizes, frame.rows))
+
+
+def side_by_side(groups: Sequence[Entries], sizes: Sequence[int], rows: int) -> csr_array:
+    """The groups' own matrices, joined. With one entry a row in each, none has to be built."""
+    if any(entries.starts is not None for entries in groups):
+        return csr_array(hstack(list(map(Entries.matrix, groups, sizes)), format="csr"))
+    positions, width = np.empty((len(groups), rows), np.int32), 0
+    for codes, entries, size in zip(positions, groups, sizes, strict=True):
+        # UNSEEN is -1, which wraps to the group's spare last position.
+        np.arange(width, width + size + 1, dtype=np.int32).take(
+            entries.cells, out=codes, mode="wrap"
+        )
+        width += size + 1
+    values = _ones(positions.size)
+    if any(entries.values is not None for entries in groups):
+        values = np.array([np.ones(rows) if e.values is None else e.values for e in groups]).T
+    return fixed_width_rows(positions.T, values, width)
+
+
+def fixed_width_rows(positions: Codes, values: Floats, width: int) -> csr_array:
+    """From the positions and values of rows × entries."""
+    rows, entries = positions.shape
+    starts = np.arange(rows + 1, dtype=np.int32) * np.int32(entries)
+    return csr_array((values.ravel(), positions.ravel(), starts), shape=(rows, width))
+
+
+@lru_cache(maxsize=2)
+def _ones(count: int) -> Floats:
+    """Shared by blocks of one size, so that an indicator costs only its code."""
+    return np.ones(count)

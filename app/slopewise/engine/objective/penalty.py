@@ -1,0 +1,140 @@
+"""R(θ) = Σ l1·|θ| + ½ Σ l2·θ² + ½ |Dθ|², summed over outputs: an elastic net, with smoothing.
+
+`coef` is outputs × terms; l1 and l2 have one entry per term; D is pairs of neighbours × terms.
+This is the only module that knows what the part of R without a derivative is.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from slopewise.engine.data.table import Codes, Floats, Mask
+from slopewise.engine.objective.active_set import minimise_with_l1
+from slopewise.engine.objective.hessian import DenseHessian
+from slopewise.engine.objective.matrix import fixed_width_rows
+from slopewise.engine.terms.layout import Layout
+
+
+@dataclass(frozen=True)
+class Regulariser:
+    l1: Floats
+    l2: Floats
+    differences: csr_array | None
+    """D: one row per pair of neighbouring bins, scaled by the root of their smoothing."""
+
+    @cached_property
+    def nonsmooth(self) -> Mask:
+        """The terms at whose zero R has a corner. A solver stops them there."""
+        return self.l1 > 0
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        return not self.nonsmooth.any()
+
+    @property
+    def is_zero(self) -> bool:
+        return self.is_smooth and not self.l2.any() and self.differences is None
+
+    def values(self, coef: Floats) -> Floats:
+        """R of each row of `coef`."""
+        values: Floats = 0.5 * np.square(coef) @ self.l2
+        if self.differences is not None:
+            values += 0.5 * np.square(self.differences @ coef.T).sum(axis=0)
+        return values if self.is_smooth else values + np.abs(coef) @ self.l1
+
+    def gradient(self, coef: Floats) -> Floats:
+        """Of the smooth part: l2·θ + DᵀDθ."""
+        return self.l2 * coef if self.differences is None else (self.sparse_hessian @ coef.T).T
+
+    def subgradient(self, coef: Floats, smooth: Floats) -> Floats:
+        """The shortest subgradient of J, given the gradient of its smooth part."""
+        if self.is_smooth:
+            return smooth
+        return np.where(coef, smooth + self.l1 * np.sign(coef), soft_threshold(smooth, self.l1))
+
+    def prox(self, theta: Floats, rate: float, scale: Floats) -> Floats:
+        """argmin ½|x − θ|² + α Σ l1·|x| / scale: the proximal step at rate α, on scaled terms."""
+        return theta if self.is_smooth else soft_threshold(theta, rate * self.l1 / scale)
+
+    def newton_target(self, hessian: DenseHessian, gradient: Floats, coef: Floats) -> Floats:
+        """θ − H⁻¹g or, if R has corners, the minimum of that quadratic plus their part of R."""
+        if self.is_smooth:
+            return coef - hessian.solve(gradient)
+        free, minimum = hessian.free, np.zeros_like(coef)
+        l1 = self.l1[None].repeat(len(coef), axis=0)
+        minimum[free] = minimise_with_l1(hessian, gradient[free], coef[free], l1[free])
+        return minimum
+
+    def floating_groups(self, layout: Layout) -> list[slice]:
+        """Groups whose common level the intercept could take over with no change in any score.
+
+        Under a smooth penalty it does, so at the optimum each one's coefficients sum to zero.
+        """
+        if not (self.is_smooth and layout.intercept):
+            return []
+        return [group.positions for group in layout.keyed if group.spans_the_constant]
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return self.l2 if self.differences is None else self.sparse_hessian.diagonal()
+
+    @cached_property
+    def sparse_hessian(self) -> csr_array:
+        ridge = csr_array(diags_array(self.l2))
+        if self.differences is None:
+            return ridge
+        return csr_array(ridge + self.differences.T @ self.differences)
+
+    def dense_hessian(self) -> Floats:
+        return np.diag(self.l2) if self.differences is None else self.sparse_hessian.toarray()
+
+
+@dataclass(frozen=True)
+class PenaltyShape:
+    """Everything about the penalty but its strength."""
+
+    factors: Floats
+    scale: Floats
+    differences: csr_array | None
+
+    @classmethod
+    def of(cls, layout: Layout, scale: Floats) -> "PenaltyShape":
+        factors = np.zeros(layout.width)
+        for group in layout.groups:
+            factors[group.positions] = group.penalty_factor
+        smoothed = [(g.neighbours() + g.start, g.smoothing) for g in layout.keyed if g.smoothing]
+        return cls(factors * layout.free, scale, difference_matrix(smoothed, scale))
+
+    def at(self, strength: float, l1_ratio: float) -> Regulariser:
+        # The strength is stated on θ = scale · coef.
+        weighted = strength * self.factors * self.scale
+        return Regulariser(
+            weighted * l1_ratio, weighted * self.scale * (1 - l1_ratio), self.differences
+        )
+
+
+def difference_matrix(smoothed: Sequence[tuple[Codes, float]], scale: Floats) -> csr_array | None:
+    """D, from sets of neighbours (pairs × 2 of positions), each with its smoothing."""
+    if not any(len(pairs) for pairs, _ in smoothed):
+        return None
+    positions = np.concatenate([pairs for pairs, _ in smoothed])
+    roots = np.concatenate([np.full(len(pairs), smoothing**0.5) for pairs, smoothing in smoothed])
+    return fixed_width_rows(positions, roots[:, None] * scale[positions] * [1, -1], len(scale))
+
+
+def soft_threshold(values: Floats, amounts: Floats) -> Floats:
+    """sign(x) · max(|x| − a, 0)."""
+    return values - np.clip(values, -amounts, amounts)
+
+
+def levelled(coef: Floats, floating: Sequence[slice]) -> Floats:
+    """The same scores, with each floating group's level moved into the intercept."""
+    coef = coef.copy()
+    for cells in floating:
+        level = coef[:, cells].mean(axis=1, keepdims=True)
+        coef[:, cells] -= level
+        coef[:, :1] += level
+    return coef

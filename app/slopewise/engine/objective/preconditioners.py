@@ -1,0 +1,156 @@
+"""P ≈ (∇²J)⁻¹, which turns a gradient (outputs × terms) into a good direction."""
+
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg.lapack import spotrf, spotrs
+from scipy.sparse import coo_array, csc_array, csr_array, diags_array, hstack
+from scipy.sparse.linalg import splu
+
+from slopewise.engine.data.table import Floats
+from slopewise.engine.objective.design import Block
+from slopewise.engine.objective.hessian import DenseHessian
+from slopewise.engine.objective.loss import MeanLoss, RowLoss, RowWeighting
+from slopewise.engine.objective.penalty import Regulariser, levelled
+
+# Up to this many numeric terms, a wide model's preconditioner still knows how they correlate.
+_CORRELATED_TERMS = 400
+# The single-precision factor of this many terms takes 200 MB and about as long as 400 passes.
+_WIDEST = 7_000
+_MOST_TERMS_IN_A_ROW = 150
+
+
+class Preconditioner(Protocol):
+    def solve(self, gradient: Floats) -> Floats:
+        """P times a gradient."""
+
+
+def dense_hessian(
+    loss: MeanLoss, penalty: Regulariser, coef: Floats, *, sampled: bool
+) -> DenseHessian:
+    """∇²J itself, from every row or from the sample."""
+    source = loss.sampled if sampled else loss
+    hessian = source.hessian(coef, rough=sampled and not penalty.is_zero).copy()
+    width, ridge, design = coef.shape[1], penalty.dense_hessian(), loss.design
+    for start in range(0, len(hessian), width):
+        block = hessian[start : start + width, start : start + width]
+        # A sample can miss a rare level, which would then seem to cost nothing to move.
+        unsampled = (block.diagonal() == 0) * (source is not loss)
+        block += ridge + np.diag(design.moments.square * (unsampled * block[0, 0] + 1e-14))
+    free = np.tile(design.layout.free, (len(coef), 1))
+    return DenseHessian(
+        hessian if free.all() else hessian[np.ix_(free.ravel(), free.ravel())], free
+    )
+
+
+class SparsePreconditioner:
+    """Jacobi on centred terms, with the penalty exact: cheap at any width.
+
+    With `correlated`, it also knows how the numeric terms correlate.
+    """
+
+    def __init__(
+        self, loss: MeanLoss, penalty: Regulariser, coef: Floats, *, correlated: bool
+    ) -> None:
+        layout = loss.design.layout
+        sums, squares = loss.hessian_edges(coef)
+        self._free, self._totals = layout.free, sums[:, :1].clip(min=1e-14)
+        self._means = sums / self._totals * layout.intercept * layout.free
+        self._means[:, 0] = 0
+        floor = 1e-10 * loss.design.moments.square
+        variances = np.maximum(squares - self._totals * self._means**2, floor)
+        self._diagonals = np.where(variances + penalty.l2 > 0, variances + penalty.l2, 1)
+        correlation = _correlation(loss) if correlated else None
+        self._factors = None
+        if correlation is not None or penalty.differences is not None:
+            self._factors = [splu(self._matrix(penalty, v, correlation)) for v in variances]
+        self._sums_to_zero = penalty.is_smooth and loss.family.couples_outputs
+        self._floating = penalty.floating_groups(layout)
+
+    def solve(self, gradient: Floats) -> Floats:
+        # Adding a constant to all of a group's cells, or to all classes, changes no prediction, and
+        # at the optimum those weights sum to zero. Steps stay in that plane, off the slow valleys.
+        gradient = gradient - gradient.mean(axis=0) * self._sums_to_zero
+        for cells in self._floating:
+            excess = gradient[:, cells].sum(axis=1, keepdims=True) - gradient[:, :1]
+            gradient[:, cells] -= excess / (cells.stop - cells.start)
+        direction = self._solve_centred(gradient - gradient[:, :1] * self._means) * self._free
+        direction[:, 0] -= (direction * self._means).sum(axis=1)
+        direction = levelled(direction, self._floating)
+        centred: Floats = direction - direction.mean(axis=0) * self._sums_to_zero
+        return centred
+
+    def _solve_centred(self, gradient: Floats) -> Floats:
+        if self._factors is None:
+            return gradient / self._diagonals
+        return np.array([lu.solve(row) for lu, row in zip(self._factors, gradient, strict=True)])
+
+    def _matrix(
+        self, penalty: Regulariser, variances: Floats, correlation: coo_array | None
+    ) -> csc_array:
+        free, deviations = diags_array(self._free * 1.0), diags_array(np.sqrt(variances))
+        matrix = diags_array(np.where(variances > 0, variances, 0)) + penalty.sparse_hessian
+        if correlation is not None:
+            matrix = matrix + deviations @ correlation @ deviations
+        matrix = free @ matrix @ free
+        diagonal = matrix.diagonal()
+        return csc_array(matrix + diags_array(np.where(diagonal > 0, 1e-10 * diagonal, 1)))
+
+
+def _correlation(loss: MeanLoss) -> coo_array | None:
+    """Between different numeric terms, in the sample, and shrunk a little for safety."""
+    layout = loss.design.layout
+    if not 1 < len(layout.numeric) <= _CORRELATED_TERMS:
+        return None
+    products = loss.design.numeric_gram[1:, 1:]
+    norms = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
+    correlation = 0.999 * products / np.outer(norms, norms)
+    np.fill_diagonal(correlation, 0)
+    rows, columns = np.nonzero(correlation)
+    return coo_array((correlation[rows, columns], (rows + 1, columns + 1)), (layout.width,) * 2)
+
+
+class Float32Cholesky:
+    """The whole Hessian of wide least squares, factored in single precision.
+
+    Crosses that overlap leave valleys that only the penalty slopes, and descent that takes terms
+    as uncorrelated needs a thousand steps to cross them. A rough factor of the Hessian needs a few.
+    """
+
+    def __init__(self, loss: RowLoss, penalty: Regulariser) -> None:
+        self._free = loss.design.layout.free
+        hessian = loss.design.reduce(partial(_sparse_gram, loss.weighting)) / loss.total
+        hessian = (hessian + penalty.sparse_hessian)[self._free][:, self._free]
+        self._scales = np.where(hessian.diagonal() > 0, hessian.diagonal(), 1) ** -0.5
+        scaling = diags_array(self._scales)
+        scaled = (scaling @ hessian @ scaling).astype(np.float32)
+        for nudge in (1e-5, 1e-3, 1):
+            matrix = scaled.toarray()
+            np.fill_diagonal(matrix, 1 + nudge)
+            self._factor, failed = spotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
+            if not failed:
+                return
+
+    @staticmethod
+    def suits(loss: MeanLoss, penalty: Regulariser) -> bool:
+        layout = loss.design.layout
+        small = layout.width <= _WIDEST and len(layout.groups) <= _MOST_TERMS_IN_A_ROW
+        smoothed = penalty.differences is not None and penalty.is_smooth
+        return loss.family.is_quadratic and loss.gram_at_hand is None and small and smoothed
+
+    def solve(self, gradient: Floats) -> Floats:
+        scaled = gradient[0, self._free] * self._scales
+        size = np.abs(scaled).max() or 1  # Single precision has a narrow range.
+        solution = spotrs(self._factor, (scaled / size).astype(np.float32), lower=True)[0]
+        direction = np.zeros_like(gradient)
+        direction[0, self._free] = solution * (self._scales * size)
+        return direction
+
+
+def _sparse_gram(weighting: RowWeighting, block: Block) -> csr_array:
+    matrix, row_weights = block.matrix, weighting.of(block)
+    dense = csr_array(np.vstack([np.ones(matrix.rows), matrix.numeric]).T)
+    terms = hstack([dense, matrix.keyed], format="csr")
+    weighted = terms if row_weights is None else diags_array(row_weights) @ terms
+    return csr_array(terms.T.tocsr() @ weighted)

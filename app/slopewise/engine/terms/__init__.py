@@ -1,0 +1,1 @@
+"""From columns and steps to the groups of terms that a model weighs."""

@@ -1,0 +1,227 @@
+"""Applies steps to columns, giving the groups of terms that a model will have."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations, combinations_with_replacement
+from math import comb, prod
+
+import numpy as np
+
+from slopewise.engine.data.table import Column
+from slopewise.engine.spec import Limits
+from slopewise.engine.steps import Bin, Clip, Combine, Cross, Polynomial, Step, Transform
+from slopewise.engine.terms.expressions import (
+    Bins,
+    Clamp,
+    Expression,
+    Fill,
+    Function,
+    Key,
+    Product,
+    Ratio,
+)
+from slopewise.engine.terms.groups import TrainingGroup
+from slopewise.engine.terms.scope import Number, Scope
+from slopewise.engine.terms.survey import Facts
+from slopewise.errors import InvalidInputError
+from slopewise.wording import listed
+
+# Each numeric term is a full column of the design matrix, so fewer of them fit.
+_NUMERIC_TERM_SHARE = 20
+_BLANK = TrainingGroup()
+
+
+def draft_terms(
+    features: Sequence[Column], steps: Sequence[Step], facts: Facts, limits: Limits
+) -> tuple[list[TrainingGroup], tuple[Step, ...]]:
+    """The drafts, and the steps with the edges and limits that they learned filled in."""
+    drafter = _Drafter(facts, limits)
+    learned = drafter.run(features, steps)
+    return list(drafter.drafts.values()), learned
+
+
+def scope_after(
+    features: Sequence[Column], steps: Sequence[Step], facts: Facts, limits: Limits
+) -> tuple[Scope, int]:
+    """What each name would mean to one more step, and how many terms it could still add."""
+    drafter = _Drafter(facts, limits)
+    drafter.run(features, steps)
+    return drafter.scope, limits.max_width - drafter.terms
+
+
+class _Drafter:
+    def __init__(self, facts: Facts, limits: Limits) -> None:
+        self.facts, self.limits = facts, limits
+        self.scope = Scope(facts)
+        # Keyed by what a draft is, so that a term is added once and a later step can replace it.
+        self.drafts: dict[tuple[object, ...], TrainingGroup] = {}
+        self.terms = self.numeric_terms = 0
+
+    def run(self, features: Sequence[Column], steps: Sequence[Step]) -> tuple[Step, ...]:
+        for column in features:
+            self.add_column(column)
+        return tuple(self.apply(step, position) for position, step in enumerate(steps))
+
+    def add_column(self, column: Column) -> None:
+        name = column.name
+        if column.is_discrete:
+            self._reserve(column.distinct, f"The column {name!r}")
+            self.drafts["levels", name] = _BLANK.but(keys=self.scope.keys(name))
+            return
+        self._add_number(name, self.scope.number(name), _BLANK)
+        for key in self.scope.calendar(column):
+            self.drafts["calendar", key] = _BLANK.but(keys=(key,), optional=True)
+
+    def apply(self, step: Step, position: int) -> Step:
+        self.scope.where = f"Step {position + 1} ({step.op})"
+        blank = _BLANK.but(penalty_factor=step.penalty_factor, smoothing=step.smoothing)
+        match step:
+            case Bin():
+                return self._bin(step, blank, position)
+            case Clip():
+                return self._clip(step, blank)
+            case Polynomial():
+                self._polynomial(step, blank)
+            case Cross():
+                self._cross(step, blank, position)
+            case Transform() | Combine():
+                self._derive(step, blank)
+        return step
+
+    def _add_number(self, name: str, number: Number, blank: TrainingGroup) -> None:
+        self._reserve(1, self.scope.where, numeric=True)
+        self.drafts["power", name] = blank.but(value=number.term, value_name=name)
+        if number.gaps is not None:
+            key = Bins(name=name, of=number.gaps, edges=())
+            self.drafts["missing", name] = blank.but(keys=(key,), smoothing=0, optional=True)
+
+    def _polynomial(self, step: Polynomial, blank: TrainingGroup) -> None:
+        if step.name is not None:
+            raise self.scope.error("makes several terms, so `as` cannot name its result.")
+        numbers = {name: self.scope.number(name) for name in step.columns}
+        degrees = range(1, step.degree + 1)
+        repeats = 0 if step.interactions_only else 1
+        count = sum(comb(len(numbers) + repeats * (degree - 1), degree) for degree in degrees)
+        present = sum(("power", name) in self.drafts for name in numbers)
+        self._reserve(count - present, self.scope.where, numeric=True)
+        choose = combinations if step.interactions_only else combinations_with_replacement
+        for names in (names for degree in degrees for names in choose(numbers, degree)):
+            factors = tuple(numbers[name].term for name in names)
+            value = Product(factors=factors) if len(factors) > 1 else factors[0]
+            label = "*".join(x if n == 1 else f"{x}^{n}" for x, n in Counter(names).items())
+            draft = blank.but(value=value, value_name=label, optional=len(names) > 1)
+            self.drafts.setdefault(("power", *sorted(names)), draft)
+
+    def _bin(self, step: Bin, blank: TrainingGroup, position: int) -> Bin:
+        number, edges = self.scope.number(step.column), step.edges
+        if edges is None and step.strategy == "uniform":
+            [summary] = self.facts.summaries([number.raw])
+            spaced = np.unique(np.linspace(summary.min, summary.max, step.bins + 1)[1:-1])
+            edges = tuple(spaced[spaced > summary.min].tolist())
+        elif edges is None:
+            edges = self.facts.quantile_edges(number.raw, step)
+        key = Bins(name=step.name or step.column, of=number.raw, edges=edges, dates=number.dates)
+        self._reserve(len(edges) + 1, self.scope.where)
+        self.scope.name_keys(step.name, (key,), step.column)
+        self.drafts.pop(("missing", step.column), None)
+        if not step.keep:
+            self.drafts.pop(("power", step.column), None)
+        self.drafts["step", position] = blank.but(keys=(key,))
+        return step.model_copy(update={"edges": edges})
+
+    def _clip(self, step: Clip, blank: TrainingGroup) -> Clip:
+        number, low, high = self.scope.number(step.column), step.min, step.max
+        if low is None or high is None:
+            [seen] = self.facts.summaries([number.raw])
+            low = min(seen.min, seen.min if high is None else high) if low is None else low
+            high = max(seen.max, low) if high is None else high
+        raw, filled = (Clamp(of=of, min=low, max=high) for of in (number.raw, number.filled))
+        clipped = replace(number, raw=raw, filled=filled)
+        name = self.scope.name_number(step.name, clipped, step.column)
+        if ("power", step.column) in self.drafts or not self.scope.is_binned(step.column):
+            if name != step.column:
+                self.drafts.pop(("power", step.column), None)
+            self.drafts["power", name] = blank.but(value=clipped.term, value_name=name)
+        return step.model_copy(update={"min": low, "max": high})
+
+    def _cross(self, step: Cross, blank: TrainingGroup, position: int) -> None:
+        for name in (*step.edges, *([step.slope] if step.slope else [])):
+            if name not in step.columns:
+                raise self.scope.error(f"names {name!r}, which is not among its `columns`.")
+        if len(set(step.columns)) < len(step.columns):
+            raise self.scope.error("names a column twice.")
+        keys: list[Key] = []
+        slopes = [step.slope] if step.slope else []
+        for name in step.columns:
+            if name in step.edges:
+                number = self.scope.number(name)
+                edges = step.edges[name]
+                keys.append(Bins(name=name, of=number.raw, edges=edges, dates=number.dates))
+            elif name != step.slope:
+                found = self.scope.keys(name)
+                keys += found
+                slopes += [] if found else [name]
+        if len(slopes) > 1:
+            raise self.scope.error(
+                f"has more than one unbinned number: {listed(slopes)}. Bin them or "
+                "give them `edges`; to multiply numbers, use the step 'product'."
+            )
+        if prod(key.size for key in keys) >= 2**62:
+            raise self.scope.error("has too many possible combinations. Cross fewer columns.")
+        draft = blank.but(keys=tuple(keys))
+        if slopes:
+            draft = draft.but(value=self.scope.number(slopes[0]).term, value_name=slopes[0])
+        self._reserve(draft.most_terms(self.facts.table.rows), self.scope.where)
+        if step.name is not None:
+            self.scope.name_keys(step.name, draft.keys)
+        self.drafts["step", position] = draft
+
+    def _derive(self, step: Transform | Combine, blank: TrainingGroup) -> None:
+        names = (step.column,) if isinstance(step, Transform) else step.columns
+        numbers = [self.scope.number(name) for name in names]
+        label, filled = _formula(step, names, [number.term for number in numbers])
+        _, raw = _formula(step, names, [number.raw_term for number in numbers])
+        self.scope.check_size(filled)
+        gaps = None
+        if step.op != "product":
+            [summary] = self.facts.summaries([filled])
+            gaps = filled if summary.has_missing else None
+            filled = Fill(of=filled, value=summary.mean)
+        number = Number(raw, filled, gaps)
+        if step.name is not None:
+            self._add_number(self.scope.name_number(step.name, number), number, blank)
+        elif step.op == "product":
+            draft = blank.but(value=filled, value_name=label)
+            self.drafts.setdefault(("power", *sorted(names)), draft)
+        else:
+            self._add_number(self.scope.unused_name(label), number, blank)
+
+    def _reserve(self, terms: int, source: str, *, numeric: bool = False) -> None:
+        self.terms += terms
+        self.numeric_terms += terms if numeric else 0
+        limit, numeric_limit = self.limits.max_width, self.limits.max_width // _NUMERIC_TERM_SHARE
+        if self.terms > limit:
+            excess = f"{self.terms:,} terms, over the limit of {limit:,} (SLOPEWISE_MAX_WIDTH)"
+        elif self.numeric_terms > max(numeric_limit, min(limit, 20_000)):
+            excess = (
+                f"{self.numeric_terms:,} numeric terms, over the limit of "
+                f"{max(numeric_limit, min(limit, 20_000)):,} (see SLOPEWISE_MAX_WIDTH)"
+            )
+        else:
+            return
+        raise InvalidInputError(
+            "too_wide",
+            f"{source} would make the model's width {excess}. "
+            "Use fewer columns, fewer bins or a lower degree.",
+        )
+
+
+def _formula(
+    step: Transform | Combine, names: Sequence[str], values: Sequence[Expression]
+) -> tuple[str, Expression]:
+    if isinstance(step, Transform):
+        return f"{step.op}({names[0]})", Function(op=step.op, of=values[0])
+    if step.op == "ratio":
+        return "/".join(names), Ratio(numerator=values[0], denominator=values[1])
+    return "*".join(names), Product(factors=tuple(values))

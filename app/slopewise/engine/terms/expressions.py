@@ -1,0 +1,236 @@
+"""The small language that steps compile to. Numpy reads it here; the exports translate it.
+
+An expression gives a number per row, or missing. Missing spreads upward until a `Fill`.
+A key gives a code per row, which picks a weight from a table.
+"""
+
+from datetime import UTC, datetime
+from functools import cached_property, reduce
+from typing import Annotated, Literal, assert_never
+
+import numpy as np
+from pydantic import Field
+
+from slopewise.documents import Document
+from slopewise.engine.data.table import Codes, Floats, Frame
+from slopewise.engine.steps import Edges
+
+SECONDS_PER_DAY = 86_400
+UNSEEN = -1
+MISSING_LABEL = "(missing)"
+
+
+class Source(Document):
+    """A number or datetime column."""
+
+    op: Literal["column"] = "column"
+    name: str
+
+
+class Fill(Document):
+    op: Literal["fill"] = "fill"
+    of: "Expression"
+    value: float
+
+
+class Clamp(Document):
+    op: Literal["clip"] = "clip"
+    of: "Expression"
+    min: float
+    max: float
+
+
+class Function(Document):
+    """Missing outside its domain. `days` turns a datetime's seconds into days."""
+
+    op: Literal["log", "log1p", "sqrt", "days"]
+    of: "Expression"
+
+
+class Product(Document):
+    """Multiplied from left to right."""
+
+    op: Literal["product"] = "product"
+    factors: tuple["Expression", ...] = Field(min_length=2)
+
+
+class Ratio(Document):
+    """Missing where the denominator is zero."""
+
+    op: Literal["ratio"] = "ratio"
+    numerator: "Expression"
+    denominator: "Expression"
+
+
+Expression = Annotated[
+    Source | Fill | Clamp | Function | Product | Ratio, Field(discriminator="op")
+]
+
+
+def children(expression: Expression) -> tuple[Expression, ...]:
+    match expression:
+        case Source():
+            return ()
+        case Product():
+            return expression.factors
+        case Ratio():
+            return expression.numerator, expression.denominator
+        case _:
+            return (expression.of,)
+
+
+def sources(expression: Expression) -> tuple[str, ...]:
+    """The columns that an expression reads, each once."""
+    if isinstance(expression, Source):
+        return (expression.name,)
+    return tuple(dict.fromkeys(name for child in children(expression) for name in sources(child)))
+
+
+def values_of(expression: Expression, frame: Frame) -> Floats:
+    """One value per row, NaN for missing. The result may be the frame's own array."""
+    values = [values_of(child, frame) for child in children(expression)]
+    match expression:
+        case Source():
+            return frame.values[expression.name]
+        case Fill():
+            missing = np.isnan(values[0])
+            return np.where(missing, expression.value, values[0]) if missing.any() else values[0]
+        case Clamp():
+            return np.clip(values[0], expression.min, expression.max)
+        case Function():
+            return _apply(expression.op, values[0])
+        case Product():
+            with np.errstate(over="ignore", invalid="ignore"):
+                return reduce(np.multiply, values)
+        case Ratio():
+            with np.errstate(over="ignore", invalid="ignore"):
+                return values[0] / np.where(values[1] == 0, np.nan, values[1])
+        case _:
+            assert_never(expression)
+
+
+def _apply(function: Literal["log", "log1p", "sqrt", "days"], x: Floats) -> Floats:
+    match function:
+        case "log":
+            return np.log(np.where(x > 0, x, np.nan))
+        case "log1p":
+            return np.log1p(np.where(x > -1, x, np.nan))
+        case "sqrt":
+            return np.sqrt(np.where(x >= 0, x, np.nan))
+        case "days":
+            return x / SECONDS_PER_DAY
+
+
+class Levels(Document):
+    """A category's position in `levels`; then missing; UNSEEN for any other value."""
+
+    kind: Literal["levels"] = "levels"
+    name: str
+    levels: tuple[str, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.levels) + 1
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    def codes(self, frame: Frame) -> Codes:
+        theirs = frame.levels[self.name]
+        if theirs == self.levels:
+            ours = np.arange(self.size, dtype=np.int32)
+        else:
+            known = [self.positions.get(level, UNSEEN) for level in theirs]
+            ours = np.array([*known, self.size - 1], np.int32)
+        # The frame's code for missing is -1, which indexes the last entry.
+        return ours.take(frame.values[self.name])
+
+    def label(self, code: int) -> str:
+        return self.levels[code] if code < len(self.levels) else MISSING_LABEL
+
+
+class Bins(Document):
+    """How many edges are at or below the value; then missing. With no edges: is it missing?"""
+
+    kind: Literal["bins"] = "bins"
+    name: str
+    of: Expression
+    edges: Edges
+    dates: bool = False
+    """Whether the edges are seconds since 1970, to be shown as dates."""
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) + 2
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return sources(self.of)
+
+    def codes(self, frame: Frame) -> Codes:
+        values = values_of(self.of, frame)
+        codes = np.searchsorted(np.array(self.edges), values, side="right")
+        return np.where(np.isnan(values), self.size - 1, codes)
+
+    def label(self, code: int) -> str:
+        if code == self.size - 1:
+            return MISSING_LABEL
+        lower = f"[{self._edge(code - 1)}" if code else "(-inf"
+        return f"{lower}, {self._edge(code) if code < len(self.edges) else 'inf'})"
+
+    def _edge(self, index: int) -> str:
+        edge = self.edges[index]
+        if self.dates and 0 <= edge < 2e11:
+            return datetime.fromtimestamp(edge, UTC).isoformat().removesuffix("+00:00")
+        return repr(edge).removesuffix(".0")
+
+
+CalendarPart = Literal["month", "weekday", "hour"]
+CALENDAR_LABELS: dict[CalendarPart, tuple[str, ...]] = {
+    "month": tuple(str(month) for month in range(1, 13)),
+    "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
+    "hour": tuple(str(hour) for hour in range(24)),
+}
+
+
+class Calendar(Document):
+    """A datetime's part in UTC, from 0 for January, Monday or midnight; then missing."""
+
+    kind: Literal["calendar"] = "calendar"
+    column: str
+    part: CalendarPart
+
+    @property
+    def name(self) -> str:
+        return f"{self.column}.{self.part}"
+
+    @property
+    def size(self) -> int:
+        return len(CALENDAR_LABELS[self.part]) + 1
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    def codes(self, frame: Frame) -> Codes:
+        moments = frame.values[self.column]
+        seconds = np.floor(np.nan_to_num(moments)).astype(np.int64)
+        match self.part:
+            case "month":
+                codes = seconds.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+            case "weekday":
+                codes = seconds // SECONDS_PER_DAY + 3  # 1970 began on a Thursday.
+            case "hour":
+                codes = seconds // 3600
+        return np.where(np.isnan(moments), self.size - 1, codes % (self.size - 1))
+
+    def label(self, code: int) -> str:
+        return (*CALENDAR_LABELS[self.part], MISSING_LABEL)[code]
+
+
+Key = Annotated[Levels | Bins | Calendar, Field(discriminator="kind")]

@@ -1,0 +1,228 @@
+"""A group of terms: its entries in the design matrix, its labels and its neighbours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from slopewise.documents import Document
+from slopewise.engine.data.table import Codes, Column, Floats, Frame
+from slopewise.engine.terms.expressions import (
+    UNSEEN,
+    Bins,
+    Calendar,
+    Expression,
+    Key,
+    sources,
+    values_of,
+)
+
+# Up to this many combinations are looked up in a table; beyond it they are searched for.
+_DIRECT_LOOKUP = 1 << 20
+
+
+def combine(keys: Sequence[Key], frame: Frame) -> Codes:
+    """Each row's combination of codes as one number, in C order. UNSEEN if any code is."""
+    if len(keys) == 1:
+        return keys[0].codes(frame)
+    combined = np.zeros(frame.rows, np.int64)
+    unseen = np.zeros(frame.rows, np.bool_)
+    for key in keys:
+        codes = key.codes(frame)
+        combined = combined * key.size + codes
+        unseen |= codes == UNSEEN
+    return np.where(unseen, UNSEEN, combined)
+
+
+class Entries(NamedTuple):
+    """A group's part of the design matrix, row after row, as in a compressed sparse row matrix."""
+
+    cells: Codes
+    """Indices into the group's cells, or UNSEEN."""
+    values: Floats | None
+    """None where every one is 1."""
+    starts: Codes | None = None
+    """Where each row's entries start, and the last one's end. None for one entry in each row."""
+
+    def matrix(self, cells: int) -> csr_array:
+        """Rows × (cells + 1). The last column is for UNSEEN."""
+        starts = np.arange(len(self.cells) + 1) if self.starts is None else self.starts
+        values = np.ones(len(self.cells)) if self.values is None else self.values
+        shape = len(starts) - 1, cells + 1
+        return csr_array((values, self.cells % (cells + 1), starts), shape=shape)
+
+
+class Terms(Document):
+    """One term per cell: `value − center`, or 1 without a value, on the rows in that cell.
+
+    A plain number has no keys and the single cell `()`. A category has one key and no value.
+    A cross has several keys, and a slope per category has both keys and a value.
+    """
+
+    keys: tuple[Key, ...] = ()
+    cells: tuple[tuple[int, ...], ...] = ((),)
+    """Combinations of the keys' codes, in increasing order."""
+    value: Expression | None = None
+    """Never missing: every path through it passes a `Fill`."""
+    value_name: str = ""
+    center: float = 0
+    reference: tuple[int, ...] = ()
+    """Indices of the cells whose weight is held at zero. They are not listed as terms."""
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        read = [name for key in self.keys for name in key.columns]
+        return tuple(dict.fromkeys([*(sources(self.value) if self.value else ()), *read]))
+
+    @property
+    def spans_the_constant(self) -> bool:
+        """Whether the terms add up to 1 in every row."""
+        return bool(self.keys) and self.value is None and not self.reference
+
+    def label(self, cell: int) -> str:
+        """How a term reads: `area`, `city=Paris`, `area*city=Paris`."""
+        codes = zip(self.keys, self.cells[cell], strict=True)
+        parts = [f"{key.name}={key.label(code)}" for key, code in codes]
+        return "*".join([self.value_name, *parts] if self.value else parts)
+
+    def entries(self, frame: Frame) -> Entries:
+        """All that the design matrix and the model's scores know of these terms."""
+        return Entries(self.locate(frame), None if self.value is None else self.multiplier(frame))
+
+    def neighbours(self) -> Codes:
+        """The pairs of cells that smoothing draws together: pairs × 2."""
+        axes = [(key.size, isinstance(key, Bins | Calendar)) for key in self.keys]
+        return grid_neighbours(self._combined, axes)
+
+    def locate(self, frame: Frame) -> Codes:
+        """Each row's index into `cells`, or UNSEEN."""
+        combined = combine(self.keys, frame)
+        if self._lookup is not None:
+            return self._lookup.take(combined)
+        found = np.searchsorted(self._combined, combined).clip(max=len(self.cells) - 1)
+        return np.where(self._combined[found] == combined, found, UNSEEN)
+
+    def multiplier(self, frame: Frame) -> Floats:
+        """What each row's weight is multiplied by."""
+        if self.value is None:
+            return np.ones(frame.rows)
+        return values_of(self.value, frame) - self.center
+
+    @cached_property
+    def _combined(self) -> Codes:
+        sizes = [key.size for key in self.keys]
+        strides = np.array([prod(sizes[axis + 1 :]) for axis in range(len(sizes))], np.int64)
+        return np.array(self.cells, np.int64).reshape(len(self.cells), len(sizes)) @ strides
+
+    @cached_property
+    def _lookup(self) -> Codes | None:
+        size = prod(key.size for key in self.keys)
+        if size > _DIRECT_LOOKUP:
+            return None
+        # One entry more than there are combinations, which UNSEEN (-1) indexes.
+        table = np.full(size + 1, UNSEEN, np.int32)
+        table[self._combined] = np.arange(len(self.cells))
+        return table
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A number over the training rows. With no value in any row, it is a constant zero."""
+
+    mean: float = 0
+    min: float = 0
+    max: float = 0
+    has_missing: bool = False
+    is_empty: bool = False
+
+    @classmethod
+    def of(cls, column: Column) -> "Summary":
+        if column.mean is None or column.min is None or column.max is None:
+            return cls(has_missing=True, is_empty=True)
+        return cls(column.mean, column.min, column.max, column.missing > 0)
+
+    @property
+    def is_constant(self) -> bool:
+        # A computed constant, such as 0.3x / x, wobbles in its last bits.
+        return self.max - self.min <= 1e-15 * max(abs(self.min), abs(self.max))
+
+
+class TrainingGroup(Terms):
+    """Terms on their way to being fitted. A step drafts them, and the layout settles the rest."""
+
+    penalty_factor: float = 1
+    smoothing: float = 0
+    optional: bool = False
+    """Left out without a finding if it turns out not to vary."""
+    summary: Summary | None = None
+    """Of the terms' value, if they have one."""
+    start: int = 0
+    """The first cell's position in a row of coefficients."""
+
+    @property
+    def positions(self) -> slice:
+        return slice(self.start, self.start + len(self.cells))
+
+    def most_terms(self, rows: int) -> int:
+        """A bound that needs no cells. It does not count a term for missing values."""
+        cells = prod(key.size - 1 for key in self.keys)
+        return min(cells, rows) if len(self.keys) > 1 else cells
+
+    def but(self, **changes: Any) -> "TrainingGroup":
+        """A changed copy. Validating would copy every cell and level, all known to be sound."""
+        fields = {name: self.__dict__[name] for name in type(self).__pydantic_fields__}
+        return self.model_construct(**fields | changes)
+
+
+class Group(Terms):
+    """Terms with their fitted weights, in original units: one weight per output of the model."""
+
+    weights: tuple[tuple[float, ...], ...]
+    """By cell, then by output."""
+    fallback: tuple[float, ...]
+    """The weight of a row in none of the cells: the average over the training rows."""
+    mean: tuple[float, ...]
+    """The group's average contribution over the training rows."""
+    shares: tuple[float, ...]
+    """The share of training rows in each cell."""
+    std_errors: tuple[float | None, ...] | None = None
+
+    @property
+    def effect(self) -> tuple[str, ...]:
+        """The columns of the effect that this group is part of, in one order for all groups."""
+        return tuple(sorted(self.columns))
+
+    def contribution(self, frame: Frame) -> Floats:
+        """What the group adds to each row's raw scores: rows × outputs."""
+        if not self.keys:
+            return self._table[:1] * self.multiplier(frame)[:, None]
+        entries = self.entries(frame)
+        if entries.starts is not None:
+            return np.asarray(entries.matrix(len(self.cells)) @ self._table)
+        weights: Floats = self._table.take(entries.cells, axis=0)
+        return weights if entries.values is None else weights * entries.values[:, None]
+
+    @cached_property
+    def _table(self) -> Floats:
+        return np.array([*self.weights, self.fallback])
+
+
+def grid_neighbours(cells: Codes, axes: Sequence[tuple[int, bool]]) -> Codes:
+    """Pairs of cells that follow each other along one ordered axis. Missing has no neighbour.
+
+    `cells` are combined codes in increasing order. An axis is a size, and whether it is ordered.
+    """
+    pairs, stride = [np.empty((0, 2), np.intp)], 1
+    for size, ordered in reversed(axes):
+        if ordered:
+            codes = cells // stride % size
+            lines = cells - codes * stride
+            present = np.flatnonzero(codes < size - 1)
+            order = present[np.argsort(lines[present], kind="stable")]
+            pairs.append(np.column_stack([order[:-1], order[1:]])[np.diff(lines[order]) == 0])
+        stride *= size
+    return np.concatenate(pairs)

@@ -1,0 +1,207 @@
+"""The groups of terms that the training rows support, and their places in a row of coefficients.
+
+Position 0 is the intercept. Plain numbers follow, and then the keyed groups, each with one
+position more than it has cells: that last one takes rows whose cell training never saw.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from slopewise.documents import Finding
+from slopewise.engine.data.table import Codes, Column, Mask
+from slopewise.engine.spec import Limits, Spec
+from slopewise.engine.steps import Step
+from slopewise.engine.terms.drafts import draft_terms
+from slopewise.engine.terms.expressions import Bins, Expression, Fill, Key, Levels, Source
+from slopewise.engine.terms.groups import Summary, Terms, TrainingGroup
+from slopewise.engine.terms.survey import Survey
+
+
+@dataclass(frozen=True)
+class Layout:
+    groups: tuple[TrainingGroup, ...]
+    intercept: bool
+    steps: tuple[Step, ...]
+    findings: tuple[Finding, ...]
+
+    @cached_property
+    def numeric(self) -> tuple[TrainingGroup, ...]:
+        return tuple(group for group in self.groups if not group.keys)
+
+    @cached_property
+    def keyed(self) -> tuple[TrainingGroup, ...]:
+        return tuple(group for group in self.groups if group.keys)
+
+    @cached_property
+    def width(self) -> int:
+        return 1 + len(self.numeric) + sum(len(group.cells) + 1 for group in self.keyed)
+
+    @cached_property
+    def free(self) -> Mask:
+        """The positions whose weights are fitted. The rest stay at zero."""
+        free = np.zeros(self.width, np.bool_)
+        free[0] = self.intercept
+        for group in self.groups:
+            free[group.positions] = True
+            free[[group.start + cell for cell in group.reference]] = False
+        return free
+
+    def owner(self, position: int) -> TrainingGroup:
+        return next(p for p in self.groups if p.positions.start <= position < p.positions.stop)
+
+    def columns_at(self, positions: Iterable[int]) -> tuple[str, ...]:
+        """The columns that the terms at those positions read."""
+        groups = (self.owner(position) for position in positions if position)
+        return tuple(dict.fromkeys(name for group in groups for name in group.columns))
+
+    def label(self, position: int) -> str:
+        if position == 0:
+            return "intercept"
+        group = self.owner(position)
+        return group.label(position - group.start)
+
+
+def learn_layout(spec: Spec, features: Sequence[Column], survey: Survey, limits: Limits) -> Layout:
+    drafts, steps = draft_terms(features, spec.features.steps, survey, limits)
+    summaries = _summaries(drafts, survey)
+    groups, idle = [], []
+    for draft, cells in zip(drafts, _cells(drafts, survey, spec), strict=True):
+        group = _settled(
+            draft, cells, None if draft.value is None else summaries[draft.value], spec
+        )
+        if _varies(group, spec):
+            groups.append(group)
+        elif not draft.optional:
+            idle.append(group)
+    if spec.penalty.strength == 0 and spec.target is not None:
+        groups = _with_references(groups, spec.intercept)
+    findings = (*_constant_findings(idle, groups), *_domain_findings(groups))
+    return Layout(placed(groups), spec.intercept, steps, findings)
+
+
+def _summaries(drafts: Sequence[TrainingGroup], survey: Survey) -> dict[Expression, Summary]:
+    values = [draft.value for draft in drafts if draft.value is not None]
+    for value in values:
+        if isinstance(value, Fill):
+            survey.remember(value, survey.summaries([value.of])[0])
+    return dict(zip(values, survey.summaries(values), strict=True))
+
+
+def _cells(drafts: Sequence[TrainingGroup], survey: Survey, spec: Spec) -> list[Codes]:
+    """Each draft's cells, as rows of codes."""
+    unknown = [draft.keys for draft in drafts if _needs_a_pass(draft.keys, spec)]
+    seen = iter(survey.combinations(unknown))
+    cells: list[Codes] = []
+    for keys in (draft.keys for draft in drafts):
+        if not keys:
+            cells.append(np.zeros((1, 0), np.int64))
+        elif _needs_a_pass(keys, spec):
+            cells.append(np.column_stack(np.unravel_index(next(seen), [k.size for k in keys])))
+        else:
+            cells.append(_codes(keys[0], survey)[:, None])
+    return cells
+
+
+def _needs_a_pass(keys: tuple[Key, ...], spec: Spec) -> bool:
+    """Whether only the cells that have rows will do. Without a penalty, an empty bin will not."""
+    always_listed = Levels if spec.penalty.strength == 0 else Levels | Bins
+    return len(keys) > 1 or any(not isinstance(key, always_listed) for key in keys)
+
+
+def _codes(key: Key, survey: Survey) -> Codes:
+    """Every level or bin, and missing if training had any."""
+    if not isinstance(key, Bins):
+        return np.arange(key.size - 1 + survey.has_missing(key.name))
+    [seen] = survey.summaries([key.of])
+    return np.arange(key.size - 1 if seen.is_empty else 0, key.size - 1 + seen.has_missing)
+
+
+def _settled(
+    draft: TrainingGroup, cells: Codes, summary: Summary | None, spec: Spec
+) -> TrainingGroup:
+    centred = spec.intercept or spec.target is None
+    if draft.keys:
+        # The intercept cannot absorb a slope's centre, so it is group of what the term means.
+        centred = centred and spec.features.scaling != "none" and spec.penalty.strength != 0
+    return draft.but(
+        summary=summary,
+        cells=tuple(map(tuple, cells.tolist())),
+        center=summary.mean if summary and centred else 0.0,
+        reference=(0,) if _marks_missing(draft.keys) and draft.value is None else (),
+    )
+
+
+def _marks_missing(keys: tuple[Key, ...]) -> bool:
+    return len(keys) == 1 and isinstance(keys[0], Bins) and not keys[0].edges
+
+
+def _varies(group: TrainingGroup, spec: Spec) -> bool:
+    if (summary := group.summary) is None:
+        return len(group.cells) > 1
+    # Without an intercept, a column of ones is how a user supplies their own.
+    stands_in = not spec.intercept and spec.target is not None and summary.max != 0
+    return not summary.is_constant or stands_in
+
+
+def _with_references(groups: Sequence[TrainingGroup], intercept: bool) -> list[TrainingGroup]:
+    """Drop the cells that other terms already span, as R's treatment contrasts do."""
+    present: set[tuple[Any, frozenset[Key]]] = {(None, frozenset())} if intercept else set()
+    present |= {(p.value, frozenset(p.keys)) for p in groups}
+    has_constant, coded = intercept, []
+    for group in groups:
+        reference = set(group.reference)
+        for axis, key in enumerate(group.keys):
+            if (group.value, frozenset(group.keys) - {key}) in present:
+                others = np.delete(np.array(group.cells), axis, axis=1)
+                reference |= set(np.unique(others, axis=0, return_index=True)[1].tolist())
+        if group.keys and group.value is None and not reference:
+            reference, has_constant = {0} if has_constant else set(), True
+        coded.append(group.but(reference=tuple(sorted(reference))))
+    return coded
+
+
+def placed(groups: Sequence[TrainingGroup]) -> tuple[TrainingGroup, ...]:
+    numeric, keyed, placed = 1, 1 + sum(not group.keys for group in groups), []
+    for group in groups:
+        placed.append(group.but(start=keyed if group.keys else numeric))
+        if group.keys:
+            keyed += len(group.cells) + 1
+        else:
+            numeric += 1
+    return tuple(placed)
+
+
+def _constant_findings(idle: Sequence[Terms], groups: Sequence[TrainingGroup]) -> list[Finding]:
+    used = {group.columns for group in groups}
+    names = {t.value_name or "*".join(k.name for k in t.keys): t.columns for t in idle}
+    return [
+        Finding(
+            code="constant_column",
+            message=f"{name!r} is empty or has one value in all the training rows, so it is unused"
+            + (", except for where it is missing." if columns in used else ".")
+            + " Exclude it, or add rows in which it varies.",
+            columns=columns,
+        )
+        for name, columns in names.items()
+    ]
+
+
+def _domain_findings(groups: Sequence[TrainingGroup]) -> list[Finding]:
+    return [
+        Finding(
+            code="undefined_values",
+            message=f"{key.name!r} is undefined in some rows (the log or root of too small a "
+            "number, or a division by zero), and counts as missing there. Use 'log1p' or 'clip' "
+            "if those rows should have a value.",
+            columns=key.columns,
+        )
+        for group in groups
+        if _marks_missing(group.keys)
+        and isinstance(key := group.keys[0], Bins)
+        and group.value is None
+        and not isinstance(key.of, Source)
+    ]

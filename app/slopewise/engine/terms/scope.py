@@ -1,0 +1,129 @@
+"""The names that a step can use: columns, calendar parts and the results of earlier steps."""
+
+from dataclasses import dataclass
+
+from slopewise.engine.data.table import Column
+from slopewise.engine.terms.expressions import (
+    SECONDS_PER_DAY,
+    Calendar,
+    CalendarPart,
+    Expression,
+    Fill,
+    Function,
+    Key,
+    Source,
+    children,
+)
+from slopewise.engine.terms.survey import Facts
+from slopewise.errors import InvalidInputError, did_you_mean
+
+_CYCLE_DAYS: dict[CalendarPart, int] = {"month": 365, "weekday": 7, "hour": 1}
+# Steps that each reuse the last one's result twice would otherwise double it every time.
+_MAX_NODES = 200
+_MAX_DEPTH = 20
+
+
+@dataclass(frozen=True)
+class Number:
+    raw: Expression
+    """Missing where any column that it reads is. Bins are made from this."""
+    filled: Expression
+    """Never missing. Terms are made from this."""
+    gaps: Expression | None = None
+    """Missing where the number needs an indicator of its own, if training had such rows."""
+    dates: bool = False
+
+    @property
+    def term(self) -> Expression:
+        return Function(op="days", of=self.filled) if self.dates else self.filled
+
+    @property
+    def raw_term(self) -> Expression:
+        return Function(op="days", of=self.raw) if self.dates else self.raw
+
+
+class Scope:
+    def __init__(self, facts: Facts) -> None:
+        self.where = "The columns"
+        """What errors are blamed on."""
+        self._facts = facts
+        self._columns = {column.name: column for column in facts.table.columns}
+        self._numbers: dict[str, Number] = {}
+        self._keys: dict[str, tuple[Key, ...]] = {}
+
+    def number(self, name: str) -> Number:
+        if name not in self._numbers:
+            if self.keys(name) and (name not in self._columns or self._columns[name].is_discrete):
+                raise self.error(f"needs a number, but {name!r} is a category.")
+            source = Source(name=name)
+            [summary] = self._facts.summaries([source])
+            self._numbers[name] = Number(
+                raw=source,
+                filled=Fill(of=source, value=summary.mean),
+                gaps=source if summary.has_missing else None,
+                dates=self._columns[name].type == "datetime",
+            )
+        return self._numbers[name]
+
+    def keys(self, name: str) -> tuple[Key, ...]:
+        """What a cross of this name is keyed by: nothing, for an unbinned number."""
+        if not self._is_taken(name):
+            known = [*self._columns, *self._numbers, *self._keys]
+            raise InvalidInputError(
+                "unknown_column",
+                f"{self.where} names {name!r}, which is neither a column nor the `as` of an "
+                f"earlier step.{did_you_mean(name, known)}",
+            )
+        if name not in self._keys and name in self._columns and self._columns[name].is_discrete:
+            self._keys[name] = (self._facts.levels_key(name),)
+        return self._keys.get(name, ())
+
+    def calendar(self, column: Column) -> list[Calendar]:
+        """A datetime's parts of which training saw two full cycles. Steps can name any part."""
+        if column.type != "datetime":
+            return []
+        [seen] = self._facts.summaries([Source(name=column.name)])
+        # Each value stands for the interval up to the next: 14 daily rows are two weeks.
+        days = (seen.max - seen.min) / SECONDS_PER_DAY * (1 + 1 / max(column.distinct - 1, 1))
+        parts = [Calendar(column=column.name, part=part) for part in _CYCLE_DAYS]
+        self._keys |= {key.name: (key,) for key in parts if not self._is_taken(key.name)}
+        return [key for key in parts if days >= 1.999 * _CYCLE_DAYS[key.part]]
+
+    def is_binned(self, name: str) -> bool:
+        return name in self._keys
+
+    def name_number(self, alias: str | None, number: Number, column: str = "") -> str:
+        """Give a result its `as` name or, without one, let it stand for `column`."""
+        self.check_size(number.filled)
+        name = self._claim(alias, column)
+        self._numbers[name] = number
+        return name
+
+    def name_keys(self, alias: str | None, keys: tuple[Key, ...], column: str = "") -> None:
+        self._keys[self._claim(alias, column)] = keys
+
+    def unused_name(self, label: str) -> str:
+        return self.unused_name(f"({label})") if self._is_taken(label) else label
+
+    def check_size(self, expression: Expression) -> None:
+        layer, nodes = [expression], 0
+        for _ in range(_MAX_DEPTH):
+            nodes += len(layer)
+            layer = [child for node in layer for child in children(node)]
+            if nodes > _MAX_NODES:
+                break
+        if layer:
+            raise self.error("builds on too many earlier steps. Compute it in the table instead.")
+
+    def error(self, problem: str) -> InvalidInputError:
+        return InvalidInputError("invalid_step", f"{self.where} {problem}")
+
+    def _claim(self, alias: str | None, column: str) -> str:
+        if alias is None or alias == column:
+            return column
+        if self._is_taken(alias):
+            raise self.error(f"is named {alias!r}, which is already taken. Choose another `as`.")
+        return alias
+
+    def _is_taken(self, name: str) -> bool:
+        return name in self._columns or name in self._numbers or name in self._keys

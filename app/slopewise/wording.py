@@ -1,0 +1,26 @@
+"""How messages quote users' names and values."""
+
+from collections.abc import Iterable
+from typing import Any
+
+
+def shown(value: Any, width: int = 80) -> str:
+    """A user's value, quoted and short enough for a message."""
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    if isinstance(value, str):
+        return repr(value if len(value) <= width else f"{value[:width]}…")
+    text = repr(value)
+    return text if len(text) <= width else f"{text[:width]}…"
+
+
+def listed(values: Iterable[Any], most: int = 10) -> str:
+    """`'a', 'b' and 'c'`, or the first few and how many more."""
+    everything = list(values)
+    items = [shown(value) for value in everything[:most]]
+    items += [f"{len(everything) - most:,} more"] if len(everything) > most else []
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
