@@ -63,3 +63,5 @@ class Finding(Document):
     code: str = Field(examples=["identifier"])
     message: str
     columns: tuple[str, ...] = ()
+    remedies: tuple[dict[str, Any], ...] = Field((), exclude_if=lambda found: not found)
+    """Ways to act on it, each a set of reading options. `missing` adds to the markers in use."""

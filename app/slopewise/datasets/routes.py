@@ -83,16 +83,17 @@ def get_rows(
     cursor: Annotated[
         int | None, Query(ge=0, description="The last page's `next_cursor`, in place of `offset`.")
     ] = None,
+    sample: Annotated[
+        bool, Query(description="Draw `limit` rows at random, the same each time, as one page.")
+    ] = False,
 ) -> Response:
     """Typed as training sees them, in file order. Missing is null, and datetimes are ISO 8601."""
     with reading(context.store, datasets.get(context.store, dataset_id)) as table:
-        start = offset if cursor is None else cursor
+        start = 0 if sample else offset if cursor is None else cursor
         count = min(limit, table.rows - start, max(_MOST_CELLS_IN_A_PAGE // len(table.columns), 1))
-        rows = table.records(start, count) if count > 0 else []
-    page = {
-        "items": rows,
-        "next_cursor": str(start + count) if start + count < table.rows else None,
-    }
+        rows = table.sample(count) if sample else table.records(start, count)
+    is_last = sample or start + count >= table.rows
+    page = {"items": rows, "next_cursor": None if is_last else str(start + count)}
     return Response(orjson.dumps(page), media_type="application/json")
 
 

@@ -3,15 +3,31 @@
 from datetime import datetime
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, model_validator
 
 from slopewise.api.names import Line
 from slopewise.api.paging import Page
-from slopewise.documents import Document, Finding
+from slopewise.documents import Document, Finding, Name
+from slopewise.engine.data.table import ColumnType
 from slopewise.store import datasets
 from slopewise.tables.info import Profile, TableInfo
 from slopewise.tables.options import ReadOptions
 from slopewise.tables.schema import ReadAs
+
+
+class OptionChanges(ReadOptions):
+    """Each option overrides what would be detected. A null one is detected again."""
+
+    types: dict[Name, ColumnType | None] = Field(default_factory=dict, examples=[{}])  # type: ignore[assignment]
+    """Types by column name, such as `{"rank": "category"}`. A null one is detected again."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _nulls_count_as_set(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        changes = handler(data)
+        if isinstance(data, dict):
+            changes.model_fields_set.update(data)
+        return changes
 
 
 class Reading(Document):
@@ -19,7 +35,7 @@ class Reading(Document):
 
     name: Line | None = None
     """A label for lists, and the start of its models' names. By default, the file's name."""
-    options: ReadOptions | None = None
+    options: OptionChanges | None = None
     """Overrides for what would be detected."""
 
 

@@ -16,7 +16,6 @@ from slopewise.store import datasets
 from slopewise.store.disk import sync
 from slopewise.store.handle import Store
 from slopewise.store.idempotency import Idempotency
-from slopewise.tables.info import TableInfo
 from slopewise.tables.ingest import ingest
 from slopewise.tables.options import ReadLimits, ReadOptions
 
@@ -63,7 +62,7 @@ def _place_original(
         return Reading(name=_name_of_file(upload.filename or ""))
     source = datasets.get(store, request.source)
     datasets.copy_original(store, source.id, draft.original)
-    return Reading(name=source.name, options=TableInfo.model_validate(source.info).options)
+    return Reading(name=source.name, options=source.info.get("options"))
 
 
 def _name_of_file(filename: str) -> str | None:
@@ -79,5 +78,6 @@ def _overlay(*readings: Reading) -> tuple[str, ReadOptions]:
         name = (reading.name or "").strip() or name
         if later := reading.options:
             changes = later.model_dump(exclude_unset=True)
-            options = options.model_copy(update=changes | {"types": options.types | later.types})
+            types = {column: kind for column, kind in (options.types | later.types).items() if kind}
+            options = options.model_copy(update=changes | {"types": types})
     return name, options

@@ -1,19 +1,23 @@
 """Looking inside a model, and trying it on other data."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
+from pydantic import RootModel
 
+from slopewise.api.bodies import parse_json
 from slopewise.api.context import ContextDep
 from slopewise.api.paging import Page
 from slopewise.api.routing import api_router
+from slopewise.api.validation import parse
 from slopewise.engine.inspection.boundary import Boundary, boundary
 from slopewise.engine.inspection.effects import Effects, effects
 from slopewise.engine.inspection.weights import Weight
-from slopewise.engine.model import CostSurface, RegularisationPath
-from slopewise.errors import NotFoundError
+from slopewise.engine.model import CostSurface, Model, RegularisationPath
+from slopewise.errors import InvalidInputError, NotFoundError, did_you_mean
 from slopewise.models.evaluating import evaluate_file
+from slopewise.models.loaded import LoadedModel
 from slopewise.models.params import ModelDep
 from slopewise.models.schemas import EvaluateRequest, ModelEvaluation
 from slopewise.models.views import task_metrics
@@ -22,6 +26,8 @@ from slopewise.tables.info import TableInfo
 from slopewise.tables.options import ReadLimits
 
 router = api_router("Models")
+
+_Row = RootModel[dict[str, Any]]
 
 
 @router.get("/models/{ref}/weights", summary="List all the weights")
@@ -48,12 +54,35 @@ def get_effects(
 
 @router.get("/models/{ref}/boundary", summary="Read the decision boundary")
 def get_boundary(
+    context: ContextDep,
     loaded: ModelDep,
     x: Annotated[str | None, Query(description="The numeric input across.")] = None,
     y: Annotated[str | None, Query(description="The numeric input up.")] = None,
+    held: Annotated[
+        str | None, Query(description='Values for other inputs, as JSON: `{"island": "Dream"}`.')
+    ] = None,
 ) -> Boundary:
     """The model over two numeric inputs, by default its most important, with the rest typical."""
-    return boundary(loaded.model, x, y)
+    given = parse_json((held or "{}").encode(), context.settings, "`held`")
+    return boundary(_holding(loaded, parse(_Row, given, field="held").root), x, y)
+
+
+def _holding(loaded: LoadedModel, row: dict[str, Any]) -> Model:
+    """The model with `row` for its typical values, read as a row to predict would be."""
+    model = loaded.model
+    names = [column.name for column in model.inputs]
+    for name in row.keys() - names:
+        detail = f"`held` names {name!r}, which is not an input.{did_you_mean(name, names)}"
+        raise InvalidInputError("unknown_column", detail)
+    values, _ = loaded.reader.read_one(dict.fromkeys(names) | row)
+    given = row.keys() & values.keys()
+    inputs = [
+        column.model_copy(update={"typical": values[column.name]})
+        if column.name in given
+        else column
+        for column in model.inputs
+    ]
+    return model.model_copy(update={"inputs": tuple(inputs)})
 
 
 @router.get("/models/{ref}/path", summary="Read the regularisation path")

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from slopewise.documents import Finding
 from slopewise.tables.cells import EPOCH, level_of_number
@@ -40,9 +41,19 @@ def column_findings(summary: Summary, strays: Strays) -> Iterator[Finding]:
         "similar_levels": _similar_levels(summary),
         "possible_totals": _totals(summary),
     }
+    remedies: dict[str, list[Any]] = {
+        "stray_text": [{"types": {name: "category"}}],
+        "missing_code": [{"missing": [marker]} for marker, _ in _codes(summary)][:1],
+        "possible_dates": [{"types": {name: "datetime"}}],
+    }
     for code, message in messages.items():
         if message:
-            yield Finding(code=code, message=f"The column {shown(name)} {message}", columns=(name,))
+            yield Finding(
+                code=code,
+                message=f"The column {shown(name)} {message}",
+                columns=(name,),
+                remedies=remedies.get(code, ()),
+            )
 
 
 def quoting_findings(summaries: Sequence[Summary]) -> Iterator[Finding]:
@@ -74,18 +85,23 @@ def _stray_text(summary: Summary, strays: Strays) -> str | None:
     )
 
 
-def _missing_code(summary: Summary) -> str | None:
+def _codes(summary: Summary) -> Iterator[tuple[str, Extreme]]:
+    """The ends of a column of numbers that look like codes for a missing value."""
     if summary.rule.type != "number":
-        return None
+        return
     ends = ((1, summary.lowest, summary.highest), (-1, summary.highest, summary.lowest))
     for sign, end, other in ends:
         if sign * end.value in MISSING_CODES and _stands_apart(end, -other.value, summary.present):
-            code = level_of_number(sign * end.value)
-            return (
-                f"holds {code} in {counted(end.times, 'row')}, first in row {end.row + 1}, far "
-                f"from its other values. If that stands for a missing value, set the option "
-                f'`missing` to ["{code}"]; until then it counts as a number.'
-            )
+            yield level_of_number(sign * end.value), end
+
+
+def _missing_code(summary: Summary) -> str | None:
+    for code, end in _codes(summary):
+        return (
+            f"holds {code} in {counted(end.times, 'row')}, first in row {end.row + 1}, far "
+            f"from its other values. If that stands for a missing value, set the option "
+            f'`missing` to ["{code}"]; until then it counts as a number.'
+        )
     return None
 
 

@@ -151,9 +151,21 @@ class _Column:
             doubts["ambiguous_year"] = conventions.century_doubt(self.evidence)
         elif self.type == "category" and not self.forced:
             doubts["mixed_column"] = _mixture(self.evidence)
+        as_text: tuple[dict[str, object]] = ({"types": {self.name: "category"}},)
+        is_numeric = self.evidence.weight(*NUMBERS) >= self.evidence.weight(*DATES)
+        remedies: dict[str, tuple[dict[str, object], ...]] = {
+            "ambiguous_number": ({"decimal": "."}, {"decimal": ","}),
+            "ambiguous_date": ({"day_first": True}, {"day_first": False}),
+            "unit_removed": as_text,
+            "abbreviated_numbers": as_text,
+            "mixed_column": ({"types": {self.name: "number" if is_numeric else "datetime"}},),
+        }
         return [
             Finding(
-                code=code, message=f"The column {shown(self.name)} {doubt}", columns=(self.name,)
+                code=code,
+                message=f"The column {shown(self.name)} {doubt}",
+                columns=(self.name,),
+                remedies=remedies.get(code, ()),
             )
             for code, doubt in doubts.items()
             if doubt

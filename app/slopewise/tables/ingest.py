@@ -160,7 +160,7 @@ class _Pass:
             doubts,
             *(column_findings(s, self._strays[s.rule.name]) for s in kept),
         ):
-            self._notes.add(finding.code, finding.message, *finding.columns)
+            self._notes.keep(finding)
         rules = tuple(self._learnt(summary) for summary in kept)
         return TableInfo(
             rows=self._rows,

@@ -28,6 +28,7 @@ from slopewise.tables.info import FORMAT_VERSION, Profile, TableInfo
 from slopewise.tables.schema import Rule
 
 _VALUE_BYTES = 8
+_MOST_GROUPS_SAMPLED = 32
 
 
 # The prefixes also keep polars from taking a name such as `*` for a pattern.
@@ -121,15 +122,32 @@ class ParquetTable:
     def records(self, offset: int, limit: int) -> list[dict[str, Any]]:
         """Rows as JSON values: None for missing, and datetimes in ISO 8601."""
         rows = min(limit, self.rows - offset)
-        if rows <= 0:
-            return []
+        return self._records(offset, rows, np.arange(rows)) if rows > 0 else []
+
+    def sample(self, count: int) -> list[dict[str, Any]]:
+        """A seeded uniform sample, in file order. A very long table lends only some groups."""
+        size = self.info.group_rows
+        starts = range(0, self.rows, size)
+        starts = starts[:: math.ceil(len(starts) / _MOST_GROUPS_SAMPLED)]
+        eligible = size * (len(starts) - 1) + min(size, self.rows - starts[-1])
+        chosen = np.random.default_rng(0).choice(eligible, min(count, eligible), replace=False)
+        groups, places = np.divmod(np.sort(chosen), size)
+        records = []
+        for group in np.unique(groups):
+            picked = places[groups == group]
+            records += self._records(starts[group], int(picked[-1]) + 1, picked)
+        return records
+
+    def _records(self, offset: int, rows: int, picked: Codes) -> list[dict[str, Any]]:
+        """Of the `rows` from `offset`, those at the increasing positions `picked`."""
         stored = self._slice(map(_values, self._profiles), offset, rows)
         values = {name: stored[_values(name)].to_numpy() for name in self._profiles}
-        cells = {name: column.tolist() for name, column in values.items()}
+        cells = {name: column[picked].tolist() for name, column in values.items()}
         discrete = [column.name for column in self.columns if column.is_discrete]
         for name, span, levels in self._group_levels(discrete, values, offset, rows):
-            cells[name][span] = [
-                None if p == MISSING_CODE else levels[p] for p in cells[name][span]
+            part = slice(*np.searchsorted(picked, [span.start, span.stop]))
+            cells[name][part] = [
+                None if p == MISSING_CODE else levels[p] for p in cells[name][part]
             ]
         return [
             {

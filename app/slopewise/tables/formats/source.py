@@ -51,9 +51,12 @@ class Notes:
     _counts: Counter[str] = field(default_factory=Counter)
 
     def add(self, code: str, message: str, *columns: str) -> None:
-        self._counts[code] += 1
-        if self._counts[code] <= _FINDINGS_OF_A_KIND:
-            self.findings.append(Finding(code=code, message=message, columns=columns))
+        self.keep(Finding(code=code, message=message, columns=columns))
+
+    def keep(self, finding: Finding) -> None:
+        self._counts[finding.code] += 1
+        if self._counts[finding.code] <= _FINDINGS_OF_A_KIND:
+            self.findings.append(finding)
 
     def summary(self) -> list[Finding]:
         return self.findings + [

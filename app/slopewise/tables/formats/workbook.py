@@ -112,7 +112,8 @@ def _choose_sheet(
         f"Only the sheet {shown(chosen.name)} was read. "
         f"To read another ({listed(others)}), set the option `sheet`."
     )
-    return chosen, [Finding(code="other_sheets", message=message)]
+    remedies = tuple({"sheet": name} for name in others)
+    return chosen, [Finding(code="other_sheets", message=message, remedies=remedies)]
 
 
 def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
