@@ -3,18 +3,22 @@
 import os
 import signal
 import socket
+import time
+from contextlib import suppress
 from ipaddress import ip_address
 
 from slopewise.errors import InvalidInputError
 from slopewise.logs import configure_logging
 from slopewise.settings import Settings
-from slopewise.store import orphans
-from slopewise.store.handle import open_store
+from slopewise.store import datasets, orphans
+from slopewise.store.files import DamagedError
+from slopewise.store.handle import Store, open_store
 from slopewise.worker.availability import check_extras
 from slopewise.worker.pool import running_workers
 from slopewise.worker.repeating import repeating
 
 _SWEEP_SECONDS = 60
+_SEALING_SECONDS = 5
 
 
 def serve(settings: Settings, host: str, port: int, workers: int) -> None:
@@ -25,9 +29,20 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
         _listen(host, port) as listener,
         open_store(settings) as store,
         running_workers(settings, store, workers),
-        repeating(lambda: orphans.sweep(store), _SWEEP_SECONDS),
+        repeating(lambda: _keep_house(store), _SWEEP_SECONDS),
     ):
         _serve_api(settings, host, listener)
+
+
+def _keep_house(store: Store) -> None:
+    store.reserve.set_aside()
+    orphans.sweep(store)
+    # Briefly, since a shutdown waits for this.
+    deadline = time.monotonic() + _SEALING_SECONDS
+    for dataset_id in datasets.unsealed(store):
+        if time.monotonic() < deadline:
+            with suppress(DamagedError):
+                datasets.seal(store, dataset_id)
 
 
 def _serve_api(settings: Settings, host: str, listener: socket.socket) -> None:

@@ -62,9 +62,9 @@ def test_deleting_waits_for_jobs_and_leaves_models_working(service):
     assert service.predict(model["id"], [{"x": 1}])
 
 
-def test_files_that_have_gone_are_a_storage_outage(service):
+def test_a_dataset_whose_files_have_gone_is_named_and_can_be_deleted(service):
     dataset = service.upload(LINE)
     shutil.rmtree(service.data_dir / "datasets" / dataset["id"])
     response = service.client.get(f"/v1/datasets/{dataset['id']}/rows")
     assert service.client.delete(f"/v1/datasets/{dataset['id']}").status_code == 204
-    assert refusal(response, 503)["code"] == "storage_unavailable"
+    assert refusal(response, 409)["code"] == "dataset_damaged"

@@ -1,4 +1,8 @@
-"""`kill -9` at random, while clients upload and train. SLOPEWISE_TEST_KILLS sets how often."""
+"""`kill -9` at random, while clients upload and train.
+
+SLOPEWISE_TEST_KILLS sets how often, SLOPEWISE_TEST_PAUSE the mean seconds between kills, and
+SLOPEWISE_TEST_RESTARTS the share that take `serve` too. Those cost several seconds each.
+"""
 
 import os
 import random
@@ -17,6 +21,10 @@ from tests.service import body, wait_until
 
 KILLS = int(os.environ.get("SLOPEWISE_TEST_KILLS", 10))
 SEED = int(os.environ.get("SLOPEWISE_TEST_SEED", 0))
+PAUSE = float(os.environ.get("SLOPEWISE_TEST_PAUSE", 1.5))
+RESTARTS = float(os.environ.get("SLOPEWISE_TEST_RESTARTS", 0.5))
+BACKLOG = 10
+CHILDREN = {"worker": WORKER, "trainer": TRAINER}
 ROWS = 3_000
 POINTS = [{"x": n % 97, "y": n % 97 * 2 + n % 5} for n in range(ROWS)]
 TABLE = "x,y\n" + "".join(f"{point['x']},{point['y']}\n" for point in POINTS)
@@ -31,14 +39,22 @@ def post_until_acknowledged(service, path, key, status, **request):
 
 
 def use(service, client, fields, enough):
-    """Upload and train, again and again. Returns every job that the service acknowledged."""
-    jobs = []
+    """Upload and train, again and again. Returns the datasets and jobs that were acknowledged."""
+    datasets, jobs = [], []
     while not enough.wait(1):
-        key = f"{client}-{len(jobs)}"
+        key = f"{client}-{len(datasets)}"
         dataset = post_until_acknowledged(service, "/v1/datasets", key, 201, files={"file": TABLE})
         spec = {"dataset_id": dataset["id"], "target": "y", "name": "line", **fields}
-        jobs.append(post_until_acknowledged(service, "/v1/jobs", key, 202, json=spec))
-    return jobs
+        datasets.append(dataset["id"])
+        if not is_backed_up(service):
+            jobs.append(post_until_acknowledged(service, "/v1/jobs", key, 202, json=spec))
+    return datasets, jobs
+
+
+def is_backed_up(service):
+    """A longer queue would only have to be worked off at the end."""
+    with suppress(httpx.TransportError):
+        return service.get("/ready")["queued_jobs"] > BACKLOG
 
 
 def wait_for_an_upload(service):
@@ -51,23 +67,22 @@ def wait_for_an_upload(service):
 
 def kill_something(service, dice):
     serve = psutil.Process(service.process.pid)
-    victims = {
-        "serve": [serve],
-        "worker": running(service, WORKER)[:1],
-        "trainer": running(service, TRAINER)[:1],
-        "everything": [serve, *service.children()],
-    }
-    kind = dice.choice(list(victims))
-    if serve in victims[kind]:
+    kind = dice.choice(("serve", "everything") if dice.random() < RESTARTS else list(CHILDREN))
+    which, delay = dice.randrange(2), dice.uniform(0, 0.03)
+    if kind in CHILDREN:
+        found = wait_until(lambda: running(service, CHILDREN[kind]))
+        victims = [found[which % len(found)]]
+    else:
+        victims = [serve, *(service.children() if kind == "everything" else [])]
         wait_for_an_upload(service)
-        time.sleep(dice.uniform(0, 0.03))
-    for process in victims[kind]:
+        time.sleep(delay)
+    for process in victims:
         with suppress(psutil.NoSuchProcess):
             process.kill()
-    if serve in victims[kind]:
+    if serve in victims:
         service.process.wait()
         service.start()
-    return kind if victims[kind] else kill_something(service, dice)
+    return kind
 
 
 def everything(service, resource):
@@ -94,14 +109,14 @@ def test_nothing_is_lost_stuck_or_doubled(start_service):
         clients = [threads.submit(use, service, client, fields, enough) for client in range(2)]
         try:
             for _ in range(KILLS):
-                time.sleep(dice.uniform(0, 3))
+                time.sleep(dice.expovariate(1 / PAUSE))
                 started += service.children()
                 kills[kill_something(service, dice)] += 1
         finally:
             enough.set()
-        jobs = [service.finish(job) for client in clients for job in client.result()]
+        jobs = [service.finish(job) for client in clients for job in client.result()[1]]
 
-    datasets = {job["dataset_id"] for job in jobs}
+    datasets = {dataset for client in clients for dataset in client.result()[0]}
     assert ids(everything(service, "datasets")) == sorted(datasets)
     assert ids(everything(service, "jobs")) == ids(jobs)
     for dataset in datasets:
@@ -124,4 +139,7 @@ def test_nothing_is_lost_stuck_or_doubled(start_service):
     wait_until(lambda: {path.name for path in service.data_dir.glob("datasets/*")} == datasets)
     wait_until(lambda: not any(service.data_dir.glob("scratch/*")) and all(map(is_gone, started)))
     retried = sum(job["attempt"] > 1 for job in jobs)
-    print(f"Killed {dict(kills)}; {len(jobs)} jobs, {retried} retried, {len(given_up)} given up")
+    print(
+        f"Killed {dict(kills)}; {len(datasets)} datasets; {len(jobs)} jobs, of which "
+        f"{len(succeeded)} succeeded, {retried} were retried and {len(given_up)} given up"
+    )

@@ -4,12 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 from slopewise.store import datasets, jobs
 
+INFO = {"rows": 1, "columns": [], "findings": [], "schema": {"read_as": {}}}
+
 
 def add_dataset(store, name="table", request=None):
     with datasets.draft(store) as draft:
         draft.original.write_text(f"original of {name!a}")
         draft.parquet.write_text("parquet")
-        return datasets.add(store, draft, name, {"rows": 1}, request)
+        return datasets.add(store, draft, name, INFO, request)
 
 
 def add_job(store, dataset=None, spec=None, max_queued=1_000, request=None):

@@ -28,7 +28,8 @@ def test_a_job_runs_from_queued_to_a_model(store):
     assert models.get(store, done.model_id).job_id == job.id
     assert history(store, job, after=0, limit=1) == [(1, 1.0)]
     assert history(store, job, after=10**30) == []
-    assert jobs.durations(store, [-1, LONG])["succeeded"][:2] == ([0, 1], 1)
+    (timed,) = jobs.durations(store)
+    assert (timed.status, timed.jobs) == ("succeeded", 1)
 
 
 def test_racing_workers_claim_each_job_once_and_oldest_first(store, settings):

@@ -6,6 +6,7 @@ from http import HTTPMethod
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.utils import floatToGoString
 
 from slopewise.errors import UnavailableError
 from slopewise.store import jobs, workers
@@ -13,7 +14,6 @@ from slopewise.store.handle import Store
 
 _METHODS = frozenset(HTTPMethod)
 _REQUEST_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 30, 120)
-_JOB_SECONDS = [0.1, 0.5, 2.0, 10.0, 60.0, 300.0, 1800.0, 7200.0]
 
 
 class ServiceMetrics:
@@ -87,7 +87,12 @@ class _QueueCollector:
             "Time from a job's start to its end.",
             labels=["status"],
         )
-        for status, (within, count, total) in jobs.durations(self.store, _JOB_SECONDS).items():
-            buckets = [*zip(map(str, _JOB_SECONDS), within, strict=True), ("+Inf", count)]
-            durations.add_metric([status], buckets, total)
+        found = jobs.durations(self.store)
+        for ending in jobs.FINISHED:
+            alike = [group for group in found if group.status == ending]
+            buckets = [
+                (floatToGoString(bound), sum(g.jobs for g in alike if g.at_most_seconds <= bound))  # type: ignore[no-untyped-call]
+                for bound in jobs.DURATION_BOUNDS
+            ]
+            durations.add_metric([ending], buckets, sum(group.seconds for group in alike))
         yield durations

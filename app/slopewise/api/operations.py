@@ -21,6 +21,7 @@ class Readiness(Document):
     status: Literal["ready", "no_workers"]
     """With `no_workers` every route still works, but jobs stay queued."""
     database: Literal["ok"]
+    storage: Literal["ok"]
     workers: int
     """Training workers that are alive, on any machine."""
     queued_jobs: int
@@ -33,13 +34,18 @@ async def get_health() -> Health:
     return Health(status="ok")
 
 
-@router.get("/ready", summary="Check the database and the workers")
+@router.get("/ready", summary="Check the database, the storage and the workers")
 def get_readiness(context: ContextDep) -> Readiness:
-    """Answers 503 while the database cannot be used."""
+    """Answers 503 while the database or the storage cannot be used, or the disk is full.
+
+    Loaded models predict all the same, so route traffic by `/health`, and raise alarms by this.
+    """
     alive, counts = len(workers.alive(context.store)), jobs.counts(context.store)
+    context.store.check_storage()
     return Readiness(
         status="ready" if alive else "no_workers",
         database="ok",
+        storage="ok",
         workers=alive,
         queued_jobs=counts["queued"],
         running_jobs=counts["running"],

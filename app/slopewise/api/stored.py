@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from slopewise.errors import UnavailableError
+from polars.exceptions import ComputeError
+
 from slopewise.store import datasets
-from slopewise.store.files import PARQUET
+from slopewise.store.files import PARQUET, damaged
 from slopewise.store.handle import Store
 from slopewise.tables.info import TableInfo
 from slopewise.tables.parquet import ParquetTable
@@ -13,10 +14,9 @@ from slopewise.tables.parquet import ParquetTable
 
 @contextmanager
 def reading(store: Store, dataset: datasets.Dataset) -> Iterator[ParquetTable]:
-    """If a read fails because the dataset was deleted meanwhile, that is what is reported."""
     info = TableInfo.model_validate(dataset.info)
-    try:
-        yield ParquetTable(store.files.location(dataset.id, PARQUET), info)
-    except UnavailableError:
-        datasets.get(store, dataset.id)
-        raise
+    with datasets.opened(store, dataset) as files:
+        try:
+            yield ParquetTable(files.location_for_a_page(PARQUET), info)
+        except ComputeError as error:
+            raise damaged(dataset.id, PARQUET, "is no longer valid Parquet") from error

@@ -27,11 +27,14 @@ class Result(dict[str, Any]):
 
 
 class Dataset(Result):
+    """A dataset in a list has no `columns`."""
+
     _summary = ("id", "name", "rows")
 
     id: str
     name: str
     rows: int
+    column_count: int
     columns: list[Json]
     read_as: Json
     findings: list[Json]
@@ -48,6 +51,7 @@ class Job(Result):
     spec: Json
     model_id: str | None
     error: Json | None
+    waiting_for: Json | None
     name: str
     dataset_id: str
     attempt: int

@@ -12,7 +12,7 @@ from slopewise.api.stored import reading
 from slopewise.api.uploads import spooled
 from slopewise.datasets import examples, service
 from slopewise.datasets.requests import reading_from_text
-from slopewise.datasets.schemas import Dataset, DatasetRequest, Rows
+from slopewise.datasets.schemas import Dataset, DatasetRequest, DatasetSummary, Rows
 from slopewise.store import datasets
 
 router = api_router("Datasets")
@@ -56,10 +56,10 @@ async def create_dataset(
 
 
 @router.get("/datasets", summary="List datasets")
-def list_datasets(context: ContextDep, paging: PagingDep) -> Page[Dataset]:
-    """Newest first."""
+def list_datasets(context: ContextDep, paging: PagingDep) -> Page[DatasetSummary]:
+    """Newest first, without the columns' profiles."""
     page = datasets.page(context.store, paging.limit, paging.cursor)
-    return Page(items=[Dataset.of(dataset) for dataset in page.items], next_cursor=page.next_cursor)
+    return Page(items=list(map(DatasetSummary.listed, page.items)), next_cursor=page.next_cursor)
 
 
 @router.get("/datasets/{dataset_id}", summary="Read a dataset's profile")

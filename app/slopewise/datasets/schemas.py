@@ -56,15 +56,25 @@ class DatasetRequest(Reading):
         return self
 
 
-class Dataset(Document):
+class DatasetSummary(Document):
     id: str = Field(examples=["ds_8f3a1c5e7b9d2f4a6c0e"])
     """Send it as `dataset_id` to POST /v1/jobs."""
     name: str = Field(examples=["houses.csv"])
     rows: int = Field(examples=[500])
+    column_count: int = Field(examples=[6])
     created_at: datetime
     findings: tuple[Finding, ...]
-    """What you should know about how it was read. A clean file has none."""
+    """What you should know about how it was read. A clean file has none; lists show up to ten."""
     read_as: ReadAs
+
+    @classmethod
+    def listed(cls, dataset: datasets.Listed) -> Self:
+        return cls(
+            id=dataset.id, name=dataset.name, created_at=dataset.created_at, **dataset.summary
+        )
+
+
+class Dataset(DatasetSummary):
     columns: tuple[Profile, ...]
 
     @classmethod
@@ -74,6 +84,7 @@ class Dataset(Document):
             id=dataset.id,
             name=dataset.name,
             rows=info.rows,
+            column_count=len(info.columns),
             created_at=dataset.created_at,
             findings=info.findings,
             read_as=info.read_as,

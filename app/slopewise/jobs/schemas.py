@@ -43,6 +43,8 @@ class Job(Document):
     model_id: str | None
     """Set once it has succeeded. Predict with POST /v1/models/{model_id}/predict."""
     error: JobError | None
+    waiting_for: JobError | None
+    """The outage that keeps a queued job waiting. It is tried again by itself."""
     name: str = Field(examples=["houses-price"])
     """The name that its model gets."""
     dataset_id: str

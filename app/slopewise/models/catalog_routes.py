@@ -1,6 +1,5 @@
 """Listing, reading, deleting, exporting and importing models."""
 
-from contextlib import suppress
 from typing import Annotated
 from urllib.parse import quote
 
@@ -14,7 +13,6 @@ from slopewise.api.openapi import request_body
 from slopewise.api.paging import Page, PagingDep
 from slopewise.api.routing import api_router
 from slopewise.documents import Name
-from slopewise.errors import NotFoundError
 from slopewise.exports.python import to_python
 from slopewise.exports.sql import to_sql
 from slopewise.models import cache, importing, views
@@ -34,12 +32,9 @@ def list_models(
     paging: PagingDep,
     name: Annotated[Name | None, Query(description="Only the versions of this name.")] = None,
 ) -> Page[ModelSummary]:
-    """Every version of every model, newest first, without weights."""
+    """Every version of every model, newest first, without weights or confusion matrices."""
     page = models.page(context.store, paging.limit, paging.cursor, name)
-    items = []
-    for record in page.items:
-        with suppress(NotFoundError):  # Deleted since the page was read.
-            items.append(views.summary(context.store, record))
+    items = [views.summary(record) for record in page.items]
     return Page[ModelSummary](items=items, next_cursor=page.next_cursor)
 
 

@@ -21,7 +21,8 @@ def import_model(
     saved = SavedModel(model=exported.model, table_schema=exported.table_schema)
     check_integrity(saved.model, Limits(settings.max_width, settings.max_classes))
     _check_schema(saved, settings)
-    return models.add(store, name or exported.name or _default_name(saved), saved.model_dump_json())
+    name = name or exported.name or _default_name(saved)
+    return models.add(store, name, saved.model_dump_json(), saved.summary())
 
 
 def _check_schema(saved: SavedModel, settings: Settings) -> None:

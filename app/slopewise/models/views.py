@@ -1,11 +1,9 @@
 """Stored models as responses show them."""
 
-from dataclasses import asdict
-from functools import lru_cache
 from heapq import nlargest
 from typing import Any
 
-from pydantic import AliasPath, BaseModel, Field
+from pydantic import BaseModel
 
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.model import Input, Model, Scorecard
@@ -22,7 +20,6 @@ from slopewise.models.schemas import (
     TaskMetrics,
 )
 from slopewise.store import models
-from slopewise.store.handle import Store
 
 MOST_WEIGHTS = 5_000
 MOST_LEVELS = 1_000
@@ -34,25 +31,14 @@ _METRICS: dict[Task, type[TaskMetrics]] = {
 }
 
 
-class _Headline(BaseModel):
-    """The little that a list needs from a model's document, read without building its groups."""
-
-    task: Task = Field(validation_alias=AliasPath("model", "task"))
-    target: str | None = Field(validation_alias=AliasPath("model", "target"))
-    metrics: Scorecard = Field(validation_alias=AliasPath("model", "metrics"))
+def summary(record: models.ModelRecord) -> ModelSummary:
+    stored = record.summary
+    metrics = _model_metrics(stored["task"], Scorecard.model_validate(stored["metrics"]))
+    return ModelSummary(**_identity(record) | stored | {"metrics": metrics})
 
 
-def summary(store: Store, record: models.ModelRecord) -> ModelSummary:
-    headline = _headline(store, record.id)
-    metrics = _model_metrics(headline.task, headline.metrics)
-    return ModelSummary(
-        **asdict(record), task=headline.task, target=headline.target, metrics=metrics
-    )
-
-
-@lru_cache(maxsize=2_000)
-def _headline(store: Store, model_id: str) -> _Headline:
-    return _Headline.model_validate_json(models.document(store, model_id))
+def _identity(record: models.ModelRecord) -> dict[str, Any]:
+    return {name: value for name, value in vars(record).items() if name != "summary"}
 
 
 def detail(record: models.ModelRecord, loaded: LoadedModel) -> ModelDetail:
@@ -66,7 +52,9 @@ def detail(record: models.ModelRecord, loaded: LoadedModel) -> ModelDetail:
         "has_surface": model.surface is not None,
         "has_intervals": model.spread is not None,
     }
-    return ModelDetail(**_shared(model, ModelDetail) | asdict(record) | shown | _intercept(loaded))
+    return ModelDetail(
+        **_shared(model, ModelDetail) | _identity(record) | shown | _intercept(loaded)
+    )
 
 
 def task_metrics(task: Task, metrics: Metrics) -> TaskMetrics:

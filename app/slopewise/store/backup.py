@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -13,7 +13,7 @@ from slopewise.store import datasets, schema
 from slopewise.store.columns import Now
 from slopewise.store.database import SQLITE_FILE
 from slopewise.store.disk import storage_outage, sync
-from slopewise.store.files import ORIGINAL, PARQUET
+from slopewise.store.files import ORIGINAL, PARQUET, DamagedError
 from slopewise.store.handle import Store, open_store
 from slopewise.store.ids import new_id
 from slopewise.store.queue import REQUEUED
@@ -23,7 +23,10 @@ _NOT_COPIED = (schema.workers, schema.loose_folders)
 
 
 def back_up(settings: Settings, destination: Path) -> None:
-    """Whatever database and storage the service uses, the copy is SQLite and plain files."""
+    """Whatever database and storage the service uses, the copy is SQLite and plain files.
+
+    Damage is reported once everything else is safe. The copy lacks only the damaged files.
+    """
     if settings.database_url is None and not (settings.data_dir / SQLITE_FILE).exists():
         raise InvalidInputError(
             "no_data",
@@ -32,8 +35,15 @@ def back_up(settings: Settings, destination: Path) -> None:
     with open_store(settings) as source, _appearing_whole(destination) as folder:
         local = {"data_dir": folder, "database_url": None, "storage_url": None}
         with open_store(settings.model_copy(update=local)) as copy:
-            for dataset_id in _copy_rows(source, copy):
-                _copy_files(source, copy, dataset_id)
+            (folder / "datasets").mkdir()
+            lacking = {each: _copy_files(source, copy, each) for each in _copy_rows(source, copy)}
+    if faults := [f"{each} ({', '.join(names)})" for each, names in lacking.items() if names]:
+        raise DamagedError(
+            "dataset_damaged",
+            f"The backup in {destination} holds everything except these datasets' files, which "
+            f"are missing or damaged: {'; '.join(faults)}. Restore their folders from an earlier "
+            "backup, or delete the datasets.",
+        )
 
 
 @contextmanager
@@ -71,18 +81,23 @@ def _copy_rows(source: Store, copy: Store) -> list[str]:
         return list(db.scalars(sa.select(schema.datasets.c.id)))
 
 
-def _copy_files(source: Store, copy: Store, dataset_id: str) -> None:
+def _copy_files(source: Store, copy: Store, dataset_id: str) -> list[str]:
+    """Returns the names of those that are damaged."""
+    lacking = [ORIGINAL, PARQUET]
     try:
         for name in (ORIGINAL, PARQUET):
-            with copy.scratch.folder() as folder:
+            with suppress(DamagedError), copy.scratch.folder() as folder:
                 datasets.fetch(source, dataset_id, name, folder / name)
                 copy.files.put(dataset_id, name, _unshared(folder / name))
+                lacking.remove(name)
     except NotFoundError:
         # Deleted since the snapshot, so the copy follows suit.
         update = schema.jobs.update().where(datasets.jobs_needing(dataset_id))
         with copy.database.write() as db:
             db.execute(update.values(status="cancelled", finished_at=Now()))
         datasets.delete(copy, dataset_id)
+        return []
+    return lacking
 
 
 def _unshared(file: Path) -> Path:

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ from slopewise.store.extras import require_extra
 
 SQLITE_FILE = "slopewise.db"
 WAIT_SECONDS = 15
+_TURN_SECONDS = 0.5
+_OLDEST_SQLITE = (3, 35)  # The first with RETURNING.
 _PRAGMAS = (
     "journal_mode=WAL",
     f"journal_size_limit={64 << 20}",
@@ -38,6 +40,8 @@ class Database(ABC):
     engine: sa.Engine
     is_local: bool
     """Whether `lookup` is quick enough to call on an event loop."""
+    outage: str | None = None
+    """Why the latest attempt to reach its server failed, if it did."""
 
     @abstractmethod
     def read(self) -> AbstractContextManager[sa.Connection]:
@@ -79,6 +83,13 @@ class _SQLite(Database):
     is_local = True
 
     def __init__(self, path: Path) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise InvalidInputError(
+                "unsupported_platform",
+                f"Slopewise needs SQLite 3.35 or later, and this Python has "
+                f"{sqlite3.sqlite_version}. Use a Python with a newer one, such as the Docker "
+                "image's, or set SLOPEWISE_DATABASE_URL to a PostgreSQL database.",
+            )
         self._path = path.absolute()
         self.engine = sa.create_engine(_sqlite_url(path), creator=self._open, max_overflow=-1)
         self._kept: sqlite3.Connection | None = None
@@ -131,30 +142,45 @@ class _PostgreSQL(Database):
 
     def __init__(self, url: sa.URL) -> None:
         require_extra("postgres", "SLOPEWISE_DATABASE_URL")
-        defaults = {"connect_timeout": "5", "tcp_user_timeout": str(WAIT_SECONDS * 1000)}
-        self.engine = sa.create_engine(
-            url.set(drivername="postgresql+psycopg", query=defaults | dict(url.query)),
-            pool_pre_ping=True,
-            pool_timeout=WAIT_SECONDS,
-        )
+        from slopewise.store.postgresql import create_engine
+
+        # Longer than a stalled process can hold a row lock.
+        self.engine = create_engine(url, patience=WAIT_SECONDS + 5)
         self._snapshots = self.engine.execution_options(isolation_level="REPEATABLE READ")
         self._lookups = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+        self._trying = threading.Lock()
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        with _reporting_outages(), self._snapshots.begin() as db:
+        with _reporting_outages(), self._connect(self._snapshots) as db, db.begin():
             yield db
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
-        with _reporting_outages(), self.engine.begin() as db:
+        with _reporting_outages(), self._connect(self.engine) as db, db.begin():
             # A process that stalls here would otherwise hold its row locks past its lease.
             db.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout='{WAIT_SECONDS}s'")
             yield db
 
     def lookup(self, sql: str, **parameters: str | int) -> Any:
-        with _reporting_outages(), self._lookups.connect() as db:
+        with _reporting_outages(), self._connect(self._lookups) as db:
             return db.scalar(sa.text(sql), _storable(parameters))
+
+    def _connect(self, engine: sa.Engine) -> sa.Connection:
+        """In an outage one thread at a time tries again, so that the rest are refused quickly."""
+        with ExitStack() as turn:
+            if self.outage:
+                if self._trying.acquire(timeout=_TURN_SECONDS):
+                    turn.callback(self._trying.release)
+                elif reason := self.outage:
+                    raise _outage(reason)
+            try:
+                db = engine.connect()
+            except sa.exc.DBAPIError as error:
+                self.outage = str(error.orig)
+                raise
+            self.outage = None
+            return db
 
 
 def _storable(parameters: dict[str, str | int]) -> dict[str, str | int]:

@@ -1,6 +1,7 @@
 """Datasets: a row each, and a folder of files that is safely stored before the row commits."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,11 +12,14 @@ import sqlalchemy as sa
 
 from slopewise.errors import ConflictError, NotFoundError, UnavailableError
 from slopewise.store import orphans
-from slopewise.store.files import ORIGINAL, PARQUET
+from slopewise.store.checksums import CheckedFiles, Checksum, checksum
+from slopewise.store.files import ORIGINAL, PARQUET, DamagedError, chunks_of
 from slopewise.store.handle import Store
 from slopewise.store.idempotency import Idempotency, insert_once, made_earlier
 from slopewise.store.records import Page, columns_of, newest_first
 from slopewise.store.schema import UNFINISHED, datasets, jobs
+
+LISTED_FINDINGS = 10
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,17 @@ class Dataset:
     created_at: datetime
     info: dict[str, Any]
     """A TableInfo, as JSON."""
+    checksums: dict[str, Checksum] | None
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A dataset without its profile, which grows with its columns."""
+
+    id: str
+    name: str
+    created_at: datetime
+    summary: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -50,14 +65,28 @@ def add(
     store: Store, draft: Draft, name: str, info: dict[str, Any], request: Idempotency | None = None
 ) -> Dataset:
     """Store a finished draft, or return the dataset that the same request made before."""
-    with orphans.guarding(store, draft.id):
-        for file in (draft.original, draft.parquet):
+    files = (draft.original, draft.parquet)
+    with orphans.guarding(store, draft.id), ThreadPoolExecutor(len(files)) as threads:
+        # The processors add up while the disk or the bucket takes the bytes.
+        sums = {file.name: threads.submit(checksum, chunks_of(file)) for file in files}
+        for file in files:
             store.files.put(draft.id, file.name, file)
+        values = {"id": draft.id, "name": name, "info": info, "summary": _summary(info)}
+        checksums = {file: future.result() for file, future in sums.items()}
         with store.database.write() as db:
-            dataset_id = insert_once(db, datasets, request, id=draft.id, name=name, info=info)
+            dataset_id = insert_once(db, datasets, request, checksums=checksums, **values)
             if dataset_id == draft.id:
                 orphans.adopt(db, draft.id)
             return _get(db, dataset_id)
+
+
+def _summary(info: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "rows": info["rows"],
+        "column_count": len(info["columns"]),
+        "read_as": info["schema"]["read_as"],
+        "findings": info["findings"][:LISTED_FINDINGS],
+    }
 
 
 def recall(store: Store, request: Idempotency) -> Dataset | None:
@@ -72,10 +101,10 @@ def get(store: Store, dataset_id: str) -> Dataset:
         return _get(db, dataset_id)
 
 
-def page(store: Store, limit: int, cursor: str | None = None) -> Page[Dataset]:
+def page(store: Store, limit: int, cursor: str | None = None) -> Page[Listed]:
     with store.database.read() as db:
-        rows = newest_first(db, _SELECT, datasets, limit, cursor)
-    return Page([Dataset(**row) for row in rows.items], rows.next_cursor)
+        rows = newest_first(db, sa.select(*columns_of(Listed, datasets)), datasets, limit, cursor)
+    return Page([Listed(**row) for row in rows.items], rows.next_cursor)
 
 
 @contextmanager
@@ -91,16 +120,36 @@ def copy_original(store: Store, dataset_id: str, destination: Path) -> None:
 
 
 def fetch(store: Store, dataset_id: str, name: str, destination: Path) -> None:
-    get(store, dataset_id)
+    with opened(store, get(store, dataset_id)) as files:
+        files.fetch(name, destination)
+
+
+@contextmanager
+def opened(store: Store, dataset: Dataset) -> Iterator[CheckedFiles]:
+    """If a read fails because the dataset was deleted meanwhile, that is what is reported."""
     try:
-        store.files.fetch(dataset_id, name, destination)
-    except UnavailableError:
-        get(store, dataset_id)  # If it was deleted just now, say that instead.
+        yield CheckedFiles(store.files, dataset.id, dataset.checksums)
+    except (DamagedError, UnavailableError):
+        get(store, dataset.id)
         raise
 
 
-def delete(store: Store, dataset_id: str) -> None:
+def unsealed(store: Store) -> list[str]:
+    """The ids of the datasets that were stored without checksums."""
+    with store.database.read() as db:
+        return list(db.scalars(sa.select(datasets.c.id).where(datasets.c.checksums.is_(None))))
+
+
+def seal(store: Store, dataset_id: str) -> None:
+    """Give such a dataset the checksums of its files as they are now."""
+    sums = {name: checksum(store.files.chunks(dataset_id, name)) for name in (ORIGINAL, PARQUET)}
+    update = datasets.update().where(datasets.c.id == dataset_id, datasets.c.checksums.is_(None))
     with store.database.write() as db:
+        db.execute(update.values(checksums=sums))
+
+
+def delete(store: Store, dataset_id: str) -> None:
+    with store.deleting() as db:
         # Deleting first waits for any job that is being added with a hold on this row.
         if not db.execute(datasets.delete().where(datasets.c.id == dataset_id)).rowcount:
             raise _not_found(dataset_id)

@@ -8,10 +8,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from slopewise.errors import UnavailableError
+from slopewise.settings import MIB
 from slopewise.store.ids import new_id
 
+_LEAST_FREE_BYTES = MIB
+_RESERVE_BYTES = 8 * MIB
 _DISK_FAULTS = [
     os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 ]
@@ -54,6 +58,34 @@ def reporting_disk_faults() -> Iterator[None]:
         if reason := next((fault for fault in _DISK_FAULTS if fault in str(error)), None):
             raise storage_outage(reason) from error
         raise
+
+
+def check_writable(folder: Path) -> None:
+    try:
+        with TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"?")
+        if shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
+            raise storage_outage(os.strerror(errno.ENOSPC))
+    except OSError as error:
+        raise storage_outage(error.strerror) from error
+
+
+@dataclass(frozen=True)
+class Reserve:
+    """Space set aside in a file, since even a deletion needs some for the database's log."""
+
+    path: Path
+
+    def set_aside(self) -> None:
+        with suppress(OSError):
+            is_roomy = shutil.disk_usage(self.path.parent).free > 2 * _RESERVE_BYTES
+            if is_roomy and not self.path.exists():
+                # Random, as a disk that compresses would give zeros no room.
+                self.path.write_bytes(os.urandom(_RESERVE_BYTES))
+
+    def release(self) -> None:
+        with suppress(OSError):
+            self.path.unlink()
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,13 @@ class SavedModel(Document):
     table_schema: Schema = Field(alias="schema")
     """How the training file and each of its columns were read."""
 
+    def summary(self) -> dict[str, Any]:
+        """What lists show, stored beside the document. Nothing in it grows with the model."""
+        left_out = {part: {"confusion"} for part in type(self.model.metrics).model_fields}
+        return self.model.model_dump(
+            mode="json", include={"task", "target", "metrics"}, exclude={"metrics": left_out}
+        )
+
     @model_validator(mode="before")
     @classmethod
     def _refuse_newer_formats(cls, data: Any) -> Any:

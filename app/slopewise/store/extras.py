@@ -13,5 +13,5 @@ def require_extra(extra: Literal["postgres", "s3", "dask"], setting: str) -> Non
         raise UnavailableError(
             "missing_extra",
             f"{setting} needs the {extra!r} extra, which is not installed. "
-            f"In Slopewise's folder, run: pip install '.[{extra}]'",
+            f"In Slopewise's folder, run `make install`, or pip install '.[{extra}]'.",
         )

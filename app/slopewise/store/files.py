@@ -1,24 +1,46 @@
 """Where dataset files are kept: one folder per dataset, on a disk or in an object store."""
 
+import errno
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from slopewise.errors import InvalidInputError
-from slopewise.store.disk import reporting_disk_faults, storage_outage, sync
+from slopewise.errors import ConflictError, InvalidInputError
+from slopewise.settings import MIB
+from slopewise.store.disk import check_writable, reporting_disk_faults, storage_outage, sync
 from slopewise.store.extras import require_extra
 from slopewise.store.ids import new_id
 
 ORIGINAL = "original"
 PARQUET = "table.parquet"
+_NO_FILE = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR)
+
+
+class DamagedError(ConflictError):
+    """A stored file is missing or altered, which no waiting will mend."""
+
+
+def damaged(dataset_id: str, name: str, fault: str) -> DamagedError:
+    return DamagedError(
+        "dataset_damaged",
+        f"Dataset {dataset_id} is damaged. Its stored file {name!r} {fault}. Restore its folder "
+        "from a backup, or delete it and upload the table again.",
+    )
+
+
+class Stat(NamedTuple):
+    size: int
+    version: str
+    """Changes whenever the file is written to."""
 
 
 class Files(Protocol):
-    """Small when pickled. A failure raises UnavailableError."""
+    """Small when pickled. A missing file raises DamagedError, and an outage UnavailableError."""
 
     def location(self, dataset_id: str, name: str) -> str:
         """An absolute path or a URL."""
@@ -29,8 +51,16 @@ class Files(Protocol):
     def fetch(self, dataset_id: str, name: str, destination: Path) -> None:
         """Make a stored file readable at `destination`, which must not be written to."""
 
+    def chunks(self, dataset_id: str, name: str) -> Iterator[bytes]:
+        """A stored file's content."""
+
+    def stat(self, dataset_id: str, name: str) -> Stat: ...
+
     def remove(self, dataset_id: str) -> None:
         """Remove a dataset's folder, if there is one."""
+
+    def check(self) -> None:
+        """Raise unless the storage seems ready for a new dataset."""
 
 
 def open_files(url: str | None, data_dir: Path) -> Files:
@@ -71,14 +101,45 @@ class LocalFiles:
             raise storage_outage(error.strerror) from error
 
     def fetch(self, dataset_id: str, name: str, destination: Path) -> None:
-        try:
-            _link_or_copy(self.root / dataset_id / name, destination)
-        except OSError as error:
-            raise storage_outage(error.strerror) from error
+        with self._reading(dataset_id, name) as path:
+            _link_or_copy(path, destination)
+
+    def chunks(self, dataset_id: str, name: str) -> Iterator[bytes]:
+        with self._reading(dataset_id, name) as path:
+            yield from chunks_of(path)
+
+    def stat(self, dataset_id: str, name: str) -> Stat:
+        with self._reading(dataset_id, name) as path:
+            found = path.stat()
+        return Stat(found.st_size, f"{found.st_ino}-{found.st_mtime_ns}")
 
     def remove(self, dataset_id: str) -> None:
         with reporting_disk_faults(), suppress(FileNotFoundError):
             shutil.rmtree(self.root / dataset_id)
+
+    def check(self) -> None:
+        check_writable(
+            next(folder for folder in (self.root, *self.root.parents) if folder.exists())
+        )
+
+    @contextmanager
+    def _reading(self, dataset_id: str, name: str) -> Iterator[Path]:
+        path = self.root / dataset_id / name
+        try:
+            yield path
+        except OSError as error:
+            # With no root, the disk is not mounted: the files may be safe and sound on it.
+            if not self.root.is_dir():
+                raise storage_outage(f"{self.root} is not there") from error
+            if error.errno in _NO_FILE and not path.is_file():
+                raise damaged(dataset_id, name, "is missing") from error
+            raise storage_outage(error.strerror) from error
+
+
+def chunks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(MIB):
+            yield chunk
 
 
 def _link_or_copy(source: Path, destination: Path) -> None:

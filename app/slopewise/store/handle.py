@@ -1,12 +1,15 @@
 """The store as a whole: a database, dataset files and scratch space."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Self
+
+import sqlalchemy as sa
 
 from slopewise.errors import UnavailableError
 from slopewise.settings import Settings
 from slopewise.store.database import Database, connect
-from slopewise.store.disk import Scratch, locked
+from slopewise.store.disk import Reserve, Scratch, check_writable, locked
 from slopewise.store.files import Files, open_files
 from slopewise.store.migrations import migrate
 
@@ -18,6 +21,19 @@ class Store:
     database: Database
     files: Files
     scratch: Scratch
+    reserve: Reserve
+
+    def check_storage(self) -> None:
+        check_writable(self.scratch.root.parent)
+        self.files.check()
+
+    def deleting(self) -> AbstractContextManager[sa.Connection]:
+        """A write that frees space, and so must work on a full disk."""
+        try:
+            check_writable(self.reserve.path.parent)
+        except UnavailableError:
+            self.reserve.release()
+        return self.database.write()
 
     def close(self) -> None:
         self.database.close()
@@ -48,4 +64,4 @@ def open_store(settings: Settings) -> Store:
     except BaseException:
         database.close()
         raise
-    return Store(database, files, Scratch(data_dir / "scratch"))
+    return Store(database, files, Scratch(data_dir / "scratch"), Reserve(data_dir / "reserve"))

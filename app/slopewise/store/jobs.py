@@ -1,23 +1,27 @@
 """Jobs as users see them. What workers do with them is in `queue`."""
 
+import math
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import sqlalchemy as sa
 
 from slopewise.errors import BusyError, ConflictError, NotFoundError
 from slopewise.store import datasets
-from slopewise.store.columns import Now
+from slopewise.store.columns import Now, upsert
 from slopewise.store.handle import Store
 from slopewise.store.idempotency import Idempotency, insert_once, made_earlier
 from slopewise.store.ids import new_id
 from slopewise.store.records import Page, columns_of, newest_first
-from slopewise.store.schema import UNFINISHED, history, jobs
+from slopewise.store.schema import UNFINISHED, deleted_jobs, history, jobs
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 FINISHED = ("succeeded", "failed", "cancelled")
+DURATION_BOUNDS = (0.1, 0.5, 2.0, 10.0, 60.0, 300.0, 1800.0, 7200.0, math.inf)
 _LARGEST_INTEGER = 2**63 - 1
+_SECONDS = sa.type_coerce(jobs.c.finished_at - jobs.c.started_at, sa.Double)
+_BOUND = sa.case(*((bound >= _SECONDS, bound) for bound in DURATION_BOUNDS))
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Job:
     """How many times a worker has taken it up. The history belongs to the latest."""
     model_id: str | None
     error: dict[str, str] | None
+    waiting_for: dict[str, str] | None
+    """The outage that sent it back to the queue."""
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -100,14 +106,23 @@ def counts(store: Store) -> dict[Status, int]:
         return dict.fromkeys(get_args(Status), 0) | dict(rows.all())
 
 
-def durations(store: Store, bounds: list[float]) -> dict[Status, tuple[list[int], int, float]]:
-    """By final status: how many jobs ran for at most each bound, how many ran, and for how long."""
-    seconds = sa.type_coerce(jobs.c.finished_at - jobs.c.started_at, sa.Double)
-    within = [sa.func.count().filter(seconds <= bound) for bound in bounds]
-    query = sa.select(jobs.c.status, sa.func.count(), sa.func.sum(seconds), *within)
+class Durations(NamedTuple):
+    """Some jobs that ended alike, and whose first bound in DURATION_BOUNDS is the same."""
+
+    status: Status
+    at_most_seconds: float
+    jobs: int
+    seconds: float
+
+
+def durations(store: Store) -> list[Durations]:
+    """Of every job that ever ran, deleted or not."""
+    each = sa.select(jobs.c.status, _BOUND.label("bound"), _SECONDS.label("seconds"))
+    ran = each.where(_SECONDS.is_not(None)).subquery()
+    groups = ran.c.status, ran.c.bound
+    kept = sa.select(*groups, sa.func.count(), sa.func.sum(ran.c.seconds)).group_by(*groups)
     with store.database.read() as db:
-        rows = db.execute(query.where(seconds.is_not(None)).group_by(jobs.c.status))
-        return {status: (buckets, count, total) for status, count, total, *buckets in rows}
+        return [Durations(*row) for row in db.execute(kept.union_all(deleted_jobs.select()))]
 
 
 def iterations(store: Store, job_id: str, after: int, limit: int) -> list[dict[str, Any]]:
@@ -123,7 +138,9 @@ def cancel(store: Store, job_id: str) -> Job:
     """Final at once: its worker can write nothing more. Cancelling twice is harmless."""
     update = jobs.update().where(jobs.c.id == job_id, UNFINISHED)
     with store.database.write() as db:
-        db.execute(update.values(status="cancelled", stage=None, finished_at=Now()))
+        db.execute(
+            update.values(status="cancelled", stage=None, waiting_for=None, finished_at=Now())
+        )
         job = _get(db, job_id)
     if job.status != "cancelled":
         raise ConflictError(
@@ -134,9 +151,18 @@ def cancel(store: Store, job_id: str) -> Job:
 
 def delete(store: Store, job_id: str) -> None:
     """Delete a job and its history, which stops it if it is running. Its model stays."""
-    with store.database.write() as db:
-        if not db.execute(jobs.delete().where(jobs.c.id == job_id)).rowcount:
+    removal = jobs.delete().where(jobs.c.id == job_id).returning(jobs.c.status, _BOUND, _SECONDS)
+    with store.deleting() as db:
+        if (row := db.execute(removal).first()) is None:
             raise _not_found(job_id)
+        status, bound, seconds = row
+        if seconds is not None:
+            totals = {"jobs": deleted_jobs.c.jobs + 1, "seconds": deleted_jobs.c.seconds + seconds}
+            db.execute(
+                upsert(db, deleted_jobs)
+                .values(status=status, at_most_seconds=bound, jobs=1, seconds=seconds)
+                .on_conflict_do_update(index_elements=list(deleted_jobs.primary_key), set_=totals)
+            )
 
 
 def _check_room(db: sa.Connection, max_queued: int) -> None:

@@ -1,10 +1,11 @@
 """Bringing a database, new or old, to the schema that this version uses."""
 
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
-from slopewise.errors import UnavailableError
+from slopewise.errors import InvalidInputError, UnavailableError
 from slopewise.store.database import Database
 from slopewise.store.schema import REVISION
 
@@ -13,6 +14,7 @@ _PACKAGE = Path(__file__).parent.parent
 _IN_WHEEL = _PACKAGE / "alembic"
 SCRIPTS = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent.parent / "alembic"
 _ADVISORY_LOCK = int.from_bytes(b"slopewis")
+_MIGRATION_SECONDS = 3_600
 
 
 def migrate(database: Database) -> None:
@@ -22,8 +24,22 @@ def migrate(database: Database) -> None:
             return
     with database.write() as db:
         if db.dialect.name == "postgresql":
+            # Rewriting a large table, or waiting for whoever does, takes as long as it takes.
+            driver: Any = db.connection.driver_connection
+            driver.patience = _MIGRATION_SECONDS
             db.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+            if _revision(db) is None:
+                _check_encoding(db)
         _upgrade(db)
+
+
+def _check_encoding(db: sa.Connection) -> None:
+    if (encoding := db.scalar(sa.text("SHOW server_encoding"))) != "UTF8":
+        raise InvalidInputError(
+            "unsupported_platform",
+            f"Slopewise needs a UTF8 database, and this one is {encoding}. Make one with "
+            "`createdb --encoding UTF8 --template template0 slopewise`.",
+        )
 
 
 def _revision(db: sa.Connection) -> str | None:

@@ -31,19 +31,25 @@ class ModelRecord:
     job_id: str | None
     dataset_id: str | None
     created_at: datetime
+    summary: dict[str, Any]
+    """What lists show of the document."""
     aliases: tuple[str, ...]
 
 
 _SELECT = sa.select(*columns_of(ModelRecord, models))
 
 
-def add(store: Store, name: str, document: str) -> ModelRecord:
+def add(
+    store: Store, name: str, document: str, summary: dict[str, Any] | None = None
+) -> ModelRecord:
     """Store a SavedModel's JSON as the next version of `name`."""
     with store.database.write() as db:
-        return _get(db, insert(db, name, document))
+        return _get(db, insert(db, name, document, summary))
 
 
-def insert(db: sa.Connection, name: str, document: str, **origin: str) -> str:
+def insert(
+    db: sa.Connection, name: str, document: str, summary: dict[str, Any] | None, **origin: str
+) -> str:
     """`origin` is the `job_id` and `dataset_id` of a model trained here."""
     count_up = upsert(db, model_names).on_conflict_do_update(
         index_elements=["name"], set_={"last_version": model_names.c.last_version + 1}
@@ -53,7 +59,7 @@ def insert(db: sa.Connection, name: str, document: str, **origin: str) -> str:
     )
     model_id = new_id("mdl")
     values = {"id": model_id, "name": name, "version": version, "document": document}
-    db.execute(models.insert(), values | origin)
+    db.execute(models.insert(), values | origin | {"summary": summary})
     return model_id
 
 
@@ -97,7 +103,7 @@ def page(
 
 def delete(store: Store, model_id: str) -> None:
     """Its aliases go with it. Its version number is never used again."""
-    with store.database.write() as db:
+    with store.deleting() as db:
         if not db.execute(models.delete().where(models.c.id == model_id)).rowcount:
             raise not_found(db, model_id)
 

@@ -17,21 +17,30 @@ from slopewise.store.jobs import COLUMNS, Job
 from slopewise.store.schema import history, jobs
 
 MAX_CRASHES = 3
+LONGEST_OUTAGE_SECONDS = 86_400
+_FIRST_PAUSE_SECONDS = 1
+_LONGEST_PAUSE_SECONDS = 20
 Iterations = Sequence[dict[str, Any]]
 
 _RUNNING = jobs.c.status == "running"
+_DUE = sa.select(jobs.c.id).where(
+    jobs.c.status == "queued", jobs.c.retry_at.is_(None) | (jobs.c.retry_at <= Now())
+)
 _ENDED = {"stage": None, "finished_at": Now()}
 REQUEUED = {"status": "queued", "stage": None, "progress": 0.0, "started_at": None}
 
 
 def has_work(store: Store) -> bool:
     """Cheap enough to poll, as it takes no lock."""
-    return bool(store.database.lookup("SELECT 1 FROM jobs WHERE status = 'queued' LIMIT 1"))
+    if not store.database.lookup("SELECT 1 FROM jobs WHERE status = 'queued' LIMIT 1"):
+        return False
+    with store.database.read() as db:
+        return db.scalar(_DUE.limit(1)) is not None
 
 
 def claim(store: Store, worker_id: str, lease_seconds: float) -> Job | None:
     """Take the oldest queued job. It is one statement because SQLite has no FOR UPDATE."""
-    oldest = sa.select(jobs.c.id).where(jobs.c.status == "queued").order_by(jobs.c.position)
+    oldest = _DUE.order_by(jobs.c.position)
     unclaimed = oldest.limit(1).with_for_update(skip_locked=True).correlate(None)
     take = (
         jobs.update()
@@ -39,6 +48,7 @@ def claim(store: Store, worker_id: str, lease_seconds: float) -> Job | None:
         .values(
             status="running",
             stage="preparing",
+            waiting_for=None,
             attempt=jobs.c.attempt + 1,
             worker_id=worker_id,
             lease_ends_at=Now() + lease_seconds,
@@ -66,12 +76,18 @@ def report(
         _write(db, job, iterations, stage=stage, progress=progress, lease_ends_at=Now() + lease)
 
 
-def succeed(store: Store, job: Job, iterations: Iterations, document: str) -> None:
+def succeed(
+    store: Store,
+    job: Job,
+    iterations: Iterations,
+    document: str,
+    summary: dict[str, Any] | None = None,
+) -> None:
     """The model and the success commit together."""
     with store.database.write() as db:
         if _write(db, job, iterations, progress=1.0):
             origin = {"job_id": job.id, "dataset_id": job.dataset_id}
-            model_id = models.insert(db, job.name, document, **origin)
+            model_id = models.insert(db, job.name, document, summary, **origin)
             _write(db, job, (), status="succeeded", model_id=model_id, **_ENDED)
 
 
@@ -85,6 +101,25 @@ def hand_back(store: Store, job: Job) -> None:
     """Return a job to its place in the queue, through no fault of its own."""
     with store.database.write() as db:
         _write(db, job, (), **REQUEUED)
+
+
+def postpone(store: Store, job: Job, code: str, detail: str) -> None:
+    """Something that the job needs is out of service, which costs it no attempt.
+
+    It waits as long again as the outage has lasted, within limits, so its pauses double.
+    """
+    outage = {"code": code, "detail": detail}
+    since = sa.type_coerce(sa.func.coalesce(jobs.c.waiting_since, Now()), sa.Double)
+    with store.database.write() as db:
+        if (lasted := db.scalar(sa.select(Now() - since).where(_this_attempt(job)))) is None:
+            return
+        if lasted > LONGEST_OUTAGE_SECONDS:
+            outage["detail"] = f"The job was given up after a day of waiting. {detail}"
+            _write(db, job, (), status="failed", error=outage, **_ENDED)
+        else:
+            pause = min(max(lasted, _FIRST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
+            waiting = {"waiting_for": outage, "waiting_since": since, "retry_at": Now() + pause}
+            _write(db, job, (), **REQUEUED, **waiting)
 
 
 def crash(store: Store, job: Job, code: str, reason: str) -> None:

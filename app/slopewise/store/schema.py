@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from slopewise.store.columns import Moment, Now, Serial, Text
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = sa.MetaData(
     naming_convention={
@@ -34,6 +34,8 @@ datasets = _resource(
     sa.Column("idempotency_key", Text, unique=True),
     sa.Column("fingerprint", Text),
     sa.Column("info", sa.JSON, nullable=False),
+    sa.Column("checksums", sa.JSON(none_as_null=True)),
+    sa.Column("summary", sa.JSON),
 )
 
 # Dataset folders in storage that no dataset owns: still being uploaded, or awaiting removal.
@@ -64,11 +66,24 @@ jobs = _resource(
     sa.Column("model_id", Text),
     sa.Column("error", sa.JSON(none_as_null=True)),
     sa.Column("spec", sa.JSON, nullable=False),
+    sa.Column("waiting_for", sa.JSON(none_as_null=True)),
+    sa.Column("waiting_since", Moment),
+    sa.Column("retry_at", Moment),
     sa.Index(None, "status", "position"),
     sa.CheckConstraint("(status = 'succeeded') = (model_id IS NOT NULL)", name="success_has_model"),
     sa.CheckConstraint("(status = 'failed') = (error IS NOT NULL)", name="failure_has_error"),
 )
 UNFINISHED = jobs.c.status.in_(("queued", "running"))
+
+# What deleted jobs add to the histogram of durations, whose counts must never fall.
+deleted_jobs = sa.Table(
+    "deleted_jobs",
+    metadata,
+    sa.Column("status", Text, primary_key=True),
+    sa.Column("at_most_seconds", sa.Double, primary_key=True),
+    sa.Column("jobs", sa.BigInteger, nullable=False),
+    sa.Column("seconds", sa.Double, nullable=False),
+)
 
 history = sa.Table(
     "history",
@@ -90,6 +105,7 @@ models = _resource(
     sa.Column("job_id", Text, unique=True),
     sa.Column("dataset_id", Text),
     sa.Column("document", sa.Text, nullable=False),
+    sa.Column("summary", sa.JSON),
     sa.UniqueConstraint("name", "version"),
 )
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from slopewise.errors import NotFoundError, UnavailableError
 from slopewise.settings import Settings
 from slopewise.store import datasets, queue
+from slopewise.store.checksums import CheckedFiles
 from slopewise.store.handle import Store
 from slopewise.store.jobs import Job
 from slopewise.worker.messages import (
@@ -18,6 +19,7 @@ from slopewise.worker.messages import (
     HistoryEntry,
     Interrupted,
     Outcome,
+    Postponed,
     Source,
     StageReached,
     Trained,
@@ -45,7 +47,7 @@ class Attempt:
         except NotFoundError:
             return Interrupted()  # The job was cancelled, and then its dataset deleted.
         except UnavailableError as error:
-            return Crashed(error.code, f"it could not start. {error.detail}")
+            return Postponed(error.code, error.detail)
 
     def report(self) -> None:
         """Save what is new, and renew the lease."""
@@ -56,18 +58,22 @@ class Attempt:
 
     def conclude(self, outcome: Outcome) -> None:
         match outcome:
-            case Trained(document):
-                queue.succeed(self.store, self.job, self._unsaved, document)
+            case Trained(document, summary):
+                queue.succeed(self.store, self.job, self._unsaved, document, summary)
             case Failed(code, detail):
                 queue.fail(self.store, self.job, self._unsaved, code, detail)
             case Crashed(code, reason):
                 queue.crash(self.store, self.job, code, reason)
+            case Postponed(code, detail):
+                queue.postpone(self.store, self.job, code, detail)
             case Interrupted():
                 queue.hand_back(self.store, self.job)
 
     def _assignment(self, scratch: Path) -> Assignment:
         def source(dataset_id: str) -> Source:
-            return Source(dataset_id, datasets.get(self.store, dataset_id).info)
+            dataset = datasets.get(self.store, dataset_id)
+            stored = CheckedFiles(self.store.files, dataset_id, dataset.checksums)
+            return Source(dataset_id, dataset.info, stored)
 
         job = self.job
         validation = source(job.validation_dataset_id) if job.validation_dataset_id else None

@@ -8,9 +8,10 @@ so Dask can remake whatever a dead worker held.
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial, reduce
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -20,6 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from slopewise.engine.data.blocks import Blocks, add
 from slopewise.errors import InvalidInputError, UnavailableError
+from slopewise.worker.messages import CrashError
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -31,6 +33,7 @@ _FEWEST_PARTITIONS = 32
 _MOST_BLOCKS_PER_PARTITION = 8
 _MERGE_WIDTH = 8
 _CONNECT_SECONDS = 15
+_CLOSE_SECONDS = 5
 
 
 @contextmanager
@@ -41,16 +44,36 @@ def connected(address: str, table_location: str) -> Iterator["DaskExecutor"]:
     except (OSError, ValueError) as error:
         raise _unavailable(f"no scheduler answers at {address}") from error
     try:
-        with client:
-            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-            _check_visible(client, table_location)
-            yield DaskExecutor(client)
+        _ask(client, client.wait_for_workers, 1)
+        _check_installed(client)
+        _check_visible(client, table_location)
+        yield DaskExecutor(client)
     except KilledWorker as error:
-        raise _unavailable("its workers keep dying, most likely for lack of memory") from error
+        reason = "the Dask workers kept dying, most likely for lack of memory."
+        raise CrashError("dask_unavailable", reason) from error
     except TimeoutError as error:
-        raise _unavailable("it has no workers") from error
+        raise _unavailable("its scheduler is silent, or has no workers") from error
     except (CancelledError, ConnectionError, CommClosedError) as error:
         raise _unavailable("the connection to its scheduler was lost") from error
+    finally:
+        with suppress(TimeoutError):
+            client.close(timeout=_CLOSE_SECONDS)  # type: ignore[no-untyped-call]
+
+
+def _ask(client: Client, question: Callable[..., Any], *arguments: Any) -> Any:
+    """Call one of the client's methods, none of which has a timeout of its own."""
+    return client.sync(partial(question, *arguments), callback_timeout=_CONNECT_SECONDS)  # type: ignore[no-untyped-call]
+
+
+def _result(client: Client, future: "Future[T]") -> T:
+    """A pass may take any time, so long as the scheduler answers and has workers."""
+    while True:
+        with suppress(TimeoutError):
+            return future.result(timeout=_CONNECT_SECONDS)
+        if future.done():  # type: ignore[no-untyped-call]
+            return future.result()
+        if not _ask(client, client.nthreads):
+            raise TimeoutError
 
 
 def _unavailable(reason: str) -> UnavailableError:
@@ -61,8 +84,20 @@ def _unavailable(reason: str) -> UnavailableError:
     )
 
 
+def _check_installed(client: Client) -> None:
+    """The scheduler unpickles each task too."""
+    on_workers = _result(client, client.submit(find_spec, "slopewise", pure=False))
+    if not (on_workers and _ask(client, client.run_on_scheduler, find_spec, "slopewise")):
+        raise InvalidInputError(
+            "dask_unsupported",
+            f"Slopewise is not installed on the Dask {'scheduler' if on_workers else 'workers'}. "
+            "The scheduler and every worker need the same version as this service.",
+        )
+
+
 def _check_visible(client: Client, location: str) -> None:
-    if "://" not in location and not client.submit(Path(location).exists, pure=False).result():
+    exists = Path(location).exists
+    if "://" not in location and not _result(client, client.submit(exists, pure=False)):
         raise InvalidInputError(
             "storage_not_shared",
             "The Dask workers cannot see the dataset's files. Set SLOPEWISE_STORAGE_URL to an "
@@ -102,7 +137,7 @@ class _DaskBlocks(Blocks[T]):
         while len(results) > 1:
             runs = _runs(results, _MERGE_WIDTH)
             results = self.client.map(partial(reduce, merge), runs, pure=False)
-        merged: U = results[0].result()
+        merged: U = _result(self.client, results[0])
         return merged
 
 

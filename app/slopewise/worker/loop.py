@@ -46,7 +46,7 @@ class _Worker:
         self._trainer = trainer
         self._stopping = False
         self._next_beat = 0.0
-        self._missed_a_beat = False
+        self._recover_after = 0.0
 
     def stop(self, *_: object) -> None:
         self._stopping = True
@@ -98,7 +98,8 @@ class _Worker:
             try:
                 self._beat(attempt)
             except UnavailableError as error:
-                self._missed_a_beat = True
+                # Other workers are cut off as well, and get a lease's time to renew theirs.
+                self._recover_after = time.monotonic() + self._settings.lease_seconds
                 log.warning("heartbeat failed", detail=error.detail)
         return not self._stopping
 
@@ -109,7 +110,5 @@ class _Worker:
         else:
             self._trainer.refresh()
         workers.beat(self._store, self.id, self._settings.lease_seconds)
-        # Other workers were cut off as well, and get one beat in which to renew theirs.
-        if not self._missed_a_beat:
+        if time.monotonic() > self._recover_after:
             queue.recover(self._store)
-        self._missed_a_beat = False

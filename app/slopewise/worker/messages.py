@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from slopewise.errors import SlopewiseError
+from slopewise.store.checksums import CheckedFiles
 from slopewise.store.files import Files
 
 
@@ -11,6 +13,7 @@ from slopewise.store.files import Files
 class Source:
     dataset_id: str
     info: dict[str, Any]
+    stored: CheckedFiles
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class StageReached:
 @dataclass(frozen=True)
 class Trained:
     document: str
+    summary: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -50,11 +54,23 @@ class Crashed:
     reason: str
 
 
+class CrashError(SlopewiseError):
+    """Raised in a trainer, to end the attempt as Crashed."""
+
+
+@dataclass(frozen=True)
+class Postponed:
+    """The database, the storage or the cluster is out of service."""
+
+    code: str
+    detail: str
+
+
 @dataclass(frozen=True)
 class Interrupted:
     """Stopped from outside: by a shutdown, or because the job is no longer this worker's."""
 
 
-Outcome = Trained | Failed | Crashed | Interrupted
+Outcome = Trained | Failed | Crashed | Postponed | Interrupted
 HistoryEntry = dict[str, Any]
 Message = StageReached | HistoryEntry | Outcome

@@ -13,7 +13,16 @@ from slopewise.logs import configure_logging
 from slopewise.settings import Settings
 from slopewise.store.disk import reporting_disk_faults
 from slopewise.worker.child import connect_to_parent, give_way
-from slopewise.worker.messages import Assignment, Crashed, Failed, Outcome, StageReached, Trained
+from slopewise.worker.messages import (
+    Assignment,
+    Crashed,
+    CrashError,
+    Failed,
+    Outcome,
+    Postponed,
+    StageReached,
+    Trained,
+)
 from slopewise.worker.training import train_assignment
 
 _PROGRESS_STEP = 0.001
@@ -52,9 +61,12 @@ def main() -> None:
 def _outcome(assignment: Assignment, settings: Settings, monitor: Monitor) -> Outcome:
     try:
         with reporting_disk_faults():
-            return Trained(train_assignment(assignment, settings, monitor).model_dump_json())
+            saved = train_assignment(assignment, settings, monitor)
+        return Trained(saved.model_dump_json(), saved.summary())
+    except CrashError as error:
+        return Crashed(error.code, error.detail)
     except UnavailableError as error:
-        return Crashed(error.code, f"something that it needs was missing. {error.detail}")
+        return Postponed(error.code, error.detail)
     except SlopewiseError as error:
         return Failed(error.code, error.detail)
     except MemoryError:

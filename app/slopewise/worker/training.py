@@ -29,8 +29,7 @@ _MEMORY_SHARE = 0.5
 def train_assignment(assignment: Assignment, settings: Settings, monitor: Monitor) -> SavedModel:
     spec = Spec.model_validate(assignment.spec)
     info = TableInfo.model_validate(assignment.training.info)
-    files = assignment.files
-    location = files.location(assignment.training.dataset_id, PARQUET)
+    location = assignment.training.stored.location(PARQUET)
     table = ParquetTable(location, info)
     limits = Limits(settings.max_width, settings.max_classes, settings.max_iterations)
     plan = plan_training(spec, table, limits)
@@ -96,7 +95,7 @@ def _validation_table(
         return None
     files, dataset_id = assignment.files, assignment.validation.dataset_id
     original, parquet = assignment.scratch / ORIGINAL, assignment.scratch / PARQUET
-    files.fetch(dataset_id, ORIGINAL, original)
+    assignment.validation.stored.fetch(ORIGINAL, original)
     limits = ReadLimits.of(settings)
     info = ingest(
         original, parquet, limits=limits, like=schema, needed=plan.roles.columns, target=spec.target

@@ -49,7 +49,7 @@ const LISTS = {
         title: "Name",
         cell: (dataset) => [
           link("datasets", dataset),
-          h("small", count(dataset.columns.length, "column")),
+          h("small", count(dataset.column_count, "column")),
         ],
       },
       { title: "Rows", numeric: true, cell: ({ rows }) => number(rows) },
