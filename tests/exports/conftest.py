@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 
+import duckdb
 import pytest
 
 from tests.exports.running import Database
@@ -15,11 +16,15 @@ def postgresql_url():
         yield server.start().url
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", "postgresql", "duckdb"])
 def database(request):
     """Nothing is committed, so each test starts with no tables."""
     if request.param == "sqlite":
         connection = sqlite3.connect(":memory:")
+    elif request.param == "duckdb":
+        offline = {"autoinstall_known_extensions": False, "threads": 2}
+        connection = duckdb.connect(config=offline)
+        connection.execute("SET TimeZone = 'Asia/Kathmandu'")
     else:
         connect = pytest.importorskip("psycopg").connect
         connection = connect(request.getfixturevalue("postgresql_url"))

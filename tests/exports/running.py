@@ -91,7 +91,7 @@ class Database:
         columns = ", ".join(f"{quoted(n)} {kind}" for n, kind in (kinds | (types or {})).items())
         self.connection.execute(f"DROP TABLE IF EXISTS {quoted(table)}")
         self.connection.execute(f"CREATE TABLE {quoted(table)} ({columns})")
-        marks = ", ".join(["?" if self.dialect == "sqlite" else "%s"] * len(first))
+        marks = ", ".join(["%s" if self.dialect == "postgresql" else "?"] * len(first))
         cells = [[row[name] for name in first] for row in rows]
         self.connection.cursor().executemany(f"INSERT INTO {quoted(table)} VALUES ({marks})", cells)
 

@@ -47,7 +47,14 @@ def test_every_kind_of_term_agrees_with_the_service(database, task):
     assert_agrees(database, *cases.every_term(task))
 
 
-@pytest.mark.parametrize("case", [cases.awkward_text, cases.edges_everywhere, cases.very_wide])
+@pytest.mark.parametrize(
+    "case",
+    [
+        cases.awkward_text,
+        cases.edges_everywhere,
+        pytest.param(cases.very_wide, marks=pytest.mark.extended),
+    ],
+)
 def test_hard_models_agree_with_the_service(database, case):
     assert_agrees(database, *case())
 
@@ -155,7 +162,7 @@ def test_an_unreadable_cell_gives_no_class(database):
 
 
 def test_an_absent_column_is_an_error(database):
-    with pytest.raises(Exception, match=r"source\.x"):
+    with pytest.raises(Exception, match=r'source\.x|"source" does not have a column named "x"'):
         database.score(*cases.one_column("category", ("x",)), [{"y": "x"}])
 
 
@@ -166,7 +173,7 @@ def test_the_query_reads_any_table_keeps_columns_and_can_be_a_view(database):
         *cases.one_column("number"),
         dialect=database.dialect,
         table=table,
-        table_schema={"sqlite": "main", "postgresql": "public"}[database.dialect],
+        table_schema="public" if database.dialect == "postgresql" else "main",
         keep=[key, "x"],
     )
     database.connection.execute(f"CREATE VIEW scored AS {query}")

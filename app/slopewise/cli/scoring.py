@@ -67,7 +67,8 @@ def export(
         Literal["json", "sql", "python"], typer.Option(help="What to write.")
     ] = "json",
     dialect: Annotated[
-        Literal["sqlite", "postgresql"] | None, typer.Option(help="For SQL.", show_default="sqlite")
+        Literal["sqlite", "postgresql", "duckdb"] | None,
+        typer.Option(help="For SQL.", show_default="sqlite"),
     ] = None,
     table: Annotated[
         str | None, typer.Option(help="For SQL: the table to read.", show_default="input")

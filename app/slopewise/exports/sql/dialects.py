@@ -1,4 +1,4 @@
-"""Everything that SQLite and PostgreSQL spell differently, and the quoting of users' text."""
+"""Everything that the databases spell differently, and the quoting of users' text."""
 
 import math
 from abc import ABC, abstractmethod
@@ -7,7 +7,10 @@ from typing import Literal
 
 from slopewise.errors import InvalidInputError
 
-DialectName = Literal["sqlite", "postgresql"]
+DialectName = Literal["sqlite", "postgresql", "duckdb"]
+
+_NUMERAL = "[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?"
+_CLOCK = "([01][0-9]|2[0-4])(:[0-5][0-9]){1,2} ?(Z|[-+][01][0-9](:?[0-5][0-9])?)?"
 
 
 def identifier(name: str) -> str:
@@ -35,6 +38,8 @@ class Dialect(ABC):
     """Spaces, tabs, line ends, and their no-break, ideographic and zero-width kin."""
     scan: tuple[str, ...] = ()
     """Lines that follow the FROM clause over the user's table."""
+    shuffles: bool = False
+    """Whether the subqueries that read cells lose the table's order, which is then put back."""
 
     def text(self, text: str) -> str:
         return _quoted(text, "'")
@@ -147,7 +152,7 @@ class Postgresql(Dialect):
         return f"NULLIF({cell}::text::float8, 'NaN')"
 
     def is_numeral(self, text: str) -> str:
-        return f"{text} ~ '^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?$'"
+        return f"{text} ~ '^{_NUMERAL}$'"
 
     def matches(self, text: str, glob: str) -> str:
         return f"{text} ~ '^{glob.replace('*', '.*')}$'"
@@ -156,10 +161,7 @@ class Postgresql(Dialect):
         return f"substring({text} FROM '^[0-9]{{1,9}}')::int"
 
     def seconds(self, year: str, month: str, day: str, clock: str) -> str:
-        valid = (
-            f"{year} > 0 AND {month} BETWEEN 1 AND 12 AND {day} BETWEEN 1 AND 31 AND {clock} ~ "
-            "'^([01][0-9]|2[0-4])(:[0-5][0-9]){1,2} ?(Z|[-+][01][0-9](:?[0-5][0-9])?)?$'"
-        )
+        valid = f"{_is_date(year, month, day)} AND {clock} ~ '^{_CLOCK}$'"
         zoned = f"{clock} || CASE WHEN {clock} ~ '[-+Z]' THEN '' ELSE 'Z' END"
         midnight = f"extract(epoch FROM make_date({year}, {month}, 1)) + ({day} - 1) * 86400"
         time = f"extract(epoch FROM ({zoned})::timetz)"
@@ -170,4 +172,56 @@ class Postgresql(Dialect):
         return f"date_part('{field}', to_timestamp(floor({seconds})) AT TIME ZONE 'UTC')"
 
 
-DIALECTS: dict[DialectName, Dialect] = {"sqlite": Sqlite(), "postgresql": Postgresql()}
+class Duckdb(Dialect):
+    real = "DOUBLE"
+    infinity = "'Infinity'::DOUBLE"
+    greatest = "greatest"
+    padding = " || ".join(f"chr({code})" for code in (32, 9, 10, 13, 160, 8203, 12288, 65279))
+    shuffles = True
+
+    def number(self, number: float) -> str:
+        # With no exponent, a literal is a DECIMAL, whose cast to a float may miss by a bit.
+        return repr(number) if "e" in repr(number) else f"{number!r}e0"
+
+    def is_stored_number(self, cell: str) -> str:
+        return f"typeof({cell}) SIMILAR TO 'DOUBLE|FLOAT|DECIMAL.*|.*INT|U?INTEGER'"
+
+    def stored_number(self, cell: str) -> str:
+        return f"NULLIF(TRY_CAST({cell}::TEXT AS DOUBLE), 'NaN')"
+
+    def is_numeral(self, text: str) -> str:
+        return f"{text} SIMILAR TO '{_NUMERAL}'"
+
+    def matches(self, text: str, glob: str) -> str:
+        return f"{text} GLOB '{glob}'"
+
+    def leading_integer(self, text: str) -> str:
+        return f"TRY_CAST(regexp_extract({text}, '^[0-9]{{1,9}}') AS INTEGER)"
+
+    def seconds(self, year: str, month: str, day: str, clock: str) -> str:
+        def figures(pattern: str) -> str:
+            return f"COALESCE(TRY_CAST(regexp_extract({clock}, '{pattern}', 1) AS INTEGER), 0)"
+
+        # A cast would read the clock by the session's time zone, so its parts are added up.
+        midnight = f"epoch(make_date({year}, {month}, 1)) + ({day} - 1) * 86400"
+        time = f"{figures('^(..)')} * 3600 + {figures('^..:(..)')} * 60 + {figures('^..:..:(..)')}"
+        offset = f"{figures('[-+](..)')} * 3600 + {figures('[-+]..:?(..)')} * 60"
+        zone = f"CASE WHEN {clock} LIKE '%-%' THEN 1 ELSE -1 END * ({offset})"
+        valid = f"{_is_date(year, month, day)} AND {year} < 10000 AND {clock} SIMILAR TO '{_CLOCK}'"
+        return f"CASE WHEN {valid} THEN {midnight} + {time} + {zone} END"
+
+    def calendar(self, seconds: str, part: str) -> str:
+        field = "dow" if part == "weekday" else part
+        moment = f"make_timestamp(TRY_CAST(floor({seconds}) AS BIGINT) * 1000000)"
+        return f"date_part('{field}', {moment})"
+
+
+def _is_date(year: str, month: str, day: str) -> str:
+    return f"{year} > 0 AND {month} BETWEEN 1 AND 12 AND {day} BETWEEN 1 AND 31"
+
+
+DIALECTS: dict[DialectName, Dialect] = {
+    "sqlite": Sqlite(),
+    "postgresql": Postgresql(),
+    "duckdb": Duckdb(),
+}

@@ -13,7 +13,7 @@ from slopewise.exports.sql.layout import Lines, call, case, indented, separated,
 from slopewise.exports.sql.terms import Translator
 from slopewise.tables.schema import Schema
 
-_INPUTS, _SCORES = "slopewise_inputs", "slopewise_scores"
+_INPUTS, _SCORES, _ROW = "slopewise_inputs", "slopewise_scores", "slopewise_row"
 _INVERSE_LINKS: dict[Link, str] = {
     "identity": "score_0",
     # PostgreSQL raises an error where exp overflows or underflows.
@@ -47,6 +47,11 @@ def to_sql(
         for c in used
     ]
     typed += [[f"source.{identifier(name)} AS {alias}"] for alias, name in kept.items()]
+    carried, order = [*kept], []
+    if sql.shuffles:
+        source = f"(SELECT row_number() OVER () AS {_ROW}, * FROM {source})"
+        typed.append([_ROW])
+        carried, order = [*kept, _ROW], [f"ORDER BY {_ROW}"]
     stages = inputs.blank_lists(sql)
     stages[_INPUTS] = [
         comment("Each input as a number or a level. NULL is missing, and infinity is unreadable."),
@@ -56,12 +61,12 @@ def to_sql(
     for number, (_, values) in enumerate(sorted(translator.stages.items()), 1):
         derived = [["*"], *([f"{text} AS {name}"] for name, text in values.items())]
         stages[f"slopewise_derived_{number}"] = _select(derived, next(reversed(stages)))
-    stages[_SCORES] = _select([*scores, *([alias] for alias in kept)], next(reversed(stages)))
+    stages[_SCORES] = _select([*scores, *([name] for name in carried)], next(reversed(stages)))
 
     # Without MATERIALIZED, a stage's expressions are pasted into every place that names them.
     named = [[f"{name} AS MATERIALIZED (", *indented(body), ")"] for name, body in stages.items()]
     results = [*_results(sql, model), *(_as([alias], name) for alias, name in kept.items())]
-    return "\n".join([*wrapped("WITH ", separated(named)), *_select(results, _SCORES), ""])
+    return "\n".join([*wrapped("WITH ", separated(named)), *_select(results, _SCORES), *order, ""])
 
 
 def _source(table: str, table_schema: str | None, keep: Sequence[str]) -> str:
