@@ -1,0 +1,97 @@
+"""Whether predictions are right on average: over all rows, and among rows predicted alike."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri, expit
+
+from slopewise.engine.data.table import Codes, Floats
+from slopewise.engine.families.classification import Classification
+from slopewise.engine.families.family import Family
+from slopewise.engine.families.metrics import Kept
+
+BINS = 10
+# A gap has to be beyond chance at this level, and large enough to act on.
+_SIGNIFICANCE = 1e-4
+_LEAST_RATIO = 0.1
+_LEAST_GAP, _LEAST_MEAN_GAP = 0.01, 0.05
+_FEWEST_ROWS = 30
+
+
+class Binned(NamedTuple):
+    """Weighted means of the rows in each bin, from the lowest predictions up."""
+
+    predicted: Floats
+    observed: Floats
+    rows: Codes
+    weights: Floats
+
+
+def in_equal_bins(predicted: Floats, observed: Floats, row_weights: Floats) -> Binned:
+    """Bins of equal counts, except that equal predictions stay together."""
+    edges = np.quantile(predicted, np.arange(1, BINS) / BINS, method="higher")
+    bins = edges.searchsorted(predicted, "right")
+    rows, weights = np.bincount(bins), np.bincount(bins, row_weights)
+    filled = weights > 0
+    expected, actual = (
+        np.bincount(bins, values * row_weights)[filled] / weights[filled]
+        for values in (predicted, observed)
+    )
+    return Binned(expected, actual, rows[filled], weights[filled])
+
+
+def probabilities_of(kept: Kept) -> Floats:
+    """Outputs × rows, from the log-odds or log-probabilities that a tally keeps."""
+    return expit(kept.scores) if len(kept.scores) == 1 else np.exp(kept.scores).clip(max=1)
+
+
+def miscalibration(family: Family, kept: Kept, labels: tuple[str, ...] = ()) -> str | None:
+    """A sentence on how predictions are clearly off, if they are. `labels` names the classes."""
+    if len(kept.targets) < _FEWEST_ROWS:
+        return None
+    if not isinstance(family, Classification):
+        return _totals_off(kept)
+    found = (
+        _chances_off(labels[index], chances, (kept.targets == index) * 1.0, kept.row_weights)
+        for index, chances in zip(family.positives, probabilities_of(kept), strict=True)
+    )
+    return next(filter(None, found), None)
+
+
+def _totals_off(kept: Kept) -> str | None:
+    predicted, actual, row_weights = kept.scores[0], kept.targets, kept.row_weights
+    errors = (predicted - actual) * row_weights
+    is_real = errors.sum() ** 2 > chdtri(1, _SIGNIFICANCE) * errors.var() * len(errors)
+    if not is_real or abs(errors.sum()) < _LEAST_RATIO * (np.abs(actual) @ row_weights):
+        return None
+    expected, observed = (np.average(x, weights=row_weights) for x in (predicted, actual))
+    return f"The predictions average {expected:.4g}, but the outcomes average {observed:.4g}."
+
+
+def _chances_off(label: str, chances: Floats, happened: Floats, row_weights: Floats) -> str | None:
+    """Hosmer and Lemeshow's test, after the same test on all the rows as one bin."""
+    bins = in_equal_bins(chances, happened, row_weights)
+    shares, gaps = bins.weights / bins.weights.sum(), bins.predicted - bins.observed
+    # Kish's effective rows: large weights are not more evidence.
+    rows = row_weights.sum() ** 2 / (row_weights @ row_weights)
+    # One more event in each variance, so that a single surprise in a sure bin proves nothing.
+    variances = shares * rows * bins.predicted * (1 - bins.predicted) + 1
+    excess = gaps * shares * rows
+    expected, observed = shares @ bins.predicted, shares @ bins.observed
+    matters = max(_LEAST_GAP, _LEAST_RATIO * min(observed, 1 - observed))
+    if (
+        abs(expected - observed) > matters
+        and excess.sum() ** 2 > chdtri(1, _SIGNIFICANCE) * variances.sum()
+    ):
+        return (
+            f"The probability of {label!r} averages {expected:.3g}, but its share of the rows "
+            f"is {observed:.3g}."
+        )
+    is_real = (excess**2 / variances).sum() > chdtri(len(gaps), _SIGNIFICANCE)
+    if not is_real or shares @ np.abs(gaps) < _LEAST_MEAN_GAP:
+        return None
+    worst = np.argmax(shares * np.abs(gaps))
+    return (
+        f"Where the probability of {label!r} is about {bins.predicted[worst]:.2g}, its share of "
+        f"the rows is {bins.observed[worst]:.2g}."
+    )
