@@ -1,6 +1,7 @@
 """argmin gᵀ(θ − θ₀) + ½(θ − θ₀)ᵀH(θ − θ₀) + Σ l1·|θ|, by an active-set (feature-sign) method.
 
-Vectors are over the free coefficients, flattened, and H is square over the same.
+Vectors are over the free coefficients, flattened, and H is square over the same. A coefficient
+whose `allowed` sign is 1 or −1 stays on that side of zero.
 """
 
 import numpy as np
@@ -9,16 +10,18 @@ from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.objective.hessian import DenseHessian
 
 
-def minimise_with_l1(dense: DenseHessian, gradient: Floats, start: Floats, l1: Floats) -> Floats:
+def minimise_with_l1(
+    dense: DenseHessian, gradient: Floats, start: Floats, l1: Floats, allowed: Floats
+) -> Floats:
     """With the signs known, the problem is a linear system. Each round lets in the zeros
     that most violate optimality, solves, and goes as far as the signs hold.
     The cost falls every round.
     """
-    hessian, coef, nonsmooth = dense.matrix, start.copy(), l1 > 0
+    hessian, coef, nonsmooth = dense.matrix, start.copy(), (l1 > 0) | (allowed != 0)
     settled, threshold = False, l1 * (1 + 1e-10)
     for _ in range(10 * len(coef) + 10):
         excess = np.abs(gradient) - threshold
-        entering = ((excess > 0) & (coef == 0) & nonsmooth).nonzero()[0]
+        entering = ((excess > 0) & (coef == 0) & nonsmooth & (gradient * allowed <= 0)).nonzero()[0]
         if settled and not len(entering):
             break
         if len(entering) > (most := max(10, int(np.count_nonzero(coef)))):
@@ -27,7 +30,7 @@ def minimise_with_l1(dense: DenseHessian, gradient: Floats, start: Floats, l1: F
         signs = np.sign(coef)
         signs[entering] = -np.sign(gradient[entering])
         step = _step(dense, gradient + l1 * signs, coef, signs, nonsmooth)
-        moved = _advance(hessian, gradient, coef, step, l1)
+        moved = _advance(hessian, gradient, coef, step, l1, nonsmooth)
         if settled and np.array_equal(np.sign(moved), np.sign(coef)):
             break
         settled = bool((moved == coef + step).all())
@@ -49,9 +52,11 @@ def _step(
         active &= ~contrary
 
 
-def _advance(hessian: Floats, gradient: Floats, coef: Floats, step: Floats, l1: Floats) -> Floats:
+def _advance(
+    hessian: Floats, gradient: Floats, coef: Floats, step: Floats, l1: Floats, nonsmooth: Mask
+) -> Floats:
     """The step up to the first weight that reaches zero, or beyond it if that costs less."""
-    crossing = (l1 > 0) & (coef * (coef + step) < 0)
+    crossing = nonsmooth & (coef * (coef + step) < 0)
     if not crossing.any():
         return coef + step
     reach = np.where(crossing, -coef / np.where(crossing, step, 1), np.inf)

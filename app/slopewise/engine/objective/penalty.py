@@ -1,6 +1,7 @@
 """R(θ) = Σ l1·|θ| + ½ Σ l2·θ² + ½ |Dθ|², summed over outputs: an elastic net, with smoothing.
 
 `coef` is outputs × terms; l1 and l2 have one entry per term; D is pairs of neighbours × terms.
+A term may also be held to one sign, as if R were infinite on the other side of zero.
 This is the only module that knows what the part of R without a derivative is.
 """
 
@@ -24,11 +25,14 @@ class Regulariser:
     l2: Floats
     differences: csr_array | None
     """D: one row per pair of neighbouring bins, scaled by the root of their smoothing."""
+    signs: Floats | float = 0
+    """By term: 1 if its coefficient may not be negative, −1 if not positive, and otherwise 0."""
 
     @cached_property
     def nonsmooth(self) -> Mask:
         """The terms at whose zero R has a corner. A solver stops them there."""
-        return self.l1 > 0
+        corners: Mask = (self.l1 > 0) | (self.signs != 0)
+        return corners
 
     @cached_property
     def is_smooth(self) -> bool:
@@ -53,19 +57,26 @@ class Regulariser:
         """The shortest subgradient of J, given the gradient of its smooth part."""
         if self.is_smooth:
             return smooth
-        return np.where(coef, smooth + self.l1 * np.sign(coef), soft_threshold(smooth, self.l1))
+        at_zero = -self._allowed(-soft_threshold(smooth, self.l1))
+        return np.where(coef, smooth + self.l1 * np.sign(coef), at_zero)
 
     def prox(self, theta: Floats, rate: float, scale: Floats) -> Floats:
         """argmin ½|x − θ|² + α Σ l1·|x| / scale: the proximal step at rate α, on scaled terms."""
-        return theta if self.is_smooth else soft_threshold(theta, rate * self.l1 / scale)
+        if self.is_smooth:
+            return theta
+        return self._allowed(soft_threshold(theta, rate * self.l1 / scale))
+
+    def _allowed(self, coef: Floats) -> Floats:
+        """The nearest coefficients with no forbidden sign."""
+        return np.where(coef * self.signs < 0, 0, coef)
 
     def newton_target(self, hessian: DenseHessian, gradient: Floats, coef: Floats) -> Floats:
         """θ − H⁻¹g or, if R has corners, the minimum of that quadratic plus their part of R."""
         if self.is_smooth:
             return coef - hessian.solve(gradient)
         free, minimum = hessian.free, np.zeros_like(coef)
-        l1 = self.l1[None].repeat(len(coef), axis=0)
-        minimum[free] = minimise_with_l1(hessian, gradient[free], coef[free], l1[free])
+        l1, signs = (np.broadcast_to(x, coef.shape)[free] for x in (self.l1, self.signs))
+        minimum[free] = minimise_with_l1(hessian, gradient[free], coef[free], l1, signs)
         return minimum
 
     def floating_groups(self, layout: Layout) -> list[slice]:
@@ -73,9 +84,10 @@ class Regulariser:
 
         Under a smooth penalty it does, so at the optimum each one's coefficients sum to zero.
         """
-        if not (self.is_smooth and layout.intercept):
+        if self.l1.any() or not layout.intercept:
             return []
-        return [group.positions for group in layout.keyed if group.spans_the_constant]
+        spanning = (group.positions for group in layout.keyed if group.spans_the_constant)
+        return [cells for cells in spanning if not self.nonsmooth[cells].any()]
 
     @cached_property
     def diagonal(self) -> Floats:
