@@ -105,7 +105,7 @@ def solver_alone(bench: Bench, workload: Workload, path: Path) -> tuple[float, A
 
     def fit() -> Any:
         problem = pose_problem(job, encoded.design)
-        return solve(job, problem, tune(job, problem, encoded), None)
+        return solve(job, problem, tune(problem, split, lambda fraction: None), None)
 
     with threadpool_limits(1, "blas"):
         encoded = encode_rows(job, split, *learn_terms(job, split))

@@ -1,11 +1,10 @@
 """Checks a spec against a table's profile, before any work is queued or memory is taken."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from slopewise.documents import Finding
-from slopewise.engine.data.splits import Roles
+from slopewise.engine.data.roles import Roles, event_time, is_identifier, repeating_key
 from slopewise.engine.data.table import Column, Table
 from slopewise.engine.data.target import Target, choose_target, target_findings
 from slopewise.engine.solvers.catalog import SOLVERS
@@ -15,20 +14,9 @@ from slopewise.engine.terms.drafts import draft_terms
 from slopewise.engine.terms.groups import TrainingGroup
 from slopewise.engine.terms.survey import ProfileFacts
 from slopewise.errors import InvalidInputError, did_you_mean
-from slopewise.wording import listed
+from slopewise.wording import counted, listed
 
 _DEFAULTS = Spec(task="clustering")  # The one task that needs no other field.
-# With fewer values than this, any column can be unique by chance.
-_VALUES_TO_JUDGE_KEYS = 20
-# Different values per row. Tables repeat rows, and a text key would then let a model look its
-# validation rows up.
-_KEY_SHARE = 0.9
-_NAMED_KEY_SHARE = 0.3
-_KEY_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|guid|key|index|idx)|id[\W_].*|unnamed.*|no\.?|#|"
-    r"row[\W_]?(names?|number|num|no|id)?|(customer|user|order|record|serial)[\W_]?(id|no|number))"
-    r"|.*[a-z](Id|ID)"
-)
 
 
 @dataclass(frozen=True)
@@ -55,12 +43,13 @@ def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
             "No column is left to learn from. Name some in `features.columns`."
             + "".join(f" {finding.message}" for finding in findings[:1])
         )
+    order_by, group_by = _ties(spec, table, inputs) if target else (None, None)
     drafts, _ = draft_terms(features, spec.features.steps, ProfileFacts(table), limits)
     _check_solver(spec, target, drafts, table.rows, limits)
     row_size = sum(2 if draft.keys else 1 for draft in drafts) + 4
     return Plan(
         task="clustering" if not target else "classification" if target.classes else "regression",
-        roles=Roles(features, inputs, target, spec.weight_column, spec.validation.order_by),
+        roles=Roles(features, inputs, target, spec.weight_column, order_by, group_by),
         row_size=row_size,
         estimated_bytes=8 * row_size * table.rows,
         findings=(
@@ -98,13 +87,40 @@ def _check_helper_columns(spec: Spec, columns: Mapping[str, Column]) -> None:
     validation = spec.validation
     if validation.order_by is not None:
         order = _column(columns, validation.order_by, "validation.order_by")
-        if validation.method != "holdout" or order.is_discrete or order.distinct < 2:
+        if validation.method == "cv" or order.is_discrete or order.distinct < 2:
             raise _invalid(
-                '`validation.order_by` needs the method "holdout" and a number or datetime column '
-                f"that varies; {order.name!r} is a {order.type} with {order.distinct:,} values."
+                '`validation.order_by` needs a method other than "cv", and a number or datetime '
+                f"column that varies; {order.name!r} is a {order.type} with "
+                f"{counted(order.distinct, 'value')}."
             )
+    if validation.group_by is not None:
+        group = _column(columns, validation.group_by, "validation.group_by")
+        if group.distinct < 2 or group.name == spec.target:
+            raise _invalid(
+                f"`validation.group_by` {group.name!r} must vary, and not be the target."
+            )
+        if validation.method == "holdout" and validation.order_by is not None:
+            raise _invalid('To use both `order_by` and `group_by`, use the method "forward".')
     if (validation.method == "dataset") != (validation.dataset_id is not None):
         raise _invalid('`validation.dataset_id` and the method "dataset" each need the other.')
+
+
+def _ties(spec: Spec, table: Table, inputs: Sequence[Column]) -> tuple[str | None, str | None]:
+    """The columns that validation orders and groups the rows by."""
+    asked, order_by = spec.validation, spec.validation.order_by
+    if order_by is None and asked.method not in ("cv", "holdout"):
+        order_by = event_time(inputs, table)
+    if order_by is None and asked.method == "forward":
+        dates = [c.name for c in inputs if c.type == "datetime" and c.distinct > 1]
+        if not (order_by := event_time(table.columns, table) or next(iter(dates), None)):
+            raise _invalid(
+                'The method "forward" needs a datetime or a number in `validation.order_by`.'
+            )
+    # Later rows already mix known and new entities as the next ones will.
+    if order_by is not None or asked.group_by is not None:
+        return order_by, asked.group_by
+    used = {spec.target, spec.weight_column, *(column.name for column in inputs)}
+    return None, repeating_key((c for c in table.columns if c.name not in used), table.rows)
 
 
 def _features(
@@ -116,13 +132,17 @@ def _features(
             raise _invalid(f"`features.columns` includes the target {spec.target!r}. Remove it.")
         names = [name for name in dict.fromkeys(spec.features.columns) if name not in excluded]
         return tuple(_column(columns, name, "features.columns") for name in names), []
-    excluded |= {name for name in (spec.target, spec.weight_column) if name is not None}
+    excluded |= {
+        name
+        for name in (spec.target, spec.weight_column, spec.validation.group_by)
+        if name is not None
+    }
     offered = [
         column
         for column in columns.values()
         if column.name not in excluded and (spec.task != "clustering" or column.type == "number")
     ]
-    keys = [column.name for column in offered if _is_identifier(column, rows)]
+    keys = [column.name for column in offered if is_identifier(column, rows)]
     findings = [
         Finding(
             code="identifier",
@@ -133,15 +153,6 @@ def _features(
         for name in keys
     ]
     return tuple(column for column in offered if column.name not in keys), findings
-
-
-def _is_identifier(column: Column, rows: int) -> bool:
-    if column.distinct < _VALUES_TO_JUDGE_KEYS:
-        return False
-    share, is_named = column.distinct / (rows - column.missing), _KEY_NAME.fullmatch(column.name)
-    if column.type == "category":
-        return column.missing < rows / 2 and share >= (_NAMED_KEY_SHARE if is_named else _KEY_SHARE)
-    return column.type == "number" and column.whole and bool(is_named) and share >= _KEY_SHARE
 
 
 def _check_solver(

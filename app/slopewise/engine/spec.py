@@ -69,13 +69,16 @@ class Solver(Document):
 
 
 class Validation(Document):
-    method: Literal["cv", "holdout", "dataset", "none"] = "cv"
+    method: Literal["auto", "forward", "cv", "holdout", "dataset", "none"] = "auto"
+    """`auto` is `forward` for a long enough table with a datetime input, and otherwise `cv`."""
     folds: int = Field(5, ge=2, le=100)
     """For `cv`."""
     fraction: float = Field(0.2, gt=0, lt=1)
     """For `holdout`: the share of rows kept out of the model."""
     order_by: Name | None = None
-    """For `holdout`: keep out the rows where this column is highest, not random ones."""
+    """A datetime or a number. Rows where it is lower train, and rows where it is higher score."""
+    group_by: Name | None = None
+    """Rows with one value of this column stay on one side of every split."""
     dataset_id: str | None = None
     """For `dataset`: the rows to validate on."""
 
@@ -84,10 +87,14 @@ class Validation(Document):
     def _method_follows_its_fields(cls, data: Any) -> Any:
         if not isinstance(data, dict) or data.get("method") is not None:
             return data
-        if data.get("dataset_id") is not None:
-            return data | {"method": "dataset"}
-        held = data.get("fraction") is not None or data.get("order_by") is not None
-        return data | {"method": "holdout"} if held else data
+        implied = {
+            "dataset_id": "dataset",
+            "fraction": "holdout",
+            "order_by": "auto",
+            "folds": "cv",
+        }
+        given = (method for name, method in implied.items() if data.get(name) is not None)
+        return data | {"method": next(given, "auto")}
 
 
 class Clusters(Document):

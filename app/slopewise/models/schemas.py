@@ -22,9 +22,17 @@ Coverage = Annotated[float, Field(gt=0, lt=1)]
 
 
 class _Metrics(Document):
-    method: Annotated[Literal["cv", "holdout", "dataset"] | None, _OMITTED_IF_NULL] = None
+    method: Annotated[Literal["forward", "cv", "holdout", "dataset"] | None, _OMITTED_IF_NULL] = (
+        None
+    )
     """How the validation rows were chosen."""
     folds: Annotated[int | None, _OMITTED_IF_NULL] = None
+    order_by: Annotated[str | None, _OMITTED_IF_NULL] = None
+    """The column whose later rows were scored by fits on earlier ones."""
+    group_by: Annotated[str | None, _OMITTED_IF_NULL] = None
+    """The column whose values each stayed on one side of every split."""
+    summary: Annotated[str | None, _OMITTED_IF_NULL] = None
+    """How the score was measured and why, in one sentence."""
     rows: Annotated[int | None, _OMITTED_IF_NULL] = None
     """How many rows were scored."""
 

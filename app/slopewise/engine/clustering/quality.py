@@ -8,7 +8,7 @@ import numpy as np
 
 from slopewise.engine.clustering.lloyd import CentroidSearch
 from slopewise.engine.clustering.points import Points
-from slopewise.engine.data.splits import row_uniforms
+from slopewise.engine.data.sampling import row_uniforms
 from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.model import Model

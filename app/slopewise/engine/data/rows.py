@@ -9,7 +9,9 @@ from math import ceil
 import numpy as np
 
 from slopewise.engine.data.blocks import Blocks, Executor, U, add
-from slopewise.engine.data.splits import HELD_OUT, Folds, Roles, Split, row_uniforms
+from slopewise.engine.data.roles import Roles
+from slopewise.engine.data.sampling import row_uniforms
+from slopewise.engine.data.splits import HELD_OUT, NEVER_VALIDATED, Folds, Split
 from slopewise.engine.data.table import BLOCK_ROWS, Codes, Floats, Frame, Mask, Table, concatenate
 from slopewise.engine.data.target import Targets
 
@@ -91,11 +93,11 @@ class Rows:
     def is_whole_table(self) -> bool:
         """Whether these are all the rows, at equal weight, so that the profile describes them."""
         gaps = self.roles.target is not None and self.roles.target.column.missing > 0
-        return not (gaps or self.split.held_fraction or self.roles.weight is not None)
+        return not (gaps or self.split.holds_out or self.roles.weight is not None)
 
     def batches(self, names: Sequence[str]) -> Blocks[Batch]:
         """Blocks whose frames have at least the named columns."""
-        read = tuple(dict.fromkeys([*names, *self.roles.helpers]))
+        read = tuple(dict.fromkeys([*names, *self.roles.helpers, *self.split.dealer.columns]))
         reader = partial(_read, self.table, read, self.roles, self.split, self.held_out)
         return self.executor.blocks(_spans(self.table.rows, self.row_size)).map(reader)
 
@@ -132,7 +134,7 @@ def _read(
 ) -> Batch:
     frame = table.read(names, *span)
     folds, drawn = split.of(frame, span[0]), row_uniforms(*span, split.seed, purpose=1)
-    keep = roles.usable(frame) & ((folds == HELD_OUT) == held_out)
+    keep = roles.usable(frame) & (folds == HELD_OUT if held_out else folds >= NEVER_VALIDATED)
     if not keep.all():
         kept = np.flatnonzero(keep)
         frame, folds, drawn = frame.take(kept), folds[kept], drawn[kept]

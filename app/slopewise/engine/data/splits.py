@@ -1,192 +1,328 @@
-"""The roles of a table's columns, and which of its rows train, tune and score."""
+"""Which rows train, tune and score. One split serves every choice that a job makes.
 
-from dataclasses import dataclass
+Each row has a fold, and a trial fits some folds and tests on others. A trial that reports a score
+has inner trials among its own training folds, so that its test rows choose nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
-from slopewise.engine.data.table import BLOCK_ROWS, Column, Floats, Frame, Mask, Table, concatenate
-from slopewise.engine.data.target import Target
+from slopewise.engine.data.copies import Copies, find_copies
+from slopewise.engine.data.roles import Roles
+from slopewise.engine.data.sampling import (
+    Hashes,
+    row_hashes,
+    row_uniforms,
+    sample_rows,
+    uniforms_of,
+)
+from slopewise.engine.data.table import Codes, Frame, Mask, Table
 from slopewise.engine.spec import Spec
 from slopewise.errors import InvalidInputError
+from slopewise.wording import listed
 
 Folds = NDArray[np.int8]
+Method = Literal["forward", "cv", "holdout", "dataset", "none"]
 
-# The only row of a class is never validated: no fit could have learned it.
+# A row that always trains: the only one of its class, or one with no date.
 NEVER_VALIDATED = -1
 HELD_OUT = -2
+UNUSED = -3
 
-# Above this many rows, one split measures as well as five, and a hash of the row number is even
-# enough without stratifying.
+# Above this many rows, one split measures as well as five, and a hash is even enough without
+# stratifying.
 _LARGE_TABLE_ROWS = 250_000
 # Above this many rows, a fit's own residuals are as wide as those of unseen rows.
 _ROWS_TO_TRUST_RESIDUALS = 100_000
-_UNTOUCHED_FRACTION = 0.2
+# Above the first, choices need fewer trials. Above the second, so does a searched model's score.
+_SMALL_TABLE_ROWS, _MEDIUM_TABLE_ROWS = 2_000, 20_000
 _FOLDS = 5
-_GOLDEN = 0x9E3779B97F4A7C15
+# Time is cut into this many periods of equal rows, and a trial looks this many of them ahead.
+_PERIODS, _AHEAD, _ORIGINS = 10, 2, 3
+_SALTS = 20
 
 
-@dataclass(frozen=True)
-class Roles:
-    """What each column is read for."""
-
-    features: tuple[Column, ...]
-    """The columns that are terms of their own."""
-    inputs: tuple[Column, ...]
-    """Those, and the ones that only steps read."""
-    target: Target | None
-    weight: str | None = None
-    order_by: str | None = None
-
-    @property
-    def helpers(self) -> tuple[str, ...]:
-        """The columns that every pass reads, whatever terms it needs."""
-        names = (self.target.column.name if self.target else None, self.weight, self.order_by)
-        return tuple(dict.fromkeys(name for name in names if name is not None))
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """Every column that training reads."""
-        return tuple(dict.fromkeys([*(column.name for column in self.inputs), *self.helpers]))
-
-    def usable(self, frame: Frame) -> Mask:
-        """The rows that have a target value and some weight."""
-        keep = np.ones(frame.rows, np.bool_)
-        if self.target is not None:
-            keep = ~frame.is_missing(self.target.column.name)
-        return keep if self.weight is None else keep & (frame.values[self.weight] > 0)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
-    """The folds to fit, and others to judge that fit by. The last flag is for NEVER_VALIDATED."""
+    """Flags by fold. The last is for NEVER_VALIDATED."""
 
     train: Mask
     test: Mask
+    inner: tuple["Trial", ...] = ()
+
+
+@dataclass(frozen=True)
+class Dealer:
+    """Gives each row its fold: period × sides + side, or as listed in `assigned`."""
+
+    seed: int
+    sides: int = 1
+    held_fraction: float = 0
+    keys: tuple[str, ...] = ()
+    """Rows that are equal in these columns share a side."""
+    run: int = 1
+    """So do this many neighbouring rows."""
+    order_by: str | None = None
+    cutoffs: tuple[float, ...] = ()
+    """Where each period after the first begins."""
+    held_from: float = np.inf
+    assigned: Folds | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those that `of` reads."""
+        ordering = () if self.order_by is None else (self.order_by,)
+        return (*self.keys, *ordering) if self.assigned is None else ()
+
+    def of(self, frame: Frame, start: int) -> Folds:
+        """For a frame that begins at row `start`."""
+        if self.assigned is not None:
+            return self.assigned[start : start + frame.rows]
+        folds, held = np.zeros(frame.rows, np.int8), self.held_fraction
+        if self.sides > 1 or held:
+            drawn = uniforms_of(self.units(frame, start), self.seed)
+            sides = (drawn - held) / (1 - held or 1) * self.sides
+            folds = np.where(drawn < held, HELD_OUT, sides).astype(np.int8)
+        if self.order_by is not None:
+            moments = frame.values[self.order_by]
+            folds += (np.searchsorted(self.cutoffs, moments, "right") * self.sides).astype(np.int8)
+            folds[moments >= self.held_from] = HELD_OUT
+            folds[np.isnan(moments)] = NEVER_VALIDATED
+        return folds
+
+    def units(self, frame: Frame, start: int) -> Hashes:
+        """Equal for rows that must stay together. A row with no key is on its own."""
+        runs = np.arange(start, start + frame.rows, dtype=np.uint64) // np.uint64(self.run)
+        if not self.keys:
+            return runs
+        keyless = frame.is_missing(self.keys[0]) & (len(self.keys) == 1)
+        return np.where(keyless, runs, row_hashes(frame, self.keys))
 
 
 @dataclass(frozen=True)
 class Split:
-    """The rule for a large table, or each row's fold for a smaller one."""
-
-    folds: int
-    seed: int
-    held_fraction: float = 0
-    order_by: str | None = None
-    cutoff: float = 0
-    assigned: Folds | None = None
+    method: Method
+    dealer: Dealer
+    folds: int = 1
+    scoring: tuple[Trial, ...] = ()
+    """Their test rows give the reported score, unless rows are held out for it."""
+    tuning: tuple[Trial, ...] = ()
+    """They make the choices for a fit on every training row."""
+    holds_out: bool = False
     is_large: bool = False
+    horizon: float = 0
+    """How far past its training rows a trial is tested, in the units of `order_by`."""
+    copies: Copies | None = None
+    narrowing: Trial | None = None
+
+    @property
+    def seed(self) -> int:
+        return self.dealer.seed
+
+    @property
+    def is_forward(self) -> bool:
+        """Whether choices are judged on later rows."""
+        return bool(self.dealer.cutoffs)
 
     def of(self, frame: Frame, start: int) -> Folds:
-        """The fold of each row of a frame that begins at row `start`."""
-        if self.assigned is not None:
-            return self.assigned[start : start + frame.rows]
-        if self.order_by is not None:
-            return (frame.values[self.order_by] >= self.cutoff) * np.int8(HELD_OUT)
-        if self.folds == 1 and not self.held_fraction:
-            return np.zeros(frame.rows, np.int8)
-        drawn = row_uniforms(start, start + frame.rows, self.seed)
-        return np.where(drawn < self.held_fraction, HELD_OUT, drawn * self.folds).astype(np.int8)
+        folds, trial = self.dealer.of(frame, start), self.narrowing
+        if trial is None:
+            return folds
+        others = np.where(trial.test[folds], np.int8(HELD_OUT), np.int8(UNUSED))
+        return np.where(trial.train[folds], folds, others)
 
-    def scoring(self) -> list[Trial]:
-        """The trials whose test rows give the reported score."""
-        folds = range(0 if self.folds < 2 else 1 if self.is_large else self.folds)
-        return [self._trial(fold) for fold in folds]
+    def narrowed(self, trial: Trial) -> "Split":
+        """The split of a job that trains on the trial's training rows and holds out its test."""
+        return replace(self, scoring=(), tuning=trial.inner, holds_out=True, narrowing=trial)
 
-    def tuning(self) -> list[Trial]:
-        """The trials that choose the strength. On a large table, the scored fold is in none."""
-        return [self._trial(1, unused=0)] if self.is_large else self.scoring()
-
-    def searching(self, rows: int) -> list[Mask]:
-        """The test rows of each trial that judges what the search found, in a shuffled sample."""
-        return [np.arange(rows) % _FOLDS == fold for fold in range(_FOLDS)]
-
-    def _trial(self, fold: int, unused: int | None = None) -> Trial:
-        folds = np.arange(self.folds + 1)
-        return Trial(train=(folds != fold) & (folds != unused), test=folds == fold)
+    def searching(self, folds: Folds) -> list[tuple[Mask, Mask]]:
+        """Of training rows with these folds: those to fit and those to test, for each trial."""
+        if self.is_forward:
+            pairs = [(trial.train[folds], trial.test[folds]) for trial in self.tuning]
+        else:
+            pairs = [(folds != fold, folds == fold) for fold in range(self.folds)]
+        return [(train, test) for train, test in pairs if train.any() and test.any()]
 
 
-def split_rows(spec: Spec, table: Table, roles: Roles, *, validated: bool = False) -> Split:
-    """Hold rows out if the spec asks for it, and otherwise deal them into the folds it needs.
-
-    `validated` says that this spec has already been scored on unseen rows.
-    """
-    validation, held, is_large = spec.validation, 0.0, table.rows > _LARGE_TABLE_ROWS
-    if validation.method == "holdout":
-        held = validation.fraction
-    elif validation.method == "cv" and spec.features.search:
-        held = _UNTOUCHED_FRACTION
-    folds = _FOLDS if is_large else validation.folds
-    folds = folds if _needs_folds(spec, roles, table.rows, validated) else 1
-    if roles.target is None or (folds == 1 and not held):
-        return Split(1, spec.seed, is_large=is_large)
-    if not is_large:
-        return _assign(table, roles, roles.target, folds, held, spec.seed)
-    if roles.order_by is None:
-        return Split(1 if held else folds, spec.seed, held, is_large=True)
-    cutoff = np.nanquantile(_thinned(table, roles.order_by, spec.seed), 1 - held)
-    return Split(1, spec.seed, held, roles.order_by, float(cutoff), is_large=True)
+def all_held_out(seed: int) -> Split:
+    """The split of a validation dataset."""
+    return Split("dataset", Dealer(seed, held_fraction=1), holds_out=True)
 
 
-def _needs_folds(spec: Spec, roles: Roles, rows: int, validated: bool) -> bool:
-    if spec.features.search or spec.validation.method in ("holdout", "dataset"):
-        return False
+def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split:
+    """`run` keeps that many neighbouring rows together."""
+    asked, is_large = spec.validation, table.rows > _LARGE_TABLE_ROWS
+    method: Method = asked.method if asked.method != "auto" else "cv"
+    if asked.method == "auto" and roles.order_by is not None:
+        method = "forward"
+    held = asked.fraction if method == "holdout" else 0
+    # Under `none`, a regression's intervals still come from rows that a fit did not see.
+    for_intervals = table.rows <= _ROWS_TO_TRUST_RESIDUALS and not spec.features.search
     is_regression = roles.target is not None and not roles.target.classes
-    for_intervals = is_regression and rows <= _ROWS_TO_TRUST_RESIDUALS and not validated
-    return for_intervals or spec.validation.method == "cv" or spec.penalty.strength == "auto"
+    scores = method in ("cv", "forward") or (method == "none" and is_regression and for_intervals)
+    chooses = spec.penalty.strength == "auto" or spec.features.search
+    if roles.target is None or not (scores or chooses or held):
+        return Split(method, Dealer(spec.seed), is_large=is_large)
+    copies = find_copies(table, roles, spec.seed)
+    keys = () if roles.group_by is None else (roles.group_by,)
+    if roles.order_by is not None:
+        split = _by_time(table, roles, Dealer(spec.seed, keys=keys, order_by=roles.order_by), held)
+    else:
+        folds = _FOLDS if is_large or method != "cv" else asked.folds
+        dealer = Dealer(spec.seed, folds, held, keys or (copies.columns if copies else ()), run)
+        split = _at_random(table, roles, dealer, copies)
+    scoring = split.scoring if scores else ()
+    if spec.features.search and not split.is_forward and table.rows > _MEDIUM_TABLE_ROWS:
+        scoring = scoring[:1]
+    return replace(
+        split, method=method, scoring=scoring, holds_out=held > 0, is_large=is_large, copies=copies
+    )
 
 
-def _assign(
-    table: Table, roles: Roles, target: Target, folds: int, held: float, seed: int
-) -> Split:
-    order_by, frame = roles.order_by, table.read(roles.helpers, 0, table.rows)
+def _by_time(table: Table, roles: Roles, dealer: Dealer, held: float) -> Split:
+    """Rolling origins. Rows of one moment share a period, whatever their order in the table."""
+    assert roles.order_by is not None
+    frame = sample_rows(table, [*{*roles.helpers, roles.order_by}], _LARGE_TABLE_ROWS, dealer.seed)
+    moments = np.sort(frame.values[roles.order_by][roles.usable(frame)])
+    moments = moments[~np.isnan(moments)]
+    if not len(moments) or moments[0] == moments[-1]:
+        raise _too_few(f"rows with different values of {roles.order_by!r} to order them")
+    held_from, last = np.inf, moments[-1]
+    if held:
+        second = moments[moments.searchsorted(moments[0], "right")]
+        held_from = max(moments[-_held_count(held, len(moments))], second)
+        moments = moments[moments < held_from]
+    starts = np.unique(moments[np.arange(_PERIODS) * len(moments) // _PERIODS])
+    if len(starts) == 1 and not held:
+        starts = np.unique(moments)[:2]
+    periods, sides = len(starts), _ORIGINS if dealer.keys else 1
+    ahead = max(round(periods * _AHEAD / _PERIODS), 1)
+    period, side = np.divmod(np.arange(periods * sides), sides)
+
+    def trial(origin: int, end: int, among: Mask, tested_side: int | None) -> Trial:
+        """Under `group_by`, the trials take turns in which groups they test."""
+        tested = among if tested_side is None else among & (side == tested_side % sides)
+        train = among & (period < origin) & (~tested | (sides == 1))
+        test = tested & (period >= origin) & (period < min(origin + ahead, end))
+        return Trial(np.append(train, True), np.append(test, False))
+
+    def choosing(end: int, among: Mask) -> tuple[Trial, ...]:
+        origins = [o for o in range(end - ahead, 0, -1) if o >= end / 3][: 2 * ahead]
+        own = np.unique(side[among]).tolist()
+        return tuple(trial(o, end, among, own[o % len(own)]) for o in origins)
+
+    everything, scoring = np.ones(len(period), np.bool_), []
+    origins = list(range(periods - ahead, 0, -ahead))[:_ORIGINS][::-1]
+    for turn, origin in enumerate(origins):
+        outer = trial(origin, periods, everything, turn)
+        scoring.append(replace(outer, inner=choosing(origin, outer.train[:-1])))
+    # From the last moment before each origin to the last one tested after it.
+    ends = np.append(moments[moments.searchsorted(starts[1:]) - 1], moments[-1])
+    reach = [ends[origin + ahead - 1] - ends[origin - 1] for origin in origins]
+    horizon = last - moments[-1] if held else max(reach)
+    dealer = replace(dealer, sides=sides, cutoffs=tuple(starts[1:].tolist()), held_from=held_from)
+    tuning = choosing(periods, everything)
+    return Split("forward", dealer, len(period), tuple(scoring), tuning, horizon=float(horizon))
+
+
+def _at_random(table: Table, roles: Roles, dealer: Dealer, copies: Copies | None) -> Split:
+    """K-fold validation, nested: the fold beside a scored one is tested to choose for it."""
+    folds = dealer.sides
+    # Two folds would leave an inner trial nothing to fit, so each is dealt in three parts.
+    dealer = replace(dealer, sides=6) if folds == 2 else dealer
+    if table.rows > _LARGE_TABLE_ROWS:
+        dealer = _best_salted(table, dealer)
+    else:
+        dealer = _stratified(table, roles, dealer, copies)
+    folds, sides = min(folds, dealer.sides), np.arange(dealer.sides + 1)
+    scoring = []
+    for fold in range(folds if folds > 1 else 0):
+        test = (sides % folds == fold) & (sides < dealer.sides)
+        # Partners fit the same rows, so one path serves them both.
+        partner = fold ^ 1 if fold ^ 1 < dealer.sides else 0
+        others = [side for side in np.roll(sides[:-1], -fold).tolist() if not test[side]]
+        tested = others[: _FOLDS - 1] if table.rows <= _SMALL_TABLE_ROWS else [partner]
+        inner = tuple(Trial(~test & (sides != side), sides == side) for side in tested)
+        scoring.append(Trial(~test, test, inner))
+    if table.rows > _LARGE_TABLE_ROWS:
+        scoring = scoring[:1]
+    inner = tuple(trial for outer in scoring for trial in outer.inner)
+    tuning = (
+        inner if table.rows > _MEDIUM_TABLE_ROWS else tuple(Trial(t.train, t.test) for t in scoring)
+    )
+    return Split("cv", dealer, dealer.sides, tuple(scoring), tuning)
+
+
+def _stratified(table: Table, roles: Roles, dealer: Dealer, copies: Copies | None) -> Dealer:
+    """Deals rows, or sets of rows that must stay together, so that each fold has each class."""
+    assert roles.target is not None
+    names = {*roles.helpers, *dealer.keys, *(copies.columns if copies else ())}
+    frame = table.read(sorted(names), 0, table.rows)
     rows = np.flatnonzero(roles.usable(frame))
-    assigned = np.full(table.rows, NEVER_VALIDATED, np.int8)
-    if order_by is not None:
-        # A row with no value there cannot be called late, so it trains.
-        moments = np.nan_to_num(frame.values[order_by][rows], nan=-np.inf)
-        assigned[rows[np.argsort(moments, kind="stable")][-_count(held, len(rows)) :]] = HELD_OUT
-        return Split(1, seed, held, assigned=assigned)
-    classes = target.read(frame.take(rows)) if target.classes else np.zeros(len(rows), np.intp)
+    firsts, units = rows, np.arange(len(rows))
+    if dealer.keys or dealer.run > 1:
+        links = [dealer.units(frame, 0), *([row_hashes(frame, copies.columns)] if copies else [])]
+        _, first, units = np.unique(_linked([x[rows] for x in links]), True, True)
+        firsts = rows[first]
+        if len(firsts) < 2:
+            raise _too_few(f"values of {listed(dealer.keys)} to keep any apart")
+    classes = np.zeros(len(firsts), np.intp)
+    if roles.target.classes:
+        classes = roles.target.read(frame.take(firsts))
+    if len(firsts) < len(rows) and np.bincount(classes).max() < dealer.sides:
+        classes[:] = 0
     sizes = np.bincount(classes)
     # Shuffled within each class, so that dealing in turn gives every fold its share of each.
-    order = np.argsort(classes + row_uniforms(0, table.rows, seed)[rows])
-    dealt = rows[order[sizes[classes[order]] > 1]]
-    if held:
-        count = _count(held, len(dealt))
-        assigned[dealt[((np.arange(count) + 0.5) * len(dealt) / count).astype(int)]] = HELD_OUT
-        return Split(1, seed, held, assigned=assigned)
-    folds = min(folds, int(sizes.max(initial=1)))
-    assigned[dealt] = np.arange(len(dealt)) % folds
-    return Split(folds, seed, assigned=assigned)
+    order = np.argsort(classes + row_uniforms(0, table.rows, dealer.seed)[firsts])
+    dealt = order[sizes[classes[order]] > 1]
+    folds = np.full(len(firsts), NEVER_VALIDATED, np.int8)
+    if dealer.held_fraction:
+        count = _held_count(dealer.held_fraction, len(dealt))
+        held = ((np.arange(count) + 0.5) * len(dealt) / count).astype(int)
+        folds[dealt[held]], dealt = HELD_OUT, np.delete(dealt, held)
+    sides = min(dealer.sides, int(sizes.max(initial=1)))
+    folds[dealt] = np.arange(len(dealt)) % sides
+    assigned = np.full(table.rows, NEVER_VALIDATED, np.int8)
+    assigned[rows] = folds[units]
+    return replace(dealer, sides=sides, assigned=assigned)
 
 
-def _count(fraction: float, rows: int) -> int:
+def _linked(links: Sequence[Hashes]) -> Codes:
+    """Each row's connected component, where rows with an equal value of any link are joined."""
+    found = [np.unique(link, return_index=True, return_inverse=True) for link in links]
+    leaders = np.concatenate([first[inverse] for _, first, inverse in found])
+    rows = len(links[0])
+    edges = coo_array(
+        (np.ones(len(leaders)), (np.arange(len(leaders)) % rows, leaders)), (rows, rows)
+    )
+    return connected_components(edges, directed=False)[1]
+
+
+def _best_salted(table: Table, dealer: Dealer) -> Dealer:
+    """A hash deals few groups unevenly, so the most even of several hashes is taken."""
+    if len(dealer.keys) != 1:
+        return dealer
+    frame = sample_rows(table, dealer.keys, _MEDIUM_TABLE_ROWS, dealer.seed)
+
+    def unevenness(salted: Dealer) -> tuple[int, float]:
+        sizes = np.unique(salted.of(frame, 0), return_counts=True)[1]
+        return -len(sizes), float(sizes.std())
+
+    return min((replace(dealer, seed=dealer.seed + salt) for salt in range(_SALTS)), key=unevenness)
+
+
+def _held_count(fraction: float, rows: int) -> int:
     if rows < 3:
-        raise InvalidInputError(
-            "too_few_rows",
-            'The table has too few rows to hold any out. Set `validation.method` to "none".',
-        )
+        raise _too_few("rows to hold any out")
     return min(max(round(fraction * rows), 1), rows - 2)
 
 
-def _thinned(table: Table, name: str, seed: int) -> Floats:
-    frames = []
-    for start in range(0, table.rows, BLOCK_ROWS):
-        stop = min(start + BLOCK_ROWS, table.rows)
-        keep = row_uniforms(start, stop, seed) < _LARGE_TABLE_ROWS / table.rows
-        frames.append(table.read([name], start, stop).take(keep))
-    return concatenate(frames).values[name]
-
-
-def row_uniforms(start: int, stop: int, seed: int, purpose: int = 0) -> Floats:
-    """A number in [0, 1) for each row from `start` up to `stop`, by the SplitMix64 hash.
-
-    It depends only on the seed and the row number, so every executor agrees.
-    """
-    offset = np.random.SeedSequence([seed, purpose]).generate_state(1, np.uint64)
-    bits = np.arange(start, stop, dtype=np.uint64) * np.uint64(_GOLDEN) + offset
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    uniform: Floats = (bits >> np.uint64(11)).view(np.int64) * 2.0**-53
-    return uniform
+def _too_few(what: str) -> InvalidInputError:
+    detail = f'The table has too few {what}. Set `validation.method` to "none".'
+    return InvalidInputError("too_few_rows", detail)

@@ -7,7 +7,7 @@ import numpy as np
 
 from slopewise.documents import Document
 from slopewise.engine.data.distribution import sort_with_weights
-from slopewise.engine.data.splits import row_uniforms
+from slopewise.engine.data.sampling import row_uniforms
 from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.data.target import Targets
 
@@ -18,8 +18,11 @@ _KEPT_SCORES = 250_000
 class Metrics(Document):
     """Those that suit the task. An undefined figure is null."""
 
-    method: Literal["cv", "holdout", "dataset"] | None = None
+    method: Literal["forward", "cv", "holdout", "dataset"] | None = None
     folds: int | None = None
+    order_by: str | None = None
+    group_by: str | None = None
+    summary: str | None = None
     rows: int | None = None
     rmse: float | None = None
     mae: float | None = None

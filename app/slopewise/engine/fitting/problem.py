@@ -1,12 +1,13 @@
 """From a job's rows to a problem that is ready to solve."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from slopewise.engine.data.blocks import Executor
 from slopewise.engine.data.rows import Passes, Rows
-from slopewise.engine.data.splits import Split
+from slopewise.engine.data.splits import Split, all_held_out
 from slopewise.engine.data.table import Floats, Table
 from slopewise.engine.data.target import Target
 from slopewise.engine.families.choice import choose_class_weights, choose_family
@@ -19,9 +20,10 @@ from slopewise.engine.objective.loss import MeanLoss, RowLoss, RowWeighting
 from slopewise.engine.objective.objective import NARROW, Objective
 from slopewise.engine.objective.penalty import PenaltyShape
 from slopewise.engine.objective.scaling import Scaler, fit_scaler
-from slopewise.engine.plan import Plan
+from slopewise.engine.plan import Plan, plan_training
 from slopewise.engine.solvers.catalog import SOLVERS
-from slopewise.engine.spec import Limits, Spec
+from slopewise.engine.spec import Limits, Penalty, Spec
+from slopewise.engine.steps import Step
 from slopewise.engine.terms.layout import Layout, learn_layout
 from slopewise.engine.terms.survey import Survey
 from slopewise.errors import InvalidInputError
@@ -46,6 +48,27 @@ class Job:
     def rows(self, split: Split) -> Rows:
         plan = self.plan
         return Rows(self.table, plan.roles, split, plan.row_size, self.executor, passes=self.passes)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A job with the steps that were chosen for it, and the rows that it may learn from."""
+
+    job: Job
+    split: Split
+
+    def with_steps(self, steps: Sequence[Step], penalty: FittedPenalty | None = None) -> "Recipe":
+        """More steps, after those that it has. A penalty that was chosen with them is kept."""
+        job, features = self.job, self.job.spec.features
+        features = features.model_copy(update={"steps": (*features.steps, *steps)})
+        fixed = job.spec.penalty if penalty is None else Penalty(**penalty.model_dump())
+        spec = job.spec.model_copy(update={"features": features, "penalty": fixed})
+        plan = replace(job.plan, row_size=plan_training(spec, job.table, job.limits).row_size)
+        return replace(self, job=replace(job, spec=spec, plan=plan))
+
+    def rehearsals(self) -> list["Recipe"]:
+        """The same job on each scoring trial's training rows, with its test rows held out."""
+        return [replace(self, split=self.split.narrowed(trial)) for trial in self.split.scoring]
 
 
 @dataclass(frozen=True)
@@ -94,17 +117,16 @@ def encode_rows(job: Job, split: Split, survey: Survey, layout: Layout) -> Encod
     design = build_design(rows, layout)
     if job.validation_table is not None:
         _check_validation_table(job, job.validation_table)
-        rows = replace(
-            rows, table=job.validation_table, split=Split(1, split.seed, held_fraction=1)
-        )
-    held = build_design(rows.others(), layout) if rows.split.held_fraction else None
+        rows = replace(rows, table=job.validation_table, split=all_held_out(split.seed))
+    held = build_design(rows.others(), layout) if rows.split.holds_out else None
     return Encoded(split, survey, design, held)
 
 
-def pose_problem(job: Job, design: Design) -> Problem:
+def pose_problem(job: Job, design: Design, family: Family | None = None) -> Problem:
+    """A rehearsal is given its model's `family`, so that both have the same positive class."""
     spec, target, totals = job.spec, job.plan.roles.target, design.totals.sum(axis=0)
     assert target is not None
-    family = choose_family(spec, target, totals)
+    family = family or choose_family(spec, target, totals)
     class_weights = choose_class_weights(spec, target, totals)
     moments = design.moments
     scaler = fit_scaler(design.layout, moments.mean, moments.square, spec.features.scaling)

@@ -9,13 +9,15 @@ from slopewise.engine.data.table import Floats
 from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.metrics import Tally
 from slopewise.engine.fitting.assembly import describe_inputs, groups_of, rank_effects
+from slopewise.engine.fitting.dependence import duplicate_rows
 from slopewise.engine.fitting.identifiability import collinear, separation
 from slopewise.engine.fitting.leakage import possible_leakage
 from slopewise.engine.fitting.problem import Encoded, Job, Problem
 from slopewise.engine.fitting.quality import no_better_than_baseline, overfitting, rare_class
-from slopewise.engine.fitting.solving import Fitted, Unseen, score_rows
+from slopewise.engine.fitting.solving import Fitted
 from slopewise.engine.fitting.tuning import Candidate
 from slopewise.engine.fitting.uncertainty import Covariance, estimate_covariance, residual_spread
+from slopewise.engine.fitting.validation import Unseen, score_rows, validation_metrics
 from slopewise.engine.model import (
     CostSurface,
     ExactSpread,
@@ -36,25 +38,24 @@ _GRID = 31
 _PATH_POINTS = 500
 
 
-def report(
-    job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None, *, validated: bool
-) -> Model:
+def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) -> Model:
     problem, descent, design = fitted.problem, fitted.descent, fitted.problem.design
     family, classes, path = problem.family, problem.target.classes, fitted.tuned.path
     binary = family if isinstance(family, Binomial) else None
     trained = score_rows(problem, design, fitted.coef)
-    scores = _scorecard(problem, trained, unseen)
+    scores = _scorecard(job, problem, trained, unseen)
     separated = separation(fitted.objective, fitted.coef, scores.train)
     covariance = None if separated else _covariance(fitted)
     findings = (
         *_data_findings(job, fitted, covariance),
+        *duplicate_rows(encoded.split),
         *separated,
         *_fit_findings(fitted, scores),
     )
     sure = covariance if covariance and covariance.is_defined else None
     groups = groups_of(design, fitted.coef, sure.std_errors() if sure else None)
-    if job.spec.validation.method == "none" and not validated:
-        scores = _scorecard(problem, trained, None)
+    if job.spec.validation.method == "none":
+        scores = _scorecard(job, problem, trained, None)
     return Model(
         task=job.plan.task,
         target=job.spec.target,
@@ -90,15 +91,14 @@ def report(
     )
 
 
-def _scorecard(problem: Problem, trained: Tally, unseen: Unseen | None) -> Scorecard:
+def _scorecard(job: Job, problem: Problem, trained: Tally, unseen: Unseen | None) -> Scorecard:
     family, train = problem.family, problem.family.metrics(trained)
     if unseen is None:
         return Scorecard(train=train, baseline=family.baseline_metrics(trained, problem.baseline))
-    how = {"method": unseen.method, "folds": unseen.folds}
     return Scorecard(
         train=train,
-        validation=family.metrics(unseen.total).model_copy(update=how),
-        baseline=family.baseline_metrics(unseen.total, unseen.baseline),
+        validation=validation_metrics(unseen, family, job.plan.roles),
+        baseline=family.baseline_metrics(unseen.total, problem.baseline),
     )
 
 

@@ -1,15 +1,19 @@
 """Chooses the penalty's strength: fit along a path from strong to weak, and keep the best."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from math import log10
+from typing import cast
 
 import numpy as np
 
+from slopewise.engine.data.splits import Split, Trial
 from slopewise.engine.data.table import Floats
-from slopewise.engine.fitting.problem import Encoded, Job, Problem
+from slopewise.engine.families.metrics import finite
+from slopewise.engine.fitting.problem import Problem
 from slopewise.engine.model import FittedPenalty
+from slopewise.engine.objective.design import Design
 from slopewise.engine.objective.hessian import DenseHessian
 from slopewise.engine.objective.loss import MeanLoss
 from slopewise.engine.objective.objective import Objective
@@ -23,15 +27,7 @@ _AS_GOOD = 2e-5
 # An iterative path ends this many powers of ten beyond its best point.
 _PATIENCE_DECADES = 1.9
 _LASSO_POINTS = 100
-
-
-@dataclass(frozen=True)
-class _Contest:
-    """Rows to fit, and other rows to judge that fit by."""
-
-    train: MeanLoss
-    test: MeanLoss
-    test_weight: float
+_ROWS_TO_SHOW_A_TRIAL = 20_000
 
 
 @dataclass(frozen=True)
@@ -39,72 +35,122 @@ class Candidate:
     penalty: FittedPenalty
     loss: float | None
     coef: Floats
-    trial_coefs: tuple[Floats, ...]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The penalty that a scoring trial's own training rows chose."""
+
+    penalty: FittedPenalty
+    coef: Floats | None = None
+    """A fit at that penalty which never saw the trial's test rows."""
+    is_fitted: bool = False
+    """Whether that fit had all of the trial's training rows."""
 
 
 @dataclass(frozen=True)
 class Tuned:
     penalty: FittedPenalty
+    choices: Mapping[Trial, Choice]
+    """By scoring trial."""
     path: Sequence[Candidate] = ()
     """Empty if the spec fixed the strength."""
 
 
-def tune(job: Job, problem: Problem, encoded: Encoded) -> Tuned:
-    asked, loss, design = job.spec.penalty, problem.loss, problem.design
+@dataclass
+class _Chooser:
+    """Follows the path's losses on some trials, and remembers the best point so far."""
+
+    trials: Sequence[Trial]
+    rows: bytes
+    """The training folds that it chooses for."""
+    losses: list[float] = field(default_factory=list)
+    best: int = 0
+    choice: Choice | None = None
+
+    def see(self, penalty: FittedPenalty, loss: float, fits: Mapping[bytes, Floats]) -> None:
+        """A weaker penalty must be better beyond rounding. With no loss to go by, it wins."""
+        self.losses.append(loss)
+        lowest = self.losses[self.best]
+        if (
+            self.choice
+            and np.isfinite(lowest)
+            and not loss < lowest * (1 - _AS_GOOD) - 1e-14 * self.losses[0]
+        ):
+            return
+        start = fits[self.trials[0].train.tobytes()] if self.trials else None
+        self.best = len(self.losses) - 1
+        self.choice = Choice(penalty, fits.get(self.rows, start), self.rows in fits)
+
+    def is_well_past_the_best(self, strength: float) -> bool:
+        assert self.choice is not None
+        decades = log10(self.choice.penalty.strength / strength)
+        return decades > _PATIENCE_DECADES and self.losses[-1] > 1.001 * self.losses[self.best]
+
+    def has_levelled_off(self) -> bool:
+        """Whether the last strength gained nothing, once some strength has gained something."""
+        first, *rest = self.losses
+        return len(rest) > 1 and rest[-2] < 0.999 * first and rest[-1] > rest[-2] * (1 - _AS_GOOD)
+
+
+def tune(problem: Problem, split: Split, progress: Callable[[float], None]) -> Tuned:
+    """One path serves the model and, each by its own inner trials, every scoring trial."""
+    asked, design = problem.spec.penalty, problem.design
+    scoring = design.usable(split.scoring)
     if asked.strength != "auto":
-        return Tuned(FittedPenalty(strength=asked.strength, l1_ratio=asked.l1_ratio))
-    if encoded.held is not None:
-        contests = [_Contest(loss, problem.loss_on(encoded.held), 1)]
-    else:
-        contests = [
-            _Contest(loss.within(t.train), loss.within(t.test), float(design.totals[t.test].sum()))
-            for t in design.usable(encoded.split.tuning())
-        ]
-    progress = job.progress.stage("validating", 0.1, 0.6)
-    path = _trace_path(problem, contests, encoded.split.is_large, progress)
-    return Tuned(best(path).penalty, path)
+        fixed = FittedPenalty(strength=asked.strength, l1_ratio=asked.l1_ratio)
+        return Tuned(fixed, {trial: Choice(fixed) for trial in scoring})
+    everything = np.ones(design.folds + 1, np.bool_)
+    choosers = [_Chooser(_informative(design, split.tuning), everything.tobytes())]
+    choosers += [_Chooser(_informative(design, t.inner), t.train.tobytes()) for t in scoring]
+    path = _trace_path(problem, choosers, split.is_large, progress)
+    own, *choices = (cast("Choice", chooser.choice) for chooser in choosers)
+    return Tuned(own.penalty, dict(zip(scoring, choices, strict=True)), path)
+
+
+def _informative(design: Design, trials: Sequence[Trial]) -> list[Trial]:
+    """From one row, a trial learns a constant whatever the strength."""
+    return [trial for trial in design.usable(trials) if design.counts[trial.train].sum() > 1]
 
 
 def _trace_path(
-    problem: Problem, trials: Sequence[_Contest], is_large: bool, progress: Callable[[float], None]
+    problem: Problem,
+    choosers: Sequence[_Chooser],
+    is_large: bool,
+    progress: Callable[[float], None],
 ) -> list[Candidate]:
-    """Each strength's fits start from the last one's. The weights shown are for all the rows or,
-    with a single trial, that trial's own."""
+    """Each strength's fits start from the last one's."""
+    design, loss = problem.design, problem.loss
     # Where every step is a pass over a large table, the path is coarser and ends sooner.
-    iterative = problem.loss.gram_at_hand is None
+    iterative = loss.gram_at_hand is None
     costly = iterative and is_large
     penalties = _penalties(problem)[:: 2 if costly else 1]
-    subjects = [trial.train for trial in trials]
-    subjects = subjects if len(trials) == 1 else [problem.loss, *subjects]
+    trials = list(dict.fromkeys(trial for chooser in choosers for trial in chooser.trials))
+    subjects = {trial.train.tobytes(): loss.within(trial.train) for trial in trials}
+    # The weights shown are for all the rows or, where passes are slow, for the first trial's.
+    if not (trials and iterative and design.rows > _ROWS_TO_SHOW_A_TRIAL):
+        subjects = {choosers[0].rows: loss} | subjects
+    tests = {trial: loss.within(trial.test) for trial in trials}
+    sizes = {trial: design.totals[trial.test].sum() for trial in trials}
     path: list[Candidate] = []
-    for penalty, fits in zip(penalties, fit_along(problem, subjects, penalties), strict=True):
-        tried = tuple(fits[len(fits) - len(trials) :])
-        path.append(Candidate(penalty, _loss(problem, trials, tried), fits[0], tried))
+    for penalty, coefs in zip(
+        penalties, fit_along(problem, [*subjects.values()], penalties), strict=True
+    ):
+        fits = dict(zip(subjects, coefs, strict=True))
+        losses = {t: tests[t].value(design.with_fallbacks(fits[t.train.tobytes()])) for t in trials}
+        for chooser in choosers:
+            total = sum(sizes[trial] for trial in chooser.trials)
+            summed = sum(losses[trial] * sizes[trial] for trial in chooser.trials)
+            chooser.see(penalty, summed / total if total else np.inf, fits)
+        path.append(Candidate(penalty, finite(choosers[0].losses[-1]), coefs[0]))
         progress(len(path) / len(penalties))
-        if (iterative and _is_well_past_the_best(path)) or (costly and _has_levelled_off(path)):
+        if iterative and all(
+            chooser.is_well_past_the_best(penalty.strength)
+            or (costly and chooser.has_levelled_off())
+            for chooser in choosers
+        ):
             break
     return path
-
-
-def _is_well_past_the_best(path: Sequence[Candidate]) -> bool:
-    last, chosen = path[-1], best(path)
-    decades = log10(chosen.penalty.strength / last.penalty.strength)
-    return decades > _PATIENCE_DECADES and (last.loss or 0) > 1.001 * (chosen.loss or 0)
-
-
-def _has_levelled_off(path: Sequence[Candidate]) -> bool:
-    """Whether the last strength gained nothing, once some strength has gained something."""
-    first, *rest = (point.loss or 0 for point in path)
-    return len(rest) > 1 and rest[-2] < 0.999 * first and rest[-1] > rest[-2] * (1 - _AS_GOOD)
-
-
-def best(path: Sequence[Candidate]) -> Candidate:
-    """The strongest penalty among those that are as good as the best, to all intents."""
-    losses = np.array([np.inf if point.loss is None else point.loss for point in path])
-    if not np.isfinite(losses).any():
-        return path[-1]
-    margin = _AS_GOOD * losses.min() + 1e-14 * losses[np.isfinite(losses)].max()
-    return path[int(np.argmax(losses <= losses.min() + margin))]
 
 
 def fit_along(
@@ -152,17 +198,6 @@ def _descended(preconditioner: Preconditioner, objective: Objective, start: Floa
     return settle(
         preconditioned_descent(objective, point, preconditioner), point, _TOLERANCE, _STEPS
     ).coef
-
-
-def _loss(problem: Problem, trials: Sequence[_Contest], fits: Sequence[Floats]) -> float | None:
-    # From two rows, each trial learns a constant whatever the strength.
-    if not trials or problem.design.rows < 3:
-        return None
-    costs = [
-        t.test.value(problem.design.with_fallbacks(w)) for t, w in zip(trials, fits, strict=True)
-    ]
-    loss = float(np.average(costs, weights=[trial.test_weight for trial in trials]))
-    return loss if np.isfinite(loss) else None
 
 
 def _penalties(problem: Problem) -> list[FittedPenalty]:

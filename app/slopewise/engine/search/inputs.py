@@ -7,7 +7,7 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from slopewise.engine.data.splits import Roles
+from slopewise.engine.data.roles import Roles
 from slopewise.engine.data.table import Floats
 from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.shapes import Variable, finest_edges
@@ -57,7 +57,10 @@ class SearchInputs:
         terms = {key.name for key in self._model_keys}.union(linear)
         names = [c.name for c in self.roles.features if not c.is_discrete and c.name in terms]
         names += [step.name for step in layout.steps if step.name and step.name in linear]
-        return [name for name in dict.fromkeys(names) if _varies(self.raw(name))]
+        # Bins of the moment itself could only recall the past.
+        return [
+            n for n in dict.fromkeys(names) if n != self.roles.order_by and _varies(self.raw(n))
+        ]
 
     @cached_property
     def keys(self) -> list[Key]:

@@ -68,7 +68,9 @@ def propose(job: Job, split: Split, progress: Callable[[float], None]) -> Propos
     if not finds and all(limits.saving < WORTH_A_CLIP for limits in ranges.values()):
         return nothing
 
-    tests = split.searching(sample.likelihood.rows)
+    tests = split.searching(sample.folds)
+    if not tests:
+        return nothing
     gains = _validate(
         baseline, plain, grown, finds, tests, lambda done: progress(0.75 + 0.25 * done)
     )
@@ -99,7 +101,7 @@ def _validate(
     plain: WorkingFit,
     grown: WorkingFit,
     finds: Sequence[Find],
-    tests: Sequence[Mask],
+    tests: Sequence[tuple[Mask, Mask]],
     progress: Callable[[float], None],
 ) -> Gains | None:
     """None unless the recipe, as a whole, clearly beats the plain model."""
@@ -130,18 +132,22 @@ def _is_clear(savings: Floats) -> bool:
     return bool(savings.sum() > _MARGIN * savings.std() * sqrt(len(savings)))
 
 
-def _fold_fits(baseline: Baseline, like: WorkingFit, tests: Sequence[Mask]) -> list[WorkingFit]:
+def _fold_fits(
+    baseline: Baseline, like: WorkingFit, tests: Sequence[tuple[Mask, Mask]]
+) -> list[WorkingFit]:
     """The user's own terms, as `like` has them, fitted from zero without each set of rows."""
     start = baseline.start(like.numbers, like.strength, like.variance)
     whole = start.likelihood
-    parts = (replace(whole, row_weights=whole.row_weights * ~test) for test in tests)
+    parts = (replace(whole, row_weights=whole.row_weights * train) for train, _ in tests)
     return [refit(replace(start, likelihood=part), _BASELINE_ITERATIONS) for part in parts]
 
 
-def _losses(row_weights: Floats, tests: Sequence[Mask], fits: Sequence[WorkingFit]) -> Floats:
+def _losses(
+    row_weights: Floats, tests: Sequence[tuple[Mask, Mask]], fits: Sequence[WorkingFit]
+) -> Floats:
     """Of each row that one of the fits left out."""
     pairs = zip(fits, tests, strict=True)
-    return np.concatenate([(fit.losses[0] * row_weights)[test] for fit, test in pairs])
+    return np.concatenate([(fit.losses[0] * row_weights)[test] for fit, (_, test) in pairs])
 
 
 @dataclass(frozen=True)

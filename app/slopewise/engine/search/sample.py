@@ -5,7 +5,7 @@ from math import sqrt
 
 import numpy as np
 
-from slopewise.engine.data.splits import Split
+from slopewise.engine.data.splits import Folds, Split
 from slopewise.engine.data.table import Floats, Frame
 from slopewise.engine.families.choice import choose_class_weights, choose_family
 from slopewise.engine.fitting.problem import Job
@@ -68,6 +68,7 @@ class Sample:
 
     spec: Spec
     frame: Frame
+    folds: Folds
     likelihood: Likelihood
     units: Units
 
@@ -98,9 +99,10 @@ class Sample:
             targets = targets / deviation
         has_ridge = spec.penalty.strength != 0
         likelihood = Likelihood(family, targets, row_weights, spec.intercept, has_ridge)
-        untouched = split.held_fraction if spec.validation.method == "cv" else 0
-        rows = row_weights.sum() * max(job.table.rows / wanted, 1) / (1 - untouched)
-        return cls(spec, batch.frame, likelihood, Units(spec.penalty, float(rows), deviation))
+        rows = row_weights.sum() * job.table.rows / batch.rows
+        return cls(
+            spec, batch.frame, batch.folds, likelihood, Units(spec.penalty, float(rows), deviation)
+        )
 
     def deviation(self, values: Floats) -> float:
         return sqrt(

@@ -1,0 +1,116 @@
+"""What each column of a table is read for, and which say when, or of whom, a row is."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from slopewise.engine.data.table import Column, Frame, Mask, Table
+from slopewise.engine.data.target import Target
+
+# With fewer values than this, any column can be unique by chance.
+_VALUES_TO_JUDGE_KEYS = 20
+# Different values per row. Tables repeat rows, and a text key would then let a model look its
+# validation rows up.
+_KEY_SHARE = 0.9
+_NAMED_KEY_SHARE = 0.3
+_KEY_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|guid|key|index|idx)|id[\W_].*|unnamed.*|no\.?|#|"
+    r"row[\W_]?(names?|number|num|no|id)?|(customer|user|order|record|serial)[\W_]?(id|no|number))"
+    r"|.*[a-z](Id|ID)"
+)
+_ENTITY_NAME = re.compile(
+    r"(?i)(account|client|customer|household|member|participant|patient|person|subject|user)"
+    r"[\W_]?(id|no|number)?"
+)
+# A column that is not named like a key passes for one with at most this many rows per value.
+_ROWS_PER_ENTITY = 20
+_FEWEST_DATED_ROWS, _FEWEST_MOMENTS = 50, 12
+_BIRTH = re.compile(r"(?i)birth|born|(^|[\W_])dob($|[\W_])")
+_NOT_THE_EVENT = re.compile(
+    r"(?i)sign.?up|join|since|regist|hire|open|found|built|first|last|prev|next|expir|due|until|"
+    r"(^|[\W_])end|clos|cancel|ship|deliver|updat|modif"
+)
+_THE_EVENT = re.compile(
+    r"(?i)^(date|time|datetime|timestamp|day|month|period|ds)$|order|event|trans|sale|sold"
+)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What each column is read for."""
+
+    features: tuple[Column, ...]
+    """The columns that are terms of their own."""
+    inputs: tuple[Column, ...]
+    """Those, and the ones that only steps read."""
+    target: Target | None
+    weight: str | None = None
+    order_by: str | None = None
+    """Set where earlier rows are to predict later ones."""
+    group_by: str | None = None
+
+    @property
+    def helpers(self) -> tuple[str, ...]:
+        """The columns that every pass reads, whatever terms it needs."""
+        names = (self.target.column.name if self.target else None, self.weight)
+        return tuple(dict.fromkeys(name for name in names if name is not None))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Every column that fitting or scoring a row reads."""
+        return tuple(dict.fromkeys([*(column.name for column in self.inputs), *self.helpers]))
+
+    def usable(self, frame: Frame) -> Mask:
+        """The rows that have a target value and some weight."""
+        keep = np.ones(frame.rows, np.bool_)
+        if self.target is not None:
+            keep = ~frame.is_missing(self.target.column.name)
+        return keep if self.weight is None else keep & (frame.values[self.weight] > 0)
+
+
+def is_identifier(column: Column, rows: int) -> bool:
+    if column.distinct < _VALUES_TO_JUDGE_KEYS:
+        return False
+    share, is_named = column.distinct / (rows - column.missing), _KEY_NAME.fullmatch(column.name)
+    if column.type == "category":
+        return column.missing < rows / 2 and share >= (_NAMED_KEY_SHARE if is_named else _KEY_SHARE)
+    return column.type == "number" and column.whole and bool(is_named) and share >= _KEY_SHARE
+
+
+def repeating_key(columns: Iterable[Column], rows: int) -> str | None:
+    """The one that most plausibly says whose each row is, if some value has several rows."""
+    ranked = []
+    for column in columns:
+        present = rows - column.missing
+        named = bool(_KEY_NAME.fullmatch(column.name) or _ENTITY_NAME.fullmatch(column.name))
+        if column.type == "category":
+            is_key = named or present <= _ROWS_PER_ENTITY * column.distinct
+        else:
+            is_key = named and column.type == "number" and column.whole
+        if is_key and _VALUES_TO_JUDGE_KEYS <= column.distinct < present > rows / 2:
+            ranked.append((named, column.distinct, column.name))
+    return max(ranked)[-1] if ranked else None
+
+
+def event_time(columns: Iterable[Column], table: Table) -> str | None:
+    """The datetime that most plausibly says when each row happened, if there are enough of them.
+
+    The next rows will not be of people born later, so a date of birth is never taken.
+    """
+    dated = [
+        column
+        for column in columns
+        if column.type == "datetime"
+        and column.distinct >= _FEWEST_MOMENTS
+        and table.rows - column.missing >= max(_FEWEST_DATED_ROWS, 0.8 * table.rows)
+        and not _BIRTH.search(column.name)
+    ]
+
+    def plausibility(column: Column) -> tuple[bool, int, int, float]:
+        hint = bool(_THE_EVENT.search(column.name)) - 2 * bool(_NOT_THE_EVENT.search(column.name))
+        # Dates that describe an entity reach further back than those of its events.
+        return hint >= 0, -column.missing, hint, (column.min or 0) - (column.max or 0)
+
+    return max(dated, key=plausibility).name if dated else None

@@ -1,0 +1,54 @@
+"""Randomness that depends only on the seed and a row's number or values, so executors agree."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slopewise.engine.data.table import BLOCK_ROWS, Floats, Frame, Table, concatenate
+
+Hashes = NDArray[np.uint64]
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def row_uniforms(start: int, stop: int, seed: int, purpose: int = 0) -> Floats:
+    """A number in [0, 1) for each row from `start` up to `stop`."""
+    return uniforms_of(np.arange(start, stop, dtype=np.uint64), seed, purpose)
+
+
+def uniforms_of(keys: Hashes, seed: int, purpose: int = 0) -> Floats:
+    """A number in [0, 1) for each key: SplitMix64."""
+    offset = np.random.SeedSequence([seed, purpose]).generate_state(1, np.uint64)
+    bits = _mixed(keys * _GOLDEN + offset) >> np.uint64(11)
+    return np.asarray(bits.view(np.int64) * 2.0**-53, np.float64)
+
+
+def row_hashes(frame: Frame, names: Sequence[str]) -> Hashes:
+    """Equal for rows that are equal in those columns."""
+    hashes = np.zeros(frame.rows, np.uint64)
+    for name in names:
+        values = np.where(frame.is_missing(name), np.inf, frame.values[name] + 0.0)
+        hashes = _mixed(hashes * _GOLDEN + _mixed(values.view(np.uint64)))
+    return hashes
+
+
+def sample_rows(
+    table: Table, names: Sequence[str], rows: int, seed: int, *, by_value: bool = False
+) -> Frame:
+    """About that many, in bounded memory. `by_value` takes all of a row's copies, or none."""
+    if table.rows <= rows:
+        return table.read(names, 0, table.rows)
+    frames = []
+    for start in range(0, table.rows, BLOCK_ROWS):
+        frame = table.read(names, start, stop := min(start + BLOCK_ROWS, table.rows))
+        keys = row_hashes(frame, names) if by_value else np.arange(start, stop, dtype=np.uint64)
+        # Few distinct values could otherwise bring most of the table with them.
+        kept = np.flatnonzero(uniforms_of(keys, seed) < rows / table.rows)
+        frames.append(frame.take(kept[: 3 * rows * frame.rows // table.rows + 1]))
+    return concatenate(frames)
+
+
+def _mixed(bits: Hashes) -> Hashes:
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    return (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

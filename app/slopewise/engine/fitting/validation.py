@@ -1,0 +1,163 @@
+"""Scores the likenesses of a model on rows that they did not see."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from slopewise.engine.data.roles import Roles
+from slopewise.engine.data.splits import Method, Split, Trial
+from slopewise.engine.data.table import Floats, Mask
+from slopewise.engine.families.family import Family
+from slopewise.engine.families.metrics import Kept, Metrics, Tally
+from slopewise.engine.fitting.problem import (
+    Encoded,
+    Job,
+    Problem,
+    Recipe,
+    encode_rows,
+    learn_terms,
+    pose_problem,
+)
+from slopewise.engine.fitting.solving import Fitted, solver_options
+from slopewise.engine.fitting.tuning import Choice, fit_all, tune
+from slopewise.engine.objective.design import Block, Design
+from slopewise.engine.solvers.loop import Observer, descend
+from slopewise.engine.spec import Solver
+from slopewise.wording import counted
+
+# A fit whose optimality measure is above this predicts noticeably unlike the optimum.
+_FAR = 0.02
+
+Tallier = Callable[[Floats, Block], Tally]
+
+
+@dataclass(frozen=True)
+class Unseen:
+    split: Split
+    trials: tuple[Tally, ...]
+    """How each fit did on the rows that it was not given."""
+
+    @cached_property
+    def total(self) -> Tally:
+        return sum(self.trials[1:], self.trials[0])
+
+
+def score_unseen(job: Job, fitted: Fitted, encoded: Encoded) -> Unseen | None:
+    """For a job whose steps were all given, so that its trials can share one design."""
+    problem, split, trials = fitted.problem, encoded.split, list(fitted.tuned.choices)
+    if encoded.held is not None:
+        return Unseen(split, (score_rows(problem, encoded.held, fitted.coef),))
+    if not trials or (_stopped_far(job, fitted) and split.method == "none"):
+        return None
+    if _stopped_far(job, fitted):
+        fits = [_repeat_descent(job, problem, fitted.tuned.choices[t], t.train) for t in trials]
+    else:
+        fits = _fit_optima(problem, fitted.tuned.choices)
+    rows = sum(int(problem.design.counts[trial.test].sum()) for trial in trials)
+    tally = partial(_tally, problem.family, problem.baseline, rows)
+    return Unseen(split, problem.design.reduce(partial(_tally_trials, tally, trials, fits)))
+
+
+def score_rehearsals(
+    rehearsals: Sequence[Recipe], fitted: Fitted, split: Split, progress: Callable[[float], None]
+) -> Unseen | None:
+    """For a job that chose steps: each trial fits the ones that its own training rows chose."""
+    final, tallies = fitted.problem, list[Tally]()
+    rows = sum(int(final.design.counts[trial.test].sum()) for trial in split.scoring)
+    tally = partial(_tally, final.family, final.baseline, rows)
+    for done, rehearsal in enumerate(rehearsals):
+        progress(done / len(rehearsals))
+        job, own = rehearsal.job, rehearsal.split
+        encoded = encode_rows(job, own, *learn_terms(job, own))
+        problem = pose_problem(job, encoded.design, final.family)
+        choice = Choice(tune(problem, own, lambda fraction: None).penalty)
+        if _stopped_far(job, fitted):
+            coef = _repeat_descent(job, problem, choice, np.ones(own.folds + 1, np.bool_))
+        else:
+            [coef] = fit_all(problem, [problem.loss], choice.penalty)
+        assert encoded.held is not None
+        tallies.append(encoded.held.reduce(partial(tally, problem.design.with_fallbacks(coef))))
+    return Unseen(split, tuple(tallies)) if tallies else None
+
+
+def score_rows(problem: Problem, design: Design, coef: Floats) -> Tally:
+    coef = problem.design.with_fallbacks(coef)
+    return design.reduce(partial(_tally, problem.family, problem.baseline, design.rows, coef))
+
+
+def validation_metrics(unseen: Unseen, family: Family, roles: Roles) -> Metrics:
+    """With how they were measured, and why."""
+    split, folds = unseen.split, len(unseen.trials)
+    method = "holdout" if split.method == "cv" and folds == 1 else split.method
+    how = {
+        "method": method,
+        "folds": folds if method in ("cv", "forward") else None,
+        "order_by": roles.order_by if method in ("forward", "holdout") else None,
+        "group_by": None if method == "dataset" else roles.group_by,
+        "summary": _summary(method, folds, unseen.total.rows, split, roles),
+    }
+    return family.metrics(unseen.total).model_copy(update=how)
+
+
+def _summary(method: Method, folds: int, rows: int, split: Split, roles: Roles) -> str:
+    scored = f"Scored on {counted(rows, 'row')}"
+    if method == "dataset":
+        return f"{scored} of the validation dataset, which took no part in training."
+    if roles.order_by is not None:
+        fits = (
+            "each by a fit on earlier rows only" if method == "forward" else "kept out of training"
+        )
+        apart = "" if roles.group_by is None else f" and of a {roles.group_by!r} that it never saw"
+        order = f"latest by {roles.order_by!r}"
+        return f"{scored}, the {order}, {fits}{apart}, because new rows will be later still."
+    fits = (
+        f"in {folds} folds, each by a fit that left it out" if folds > 1 else "that a fit left out"
+    )
+    if roles.group_by is not None:
+        reason = f"with each {roles.group_by!r} on one side, because its rows resemble one another"
+    elif split.copies:
+        reason = "with copies on one side, because a model could look them up"
+    elif split.method == "cv" and not any(column.type == "datetime" for column in roles.inputs):
+        reason = "shuffled because no date or repeating key ties the rows together"
+    else:
+        reason = "shuffled as if new rows will be of the same period"
+    return f"{scored} {fits}, {reason}."
+
+
+def _stopped_far(job: Job, fitted: Fitted) -> bool:
+    return fitted.descent.point.optimality > _FAR and job.spec.solver != Solver()
+
+
+def _repeat_descent(job: Job, problem: Problem, choice: Choice, folds: Mask) -> Floats:
+    """The model is where its solver stopped, so that is what a trial must measure."""
+    objective = problem.objective(choice.penalty).within(folds)
+    return descend(objective, solver_options(job, problem), Observer()).point.coef
+
+
+def _fit_optima(problem: Problem, choices: Mapping[Trial, Choice]) -> list[Floats]:
+    """No trial starts from coefficients that saw its rows: some of what they knew would remain."""
+    fits = {t: c.coef for t, c in choices.items() if c.coef is not None and c.is_fitted}
+    zeros = np.zeros((problem.family.outputs, problem.design.layout.width))
+    for penalty in dict.fromkeys(choice.penalty for choice in choices.values()):
+        if trials := [t for t, c in choices.items() if c.penalty == penalty and t not in fits]:
+            starts = [zeros if (coef := choices[t].coef) is None else coef for t in trials]
+            subjects = [problem.loss.within(trial.train) for trial in trials]
+            fits |= zip(trials, fit_all(problem, subjects, penalty, starts), strict=True)
+    return [fits[trial] for trial in choices]
+
+
+def _tally(family: Family, baseline: Floats, all_rows: int, coef: Floats, block: Block) -> Tally:
+    with np.errstate(over="ignore", invalid="ignore"):
+        scored = Kept(block.matrix.scores(coef), block.targets, block.row_weights_or_ones)
+    return family.tally(scored, baseline, all_rows)
+
+
+def _tally_trials(
+    tally: Tallier, trials: Sequence[Trial], fits: Sequence[Floats], block: Block
+) -> tuple[Tally, ...]:
+    return tuple(
+        tally(coef, block.take(np.flatnonzero(trial.test[block.folds])))
+        for trial, coef in zip(trials, fits, strict=True)
+    )
