@@ -31,7 +31,7 @@ def in_equal_bins(predicted: Floats, observed: Floats, row_weights: Floats) -> B
     """Bins of equal counts, except that equal predictions stay together."""
     edges = np.quantile(predicted, np.arange(1, BINS) / BINS, method="higher")
     bins = edges.searchsorted(predicted, "right")
-    rows, weights = np.bincount(bins), np.bincount(bins, row_weights)
+    rows, weights = np.bincount(bins), np.bincount(bins, row_weights).astype(np.float64)
     filled = weights > 0
     expected, actual = (
         np.bincount(bins, values * row_weights)[filled] / weights[filled]
