@@ -10,7 +10,7 @@ from slopewise.documents import Document, Finding, Name
 from slopewise.engine.data.table import ColumnType
 from slopewise.engine.inspection.curves import Curves
 from slopewise.engine.inspection.weights import PerClass, Weight
-from slopewise.engine.model import Centroid, Fit, FittedPenalty
+from slopewise.engine.model import Centroid, Fit, FittedPenalty, Importance
 from slopewise.engine.spec import Label, Multiclass, Scaling, Task
 from slopewise.engine.steps import Step
 from slopewise.exports.sql import DialectName
@@ -124,6 +124,8 @@ class ModelDetail(ModelSummary):
     """In original units. Of more than 5,000, those that move the score most."""
     weight_count: int
     """How many weights there are in all. The `weights` route pages through them."""
+    importance: tuple[Importance, ...]
+    """How far each column or cross moves the score. The `effects` route has their shapes."""
     centroids: tuple[Centroid, ...] | None
     penalty: FittedPenalty | None
     scaling: Scaling
