@@ -47,7 +47,7 @@ def test_another_connection_sees_moves_and_deletions_at_once(store, settings):
         for model in versions:
             aliases.put(store, "prices", "live", model.version)
             assert models.resolve(other, "prices@live") == model.id
-        models.delete(store, versions[1].id)
+        models.delete(store, versions[1].id, force=True)
         assert models.resolve(other, "prices") == versions[0].id
         for ref in ("prices@live", "prices@2", versions[1].id):
             with pytest.raises(NotFoundError):

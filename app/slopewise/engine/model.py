@@ -44,6 +44,13 @@ class Input(Document):
     """The share of rows in each level or bin, and last the share that is missing."""
 
 
+class ScoreShares(Document):
+    """How the training rows divide among bins of the raw score or, of several, by the highest."""
+
+    edges: tuple[float, ...] = ()
+    shares: tuple[float, ...]
+
+
 class Scorecard(Document):
     train: Metrics
     validation: Metrics | None = None
@@ -156,6 +163,9 @@ class Model(Document):
     penalty: FittedPenalty | None = None
     fit: Fit
     metrics: Scorecard
+    weight_column: str | None = None
+    """The row weights behind the fit and its metrics."""
+    score_shares: ScoreShares | None = None
     findings: tuple[Finding, ...] = ()
     importance: tuple[Importance, ...] = ()
     inference: Inference | None = None

@@ -10,7 +10,14 @@ from slopewise.engine.clustering.kmeans import fit_clusters
 from slopewise.engine.data.blocks import Executor, LocalExecutor
 from slopewise.engine.data.splits import split_rows
 from slopewise.engine.data.table import Table
-from slopewise.engine.fitting.problem import Job, Recipe, encode_rows, learn_terms, pose_problem
+from slopewise.engine.fitting.problem import (
+    Encoded,
+    Job,
+    Recipe,
+    encode_rows,
+    learn_terms,
+    pose_problem,
+)
 from slopewise.engine.fitting.report import report
 from slopewise.engine.fitting.solving import solve
 from slopewise.engine.fitting.tuning import tune
@@ -18,8 +25,11 @@ from slopewise.engine.fitting.validation import score_rehearsals, score_unseen
 from slopewise.engine.model import Model
 from slopewise.engine.monitor import Monitor, Progress
 from slopewise.engine.plan import check_executor, plan_training
+from slopewise.engine.prediction.census import describe_scores
 from slopewise.engine.search.scoring import search_steps
 from slopewise.engine.spec import DEFAULT_LIMITS, Limits, Spec
+
+_SCORE_SAMPLE_ROWS = 4_000
 
 
 def train(
@@ -47,7 +57,7 @@ def train(
         survey, layout = learn_terms(job, split)
         encoded = encode_rows(job, split, survey, layout)
         if plan.task == "clustering":
-            return fit_clusters(job, encoded)
+            return _ready_to_watch(fit_clusters(job, encoded), spec, encoded)
         problem = pose_problem(job, encoded.design)
         tuned = tune(problem, split, job.progress.stage("validating", 0.1, 0.6))
         fitted = solve(job, problem, tuned, encoded.held)
@@ -55,7 +65,7 @@ def train(
         unseen = score_rehearsals(rehearsals, fitted, split, scoring) or score_unseen(
             job, fitted, encoded
         )
-        return report(job, encoded, fitted, unseen)
+        return _ready_to_watch(report(job, encoded, fitted, unseen), spec, encoded)
 
 
 def _choose_steps(recipe: Recipe) -> tuple[Recipe, Sequence[Recipe]]:
@@ -66,6 +76,13 @@ def _choose_steps(recipe: Recipe) -> tuple[Recipe, Sequence[Recipe]]:
         if found := search_steps(recipe, rehearsals or recipe.rehearsals(), progress):
             return found
     return recipe, rehearsals
+
+
+def _ready_to_watch(model: Model, spec: Spec, encoded: Encoded) -> Model:
+    """With what later rows are compared against."""
+    sample = encoded.design.small_sample.thinned(_SCORE_SAMPLE_ROWS)
+    shares = describe_scores(model.scores(sample.frame)) if sample.rows else None
+    return model.model_copy(update={"weight_column": spec.weight_column, "score_shares": shares})
 
 
 @cache

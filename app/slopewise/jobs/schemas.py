@@ -3,17 +3,17 @@
 from datetime import datetime
 from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
 from slopewise.api.names import ModelName
-from slopewise.documents import Document
+from slopewise.documents import Document, Name
 from slopewise.engine.monitor import Iteration
 from slopewise.engine.spec import Spec
 from slopewise.store import jobs
 
 
 class JobRequest(Spec):
-    """What to train. Only `dataset_id` and `target` are needed."""
+    """What to train. Only `dataset_id`, and `target` or `like`, are needed."""
 
     dataset_id: str
     """The `id` that POST /v1/datasets returned."""
@@ -22,9 +22,34 @@ class JobRequest(Spec):
 
     Each success under a name is its next version.
     """
+    like: Name | None = Field(None, exclude_if=lambda like: like is None)
+    """A model to start from: its spec and its name, with the other fields laid over them."""
+    _given: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_what_was_given(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        request = handler(data)
+        if isinstance(data, dict):
+            request._given = data
+        return request
+
+    def laid_over(self, earlier: dict[str, Any]) -> dict[str, Any]:
+        """Sections such as `features` merge field by field. A null is a field not given."""
+        merged = dict(earlier)
+        for name, value in _without_nulls(self._given).items():
+            is_section = isinstance(type(self).model_fields[name].default, Document)
+            merged[name] = earlier.get(name, {}) | _without_nulls(value) if is_section else value
+        if self.validation.method in ("dataset", "holdout"):  # Which its other fields may imply.
+            merged["validation"] |= {"method": self.validation.method}
+        return merged | {"like": None}
 
     def stored_spec(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"dataset_id", "name"})
+
+
+def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 class JobError(Document):

@@ -1,18 +1,22 @@
 """Checking a request for training, and queueing it."""
 
 import re
+from typing import Any
 
+import orjson
 import structlog
 
 from slopewise.api.context import Context
 from slopewise.api.idempotency import idempotency
 from slopewise.api.names import LONGEST_MODEL_NAME, slug
 from slopewise.api.stored import reading
+from slopewise.api.validation import parse
 from slopewise.engine.plan import Plan, plan_training
 from slopewise.engine.spec import Limits
 from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.jobs.schemas import JobRequest
-from slopewise.store import datasets, jobs
+from slopewise.store import datasets, jobs, models
+from slopewise.store.handle import Store
 from slopewise.tables.info import TableInfo
 from slopewise.worker.availability import check_executor
 
@@ -24,6 +28,9 @@ def submit(context: Context, request: JobRequest, key: str | None) -> jobs.Job:
     retry = idempotency(key, request.model_dump(mode="json"))
     if retry and (earlier := jobs.recall(store, retry)):
         return earlier
+    like = None if request.like is None else models.get(store, models.resolve(store, request.like))
+    if like:
+        request = parse(JobRequest, request.laid_over(_spec_of(store, like)))
     check_executor(request.executor, settings)
     dataset = datasets.get(store, request.dataset_id)
     limits = Limits(settings.max_width, settings.max_classes, settings.max_iterations)
@@ -31,6 +38,8 @@ def submit(context: Context, request: JobRequest, key: str | None) -> jobs.Job:
         plan = plan_training(request, table, limits=limits)
     if request.validation.dataset_id is not None:
         _check_validation_columns(datasets.get(store, request.validation.dataset_id), plan)
+    if like:
+        request = _with_same_positive_class(store, request, plan, like)
     name = request.name or default_name(dataset.name, request.target)
     job = jobs.add(
         store,
@@ -42,6 +51,29 @@ def submit(context: Context, request: JobRequest, key: str | None) -> jobs.Job:
     )
     log.info("job queued", job_id=job.id, dataset_id=dataset.id)
     return job
+
+
+def _spec_of(store: Store, model: models.ModelRecord) -> dict[str, Any]:
+    if (spec := models.spec(store, model.id)) is None:
+        raise InvalidInputError(
+            "no_spec",
+            f"What trained {model.name}@{model.version} is not known: it was imported without its "
+            "spec, or its job was deleted before models kept one. Give the whole spec once.",
+        )
+    return spec | {"name": model.name}
+
+
+def _with_same_positive_class(
+    store: Store, request: JobRequest, plan: Plan, like: models.ModelRecord
+) -> JobRequest:
+    """By default it is the rarer class, and in the new rows that may be the other one."""
+    target = plan.roles.target
+    if target is None or len(target.classes) != 2 or target.positive is not None:
+        return request
+    earlier = orjson.loads(models.document(store, like.id))["model"]
+    if earlier["target"] != request.target or earlier["positive_class"] not in target.classes:
+        return request
+    return request.model_copy(update={"positive_class": earlier["positive_class"]})
 
 
 def _check_validation_columns(dataset: datasets.Dataset, plan: Plan) -> None:

@@ -10,7 +10,8 @@ from slopewise.api.paging import Page, PagingDep
 from slopewise.api.routing import api_router
 from slopewise.documents import Name
 from slopewise.errors import InvalidInputError
-from slopewise.models.schemas import Alias, AliasTarget
+from slopewise.models.promoting import promote
+from slopewise.models.schemas import Alias, AliasMove, AliasTarget
 from slopewise.store import aliases
 
 router = api_router("Models")
@@ -31,14 +32,17 @@ AliasParam = Annotated[
 def put_alias(
     context: ContextDep, name: NameParam, alias: AliasParam, target: AliasTarget
 ) -> Alias:
-    """Promote a version, or roll back to one. Every API process follows from its next request."""
+    """Promote a version, or roll back to one. Every API process follows from its next request.
+
+    It is a 409 if the task, the target or the classes would change, or a new input be needed.
+    """
     if not _ALIAS.fullmatch(alias):
         raise InvalidInputError(
             "invalid_alias",
             f"{alias[:100]!r} cannot be an alias. Use up to 100 letters, digits, '-', '_' and '.', "
             "and not digits alone, which mean a version. Try 'production'.",
         )
-    return _shown(aliases.put(context.store, name, alias, target.version))
+    return _shown(promote(context, name, alias, target))
 
 
 @router.get("/aliases", summary="List aliases")
@@ -52,10 +56,27 @@ def list_aliases(
     return Page[Alias](items=[_shown(item) for item in page.items], next_cursor=page.next_cursor)
 
 
+@router.get("/aliases/{name}/{alias}/history", summary="Read an alias's moves")
+def get_alias_history(
+    context: ContextDep, name: NameParam, alias: AliasParam, paging: PagingDep
+) -> Page[AliasMove]:
+    """Newest first. It is kept when the alias or its versions are deleted."""
+    page = aliases.history(context.store, name, alias, paging.limit, paging.cursor)
+    items = [AliasMove(**vars(move)) for move in page.items]
+    return Page[AliasMove](items=items, next_cursor=page.next_cursor)
+
+
 @router.delete("/aliases/{name}/{alias}", status_code=204, summary="Remove an alias")
-def delete_alias(context: ContextDep, name: NameParam, alias: AliasParam) -> None:
+def delete_alias(
+    context: ContextDep,
+    name: NameParam,
+    alias: AliasParam,
+    version: Annotated[
+        int | None, Query(ge=1, description="Answer 409 unless it still points to this version.")
+    ] = None,
+) -> None:
     """Remove an alias. The version that it points to stays."""
-    aliases.delete(context.store, name, alias)
+    aliases.delete(context.store, name, alias, version)
 
 
 def _shown(record: aliases.Alias) -> Alias:

@@ -11,7 +11,7 @@ from slopewise.engine.data.table import ColumnType
 from slopewise.engine.inspection.curves import Curves
 from slopewise.engine.inspection.weights import PerClass, Weight
 from slopewise.engine.model import Centroid, Fit, FittedPenalty, Importance
-from slopewise.engine.spec import Label, Multiclass, Scaling, Task
+from slopewise.engine.spec import Label, Multiclass, Scaling, Spec, Task
 from slopewise.engine.steps import Step
 from slopewise.exports.sql import DialectName
 from slopewise.store.documents import SavedModel
@@ -105,7 +105,16 @@ class ModelSummary(Document):
     metrics: ModelMetrics
 
 
+class ModelSpec(Spec):
+    """A job's request, with its defaults filled in. It can be edited and posted again."""
+
+    dataset_id: str | None
+    name: str
+
+
 class ModelDetail(ModelSummary):
+    spec: ModelSpec | None = None
+    """What trained it. Null if it was imported without one, or is older and lost its job."""
     inputs: tuple[ModelInput, ...]
     classes: tuple[Label, ...] | None
     """In sorted order, with the type they had in the data."""
@@ -146,6 +155,8 @@ class ExportedModel(SavedModel):
 
     name: ModelName | None = None
     """Importing it makes the next version of this name."""
+    spec: Spec | None = None
+    """What trained it, so that a job can be `like` it wherever it is imported."""
 
 
 class ExportQuery(Document):
@@ -163,6 +174,24 @@ class ExportQuery(Document):
 class AliasTarget(Document):
     version: int = Field(ge=1, lt=2**31, examples=[1])
     """The version that the alias is to point to."""
+    from_version: int | None = Field(None, ge=0, lt=2**31, examples=[None])
+    """Answer 409 unless the alias still points to this version, or with 0, does not exist."""
+    force: bool = False
+    """Move it even if its callers would have to change."""
+    reason: Line | None = Field(None, examples=["Better on last week's rows"])
+    """Kept in the alias's history."""
+
+
+class AliasMove(Document):
+    moved_at: datetime
+    from_version: int | None
+    """Null when the alias was made."""
+    version: int | None
+    """Null, like `model_id`, when the alias was removed."""
+    model_id: str | None
+    forced: bool
+    """Whether a guard was overridden."""
+    reason: str | None
 
 
 class Alias(Document):

@@ -7,12 +7,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from slopewise.errors import NotFoundError, did_you_mean
+from slopewise.errors import ConflictError, NotFoundError, did_you_mean
 from slopewise.store.columns import upsert
 from slopewise.store.handle import Store
 from slopewise.store.ids import new_id
 from slopewise.store.records import Page, columns_of, newest_first, whole_number
-from slopewise.store.schema import aliases, model_names, models
+from slopewise.store.schema import alias_moves, aliases, model_names, models
 
 _BY_ID_OR_NAME = """SELECT coalesce(
     (SELECT id FROM models WHERE id = :name),
@@ -40,17 +40,17 @@ _SELECT = sa.select(*columns_of(ModelRecord, models))
 
 
 def add(
-    store: Store, name: str, document: str, summary: dict[str, Any] | None = None
+    store: Store, name: str, document: str, summary: dict[str, Any] | None = None, **origin: Any
 ) -> ModelRecord:
     """Store a SavedModel's JSON as the next version of `name`."""
     with store.database.write() as db:
-        return _get(db, insert(db, name, document, summary))
+        return _get(db, insert(db, name, document, summary, **origin))
 
 
 def insert(
-    db: sa.Connection, name: str, document: str, summary: dict[str, Any] | None, **origin: str
+    db: sa.Connection, name: str, document: str, summary: dict[str, Any] | None, **origin: Any
 ) -> str:
-    """`origin` is the `job_id` and `dataset_id` of a model trained here."""
+    """`origin` is what is known of its `job_id`, `dataset_id` and `spec`."""
     count_up = upsert(db, model_names).on_conflict_do_update(
         index_elements=["name"], set_={"last_version": model_names.c.last_version + 1}
     )
@@ -92,6 +92,13 @@ def document(store: Store, model_id: str) -> str:
         return text
 
 
+def spec(store: Store, model_id: str) -> dict[str, Any] | None:
+    """The engine's Spec that trained it, as JSON, if that is known."""
+    with store.database.read() as db:
+        found: dict[str, Any] | None = db.scalar(sa.select(models.c.spec).filter_by(id=model_id))
+        return found
+
+
 def page(
     store: Store, limit: int, cursor: str | None = None, name: str | None = None
 ) -> Page[ModelRecord]:
@@ -101,11 +108,31 @@ def page(
         return Page(_with_aliases(db, rows.items), rows.next_cursor)
 
 
-def delete(store: Store, model_id: str) -> None:
-    """Its aliases go with it. Its version number is never used again."""
+def delete(store: Store, model_id: str, *, force: bool = True) -> None:
+    """With `force`, its aliases go with it. Its version number is never used again."""
     with store.deleting() as db:
-        if not db.execute(models.delete().where(models.c.id == model_id)).rowcount:
-            raise not_found(db, model_id)
+        lock_name(db, _get(db, model_id).name)
+        model = _get(db, model_id)
+        if model.aliases and not force:
+            refs = " and ".join(f"{model.name}@{alias}" for alias in model.aliases[:5])
+            raise ConflictError(
+                "model_in_use",
+                f"Version {model.version} is in use as {refs}. Move or remove the alias first, "
+                "or delete both with `force`.",
+            )
+        removal = {
+            "from_version": model.version,
+            "forced": True,
+            "reason": "Deleted with its model",
+        }
+        for alias in model.aliases:
+            db.execute(alias_moves.insert(), {"name": model.name, "alias": alias, **removal})
+        db.execute(models.delete().where(models.c.id == model_id))
+
+
+def lock_name(db: sa.Connection, name: str) -> None:
+    """Changes to one name's versions and aliases take turns, until the transaction ends."""
+    db.execute(sa.select(model_names.c.name).filter_by(name=name).with_for_update())
 
 
 def not_found(db: sa.Connection, ref: str) -> NotFoundError:

@@ -86,7 +86,7 @@ def succeed(
     """The model and the success commit together."""
     with store.database.write() as db:
         if _write(db, job, iterations, progress=1.0):
-            origin = {"job_id": job.id, "dataset_id": job.dataset_id}
+            origin = {"job_id": job.id, "dataset_id": job.dataset_id, "spec": job.spec}
             model_id = models.insert(db, job.name, document, summary, **origin)
             _write(db, job, (), status="succeeded", model_id=model_id, **_ENDED)
 

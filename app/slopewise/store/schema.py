@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from slopewise.store.columns import Moment, Now, Serial, Text
 
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = sa.MetaData(
     naming_convention={
@@ -106,6 +106,7 @@ models = _resource(
     sa.Column("dataset_id", Text),
     sa.Column("document", sa.Text, nullable=False),
     sa.Column("summary", sa.JSON),
+    sa.Column("spec", sa.JSON(none_as_null=True)),
     sa.UniqueConstraint("name", "version"),
 )
 
@@ -127,6 +128,34 @@ aliases = sa.Table(
     sa.Column("updated_at", Moment, nullable=False, default=Now()),
     sa.UniqueConstraint("name", "alias"),
     sa.Index(None, "model_id"),
+)
+
+# It outlives the versions that it names. A null version is an alias's creation or removal.
+alias_moves = sa.Table(
+    "alias_moves",
+    metadata,
+    sa.Column("position", Serial, primary_key=True),
+    sa.Column("name", Text, nullable=False),
+    sa.Column("alias", Text, nullable=False),
+    sa.Column("moved_at", Moment, nullable=False, default=Now()),
+    sa.Column("from_version", sa.BigInteger),
+    sa.Column("version", sa.BigInteger),
+    sa.Column("model_id", Text),
+    sa.Column("forced", sa.Boolean, nullable=False, default=False),
+    sa.Column("reason", Text),
+    sa.Index(None, "name", "alias", "position"),
+)
+
+# Counts of the rows that a model scored, by hours since 1970.
+traffic = sa.Table(
+    "traffic",
+    metadata,
+    sa.Column("model_id", Text, sa.ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("hour", sa.BigInteger, primary_key=True),
+    sa.Column("rows", sa.BigInteger, nullable=False),
+    sa.Column("warnings", sa.JSON, nullable=False),
+    sa.Column("cells", sa.LargeBinary, nullable=False),
+    sa.Index(None, "hour"),
 )
 
 workers = sa.Table(

@@ -56,6 +56,7 @@ def check_integrity(model: Model, limits: Limits = _DEFAULT_LIMITS) -> None:
         _check_weights(group, len(model.base), f"groups[{index}]")
     _check_uncertainty(model)
     _check_reports(model)
+    _check_score_shares(model)
 
 
 def require(holds: object, field: str, rule: str) -> None:
@@ -101,6 +102,14 @@ def _check_sizes(model: Model, limits: Limits) -> None:
     tables = sum(size for size in sizes if size <= _MAX_TABLE)
     few_enough = max(sizes, default=0) <= _MAX_COMBINATIONS and tables <= _MAX_TABLES
     require(few_enough, "groups", "cross too many levels")
+
+
+def _check_score_shares(model: Model) -> None:
+    if scores := model.score_shares:
+        _increasing(scores.edges, "score_shares.edges")
+        _fractions(scores.shares, "score_shares.shares")
+        cells = len(model.base) if len(model.base) > 1 else len(scores.edges) + 1
+        _length(scores.shares, cells, "score_shares.shares")
 
 
 def _check_input(column: Input, at: str) -> None:
