@@ -103,7 +103,28 @@ class Combine(_Step):
         return self
 
 
-Step = Annotated[Polynomial | Bin | Cross | Clip | Transform | Combine, Field(discriminator="op")]
+class Trend(_Step):
+    """A datetime as a straight line that runs `days` past the training rows, and is then held."""
+
+    op: Literal["trend"] = "trend"
+    column: Name
+    days: float = Field(0, ge=0, le=1e7)
+    line: bool = True
+    """False gives the datetime no straight line at all."""
+
+
+class Season(_Step):
+    """One indicator per month, week or day of the year. Smoothing joins the year's two ends."""
+
+    op: Literal["season"] = "season"
+    column: Name
+    part: Literal["month", "week", "day"] = "week"
+
+
+Step = Annotated[
+    Polynomial | Bin | Cross | Clip | Transform | Combine | Trend | Season,
+    Field(discriminator="op"),
+]
 
 
 def operands(step: Step) -> tuple[str, ...]:

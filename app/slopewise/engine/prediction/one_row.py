@@ -7,12 +7,14 @@ so the two agree to the last bit; a property test holds them to that.
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from math import floor, isnan, nan, prod, sqrt
+from time import gmtime
 from typing import Any, assert_never
 
 import numpy as np
 
 from slopewise.engine.model import Model
 from slopewise.engine.terms.expressions import (
+    DAYS_OF_YEAR,
     SECONDS_PER_DAY,
     UNSEEN,
     Bins,
@@ -41,10 +43,13 @@ _FUNCTIONS: dict[str, Callable[[float], float]] = {
     "sqrt": lambda x: sqrt(x) if x >= 0 else nan,
     "days": lambda x: x / SECONDS_PER_DAY,
 }
+_DAY_CODES = {(day.month, day.day): code for code, day in enumerate(DAYS_OF_YEAR)}
 _CALENDAR: dict[CalendarPart, Callable[[int], int]] = {
-    "month": lambda seconds: int(np.datetime64(seconds, "s").astype("M8[M]").astype(int)) % 12,
+    "month": lambda seconds: gmtime(seconds).tm_mon - 1,
     "weekday": lambda seconds: (seconds // SECONDS_PER_DAY + 3) % 7,
     "hour": lambda seconds: seconds // 3600 % 24,
+    "week": lambda seconds: min((gmtime(seconds).tm_yday - 1) // 7, 51),
+    "day": lambda seconds: _DAY_CODES[gmtime(seconds)[1:3]],
 }
 
 

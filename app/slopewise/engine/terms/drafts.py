@@ -10,9 +10,21 @@ import numpy as np
 
 from slopewise.engine.data.table import Column
 from slopewise.engine.spec import Limits
-from slopewise.engine.steps import Bin, Clip, Combine, Cross, Polynomial, Step, Transform
+from slopewise.engine.steps import (
+    Bin,
+    Clip,
+    Combine,
+    Cross,
+    Polynomial,
+    Season,
+    Step,
+    Transform,
+    Trend,
+)
 from slopewise.engine.terms.expressions import (
+    SECONDS_PER_DAY,
     Bins,
+    Calendar,
     Clamp,
     Expression,
     Fill,
@@ -71,7 +83,7 @@ class _Drafter:
             return
         self._add_number(name, self.scope.number(name), _BLANK)
         for key in self.scope.calendar(column):
-            self.drafts["calendar", key] = _BLANK.but(keys=(key,), optional=True)
+            self.drafts["calendar", key.name] = _BLANK.but(keys=(key,), optional=True)
 
     def apply(self, step: Step, position: int) -> Step:
         self.scope.where = f"Step {position + 1} ({step.op})"
@@ -81,6 +93,10 @@ class _Drafter:
                 return self._bin(step, blank, position)
             case Clip():
                 return self._clip(step, blank)
+            case Trend():
+                self._trend(step, blank)
+            case Season():
+                self._season(step, blank)
             case Polynomial():
                 self._polynomial(step, blank)
             case Cross():
@@ -144,6 +160,27 @@ class _Drafter:
                 self.drafts.pop(("power", step.column), None)
             self.drafts["power", name] = blank.but(value=clipped.term, value_name=name)
         return step.model_copy(update={"min": low, "max": high})
+
+    def _trend(self, step: Trend, blank: TrainingGroup) -> None:
+        [seen] = self.facts.summaries([self._dates(step).raw])
+        end = seen.max + step.days * SECONDS_PER_DAY
+        self._clip(Clip(column=step.column, min=seen.min, max=end), blank)
+        if not step.line:
+            self.drafts.pop(("power", step.column), None)
+
+    def _season(self, step: Season, blank: TrainingGroup) -> None:
+        self._dates(step)
+        key = Calendar(column=step.column, part=step.part)
+        self._reserve(key.size, self.scope.where)
+        self.drafts.pop(("calendar", f"{step.column}.month"), None)
+        self.drafts["season", key.name] = blank.but(keys=(key,), is_cyclic=True, optional=True)
+
+    def _dates(self, step: Trend | Season) -> Number:
+        if not (number := self.scope.number(step.column)).dates or step.name is not None:
+            raise self.scope.error(
+                f"needs a datetime column and no `as`; {step.column!r} was given."
+            )
+        return number
 
     def _cross(self, step: Cross, blank: TrainingGroup, position: int) -> None:
         for name in (*step.edges, *([step.slope] if step.slope else [])):

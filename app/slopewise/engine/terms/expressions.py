@@ -4,7 +4,7 @@ An expression gives a number per row, or missing. Missing spreads upward until a
 A key gives a code per row, which picks a weight from a table.
 """
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property, reduce
 from typing import Annotated, Literal, assert_never
 
@@ -190,16 +190,32 @@ class Bins(Document):
         return repr(edge).removesuffix(".0")
 
 
-CalendarPart = Literal["month", "weekday", "hour"]
+CalendarPart = Literal["month", "weekday", "hour", "week", "day"]
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+DAYS_OF_YEAR = [date(2000, 1, 1) + timedelta(days) for days in range(366)]
+"""Of a leap year, so that a date has one code in every year."""
 CALENDAR_LABELS: dict[CalendarPart, tuple[str, ...]] = {
     "month": tuple(str(month) for month in range(1, 13)),
     "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
     "hour": tuple(str(hour) for hour in range(24)),
+    "week": tuple(str(week) for week in range(1, 53)),
+    "day": tuple(f"{day.day} {_MONTHS[day.month - 1]}" for day in DAYS_OF_YEAR),
 }
 
 
+_MONTH_STARTS = np.flatnonzero([day.day == 1 for day in DAYS_OF_YEAR])
+
+
+def _days_into(seconds: Codes, unit: Literal["Y", "M"]) -> Codes:
+    days = (seconds // SECONDS_PER_DAY).astype("M8[D]")
+    return np.asarray((days - days.astype(f"M8[{unit}]")).astype(np.int64))
+
+
 class Calendar(Document):
-    """A datetime's part in UTC, from 0 for January, Monday or midnight; then missing."""
+    """A datetime's part in UTC, from 0 for January, Monday or midnight; then missing.
+
+    Weeks are counted from 1 January, and the last takes the year's spare days.
+    """
 
     kind: Literal["calendar"] = "calendar"
     column: str
@@ -227,6 +243,11 @@ class Calendar(Document):
                 codes = seconds // SECONDS_PER_DAY + 3  # 1970 began on a Thursday.
             case "hour":
                 codes = seconds // 3600
+            case "week":
+                codes = np.minimum(_days_into(seconds, "Y") // 7, 51)
+            case "day":
+                months = seconds.astype("M8[s]").astype("M8[M]").astype(np.int64) % 12
+                codes = _MONTH_STARTS[months] + _days_into(seconds, "M")
         return np.where(np.isnan(moments), self.size - 1, codes % (self.size - 1))
 
     def label(self, code: int) -> str:

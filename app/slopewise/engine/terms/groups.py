@@ -158,6 +158,8 @@ class TrainingGroup(Terms):
     smoothing: float = 0
     optional: bool = False
     """Left out without a finding if it turns out not to vary."""
+    is_cyclic: bool = False
+    """Whether its last cell and its first are neighbours, as December and January are."""
     summary: Summary | None = None
     """Of the terms' value, if they have one."""
     start: int = 0
@@ -166,6 +168,12 @@ class TrainingGroup(Terms):
     @property
     def positions(self) -> slice:
         return slice(self.start, self.start + len(self.cells))
+
+    def neighbours(self) -> Codes:
+        pairs = super().neighbours()
+        if not (self.is_cyclic and len(pairs) > 1):
+            return pairs
+        return np.vstack([pairs, [pairs[0, 0], pairs[-1, 1]]])
 
     def most_terms(self, rows: int) -> int:
         """A bound that needs no cells. It does not count a term for missing values."""

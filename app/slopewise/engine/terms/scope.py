@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from slopewise.engine.data.table import Column
 from slopewise.engine.terms.expressions import (
+    CALENDAR_LABELS,
     SECONDS_PER_DAY,
     Calendar,
     CalendarPart,
@@ -18,6 +19,7 @@ from slopewise.engine.terms.survey import Facts
 from slopewise.errors import InvalidInputError, did_you_mean
 
 _CYCLE_DAYS: dict[CalendarPart, int] = {"month": 365, "weekday": 7, "hour": 1}
+_MONTH_DAYS = 27
 # Steps that each reuse the last one's result twice would otherwise double it every time.
 _MAX_NODES = 200
 _MAX_DEPTH = 20
@@ -85,9 +87,12 @@ class Scope:
         [seen] = self._facts.summaries([Source(name=column.name)])
         # Each value stands for the interval up to the next: 14 daily rows are two weeks.
         days = (seen.max - seen.min) / SECONDS_PER_DAY * (1 + 1 / max(column.distinct - 1, 1))
-        parts = [Calendar(column=column.name, part=part) for part in _CYCLE_DAYS]
+        parts = [Calendar(column=column.name, part=part) for part in CALENDAR_LABELS]
         self._keys |= {key.name: (key,) for key in parts if not self._is_taken(key.name)}
-        return [key for key in parts if days >= 1.999 * _CYCLE_DAYS[key.part]]
+        # A row that stands for a whole month has no weekday or hour.
+        is_monthly = days / max(column.distinct, 1) > _MONTH_DAYS
+        shown = [part for part in _CYCLE_DAYS if part == "month" or not is_monthly]
+        return [key for key in parts if key.part in shown and days >= 1.999 * _CYCLE_DAYS[key.part]]
 
     def is_binned(self, name: str) -> bool:
         return name in self._keys

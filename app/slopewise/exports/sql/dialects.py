@@ -80,7 +80,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def calendar(self, seconds: str, part: str) -> str:
-        """The `month` from 1, the `weekday` from 0 for Sunday, or the `hour`, in UTC."""
+        """The `month`, `day` of it or `doy` from 1; the `weekday` from Sunday, 0; or the `hour`."""
 
 
 class Sqlite(Dialect):
@@ -115,7 +115,7 @@ class Sqlite(Dialect):
         return f"CAST(strftime('%s', {moment}) AS REAL)"
 
     def calendar(self, seconds: str, part: str) -> str:
-        letter = {"month": "m", "weekday": "w", "hour": "H"}[part]
+        letter = {"month": "m", "weekday": "w", "hour": "H", "day": "d", "doy": "j"}[part]
         return f"CAST(strftime('%{letter}', floor({seconds}), 'unixepoch') AS INTEGER)"
 
 

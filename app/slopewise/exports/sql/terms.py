@@ -3,10 +3,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import assert_never
 
 from slopewise.engine.terms.expressions import (
+    DAYS_OF_YEAR,
     SECONDS_PER_DAY,
     Bins,
     Calendar,
@@ -82,12 +83,19 @@ class Translator:
     def _subject(self, key: Levels | Calendar) -> str:
         if isinstance(key, Levels):
             return identifier(key.name)
-        return self._named(self._sql.calendar(identifier(key.column), key.part), 0, key.part)
+        part = partial(self._sql.calendar, identifier(key.column))
+        if key.part == "week":
+            text = f"CASE WHEN {part('doy')} > 364 THEN 51 ELSE floor(({part('doy')} - 1) / 7) END"
+        else:
+            text = f"100 * {part('month')} + {part('day')}" if key.part == "day" else part(key.part)
+        return self._named(text, 0, key.part)
 
     def _literal(self, key: Levels | Calendar, code: int) -> str:
         if isinstance(key, Levels):
             return level_literal(self._sql, key.levels[code], key.name in self._numbered)
-        return str({"month": code + 1, "weekday": (code + 1) % 7, "hour": code}[key.part])
+        if key.part == "day":
+            return str(100 * DAYS_OF_YEAR[code].month + DAYS_OF_YEAR[code].day)
+        return str({"month": code + 1, "weekday": (code + 1) % 7}.get(key.part, code))
 
     def _by_bin(self, key: Bins, picks: Mapping[int, Lines], fallback: Lines) -> Lines:
         cuts = self._cuts(key)
