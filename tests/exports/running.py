@@ -40,7 +40,7 @@ def schema_of(model, **rules):
 def served(model, schema, rows):
     """What the service answers, less the warnings."""
     predictor = Predictor(model)
-    frame, _ = RowReader(schema, predictor.columns).read(rows)
+    frame, _ = RowReader(schema.for_model(model), predictor.columns).read(rows)
     return without_warnings(predictor.predict(frame, Options()).records())
 
 

@@ -28,6 +28,18 @@ DATES = [
     "3/2/24 1:30:15 pm",
 ]
 NUMBERS = ["7", " 1.5\t", "-.5", "+2e3", "1,234.50", "1,234", "1.234", "0,125", "1,5", "1 200"]
+CLOCKS = ["00:48:46", "8:31", "123:05:06.25", "1:02.5", "12:05 AM", "1:30:15 pm", "90", None]
+RESPELT = [
+    "KÖLN",
+    "köln",
+    "NEW\u00a0YORK",
+    "newyork",
+    "\uff2eew York",
+    "STRASSE",
+    "a",
+    "\uff21",
+    "?",
+]
 AMOUNTS = ["$12", "-$12", "(12)", "12%", "12 €", "n/a", "None"]
 
 
@@ -111,6 +123,16 @@ def test_a_model_with_no_terms(database):
         ("category", ("10", "7", "x"), {}, [7.0, 10.0, 7.5]),
         ("category", ("NA", "ZA"), {"not_missing": ("NA",)}, ["ZA\u00a0", "za", "None", *BLANKS]),
         ("category", ("Zürich",), {}, ["Zürich", unicodedata.normalize("NFD", "Zürich")]),
+        ("category", ("Köln", "New York", "Straße", "a", "A"), {}, RESPELT),
+        ("category", ("No", "No phone", "Yes"), {}, ["true", "Y", "NO", "0", "no_phone", "maybe"]),
+        ("category", ("no", "yes"), {}, [True, False]),
+        ("category", ("F", "M"), {}, ["f", "false", "0"]),
+        ("category", ("0", "1"), {"decimal": "."}, ["Yes", "false", "1", "2"]),
+        ("number", (), {"unit": "㎡"}, ["132㎡", "7.5\u00a0㎡", "12 m2", "₴5"]),
+        ("number", (), {"clock": "hours"}, CLOCKS),
+        ("number", (), {"clock": "minutes", "stray": True}, [*CLOCKS, "DNF"]),
+        ("datetime", (), {"day_first": False, "local": True}, [*DATES, "2024-02-03 23:30-0800"]),
+        ("datetime", (), {"local": True, "utc_offset": 3600}, [1706933106250, -86_400_000]),
         ("datetime", (), {"day_first": False}, DATES + BLANKS),
         ("datetime", (), {}, ["2024-02-01", "13/02/2024", "02/13/2024", "03/03/2024"]),
         ("datetime", (), {"day_first": True, "stray": True}, [*DATES, "13/02/2024", "soon"]),

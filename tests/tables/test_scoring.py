@@ -83,17 +83,17 @@ def test_json_rows(reader):
 
 
 def test_an_absent_field_names_the_likely_key(trained, reader, score):
-    row = {("Country" if name == "country" else name): cell for name, cell in ROW.items()}
-    assert reader.read([ROW, row])[1] == [Gap(1, "country", "absent", "Country")]
+    row = {("contry" if name == "country" else name): cell for name, cell in ROW.items()}
+    assert reader.read([ROW, row])[1] == [Gap(1, "country", "absent", "contry")]
     [batch] = score(trained, json.dumps([row]), target="price")
-    assert batch.gaps == [Gap(0, "country", "absent", "Country")]
+    assert batch.gaps == [Gap(0, "country", "absent", "contry")]
 
 
 def test_naming_no_input_is_refused(trained, reader, score):
-    with pytest.raises(InvalidInputError, match=r"Row 2 .* rename 'DAY' to 'day'"):
-        reader.read([ROW, {"DAY": "2024-01-01"}])
-    with pytest.raises(InvalidInputError, match="rename 'DAY' to 'day'"):
-        score(trained, "DAY,other\n2024-01-01,1\n")
+    with pytest.raises(InvalidInputError, match=r"Row 2 .* rename 'days' to 'day'"):
+        reader.read([ROW, {"days": "2024-01-01"}])
+    with pytest.raises(InvalidInputError, match="rename 'days' to 'day'"):
+        score(trained, "days,other\n2024-01-01,1\n")
     with pytest.raises(InvalidInputError, match=r"no header and 2 columns.* 6 \(5 without"):
         score(trained, "1;2\n", target="price")
 
@@ -129,8 +129,8 @@ def test_another_dataset_is_stored_by_the_schema(trained, upload):
     like = trained.info.schema
     other = upload("code;extra;größe\n3;x;1.234\n4;y;2\n", like=like, needed=["größe", "code"])
     assert other.rows == [{"größe": 1234, "code": "3"}, {"größe": 2, "code": "4"}]
-    with pytest.raises(InvalidInputError, match=r"lacks .*'price'.* rename 'Price'"):
-        upload("code;Price\n3;1\n", like=like, needed=["code", "price"])
+    with pytest.raises(InvalidInputError, match=r"lacks .*'price'.* rename 'prices'"):
+        upload("code;prices\n3;1\n", like=like, needed=["code", "price"])
     with pytest.raises(InvalidInputError, match=r"number for 'price'.*'high' in row 1"):
         upload("code;price\n3;high\n", like=like)
 

@@ -65,6 +65,7 @@ def terms(row):
 
 # How the training file's cells were read.
 RULES = {rules}
+OTHER_COLUMNS = {others!r}
 
 
 # Everything from here on is the same in every export.
@@ -72,12 +73,12 @@ RULES = {rules}
 {library}
 
 
-read_row = row_reader(RULES)
+read_row = row_reader(RULES, OTHER_COLUMNS)
 '''
 
 
 def to_python(model: Model, schema: Schema) -> str:
-    rules = schema.rules(column.name for column in model.inputs if column.used)
+    rules = schema.for_model(model).rules(column.name for column in model.inputs if column.used)
     numbered = list(enumerate(model.groups, 1))
     imports, library = _library()
     return _MODULE.format(
@@ -88,6 +89,7 @@ def to_python(model: Model, schema: Schema) -> str:
         terms="\n".join(f"    {_term(*entry)}" for entry in numbered) or "    return []",
         tables="\n\n".join(_tables(number, group) for number, group in numbered if group.keys),
         rules=_dictionary(rules.items()),
+        others=[rule.name for rule in schema.columns if rule.name not in rules],
         library=library,
     )
 

@@ -6,11 +6,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from slopewise.tables.cells import UnreadableError, cell_reader, normal
+from slopewise.tables.cells import UnreadableError, cell_reader, name_matcher, normal
 
 
-def row_reader(rules: Mapping[str, Any]) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
-    """A function that types a row. A missing number is NaN, and a missing level is None."""
+def row_reader(
+    rules: Mapping[str, Any], others: Sequence[str]
+) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
+    """A function that types a row. A missing number is NaN, and a missing level is None.
+
+    `others` are the training file's other columns, which are no misspellings of these.
+    """
+    match = name_matcher([*rules, *others])
     readers = {name: cell_reader(rule) for name, rule in rules.items()}
 
     def read_cell(name: str, cell: Any) -> Any:
@@ -25,6 +31,9 @@ def row_reader(rules: Mapping[str, Any]) -> Callable[[Mapping[str, Any]], dict[s
 
     def read(row: Mapping[str, Any]) -> dict[str, Any]:
         cells = {normal(str(key)): cell for key, cell in row.items()} | dict(row)
+        if not cells.keys() >= rules.keys():
+            meant = match([key for key in cells if isinstance(key, str)])
+            cells |= {name: cells[key] for key, name in meant.items()}
         if rules and cells.keys().isdisjoint(rules):
             raise ValueError(f"The row names none of the model's inputs: {list(rules)}.")
         return {name: read_cell(name, _as_json(cells.get(name))) for name in rules}
@@ -77,7 +86,7 @@ def bin_of(x: float, edges: Sequence[float], names: Sequence[str]) -> str:
 
 
 def calendar(seconds: float, part: str) -> int | None:
-    """The `month` from 1, the `weekday` from 0 for Monday, or the `hour`, in UTC."""
+    """The `month` from 1, the `weekday` from 0 for Monday, or the `hour`."""
     if math.isnan(seconds):
         return None
     moment = datetime(1970, 1, 1) + timedelta(seconds=math.floor(seconds))

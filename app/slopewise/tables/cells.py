@@ -7,13 +7,14 @@ carry its source and read their input exactly as the service does.
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any
 
 Value = float | str | None
-"""A number, a datetime in seconds since 1970 UTC, a level, or None for missing."""
+"""A number, a datetime in seconds since 1970, a level, or None for missing."""
 
 # Matched exactly, since "Na" and "None" can be real levels.
 BLANKS = frozenset(
@@ -36,7 +37,12 @@ TRUTHS = {
     **dict.fromkeys(("0", "0.0", "no", "n", "f"), "false"),
 }
 
-_CURRENCY = r"(?:(?:US|[ACR])?\$|[€£¥₹₩₽₺₪฿元円]|USD|EUR|GBP|CHF|JPY|CNY|INR|zł|kr\.?|Fr\.?)"
+_TRUTH_PAIRS = (("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"), ("false", "true"))
+
+CURRENCY_SIGNS = "$€£¥₹₩₽₺₪฿₴₫₱₦₸₵₡₲₭₮₼₾₿֏؋৳៛元円"
+_CURRENCY = (
+    rf"(?:(?:US|[ACR])\$|[{CURRENCY_SIGNS}]|USD|EUR|GBP|CHF|JPY|CNY|INR|zł|(?:kr|Fr|Rs|Rp)\.?)"
+)
 _AMOUNT = re.compile(
     rf"(?P<sign>[-+]?) ?(?P<before>{_CURRENCY}?) {{0,20}}(?P<inner>[-+(]?)"
     rf"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?[.,]?)(?P<power>[eE][-+]?[0-9]+)?"
@@ -84,7 +90,11 @@ _DAYS = [
 _MOMENT = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.+?)"
     r"(?:(?:t|,? (?:at )?)(?P<h>\d\d?):(?P<min>[0-5]\d)(?::(?P<s>[0-5]\d)(?:[.,](?P<part>\d+))?)?"
-    r" ?(?P<half>am|pm)? ?(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_min>\d\d)?)?)?"
+    r" ?(?P<half>am|pm)? ?(?P<utc>z|utc|gmt)? ?(?:(?P<zone>[-+]\d\d):?(?P<zone_min>\d\d)?)?)?"
+)
+_CLOCK = re.compile(
+    r"(?P<sign>-?)(?:(?P<days>\d{1,6}) days?,? \+?)?(?P<first>\d{1,6}):(?P<second>[0-5]\d)"
+    r"(?::(?P<third>[0-5]\d))?(?:[.,](?P<part>\d+))?(?:\s?(?P<half>[ap])\.?m\.?)?"
 )
 # Tables hold birthdays of the 1940s more often than dates in the 2040s.
 LATEST_YEAR = 2039
@@ -141,14 +151,55 @@ def parse_number(text: str, decimal: str) -> float | None:
     return None if math.isinf(number) else -number if sign in ("-", "()") else number
 
 
-def parse_datetime(text: str, day_first: bool, latest_year: int = LATEST_YEAR) -> float | None:
-    """Seconds since 1970. A time with no zone is UTC. Two-digit years end at `latest_year`."""
-    moment = _MOMENT.fullmatch(" ".join(text.lower().split())) if len(text) < 64 else None
+def split_clock(text: str) -> re.Match[str] | None:
+    """The fields of a duration or a time of day."""
+    return _CLOCK.fullmatch(text.lower())
+
+
+def parse_clock(text: str, minutes_first: bool = False) -> float | None:
+    """`1:02:03`, `2 days 01:00:00` or `8:31 PM`, in seconds. `minutes_first` settles `48:46`."""
+    if not (clock := split_clock(text)):
+        return None
+    first = int(clock["first"])
+    if clock["half"]:
+        first = first % 12 + 12 * (clock["half"] == "p")
+    seconds = first * 60 + int(clock["second"])
+    if clock["third"] or clock["half"] or not (minutes_first or clock["part"]):
+        seconds = seconds * 60 + int(clock["third"] or 0)
+    sign, total = -1 if clock["sign"] else 1, seconds + float(f"0.{clock['part'] or 0}")
+    return sign * int(clock["days"]) * 86_400 + total if clock["days"] else sign * total
+
+
+def _split_moment(text: str) -> re.Match[str] | None:
+    return _MOMENT.fullmatch(" ".join(text.lower().split())) if len(text) < 64 else None
+
+
+def written_offset(text: str) -> int | None:
+    """How many seconds a datetime's clock is ahead of UTC, if it says."""
+    if not (moment := _split_moment(text)) or not (moment["zone"] or moment["utc"]):
+        return None
+    return _offset(moment)
+
+
+def _offset(moment: re.Match[str]) -> int:
+    zone = moment["zone"] or "+0"
+    return 3600 * int(zone) + 60 * int(zone[0] + (moment["zone_min"] or "0"))
+
+
+def parse_datetime(
+    text: str, day_first: bool, latest_year: int = LATEST_YEAR, local: bool = False
+) -> float | None:
+    """Seconds since 1970, in UTC or, if `local`, by the clock as written.
+
+    Two-digit years end at `latest_year`.
+    """
+    moment = _split_moment(text)
     day = moment and next(filter(None, (form.fullmatch(moment["day"]) for form in _DAYS)), None)
     if not moment or not day:
         return None
     with suppress(ValueError, OverflowError):
         instant = _midnight(day.groupdict(), day_first, latest_year) + _time_of_day(moment)
+        instant -= timedelta(seconds=0 if local else _offset(moment))
         return (
             (instant - EPOCH) // timedelta(microseconds=1) / 1e6
             if instant <= _LAST_MOMENT
@@ -172,29 +223,38 @@ def _time_of_day(moment: re.Match[str]) -> timedelta:
         raise ValueError(hour)
     if moment["half"]:
         hour = hour % 12 + 12 * (moment["half"] == "pm")
-    zone = moment["zone"] or "+0"
     return timedelta(
-        hours=hour - int(zone),
-        minutes=int(moment["min"] or 0) - int(zone[0] + (moment["zone_min"] or "0")),
+        hours=hour,
+        minutes=int(moment["min"] or 0),
         seconds=int(moment["s"] or 0),
         microseconds=int((moment["part"] or "")[:6].ljust(6, "0")),
     )
 
 
-def _ordered_datetime(text: str, day_first: bool | None, latest_year: int) -> float | None:
+def _written_datetime(text: str, rule: Mapping[str, Any]) -> float | None:
     """With no known order of day and month, only a date that can mean one thing is read."""
-    if day_first is not None:
-        return parse_datetime(text, day_first, latest_year)
-    first = parse_datetime(text, True, latest_year)
+    how = rule["latest_year"] or LATEST_YEAR, rule["local"]
+    if rule["day_first"] is not None:
+        return parse_datetime(text, rule["day_first"], *how)
+    first = parse_datetime(text, True, *how)
     if first is not None and text[:4].isdigit():
         return first
-    readings = {first, parse_datetime(text, False, latest_year)} - {None}
+    readings = {first, parse_datetime(text, False, *how)} - {None}
     return readings.pop() if len(readings) == 1 else None
 
 
-def _counted_datetime(number: float | None) -> float | None:
-    """By its size: a year, a spreadsheet's days since 1900, or Unix seconds or milliseconds."""
-    if number is None or not 1000 <= number < 1e14 or 1e5 <= number < 1e8:
+def _counted_datetime(text: str, rule: Mapping[str, Any]) -> float | None:
+    """By its size: a year, a spreadsheet's days since 1900, or Unix seconds or milliseconds.
+
+    Where training's dates were text, only milliseconds can be told from a slip.
+    """
+    number, offset = _either_number(text, rule["decimal"] or "."), rule["utc_offset"] or 0
+    if number is None:
+        return None
+    if not rule["decimal"]:
+        is_midnight = number % 86_400_000 == 0 and 0 < abs(number) < 5e9
+        return number / 1000 + offset if is_midnight or 5e9 <= abs(number) < 1e13 else None
+    if not 1000 <= number < 1e14 or 1e5 <= number < 1e8:
         return None
     if number < 3000:
         return parse_datetime(f"{int(number)}-01-01", False)
@@ -218,10 +278,15 @@ def without_suffix(text: str, unit: str, abbreviated: bool) -> str:
     """`12 kg` as `12`, or `9.5k` as `9.5`."""
     if abbreviated and text[-1:] in MAGNITUDES:
         return text[:-1].rstrip() or text
+    if not text.endswith(unit):  # `m²` is also written `㎡` and `m2`.
+        plain, unit = (unicodedata.normalize("NFKC", part) for part in (text, unit))
+        text = plain if plain.endswith(unit) else text
     return text.removesuffix(unit).rstrip()
 
 
 def _quantity(text: str, rule: Mapping[str, Any]) -> float | None:
+    if rule["clock"] and ":" in text:
+        return parse_clock(text, minutes_first=rule["clock"] == "minutes")
     digits = without_suffix(text, rule["unit"], rule["abbreviated"])
     number = _either_number(digits, rule["decimal"] or ".")
     if number and rule["abbreviated"]:
@@ -237,11 +302,60 @@ def missing_numbers(rule: Mapping[str, Any]) -> set[float]:
     return {number for number in numbers if number is not None}
 
 
+def folded(text: str) -> str:
+    """Text without what seldom changes its meaning: letter case and width, spaces and `_`."""
+    return "".join(unicodedata.normalize("NFKC", text).casefold().replace("_", "").split())
+
+
+def _by_spelling(texts: Iterable[str], spell: Callable[[str], str]) -> dict[str, str]:
+    """The texts that share their spelling with no other."""
+    found: dict[str, str | None] = {}
+    for text in texts:
+        spelling = spell(text)
+        found[spelling] = None if spelling in found else text
+    return {spelling: text for spelling, text in found.items() if spelling and text is not None}
+
+
+def level_spellings(levels: Collection[str]) -> dict[str, str]:
+    """The level that each folded text can only mean. `true` and `Y` mean a level `yes`."""
+    found = _by_spelling(levels, folded)
+    for no, yes in _TRUTH_PAIRS:
+        # Among other levels, 0 and 1 are counts, and F and T are letters.
+        if no in found and yes in found and (len(levels) == 2 or len(no) > 1):
+            meant = {"false": found[no], "true": found[yes]}
+            return {word: meant[truth] for word, truth in TRUTHS.items()} | found
+    return found
+
+
+def _folded_name(name: str) -> str:
+    return re.sub(r"(?<=\w)[-.]+(?=\w)", "", folded(name))
+
+
+def name_matcher(known: Collection[str]) -> Callable[[Collection[str]], dict[str, str]]:
+    """A function that finds, among given names, those that can only mean one known name."""
+    names, spellings = frozenset(known), cache(lambda: _by_spelling(known, _folded_name))
+
+    def match(given: Collection[str]) -> dict[str, str]:
+        unknown = _by_spelling((name for name in given if name not in names), _folded_name)
+        meant = {name: spellings().get(spelling) for spelling, name in unknown.items()}
+        taken = set(given)
+        return {name: to for name, to in meant.items() if to is not None and to not in taken}
+
+    return match
+
+
 def cell_reader(rule: Mapping[str, Any]) -> Callable[[Any], Value]:
     """A function that types one cell, from a file or from JSON, or raises UnreadableError."""
     kind, decimal = rule["type"], rule["decimal"]
     markers, codes = frozenset(rule["missing"]), missing_numbers(rule)
     blanks = (BLANKS - set(rule["not_missing"])) | markers
+    levels = rule.get("levels", ())
+    known, spellings = cache(lambda: frozenset(levels)), cache(lambda: level_spellings(levels))
+
+    def familiar(value: Value) -> Value:
+        if not isinstance(value, str) or not levels or value in known():
+            return value
+        return spellings().get(folded(value), value)
 
     def level(text: str) -> Value:
         if whole := _WHOLE.fullmatch(text):
@@ -256,14 +370,16 @@ def cell_reader(rule: Mapping[str, Any]) -> Callable[[Any], Value]:
         if text in blanks:
             return None
         if kind == "category":
-            return level(text)
+            return familiar(level(text))
         value: Value
         if kind == "number":
             value = _quantity(text, rule)
+            if value is None and levels == ("0", "1") and text.casefold() in TRUTHS:
+                value = float(TRUTHS[text.casefold()] == "true")
         elif kind == "datetime":
-            value = _ordered_datetime(text, rule["day_first"], rule["latest_year"] or LATEST_YEAR)
-            if value is None and decimal:
-                value = _counted_datetime(_either_number(text, decimal))
+            value = _written_datetime(text, rule)
+            if value is None:
+                value = _counted_datetime(text, rule)
         else:
             value = TRUTHS.get(text.casefold())
         if value is None and not is_blank(text):
@@ -283,6 +399,7 @@ def cell_reader(rule: Mapping[str, Any]) -> Callable[[Any], Value]:
             return None
         if kind == "number":
             return float(cell)
-        return level_of_number(cell) if kind == "category" else from_text(level_of_number(cell))
+        text = level_of_number(cell)
+        return familiar(text) if kind == "category" else from_text(text)
 
     return read

@@ -5,7 +5,7 @@ Polars takes the cells whose reading is plain. Each other distinct cell goes thr
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from slopewise.engine.data.table import MISSING_CODE, Codes, Floats
-from slopewise.tables.cells import BLANKS, UnreadableError, Value, cell_reader, missing_numbers
+from slopewise.tables.cells import (
+    BLANKS,
+    UnreadableError,
+    Value,
+    cell_reader,
+    missing_numbers,
+    normal,
+)
 from slopewise.tables.evidence import Cell
 from slopewise.tables.schema import Rule
 
@@ -22,7 +29,10 @@ _NO_ROWS: Codes = np.empty(0, np.intp)
 _MOST_NOTED = 150
 _FEW_LEVELS = 300
 _MICROSECONDS = 1e6
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.(\d{3}|\d{6}))?(Z?))?")
+_OFFSET = "Z|[-+][0-9]{2}:[0-9]{2}"
+_ISO = re.compile(
+    rf"\d{{4}}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.(\d{{3}}|\d{{6}}))?({_OFFSET})?)?"
+)
 
 
 @dataclass(frozen=True)
@@ -40,15 +50,30 @@ class Typed:
 class ColumnReader:
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
-        plain = rule.model_dump()
-        self._read = cell_reader(plain)
-        self._codes = list(missing_numbers(plain))
+        self._plain = dict(rule)
+        self._read = cell_reader(self._plain)
+        self._codes = list(missing_numbers(self._plain))
+        self._blanks: set[Cell] = set()
+
+    def markers_met(self) -> set[str]:
+        """Those of the rule's own markers of a missing value that some cell has held."""
+        met = set()
+        for marker in self.rule.missing:
+            with_it, without = (
+                cell_reader(self._plain | {"missing": markers}) for markers in ((marker,), ())
+            )
+            if marker in BLANKS or any(
+                normal(str(cell)) == marker or (_is_blank(with_it, cell) > _is_blank(without, cell))
+                for cell in self._blanks
+            ):
+                met.add(marker)
+        return met
 
     def plain_numbers(self, cells: pl.Series) -> pl.Expr | None:
         """The cells that polars can read as the rule would, with null for the rest."""
         column, rule = pl.col(cells.name), self.rule
         if rule.type == "datetime" and cells.dtype == pl.String and not rule.missing:
-            return _iso_microseconds(cells)
+            return _iso_microseconds(cells, rule.local)
         if rule.type != "number":
             return None
         if cells.dtype == pl.String and _is_padded(cells):
@@ -102,6 +127,8 @@ class ColumnReader:
         if len(distinct) < _FEW_LEVELS:
             return np.flatnonzero([self._read(cell) != cell for cell in distinct.to_list()])
         untidy = distinct.str.contains(r"[^ -~]|^ | $|\.0+$")
+        if levels := self._plain.get("levels"):
+            untidy |= ~distinct.is_in(levels)
         return np.flatnonzero((untidy | distinct.is_in([*BLANKS, *rule.missing])).to_numpy())
 
     def _read_each(self, cells: list[Cell]) -> tuple[list[Value], Codes]:
@@ -111,6 +138,8 @@ class ColumnReader:
         for cell in cells:
             try:
                 values.append(self._read(cell))
+                if values[-1] is None and len(self._blanks) < _MOST_NOTED:
+                    self._blanks.add(cell)
             except UnreadableError:
                 stray.append(len(values))
                 values.append(None)
@@ -122,6 +151,13 @@ def type_block(cells: Sequence[pl.Series], readers: Sequence[ColumnReader]) -> l
     expressions = [reader.plain_numbers(column) for column, reader in pairs]
     plain = pl.DataFrame(cells).select(e for e in expressions if e is not None).to_dict()
     return [reader.finish(column, plain.get(column.name)) for column, reader in pairs]
+
+
+def _is_blank(read: Callable[[Cell], Value], cell: Cell) -> bool:
+    try:
+        return read(cell) is None
+    except UnreadableError:
+        return False
 
 
 def _is_padded(cells: pl.Series) -> bool:
@@ -138,7 +174,7 @@ def _padded_with_zeros(cells: pl.Series, values: Floats) -> NDArray[np.bool_] | 
     return padded
 
 
-def _iso_microseconds(cells: pl.Series) -> pl.Expr | None:
+def _iso_microseconds(cells: pl.Series, local: bool) -> pl.Expr | None:
     """Reads the cells that are in the same form of ISO 8601 as the first."""
     first = _ISO.fullmatch(str(cells.first(ignore_nulls=True)))
     if first is None:
@@ -149,7 +185,10 @@ def _iso_microseconds(cells: pl.Series) -> pl.Expr | None:
     if first[2]:
         form, shape = f"{form}.%{len(first[2])}f", rf"{shape}\.[0-9]{{{len(first[2])}}}"
     column, zone = pl.col(cells.name), first[3] or ""
-    moments = column.str.to_datetime(form + zone, time_unit="us", strict=False, cache=False)
+    clock = column.str.head(len(first[0]) - len(zone)) if zone else column
+    if zone:
+        zone = f"(?:{_OFFSET})" if local else r"(?:Z|\+00:00)"
+    moments = clock.str.to_datetime(form, time_unit="us", strict=False, cache=False)
     return pl.when(column.str.contains(f"^{shape}{zone}$")).then(moments.cast(pl.Int64))
 
 

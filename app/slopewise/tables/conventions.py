@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from slopewise.tables.cells import LATEST_YEAR, parse_datetime
+from slopewise.tables.cells import LATEST_YEAR, parse_datetime, written_offset
 from slopewise.tables.evidence import DATES, TWO_WAY_NUMBERS, Evidence, Kind
 from slopewise.tables.options import DecimalMark, ReadOptions
 from slopewise.wording import shown
@@ -22,6 +23,15 @@ def proven_day_first(columns: Iterable[Evidence]) -> bool | None:
     kinds = {kind for column in columns for kind in column.others()}
     kinds &= {Kind.DAY_FIRST, Kind.MONTH_FIRST}
     return None if len(kinds) != 1 else Kind.DAY_FIRST in kinds
+
+
+def time_zone_of(column: Evidence) -> dict[str, Any]:
+    """The fields of a rule that say whose clock its datetimes follow.
+
+    A column that says it is all in UTC stays so, whatever offset a later row comes with.
+    """
+    offsets = {offset for offset in map(written_offset, column.cells(*DATES)) if offset is not None}
+    return {} if offsets == {0} else {"local": True, "utc_offset": max(offsets, default=None)}
 
 
 @dataclass(frozen=True)

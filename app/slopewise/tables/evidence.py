@@ -14,6 +14,7 @@ from slopewise.tables.cells import (
     normal,
     parse_datetime,
     parse_number,
+    split_clock,
     without_suffix,
 )
 
@@ -38,6 +39,8 @@ class Kind(Enum):
     """`1.234`"""
     COMMA_OR_GROUP = auto()
     """`1,234`"""
+    CLOCK = auto()
+    """A duration or a time of day."""
     DATE = auto()
     DAY_FIRST = auto()
     MONTH_FIRST = auto()
@@ -92,6 +95,8 @@ def _kind_of_other(text: str) -> Kind:
         return Kind.TRUTH if text.casefold() in TRUTH_WORDS else Kind.WORD
     if LEADING_ZERO.fullmatch(text):
         return Kind.PADDED
+    if ":" in text and split_clock(text):
+        return Kind.CLOCK
     return _kind_of_number(text) or _kind_of_date(text) or Kind.WORD
 
 

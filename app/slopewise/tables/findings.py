@@ -12,6 +12,8 @@ from typing import Any
 from slopewise.documents import Finding
 from slopewise.tables.cells import EPOCH, level_of_number
 from slopewise.tables.formats.footer import TOTAL_LABEL
+from slopewise.tables.options import ReadOptions
+from slopewise.tables.schema import ReadAs
 from slopewise.tables.summaries import MISSING_CODES, Extreme, Summary
 from slopewise.tables.wording import EXPECTED
 from slopewise.wording import counted, listed, shown
@@ -54,6 +56,20 @@ def column_findings(summary: Summary, strays: Strays) -> Iterator[Finding]:
                 columns=(name,),
                 remedies=remedies.get(code, ()),
             )
+
+
+def unused_options(options: ReadOptions, read_as: ReadAs, met: set[str]) -> Iterator[Finding]:
+    """Options that changed nothing, as a slip in one would not. `met` are the markers found."""
+    if unmet := [marker for marker in options.missing if marker not in met]:
+        message = (
+            f"No cell holds {listed(unmet)}, which the option `missing` lists. "
+            "Spell it as the file does, or remove it."
+        )
+        yield Finding(code="unused_option", message=message)
+    for name in ("encoding", "delimiter", "quoting", "sheet", "header", "skip_rows"):
+        if getattr(options, name) is not None and getattr(read_as, name) is None:
+            message = f"The option `{name}` does not apply to {read_as.format}. Remove it."
+            yield Finding(code="unused_option", message=message, remedies=({name: None},))
 
 
 def quoting_findings(summaries: Sequence[Summary]) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -10,7 +10,8 @@ from slopewise.documents import Finding
 from slopewise.engine.data.table import EXACT_INTEGERS, ColumnType
 from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.tables.cells import parse_number, split_amount
-from slopewise.tables.conventions import Conventions, proven_day_first, proven_decimal
+from slopewise.tables.clocks import are_clocks, clock_of, minutes_doubt
+from slopewise.tables.conventions import Conventions, proven_day_first, proven_decimal, time_zone_of
 from slopewise.tables.evidence import DATES, FEW_VALUES, FRACTIONS, NUMBERS, Evidence, Kind, Sample
 from slopewise.tables.options import ReadOptions
 from slopewise.tables.schema import ReadAs, Rule, Schema
@@ -18,6 +19,7 @@ from slopewise.tables.suffixes import are_abbreviated, shared_unit
 from slopewise.wording import listed, shown
 
 _LONG_WHOLE = re.compile(r"[0-9]{16,100}")
+_WHOLE = re.compile(r"-?[0-9]+(?:\.0)?")
 # In steps from one float to the next. A whole column lies closer together than its sample.
 _SAFE_SPACING = 100
 _TWO_CAPITALS = re.compile(r"[A-Z]{2}")
@@ -32,9 +34,12 @@ class Typing:
     findings: tuple[Finding, ...] = ()
 
 
-def infer_rules(samples: Mapping[str, Sample], options: ReadOptions, read_as: ReadAs) -> Typing:
+def infer_rules(
+    samples: Mapping[str, Sample], options: ReadOptions, read_as: ReadAs, keys: Collection[str] = ()
+) -> Typing:
+    """`keys` are the columns whose whole numbers name things, and do not measure them."""
     _check_names(options, samples)
-    columns = [_Column.of(name, sample, options) for name, sample in samples.items()]
+    columns = [_Column.of(name, sample, options, name in keys) for name, sample in samples.items()]
     numbers = [column.evidence for column in columns if column.natural == "number"]
     dates = [column.evidence for column in columns if column.type == "datetime"]
     conventions = Conventions(
@@ -95,20 +100,24 @@ class _Column:
     abbreviated: bool
     natural: ColumnType
     forced: ColumnType | None
+    is_key: bool
 
     @classmethod
-    def of(cls, name: str, sample: Sample, options: ReadOptions) -> "_Column":
+    def of(cls, name: str, sample: Sample, options: ReadOptions, is_key: bool) -> "_Column":
         evidence = Evidence(sample, options.missing)
         abbreviated = are_abbreviated(evidence)
         unit = "" if abbreviated else shared_unit(evidence)
         if unit or abbreviated:
             evidence = Evidence(sample, options.missing, unit, abbreviated)
         natural = _natural_type(evidence)
-        return cls(name, evidence, unit, abbreviated, natural, options.types.get(name))
+        is_key = (
+            is_key and natural == "number" and all(map(_WHOLE.fullmatch, evidence.cells(*NUMBERS)))
+        )
+        return cls(name, evidence, unit, abbreviated, natural, options.types.get(name), is_key)
 
     @property
     def type(self) -> ColumnType:
-        return self.forced or self.natural
+        return self.forced or ("category" if self.is_key else self.natural)
 
     def rule(self, conventions: Conventions) -> Rule:
         numeric = self.type == "number" or (self.type != "boolean" and self.natural == "number")
@@ -128,6 +137,9 @@ class _Column:
             latest_year=conventions.latest_year_of(self.evidence)
             if self.type == "datetime"
             else None,
+            clock=clock_of(self.evidence) if self.type == "number" else None,
+            **time_zone_of(self.evidence) if self.type == "datetime" else {},
+            widened=False,
             missing=conventions.options.missing,
             not_missing=_markers_that_are_levels(self.evidence) if self.type == "category" else (),
         )
@@ -136,6 +148,7 @@ class _Column:
         doubts: dict[str, str | None] = {}
         if self.type == "number":
             doubts["ambiguous_number"] = conventions.number_doubt(self.evidence)
+            doubts["ambiguous_duration"] = minutes_doubt(self.evidence)
             doubts["mixed_units"] = _mixed_symbols(self.evidence)
             doubts["unit_removed"] = self.unit and (
                 f"was read as numbers, without the unit {shown(self.unit)}. "
@@ -149,6 +162,11 @@ class _Column:
         elif self.type == "datetime":
             doubts["ambiguous_date"] = conventions.date_doubt(self.evidence)
             doubts["ambiguous_year"] = conventions.century_doubt(self.evidence)
+        elif self.is_key and not self.forced:
+            doubts["numbers_as_levels"] = (
+                "holds whole numbers that seem to name things, so each is a level with an effect "
+                "of its own. If they are amounts, make it a number with the option `types`."
+            )
         elif self.type == "category" and not self.forced:
             doubts["mixed_column"] = _mixture(self.evidence)
         as_text: tuple[dict[str, object]] = ({"types": {self.name: "category"}},)
@@ -156,6 +174,7 @@ class _Column:
         remedies: dict[str, tuple[dict[str, object], ...]] = {
             "ambiguous_number": ({"decimal": "."}, {"decimal": ","}),
             "ambiguous_date": ({"day_first": True}, {"day_first": False}),
+            "numbers_as_levels": ({"types": {self.name: "number"}},),
             "unit_removed": as_text,
             "abbreviated_numbers": as_text,
             "mixed_column": ({"types": {self.name: "number" if is_numeric else "datetime"}},),
@@ -175,6 +194,8 @@ class _Column:
 def _natural_type(evidence: Evidence) -> ColumnType:
     if evidence.others() == [Kind.TRUTH]:
         return "boolean"
+    if are_clocks(evidence) and _is_mostly(evidence, (Kind.CLOCK, *NUMBERS)):
+        return "number"
     if _is_mostly(evidence, NUMBERS):
         has_codes = evidence.cells(Kind.PADDED) or _are_long_codes(evidence)
         return "category" if has_codes and not evidence.cells(*FRACTIONS) else "number"

@@ -1,9 +1,9 @@
 """An uploaded file in, a typed Parquet file and its profile out."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -13,20 +13,27 @@ from slopewise.documents import Finding
 from slopewise.errors import InvalidInputError
 from slopewise.tables.columns import ColumnReader, Typed, type_block
 from slopewise.tables.evidence import Sample
-from slopewise.tables.findings import MOST_EXAMPLES, Strays, column_findings, quoting_findings
+from slopewise.tables.findings import (
+    MOST_EXAMPLES,
+    Strays,
+    column_findings,
+    quoting_findings,
+    unused_options,
+)
 from slopewise.tables.formats.footer import TOTAL_LABEL
 from slopewise.tables.formats.opening import open_source
 from slopewise.tables.formats.source import Notes, Reading, Source, place
 from slopewise.tables.inference import Typing, adapt_rules, infer_rules
 from slopewise.tables.info import TableInfo
+from slopewise.tables.keys import is_repeating_key
 from slopewise.tables.options import ReadLimits, ReadOptions
 from slopewise.tables.parquet import write_table
-from slopewise.tables.rows import near_misses, renaming_hint
+from slopewise.tables.rows import missing_columns, near_misses
 from slopewise.tables.sampling import Sampler
 from slopewise.tables.schema import ReadAs, Rule, Schema
 from slopewise.tables.summaries import Summary
 from slopewise.tables.wording import EXPECTED
-from slopewise.wording import listed, shown
+from slopewise.wording import shown
 
 _MOST_PASSES = 3
 
@@ -50,16 +57,15 @@ def ingest(
     """
     reading = Reading(original, options or ReadOptions(), limits or ReadLimits(), like, target)
     source = open_source(reading)
+    source = replace(source, names=reading.as_known(source.names))
     names = _known_names(source, like, needed) if like else source.names
-    choose = partial(adapt_rules, like) if like else infer_rules
-    choose = partial(choose, options=reading.options, read_as=source.read_as)
     # Rules chosen from the first block nearly always hold, so one pass is the usual cost.
     samples: dict[str, Sample] = {}
     for _ in range(_MOST_PASSES):
-        attempt = _Pass(source, names, choose, samples)
+        attempt = _Pass(reading, source, names, samples)
         attempt.write(parquet)
         samples = {n: {**samples.get(n, {}), **s} for n, s in attempt.samples().items()}
-        typing = choose(samples)
+        typing = attempt.choose(samples)
         if typing.rules == attempt.rules:
             break
     else:  # The evidence sits on a threshold, so the findings must be those of the rules used.
@@ -73,11 +79,7 @@ def _known_names(source: Source, like: Schema, needed: Collection[str]) -> list[
     known = [rule.name for rule in like.columns]
     absent = near_misses(needed or known, source.names, known)
     if absent and (needed or len(absent) == len(known)):
-        raise InvalidInputError(
-            "missing_columns",
-            f"The data lacks columns that the model needs: {listed(list(absent))}. "
-            f"It has {listed(source.names)}.{renaming_hint(absent)}",
-        )
+        raise missing_columns(absent, source.names)
     return [name for name in needed or known if name not in absent]
 
 
@@ -94,22 +96,31 @@ class _Pass:
     """One pass over a file, under the rules that `known` samples or the first block call for."""
 
     def __init__(
-        self,
-        source: Source,
-        names: Sequence[str],
-        choose: Callable[[Mapping[str, Sample]], Typing],
-        known: Mapping[str, Sample],
+        self, reading: Reading, source: Source, names: Sequence[str], known: Mapping[str, Sample]
     ) -> None:
-        self._source, self._notes = source, Notes()
+        self._reading, self._source, self._notes = reading, source, Notes()
         self._samplers = {name: Sampler(len(names)) for name in names}
         self._positions = {name: position for position, name in enumerate(source.names)}
         blocks = map(self._sampled, _read_ahead(source.blocks(source.block_rows, self._notes)))
-        self._blocks = chain(iter([next(blocks)]), blocks)  # `iter` lets go of the list.
-        self.typing = choose(known or self.samples())
+        first = next(blocks)
+        self._keys = {
+            name
+            for name, cells in zip(source.names, first.get_columns(), strict=False)
+            if source.declared.get(name) == "levels" or is_repeating_key(name, cells)
+        }
+        self._blocks = chain(iter([first]), blocks)  # `iter` lets go of the list.
+        self.typing = self.choose(known or self.samples())
         self.rules = self.typing.rules
+        self._readers = [ColumnReader(rule) for rule in self.rules]
         self._summaries = [Summary(rule, len(names)) for rule in self.rules]
         self._strays = {name: Strays() for name in names}
         self._rows = 0
+
+    def choose(self, samples: Mapping[str, Sample]) -> Typing:
+        like, options, read_as = self._reading.like, self._reading.options, self._source.read_as
+        if like:
+            return adapt_rules(like, samples, options, read_as)
+        return infer_rules(samples, options, read_as, self._keys)
 
     def samples(self) -> dict[str, Sample]:
         return {name: sampler.sample for name, sampler in self._samplers.items()}
@@ -123,10 +134,9 @@ class _Pass:
         return block
 
     def _typed_blocks(self) -> Iterator[list[Typed]]:
-        readers = [ColumnReader(rule) for rule in self.rules]
         for block in self._blocks:
             cells = [block.to_series(self._positions[rule.name]) for rule in self.rules]
-            group = type_block(cells, readers)
+            group = type_block(cells, self._readers)
             for summary, column, typed in zip(self._summaries, cells, group, strict=True):
                 summary.add(typed)
                 self._samplers[summary.rule.name].add_counts(typed.noted)
@@ -155,7 +165,9 @@ class _Pass:
         kept = [s for s in self._summaries if s.present or s.rule.name not in source.unnamed]
         if not kept:
             raise InvalidInputError("no_rows", "The file has no values. Send a table with data.")
+        met = {marker for reader in self._readers for marker in reader.markers_met()}
         for finding in chain(
+            unused_options(options, source.read_as, met),
             quoting_findings(kept),
             doubts,
             *(column_findings(s, self._strays[s.rule.name]) for s in kept),
@@ -175,10 +187,14 @@ class _Pass:
         """The rule, with what a model must know of this file to read others alike."""
         rule = summary.rule
         totals = tuple(filter(TOTAL_LABEL.fullmatch, summary.levels))
-        is_stored = rule.type == "number" and rule.name in self._source.shown_as_percent
-        percent = rule.percent or ("stored" if is_stored else None)
-        stray = self._strays[rule.name].count > 0
-        return rule.model_copy(update={"percent": percent, "stray": stray, "not_totals": totals})
+        declared = self._source.declared.get(rule.name) if rule.type == "number" else None
+        learnt = {
+            "percent": rule.percent or ("stored" if declared == "percent" else None),
+            "clock": rule.clock or ("hours" if declared == "duration" else None),
+            "stray": self._strays[rule.name].count > 0,
+            "not_totals": totals,
+        }
+        return rule.model_copy(update=learnt)
 
     def _read_as(self, options: ReadOptions, rules: Sequence[Rule]) -> ReadAs:
         marks = Counter(rule.decimal for rule in rules if rule.decimal)

@@ -51,6 +51,8 @@ class ReadOptions(Document):
     """The text encoding, such as `cp1251` or `shift_jis`."""
     delimiter: Delimiter | None = None
     """The character between fields. A space stands for any run of spaces and tabs."""
+    quoting: bool | None = None
+    """Whether double quotes enclose values. If false they are text, and every line is a row."""
     header: bool | None = None
     """Whether the first row of the table names the columns."""
     skip_rows: RowCount | None = None

@@ -149,9 +149,10 @@ class ParquetTable:
             cells[name][part] = [
                 None if p == MISSING_CODE else levels[p] for p in cells[name][part]
             ]
+        local = {rule.name for rule in self.info.schema.columns if rule.utc_offset is not None}
         return [
             {
-                column.name: _shown(column, cell)
+                column.name: _shown(column, cell, column.name in local)
                 for column, cell in zip(self.columns, row, strict=True)
             }
             for row in zip(*cells.values(), strict=True)
@@ -215,13 +216,13 @@ def _in_order(levels: list[str]) -> tuple[str, ...]:
     return tuple(levels)
 
 
-def _shown(column: Profile, cell: Any) -> Any:
+def _shown(column: Profile, cell: Any, is_local: bool) -> Any:
     if column.is_discrete:
         return cell == "true" if cell and column.type == "boolean" else cell
     if math.isnan(cell):
         return None
     if column.type == "datetime":
-        return iso_datetime(cell)
+        return iso_datetime(cell).removesuffix("Z" if is_local else "")
     return int(cell) if column.whole and abs(cell) < EXACT_INTEGERS else cell
 
 

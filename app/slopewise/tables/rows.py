@@ -12,7 +12,7 @@ import numpy as np
 
 from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame
 from slopewise.errors import InvalidInputError, nearest
-from slopewise.tables.cells import UnreadableError, Value, cell_reader, normal
+from slopewise.tables.cells import UnreadableError, Value, cell_reader, name_matcher, normal
 from slopewise.tables.schema import Schema
 from slopewise.tables.wording import EXPECTED
 from slopewise.wording import listed, shown
@@ -43,6 +43,7 @@ class RowReader:
         self._rules = schema.rules(names)
         self._readers = {name: cell_reader(rule) for name, rule in self._rules.items()}
         self._known = frozenset(rule.name for rule in schema.columns)
+        self._match = name_matcher(self._known)
 
     def read_one(self, row: Row, index: int = 0) -> tuple[dict[str, Value], list[Gap]]:
         """One row's values by name, as `cells.cell_reader` gives them."""
@@ -117,10 +118,11 @@ class RowReader:
         return None
 
     def _completed(self, row: Row, index: int, gaps: list[Gap]) -> Row:
-        """The row under its normal keys, with null for each absent field."""
+        """The row under the model's names, with null for each absent field."""
         if row.keys() >= self._rules.keys():
             return row
         row = {normal(key): cell for key, cell in row.items()} | dict(row)
+        row |= {name: row[key] for key, name in self._match(row).items()}
         absent = near_misses(self._rules, row, self._known)
         if len(absent) == len(self._rules):
             raise no_inputs(_place(index), absent)
@@ -151,9 +153,19 @@ def no_inputs(place: str, absent: Mapping[str, str | None]) -> InvalidInputError
     )
 
 
+def missing_columns(
+    absent: Mapping[str, str | None], given: Sequence[str], remedy: str = ""
+) -> InvalidInputError:
+    return InvalidInputError(
+        "missing_columns",
+        f"The data lacks columns that the model needs: {listed(list(absent), 30)}. "
+        f"It has {listed(given)}.{renaming_hint(absent)}{remedy}",
+    )
+
+
 def renaming_hint(absent: Mapping[str, str | None]) -> str:
     slips = [f"{shown(key)} to {shown(name)}" for name, key in absent.items() if key is not None]
-    return f" Names must match exactly: rename {', '.join(slips[:5])}." if slips else ""
+    return f" If they are the same, rename {', '.join(slips[:5])}." if slips else ""
 
 
 def unreadable(place: str, name: str, cell: Any, kind: Any) -> InvalidInputError:

@@ -1,13 +1,17 @@
 """How a table was read. A model keeps this, and reads everything it scores the same way."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
+
+from pydantic import Field
 
 from slopewise.documents import Document
 from slopewise.engine.data.table import ColumnType
+from slopewise.engine.data.target import label_text
+from slopewise.engine.model import Model
 from slopewise.tables.options import DecimalMark, Delimiter, Encoding, Year
 
-Format = Literal["csv", "xlsx", "parquet", "json", "jsonl"]
+Format = Literal["csv", "xlsx", "xls", "xlsb", "ods", "parquet", "json", "jsonl"]
 
 
 class ReadAs(Document):
@@ -17,6 +21,7 @@ class ReadAs(Document):
     compression: Literal["gzip", "zip"] | None = None
     encoding: Encoding | None = None
     delimiter: Delimiter | None = None
+    quoting: bool | None = None
     sheet: str | None = None
     header: bool | None = None
     skip_rows: int | None = None
@@ -46,6 +51,14 @@ class Rule(Document):
     """Null if training's dates did not say; a date that reads two ways is then refused."""
     latest_year: Year | None = None
     """The last year that two digits can stand for, if training had such years or was told."""
+    local: bool = False
+    """Whether a datetime is the clock as written. If not, one with an offset is moved to UTC."""
+    utc_offset: int | None = Field(None, ge=-400_000, le=400_000)
+    """In seconds, the greatest that training's local times gave. Unix times are moved by it."""
+    clock: Literal["time_of_day", "hours", "minutes"] | None = None
+    """Set where numbers are seconds, written `1:02:03`. With `minutes`, `2:03` is 123."""
+    widened: bool = True
+    """Whether a 32-bit float is read with every binary digit: 0.3 as 0.30000001192092896."""
     missing: tuple[str, ...] = ()
     """Markers of a missing value, besides the usual ones."""
     not_missing: tuple[str, ...] = ()
@@ -56,11 +69,40 @@ class Rule(Document):
     """Whether training met text that is no value, so that prediction takes it as missing too."""
 
 
+class KnownRule(Rule):
+    """A rule beside the levels that training saw, which other spellings then match. Not stored."""
+
+    levels: tuple[str, ...] = ()
+
+
 class Schema(Document):
     read_as: ReadAs
     columns: tuple[Rule, ...]
 
+    def knowing(self, levels: Mapping[str, Sequence[str]]) -> "Schema":
+        columns = tuple(
+            KnownRule.model_construct(**dict(rule)).model_copy(
+                update={"levels": tuple(levels[rule.name])}
+            )
+            # Where training took `yes` for stray text, it stays that.
+            if rule.name in levels and not rule.stray
+            else rule
+            for rule in self.columns
+        )
+        return self.model_copy(update={"columns": columns})
+
+    def for_model(self, model: Model) -> "Schema":
+        """Knowing the model's levels and classes. A number from 0 to 1 can be sent as a boolean."""
+        levels = {
+            column.name: column.levels or ("0", "1")
+            for column in model.inputs
+            if column.levels or (column.min, column.max) == (0, 1)
+        }
+        if model.target is not None and model.classes:
+            levels[model.target] = tuple(map(label_text, model.classes))
+        return self.knowing(levels)
+
     def rules(self, names: Iterable[str]) -> dict[str, dict[str, Any]]:
         """The named columns' rules, as the plain data that `cells.cell_reader` takes."""
         by_name = {rule.name: rule for rule in self.columns}
-        return {name: by_name[name].model_dump(mode="json") for name in names}
+        return {name: dict(by_name[name]) for name in names}

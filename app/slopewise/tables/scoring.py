@@ -13,7 +13,7 @@ from slopewise.tables.formats.opening import open_source
 from slopewise.tables.formats.source import Notes, Reading, Source, place
 from slopewise.tables.inference import adapt_rules
 from slopewise.tables.options import ReadLimits, ReadOptions
-from slopewise.tables.rows import Gap, near_misses, no_inputs, unreadable
+from slopewise.tables.rows import Gap, missing_columns, near_misses, no_inputs, unreadable
 from slopewise.tables.sampling import sample_of
 from slopewise.tables.schema import Rule, Schema
 
@@ -41,23 +41,28 @@ def read_batches(
     options: ReadOptions | None = None,
     limits: ReadLimits | None = None,
     keep_empty_rows: bool = True,
+    allow_missing: bool = True,
 ) -> Iterator[Batch]:
     """Frames of the columns `names`, each with the levels that occur in it.
 
-    A column that the file lacks is missing, with a gap for each row. A file that has none of them,
-    or a value that cannot be read, raises InvalidInputError. `target` is the column that a file
-    with no header may lack.
+    A value that cannot be read raises InvalidInputError. So does a column that the file lacks,
+    unless `allow_missing` makes it a gap in each row. `target` is the column that a file with no
+    header may lack.
     """
     options = options or ReadOptions()
     reading = Reading(path, options, limits or ReadLimits(), schema, target, keep_empty_rows)
     source = open_source(reading)
-    absent = near_misses(names, source.names, {rule.name for rule in schema.columns})
+    given = reading.as_known(source.names)
+    absent = near_misses(names, given, reading.rules)
     if names and len(absent) == len(names):
         raise no_inputs("The file", absent)
+    if absent and not allow_missing:
+        remedy = " Add them, or set `allow_missing` to score their values as missing."
+        raise missing_columns(absent, source.names, remedy)
     notes, readers = Notes(list(source.findings)), None
     start = reported = 0
     for block in source.blocks(source.block_rows, notes):
-        cells = _input_cells(block, source, names)
+        cells = _input_cells(block, given, names)
         if readers is None:
             samples = {name: sample_of(column) for name, column in cells.items()}
             rules = adapt_rules(schema, samples, options, source.read_as).rules
@@ -76,8 +81,10 @@ def read_batches(
         start, reported = start + block.height, len(notes.findings)
 
 
-def _input_cells(block: pl.DataFrame, source: Source, names: Sequence[str]) -> dict[str, pl.Series]:
-    present = dict(zip(source.names, block.get_columns(), strict=False))
+def _input_cells(
+    block: pl.DataFrame, given: Sequence[str], names: Sequence[str]
+) -> dict[str, pl.Series]:
+    present = dict(zip(given, block.get_columns(), strict=False))
     nothing = pl.Series(dtype=pl.String).clear(block.height)
     return {name: present.get(name, nothing.alias(f"absent {name}")) for name in names}
 

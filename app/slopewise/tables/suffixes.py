@@ -6,7 +6,9 @@ from collections import Counter
 from slopewise.tables.cells import MAGNITUDES, without_suffix
 from slopewise.tables.evidence import FEW_VALUES, NUMBERS, Evidence, Kind, kind_of
 
-_MEASURE = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d_]{1,10}[²³2]?(?:/\w{1,3})?|°[CF]?)")
+# A unit is a word or a sign in any script, such as `kg`, `㎡`, `℃`, `sq. ft.` or `km/h`.
+_UNIT = r"[^\d\s!-@\[-`{-~](?:[^\d,;:()]{0,14}[^\d\s,;:()])?[23]?"
+_MEASURE = re.compile(rf"[-+\N{{MINUS SIGN}}$€£]?\d(?:[\d.,'\s]*\d)?\.?\s?({_UNIT})")
 _NEARLY_ALL = 0.95
 
 
@@ -36,6 +38,8 @@ def shared_unit(evidence: Evidence) -> str:
     if len(words) <= FEW_VALUES or evidence.weight(Kind.WORD) < evidence.weight(*NUMBERS):
         return ""
     units = Counter(match[1] for match in map(_MEASURE.fullmatch, words) if match)
-    unit = next((unit for unit, count in units.items() if count >= _NEARLY_ALL * len(words)), "")
+    unit = max(units, key=units.__getitem__, default="")
+    if sum(without_suffix(word, unit, False) != word for word in words) < _NEARLY_ALL * len(words):
+        return ""
     # Beside plain numbers it may be a magnitude, and dropping it would put them on one scale.
     return "" if unit in MAGNITUDES and evidence.cells(*NUMBERS) else unit

@@ -17,7 +17,6 @@ from slopewise.tables.info import TableInfo
 from slopewise.tables.ingest import ingest
 from slopewise.tables.options import ReadLimits
 from slopewise.tables.parquet import ParquetTable
-from slopewise.tables.schema import Schema
 from slopewise.worker.availability import check_executor
 from slopewise.worker.messages import Assignment
 from slopewise.worker.resources import available_memory, available_processors
@@ -34,7 +33,7 @@ def train_assignment(assignment: Assignment, settings: Settings, monitor: Monito
     limits = Limits(settings.max_width, settings.max_classes, settings.max_iterations)
     plan = plan_training(spec, table, limits)
     where = choose_executor(spec, plan.estimated_bytes, settings)
-    validation = _validation_table(assignment, info.schema, spec, plan, where, settings)
+    validation = _validation_table(assignment, table, spec, plan, where, settings)
     with _executor(where, location, settings) as executor:
         model = train(
             spec, table, executor=executor, monitor=monitor, validation=validation, limits=limits
@@ -84,22 +83,26 @@ def _executor(name: ExecutorName, location: str, settings: Settings) -> Iterator
 
 def _validation_table(
     assignment: Assignment,
-    schema: Schema,
+    training: ParquetTable,
     spec: Spec,
     plan: Plan,
     where: ExecutorName,
     settings: Settings,
 ) -> ParquetTable | None:
-    """The validation dataset's original bytes, read by the rules of the training dataset."""
+    """The validation dataset's original bytes, read with its options by the training rules."""
     if assignment.validation is None:
         return None
     files, dataset_id = assignment.files, assignment.validation.dataset_id
     original, parquet = assignment.scratch / ORIGINAL, assignment.scratch / PARQUET
     assignment.validation.stored.fetch(ORIGINAL, original)
     limits = ReadLimits.of(settings)
-    info = ingest(
-        original, parquet, limits=limits, like=schema, needed=plan.roles.columns, target=spec.target
+    options, needed = (
+        TableInfo.model_validate(assignment.validation.info).options,
+        plan.roles.columns,
     )
+    categories = [c.name for c in training.columns if c.type == "category" and c.name in needed]
+    schema = training.info.schema.knowing({name: training.levels(name) for name in categories})
+    info = ingest(original, parquet, options, limits, schema, needed, spec.target)
     if where != "dask":
         return ParquetTable(str(parquet), info)
     # A cluster cannot see this machine's scratch space. The copy is deleted with its dataset.

@@ -6,20 +6,23 @@ cannot be read comes out as infinity, so that its row gets no prediction rather 
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from slopewise.exports.sql.dialects import Dialect
-from slopewise.exports.sql.layout import Lines, case, indented, lookup, separated, wrapped
+from slopewise.exports.sql.layout import Lines, case, chunks, indented, lookup, separated, wrapped
 from slopewise.tables import cells
-from slopewise.tables.schema import Rule
+from slopewise.tables.schema import KnownRule, Rule
 
 BLANKS, LOOSE_BLANKS = "slopewise_blanks", "slopewise_loose_blanks"
 _DIGITS = "'0123456789'"
 _THREE_DIGITS = "[0-9][0-9][0-9]"
 # What the service, but not the query, reads around an amount's digits and between them.
-_AROUND_AMOUNTS = "USDEURGBPCHFJPYCNYINRAzłkr€£¥₹₩₽₺₪฿元円.+-\N{MINUS SIGN}\N{EN DASH}"
+_AROUND_AMOUNTS = "USDEURGBPCHFJPYCNYINRAzłkrsp.+-\N{MINUS SIGN}\N{EN DASH}" + cells.CURRENCY_SIGNS
 _WITHIN_AMOUNTS = "0123456789.'\N{RIGHT SINGLE QUOTATION MARK}\u00a0\u202f"
+_FULL_WIDTH = 0xFEE0
+# SQLite's parser gives up on deeper nesting.
+_REPLACEMENTS_IN_A_STEP = 8
 
 
 def blank_lists(sql: Dialect) -> dict[str, Lines]:
@@ -54,15 +57,15 @@ def read(sql: Dialect, cell: str, rule: Rule, levels: Sequence[str]) -> Lines:
     return _level(sql, cell, rule, levels)
 
 
-def _let(steps: Sequence[Sequence[str]], result: Lines) -> Lines:
+def _let(steps: Sequence[Sequence[str]], result: Lines, name: str = "step") -> Lines:
     """A value worked out in steps, each of which selects columns from the one before."""
     stages, source = [], ""
     for number, columns in enumerate(steps, 1):
         first, *rest = separated([[column] for column in columns])
-        select = [f"step_{number} AS (SELECT {first}", *indented(rest)]
+        select = [f"{name}_{number} AS (SELECT {first}", *indented(rest)]
         # The limit stops the database from pasting a step into every place that names it.
         stages.append(wrapped("", select, f"{source} LIMIT 1 OFFSET 0)"))
-        source = f" FROM step_{number}"
+        source = f" FROM {name}_{number}"
     body = wrapped("WITH ", separated(stages)) + wrapped("SELECT ", result, source)
     return ["(", *indented(body), ")"]
 
@@ -87,23 +90,33 @@ def _unreadable(sql: Dialect, rule: Rule) -> Lines:
     return ["NULL" if rule.stray and rule.type != "category" else sql.infinity]
 
 
-def _boolean(sql: Dialect, cell: str, rule: Rule) -> Lines:
-    branches = [(_is_blank(sql, rule), ["NULL"])]
+def _truths(sql: Dialect) -> Iterator[tuple[str, Lines]]:
     for value, truth in enumerate(("false", "true")):
         words = [word for word, meaning in cells.TRUTHS.items() if meaning == truth]
-        branches.append((f"lower(t) IN {_listed(sql, words)}", [str(value)]))
+        yield f"lower(t) IN {_listed(sql, words)}", [str(value)]
+
+
+def _replaced(sql: Dialect, text: str, pairs: Iterable[tuple[str, str]]) -> str:
+    for old, new in pairs:
+        text = f"replace({text}, {sql.text(old)}, {sql.text(new)})"
+    return text
+
+
+def _boolean(sql: Dialect, cell: str, rule: Rule) -> Lines:
+    branches = [(_is_blank(sql, rule), ["NULL"]), *_truths(sql)]
     return _let([[f"{sql.trimmed(cell)} AS t"]], case("", branches, _unreadable(sql, rule)))
 
 
 def _number(sql: Dialect, cell: str, rule: Rule) -> Lines:
     point, group = (",", ".") if rule.decimal == "," else (".", ",")
-    bare = f"replace(t, {sql.text(rule.unit)}, '')" if rule.unit else "t"
+    units = dict.fromkeys(filter(None, (rule.unit, unicodedata.normalize("NFKC", rule.unit))), "")
+    bare = _replaced(sql, "t", units.items())
     last_letter = "substr(t, length(t))"
     if rule.abbreviated:
         has_magnitude = f"{last_letter} IN {_listed(sql, cells.MAGNITUDES)}"
         bare = f"CASE WHEN {has_magnitude} THEN substr(t, 1, length(t) - 1) ELSE t END"
     bare = f"replace(replace(replace({bare}, '$', ''), '(', '-'), ' ', '')"
-    if rule.decimal == ",":  # Spreadsheets in these locales group digits with no-break spaces.
+    if rule.decimal == "," or rule.unit:  # No-break spaces group digits, and come before a unit.
         bare = f"replace(replace({bare}, '\u00a0', ''), '\u202f', '')"
     # The other mark separates thousands only where it can. Elsewhere it is a decimal mark too.
     could = sql.matches(f"n || '{point}'", f"*[0-9][{group}]{_THREE_DIGITS}[{point}]*")
@@ -112,7 +125,7 @@ def _number(sql: Dialect, cell: str, rule: Rule) -> Lines:
     plain = f"CASE WHEN {grouped} THEN replace(n, '{group}', '') ELSE n END"
     steps = [
         [f"{sql.trimmed(cell)} AS t"],
-        [f"t, trim({bare}, '€£¥₹₩₽%)') AS n"],
+        [f"t, trim({bare}, '{cells.CURRENCY_SIGNS}%)') AS n"],
         [f"t, replace({plain}, ',', '.') AS n"],
     ]
     numeral = sql.is_numeral("n")
@@ -124,8 +137,12 @@ def _number(sql: Dialect, cell: str, rule: Rule) -> Lines:
         value += f" * CASE {last_letter} {' '.join(sizes)} ELSE 1 END"
     if rule.percent == "stored":
         value += " / CASE WHEN replace(t, '%', '') = t THEN 1 ELSE 100 END"
-    accounting_zero = "n = '-' AND trim(t, '$€£¥₹₩₽ ') = '-'"
+    accounting_zero = f"n = '-' AND trim(t, '{cells.CURRENCY_SIGNS} ') = '-'"
     branches = [(_is_blank(sql, rule), ["NULL"]), (numeral, [value]), (accounting_zero, ["0"])]
+    if rule.clock:
+        branches.append(("t LIKE '%:%'", _clock(sql, minutes_first=rule.clock == "minutes")))
+    if isinstance(rule, KnownRule) and rule.levels == ("0", "1"):
+        branches += _truths(sql)
     if rule.stray and rule.type == "number":
         # An amount that only the service can read must not pass for stray text.
         rest = f"ltrim(trim(n, {sql.text(_AROUND_AMOUNTS)}), {sql.text(_WITHIN_AMOUNTS)})"
@@ -139,6 +156,30 @@ def _number(sql: Dialect, cell: str, rule: Rule) -> Lines:
     return number
 
 
+def _clock(sql: Dialect, minutes_first: bool) -> Lines:
+    """The text `t` as seconds: two fields, then a third or a fraction, then AM or PM."""
+    half = "CASE WHEN c LIKE '%PM' THEN 12 WHEN c LIKE '%AM' THEN 0 END"
+    first, second = map(sql.leading_integer, ("c", "substr(rest, 2, 2)"))
+    steps = [
+        [f"upper(t) AS c, ltrim(upper(t), {_DIGITS}) AS rest"],
+        [
+            f"c, COALESCE(mod({first}, 12) + {half}, {first}) * 60 + {second} AS units",
+            "rtrim(substr(rest, 4), ' APM') AS tail",
+            f"{sql.matches('rest', ':[0-5][0-9]*')} AS valid",
+        ],
+    ]
+    unit = "CASE WHEN c LIKE '%M' THEN 60 ELSE 1 END" if minutes_first else "60"
+    third = f"{sql.matches('tail', ':[0-5][0-9]*')} AND {sql.is_numeral('substr(tail, 2)')}"
+    fraction = f"{sql.matches('tail', '[.][0-9]*')} AND {sql.is_numeral('tail')}"
+    branches = [
+        (f"NOT (valid AND {sql.matches('c', '[0-9]*')})", [sql.infinity]),
+        ("tail = ''", [f"units * {unit}"]),
+        (third, [f"units * 60 + CAST(substr(tail, 2) AS {sql.real})"]),
+        (fraction, [f"units + CAST(tail AS {sql.real})"]),
+    ]
+    return _let(steps, case("", branches, [sql.infinity]), "clock")
+
+
 def _level(sql: Dialect, cell: str, rule: Rule, levels: Sequence[str]) -> Lines:
     steps = [[f"{sql.trimmed(cell)} AS t"]]
     if any(re.fullmatch("-?[0-9]+", level) for level in (*levels, *rule.missing)):
@@ -148,7 +189,31 @@ def _level(sql: Dialect, cell: str, rule: Rule, levels: Sequence[str]) -> Lines:
     # SQLite cannot normalise Unicode, so accents that arrive as separate marks are listed.
     decomposed = {unicodedata.normalize("NFD", level): level for level in levels}
     spellings = [(sql.text(a), [sql.text(b)]) for a, b in decomposed.items() if a != b]
-    return _let(steps, case("", [(_is_blank(sql, rule), ["NULL"])], lookup("t", spellings, ["t"])))
+    branches = [(_is_blank(sql, rule), ["NULL"])]
+    if levels:
+        branches.append((f"t IN {_listed(sql, levels)}", ["t"]))
+    if spellings:
+        branches.append((f"t IN ({', '.join(dict(spellings))})", lookup("t", spellings, ["t"])))
+    return _let(steps, case("", branches, _respelt(sql, levels)))
+
+
+def _respelt(sql: Dialect, levels: Sequence[str]) -> Lines:
+    """The level that the text `t` can only mean. `lower` may know no letters beyond ASCII."""
+    if not (spellings := cells.level_spellings(levels)):
+        return ["t"]
+    letters = set("".join(levels) + "".join(spellings))
+    letters |= {letter.upper() for letter in letters if len(letter.upper()) == 1}
+    letters |= {chr(ord(letter) + _FULL_WIDTH) for letter in letters if "!" <= letter <= "~"}
+    others = sorted(letter for letter in letters if not letter.isascii())
+    pairs = [
+        (a, cells.folded(a)) for a in (*" _\u00a0\u202f\u3000", *others) if cells.folded(a) != a
+    ]
+    steps = [
+        [f"{_replaced(sql, 'f' if number else 't', part)} AS f"]
+        for number, part in enumerate(chunks(pairs, _REPLACEMENTS_IN_A_STEP))
+    ]
+    meant = [(sql.text(spelling), [sql.text(level)]) for spelling, level in spellings.items()]
+    return _let([*steps, ["lower(f) AS f"]], lookup("f", meant, ["t"]), "folding")
 
 
 def _datetime(sql: Dialect, cell: str, rule: Rule) -> Lines:
@@ -156,10 +221,17 @@ def _datetime(sql: Dialect, cell: str, rule: Rule) -> Lines:
     steps = [
         [f"{sql.trimmed_moment(cell)} AS t"],
         *_date_steps(sql, rule.day_first, rule.latest_year or cells.LATEST_YEAR),
+        *([_local_step(sql)] if rule.local else []),
         _clock_step(sql),
         ["t", f"{seconds} + half_day + fraction AS seconds"],
     ]
     branches = [(_is_blank(sql, rule), ["NULL"]), ("seconds IS NOT NULL", ["seconds"])]
+    if not rule.decimal:
+        count = f"CAST(t AS {sql.real})"
+        is_midnight = f"{count} <> 0 AND {count} / 864e5 = floor({count} / 864e5)"
+        is_unix = f"abs({count}) < 1e13 AND (abs({count}) >= 5e9 OR {is_midnight})"
+        unix = [(is_unix, [f"{count} / 1000 + {rule.utc_offset or 0}"])]
+        branches.append((sql.is_numeral("t"), case("", unix, [sql.infinity])))
     if rule.stray:  # Text with a digit may be a date that only the service can read.
         branches.append((f"NOT {sql.matches('t', '*[0-9]*')}", ["NULL"]))
     return _let(steps, case("", branches, [sql.infinity]))
@@ -193,6 +265,14 @@ def _date_steps(sql: Dialect, day_first: bool | None, latest_year: int) -> list[
             "ELSE rest END) AS clock",
         ],
     ]
+
+
+def _local_step(sql: Dialect) -> list[str]:
+    """Takes the offset off `clock`."""
+    zone = "ltrim(clock, '0123456789:. APMUTCG')"
+    bare = f"substr(clock, 1, length(clock) - length({zone}))"
+    has_zone = sql.matches(zone, "[-+][0-9][0-9]*")
+    return ["t, y, m, d", f"CASE WHEN {has_zone} THEN rtrim({bare}) ELSE clock END AS clock"]
 
 
 def _clock_step(sql: Dialect) -> list[str]:

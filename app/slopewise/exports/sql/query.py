@@ -34,7 +34,7 @@ def to_sql(
     """One SELECT with a row for each of the table's: the prediction, then the `keep` columns."""
     sql = DIALECTS[dialect]
     source = _source(table, table_schema, keep)
-    rules = {rule.name: rule for rule in schema.columns}
+    rules = {rule.name: rule for rule in schema.for_model(model).columns}
     used = [column for column in model.inputs if column.used]
     kept = {f"slopewise_kept_{number}": name for number, name in enumerate(keep, 1)}
     numbered = {c.name for c in used if inputs.is_numbered(rules[c.name], c.levels)}

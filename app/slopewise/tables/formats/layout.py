@@ -34,7 +34,7 @@ def find_layout(records: Iterable[Record], reading: Reading, quoted: bool = Fals
     # Before the rows are studied, which takes seconds when they are far too wide.
     width = _usual_width(head)
     reading.limits.check("max_columns", width, f"The table has {width:,} columns")
-    named = _naming_row(head, reading.like) if reading.like else None
+    named = _naming_row(head, reading) if reading.like else None
     start = 0
     if options.skip_rows is None:
         start = count_titles(head) if named is None else named
@@ -92,10 +92,12 @@ def _is_ruler(text: str) -> bool:
     return not text.strip("-=+:| ") and ("---" in text or "===" in text)
 
 
-def _naming_row(head: Sequence[Record], like: Schema) -> int | None:
+def _naming_row(head: Sequence[Record], reading: Reading) -> int | None:
     """The row that names most of a model's columns, if any row names one."""
-    known = {rule.name for rule in like.columns}
-    counts = [len(known.intersection(record.texts)) for record in head[:MOST_TITLES]]
+    rows = [record.texts for record in head[:MOST_TITLES]]
+    counts = [len(reading.rules.keys() & row) for row in rows]
+    if max(counts) < 2:
+        counts = [len(reading.rules.keys() & reading.as_known(row)) for row in rows]
     best = counts.index(max(counts))
     is_data = counts[best] * 2 <= head[best].filled and head[best].has_values
     return best if counts[best] and not is_data else None

@@ -1,23 +1,25 @@
 """What every format is asked, and what it answers."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import polars as pl
 
 from slopewise.documents import Finding
 from slopewise.engine.data.table import BLOCK_ROWS
 from slopewise.errors import InvalidInputError
-from slopewise.tables.cells import normal
+from slopewise.tables.cells import name_matcher, normal
 from slopewise.tables.options import ReadLimits, ReadOptions
-from slopewise.tables.schema import ReadAs, Schema
+from slopewise.tables.schema import ReadAs, Rule, Schema
 from slopewise.wording import shown
 
 T = TypeVar("T")
+Declared = Literal["percent", "duration", "levels"]
 
 LINE = "line"
 """In blocks of a text file or a sheet, the column that says where each row stood."""
@@ -40,6 +42,20 @@ class Reading:
     target: str | None = None
     keep_empty_rows: bool = False
     """Whether `,,` is a row of missing values, so that answers line up with the file's rows."""
+
+    def as_known(self, names: Sequence[str]) -> list[str]:
+        """The names, spelt as the model spells those that can only mean one of its columns."""
+        meant = self._match(names) if self.like else {}
+        return [meant.get(name, name) for name in names]
+
+    @cached_property
+    def rules(self) -> dict[str, Rule]:
+        """The model's, by column."""
+        return {rule.name: rule for rule in self.like.columns} if self.like else {}
+
+    @cached_property
+    def _match(self) -> Callable[[Sequence[str]], dict[str, str]]:
+        return name_matcher(self.rules)
 
 
 @dataclass
@@ -81,8 +97,8 @@ class Source:
     unnamed: frozenset[str] = frozenset()
     """Columns that are no part of the table unless they hold something."""
     row_bytes: int = 0
-    shown_as_percent: frozenset[str] = frozenset()
-    """A workbook's columns that show 0.12 as 12%."""
+    declared: Mapping[str, Declared] = field(default_factory=dict)
+    """What the file itself says that some columns' numbers are."""
 
     @property
     def block_rows(self) -> int:

@@ -44,7 +44,7 @@ def open_workbook(reading: Reading) -> Source:
         sheet, findings = _choose_sheet(workbook, reading)
     layout = find_layout(_records(sheet, (reading.options.skip_rows or 0) + 1), reading)
     names = layout.header.names
-    percents = _percent_positions(reading, sheet, names)
+    percents = _percent_positions(reading, sheet, reading.as_known(names))
     rules = reading.like.columns if reading.like else ()
     as_shown = [percents[r.name] for r in rules if r.percent == "written" and r.name in percents]
     source = grid_source(
@@ -54,7 +54,7 @@ def open_workbook(reading: Reading) -> Source:
         reading,
         findings,
     )
-    return replace(source, shown_as_percent=frozenset(percents))
+    return replace(source, declared=dict.fromkeys(percents, "percent"))
 
 
 def _percent_positions(reading: Reading, sheet: CalamineSheet, names: list[str]) -> dict[str, int]:
