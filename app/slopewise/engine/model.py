@@ -19,8 +19,8 @@ from slopewise.engine.families.choice import MULTICLASS
 from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.metrics import Metrics
-from slopewise.engine.families.regression import Gaussian
-from slopewise.engine.spec import Label, Multiclass, Scaling, Task
+from slopewise.engine.families.regression import regression_family
+from slopewise.engine.spec import FamilyName, Label, Multiclass, Scaling, Task
 from slopewise.engine.steps import Step
 from slopewise.engine.terms.groups import Group
 
@@ -152,6 +152,10 @@ class Model(Document):
     positive_class: Label | None = None
     threshold: float | None = None
     multiclass: Multiclass | None = None
+    family: FamilyName | None = None
+    """Of a regression. Null means `gaussian`."""
+    exposure_column: str | None = None
+    """If it is set, the last group is its logarithm."""
     base: tuple[float, ...]
     """The raw scores before any group adds to them."""
     groups: tuple[Group, ...]
@@ -181,11 +185,16 @@ class Model(Document):
             scores += group.contribution(frame)
         return scores
 
+    @property
+    def fitted_groups(self) -> tuple[Group, ...]:
+        """All but the exposure's."""
+        return self.groups if self.exposure_column is None else self.groups[:-1]
+
     @cached_property
     def response(self) -> Family:
         """The family, which turns raw scores into answers. A cluster wins as a class does."""
         if self.task == "regression":
-            return Gaussian()
+            return regression_family(self.family or "gaussian")
         if self.classes is None or len(self.classes) > 2:
             return MULTICLASS[self.multiclass or "softmax"](len(self.base))
         threshold = 0.5 if self.threshold is None else self.threshold

@@ -7,6 +7,7 @@ from slopewise.documents import Finding
 from slopewise.engine.data.roles import Roles, event_time, is_identifier, repeating_key
 from slopewise.engine.data.table import Column, Table
 from slopewise.engine.data.target import Target, choose_target, target_findings
+from slopewise.engine.families.choice import check_rows, choose_regression
 from slopewise.engine.solvers.catalog import SOLVERS
 from slopewise.engine.spec import DEFAULT_LIMITS, Limits, Spec, Task
 from slopewise.engine.steps import operands
@@ -33,6 +34,7 @@ def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
     columns = {column.name: column for column in table.columns}
     target = _target(spec, table, columns, limits)
     _check_helper_columns(spec, columns)
+    _check_family(spec, target, table, columns)
     features, findings = _features(spec, columns, table.rows)
     read = {name for step in spec.features.steps for name in operands(step)}
     if spec.target in read:
@@ -49,7 +51,9 @@ def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
     row_size = sum(2 if draft.keys else 1 for draft in drafts) + 4
     return Plan(
         task="clustering" if not target else "classification" if target.classes else "regression",
-        roles=Roles(features, inputs, target, spec.weight_column, order_by, group_by),
+        roles=Roles(
+            features, inputs, target, spec.weight_column, order_by, group_by, spec.exposure_column
+        ),
         row_size=row_size,
         estimated_bytes=8 * row_size * table.rows,
         findings=(
@@ -72,6 +76,29 @@ def _target(
     if spec.target is None:
         raise _invalid('Name the column to predict in `target`, or set `task` to "clustering".')
     return choose_target(spec, _column(columns, spec.target, "target"), table, limits)
+
+
+def _check_family(
+    spec: Spec, target: Target | None, table: Table, columns: Mapping[str, Column]
+) -> None:
+    exposure = spec.exposure_column
+    if target is None and (spec.family != "auto" or exposure is not None):
+        raise _invalid("`family` and `exposure_column` need a target, and clustering has none.")
+    if target is None or target.classes:
+        return
+    family = choose_regression(spec, target)
+    if exposure is not None:
+        if (
+            _column(columns, exposure, "exposure_column").type != "number"
+            or exposure == spec.target
+        ):
+            raise _invalid(f"`exposure_column` {exposure!r} must be a number, and not the target.")
+        if family.link != "log":
+            raise _invalid(
+                f"An exposure needs a log link, which the family {family.name!r} does not have. "
+                "Remove `family`, or use the column as an input."
+            )
+    check_rows(family, table, target.column.name, exposure)
 
 
 def _check_helper_columns(spec: Spec, columns: Mapping[str, Column]) -> None:
@@ -132,6 +159,7 @@ def _features(
             raise _invalid(f"`features.columns` includes the target {spec.target!r}. Remove it.")
         names = [name for name in dict.fromkeys(spec.features.columns) if name not in excluded]
         return tuple(_column(columns, name, "features.columns") for name in names), []
+    excluded |= {spec.exposure_column} if spec.exposure_column else set()
     excluded |= {
         name
         for name in (spec.target, spec.weight_column, spec.validation.group_by)

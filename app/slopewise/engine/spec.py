@@ -12,6 +12,7 @@ Task = Literal["regression", "classification", "clustering"]
 Scaling = Literal["standard", "minmax", "maxabs", "mean", "none"]
 SolverMethod = Literal["auto", "gd", "momentum", "sgd", "adam", "lbfgs", "newton"]
 Multiclass = Literal["softmax", "one_vs_rest"]
+FamilyName = Literal["gaussian", "poisson"]
 Label = StrictBool | StrictInt | float | str
 Auto = Literal["auto"]
 
@@ -110,6 +111,10 @@ class Spec(Document):
     """The column to predict. Clustering has none."""
     task: Task | Auto = "auto"
     """`auto` is classification for a category, a boolean or a number with two values."""
+    family: FamilyName | Auto = "auto"
+    """The loss of a regression. `auto` is `gaussian` unless there is an exposure."""
+    exposure_column: Name | None = None
+    """How long, or how much, each row was at risk. The prediction is a rate times this."""
     features: Features = Features()
     intercept: bool = True
     penalty: Penalty = Penalty()
@@ -126,6 +131,8 @@ class Spec(Document):
     """`balanced`, or a weight by class label."""
     weight_column: Name | None = None
     """A column of row weights. A weight of 2 counts as the row twice."""
+    weight_kind: Literal["relative", "frequency"] = "relative"
+    """For standard errors: whether weights only compare rows, or count repeated ones."""
     clusters: Clusters = Clusters()
     executor: Literal["auto", "memory", "stream", "dask"] = "auto"
     """Where the rows are held. `auto` goes by the table's size."""

@@ -13,6 +13,7 @@ from typing import assert_never
 from slopewise.engine.data.target import label_text
 from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.family import Link
+from slopewise.engine.families.regression import LOWEST_LOG
 from slopewise.engine.model import Model
 from slopewise.engine.terms.expressions import (
     Bins,
@@ -35,6 +36,7 @@ from slopewise.tables.schema import Schema
 
 _INVERSE_LINKS: dict[Link, str] = {
     "identity": "scores[0]",
+    "log": f"exp(scores[0]) if scores[0] >= {LOWEST_LOG} else 0.0",
     "logit": "[logistic({}scores[0]), logistic({}scores[0])]",
     "softmax": "softmax(scores)",
     "one_vs_rest": "softmax(list(map(log_logistic, scores)))",

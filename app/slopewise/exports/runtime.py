@@ -102,6 +102,13 @@ def add_up(base: Sequence[float], terms: Iterable[tuple[Sequence[float], float]]
     return scores
 
 
+def exp(score: float) -> float:
+    try:
+        return math.exp(score)
+    except OverflowError:
+        raise ValueError("The row gives a result too large to represent.") from None
+
+
 def log_logistic(score: float) -> float:
     return min(score, 0) - math.log1p(math.exp(-abs(score)))
 

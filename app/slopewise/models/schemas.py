@@ -8,6 +8,7 @@ from pydantic import Field
 from slopewise.api.names import Line, ModelName
 from slopewise.documents import Document, Finding, Name
 from slopewise.engine.data.table import ColumnType
+from slopewise.engine.families.family import Link
 from slopewise.engine.inspection.curves import Curves
 from slopewise.engine.inspection.weights import PerClass, Weight
 from slopewise.engine.model import Centroid, Fit, FittedPenalty, Importance
@@ -41,6 +42,10 @@ class RegressionMetrics(_Metrics):
     rmse: float | None
     mae: float | None
     r2: float | None
+    deviance: Annotated[float | None, _OMITTED_IF_NULL] = None
+    """Under a log link: the mean unit deviance."""
+    d2: Annotated[float | None, _OMITTED_IF_NULL] = None
+    """The share of a constant rate's deviance that the model removes."""
 
 
 class ClassificationMetrics(_Metrics):
@@ -122,6 +127,12 @@ class ModelDetail(ModelSummary):
     threshold: float | None
     """The positive class is predicted from this probability up."""
     multiclass: Multiclass | None
+    family: str | None = Field(examples=["gaussian"])
+    """The spec's name for a regression, `binomial` or `multinomial`; null for a clustering."""
+    link: Link | None = None
+    """How the raw score relates to the prediction. Under `log`, it is its logarithm."""
+    exposure_column: str | None
+    """The prediction is a rate times this input. A row that lacks it gets the rate."""
     intercept: PerClass | None
     """In original units. Keyed by class with three or more; null for a clustering."""
     intercept_std_error: float | None = None

@@ -50,11 +50,12 @@ class Roles:
     order_by: str | None = None
     """Set where earlier rows are to predict later ones."""
     group_by: str | None = None
+    exposure: str | None = None
 
     @property
     def helpers(self) -> tuple[str, ...]:
         """The columns that every pass reads, whatever terms it needs."""
-        names = (self.target.column.name if self.target else None, self.weight)
+        names = (self.target.column.name if self.target else None, self.weight, self.exposure)
         return tuple(dict.fromkeys(name for name in names if name is not None))
 
     @property

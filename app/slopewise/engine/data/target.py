@@ -17,6 +17,7 @@ Targets = NDArray[Any]
 
 _YES_AND_NO = ({"1", "0"}, {"1", "-1"}, {"true", "false"}, {"yes", "no"}, {"y", "n"}, {"t", "f"})
 _YES = {"1", "true", "yes", "y", "t"}
+_FLAGS = ((0, 1), (-1, 1))
 _FEW_VALUES = 10
 _EXTREME = 1e100
 
@@ -76,7 +77,14 @@ class Target:
 def choose_target(spec: Spec, column: Column, table: Table, limits: Limits) -> Target:
     _check_usable(spec, column, table.rows)
     is_number = column.type == "number"
-    if spec.task == "regression" or (spec.task == "auto" and is_number and column.distinct > 2):
+    field = _regression_field(spec)
+    if field and (spec.task == "classification" or not is_number):
+        raise InvalidInputError(
+            "invalid_spec",
+            f"`{field}` applies to regression, but {column.name!r} is predicted as a class. "
+            "Remove it, or predict a number.",
+        )
+    if spec.task == "regression" or field or (spec.task == "auto" and _is_quantity(column, table)):
         _refuse_class_options(spec, column)
         return Target(column)
     if column.distinct > limits.max_classes:
@@ -92,6 +100,17 @@ def choose_target(spec: Spec, column: Column, table: Table, limits: Limits) -> T
     return Target(column, target.classes, _positive(spec, target))
 
 
+def _regression_field(spec: Spec) -> str | None:
+    """A field of the spec that only a regression has."""
+    return "family" if spec.family != "auto" else spec.exposure_column and "exposure_column"
+
+
+def _is_quantity(column: Column, table: Table) -> bool:
+    """Two values are labels if one of them repeats, or if they stand for no and yes."""
+    two_rows = table.rows - column.missing == 2 and (column.min, column.max) not in _FLAGS
+    return column.type == "number" and (column.distinct > 2 or two_rows)
+
+
 def target_findings(spec: Spec, target: Target, rows: int) -> list[Finding]:
     column, findings = target.column, []
     if column.missing:
@@ -101,7 +120,7 @@ def target_findings(spec: Spec, target: Target, rows: int) -> list[Finding]:
         )
         findings.append(Finding(code="missing_target", message=message, columns=(column.name,)))
     few = column.whole and column.distinct <= min(_FEW_VALUES, (rows - column.missing) / 2)
-    if spec.task == "auto" and not target.classes and few:
+    if spec.task == "auto" and not (target.classes or _regression_field(spec)) and few:
         message = (
             f"{column.name!r} holds only {column.distinct} different whole numbers and was "
             'predicted as a quantity. If they are labels, set `task` to "classification".'

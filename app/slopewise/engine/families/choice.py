@@ -1,8 +1,10 @@
 """Which family a job gets, and how much each class counts in its loss."""
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
 
-from slopewise.engine.data.table import Floats
+from slopewise.engine.data.table import BLOCK_ROWS, Floats, Mask, Table
 from slopewise.engine.data.target import Target
 from slopewise.engine.families.classification import (
     Binomial,
@@ -11,7 +13,7 @@ from slopewise.engine.families.classification import (
     OneVsRest,
 )
 from slopewise.engine.families.family import Family
-from slopewise.engine.families.regression import Gaussian
+from slopewise.engine.families.regression import Regression, regression_family
 from slopewise.engine.spec import Multiclass, Spec
 from slopewise.errors import InvalidInputError
 
@@ -24,7 +26,7 @@ MULTICLASS: dict[Multiclass, type[Classification]] = {
 def choose_family(spec: Spec, target: Target, totals: Floats) -> Family:
     """`totals` is each class's weight in the training rows."""
     if not target.classes:
-        return Gaussian()
+        return choose_regression(spec, target)
     if np.count_nonzero(totals) < 2:
         raise InvalidInputError(
             "unusable_target",
@@ -36,6 +38,45 @@ def choose_family(spec: Spec, target: Target, totals: Floats) -> Family:
     rarer = int(totals[1] <= totals[0])
     positive = rarer if target.positive is None else target.positive
     return Binomial(positive=positive, threshold=spec.threshold)
+
+
+def choose_regression(spec: Spec, target: Target) -> Regression:
+    if spec.family != "auto":
+        return regression_family(spec.family)
+    return regression_family("gaussian" if spec.exposure_column is None else "poisson")
+
+
+def check_rows(family: Family, table: Table, target: str, exposure: str | None) -> None:
+    """Refuses the first row that the family's loss is not defined for."""
+    if not isinstance(family, Regression):
+        return
+    columns = {column.name: column for column in table.columns}
+    lowest, needs = family.lowest_target, f"The family {family.name!r} needs"
+    if (least := columns[target].min) is not None and least < lowest:
+        for row, value in _rows_where(table, target, target, lambda values: values < lowest):
+            raise InvalidInputError(
+                "unusable_target",
+                f"Row {row} has {value} for {target!r}. {needs} every target to be "
+                f"{family.domain}. Correct the row, or choose another `family`.",
+            )
+    if exposure is not None and (columns[exposure].missing or (columns[exposure].min or 0) <= 0):
+        for row, value in _rows_where(table, exposure, target, lambda values: ~(values > 0)):
+            raise InvalidInputError(
+                "unusable_exposure",
+                f"Row {row} has {value} for the exposure {exposure!r}, which must be above 0. "
+                "Correct the row, or leave it out.",
+            )
+
+
+def _rows_where(
+    table: Table, name: str, target: str, test: Callable[[Floats], Mask]
+) -> Iterator[tuple[int, str]]:
+    """The numbers, from 1, and the values of such rows, if they have a target."""
+    for start in range(0, table.rows, BLOCK_ROWS):
+        frame = table.read(list({name, target}), start, min(start + BLOCK_ROWS, table.rows))
+        values = frame.values[name]
+        for row in np.flatnonzero(test(values) & ~frame.is_missing(target)).tolist():
+            yield start + row + 1, "no value" if np.isnan(values[row]) else f"{values[row]:g}"
 
 
 def choose_class_weights(spec: Spec, target: Target, totals: Floats) -> Floats | None:

@@ -116,6 +116,7 @@ class _Logistic(Classification):
 class Binomial(_Logistic):
     """Logistic regression. Its one score is the positive class's log-odds."""
 
+    name = "binomial"
     link = "logit"
     classes: int = 2
     positive: int = 1
@@ -146,6 +147,7 @@ class Binomial(_Logistic):
 class OneVsRest(_Logistic):
     """One logistic regression per class. P(k) = σ(zₖ) / Σⱼ σ(zⱼ)."""
 
+    name = "binomial"
     link = "one_vs_rest"
 
     def mean(self, scores: Floats) -> Floats:
@@ -159,6 +161,7 @@ class OneVsRest(_Logistic):
 class Multinomial(Classification):
     """ℓ = log Σₖ exp(zₖ) − z_y and ∂ℓ/∂z = softmax(z) − onehot(y): softmax regression."""
 
+    name = "multinomial"
     link = "softmax"
     couples_outputs = True
 

@@ -10,10 +10,11 @@ from slopewise.engine.data.table import Floats
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.metrics import Kept, Metrics, Tally
 
-Link = Literal["identity", "logit", "softmax", "one_vs_rest"]
+Link = Literal["identity", "log", "logit", "softmax", "one_vs_rest"]
 
 
 class Family(ABC):
+    name: ClassVar[str]
     link: ClassVar[Link]
     """How raw scores become a mean. The exports translate it."""
     is_quadratic: ClassVar[bool] = False
@@ -22,6 +23,8 @@ class Family(ABC):
     """Whether a row's Hessian is diag(μ) − μμᵀ, so that a common shift changes nothing."""
     has_dispersion: ClassVar[bool] = False
     """Whether the size of the noise is estimated from the residuals, and not fixed by the mean."""
+    starts_at_constant: ClassVar[bool] = False
+    """Whether the curvature at a score of zero says nothing of that near the optimum."""
 
     @property
     def outputs(self) -> int:
@@ -36,6 +39,10 @@ class Family(ABC):
     def curvature(self, scores: Floats, targets: Targets) -> Floats:
         """∂²ℓ/∂z² by output and row: the diagonal of each row's Hessian."""
 
+    def information(self, scores: Floats, targets: Targets) -> Floats:
+        """Fisher's: the curvature that the model expects, whatever the targets turn out to be."""
+        return self.curvature(scores, targets)
+
     def curvature_along(self, scores: Floats, targets: Targets, direction: Floats) -> Floats:
         """dᵀ(∂²ℓ/∂z²)d by row, for a direction d shaped as the scores are."""
         along: Floats = (self.curvature(scores, targets) * np.square(direction)).sum(axis=0)
@@ -48,6 +55,10 @@ class Family(ABC):
     def score_scale(self, target_square: float) -> float:
         """The unit of a raw score, given a mean square of the target."""
         return (target_square**0.5 or 1) if self.link == "identity" else 1
+
+    def loss_scale(self, baseline: float) -> float:
+        """The unit of the loss, per squared unit of the score."""
+        return 1
 
     @abstractmethod
     def constant(self, baseline: Floats) -> Floats:

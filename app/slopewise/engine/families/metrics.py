@@ -27,6 +27,8 @@ class Metrics(Document):
     rmse: float | None = None
     mae: float | None = None
     r2: float | None = None
+    deviance: float | None = None
+    d2: float | None = None
     log_loss: float | None = None
     accuracy: float | None = None
     precision: float | None = None
@@ -48,6 +50,7 @@ class Kept:
     """Outputs × rows: predictions, log-odds or, for many classes, log-probabilities."""
     targets: Targets
     row_weights: Floats
+    exposures: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -62,17 +65,20 @@ class Tally:
         """`all_rows` is about how many rows will be tallied, over every block."""
         rows, share = len(block.targets), _KEPT_SCORES / max(all_rows * len(block.scores), 1)
         keep = np.flatnonzero(row_uniforms(0, rows, seed=0) < share) if share < 1 else slice(None)
-        kept = Kept(block.scores[:, keep], block.targets[keep], block.row_weights[keep])
+        exposures = None if block.exposures is None else block.exposures[keep]
+        kept = Kept(block.scores[:, keep], block.targets[keep], block.row_weights[keep], exposures)
         return cls(rows, sums, (kept,))
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.rows + other.rows, self.sums + other.sums, self.parts + other.parts)
 
     def kept(self) -> Kept:
+        exposures = [part.exposures for part in self.parts if part.exposures is not None]
         return Kept(
             np.concatenate([part.scores for part in self.parts], axis=1),
             np.concatenate([part.targets for part in self.parts]),
             np.concatenate([part.row_weights for part in self.parts]),
+            np.concatenate(exposures) if exposures else None,
         )
 
 

@@ -1,6 +1,7 @@
 """Families that predict a number."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -8,37 +9,81 @@ from slopewise.engine.data.table import Floats
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.metrics import Kept, Metrics, Tally, finite
+from slopewise.engine.spec import FamilyName
+
+# Below this raw score, a log link answers 0. Only a row with no exposure gets there.
+LOWEST_LOG = -600
+_TINY = 1e-300
 
 
 class Regression(Family):
     """The metrics that they share, which compare answers and so hold under any link."""
 
+    has_dispersion = True
+    power: float = 0
+    """The variance of a target is in proportion to this power of its mean."""
+    lowest_target: ClassVar[float] = -np.inf
+    domain: ClassVar[str] = ""
+    """What `lowest_target` means, in words."""
+
+    def settings(self) -> dict[str, Any]:
+        """The fields of a model that `regression_family` reads."""
+        return {"family": self.name}
+
     def answer(self, scores: Floats) -> Targets:
         answers: Floats = self.mean(scores)[0]
         return answers
 
+    def loss_scale(self, baseline: float) -> float:
+        return self.curvature_scale(baseline)
+
     def metric_sums(self, block: Kept, baseline: Floats) -> tuple[Floats, Floats]:
-        """The weighted sums of 1, e², |e|, d, d² and |d|, for the error e and the baseline's d."""
+        """Weighted sums of 1, d, d², e², |e|, b² and |b|, and then the family's own.
+
+        d is the target less a constant, e is the error, and b is the baseline's error.
+        """
         predicted, row_weights = self.answer(block.scores), block.row_weights
-        error, offset = predicted - block.targets, block.targets - baseline[0]
-        terms = (error**2, np.abs(error), offset, offset**2, np.abs(offset))
-        sums = np.array([row_weights.sum(), *(term @ row_weights for term in terms)])
-        return sums, predicted[None]
+        error, shifted = predicted - block.targets, block.targets - baseline[0]
+        plain = shifted if block.exposures is None else block.targets - baseline * block.exposures
+        terms = (shifted, shifted**2, error**2, np.abs(error), plain**2, np.abs(plain))
+        sums = (term @ row_weights for term in (*terms, *self._own_terms(block, baseline)))
+        return np.array([row_weights.sum(), *sums]), predicted[None]
 
     def metrics(self, total: Tally) -> Metrics:
-        return _errors(total, squared=total.sums[1], absolute=total.sums[2])
+        return self._errors(total, of_baseline=False)
 
     def baseline_metrics(self, total: Tally, baseline: Floats) -> Metrics:
-        return _errors(total, squared=total.sums[4], absolute=total.sums[5])
+        return self._errors(total, of_baseline=True)
+
+    def _own_terms(self, block: Kept, baseline: Floats) -> tuple[Floats, ...]:
+        return ()
+
+    def _own_metrics(self, means: Floats, of_baseline: bool) -> dict[str, float | None]:
+        """From the means of `_own_terms`."""
+        return {}
+
+    def _errors(self, total: Tally, of_baseline: bool) -> Metrics:
+        if not total.rows:
+            return Metrics(rows=0)
+        means = total.sums / total.sums[0]
+        squared, absolute = means[5:7] if of_baseline else means[3:5]
+        variance = means[2] - means[1] ** 2
+        return Metrics(
+            rows=total.rows,
+            rmse=finite(np.sqrt(squared)),
+            mae=finite(absolute),
+            r2=finite(1 - squared / variance) if variance > 1e-14 * means[2] else None,
+            **self._own_metrics(means[7:], of_baseline),
+        )
 
 
 @dataclass(frozen=True)
 class Gaussian(Regression):
     """ℓ = ½(z − y)² with z = Xθ: least squares, whose mean gradient is Xᵀ(Xθ − y)/m."""
 
+    name = "gaussian"
     link = "identity"
     is_quadratic = True
-    has_dispersion = True
 
     def loss(self, scores: Floats, targets: Targets) -> tuple[Floats, Floats]:
         residuals = scores - targets
@@ -57,14 +102,73 @@ class Gaussian(Regression):
         return scores
 
 
-def _errors(total: Tally, squared: float, absolute: float) -> Metrics:
-    if not total.rows:
-        return Metrics(rows=0)
-    weight, _, _, offset, offset_squared, _ = total.sums
-    spread = offset_squared - offset**2 / weight
-    return Metrics(
-        rows=total.rows,
-        rmse=finite(np.sqrt(squared / weight)),
-        mae=finite(absolute / weight),
-        r2=finite(1 - squared / spread) if spread > 1e-14 * offset_squared else None,
-    )
+class LogLink(Regression):
+    """μ = eᶻ, where z includes the logarithm of any exposure. ℓ is half the unit deviance.
+
+    With p the `power`, ∂ℓ/∂z = (μ − y)μ¹⁻ᵖ.
+    """
+
+    link = "log"
+    starts_at_constant = True
+    lowest_target = 0
+    domain = "0 or more"
+
+    def curvature(self, scores: Floats, targets: Targets) -> Floats:
+        p = self.power
+        return np.exp((1 - p) * scores) * ((2 - p) * np.exp(scores) + (p - 1) * targets)
+
+    def information(self, scores: Floats, targets: Targets) -> Floats:
+        return np.exp((2 - self.power) * scores)
+
+    def curvature_scale(self, target_mean: float) -> float:
+        return float(max(target_mean, _TINY) ** (2 - self.power))
+
+    def constant(self, baseline: Floats) -> Floats:
+        return np.log(baseline.clip(min=_TINY))
+
+    def mean(self, scores: Floats) -> Floats:
+        return np.exp(scores) * (scores >= LOWEST_LOG)
+
+    def _own_terms(self, block: Kept, baseline: Floats) -> tuple[Floats, ...]:
+        """The losses of the model and the baseline b, and what finds these rows' own best rate.
+
+        That rate is b · Σyμ¹⁻ᵖ / Σμ²⁻ᵖ, for the baseline's predictions μ.
+        """
+        exposures = np.ones_like(block.row_weights) if block.exposures is None else block.exposures
+        plain = self.constant(baseline) + np.log(exposures)[None]
+        losses, slopes = self.loss(plain, block.targets)
+        [sizes] = self.information(plain, block.targets)
+        return self.loss(block.scores, block.targets)[0], losses, sizes - slopes[0], sizes
+
+    def _own_metrics(self, means: Floats, of_baseline: bool) -> dict[str, float | None]:
+        own, plain, actual, expected = means
+        loss = plain if of_baseline else own
+        [saved], _ = self.loss(np.zeros((1, 1)), np.array([max(actual / expected, 0)]))
+        least = plain - expected * saved
+        d2 = finite(1 - loss / least) if least > 1e-12 * plain else None
+        return {"deviance": finite(2 * loss), "d2": d2}
+
+
+@dataclass(frozen=True)
+class Poisson(LogLink):
+    """ℓ = y log(y/μ) − y + μ, for counts."""
+
+    name = "poisson"
+    power = 1
+    has_dispersion = False
+
+    def loss(self, scores: Floats, targets: Targets) -> tuple[Floats, Floats]:
+        slopes = np.exp(scores) - targets
+        losses = slopes[0] + targets * (np.log(np.maximum(targets, _TINY)) - scores[0])
+        return np.maximum(losses, 0), slopes
+
+    def curvature(self, scores: Floats, targets: Targets) -> Floats:
+        return np.exp(scores)
+
+
+def regression_family(name: FamilyName) -> Regression:
+    match name:
+        case "gaussian":
+            return Gaussian()
+        case "poisson":
+            return Poisson()

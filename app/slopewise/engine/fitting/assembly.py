@@ -7,9 +7,10 @@ import numpy as np
 
 from slopewise.engine.data.distribution import Distribution
 from slopewise.engine.data.rows import Batch
-from slopewise.engine.data.table import Column, Floats
-from slopewise.engine.model import Importance, Input
+from slopewise.engine.data.table import Column, Floats, Table
+from slopewise.engine.model import Importance, Input, Model
 from slopewise.engine.objective.design import Design
+from slopewise.engine.terms.exposure import exposure_group
 from slopewise.engine.terms.expressions import Source
 from slopewise.engine.terms.groups import Group, Terms
 from slopewise.engine.terms.survey import Survey
@@ -48,6 +49,19 @@ def describe_inputs(columns: Sequence[Column], survey: Survey, design: Design) -
         )
         for column in columns
     )
+
+
+def with_exposure(model: Model, name: str | None, table: Table) -> Model:
+    """The exposure as one more input, and as the last group."""
+    if name is None:
+        return model
+    column = next(column for column in table.columns if column.name == name)
+    inputs = {described.name: described for described in model.inputs}
+    plain = Input(name=name, type="number", min=column.min, max=column.max, typical=1)
+    inputs[name] = inputs.get(name, plain).model_copy(update={"used": True, "had_missing": True})
+    groups = (*model.groups, exposure_group(name))
+    changes = {"exposure_column": name, "inputs": tuple(inputs.values()), "groups": groups}
+    return model.model_copy(update=changes)
 
 
 def rank_effects(groups: Sequence[Group], design: Design) -> tuple[Importance, ...]:

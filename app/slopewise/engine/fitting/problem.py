@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from slopewise.engine.data.blocks import Executor
 from slopewise.engine.data.rows import Passes, Rows
 from slopewise.engine.data.splits import Split, all_held_out
 from slopewise.engine.data.table import Floats, Table
 from slopewise.engine.data.target import Target
-from slopewise.engine.families.choice import choose_class_weights, choose_family
+from slopewise.engine.families.choice import check_rows, choose_class_weights, choose_family
 from slopewise.engine.families.family import Family
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.monitor import Progress
@@ -95,9 +93,7 @@ class Problem:
 
     @property
     def baseline(self) -> Floats:
-        """The constant prediction: the target's mean, or each class's share."""
-        totals = self.design.totals.sum(axis=0)
-        return totals / totals.sum() if self.target.classes else np.array([self.design.target_mean])
+        return self.design.baseline(self.family)
 
     def loss_on(self, design: Design) -> MeanLoss:
         return _mean_loss(self.spec, design, self.family, self.class_weights)
@@ -127,6 +123,8 @@ def pose_problem(job: Job, design: Design, family: Family | None = None) -> Prob
     spec, target, totals = job.spec, job.plan.roles.target, design.totals.sum(axis=0)
     assert target is not None
     family = family or choose_family(spec, target, totals)
+    if job.validation_table is not None:
+        check_rows(family, job.validation_table, target.column.name, spec.exposure_column)
     class_weights = choose_class_weights(spec, target, totals)
     moments = design.moments
     scaler = fit_scaler(design.layout, moments.mean, moments.square, spec.features.scaling)

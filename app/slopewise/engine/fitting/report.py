@@ -8,7 +8,13 @@ from slopewise.documents import Finding
 from slopewise.engine.data.table import Floats
 from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.metrics import Tally
-from slopewise.engine.fitting.assembly import describe_inputs, groups_of, rank_effects
+from slopewise.engine.families.regression import Regression
+from slopewise.engine.fitting.assembly import (
+    describe_inputs,
+    groups_of,
+    rank_effects,
+    with_exposure,
+)
 from slopewise.engine.fitting.dependence import duplicate_rows
 from slopewise.engine.fitting.identifiability import collinear, separation
 from slopewise.engine.fitting.leakage import possible_leakage
@@ -56,7 +62,7 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
     groups = groups_of(design, fitted.coef, sure.std_errors() if sure else None)
     if job.spec.validation.method == "none":
         scores = _scorecard(job, problem, trained, None)
-    return Model(
+    model = Model(
         task=job.plan.task,
         target=job.spec.target,
         inputs=describe_inputs(job.plan.roles.inputs, encoded.survey, design),
@@ -73,7 +79,9 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
         findings=findings,
         importance=rank_effects(groups, design),
         inference=sure.summary() if sure else None,
-        spread=None if classes else _spread(sure, unseen.total if unseen else trained),
+        spread=None
+        if classes
+        else _spread(sure if family.is_quadratic else None, unseen.total if unseen else trained),
         path=_path(path, design) if path else None,
         surface=_cost_surface(problem, fitted.objective, descent),
         fit=Fit(
@@ -88,7 +96,9 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
             passes=job.passes.count,
             seconds=job.progress.seconds,
         ),
+        **(family.settings() if isinstance(family, Regression) else {}),
     )
+    return with_exposure(model, job.spec.exposure_column, job.table)
 
 
 def _scorecard(job: Job, problem: Problem, trained: Tally, unseen: Unseen | None) -> Scorecard:
@@ -128,7 +138,7 @@ def _covariance(fitted: Fitted) -> Covariance | None:
         return None
     if not fitted.descent.converged:
         return None
-    return estimate_covariance(objective, fitted.descent.point)
+    return estimate_covariance(objective, fitted.descent.point, problem.spec.weight_kind)
 
 
 def _spread(sure: Covariance | None, errors: Tally) -> ExactSpread | ResidualSpread:
@@ -138,7 +148,7 @@ def _spread(sure: Covariance | None, errors: Tally) -> ExactSpread | ResidualSpr
 def _data_findings(job: Job, fitted: Fitted, covariance: Covariance | None) -> list[Finding]:
     problem, plan = fitted.problem, job.plan
     identifiers = sum(finding.code == "identifier" for finding in plan.findings)
-    aside = (job.spec.target, job.spec.weight_column)
+    aside = (job.spec.target, job.spec.weight_column, job.spec.exposure_column)
     others = sum(c.distinct > 1 and c.name not in aside for c in job.table.columns) - identifiers
     return [
         *possible_leakage(problem.target, plan.roles.inputs, problem.design.small_sample, others),

@@ -160,8 +160,8 @@ def fit_along(
     starts: Sequence[Floats] = (),
 ) -> Iterator[list[Floats]]:
     """At each penalty in turn, the optimum for each set of rows."""
-    zeros = np.zeros((problem.family.outputs, problem.design.layout.width))
-    fits = list(starts) or [zeros] * len(subjects)
+    start = problem.objective(penalties[0]).start()
+    fits = list(starts) or [start] * len(subjects)
     hessians: list[DenseHessian] = []
     for penalty in penalties:
         shaped = problem.shape.at(penalty.strength, penalty.l1_ratio)
@@ -169,7 +169,7 @@ def fit_along(
         if problem.loss.gram_at_hand is not None:
             # Only L2 changes the curvature of least squares, so a lasso path keeps its factors.
             if not hessians or penalty.l1_ratio < 1:
-                hessians = [each.hessian(zeros) for each in objectives]
+                hessians = [each.hessian(start) for each in objectives]
             fits = list(map(_solved, objectives, fits, hessians))
         else:
             # The sets of rows are alike enough to share one preconditioner.
@@ -211,7 +211,8 @@ def _penalties(problem: Problem) -> list[FittedPenalty]:
     spreads = variances[penalised].clip(min=1e-300) / shape.factors[penalised]
     numeric = spreads[: penalised[: 1 + len(design.layout.numeric)].sum()]
     highest = round(log10(1e2 * problem.family.curvature_scale(design.target_mean) * spreads.max()))
-    lowest = round(log10(1e-8 * min(numeric.min(initial=np.inf), spreads.max())))
+    least = 1e-8 * problem.family.loss_scale(design.target_mean)
+    lowest = round(log10(least * min(numeric.min(initial=np.inf), spreads.max())))
     top, bottom, points = 10.0**highest, 10.0**lowest, min(2 * (highest - lowest) + 1, 60)
     if ratio > 0:
         top = _strength_that_zeroes_all(problem) / (unit * max(ratio, 1e-3)) or top

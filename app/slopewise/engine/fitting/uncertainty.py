@@ -1,10 +1,12 @@
 """How sure a fit is: standard errors of its weights, and the spread of its predictions."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from slopewise.engine.data.table import Floats, Mask
+from slopewise.engine.families.family import Family
 from slopewise.engine.families.metrics import Tally
 from slopewise.engine.model import ExactSpread, Inference, ResidualSpread
 from slopewise.engine.objective.design import Block, Design
@@ -54,19 +56,35 @@ class Covariance:
         )
 
 
-def estimate_covariance(objective: Objective, point: Point) -> Covariance:
-    """Cov(θ) = φ(m∇²L)⁻¹: the inverse of the observed information, times the dispersion φ."""
-    design, free = objective.design, objective.free
+def estimate_covariance(objective: Objective, point: Point, weight_kind: str) -> Covariance:
+    """Cov(θ) = φ(m·E∇²L)⁻¹: the inverse of Fisher's information, times the dispersion φ.
+
+    Relative weights are scaled to add up to the rows. Poisson's are taken as they stand, since a
+    rate's weight is its exposure and no dispersion could make up for scaling it.
+    """
+    design, free, family = objective.design, objective.free, objective.loss.family
+    as_given = weight_kind == "frequency" or (family.link == "log" and not family.has_dispersion)
+    count = float(design.totals.sum()) if as_given else design.rows
     norms, sizes, directions, floor = objective.loss.spectrum(point.coef, free)
-    determined, count = sizes > floor * sizes.max(initial=0), _observations(design)
+    determined = sizes > floor * sizes.max(initial=0)
     factor, aliased = np.zeros((len(free), determined.sum())), np.zeros_like(free)
     factor[free] = directions[determined].T / sizes[determined] / norms[:, None] / count**0.5
     aliased[free] = np.linalg.norm(directions[~determined], axis=0) > 1e-3
-    if not objective.loss.family.has_dispersion:
+    if not family.has_dispersion:
         return Covariance(design, factor, 1, None, aliased)
-    freedom = float(count - determined.sum())
-    sigma = (2 * point.cost * count / freedom) ** 0.5 if freedom > 0 else 0
+    freedom, pearson = float(count - determined.sum()), 2 * point.cost
+    if not family.is_quadratic:
+        pearson = design.reduce(partial(_pearson, family, point.coef)) / design.totals.sum()
+    sigma = (pearson * count / freedom) ** 0.5 if freedom > 0 else 0
     return Covariance(design, factor, sigma, max(freedom, 0), aliased)
+
+
+def _pearson(family: Family, coef: Floats, block: Block) -> float:
+    """Σw(y − μ)²/V(μ), which is Σw(∂ℓ/∂z)² over the information."""
+    scores = block.matrix.scores(coef)
+    _, slopes = family.loss(scores, block.targets)
+    [squares] = slopes**2 / family.information(scores, block.targets).clip(min=1e-300)
+    return float(squares @ block.row_weights_or_ones)
 
 
 def residual_spread(total: Tally) -> ResidualSpread:
@@ -81,15 +99,3 @@ def residual_spread(total: Tally) -> ResidualSpread:
     return ResidualSpread(
         coverage=(ranks / (count + 1)).tolist(), half_widths=errors[ranks - 1].tolist()
     )
-
-
-def _observations(design: Design) -> float:
-    """Whole weights count repeated rows. Any others are only relative, and add no evidence."""
-    total = float(design.totals.sum())
-    if design.sample.row_weights is None or not design.reduce(_fractional_weights):
-        return total
-    return design.rows
-
-
-def _fractional_weights(block: Block) -> int:
-    return int(np.count_nonzero(block.row_weights_or_ones % 1))

@@ -139,10 +139,10 @@ def _repeat_descent(job: Job, problem: Problem, choice: Choice, folds: Mask) -> 
 def _fit_optima(problem: Problem, choices: Mapping[Trial, Choice]) -> list[Floats]:
     """No trial starts from coefficients that saw its rows: some of what they knew would remain."""
     fits = {t: c.coef for t, c in choices.items() if c.coef is not None and c.is_fitted}
-    zeros = np.zeros((problem.family.outputs, problem.design.layout.width))
     for penalty in dict.fromkeys(choice.penalty for choice in choices.values()):
         if trials := [t for t, c in choices.items() if c.penalty == penalty and t not in fits]:
-            starts = [zeros if (coef := choices[t].coef) is None else coef for t in trials]
+            start = problem.objective(penalty).start()
+            starts = [start if (coef := choices[t].coef) is None else coef for t in trials]
             subjects = [problem.loss.within(trial.train) for trial in trials]
             fits |= zip(trials, fit_all(problem, subjects, penalty, starts), strict=True)
     return [fits[trial] for trial in choices]
@@ -150,7 +150,8 @@ def _fit_optima(problem: Problem, choices: Mapping[Trial, Choice]) -> list[Float
 
 def _tally(family: Family, baseline: Floats, all_rows: int, coef: Floats, block: Block) -> Tally:
     with np.errstate(over="ignore", invalid="ignore"):
-        scored = Kept(block.matrix.scores(coef), block.targets, block.row_weights_or_ones)
+        scores = block.matrix.scores(coef)
+    scored = Kept(scores, block.targets, block.row_weights_or_ones, block.exposures)
     return family.tally(scored, baseline, all_rows)
 
 

@@ -13,6 +13,7 @@ from slopewise.engine.data.table import BOOLEAN_LEVELS
 from slopewise.engine.data.target import label_text
 from slopewise.engine.model import ExactSpread, Input, Model
 from slopewise.engine.spec import Limits
+from slopewise.engine.terms.exposure import exposure_group
 from slopewise.engine.terms.expressions import (
     Bins,
     Clamp,
@@ -54,6 +55,7 @@ def check_integrity(model: Model, limits: Limits = _DEFAULT_LIMITS) -> None:
     for index, group in enumerate(model.groups):
         _check_terms(group, inputs, f"groups[{index}]")
         _check_weights(group, len(model.base), f"groups[{index}]")
+    _check_family(model)
     _check_uncertainty(model)
     _check_reports(model)
     _check_score_shares(model)
@@ -90,6 +92,15 @@ def _check_task(model: Model) -> None:
     outputs = len(model.centroids or ()) or (len(classes) if len(classes) > 2 else 1)
     _length(model.base, outputs, "base")
     _moderate(model.base, "base")
+
+
+def _check_family(model: Model) -> None:
+    require(model.task == "regression" or model.family is None, "family", "is for a regression")
+    if model.exposure_column is not None:
+        require(model.response.link == "log", "exposure_column", "needs a log link")
+        term = exposure_group(model.exposure_column).model_dump()
+        ends = model.groups and model.groups[-1].model_dump() == term
+        require(ends, "groups", "must end with the logarithm of the exposure")
 
 
 def _check_sizes(model: Model, limits: Limits) -> None:
@@ -211,6 +222,7 @@ def _check_uncertainty(model: Model) -> None:
         return
     require(model.task == "regression", "spread", "is only for a regression")
     if isinstance(spread, ExactSpread):
+        require(model.response.is_quadratic, "spread", "can be exact only for least squares")
         terms = 1 + sum(len(group.cells) for group in model.groups)
         _matrix(spread.factor, terms, max(map(len, spread.factor), default=0), "spread.factor")
         _moderate(chain(*spread.factor, [spread.sigma]), "spread")

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import nlargest
-from math import fsum
+from math import exp, fsum
 
 from pydantic import Field
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
@@ -32,6 +32,8 @@ class Weight(Document):
     """The columns that it is made from."""
     weight: PerClass
     """What one unit of the term adds to the raw score. Keyed by class with three or more."""
+    relativity: float | None = Field(None, exclude_if=lambda value: value is None)
+    """Under a log link: e to the weight, by which one unit of the term multiplies a prediction."""
     std_error: float | None = None
     """Given, like the next three, for unpenalised regression and two-class fits."""
     p_value: float | None = None
@@ -59,7 +61,7 @@ class Listing:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._importance = {effect.columns: effect.value for effect in model.importance}
-        self._entries = [] if model.task == "clustering" else _entries(model.groups)
+        self._entries = [] if model.task == "clustering" else _entries(model.fitted_groups)
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -101,7 +103,14 @@ class Listing:
         figures: dict[str, float | None] = {}
         if inference and std_error is not None:
             figures = _significance(weights[0], std_error, inference.degrees_of_freedom)
+        if self._model.response.link == "log":
+            figures["relativity"] = relativity(weights[0])
         return Weight(term=term, columns=columns, weight=per_class(self._model, weights), **figures)
+
+
+def relativity(weight: float) -> float | None:
+    """None where it would overflow."""
+    return exp(weight) if weight < 709 else None
 
 
 def per_class(model: Model, outputs: Sequence[float]) -> PerClass:

@@ -11,6 +11,8 @@ from slopewise.engine.data.rows import Batch, Passes, Rows, join
 from slopewise.engine.data.splits import Folds, Trial
 from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.data.target import Targets
+from slopewise.engine.families.family import Family
+from slopewise.engine.families.regression import Regression
 from slopewise.engine.objective.matrix import Matrix, encode
 from slopewise.engine.terms.layout import Layout
 from slopewise.errors import InvalidInputError
@@ -32,6 +34,10 @@ class Block:
     @property
     def row_weights_or_ones(self) -> Floats:
         return np.ones(self.matrix.rows) if self.row_weights is None else self.row_weights
+
+    @property
+    def exposures(self) -> Floats | None:
+        return None if self.matrix.offsets is None else np.exp(self.matrix.offsets)
 
     def by_fold_and_class(self, folds: int, classes: int, values: Floats) -> Floats:
         """Sums of a value per row. The rows that are never validated count as the last fold."""
@@ -70,6 +76,7 @@ class Design:
     """Their weight, likewise. Regression and clustering have one class."""
     target_mean: float
     target_variance: float
+    exposure_mean: float
     sample: Batch
     passes: Passes
 
@@ -98,6 +105,13 @@ class Design:
         numeric = self.sample_block.matrix.numeric
         sums = numeric.sum(axis=1, keepdims=True)
         return np.block([[np.array([[self.sample.rows]]), sums.T], [sums, numeric @ numeric.T]])
+
+    def baseline(self, family: Family) -> Floats:
+        """The constant prediction: each class's share, or the target's mean per unit exposure."""
+        if not isinstance(family, Regression):
+            shares: Floats = self.totals.sum(axis=0) / self.totals.sum()
+            return shares
+        return np.array([self.target_mean / self.exposure_mean])
 
     def reduce(self, function: Callable[[Block], U], merge: Callable[[U, U], U] = add) -> U:
         self.passes.count += 1
@@ -133,7 +147,7 @@ def build_design(rows: Rows, layout: Layout) -> Design:
             f"No {'validation' if rows.held_out else 'training'} row has both a target value and "
             "a weight above zero.",
         )
-    offset, offset_square = offsets / weight
+    offset, offset_square, exposure = offsets / weight
     return Design(
         layout=layout,
         blocks=blocks,
@@ -142,6 +156,7 @@ def build_design(rows: Rows, layout: Layout) -> Design:
         totals=totals,
         target_mean=center + offset,
         target_variance=max(offset_square - offset**2, 0),
+        exposure_mean=1 if layout.offset is None else exposure,
         sample=join(samples),
         passes=rows.passes,
     )
@@ -170,5 +185,6 @@ def _sums(
     )
     offsets = block.targets - center
     assert block.sample is not None
-    target_sums = np.array([offsets @ row_weights, offsets**2 @ row_weights])
+    exposure = 0 if (exposures := block.exposures) is None else exposures @ row_weights
+    target_sums = np.array([offsets @ row_weights, offsets**2 @ row_weights, exposure])
     return sums, squares, cells, counts.astype(np.int64), totals, target_sums, [block.sample]

@@ -57,6 +57,12 @@ class Spectrum(NamedTuple):
     floor: float
     """Below this share of the largest, a size is only rounding."""
 
+    @classmethod
+    def of(cls, hessian: Floats) -> "Spectrum":
+        norms = np.sqrt(hessian.diagonal().clip(min=1e-300))
+        squares, columns = np.linalg.eigh(hessian / np.outer(norms, norms))
+        return cls(norms, np.sqrt(squares.clip(min=0)), columns.T, DEPENDENT**0.5)
+
 
 class MeanLoss(ABC):
     """L over some folds of a design."""
@@ -98,10 +104,10 @@ class MeanLoss(ABC):
         """XᵀWXv/Σw, for v of 1 × terms."""
 
     def spectrum(self, coef: Floats, free: Mask) -> Spectrum:
-        hessian = self.hessian(coef)[np.ix_(free, free)]
-        norms = np.sqrt(hessian.diagonal().clip(min=1e-300))
-        squares, columns = np.linalg.eigh(hessian / np.outer(norms, norms))
-        return Spectrum(norms, np.sqrt(squares.clip(min=0)), columns.T, DEPENDENT**0.5)
+        """Of the expected Hessian, for one output."""
+        loss = self.by_rows
+        total = self.design.reduce(partial(_information, self.family, loss.weighting, coef))
+        return Spectrum.of(total[np.ix_(free, free)] / loss.total)
 
     @property
     def sampled(self) -> "MeanLoss":
@@ -257,6 +263,12 @@ def _separate_hessians(
     return separate
 
 
+def _information(family: Family, weighting: RowWeighting, coef: Floats, block: Block) -> Floats:
+    [expected] = family.information(block.matrix.scores(coef), block.targets)
+    row_weights = weighting.of(block)
+    return block.matrix.gram(expected if row_weights is None else expected * row_weights)
+
+
 def _couplings(
     family: Family,
     weighting: RowWeighting,
@@ -302,5 +314,5 @@ def _hessian_edges(
 
 
 def _gram_times(weighting: RowWeighting, vector: Floats, block: Block) -> Floats:
-    row_weights, scores = weighting.of(block), block.matrix.scores(vector)
+    row_weights, scores = weighting.of(block), replace(block.matrix, offsets=None).scores(vector)
     return block.matrix.sums(scores if row_weights is None else scores * row_weights)

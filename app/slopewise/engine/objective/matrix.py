@@ -32,6 +32,8 @@ class Matrix:
     """Numeric terms × rows."""
     keyed: csr_array
     """Rows × keyed terms. A row may have any number of entries."""
+    offsets: Floats | None = None
+    """Added to each row's scores."""
 
     @property
     def rows(self) -> int:
@@ -48,7 +50,8 @@ class Matrix:
     def take(self, rows: Codes) -> "Matrix":
         shape = len(rows), self.keyed.shape[1]
         keyed = self.keyed[rows] if self.keyed.nnz else csr_array(shape)
-        return Matrix(self.numeric.take(rows, axis=1), cast("csr_array", keyed))
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return Matrix(self.numeric.take(rows, axis=1), cast("csr_array", keyed), offsets)
 
     def tiles(self, height: int) -> Iterator[slice]:
         """Row ranges for work that holds `height` numbers per row."""
@@ -56,16 +59,17 @@ class Matrix:
         return (slice(start, start + step) for start in range(0, self.rows, step))
 
     def scores(self, coef: Floats) -> Floats:
-        """Xθ for each row θ of `coef`: outputs × rows."""
+        """Xθ, plus any offsets, for each row θ of `coef`: outputs × rows."""
         scores: Floats = self.keyed_scores(coef) + coef[:, 1 : self.first_keyed] @ self.numeric
         return scores
 
     def keyed_scores(self, coef: Floats) -> Floats:
-        """The part of the scores that comes from the intercept and the keyed terms."""
+        """The part of the scores that comes from the intercept, the offsets and the keyed terms."""
+        base = coef[:, :1] if self.offsets is None else coef[:, :1] + self.offsets
         if not self.keyed.nnz:
-            return np.repeat(coef[:, :1], self.rows, axis=1)
+            return np.broadcast_to(base, (len(coef), self.rows)).copy()
         keyed = self.keyed @ coef[:, self.first_keyed :].T
-        scores: Floats = np.add(keyed.T, coef[:, :1], order="C")
+        scores: Floats = np.add(keyed.T, base, order="C")
         return scores
 
     def sums(self, values: Floats) -> Floats:
@@ -160,7 +164,8 @@ def encode(layout: Layout, frame: Frame) -> Matrix:
         np.subtract(values_of(group.value, frame), group.center, out=row)
     entries = [group.entries(frame) for group in layout.keyed]
     sizes = [len(group.cells) for group in layout.keyed]
-    return Matrix(numeric, side_by_side(entries, sizes, frame.rows))
+    offsets = None if layout.offset is None else values_of(layout.offset, frame)
+    return Matrix(numeric, side_by_side(entries, sizes, frame.rows), offsets)
 
 
 def side_by_side(groups: Sequence[Entries], sizes: Sequence[int], rows: int) -> csr_array:

@@ -90,6 +90,13 @@ class Objective:
     def zeros(self) -> Floats:
         return np.zeros((self.outputs, self.layout.width))
 
+    def start(self) -> Floats:
+        """Where a search for the optimum should begin."""
+        coef, family = self.zeros(), self.loss.family
+        if family.starts_at_constant and self.layout.intercept:
+            coef[:, 0] = family.constant(self.design.baseline(family))
+        return coef
+
     def at(self, coef: Floats) -> Point:
         loss, gradient = self.loss.value_and_gradient(coef)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -98,7 +105,7 @@ class Objective:
             subgradient = self.penalty.subgradient(coef, gradient)
             # For least squares this ratio is the residuals' correlation with the features.
             size = np.linalg.norm(self._standard.gradient(subgradient) * self.free)
-            optimality = size / np.sqrt(2 * max(cost, self._negligible_cost))
+            optimality = size / np.sqrt(2 * max(cost, self._negligible_cost) * self._loss_scale)
         return Point(coef, cost, gradient, subgradient, float(optimality))
 
     def batch_gradient(self, batch: Block, coef: Floats) -> Floats:
@@ -157,5 +164,10 @@ class Objective:
         return Scaler(shift, np.sqrt(np.where(spread > 0, spread, 1)))
 
     @cached_property
+    def _loss_scale(self) -> float:
+        return self.loss.family.loss_scale(self.design.target_mean)
+
+    @cached_property
     def _negligible_cost(self) -> float:
-        return 1e-6 * self.loss.family.score_scale(self.design.target_variance) ** 2
+        unit = self.loss.family.score_scale(self.design.target_variance)
+        return 1e-6 * unit**2 * self._loss_scale

@@ -3,13 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import isfinite
 
 import numpy as np
 
 from slopewise.engine.data.table import Floats, Frame
 from slopewise.engine.data.target import label_text
-from slopewise.engine.model import ExactSpread, Model
+from slopewise.engine.model import ExactSpread, Input, Model
 from slopewise.engine.prediction.answers import Answers
 from slopewise.engine.prediction.explain import explain
 from slopewise.engine.prediction.intervals import Intervals
@@ -33,15 +32,21 @@ class Predictor:
         self.model = model
         self.columns = [column.name for column in model.inputs if column.used]
         """Those that a row is read for."""
-        self._watches = [Watch(column) for column in model.inputs if column.used]
+        self._watches = [
+            Watch(_as_watched(column, model)) for column in model.inputs if column.used
+        ]
         self._classes = [label_text(label) for label in model.classes or ()]
         self._intervals = Intervals(model)
+        self._safe_score = 700 if model.response.link == "log" else 1e307
         self._score_row = compile_scores(model)
 
     def predict(
         self, frame: Frame, options: Options, gaps: Sequence[Gap] = (), first_row: int = 1
     ) -> Answers:
         """`first_row` is what errors call the frame's first row."""
+        if (exposure := self.model.exposure_column) is not None:
+            # Leaving the exposure out is how to ask for a rate, unless a key looks meant for it.
+            gaps = [gap for gap in gaps if tuple(gap[1:]) != (exposure, "absent", None)]
         warnings = find_warnings(self._watches, frame, gaps)
         if options.strict and warnings:
             row = min(warnings)
@@ -51,6 +56,7 @@ class Predictor:
             raise InvalidInputError(warnings[row][0].code, detail)
         with np.errstate(over="ignore", invalid="ignore"):
             scores = self._finite(self.model.scores(frame), frame, first_row)
+            self._finite(self.model.answers(scores), frame, first_row)
             answers = self._answers(scores)
             if options.interval is not None:
                 margins = self._intervals.half_widths(frame, options.interval)
@@ -82,7 +88,7 @@ class Predictor:
                 if not watch.is_familiar(row[watch.name]):
                     return None
             scores.append(self._score_row(row))
-            if not isfinite(2 * sum(map(abs, scores[-1]))):
+            if not sum(map(abs, scores[-1])) < self._safe_score:
                 return None
         return self._answers(np.array(scores))
 
@@ -109,6 +115,12 @@ class Predictor:
         detail = f"Row {first_row + row} gives a result too large to represent."
         blame = _blame(self.model, frame.take(slice(row, row + 1)))
         raise InvalidInputError("value_too_large", detail + blame)
+
+
+def _as_watched(column: Input, model: Model) -> Input:
+    """A prediction is in proportion to any exposure from 0 up, whatever training saw."""
+    is_exposure = column.name == model.exposure_column
+    return column.model_copy(update={"min": 0, "max": None}) if is_exposure else column
 
 
 def _blame(model: Model, row: Frame) -> str:

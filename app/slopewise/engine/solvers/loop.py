@@ -16,7 +16,7 @@ from slopewise.engine.monitor import Iteration
 from slopewise.engine.objective.objective import Objective, Point
 from slopewise.engine.objective.scaling import Scaler
 from slopewise.engine.solvers.catalog import SOLVERS, Algorithm
-from slopewise.engine.solvers.updates import SolverOptions, Update
+from slopewise.engine.solvers.updates import SolverOptions, Update, Updates
 from slopewise.errors import InvalidInputError
 
 Stop = Literal["tolerance", "exact", "precision", "max_iterations"]
@@ -56,7 +56,7 @@ def descend(objective: Objective, options: SolverOptions, observer: Observer) ->
     steps = solver.max_iterations or min(algorithm.iterations, options.most_iterations)
     ends_exactly = algorithm.solves_directly and objective.has_direct_solve
     update = Update(objective.at(objective.zeros()), kind="start")
-    updates = algorithm.updates(objective, update.point, replace(options, most_iterations=steps))
+    updates = _updates(algorithm, objective, update.point, replace(options, most_iterations=steps))
     costs: list[float] = []
     trail: list[Floats] = []
     stopped: Stop = "max_iterations"
@@ -90,6 +90,15 @@ def descend(objective: Objective, options: SolverOptions, observer: Observer) ->
     method = algorithm.reported_as(objective) if algorithm.reported_as else solver.method
     point = replace(point, cost=costs[-1])
     return Descent(point, method, stopped, converged, tuple(costs), tuple(trail), findings)
+
+
+def _updates(
+    algorithm: Algorithm, objective: Objective, point: Point, options: SolverOptions
+) -> Updates:
+    if (coef := objective.start()).any() and (start := objective.at(coef)).cost < point.cost:
+        point = start
+        yield Update(point, kind="warm_start")
+    yield from algorithm.updates(objective, point, options)
 
 
 def _nearest_possible(algorithm: Algorithm, stopped: Stop) -> float:

@@ -16,6 +16,7 @@ from slopewise.engine.data.table import Codes, Column, Mask
 from slopewise.engine.spec import Limits, Spec
 from slopewise.engine.steps import Step
 from slopewise.engine.terms.drafts import draft_terms
+from slopewise.engine.terms.exposure import exposure_group
 from slopewise.engine.terms.expressions import Bins, Expression, Fill, Key, Levels, Source
 from slopewise.engine.terms.groups import Summary, Terms, TrainingGroup
 from slopewise.engine.terms.survey import Survey
@@ -27,6 +28,8 @@ class Layout:
     intercept: bool
     steps: tuple[Step, ...]
     findings: tuple[Finding, ...]
+    offset: Expression | None = None
+    """Added to every score with a weight of 1: the logarithm of the exposure."""
 
     @cached_property
     def numeric(self) -> tuple[TrainingGroup, ...]:
@@ -80,7 +83,8 @@ def learn_layout(spec: Spec, features: Sequence[Column], survey: Survey, limits:
     if spec.penalty.strength == 0 and spec.target is not None:
         groups = _with_references(groups, spec.intercept)
     findings = (*_constant_findings(idle, groups), *_domain_findings(groups))
-    return Layout(placed(groups), spec.intercept, steps, findings)
+    offset = None if spec.exposure_column is None else exposure_group(spec.exposure_column).value
+    return Layout(placed(groups), spec.intercept, steps, findings, offset)
 
 
 def _summaries(drafts: Sequence[TrainingGroup], survey: Survey) -> dict[Expression, Summary]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.family import Link
+from slopewise.engine.families.regression import LOWEST_LOG
 from slopewise.engine.model import Input, Model
 from slopewise.engine.spec import Label
 from slopewise.errors import InvalidInputError
@@ -17,6 +18,7 @@ _INPUTS, _SCORES, _ROW = "slopewise_inputs", "slopewise_scores", "slopewise_row"
 _INVERSE_LINKS: dict[Link, str] = {
     "identity": "score_0",
     # PostgreSQL raises an error where exp overflows or underflows.
+    "log": f"CASE WHEN score_0 < {LOWEST_LOG} THEN 0 WHEN score_0 < 709 THEN exp(score_0) END",
     "logit": "CASE WHEN abs(score_0) > 700 THEN (1 + sign(score_0)) / 2.0 "
     "ELSE 1 / (1 + exp(-score_0)) END",
 }
@@ -102,7 +104,8 @@ def _scores(sql: Dialect, model: Model, used: Sequence[Input], terms: Translator
 
 def _meaning(model: Model, output: int) -> str:
     if model.task == "regression":
-        return f"The predicted {model.target}"
+        predicted = "logarithm of the predicted" if model.response.link == "log" else "predicted"
+        return f"The {predicted} {model.target}"
     if model.classes is None:
         return f"Cluster {output}: the nearest centroid scores highest"
     if len(model.classes) == 2:

@@ -1,0 +1,20 @@
+"""Exposure as a term: log(exposure), with a weight of 1. So scoring and exports need no more."""
+
+from slopewise.engine.terms.expressions import Clamp, Fill, Function, Source
+from slopewise.engine.terms.groups import Group
+
+# An exposure of 0 gives a raw score that is finite, and so low that the link answers 0.
+_LEAST, _MOST = 1e-300, 1e300
+
+
+def exposure_group(name: str) -> Group:
+    """A row with no value gets the rate, as if its exposure were 1."""
+    held = Clamp(of=Source(name=name), min=_LEAST, max=_MOST)
+    return Group(
+        value=Fill(of=Function(op="log", of=held), value=0),
+        value_name=f"log({name})",
+        weights=((1,),),
+        fallback=(1,),
+        mean=(0,),
+        shares=(1,),
+    )

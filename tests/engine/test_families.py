@@ -1,0 +1,156 @@
+"""Regression families, against statsmodels and scikit-learn."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from sklearn.metrics import mean_tweedie_deviance
+
+from slopewise.engine.data.blocks import LocalExecutor
+from slopewise.engine.inspection.evaluation import evaluate
+from slopewise.engine.prediction.predictor import Options, Predictor
+from slopewise.errors import InvalidInputError
+from tests.engine.fits import PLAIN, fit, standard_matrix, synthetic
+from tests.engine.frames import frame_of, table_of
+
+POWERS = {"poisson": 1}
+PEERS = {"poisson": sm.families.Poisson()}
+EXPOSED = {"exposure_column": "years"}
+
+
+def policies(family, rows=400, seed=0):
+    columns, random = synthetic("regression", rows, seed), np.random.default_rng(seed + 1)
+    years = random.uniform(0.1, 2, rows)
+    mean = years * np.exp((columns["y"] - 20) / 10)
+    counts = random.poisson(mean) * 1.0
+    outcomes = {"poisson": counts}
+    return columns | {"years": years, "y": outcomes[family]}
+
+
+def assert_same_fit(result, peer):
+    ours = np.array(sorted((term.weight, term.std_error) for term in result.terms.values()))
+    theirs = np.array(sorted(zip(peer.params, peer.bse, strict=True)))
+    assert ours[:, 0] == pytest.approx(theirs[:, 0], rel=1e-6, abs=1e-8)
+    assert ours[:, 1] == pytest.approx(theirs[:, 1], rel=1e-5)
+
+
+@pytest.mark.parametrize("weights", [None, "relative", "frequency"])
+@pytest.mark.parametrize("family", POWERS)
+def test_weights_errors_and_deviance_match_statsmodels(family, weights):
+    columns = policies(family) | {"w": np.arange(400) % 5 + 1 if weights else np.ones(400)}
+    spec = {"weight_column": "w", "weight_kind": weights or "relative", **EXPOSED, **PLAIN}
+    result = fit(columns, family=family, **spec)
+    given = {"freq_weights" if weights == "frequency" else "var_weights": columns["w"]}
+    peer, constant = (
+        smf.glm(
+            formula, pd.DataFrame(columns), family=PEERS[family], exposure=columns["years"], **given
+        ).fit(tol=1e-13)
+        for formula in ("y ~ a + b + c + kind", "y ~ 1")
+    )
+    assert_same_fit(result, peer)
+    metrics = result.model.metrics.train
+    assert metrics.deviance == pytest.approx(peer.deviance / columns["w"].sum())
+    assert metrics.deviance == pytest.approx(2 * result.model.fit.cost)
+    assert metrics.d2 == pytest.approx(1 - peer.deviance / constant.deviance)
+    assert result.terms["c"].relativity == pytest.approx(np.exp(peer.params["c"]))
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("family", POWERS)
+def test_penalised_fits_reach_the_optimum_of_glum(family, l1_ratio):
+    glum = pytest.importorskip("glum")
+    columns, strength = policies(family), 0.02
+    x, offset = standard_matrix(columns), np.log(columns["years"])
+    peer = glum.GeneralizedLinearRegressor(
+        family=glum.TweedieDistribution(POWERS[family]),
+        link="log",
+        alpha=strength,
+        l1_ratio=l1_ratio,
+        gradient_tol=1e-9,
+    ).fit(x, columns["y"], offset=offset)
+    cost = mean_tweedie_deviance(columns["y"], peer.predict(x, offset=offset), power=POWERS[family])
+    size = l1_ratio * np.abs(peer.coef_).sum() + (1 - l1_ratio) * peer.coef_ @ peer.coef_ / 2
+    result = fit(
+        columns, family=family, penalty={"strength": strength, "l1_ratio": l1_ratio}, **EXPOSED
+    )
+    assert result.model.fit.cost == pytest.approx(cost / 2 + strength * size, rel=1e-8)
+
+
+@pytest.mark.parametrize("method", ["gd", "momentum", "lbfgs", "newton", "sgd", "adam"])
+@pytest.mark.parametrize("family", POWERS)
+def test_every_solver_descends_to_the_optimum_in_any_units(family, method):
+    columns = policies(family)
+    columns["y"] *= 1e4
+    noisy = method in ("sgd", "adam")
+    solver = {"method": method} | ({"batch_size": 100, "max_iterations": 100} if noisy else {})
+    best = fit(columns, family=family, **EXPOSED, **PLAIN)
+    result = fit(columns, family=family, solver=solver, **EXPOSED, **PLAIN)
+    assert result.model.fit.converged
+    assert (np.diff(result.costs) <= 0).all()
+    slack = 1e-3 if noisy else 1e-8
+    assert result.costs[-1] == pytest.approx(best.costs[-1], rel=slack)
+
+
+def test_an_exposure_means_poisson_and_the_predictions_add_up():
+    columns = policies("poisson")
+    result = fit(columns, **EXPOSED)
+    assert result.model.family == "poisson"
+    assert np.exp(result.scores(columns)).sum() == pytest.approx(columns["y"].sum(), rel=1e-7)
+    streamed = fit(columns, executor=LocalExecutor("stream"), **EXPOSED)
+    assert streamed.weights == pytest.approx(result.weights)
+    scored = evaluate(result.model, table_of(columns)).metrics
+    assert scored.d2 == pytest.approx(result.model.metrics.train.d2)
+
+
+def test_a_prediction_is_the_rate_times_any_exposure():
+    columns = policies("poisson")
+    predictor = Predictor(fit(columns, **EXPOSED).model)
+    rows = {name: values[[0] * 5] for name, values in columns.items()}
+    frame = frame_of(rows | {"years": [None, 1, 30, 0, -1]})
+    answers = predictor.predict(frame, Options(explain=True), [(0, "years", "absent", None)])
+    rate, one, thirty, none, _ = answers.values
+    assert (one, thirty, none) == (rate, pytest.approx(30 * rate), 0)
+    assert list(answers.warnings) == [4]
+    explained = answers.records()[2]
+    total = explained["base"] + sum(explained["contributions"].values())
+    assert total == pytest.approx(np.log(thirty))
+
+
+def test_a_result_that_overflows_is_refused():
+    columns = policies("poisson")
+    predictor = Predictor(fit(columns, **EXPOSED).model)
+    with pytest.raises(InvalidInputError, match="Row 1 gives a result too large.*'a'"):
+        predictor.predict(frame_of(columns | {"a": np.full(400, 1e9)}), Options())
+
+
+@pytest.mark.parametrize(
+    ("family", "column", "value"),
+    [("poisson", "y", -1), ("poisson", "years", 0), ("poisson", "years", np.nan)],
+)
+def test_a_row_outside_the_family_is_named(family, column, value):
+    columns = policies(family)
+    model = fit(columns, family=family, **EXPOSED).model
+    columns[column][41] = value
+    with pytest.raises(InvalidInputError, match=f"Row 42 has .* {column!r}"):
+        fit(columns, family=family, **EXPOSED)
+    with pytest.raises(InvalidInputError, match="Row 42 has"):
+        evaluate(model, table_of(columns))
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ({"family": "gaussian", **EXPOSED}, "needs a log link"),
+        ({"family": "poisson", "target": "kind"}, "applies to regression"),
+        ({"exposure_column": "kind"}, "must be a number"),
+    ],
+)
+def test_a_family_that_does_not_fit_the_job_is_refused(spec, cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        fit(policies("poisson"), **spec)
+
+
+def test_counts_of_zero_and_one_are_still_counts():
+    columns = policies("poisson")
+    assert fit(columns | {"y": columns["y"].clip(max=1)}, **EXPOSED).model.task == "regression"
