@@ -14,8 +14,8 @@ from slopewise.errors import InvalidInputError
 from tests.engine.fits import PLAIN, fit, standard_matrix, synthetic
 from tests.engine.frames import frame_of, table_of
 
-POWERS = {"poisson": 1}
-PEERS = {"poisson": sm.families.Poisson()}
+POWERS = {"poisson": 1, "gamma": 2}
+PEERS = {"poisson": sm.families.Poisson(), "gamma": sm.families.Gamma(sm.families.links.Log())}
 EXPOSED = {"exposure_column": "years"}
 
 
@@ -24,7 +24,7 @@ def policies(family, rows=400, seed=0):
     years = random.uniform(0.1, 2, rows)
     mean = years * np.exp((columns["y"] - 20) / 10)
     counts = random.poisson(mean) * 1.0
-    outcomes = {"poisson": counts}
+    outcomes = {"poisson": counts, "gamma": random.gamma(2, mean / 2)}
     return columns | {"years": years, "y": outcomes[family]}
 
 
@@ -126,7 +126,12 @@ def test_a_result_that_overflows_is_refused():
 
 @pytest.mark.parametrize(
     ("family", "column", "value"),
-    [("poisson", "y", -1), ("poisson", "years", 0), ("poisson", "years", np.nan)],
+    [
+        ("poisson", "y", -1),
+        ("gamma", "y", 0),
+        ("poisson", "years", 0),
+        ("poisson", "years", np.nan),
+    ],
 )
 def test_a_row_outside_the_family_is_named(family, column, value):
     columns = policies(family)

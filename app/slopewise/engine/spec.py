@@ -12,7 +12,7 @@ Task = Literal["regression", "classification", "clustering"]
 Scaling = Literal["standard", "minmax", "maxabs", "mean", "none"]
 SolverMethod = Literal["auto", "gd", "momentum", "sgd", "adam", "lbfgs", "newton"]
 Multiclass = Literal["softmax", "one_vs_rest"]
-FamilyName = Literal["gaussian", "poisson"]
+FamilyName = Literal["gaussian", "poisson", "gamma"]
 Label = StrictBool | StrictInt | float | str
 Auto = Literal["auto"]
 

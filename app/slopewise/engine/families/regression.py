@@ -166,9 +166,26 @@ class Poisson(LogLink):
         return np.exp(scores)
 
 
+@dataclass(frozen=True)
+class Gamma(LogLink):
+    """ℓ = log(μ/y) + y/μ − 1, for amounts whose errors are in proportion to their size."""
+
+    name = "gamma"
+    power = 2
+    lowest_target = _TINY
+    domain = "above 0"
+
+    def loss(self, scores: Floats, targets: Targets) -> tuple[Floats, Floats]:
+        ratios = np.log(np.maximum(targets, _TINY)) - scores
+        excess = np.expm1(ratios)
+        return (excess - ratios)[0], -excess
+
+
 def regression_family(name: FamilyName) -> Regression:
     match name:
         case "gaussian":
             return Gaussian()
         case "poisson":
             return Poisson()
+        case "gamma":
+            return Gamma()
