@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from sklearn.metrics import mean_tweedie_deviance
+from sklearn.linear_model import QuantileRegressor
+from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance
 
 from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.inspection.evaluation import evaluate
@@ -14,8 +15,12 @@ from slopewise.errors import InvalidInputError
 from tests.engine.fits import PLAIN, fit, standard_matrix, synthetic
 from tests.engine.frames import frame_of, table_of
 
-POWERS = {"poisson": 1, "gamma": 2}
-PEERS = {"poisson": sm.families.Poisson(), "gamma": sm.families.Gamma(sm.families.links.Log())}
+POWERS = {"poisson": 1, "gamma": 2, "tweedie": 1.5}
+PEERS = {
+    "poisson": sm.families.Poisson(),
+    "gamma": sm.families.Gamma(sm.families.links.Log()),
+    "tweedie": sm.families.Tweedie(var_power=1.5),
+}
 EXPOSED = {"exposure_column": "years"}
 
 
@@ -24,7 +29,11 @@ def policies(family, rows=400, seed=0):
     years = random.uniform(0.1, 2, rows)
     mean = years * np.exp((columns["y"] - 20) / 10)
     counts = random.poisson(mean) * 1.0
-    outcomes = {"poisson": counts, "gamma": random.gamma(2, mean / 2)}
+    outcomes = {
+        "poisson": counts,
+        "gamma": random.gamma(2, mean / 2),
+        "tweedie": random.gamma(2 * counts, 0.5),
+    }
     return columns | {"years": years, "y": outcomes[family]}
 
 
@@ -159,3 +168,58 @@ def test_a_family_that_does_not_fit_the_job_is_refused(spec, cause):
 def test_counts_of_zero_and_one_are_still_counts():
     columns = policies("poisson")
     assert fit(columns | {"y": columns["y"].clip(max=1)}, **EXPOSED).model.task == "regression"
+
+
+def test_amounts_with_an_exposure_mean_tweedie():
+    model = fit(policies("tweedie"), power=1.7, **EXPOSED, **PLAIN).model
+    assert (model.family, model.power) == ("tweedie", 1.7)
+
+
+def outcomes_of(kind):
+    columns, random = synthetic("regression", 200), np.random.default_rng(5)
+    y = columns["y"]
+    return columns | {
+        "y": {
+            "normal": y,
+            "huge": 1e9 * y,
+            "heavy tails": y + random.standard_cauchy(200) ** 3,
+            "ties": np.round(y / 10),
+            "nearly exact": columns["a"] + random.normal(size=200) / 1e3,
+        }[kind]
+    }
+
+
+@pytest.mark.parametrize("quantile", [0.05, 0.5, 0.9])
+@pytest.mark.parametrize("kind", ["normal", "huge", "heavy tails", "ties", "nearly exact"])
+def test_the_pinball_loss_is_that_of_the_linear_program(kind, quantile):
+    columns = outcomes_of(kind)
+    x, y = standard_matrix(columns), columns["y"]
+    exact = QuantileRegressor(quantile=quantile, alpha=0).fit(x, y / y.std()).predict(x) * y.std()
+    result = fit(columns, family="quantile", quantile=quantile, **PLAIN)
+    loss = mean_pinball_loss(y, result.scores(columns), alpha=quantile)
+    assert result.model.metrics.train.pinball == pytest.approx(loss)
+    assert loss <= 1.002 * mean_pinball_loss(y, exact, alpha=quantile)
+    assert result.model.fit.converged
+
+
+@pytest.mark.parametrize("method", ["auto", "gd", "momentum", "lbfgs", "newton"])
+def test_every_solver_finds_a_penalised_quantile(method):
+    columns, penalty = outcomes_of("normal"), {"strength": 0.02, "l1_ratio": 1}
+    x, y = standard_matrix(columns), columns["y"]
+    peer = QuantileRegressor(quantile=0.8, alpha=0.02).fit(x, y)
+    best = mean_pinball_loss(y, peer.predict(x), alpha=0.8) + 0.02 * np.abs(peer.coef_).sum()
+    spec = PLAIN | {"penalty": penalty, "solver": {"method": method}}
+    result = fit(columns, family="quantile", quantile=0.8, **spec)
+    sizes = (
+        abs(w) * (columns[n].std() if n in columns else n != "intercept")
+        for n, w in result.weights.items()
+    )
+    assert result.model.metrics.train.pinball + 0.02 * sum(sizes) == pytest.approx(best, rel=2e-3)
+
+
+def test_a_tuned_quantile_holds_its_share_of_new_outcomes():
+    seen, new = synthetic("regression", 2_000), synthetic("regression", 20_000, 1)
+    result = fit(seen | {"y": 1e6 * seen["y"]}, family="quantile", quantile=0.9)
+    assert np.mean(1e6 * new["y"] < result.scores(new)) == pytest.approx(0.9, abs=0.02)
+    scores = result.model.metrics
+    assert scores.validation.pinball < 0.4 * scores.baseline.pinball

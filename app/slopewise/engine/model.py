@@ -154,6 +154,8 @@ class Model(Document):
     multiclass: Multiclass | None = None
     family: FamilyName | None = None
     """Of a regression. Null means `gaussian`."""
+    power: float | None = Field(None, gt=1, lt=2)
+    quantile: float | None = Field(None, gt=0, lt=1)
     exposure_column: str | None = None
     """If it is set, the last group is its logarithm."""
     base: tuple[float, ...]
@@ -194,7 +196,7 @@ class Model(Document):
     def response(self) -> Family:
         """The family, which turns raw scores into answers. A cluster wins as a class does."""
         if self.task == "regression":
-            return regression_family(self.family or "gaussian")
+            return regression_family(self.family or "gaussian", self.power or 0, self.quantile or 0)
         if self.classes is None or len(self.classes) > 2:
             return MULTICLASS[self.multiclass or "softmax"](len(self.base))
         threshold = 0.5 if self.threshold is None else self.threshold

@@ -225,6 +225,10 @@ def _unused_settings(spec: Spec, target: Target | None) -> list[Finding]:
         )
     if spec.threshold != _DEFAULTS.threshold and not (target and len(target.classes) == 2):
         messages.append("`threshold` applies to two classes, so it had no effect. Remove it.")
+    name = choose_regression(spec, target).name if target and not target.classes else None
+    for field, family in {"power": "tweedie", "quantile": "quantile"}.items():
+        if getattr(spec, field) != getattr(_DEFAULTS, field) and name != family:
+            messages.append(f'`{field}` had no effect. Remove it, or set `family` to "{family}".')
     if spec.clusters != _DEFAULTS.clusters and target:
         messages.append('`clusters` had no effect. Remove it, or set `task` to "clustering".')
     return [Finding(code="unused_setting", message=message) for message in messages]

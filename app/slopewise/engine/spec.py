@@ -12,7 +12,7 @@ Task = Literal["regression", "classification", "clustering"]
 Scaling = Literal["standard", "minmax", "maxabs", "mean", "none"]
 SolverMethod = Literal["auto", "gd", "momentum", "sgd", "adam", "lbfgs", "newton"]
 Multiclass = Literal["softmax", "one_vs_rest"]
-FamilyName = Literal["gaussian", "poisson", "gamma"]
+FamilyName = Literal["gaussian", "poisson", "gamma", "tweedie", "quantile"]
 Label = StrictBool | StrictInt | float | str
 Auto = Literal["auto"]
 
@@ -113,6 +113,10 @@ class Spec(Document):
     """`auto` is classification for a category, a boolean or a number with two values."""
     family: FamilyName | Auto = "auto"
     """The loss of a regression. `auto` is `gaussian` unless there is an exposure."""
+    power: float = Field(1.5, gt=1, lt=2)
+    """For `tweedie`: the variance goes with this power of the mean."""
+    quantile: float = Field(0.5, gt=0, lt=1)
+    """For `quantile`: the share of outcomes that should fall below the prediction."""
     exposure_column: Name | None = None
     """How long, or how much, each row was at risk. The prediction is a rate times this."""
     features: Features = Features()

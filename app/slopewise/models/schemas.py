@@ -46,6 +46,8 @@ class RegressionMetrics(_Metrics):
     """Under a log link: the mean unit deviance."""
     d2: Annotated[float | None, _OMITTED_IF_NULL] = None
     """The share of a constant rate's deviance that the model removes."""
+    pinball: Annotated[float | None, _OMITTED_IF_NULL] = None
+    """For the family `quantile`: the mean pinball loss."""
 
 
 class ClassificationMetrics(_Metrics):
@@ -131,6 +133,10 @@ class ModelDetail(ModelSummary):
     """The spec's name for a regression, `binomial` or `multinomial`; null for a clustering."""
     link: Link | None = None
     """How the raw score relates to the prediction. Under `log`, it is its logarithm."""
+    power: float | None
+    """For the family `tweedie`."""
+    quantile: float | None
+    """For the family `quantile`."""
     exposure_column: str | None
     """The prediction is a rate times this input. A row that lacks it gets the rate."""
     intercept: PerClass | None

@@ -9,6 +9,7 @@ from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.families.classification import Classification
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.metrics import Kept
+from slopewise.engine.families.regression import Quantile
 
 BINS = 10
 # A gap has to be beyond chance at this level, and large enough to act on.
@@ -49,6 +50,8 @@ def miscalibration(family: Family, kept: Kept, labels: tuple[str, ...] = ()) -> 
     """A sentence on how predictions are clearly off, if they are. `labels` names the classes."""
     if len(kept.targets) < _FEWEST_ROWS:
         return None
+    if isinstance(family, Quantile):
+        return _quantile_off(family.quantile, kept)
     if not isinstance(family, Classification):
         return _totals_off(kept)
     found = (
@@ -56,6 +59,18 @@ def miscalibration(family: Family, kept: Kept, labels: tuple[str, ...] = ()) -> 
         for index, chances in zip(family.positives, probabilities_of(kept), strict=True)
     )
     return next(filter(None, found), None)
+
+
+def _quantile_off(quantile: float, kept: Kept) -> str | None:
+    """Outcomes that tie with their predictions count on whichever side is kinder."""
+    residuals = kept.targets - kept.scores[0]
+    tie = 0.01 * np.abs(residuals).mean()
+    low, high = (np.average(residuals <= x, weights=kept.row_weights) for x in (-tie, tie))
+    share = float(np.clip(quantile, low, high))
+    chance = (chdtri(1, _SIGNIFICANCE) * quantile * (1 - quantile) / len(residuals)) ** 0.5
+    if abs(share - quantile) <= max(chance, _LEAST_MEAN_GAP):
+        return None
+    return f"{share:.0%} of the outcomes are below their predictions, in place of {quantile:.0%}."
 
 
 def _totals_off(kept: Kept) -> str | None:

@@ -1,6 +1,7 @@
 """Which family a job gets, and how much each class counts in its loss."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from slopewise.engine.families.classification import (
     OneVsRest,
 )
 from slopewise.engine.families.family import Family
-from slopewise.engine.families.regression import Regression, regression_family
+from slopewise.engine.families.regression import Quantile, Regression, regression_family
 from slopewise.engine.spec import Multiclass, Spec
 from slopewise.errors import InvalidInputError
 
@@ -41,9 +42,17 @@ def choose_family(spec: Spec, target: Target, totals: Floats) -> Family:
 
 
 def choose_regression(spec: Spec, target: Target) -> Regression:
-    if spec.family != "auto":
-        return regression_family(spec.family)
-    return regression_family("gaussian" if spec.exposure_column is None else "poisson")
+    column, name = target.column, spec.family
+    if name == "auto":
+        name = (
+            "gaussian" if spec.exposure_column is None else "poisson" if column.whole else "tweedie"
+        )
+    family = regression_family(name, spec.power, spec.quantile)
+    if isinstance(family, Quantile) and column.mean is not None:
+        # Only a first guess, which `fitting.bandwidth` narrows to suit the residuals.
+        reach = min(column.mean - (column.min or 0), (column.max or 0) - column.mean)
+        return replace(family, bandwidth=0.05 * reach or 1)
+    return family
 
 
 def check_rows(family: Family, table: Table, target: str, exposure: str | None) -> None:

@@ -29,6 +29,7 @@ class Metrics(Document):
     r2: float | None = None
     deviance: float | None = None
     d2: float | None = None
+    pinball: float | None = None
     log_loss: float | None = None
     accuracy: float | None = None
     precision: float | None = None

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from slopewise.engine.data.distribution import Distribution
 from slopewise.engine.data.table import Floats
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.family import Family
@@ -33,6 +34,10 @@ class Regression(Family):
     def answer(self, scores: Floats) -> Targets:
         answers: Floats = self.mean(scores)[0]
         return answers
+
+    def best_constant(self, mean: float, targets: Targets, row_weights: Floats | None) -> float:
+        """From the targets' mean, and a sample of them."""
+        return mean
 
     def loss_scale(self, baseline: float) -> float:
         return self.curvature_scale(baseline)
@@ -181,7 +186,79 @@ class Gamma(LogLink):
         return (excess - ratios)[0], -excess
 
 
-def regression_family(name: FamilyName) -> Regression:
+@dataclass(frozen=True)
+class Tweedie(LogLink):
+    """ℓ = y²⁻ᵖ/((1 − p)(2 − p)) − yμ¹⁻ᵖ/(1 − p) + μ²⁻ᵖ/(2 − p), for amounts that are often 0."""
+
+    name = "tweedie"
+    power: float = 1.5
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"power": self.power}
+
+    def loss(self, scores: Floats, targets: Targets) -> tuple[Floats, Floats]:
+        p = self.power
+        actual, expected = targets * np.exp((1 - p) * scores), np.exp((2 - p) * scores)
+        losses = actual / (p - 1) + expected / (2 - p) - targets ** (2 - p) / ((p - 1) * (2 - p))
+        return np.maximum(losses[0], 0), expected - actual
+
+
+@dataclass(frozen=True)
+class Quantile(Regression):
+    """The pinball loss (τ − ½)r + ½|r| of r = y − z, with its corner rounded off for the solvers.
+
+    ℓ has √(r² + h²) − h in place of |r|, for a small bandwidth h. The metric is exact.
+    """
+
+    name = "quantile"
+    link = "identity"
+    starts_at_constant = True
+    quantile: float = 0.5
+    bandwidth: float = 1
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"quantile": self.quantile}
+
+    def loss(self, scores: Floats, targets: Targets) -> tuple[Floats, Floats]:
+        # The corner is moved so that the lowest point stays at r = 0, and ℓ ≥ 0.
+        tilt, h = 2 * self.quantile - 1, self.bandwidth
+        root = (1 - tilt**2) ** 0.5
+        residuals = targets - scores - h * tilt / root
+        sizes = np.sqrt(residuals**2 + h**2)
+        return 0.5 * (tilt * residuals + sizes - h * root)[0], -0.5 * (tilt + residuals / sizes)
+
+    def curvature(self, scores: Floats, targets: Targets) -> Floats:
+        tilt, h = 2 * self.quantile - 1, self.bandwidth
+        residuals = (targets - scores) / h - tilt / (1 - tilt**2) ** 0.5
+        curvatures: Floats = 0.5 / h * (1 + residuals**2) ** -1.5
+        return curvatures
+
+    def curvature_scale(self, target_mean: float) -> float:
+        """About the density of the residuals, of which the bandwidth is a small part."""
+        return 0.05 / self.bandwidth
+
+    def pinball(self, residuals: Floats) -> Floats:
+        return residuals * (self.quantile - (residuals < 0))
+
+    def best_constant(self, mean: float, targets: Targets, row_weights: Floats | None) -> float:
+        if not len(targets):
+            return mean
+        return float(Distribution(targets, row_weights).quantiles(np.array([self.quantile]))[0])
+
+    def constant(self, baseline: Floats) -> Floats:
+        return baseline
+
+    def mean(self, scores: Floats) -> Floats:
+        return scores
+
+    def _own_terms(self, block: Kept, baseline: Floats) -> tuple[Floats, ...]:
+        return tuple(self.pinball(block.targets - x) for x in (block.scores[0], baseline))
+
+    def _own_metrics(self, means: Floats, of_baseline: bool) -> dict[str, float | None]:
+        return {"pinball": finite(means[int(of_baseline)])}
+
+
+def regression_family(name: FamilyName, power: float, quantile: float) -> Regression:
     match name:
         case "gaussian":
             return Gaussian()
@@ -189,3 +266,7 @@ def regression_family(name: FamilyName) -> Regression:
             return Poisson()
         case "gamma":
             return Gamma()
+        case "tweedie":
+            return Tweedie(power)
+        case "quantile":
+            return Quantile(quantile)

@@ -10,6 +10,8 @@ from slopewise.engine.data.table import Floats, Table
 from slopewise.engine.data.target import Target
 from slopewise.engine.families.choice import check_rows, choose_class_weights, choose_family
 from slopewise.engine.families.family import Family
+from slopewise.engine.families.regression import Quantile
+from slopewise.engine.fitting.bandwidth import narrowed
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.monitor import Progress
 from slopewise.engine.objective.design import Design, build_design
@@ -122,13 +124,15 @@ def pose_problem(job: Job, design: Design, family: Family | None = None) -> Prob
     """A rehearsal is given its model's `family`, so that both have the same positive class."""
     spec, target, totals = job.spec, job.plan.roles.target, design.totals.sum(axis=0)
     assert target is not None
-    family = family or choose_family(spec, target, totals)
+    is_given, family = family is not None, family or choose_family(spec, target, totals)
     if job.validation_table is not None:
         check_rows(family, job.validation_table, target.column.name, spec.exposure_column)
     class_weights = choose_class_weights(spec, target, totals)
     moments = design.moments
     scaler = fit_scaler(design.layout, moments.mean, moments.square, spec.features.scaling)
     shape = PenaltyShape.of(design.layout, scaler.scale)
+    if isinstance(family, Quantile) and not is_given:
+        family = narrowed(family, design, shape, spec.penalty)
     loss = _mean_loss(spec, design, family, class_weights)
     return Problem(spec, target, design, family, class_weights, scaler, shape, loss)
 

@@ -8,7 +8,7 @@ from slopewise.documents import Finding
 from slopewise.engine.data.table import Floats
 from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.metrics import Tally
-from slopewise.engine.families.regression import Regression
+from slopewise.engine.families.regression import Quantile, Regression
 from slopewise.engine.fitting.assembly import (
     describe_inputs,
     groups_of,
@@ -136,7 +136,7 @@ def _covariance(fitted: Fitted) -> Covariance | None:
     textbook = objective.penalty.is_zero and problem.class_weights is None
     if not (textbook and problem.family.outputs == 1 and objective.is_narrow):
         return None
-    if not fitted.descent.converged:
+    if isinstance(problem.family, Quantile) or not fitted.descent.converged:
         return None
     return estimate_covariance(objective, fitted.descent.point, problem.spec.weight_kind)
 

@@ -96,6 +96,9 @@ def _check_task(model: Model) -> None:
 
 def _check_family(model: Model) -> None:
     require(model.task == "regression" or model.family is None, "family", "is for a regression")
+    for field, family in {"power": "tweedie", "quantile": "quantile"}.items():
+        belongs = (getattr(model, field) is not None) == (model.family == family)
+        require(belongs, field, f"must be given for the family {family!r} alone")
     if model.exposure_column is not None:
         require(model.response.link == "log", "exposure_column", "needs a log link")
         term = exposure_group(model.exposure_column).model_dump()

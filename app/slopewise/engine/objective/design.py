@@ -107,11 +107,12 @@ class Design:
         return np.block([[np.array([[self.sample.rows]]), sums.T], [sums, numeric @ numeric.T]])
 
     def baseline(self, family: Family) -> Floats:
-        """The constant prediction: each class's share, or the target's mean per unit exposure."""
+        """The constant prediction: each class's share, or a number per unit of exposure."""
         if not isinstance(family, Regression):
             shares: Floats = self.totals.sum(axis=0) / self.totals.sum()
             return shares
-        return np.array([self.target_mean / self.exposure_mean])
+        mean, sample = self.target_mean / self.exposure_mean, self.sample
+        return np.array([family.best_constant(mean, sample.targets, sample.row_weights)])
 
     def reduce(self, function: Callable[[Block], U], merge: Callable[[U, U], U] = add) -> U:
         self.passes.count += 1
