@@ -129,7 +129,7 @@ def test_a_prediction_is_the_rate_times_any_exposure():
 def test_a_result_that_overflows_is_refused():
     columns = policies("poisson")
     predictor = Predictor(fit(columns, **EXPOSED).model)
-    with pytest.raises(InvalidInputError, match="Row 1 gives a result too large.*'a'"):
+    with pytest.raises(InvalidInputError, match=r"Row 1 gives a result too large.*'a'"):
         predictor.predict(frame_of(columns | {"a": np.full(400, 1e9)}), Options())
 
 
@@ -146,7 +146,7 @@ def test_a_row_outside_the_family_is_named(family, column, value):
     columns = policies(family)
     model = fit(columns, family=family, **EXPOSED).model
     columns[column][41] = value
-    with pytest.raises(InvalidInputError, match=f"Row 42 has .* {column!r}"):
+    with pytest.raises(InvalidInputError, match=rf"Row 42 has .* {column!r}"):
         fit(columns, family=family, **EXPOSED)
     with pytest.raises(InvalidInputError, match="Row 42 has"):
         evaluate(model, table_of(columns))

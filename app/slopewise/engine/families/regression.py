@@ -114,6 +114,7 @@ class LogLink(Regression):
     """
 
     link = "log"
+    power: float
     starts_at_constant = True
     lowest_target = 0
     domain = "0 or more"
@@ -132,7 +133,7 @@ class LogLink(Regression):
         return np.log(baseline.clip(min=_TINY))
 
     def mean(self, scores: Floats) -> Floats:
-        return np.exp(scores) * (scores >= LOWEST_LOG)
+        return np.where(scores < LOWEST_LOG, 0, np.exp(scores))
 
     def _own_terms(self, block: Kept, baseline: Floats) -> tuple[Floats, ...]:
         """The losses of the model and the baseline b, and what finds these rows' own best rate.
