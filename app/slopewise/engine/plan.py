@@ -13,6 +13,7 @@ from slopewise.engine.spec import DEFAULT_LIMITS, Limits, Spec, Task
 from slopewise.engine.steps import operands
 from slopewise.engine.terms.drafts import draft_terms
 from slopewise.engine.terms.groups import TrainingGroup
+from slopewise.engine.terms.monotone import constrain
 from slopewise.engine.terms.survey import ProfileFacts
 from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.wording import counted, listed
@@ -47,6 +48,8 @@ def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
         )
     order_by, group_by = _ties(spec, table, inputs) if target else (None, None)
     drafts, _ = draft_terms(features, spec.features.steps, ProfileFacts(table), limits)
+    _check_monotone(spec, target, columns, inputs)
+    drafts = constrain(drafts, spec.features.monotone, ProfileFacts(table))
     _check_solver(spec, target, drafts, table.rows, limits)
     row_size = sum(2 if draft.keys else 1 for draft in drafts) + 4
     return Plan(
@@ -183,6 +186,21 @@ def _features(
     return tuple(column for column in offered if column.name not in keys), findings
 
 
+def _check_monotone(
+    spec: Spec, target: Target | None, columns: Mapping[str, Column], inputs: Sequence[Column]
+) -> None:
+    for name in spec.features.monotone:
+        column = _column(columns, name, "features.monotone")
+        if target is None or len(target.classes) > 2:
+            raise _invalid("`features.monotone` needs a number or two classes to predict.")
+        if column not in inputs:
+            raise _invalid(f"`features.monotone` names {name!r}, which is not an input.")
+        if column.type not in ("number", "boolean"):
+            raise _invalid(
+                f"`features.monotone` takes numbers and booleans, and {name!r} is a {column.type}."
+            )
+
+
 def _check_solver(
     spec: Spec, target: Target | None, drafts: list[TrainingGroup], rows: int, limits: Limits
 ) -> None:
@@ -195,9 +213,11 @@ def _check_solver(
     if target is None:
         return
     if algorithm.is_stochastic:
-        if spec.penalty.l1_ratio > 0 and spec.penalty.strength != 0:
+        has_l1 = spec.penalty.l1_ratio > 0 and spec.penalty.strength != 0
+        if has_l1 or spec.features.monotone:
             raise _invalid(
-                f"{solver.method!r} cannot hold weights at exactly zero, as L1 needs. "
+                f"{solver.method!r} cannot hold weights at exactly zero, as "
+                f"{'L1' if has_l1 else '`features.monotone`'} needs. "
                 "Use the solver 'auto', 'gd' or 'momentum'."
             )
         check_executor(spec, spec.executor)

@@ -13,6 +13,7 @@ Scaling = Literal["standard", "minmax", "maxabs", "mean", "none"]
 SolverMethod = Literal["auto", "gd", "momentum", "sgd", "adam", "lbfgs", "newton"]
 Multiclass = Literal["softmax", "one_vs_rest"]
 FamilyName = Literal["gaussian", "poisson", "gamma", "tweedie", "quantile"]
+Direction = Literal["increasing", "decreasing"]
 Label = StrictBool | StrictInt | float | str
 Auto = Literal["auto"]
 
@@ -36,6 +37,8 @@ class Features(Document):
     """How numeric terms are scaled, after the steps."""
     steps: tuple[Step, ...] = Field((), max_length=2_000)
     """Steps that add terms, in order."""
+    monotone: dict[Name, Direction] = Field(default_factory=dict)
+    """Columns with which the prediction may only rise, or only fall, whatever the other inputs."""
     search: bool = False
     """Find useful bins and crosses, and add them to the steps."""
     search_width: int = Field(20_000, ge=1)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.sparse.linalg import spsolve
 
 from slopewise.engine.data.distribution import Distribution
 from slopewise.engine.data.rows import Batch
@@ -12,7 +13,7 @@ from slopewise.engine.model import Importance, Input, Model
 from slopewise.engine.objective.design import Design
 from slopewise.engine.terms.exposure import exposure_group
 from slopewise.engine.terms.expressions import Source
-from slopewise.engine.terms.groups import Group, Terms
+from slopewise.engine.terms.groups import Group, Terms, TrainingGroup
 from slopewise.engine.terms.survey import Survey
 
 _IMPORTANCE_ROWS = 4_000
@@ -23,20 +24,27 @@ def groups_of(
 ) -> tuple[Group, ...]:
     """`coef` is outputs × terms. Its first column is the model's base."""
     coef, moments = design.with_fallbacks(coef), design.moments
-    groups = []
+    groups, weights = [], design.layout.weights(coef)
     for terms in design.layout.groups:
         cells = terms.positions
         groups.append(
             Group.model_construct(
                 **{name: getattr(terms, name) for name in Terms.model_fields},
-                weights=tuple(map(tuple, coef[:, cells].T.tolist())),
+                weights=tuple(map(tuple, weights[:, cells].T.tolist())),
                 fallback=tuple(coef[:, cells.stop if terms.keys else cells.start].tolist()),
                 mean=tuple((coef[:, cells] @ moments.mean[cells]).tolist()),
-                shares=tuple(moments.shares[cells].clip(0, 1).tolist()),
+                shares=tuple(_by_cell(terms, moments.shares[cells]).clip(0, 1).tolist()),
                 std_errors=None if std_errors is None else tuple(std_errors[cells]),
             )
         )
     return tuple(groups)
+
+
+def _by_cell(terms: TrainingGroup, sums: Floats) -> Floats:
+    """Sums over each cell's own rows. A step of a monotone table also has the rows above it."""
+    if not terms.directions:
+        return sums
+    return np.asarray(spsolve(terms.accumulation.T, np.append(sums, 0))[:-1])
 
 
 def describe_inputs(columns: Sequence[Column], survey: Survey, design: Design) -> tuple[Input, ...]:

@@ -123,7 +123,7 @@ def _path(path: Sequence[Candidate], design: Design) -> RegularisationPath:
             strength=candidate.penalty.strength,
             validation_loss=candidate.loss,
             nonzero=int(candidate.coef[:, terms].any(axis=0).sum()),
-            weights=candidate.coef[:, shown].T.tolist(),
+            weights=layout.weights(candidate.coef)[:, shown].T.tolist(),
         )
         for candidate in path
     ]

@@ -111,20 +111,27 @@ class PenaltyShape:
     factors: Floats
     scale: Floats
     differences: csr_array | None
+    signs: Floats
 
     @classmethod
     def of(cls, layout: Layout, scale: Floats) -> "PenaltyShape":
-        factors = np.zeros(layout.width)
+        factors, signs = np.zeros((2, layout.width))
         for group in layout.groups:
-            factors[group.positions] = group.penalty_factor
+            factors[group.positions], signs[group.positions] = group.penalty_factor, group.signs
         smoothed = [(g.neighbours() + g.start, g.smoothing) for g in layout.keyed if g.smoothing]
-        return cls(factors * layout.free, scale, difference_matrix(smoothed, scale))
+        differences = difference_matrix(smoothed, scale)
+        if differences is not None and layout.accumulation is not None:
+            differences = csr_array(differences @ layout.accumulation)
+        return cls(factors * layout.free, scale, differences, signs)
 
     def at(self, strength: float, l1_ratio: float) -> Regulariser:
         # The strength is stated on θ = scale · coef.
         weighted = strength * self.factors * self.scale
         return Regulariser(
-            weighted * l1_ratio, weighted * self.scale * (1 - l1_ratio), self.differences
+            weighted * l1_ratio,
+            weighted * self.scale * (1 - l1_ratio),
+            self.differences,
+            self.signs,
         )
 
 

@@ -1,8 +1,9 @@
 """A group of terms: its entries in the design matrix, its labels and its neighbours."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -164,6 +165,10 @@ class TrainingGroup(Terms):
     """Of the terms' value, if they have one."""
     start: int = 0
     """The first cell's position in a row of coefficients."""
+    slope_sign: int = 0
+    """1 or −1 if every cell's slope is held to that sign."""
+    directions: tuple[int, ...] = ()
+    """For a monotone table, by key: 1 if its weights may only rise along it, −1 fall, else 0."""
 
     @property
     def positions(self) -> slice:
@@ -174,6 +179,49 @@ class TrainingGroup(Terms):
         if not (self.is_cyclic and len(pairs) > 1):
             return pairs
         return np.vstack([pairs, [pairs[0, 0], pairs[-1, 1]]])
+
+    @property
+    def spans_the_constant(self) -> bool:
+        return super().spans_the_constant and not self.directions
+
+    def entries(self, frame: Frame) -> Entries:
+        if not self.directions:
+            return super().entries(frame)
+        rows = self.accumulation[self.locate(frame) % (len(self.cells) + 1)]
+        return Entries(rows.indices, None, rows.indptr)
+
+    @cached_property
+    def accumulation(self) -> csr_array:
+        """T, such that a monotone table's weights are Tθ. The last position is for UNSEEN.
+
+        A cell adds up its own θ and that of every cell which it may not be lower than. So the
+        table is in order if θ ≥ 0 in all but the lowest cell of each line.
+        """
+        places = {cell: place for place, cell in enumerate(self.cells)}
+        rows = [[places[other] for other in self.at_or_below(cell)] for cell in self.cells]
+        rows.append([len(rows)])
+        starts = np.cumsum([0, *map(len, rows)])
+        return csr_array((np.ones(starts[-1]), np.concatenate(rows), starts))
+
+    def at_or_below(self, cell: Sequence[int]) -> Iterator[tuple[int, ...]]:
+        """The cells of a monotone table whose weights may not exceed this one's."""
+        return product(
+            *(
+                (code,)
+                if not way or code == key.size - 1
+                else range(code + 1)
+                if way > 0
+                else range(code, key.size - 1)
+                for key, way, code in zip(self.keys, self.directions, cell, strict=True)
+            )
+        )
+
+    @property
+    def signs(self) -> Floats:
+        """The sign that each coefficient is held to, or 0."""
+        if not self.directions:
+            return np.full(len(self.cells), float(self.slope_sign))
+        return np.where(np.diff(self.accumulation.indptr)[:-1] > 1, 1.0, 0.0)
 
     def most_terms(self, rows: int) -> int:
         """A bound that needs no cells. It does not count a term for missing values."""

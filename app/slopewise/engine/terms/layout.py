@@ -10,15 +10,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import block_diag, csr_array, eye_array
 
 from slopewise.documents import Finding
-from slopewise.engine.data.table import Codes, Column, Mask
+from slopewise.engine.data.table import Codes, Column, Floats, Mask
 from slopewise.engine.spec import Limits, Spec
 from slopewise.engine.steps import Step
 from slopewise.engine.terms.drafts import draft_terms
 from slopewise.engine.terms.exposure import exposure_group
 from slopewise.engine.terms.expressions import Bins, Expression, Fill, Key, Levels, Source
 from slopewise.engine.terms.groups import Summary, Terms, TrainingGroup
+from slopewise.engine.terms.monotone import constrain
 from slopewise.engine.terms.survey import Survey
 
 
@@ -53,6 +55,20 @@ class Layout:
             free[[group.start + cell for cell in group.reference]] = False
         return free
 
+    @cached_property
+    def accumulation(self) -> csr_array | None:
+        """Width × width: every monotone table's T, and 1 elsewhere. None if there are none."""
+        if not any(group.directions for group in self.keyed):
+            return None
+        blocks = (
+            g.accumulation if g.directions else eye_array(len(g.cells) + 1) for g in self.keyed
+        )
+        return csr_array(block_diag([eye_array(1 + len(self.numeric)), *blocks]))
+
+    def weights(self, coef: Floats) -> Floats:
+        """Each cell's own weight, where a monotone table's coefficients are steps."""
+        return coef if self.accumulation is None else (self.accumulation @ coef.T).T
+
     def owner(self, position: int) -> TrainingGroup:
         return next(p for p in self.groups if p.positions.start <= position < p.positions.stop)
 
@@ -70,6 +86,7 @@ class Layout:
 
 def learn_layout(spec: Spec, features: Sequence[Column], survey: Survey, limits: Limits) -> Layout:
     drafts, steps = draft_terms(features, spec.features.steps, survey, limits)
+    drafts = constrain(drafts, spec.features.monotone, survey)
     summaries = _summaries(drafts, survey)
     groups, idle = [], []
     for draft, cells in zip(drafts, _cells(drafts, survey, spec), strict=True):
@@ -133,10 +150,18 @@ def _settled(
         centred = centred and spec.features.scaling != "none" and spec.penalty.strength != 0
     return draft.but(
         summary=summary,
-        cells=tuple(map(tuple, cells.tolist())),
+        cells=_whole_lines(draft, cells) if draft.directions else tuple(map(tuple, cells.tolist())),
         center=summary.mean if summary and centred else 0.0,
         reference=(0,) if _marks_missing(draft.keys) and draft.value is None else (),
     )
+
+
+def _whole_lines(draft: TrainingGroup, cells: Codes) -> tuple[tuple[int, ...], ...]:
+    """With every bin that is in line with one of the cells, lest a gap fall out of order."""
+    last = np.array([key.size - 2 for key in draft.keys])
+    ways = np.array(draft.directions) * (cells <= last)
+    tops = np.unique(np.where(ways, last * (ways > 0), cells), axis=0).tolist()
+    return tuple(sorted(cell for top in tops for cell in draft.at_or_below(top)))
 
 
 def _marks_missing(keys: tuple[Key, ...]) -> bool:
@@ -157,6 +182,11 @@ def _with_references(groups: Sequence[TrainingGroup], intercept: bool) -> list[T
     present |= {(p.value, frozenset(p.keys)) for p in groups}
     has_constant, coded = intercept, []
     for group in groups:
+        if group.directions or group.slope_sign:
+            # A reference would have to be the lowest of its kind, which only the rows can tell.
+            lowest = (int(group.signs.argmin()),) if group.directions and has_constant else ()
+            coded.append(group.but(reference=lowest))
+            continue
         reference = set(group.reference)
         for axis, key in enumerate(group.keys):
             if (group.value, frozenset(group.keys) - {key}) in present:

@@ -1,0 +1,102 @@
+"""Monotone effects. A sum of groups moves one way with a column if every group that reads it does.
+
+A slope is held to its sign. A table is fitted as steps from each bin to the next, which are held
+to theirs; see `TrainingGroup.accumulation`. Any other term that reads the column is refused.
+"""
+
+from collections.abc import Mapping, Sequence
+from math import inf, log, log1p, prod, sqrt
+
+from slopewise.engine.spec import Direction
+from slopewise.engine.terms.expressions import (
+    Bins,
+    Clamp,
+    Expression,
+    Fill,
+    Function,
+    Key,
+    Levels,
+    Source,
+    sources,
+)
+from slopewise.engine.terms.groups import TrainingGroup
+from slopewise.engine.terms.survey import LARGEST_VALUE, Facts
+from slopewise.errors import InvalidInputError
+
+# A row has an entry for every step below it, so a table's cost grows with its bins.
+_MOST_BINS = 256
+_FUNCTIONS = {"log": log, "log1p": log1p, "sqrt": sqrt}
+
+
+def constrain(
+    drafts: Sequence[TrainingGroup], monotone: Mapping[str, Direction], facts: Facts
+) -> list[TrainingGroup]:
+    signs = {name: 1 if way == "increasing" else -1 for name, way in monotone.items()}
+    return [
+        _constrained(draft, signs, facts) if signs.keys() & set(draft.columns) else draft
+        for draft in drafts
+    ]
+
+
+def _constrained(draft: TrainingGroup, signs: Mapping[str, int], facts: Facts) -> TrainingGroup:
+    name = next(name for name in draft.columns if name in signs)
+    directions = tuple(_sign(key.columns, signs) if key.size > 2 else 0 for key in draft.keys)
+    keys = tuple(
+        _ordered(key, name, facts) if direction else key
+        for key, direction in zip(draft.keys, directions, strict=True)
+    )
+    if draft.value is not None:
+        if any(directions):
+            raise _refusal(name, f"its bins multiply {draft.value_name!r} in a cross")
+        if not (sign := _sign(sources(draft.value), signs)):
+            return draft
+        return draft.but(value=_rising(draft.value, name, facts)[0], slope_sign=sign)
+    bins = prod(key.size - 1 for key, way in zip(keys, directions, strict=True) if way)
+    if bins > _MOST_BINS:
+        raise _refusal(name, f"one table has {bins:,} bins to keep in order, over {_MOST_BINS}")
+    return draft.but(keys=keys, directions=directions if any(directions) else ())
+
+
+def _sign(columns: Sequence[str], signs: Mapping[str, int]) -> int:
+    return next((signs[name] for name in columns if name in signs), 0)
+
+
+def _ordered(key: Key, name: str, facts: Facts) -> Key:
+    """The key, whose codes rise with its column. The only such levels are false and true."""
+    if isinstance(key, Levels):
+        return key
+    if not isinstance(key, Bins):
+        raise _refusal(name, f"{key.name!r} does not follow its order")
+    return key.model_copy(update={"of": _rising(key.of, name, facts)[0]})
+
+
+def _rising(
+    expression: Expression, name: str, facts: Facts, *, held: bool = False
+) -> tuple[Expression, float]:
+    """The expression in a form that never falls as its column rises, and its lowest value.
+
+    Outside its domain a function would jump to the mean, so its column is `held` at the lowest
+    value that training saw.
+    """
+    if isinstance(expression, Source):
+        low = facts.summaries([expression])[0].min if held else -inf
+        return Clamp(of=expression, min=low, max=LARGEST_VALUE) if held else expression, low
+    if not isinstance(expression, Fill | Clamp | Function):
+        raise _refusal(name, "a product, power or ratio of it can go either way")
+    inner, low = _rising(expression.of, name, facts, held=held or isinstance(expression, Function))
+    if isinstance(expression, Clamp):
+        low = min(max(low, expression.min), expression.max)
+    elif isinstance(expression, Function):
+        try:
+            low = _FUNCTIONS[expression.op](low)
+        except ValueError:
+            raise _refusal(name, f"its {expression.op} is undefined at {low:g}") from None
+    return expression.model_copy(update={"of": inner}), low
+
+
+def _refusal(name: str, cause: str) -> InvalidInputError:
+    return InvalidInputError(
+        "invalid_spec",
+        f"The effect of {name!r} cannot be kept monotone, because {cause}. Change that step, or "
+        "remove the column from `features.monotone`.",
+    )
