@@ -1,13 +1,18 @@
 """The HTTP application, and the server that runs it."""
 
+import asyncio
 import gc
+import resource
 import socket
+import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from importlib.metadata import version
+from typing import ClassVar
 
 import uvicorn
 from fastapi import FastAPI
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from slopewise import web
 from slopewise.api import operations
@@ -22,6 +27,9 @@ from slopewise.jobs.watcher import JobWatcher
 from slopewise.models import routes as models
 from slopewise.settings import Settings
 from slopewise.store.handle import open_store
+
+# Longer than clients and proxies keep a connection, so that they close it first.
+_KEEP_ALIVE_SECONDS = 75
 
 DESCRIPTION = """
 Train a readable model on a table, and predict with it. The whole job can be done on this page:
@@ -46,7 +54,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with store, closing(context.readers):
+        with store, closing(context.readers), closing(context.scorers):
             yield
 
     app = FastAPI(
@@ -54,6 +62,7 @@ def create_app(settings: Settings) -> FastAPI:
         version=version("slopewise"),
         description=DESCRIPTION,
         lifespan=lifespan,
+        openapi_url=None,
         docs_url=None,
         redoc_url=None,
         separate_input_output_schemas=False,
@@ -71,8 +80,34 @@ def create_app(settings: Settings) -> FastAPI:
     return app
 
 
+class _ImpatientProtocol(HttpToolsProtocol):
+    """uvicorn would wait for ever for a request's headers."""
+
+    seconds: ClassVar[float]
+    _deadline: asyncio.TimerHandle
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._deadline = self.loop.call_later(_KEEP_ALIVE_SECONDS, transport.close)
+
+    def data_received(self, data: bytes) -> None:
+        self._deadline.cancel()
+        request = self.cycle
+        super().data_received(data)
+        if self.cycle is request and (request is None or request.response_complete):
+            self._deadline = self.loop.call_later(self.seconds, self.transport.close)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._deadline.cancel()
+        super().connection_lost(exc)
+
+
 class ApiServer(uvicorn.Server):
     def __init__(self, settings: Settings, host: str, port: int) -> None:
+        _allow_all_descriptors()
+        # A request needs the interpreter several times, and waits this long each time for a thread.
+        sys.setswitchinterval(0.001)
+        _ImpatientProtocol.seconds = settings.read_timeout_seconds
         self.app = create_app(settings)
         gc.freeze()  # Searching all that the imports made for garbage would stall requests.
         super().__init__(
@@ -80,13 +115,13 @@ class ApiServer(uvicorn.Server):
                 self.app,
                 host=host,
                 port=port,
+                http=_ImpatientProtocol,
                 ws="none",
                 log_config=None,
                 access_log=False,
                 server_header=False,
                 proxy_headers=False,
-                # Longer than clients and proxies keep a connection, so that they close it first.
-                timeout_keep_alive=75,
+                timeout_keep_alive=_KEEP_ALIVE_SECONDS,
                 timeout_graceful_shutdown=5,
             )
         )
@@ -95,3 +130,10 @@ class ApiServer(uvicorn.Server):
         """Answer long polls and end event streams now: uvicorn waits for every open request."""
         self.app.state.watcher.close()
         await super().shutdown(sockets)
+
+
+def _allow_all_descriptors() -> None:
+    """The usual soft limit of 1,024 exists for old programs, and idle clients can reach it."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -45,13 +45,15 @@ class Settings(BaseSettings):
 
     api_key: Key | None = None
     predict_key: Key | None = None
+    read_key: Key | None = None
     log_level: LogLevel = "info"
 
     encodings: Annotated[str, AfterValidator(_known_encodings)] = "utf-8,utf-16,cp1252,gb18030"
     lease_seconds: PositiveFloat = 20
     training_threads: PositiveInt | None = None
     training_memory_bytes: PositiveInt | None = None
-    model_cache_bytes: PositiveInt = 64 * MIB
+    model_cache_bytes: PositiveInt | None = None
+    read_timeout_seconds: PositiveFloat = 30
 
     max_upload_bytes: PositiveInt = 2 * GIB
     max_json_bytes: PositiveInt = 256 * MIB
@@ -65,3 +67,7 @@ class Settings(BaseSettings):
     max_prediction_rows: PositiveInt = 1_000_000
     max_queued_jobs: PositiveInt = 1_000
     max_job_seconds: PositiveFloat = 86_400
+
+    @property
+    def has_keys(self) -> bool:
+        return not (self.api_key is self.predict_key is self.read_key is None)

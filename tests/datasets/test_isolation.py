@@ -89,9 +89,9 @@ def test_a_reader_does_not_outlive_the_service(api):
 
 def test_an_upload_that_breaks_off_is_not_stored(api):
     before = api.get("/v1/datasets")
-    head = b"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100\r\n\r\n"
+    head = b"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999999\r\n\r\n"
     with socket.create_connection(("127.0.0.1", api.port)) as connection:
-        connection.sendall(head + b"x,y\n1,2\n3,4\n")
+        connection.sendall(head + b"x,y\n" + b"1,2\n" * 50_000)
         wait_until(lambda: leftovers(api))
     wait_until(lambda: not leftovers(api))
     assert api.get("/v1/datasets") == before

@@ -13,7 +13,7 @@ def kept(cache):
 
 
 def test_the_least_recently_used_model_makes_room():
-    cache = ModelCache(budget=2 * len(DOCUMENT))
+    cache = ModelCache(budget=2 * LoadedModel("a", DOCUMENT).memory_bytes)
     for name in "ab":
         cache.put(LoadedModel(name, DOCUMENT))
     cache.get("a")

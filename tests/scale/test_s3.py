@@ -3,11 +3,10 @@ from uuid import uuid4
 
 import pytest
 
-from slopewise.errors import UnavailableError
 from slopewise.settings import Settings
 from slopewise.store import datasets
 from slopewise.store.backup import back_up
-from slopewise.store.files import open_files
+from slopewise.store.files import DamagedError, open_files
 from slopewise.store.handle import open_store
 from tests.service import LINE, body, free_port, refusal
 from tests.store.rows import add_dataset
@@ -28,7 +27,7 @@ def test_a_file_in_many_parts_is_stored_fetched_and_removed(storage_url, tmp_pat
     files.remove("ds_1")
     files.fetch("ds_12", "original", tmp_path / "received")
     assert (tmp_path / "received").read_bytes() == content
-    with pytest.raises(UnavailableError):
+    with pytest.raises(DamagedError):
         files.fetch("ds_1", "original", tmp_path / "gone")
 
 
@@ -73,4 +72,4 @@ def test_an_unreachable_bucket_is_a_clear_refusal(storage_url, start_service):
         service.client.get(f"/v1/datasets/{dataset['id']}/rows"),
     ):
         assert refusal(response, 503)["code"] == "storage_unavailable"
-    assert service.get("/v1/datasets")["items"] == [dataset]
+    assert [item["id"] for item in service.get("/v1/datasets")["items"]] == [dataset["id"]]

@@ -24,7 +24,7 @@ _PREDICT_ONLY = "slopewise.predict_only"
 
 def check_access(scope: Scope, headers: RawHeaders, settings: Settings) -> None:
     """Raise unless the request may go on. Nothing of its body has been read yet."""
-    if settings.api_key is None and settings.predict_key is None:
+    if not settings.has_keys:
         _check_local(scope["method"], headers)
     elif not (scope["method"] in _READS and _OPEN_PATHS.fullmatch(scope["path"])):
         _check_key(scope, headers, settings)
@@ -51,12 +51,20 @@ def is_loopback(host: str) -> bool:
 def _check_key(scope: Scope, headers: RawHeaders, settings: Settings) -> None:
     scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() != b"bearer":
+        # For when a proxy's own password takes up the other header.
+        key = headers.get(b"x-api-key", b"")
+    if scheme.lower() != b"bearer" and not key:
         raise UnauthorizedError(
             "missing_key", "This service needs a key. Send it as `Authorization: Bearer KEY`."
         )
     if _matches(key, settings.api_key):
         return
+    may_read = _matches(key, settings.read_key)
+    if may_read and scope["method"] in _READS:
+        return
     if not _matches(key, settings.predict_key):
+        if may_read:
+            raise ForbiddenError("read_only_key", "This key may only read. Use the full API key.")
         raise UnauthorizedError(
             "wrong_key", "That is not this service's key. Check it against SLOPEWISE_API_KEY."
         )

@@ -1,17 +1,19 @@
 """Request bodies within the limits on their size, and JSON within those on its nesting."""
 
 from codecs import BOM_UTF8
+from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 from fastapi import Request
+from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
 
 from slopewise.api.context import context_of
 from slopewise.documents import nesting_depth
 from slopewise.errors import InvalidInputError, TooLargeError
-from slopewise.settings import Settings
+from slopewise.settings import MIB, Settings
 
 JSON = "application/json"
 
@@ -44,6 +46,10 @@ class SizeLimit:
         return counting
 
 
+# Such a body is parsed on the event loop.
+_SPEC_LIMIT = SizeLimit(8 * MIB, "This request", "It takes settings, and no rows.")
+
+
 def upload_limit(settings: Settings) -> SizeLimit:
     remedy = "Compress the file with gzip, or raise SLOPEWISE_MAX_UPLOAD_BYTES."
     return SizeLimit(settings.max_upload_bytes, "The request", remedy)
@@ -71,9 +77,27 @@ def is_json(request: Request) -> bool:
     return media_type(request) == JSON
 
 
+async def peek(request: Request, most: int) -> tuple[bytes | None, Request]:
+    """The body if it has at most so many bytes, and the request with its body still unread."""
+    messages: deque[Message] = deque()
+    size, has_more = 0, True
+    while has_more and size <= most:
+        messages.append(message := await request.receive())
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        size, has_more = size + len(message.get("body", b"")), message.get("more_body", False)
+
+    async def replay() -> Message:
+        return messages.popleft() if messages else await request.receive()
+
+    body = b"".join([part.get("body", b"") for part in messages]) if size <= most else None
+    return body, Request(request.scope, replay)
+
+
 async def read_json(request: Request) -> Any:
-    """The body as JSON, whatever type it claims: `curl -d` calls everything a form."""
-    return parse_json(await within_json_limit(request).body(), context_of(request).settings)
+    """A body that holds no table, whatever type it claims: `curl -d` calls everything a form."""
+    receive = _SPEC_LIMIT.guard(within_json_limit(request).receive, announced_size(request))
+    return parse_json(await Request(request.scope, receive).body(), context_of(request).settings)
 
 
 def parse_json(text: bytes | bytearray, settings: Settings, what: str = "The body") -> Any:

@@ -1,11 +1,13 @@
 """What a running service holds, as routes receive it."""
 
+import resource
+from asyncio import Semaphore
 from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, Request
 
-from slopewise.api.isolation import Readers
+from slopewise.api.isolation import Lane
 from slopewise.api.metrics import ServiceMetrics
 from slopewise.settings import Settings
 from slopewise.store.handle import Store
@@ -16,7 +18,17 @@ class Context:
     settings: Settings
     store: Store
     metrics: ServiceMetrics
-    readers: Readers = field(default_factory=Readers)
+    readers: Lane = field(default_factory=Lane)
+    """For work on tables."""
+    scorers: Lane = field(default_factory=Lane)
+    """For work with models, which must not wait behind long uploads."""
+    spooling: Semaphore = field(default_factory=lambda: Semaphore(_most_uploads()))
+    """Held while a body is written to disk."""
+
+
+def _most_uploads() -> int:
+    """Each holds up to three descriptors beside its socket. Most must be left for connections."""
+    return min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 16, 128)
 
 
 def context_of(request: Request) -> Context:

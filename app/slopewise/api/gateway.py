@@ -3,6 +3,7 @@
 It is plain ASGI, so that it can refuse a request before reading its body, and costs little.
 """
 
+import asyncio
 import re
 from random import getrandbits
 from time import perf_counter
@@ -13,13 +14,17 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from slopewise.api.access import RawHeaders, check_access
 from slopewise.api.bodies import upload_limit
+from slopewise.api.isolation import client_messages
 from slopewise.api.metrics import ServiceMetrics
-from slopewise.api.problems import MalformedError, error_response
+from slopewise.api.problems import MalformedError, SilentClientError, error_response
+from slopewise.errors import UnavailableError
 from slopewise.settings import Settings
 
 log = structlog.get_logger()
 
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,100}")
+_PREFIX = re.compile(rb"(/[\w.~%-]+)+")
+_ORIGIN = re.compile(rb"^https?://[^/]*")
 _PROBES = frozenset({"/health", "/ready", "/metrics"})
 
 
@@ -35,11 +40,13 @@ class Gateway:
             return await self.app(scope, receive, send)
         started = perf_counter()
         headers = dict(scope["headers"])
-        reply = _Reply(send, _request_id(headers))
+        reply = _Reply(send, _request_id(headers), proxy_prefix(headers))
+        client_messages.set(receive)
         structlog.contextvars.bind_contextvars(request_id=reply.request_id.decode())
         try:
             check_access(scope, headers, self.settings)
-            limited = self._limit.guard(receive, int(headers.get(b"content-length", 0)))
+            timed = _timing_out(receive, self.settings.read_timeout_seconds)
+            limited = self._limit.guard(timed, int(headers.get(b"content-length", 0)))
             await self.app(scope, limited, reply.send)
         except ClientDisconnect:
             error = MalformedError("incomplete_request", "The request broke off. Send it again.")
@@ -61,8 +68,9 @@ class Gateway:
 class _Reply:
     """Sends a response on its way, noting its status and adding the headers that all carry."""
 
-    def __init__(self, send: Send, request_id: bytes) -> None:
+    def __init__(self, send: Send, request_id: bytes, prefix: bytes) -> None:
         self._send = send
+        self._prefix = prefix
         self.request_id = request_id
         self.status = 0
 
@@ -70,20 +78,54 @@ class _Reply:
         if message["type"] == "http.response.start":
             self.status = message["status"]
             message["headers"] = [
-                *message.get("headers", ()),
+                *map(self._as_the_client_sees_it, message.get("headers", ())),
                 (b"x-request-id", self.request_id),
                 (b"x-content-type-options", b"nosniff"),
             ]
         await self._send(message)
+
+    def _as_the_client_sees_it(self, header: tuple[bytes, bytes]) -> tuple[bytes, bytes]:
+        """With no scheme or host, a location is right behind any proxy."""
+        name, value = header
+        return (name, self._prefix + _ORIGIN.sub(b"", value)) if name == b"location" else header
 
     async def fail(self, error: Exception, scope: Scope, receive: Receive) -> None:
         if self.status:
             # Too late for a problem document. A broken connection tells the client it is cut short.
             raise error
         response = error_response(error)
-        if response.status_code >= 500:
+        if isinstance(error, UnavailableError):
+            log.warning("request refused", code=error.code, detail=error.detail)
+        elif response.status_code >= 500:
             log.error("request failed", exc_info=error)
         await response(scope, receive, self.send)
+
+
+def proxy_prefix(headers: RawHeaders) -> bytes:
+    """The path that a proxy serves this under. It changes only the links in this one answer."""
+    prefix = headers.get(b"x-forwarded-prefix", b"").rstrip(b"/")
+    return prefix if prefix and _PREFIX.fullmatch(prefix) else b""
+
+
+def _timing_out(receive: Receive, seconds: float) -> Receive:
+    """Give up on a body that stops coming. After its end, a client may be silent for ever."""
+    has_more = True
+
+    async def timed() -> Message:
+        nonlocal has_more
+        try:
+            async with asyncio.timeout(seconds if has_more else None):
+                message = await receive()
+        except TimeoutError:
+            raise SilentClientError(
+                "request_timeout",
+                f"No more of the request came for {seconds:g} seconds. Send it again, or raise "
+                "SLOPEWISE_READ_TIMEOUT_SECONDS.",
+            ) from None
+        has_more = message.get("more_body", False)
+        return message
+
+    return timed
 
 
 def _request_id(headers: RawHeaders) -> bytes:

@@ -19,9 +19,9 @@ KEY_FILE = "api-key"
 def with_key_for(host: str, settings: Settings) -> Settings:
     """Settings that are safe to serve on `host`: anywhere but loopback, they have a key.
 
-    So they do beside a predict key, which would be pointless if others needed no key at all.
+    So they do beside a lesser key, which would be pointless if others needed no key at all.
     """
-    if settings.api_key is not None or (is_loopback(host) and settings.predict_key is None):
+    if settings.api_key is not None or (is_loopback(host) and not settings.has_keys):
         return settings
     path = settings.data_dir / KEY_FILE
     is_new = not path.exists()

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
+from slopewise.api.gateway import proxy_prefix
 from slopewise.api.problems import PROBLEM_JSON, Problem
 
 Json = dict[str, Any]
@@ -63,6 +64,11 @@ def add_docs(app: FastAPI) -> None:
     app.openapi = openapi  # type: ignore[method-assign]
     app.mount("/docs/assets", StaticFiles(packages=[("fastapi_swagger", "resources")]))
 
+    @app.get("/openapi.json", include_in_schema=False)
+    def document(request: Request) -> Response:
+        prefix = proxy_prefix(dict(request.scope["headers"])).decode()
+        return JSONResponse(openapi() | {"servers": [{"url": prefix or "/"}]})
+
     @app.get("/docs", include_in_schema=False)
     async def docs() -> HTMLResponse:
         page = get_swagger_ui_html(
@@ -94,7 +100,7 @@ def _complete(document: Json) -> Json:
             for content in operation.get("requestBody", {}).get("content", {}).values():
                 for name, schema in content["schema"].pop("$defs", {}).items():
                     schemas.setdefault(name, schema)
-    _spell_tuples_as_lists(schemas)
+    _respell_for_generators(document)
     return document
 
 
@@ -105,12 +111,17 @@ def _describe_problems(responses: Json) -> None:
     responses["503"] = {"description": "The database or the disk is unusable.", "content": content}
 
 
-def _spell_tuples_as_lists(node: Any) -> None:
-    """A pair of like things is a list of two. Many tools misread the other way to say so."""
+def _respell_for_generators(node: Any) -> None:
+    """Say the same in forms that client generators read rightly.
+
+    A pair of like things is a list of two, and a constant is a choice of one.
+    """
     if isinstance(node, dict):
         parts = node.get("prefixItems")
         if parts and all(part == parts[0] for part in parts):
             node["items"] = node.pop("prefixItems")[0]
+        if "const" in node:
+            node["enum"] = [node.pop("const")]
         node = list(node.values())
     for child in node if isinstance(node, list) else ():
-        _spell_tuples_as_lists(child)
+        _respell_for_generators(child)

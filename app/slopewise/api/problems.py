@@ -33,6 +33,10 @@ class MalformedError(errors.SlopewiseError):
     """The request broke off, or is not in the form that its headers announce."""
 
 
+class SilentClientError(errors.SlopewiseError):
+    """The client stopped sending in the middle of its request."""
+
+
 class UnauthorizedError(errors.SlopewiseError):
     """The key is missing or wrong."""
 
@@ -46,6 +50,7 @@ _STATUSES: dict[type, int] = {
     UnauthorizedError: 401,
     ForbiddenError: 403,
     errors.NotFoundError: 404,
+    SilentClientError: 408,
     errors.ConflictError: 409,
     errors.TooLargeError: 413,
     errors.BusyError: 429,
@@ -53,6 +58,7 @@ _STATUSES: dict[type, int] = {
 }
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
     429: {"Retry-After": "5"},
     503: {"Retry-After": "5"},
 }

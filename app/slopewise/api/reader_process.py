@@ -1,8 +1,8 @@
-"""The child process that `isolation` hands files to."""
+"""The child process that `isolation` hands heavy work to."""
 
 import os
+import pickle
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
 
 import slopewise.tables.ingest  # noqa: F401  (Loaded now, so that no file waits for it.)
@@ -16,13 +16,13 @@ def main() -> None:
     give_way()
     with suppress(EOFError, ConnectionError):
         while True:
-            api.send(_outcome(api.recv()))
+            api.send(_outcome(api.recv_bytes()))
 
 
-def _outcome(work: Callable[[], object]) -> object:
+def _outcome(work: bytes) -> object:
     try:
         with reporting_disk_faults():
-            return work()
+            return pickle.loads(work)()
     except (SlopewiseError, MemoryError) as error:
         return error
     except BaseException:

@@ -3,7 +3,7 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,14 @@ from typing import Any
 from fastapi import Request
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
-from slopewise.api.bodies import JSON, json_limit, media_type, parse_json
+from slopewise.api.bodies import JSON, json_limit, media_type, parse_json, peek
 from slopewise.api.context import context_of
-from slopewise.api.isolation import LARGEST_FOR_A_THREAD
+from slopewise.api.isolation import LARGEST_FOR_A_THREAD, Lane
 from slopewise.api.multipart import FormReader
 from slopewise.errors import InvalidInputError
 from slopewise.settings import MIB, Settings
 
+_FIRST_BYTES = 1 << 16
 _CURLS_TYPE = "application/x-www-form-urlencoded"
 _UNTYPED = ("", _CURLS_TYPE, "text/plain")
 _LIST_OF_ROWS = re.compile(rb'"rows"\s*:\s*\[')
@@ -37,23 +38,35 @@ class Upload:
     def opening(self) -> bytes:
         """The first byte that is not white space."""
         with self.path.open("rb") as file:
-            return file.read(1024).removeprefix(BOM_UTF8).lstrip()[:1]
+            return _opening(file.read(1024))
 
     @property
     def may_be_request(self) -> bool:
         """Whether `json_request` has to parse it to know."""
-        return self.media_type == JSON or (self.media_type in _UNTYPED and self.opening == b"{")
+        return may_be_request(self.media_type, self.opening)
+
+
+def _opening(start: bytes) -> bytes:
+    return start[:1024].removeprefix(BOM_UTF8).lstrip()[:1]
+
+
+def may_be_request(kind: str, start: bytes) -> bool:
+    return kind == JSON or (kind in _UNTYPED and _opening(start) == b"{")
 
 
 @asynccontextmanager
-async def spooled(request: Request) -> AsyncIterator[Upload]:
-    """The `file` of a multipart form, or else the whole body."""
+async def spooled(request: Request, lane: Lane) -> AsyncIterator[Upload]:
+    """The `file` of a multipart form, or else the whole body. `lane` is to read it."""
     context = context_of(request)
+    # Until a client has sent something to write, it gets no file and takes no one's turn.
+    whole, request = await peek(request, _FIRST_BYTES)
     is_streamed = "transfer-encoding" in request.headers
     if is_streamed or int(request.headers.get("content-length", 0)) > LARGEST_FOR_A_THREAD:
-        await run_in_threadpool(context.readers.warm_up)
-    async with contextmanager_in_threadpool(context.store.scratch.folder()) as folder:
-        upload = await _receive(request, folder / "upload")
+        await run_in_threadpool(lane.warm_up)
+    async with AsyncExitStack() as stack:
+        async with context.spooling if whole is None else nullcontext():
+            scratch = contextmanager_in_threadpool(context.store.scratch.folder())
+            upload = await _receive(request, await stack.enter_async_context(scratch) / "upload")
         if upload.media_type == _CURLS_TYPE:
             await run_in_threadpool(_check_line_ends, upload)
         yield upload
@@ -101,10 +114,17 @@ def json_request(upload: Upload, settings: Settings) -> Any:
     size = upload.path.stat().st_size
     if upload.media_type == JSON:
         json_limit(settings).check(size)
-        return parse_json(upload.path.read_bytes(), settings) or {}
-    if not upload.may_be_request or size > settings.max_json_bytes:
+    elif not upload.may_be_request:
         return None
-    text = upload.path.read_bytes()
+    if size > settings.max_json_bytes:
+        return None
+    return request_in(upload.path.read_bytes(), upload.media_type, settings)
+
+
+def request_in(text: bytes, kind: str, settings: Settings) -> Any:
+    """The same, of a body for which `may_be_request` holds."""
+    if kind == JSON:
+        return parse_json(text, settings) or {}
     try:
         body = parse_json(text, settings)
     except InvalidInputError:

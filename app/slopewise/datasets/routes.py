@@ -1,8 +1,11 @@
+from functools import partial
 from typing import Annotated
 
 import orjson
 from fastapi import Query, Request, Response
+from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
+from slopewise.api.bodies import JSON
 from slopewise.api.context import ContextDep
 from slopewise.api.idempotency import IdempotencyKey
 from slopewise.api.openapi import request_body
@@ -14,10 +17,12 @@ from slopewise.datasets import examples, service
 from slopewise.datasets.requests import reading_from_text
 from slopewise.datasets.schemas import Dataset, DatasetRequest, DatasetSummary, Rows
 from slopewise.store import datasets
+from slopewise.tables.parquet import ParquetTable
 
 router = api_router("Datasets")
 
 _MOST_CELLS_IN_A_PAGE = 1_000_000
+_MOST_CELLS_IN_A_THREAD = 50_000
 _NAME = "A label for the dataset."
 _OPTIONS = 'Overrides for what would be detected, as JSON: `{"types": {"rank": "category"}}`.'
 
@@ -48,11 +53,11 @@ async def create_dataset(
     The answer comes once the table is safely stored, and says how each column was read.
     """
     query = {field: text for field, text in {"name": name, "options": options}.items() if text}
-    async with spooled(request) as upload:
+    async with spooled(request, context.readers) as upload:
         asked = reading_from_text({**query, **upload.fields}, context.settings)
         dataset = await service.create(context, upload, asked, key)
     response.headers["Location"] = f"/v1/datasets/{dataset.id}"
-    return Dataset.of(dataset)
+    return await run_in_threadpool(Dataset.of, dataset)
 
 
 @router.get("/datasets", summary="List datasets")
@@ -73,7 +78,7 @@ def get_dataset(dataset_id: str, context: ContextDep) -> Dataset:
     summary="Read a dataset's rows",
     response_model=Rows,
 )
-def get_rows(
+async def get_rows(
     dataset_id: str,
     context: ContextDep,
     limit: Annotated[
@@ -88,13 +93,19 @@ def get_rows(
     ] = False,
 ) -> Response:
     """Typed as training sees them, in file order. Missing is null, and datetimes are ISO 8601."""
-    with reading(context.store, datasets.get(context.store, dataset_id)) as table:
+    dataset = await run_in_threadpool(datasets.get, context.store, dataset_id)
+    async with contextmanager_in_threadpool(reading(context.store, dataset)) as table:
         start = 0 if sample else offset if cursor is None else cursor
         count = min(limit, table.rows - start, max(_MOST_CELLS_IN_A_PAGE // len(table.columns), 1))
-        rows = table.sample(count) if sample else table.records(start, count)
+        is_heavy = count * len(table.columns) > _MOST_CELLS_IN_A_THREAD
+        work = partial(_page_of_rows, table, start, count, sample)
+        return Response(await context.readers.call(work, is_heavy=is_heavy), media_type=JSON)
+
+
+def _page_of_rows(table: ParquetTable, start: int, count: int, sample: bool) -> bytes:
+    rows = table.sample(count) if sample else table.records(start, count)
     is_last = sample or start + count >= table.rows
-    page = {"items": rows, "next_cursor": None if is_last else str(start + count)}
-    return Response(orjson.dumps(page), media_type="application/json")
+    return orjson.dumps({"items": rows, "next_cursor": None if is_last else str(start + count)})
 
 
 @router.delete("/datasets/{dataset_id}", status_code=204, summary="Delete a dataset")

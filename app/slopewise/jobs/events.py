@@ -14,6 +14,8 @@ from slopewise.jobs.watcher import JobWatcher
 from slopewise.store import jobs
 from slopewise.store.handle import Store
 
+END_ID = 2**53 - 1
+"""Of the `end` event. A listener that comes back with it has heard everything."""
 _BATCH = 2_000
 _PAUSE_SECONDS = 0.1
 # Proxies close a connection that stays silent.
@@ -27,11 +29,16 @@ class Feed:
         self.job = job
         self.is_behind = False
         self.has_ended = False
+        self._pulse: str | None = None
         self._store = store
         self._after = after
         self._progress: object = None
 
+    def is_news(self, pulse: str) -> bool:
+        return pulse != self._pulse
+
     def news(self) -> bytes:
+        self._pulse = jobs.pulse(self._store, self.job.id)
         before = jobs.get(self._store, self.job.id)
         iterations = jobs.iterations(self._store, self.job.id, self._after, _BATCH)
         # Read again, since the history may have been begun afresh between those two reads.
@@ -50,7 +57,7 @@ class Feed:
     def _state(self) -> bytes:
         job = self.job
         if self.has_ended:
-            return _event("end", Job.of(job))
+            return _event("end", Job.of(job), END_ID)
         progress = {"status": job.status, "stage": job.stage, "progress": job.progress}
         if progress == self._progress or job.status in jobs.FINISHED:
             return b""
@@ -64,11 +71,12 @@ async def stream(feed: Feed, watcher: JobWatcher) -> AsyncIterator[bytes]:
     with suppress(NotFoundError):
         while not (feed.has_ended or watcher.is_closed):
             news = await run_in_threadpool(feed.news)
-            if news or monotonic() - last_sent > _KEEPALIVE_SECONDS:
+            if news or monotonic() - last_sent >= _KEEPALIVE_SECONDS:
                 yield news or KEEPALIVE_COMMENT
                 last_sent = monotonic()
             if not (feed.is_behind or feed.has_ended):
                 await watcher.wait(feed.job.id, _PAUSE_SECONDS)
+                await watcher.wait(feed.job.id, _KEEPALIVE_SECONDS, feed.is_news)
 
 
 def _event(name: str, data: object, event_id: int | None = None) -> bytes:

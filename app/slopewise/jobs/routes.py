@@ -1,22 +1,29 @@
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Body, Depends, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
+from pydantic_core import to_json
 
+from slopewise.api.bodies import JSON
 from slopewise.api.context import ContextDep
 from slopewise.api.idempotency import IdempotencyKey
 from slopewise.api.paging import Page, PagingDep
 from slopewise.api.routing import api_router
+from slopewise.errors import NotFoundError
 from slopewise.jobs import events, service
 from slopewise.jobs.examples import EXAMPLES
 from slopewise.jobs.schemas import History, Job, JobRequest
 from slopewise.jobs.watcher import JobWatcher
 from slopewise.store import jobs
+from slopewise.store.handle import Store
 
 router = api_router("Jobs")
 
 LONGEST_WAIT_SECONDS = 60
+_HISTORY_BATCH = 2_000
 
 
 async def _watcher(request: Request) -> JobWatcher:
@@ -74,7 +81,9 @@ async def get_job(
     return Job.of(await run_in_threadpool(jobs.get, context.store, job_id))
 
 
-@router.get("/jobs/{job_id}/history", summary="Read the cost at each iteration")
+@router.get(
+    "/jobs/{job_id}/history", summary="Read the cost at each iteration", response_model=History
+)
 def get_history(
     job_id: str,
     context: ContextDep,
@@ -82,16 +91,33 @@ def get_history(
     limit: Annotated[
         int, Query(ge=1, le=1_000_000, description="The most iterations to return.")
     ] = 10_000,
-) -> History:
+) -> Response:
     """The fit that produces the model, readable while it runs. Iteration 0 is at zero weights."""
-    return History.model_validate({"items": jobs.iterations(context.store, job_id, after, limit)})
+    first = jobs.iterations(context.store, job_id, after, min(limit, _HISTORY_BATCH))
+    if len(first) < _HISTORY_BATCH:
+        return Response(to_json({"items": first}), media_type=JSON)
+    return StreamingResponse(_long_history(context.store, job_id, after, limit), media_type=JSON)
+
+
+def _long_history(store: Store, job_id: str, after: int, limit: int) -> Iterator[bytes]:
+    """A batch at a time. It stops early if the job is deleted, or starts its history afresh."""
+    yield b'{"items":['
+    separator = b""
+    with suppress(NotFoundError):
+        attempt = jobs.get(store, job_id).attempt
+        while items := jobs.iterations(store, job_id, after, min(limit, _HISTORY_BATCH)):
+            if jobs.get(store, job_id).attempt != attempt:
+                break
+            yield separator + to_json(items)[1:-1]
+            after, limit, separator = items[-1]["iteration"], limit - len(items), b","
+    yield b"]}"
 
 
 @router.get(
     "/jobs/{job_id}/events",
     summary="Follow a job as server-sent events",
     response_class=StreamingResponse,
-    responses={200: {"content": {"text/event-stream": {}}}},
+    responses={200: {"content": {"text/event-stream": {}}}, 204: {"description": "Already ended."}},
 )
 def follow_job(
     job_id: str,
@@ -101,15 +127,17 @@ def follow_job(
     last_event_id: Annotated[
         int | None, Header(alias="Last-Event-ID", description="In place of `after`, to resume.")
     ] = None,
-) -> StreamingResponse:
+) -> Response:
     """Each event's data is JSON.
 
     - `iteration`: an entry of the history.
     - `progress`: `status`, `stage` and `progress`, when they change.
     - `restart`: another worker has taken the job over, and the history starts again.
-    - `end`: the finished job. The stream then closes.
+    - `end`: the finished job. The stream then closes, and resuming after it is a 204.
     """
     job = jobs.get(context.store, job_id)
+    if last_event_id == events.END_ID:
+        return Response(status_code=204)  # The only answer that stops an EventSource.
     feed = events.Feed(context.store, job, after if last_event_id is None else last_event_id)
     return StreamingResponse(
         events.stream(feed, watcher),

@@ -17,7 +17,6 @@ from slopewise.models.scoring import Rows, Scoring
 from slopewise.models.writing import WarningCounts
 from slopewise.settings import MIB
 from slopewise.store import datasets
-from slopewise.tables.info import TableInfo
 from slopewise.tables.options import ReadLimits, ReadOptions
 
 Chunks = AsyncIterator[bytes]
@@ -30,31 +29,38 @@ class BatchPrediction:
 
     def of_rows(self, rows: Rows) -> Chunks:
         write = partial(self.scoring.write_rows, rows, ReadLimits.of(self.context.settings))
-        return self._send(lambda answer: run_in_threadpool(write, answer))
+        return self._send(partial(self._call, write, self.scoring.is_heavy(len(rows))))
 
     def of_request(self, upload: Upload, reading: ReadOptions) -> Chunks:
         write = partial(write_request, self.scoring, upload, reading, self.context.settings)
-        return self._send(lambda answer: self.context.readers.run(upload.path, write, answer))
+        return self._send(partial(self._call, write, True))
 
     def of_file(self, upload: Upload, reading: ReadOptions) -> Chunks:
         max_rows = self.context.settings.max_prediction_rows
         return self._send(partial(self._score, upload.path, reading, max_rows))
 
     def of_dataset(self, dataset: datasets.Dataset) -> Chunks:
-        info = TableInfo.model_validate(dataset.info)
+        reading = ReadOptions.model_validate(dataset.info["options"])
 
         async def write(answer: Path) -> WarningCounts:
             table = answer.with_name("original")
             await run_in_threadpool(datasets.copy_original, self.context.store, dataset.id, table)
-            return await self._score(table, info.options, None, answer)
+            return await self._score(table, reading, None, answer)
 
         return self._send(write)
 
     async def _score(
         self, table: Path, reading: ReadOptions, max_rows: int | None, answer: Path
     ) -> WarningCounts:
-        arguments = table, reading, ReadLimits.of(self.context.settings), max_rows, answer
-        return await self.context.readers.run(table, self.scoring.write_file, *arguments)
+        limits = ReadLimits.of(self.context.settings)
+        write = partial(self.scoring.write_file, table, reading, limits, max_rows)
+        is_heavy = await run_in_threadpool(self.scoring.is_heavy_file, table)
+        return await self._call(write, is_heavy, answer)
+
+    async def _call(
+        self, write: Callable[[Path], WarningCounts], is_heavy: bool, answer: Path
+    ) -> WarningCounts:
+        return await self.context.scorers.call(partial(write, answer), is_heavy=is_heavy)
 
     async def _send(self, write: Callable[[Path], Awaitable[WarningCounts]]) -> Chunks:
         async with contextmanager_in_threadpool(self.context.store.scratch.folder()) as folder:

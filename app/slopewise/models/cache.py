@@ -1,74 +1,162 @@
 """Models kept parsed between requests.
 
-A model never changes, so it is cached by id. What a reference means is never cached: every request
-asks the database, so a deletion or an alias move holds at once in every API process.
+A model never changes, so it is cached by id. Every request asks the database what its reference
+means, so a deletion or an alias move holds at once in every API process. Only while the database
+does not answer is a reference taken to mean what it last did.
 """
 
+import asyncio
 import threading
+from contextlib import suppress
 from functools import cache
 
+from anyio import CapacityLimiter, to_thread
 from cachetools import LRUCache
 from fastapi.concurrency import run_in_threadpool
 
 from slopewise.api.context import Context
 from slopewise.documents import normal_text
+from slopewise.errors import NotFoundError, UnavailableError
 from slopewise.models.loaded import LoadedModel
+from slopewise.settings import GIB
 from slopewise.store import models
-from slopewise.store.handle import Store
+from slopewise.worker.resources import available_memory
+
+_MOST_REFERENCES = 10_000
+_PATIENCE_SECONDS = 1
+_RETRY_SECONDS = 0.2
 
 
 class ModelCache:
-    """Drops the least recently used models once their documents exceed a budget."""
+    """Drops the least recently used models once their memory exceeds a budget."""
 
     def __init__(self, budget: int) -> None:
         # A model that is over the budget by itself is kept, alone.
-        self._models = LRUCache[str, LoadedModel](budget, lambda m: min(len(m.document), budget))
+        self._models = LRUCache[str, LoadedModel](budget, lambda m: min(m.memory_bytes, budget))
+        self._meanings = LRUCache[str, str](_MOST_REFERENCES)
         self._lock = threading.Lock()
 
     def get(self, model_id: str) -> LoadedModel | None:
         with self._lock:
             return self._models.get(model_id)
 
+    def last_meant(self, ref: str) -> LoadedModel | None:
+        with self._lock:
+            return self._models.get(self._meanings.get(ref, ref))
+
+    def note(self, ref: str, model_id: str | None) -> None:
+        with self._lock:
+            if model_id is None:
+                self._meanings.pop(ref, None)
+                self._models.pop(ref, None)
+            else:
+                self._meanings[ref] = model_id
+
     def put(self, loaded: LoadedModel) -> None:
         with self._lock:
             self._models[loaded.id] = loaded
 
-    def drop(self, model_id: str) -> None:
-        with self._lock:
-            self._models.pop(model_id, None)
+
+class _Lookups:
+    """Asks a remote database on behalf of requests that have a model to fall back on."""
+
+    def __init__(self) -> None:
+        # Their own, since other requests may have every shared thread waiting on the database.
+        self._threads = CapacityLimiter(8)
+        self._recovery: asyncio.Task[None] | None = None
+
+    async def resolve(self, context: Context, ref: str) -> str | None:
+        """None if the database does not answer. It is then left alone until it does."""
+        if self._recovery and not self._recovery.done():
+            return None
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                return await self._ask(context, ref)
+        except (TimeoutError, UnavailableError):
+            if self._recovery is None or self._recovery.done():
+                self._recovery = asyncio.create_task(self._await_recovery(context, ref))
+            return None
+
+    async def _ask(self, context: Context, ref: str) -> str:
+        return await to_thread.run_sync(
+            resolve, context, ref, abandon_on_cancel=True, limiter=self._threads
+        )
+
+    async def _await_recovery(self, context: Context, ref: str) -> None:
+        with suppress(NotFoundError):
+            while True:
+                with suppress(UnavailableError):
+                    await self._ask(context, ref)
+                    return
+                await asyncio.sleep(_RETRY_SECONDS)
 
 
-_cache_within = cache(ModelCache)
+_lookups = _Lookups()
 # A burst of requests for a model that has just been promoted parses it once.
 _parsing = threading.Lock()
 
 
 async def find(context: Context, ref: str) -> LoadedModel:
     """The model that `ref` means now. A cached one on a local database needs no thread."""
-    store = context.store
-    if store.database.is_local and (loaded := _cache(context).get(resolve(store, ref))):
+    kept = _cache(context)
+    if (known := kept.last_meant(normal_text(ref))) is None:
+        return await run_in_threadpool(lambda: load(context, resolve(context, ref)))
+    model_id = None
+    if context.store.database.is_local:
+        with suppress(UnavailableError):
+            model_id = resolve(context, ref)
+    else:
+        model_id = await _lookups.resolve(context, ref)
+    if model_id is None or model_id == known.id:
+        return known
+    return await run_in_threadpool(load, context, model_id)
+
+
+def resolve(context: Context, ref: str) -> str:
+    ref = normal_text(ref)
+    try:
+        model_id = models.resolve(context.store, ref)
+    except NotFoundError:
+        _cache(context).note(ref, None)
+        raise
+    _cache(context).note(ref, model_id)
+    return model_id
+
+
+def refresh(context: Context, ref: str) -> None:
+    """Call when `ref` has been moved or removed, so that an outage cannot bring its past back."""
+    _cache(context).note(normal_text(ref), None)
+    with suppress(NotFoundError, UnavailableError):
+        load(context, resolve(context, ref))
+
+
+def held(context: Context, model_id: str) -> LoadedModel | None:
+    return _cache(context).get(model_id)
+
+
+def load(context: Context, model_id: str, document: str | None = None) -> LoadedModel:
+    kept = _cache(context)
+    if loaded := kept.get(model_id):
         return loaded
-    return await run_in_threadpool(lambda: load(context, resolve(store, ref)))
-
-
-def resolve(store: Store, ref: str) -> str:
-    return models.resolve(store, normal_text(ref))
-
-
-def load(context: Context, model_id: str) -> LoadedModel:
-    if loaded := _cache(context).get(model_id):
-        return loaded
-    document = models.document(context.store, model_id)
+    record = models.get(context.store, model_id)
+    document = document or models.document(context.store, model_id)
     with _parsing:
-        loaded = _cache(context).get(model_id) or LoadedModel(model_id, document)
-        _cache(context).put(loaded)
-        return loaded
+        loaded = kept.get(model_id) or LoadedModel(model_id, document)
+        kept.put(loaded)
+    for selector in (record.version, *record.aliases):
+        kept.note(f"{record.name}@{selector}", model_id)
+    return loaded
 
 
 def delete(context: Context, model_id: str) -> None:
     models.delete(context.store, model_id)
-    _cache(context).drop(model_id)
+    _cache(context).note(model_id, None)
 
 
 def _cache(context: Context) -> ModelCache:
     return _cache_within(context.settings.model_cache_bytes)
+
+
+@cache
+def _cache_within(budget: int | None) -> ModelCache:
+    return ModelCache(budget or min(2 * GIB, available_memory() // 2))

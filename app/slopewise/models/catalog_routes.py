@@ -1,24 +1,28 @@
 """Listing, reading, deleting, exporting and importing models."""
 
+from functools import partial
 from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from slopewise.api.bodies import read_json
-from slopewise.api.context import Context, ContextDep
+from slopewise.api.bodies import within_json_limit
+from slopewise.api.context import ContextDep
+from slopewise.api.isolation import LARGEST_JSON_IN_THE_API
 from slopewise.api.names import ModelName, slug
 from slopewise.api.openapi import request_body
 from slopewise.api.paging import Page, PagingDep
 from slopewise.api.routing import api_router
+from slopewise.api.uploads import spooled
 from slopewise.documents import Name
 from slopewise.exports.python import to_python
 from slopewise.exports.sql import to_sql
 from slopewise.models import cache, importing, views
 from slopewise.models.loaded import LoadedModel
-from slopewise.models.params import ModelDep, Ref
+from slopewise.models.params import Ref, ViewerDep
 from slopewise.models.schemas import ExportedModel, ExportQuery, ModelDetail, ModelSummary
+from slopewise.models.viewing import Viewer
 from slopewise.store import models
 
 router = api_router("Models")
@@ -38,16 +42,16 @@ def list_models(
     return Page[ModelSummary](items=items, next_cursor=page.next_cursor)
 
 
-@router.get("/models/{ref}", summary="Read a model")
-def get_model(context: ContextDep, loaded: ModelDep) -> ModelDetail:
+@router.get("/models/{ref}", summary="Read a model", response_model=ModelDetail)
+async def get_model(viewer: ViewerDep) -> Response:
     """A model's weights in original units, its recipe, its metrics and its findings."""
-    return views.detail(models.get(context.store, loaded.id), loaded)
+    return await viewer.json(views.detail, viewer.record)
 
 
 @router.delete("/models/{ref}", status_code=204, summary="Delete a model")
 def delete_model(context: ContextDep, ref: Ref) -> None:
     """Delete one version, with the aliases that point to it. Its number is never used again."""
-    cache.delete(context, cache.resolve(context.store, ref))
+    cache.delete(context, cache.resolve(context, ref))
 
 
 @router.get(
@@ -56,20 +60,18 @@ def delete_model(context: ContextDep, ref: Ref) -> None:
     response_model=ExportedModel,
     responses={200: {"content": _TEXT}},
 )
-def export_model(
-    context: ContextDep, loaded: ModelDep, query: Annotated[ExportQuery, Query()]
-) -> Response:
+async def export_model(viewer: ViewerDep, query: Annotated[ExportQuery, Query()]) -> Response:
     """The whole model, recipe included, to run somewhere else.
 
     - `json` goes back in at `POST /v1/models`, here or in another Slopewise.
     - `sql` is one `SELECT` that gives `prediction` and, for two classes, `probability`.
     - `python` is a module with a `predict(row)` that needs only the standard library.
     """
-    record = models.get(context.store, loaded.id)
+    record = viewer.record
     stem = f"{slug(record.name) or 'model'}_v{record.version}".replace("-", "_")
     filename = f"{stem}.{'py' if query.format == 'python' else query.format}"
     return Response(
-        _export(loaded, record.name, query),
+        await viewer.call(_export, record.name, query),
         media_type="application/json" if query.format == "json" else "text/plain",
         headers={"Content-Disposition": f"inline; filename*=UTF-8''{quote(filename)}"},
     )
@@ -85,20 +87,23 @@ def _export(loaded: LoadedModel, name: str, query: ExportQuery) -> str:
 
 
 @router.post(
-    "/models", status_code=201, summary="Import a model", openapi_extra=request_body(ExportedModel)
+    "/models",
+    status_code=201,
+    summary="Import a model",
+    response_model=ModelDetail,
+    openapi_extra=request_body(ExportedModel),
 )
 async def import_model(
     context: ContextDep,
     request: Request,
-    response: Response,
     name: Annotated[ModelName | None, Query(description="Overrides the export's name.")] = None,
-) -> ModelDetail:
+) -> Response:
     """Take in a JSON export, as the next version of its name."""
-    detail = await run_in_threadpool(_import, context, await read_json(request), name)
-    response.headers["Location"] = f"/v1/models/{detail.id}"
-    return detail
-
-
-def _import(context: Context, document: object, name: str | None) -> ModelDetail:
-    record = importing.import_model(context.store, context.settings, document, name)
-    return views.detail(record, cache.load(context, record.id))
+    async with spooled(within_json_limit(request), context.scorers) as upload:
+        check = partial(importing.checked, upload.path, context.settings, name)
+        is_heavy = upload.path.stat().st_size > LARGEST_JSON_IN_THE_API
+        found = await context.scorers.call(check, is_heavy=is_heavy)
+    record = await run_in_threadpool(models.add, context.store, *found)
+    response = await Viewer(context, record, found.document).json(views.detail, record)
+    response.status_code, response.headers["Location"] = 201, f"/v1/models/{record.id}"
+    return response

@@ -1,28 +1,32 @@
 """Taking in a model that was exported, here or elsewhere. Nothing in it is trusted."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
+from slopewise.api.bodies import parse_json
 from slopewise.api.names import LONGEST_MODEL_NAME, slug
 from slopewise.api.validation import parse
 from slopewise.engine.inspection.integrity import check_integrity, require
 from slopewise.engine.spec import Limits
 from slopewise.models.schemas import ExportedModel
 from slopewise.settings import Settings
-from slopewise.store import models
 from slopewise.store.documents import SavedModel
-from slopewise.store.handle import Store
 
 
-def import_model(
-    store: Store, settings: Settings, document: Any, name: str | None
-) -> models.ModelRecord:
-    """Store it as the next version of `name`, which defaults to the name it was exported under."""
-    exported = parse(ExportedModel, document)
+class Import(NamedTuple):
+    name: str
+    document: str
+    summary: dict[str, Any]
+
+
+def checked(file: Path, settings: Settings, name: str | None) -> Import:
+    """`name` defaults to the one it was exported under. This may run in a child process."""
+    exported = parse(ExportedModel, parse_json(file.read_bytes(), settings))
     saved = SavedModel(model=exported.model, table_schema=exported.table_schema)
     check_integrity(saved.model, Limits(settings.max_width, settings.max_classes))
     _check_schema(saved, settings)
     name = name or exported.name or _default_name(saved)
-    return models.add(store, name, saved.model_dump_json(), saved.summary())
+    return Import(name, saved.model_dump_json(), saved.summary())
 
 
 def _check_schema(saved: SavedModel, settings: Settings) -> None:

@@ -1,8 +1,9 @@
 """Looking inside a model, and trying it on other data."""
 
+from functools import partial
 from typing import Annotated, Any
 
-from fastapi import Query
+from fastapi import Query, Response
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 from pydantic import RootModel
 
@@ -15,11 +16,13 @@ from slopewise.engine.inspection.boundary import Boundary, boundary
 from slopewise.engine.inspection.effects import Effects, effects
 from slopewise.engine.inspection.weights import Weight
 from slopewise.engine.model import CostSurface, Model, RegularisationPath
+from slopewise.engine.prediction.predictor import Options
 from slopewise.errors import InvalidInputError, NotFoundError, did_you_mean
 from slopewise.models.evaluating import evaluate_file
 from slopewise.models.loaded import LoadedModel
-from slopewise.models.params import ModelDep
+from slopewise.models.params import ModelDep, ViewerDep
 from slopewise.models.schemas import EvaluateRequest, ModelEvaluation
+from slopewise.models.scoring import Scoring
 from slopewise.models.views import task_metrics
 from slopewise.store import datasets
 from slopewise.tables.info import TableInfo
@@ -30,41 +33,53 @@ router = api_router("Models")
 _Row = RootModel[dict[str, Any]]
 
 
-@router.get("/models/{ref}/weights", summary="List all the weights")
-def list_weights(
-    loaded: ModelDep,
+@router.get("/models/{ref}/weights", summary="List all the weights", response_model=Page[Weight])
+async def list_weights(
+    viewer: ViewerDep,
     limit: Annotated[int, Query(ge=1, le=100_000, description="The most to return.")] = 100_000,
     cursor: Annotated[int, Query(ge=0, description="The last page's `next_cursor`.")] = 0,
-) -> Page[Weight]:
+) -> Response:
     """Every weight, in the order of the model's terms."""
+    return await viewer.json(_weights, cursor, limit)
+
+
+def _weights(loaded: LoadedModel, cursor: int, limit: int) -> Page[Weight]:
     stop = cursor + limit
     next_cursor = str(stop) if stop < len(loaded.listing) else None
     return Page[Weight](items=loaded.listing.page(cursor, stop), next_cursor=next_cursor)
 
 
-@router.get("/models/{ref}/effects", summary="Read each column's effect")
-def get_effects(
-    loaded: ModelDep,
+@router.get("/models/{ref}/effects", summary="Read each column's effect", response_model=Effects)
+async def get_effects(
+    viewer: ViewerDep,
     limit: Annotated[int, Query(ge=1, le=1_000, description="The most to return.")] = 200,
     offset: Annotated[int, Query(ge=0, description="How many to skip.")] = 0,
-) -> Effects:
+) -> Response:
     """Each column's curve and each cross's table, the most important first."""
+    return await viewer.json(_effects, limit, offset)
+
+
+def _effects(loaded: LoadedModel, limit: int, offset: int) -> Effects:
     return effects(loaded.model, limit=limit, offset=offset)
 
 
-@router.get("/models/{ref}/boundary", summary="Read the decision boundary")
-def get_boundary(
+@router.get("/models/{ref}/boundary", summary="Read the decision boundary", response_model=Boundary)
+async def get_boundary(
     context: ContextDep,
-    loaded: ModelDep,
+    viewer: ViewerDep,
     x: Annotated[str | None, Query(description="The numeric input across.")] = None,
     y: Annotated[str | None, Query(description="The numeric input up.")] = None,
     held: Annotated[
         str | None, Query(description='Values for other inputs, as JSON: `{"island": "Dream"}`.')
     ] = None,
-) -> Boundary:
+) -> Response:
     """The model over two numeric inputs, by default its most important, with the rest typical."""
     given = parse_json((held or "{}").encode(), context.settings, "`held`")
-    return boundary(_holding(loaded, parse(_Row, given, field="held").root), x, y)
+    return await viewer.json(_boundary, x, y, parse(_Row, given, field="held").root)
+
+
+def _boundary(loaded: LoadedModel, x: str | None, y: str | None, held: dict[str, Any]) -> Boundary:
+    return boundary(_holding(loaded, held), x, y)
 
 
 def _holding(loaded: LoadedModel, row: dict[str, Any]) -> Model:
@@ -85,9 +100,15 @@ def _holding(loaded: LoadedModel, row: dict[str, Any]) -> Model:
     return model.model_copy(update={"inputs": tuple(inputs)})
 
 
-@router.get("/models/{ref}/path", summary="Read the regularisation path")
-def get_regularisation_path(loaded: ModelDep) -> RegularisationPath:
+@router.get(
+    "/models/{ref}/path", summary="Read the regularisation path", response_model=RegularisationPath
+)
+async def get_regularisation_path(viewer: ViewerDep) -> Response:
     """The weights and the validation loss at each strength that training tried."""
+    return await viewer.json(_path)
+
+
+def _path(loaded: LoadedModel) -> RegularisationPath:
     if loaded.model.path is None:
         raise NotFoundError(
             "no_path",
@@ -117,6 +138,8 @@ async def evaluate_model(
     dataset = await run_in_threadpool(datasets.get, store, body.dataset_id)
     options = TableInfo.model_validate(dataset.info).options
     async with contextmanager_in_threadpool(datasets.original(store, dataset.id)) as path:
-        found = await context.readers.run(path, evaluate_file, loaded, path, options, limits)
+        work = partial(evaluate_file, loaded, path, options, limits)
+        is_heavy = await run_in_threadpool(Scoring(loaded, Options()).is_heavy_file, path)
+        found = await context.readers.call(work, is_heavy=is_heavy)
     metrics = task_metrics(loaded.model.task, found.metrics)
     return ModelEvaluation(metrics=metrics, curves=found.curves, findings=found.findings)

@@ -1,12 +1,21 @@
 """A stored model, with all that is worked out once for serving it."""
 
-from functools import cached_property
-from typing import Self
+import sys
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 
 from slopewise.engine.inspection.weights import Listing
 from slopewise.engine.prediction.predictor import Predictor
+from slopewise.settings import MIB
 from slopewise.store.documents import SavedModel
 from slopewise.tables.rows import RowReader
+
+LARGE_DOCUMENT = MIB
+"""From this length, any pass over a model's terms is too long for the API's own process."""
+
+# The bytes that each value, text, list and object of a document comes to, with the lookup tables
+# made from it. A test holds the sum to what tracemalloc finds.
+_BYTES_PER_MARK = {",": 45, '"': 55, "[": 110, "{": 1_200}
 
 
 class LoadedModel:
@@ -18,11 +27,19 @@ class LoadedModel:
         self.schema = saved.table_schema
         self.predictor = Predictor(self.model)
         self.reader = RowReader(self.schema, self.predictor.columns)
+        self.is_large = len(document) > LARGE_DOCUMENT
+        marks = sum(document.count(mark) * size for mark, size in _BYTES_PER_MARK.items())
+        self.memory_bytes = sys.getsizeof(document) + len(document) + marks
 
     @cached_property
     def listing(self) -> Listing:
         return Listing(self.model)
 
-    def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
+    def __reduce__(self) -> tuple[Callable[[str, str], "LoadedModel"], tuple[str, str]]:
         """Compiled closures do not pickle, so a child process loads the model afresh."""
-        return type(self), (self.id, self.document)
+        return load_in_child, (self.id, self.document)
+
+
+@lru_cache(maxsize=1)
+def load_in_child(model_id: str, document: str) -> LoadedModel:
+    return LoadedModel(model_id, document)

@@ -7,6 +7,7 @@ from fastapi import Depends, Path
 from slopewise.api.context import ContextDep
 from slopewise.models import cache
 from slopewise.models.loaded import LoadedModel
+from slopewise.models.viewing import Viewer
 
 REF: dict[str, Any] = {
     "description": "A model's id, its `name` (the newest version), `name@3` or `name@alias`.",
@@ -21,3 +22,10 @@ async def _find(context: ContextDep, ref: Ref) -> LoadedModel:
 
 
 ModelDep = Annotated[LoadedModel, Depends(_find)]
+
+
+def _viewer(context: ContextDep, ref: Ref) -> Viewer:
+    return Viewer.of(context, ref)
+
+
+ViewerDep = Annotated[Viewer, Depends(_viewer)]

@@ -14,11 +14,13 @@ from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 
 from slopewise.api.access import forbidden_to_predict_key, may_only_predict
-from slopewise.api.bodies import announced_size, is_json, parse_json, within_json_limit
+from slopewise.api.bodies import media_type, parse_json, peek, within_json_limit
 from slopewise.api.context import Context, context_of
+from slopewise.api.isolation import LARGEST_JSON_IN_THE_API
 from slopewise.api.openapi import request_body
-from slopewise.api.uploads import Upload, json_request, spooled
+from slopewise.api.uploads import Upload, may_be_request, request_in, spooled
 from slopewise.api.validation import parse
+from slopewise.engine.prediction.answers import Answers
 from slopewise.engine.prediction.predictor import Options
 from slopewise.models import cache
 from slopewise.models.batches import BatchPrediction, Chunks
@@ -26,7 +28,6 @@ from slopewise.models.params import REF
 from slopewise.models.requests import options_among, overridden, understand
 from slopewise.models.schemas import Predictions, PredictOptions, PredictRequest
 from slopewise.models.scoring import Scoring
-from slopewise.settings import MIB
 from slopewise.store import datasets
 from slopewise.tables.options import ReadOptions
 
@@ -34,8 +35,6 @@ _JSON, _CSV = "application/json", "text/csv"
 _HOUSE = {"area": 90, "rooms": 3, "city": "Lyon"}
 _OPTIONS = PredictOptions.model_json_schema()["properties"]
 _DEFAULTS = Options()
-# Parsing JSON stops every thread. A body that would stop them for long goes to a child process.
-_LARGE_JSON_BYTES = 32 * MIB
 
 _OPENAPI = request_body(
     PredictRequest,
@@ -79,17 +78,18 @@ async def predict(request: Request) -> Response:
     `prediction` column. For a file, the options go in the query.
     """
     context = context_of(request)
-    if is_json(request):
+    settings, kind = context.settings, media_type(request)
+    if kind == _JSON:
         request = within_json_limit(request)
-        if (announced_size(request) or len(await request.body())) <= _LARGE_JSON_BYTES:
-            body = parse_json(await request.body(), context.settings)
-            return await _from_json(request, context, body)
-    async with spooled(request) as upload:
-        if upload.may_be_request and upload.path.stat().st_size > _LARGE_JSON_BYTES:
-            return await _from_upload(request, context, upload, BatchPrediction.of_request)
-        if body := await run_in_threadpool(json_request, upload, context.settings):
-            return await _from_json(request, context, body)
-        return await _from_upload(request, context, upload, BatchPrediction.of_file)
+    # A small request never touches the disk, so it is answered when that is full.
+    text, request = await peek(request, LARGEST_JSON_IN_THE_API)
+    is_request = text is not None and may_be_request(kind, text)
+    if is_request and (body := request_in(text or b"", kind, settings)) is not None:
+        return await _from_json(request, context, body)
+    async with spooled(request, context.scorers) as upload:
+        is_unparsed = text is None and upload.may_be_request
+        answer = BatchPrediction.of_request if is_unparsed else BatchPrediction.of_file
+        return await _from_upload(request, context, upload, answer)
 
 
 async def _from_json(request: Request, context: Context, body: Any) -> Response:
@@ -100,9 +100,16 @@ async def _from_json(request: Request, context: Context, body: Any) -> Response:
             raise forbidden_to_predict_key()
         dataset = await run_in_threadpool(datasets.get, context.store, dataset_id)
         return await _stream(scoring, BatchPrediction(context, scoring).of_dataset(dataset))
-    if scoring.as_csv or not scoring.is_quick(rows):
+    if scoring.as_csv or scoring.is_heavy(len(rows)):
         return await _stream(scoring, BatchPrediction(context, scoring).of_rows(rows))
-    answers = scoring.answer(rows)
+    if (answers := scoring.answer_familiar(rows)) or scoring.is_quick(rows):
+        return _answered(context, scoring, answers or scoring.answer(rows))
+    return await context.scorers.call(
+        lambda: _answered(context, scoring, scoring.answer(rows)), is_heavy=False
+    )
+
+
+def _answered(context: Context, scoring: Scoring, answers: Answers) -> Response:
     if answers.warnings:
         context.metrics.count_warnings(answers.warning_counts())
     content = orjson.dumps({"model_id": scoring.loaded.id, "predictions": answers.records()})

@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 import polars as pl
 
+from slopewise.api.isolation import is_heavy_to_read
 from slopewise.engine.prediction.answers import Answers
 from slopewise.engine.prediction.predictor import Options
 from slopewise.errors import InvalidInputError
@@ -24,6 +25,7 @@ _FEW_ROWS = 10
 # Setting numpy to work on a group costs about as much as this many rows do.
 _OVERHEAD_ROWS = 100
 _MOST_QUICK_NUMBERS = 150_000
+_MOST_NUMBERS_IN_A_THREAD = 500_000
 
 
 @dataclass(frozen=True)
@@ -32,21 +34,40 @@ class Scoring:
 
     loaded: LoadedModel
     options: Options
-    as_csv: bool
+    as_csv: bool = False
 
     def is_quick(self, rows: Rows) -> bool:
         """Whether `answer` takes so few milliseconds that an event loop may call it."""
-        width = self.loaded.predictor.numbers_per_row(self.options) + len(self.loaded.model.groups)
-        return (len(rows) + _OVERHEAD_ROWS) * width <= _MOST_QUICK_NUMBERS
+        is_little = self._work(len(rows) + _OVERHEAD_ROWS) <= _MOST_QUICK_NUMBERS
+        return is_little and not self.loaded.is_large
+
+    def is_heavy(self, rows: int) -> bool:
+        """Whether so many rows are too much for the API's own process."""
+        return self._work(rows) > _MOST_NUMBERS_IN_A_THREAD
+
+    def is_heavy_file(self, path: Path) -> bool:
+        if is_heavy_to_read(path):
+            return True
+        content = path.read_bytes()
+        return self.is_heavy(max(map(content.count, b"\n\r{")))
+
+    def _work(self, rows: int) -> int:
+        numbers = self.loaded.predictor.numbers_per_row(self.options)
+        return rows * (numbers + len(self.loaded.model.groups))
+
+    def answer_familiar(self, rows: Rows) -> Answers | None:
+        """The answers, if the one-row path has them. That is quick for any model."""
+        options = self.options
+        if not 0 < len(rows) <= _FEW_ROWS or options.explain or options.interval is not None:
+            return None
+        if self._work(len(rows)) > _MOST_QUICK_NUMBERS:
+            return None
+        typed, gaps = zip(*map(self.loaded.reader.read_one, rows, range(len(rows))), strict=True)
+        return None if any(gaps) else self.loaded.predictor.predict_familiar(typed)
 
     def answer(self, rows: Rows) -> Answers:
-        predictor, reader, options = self.loaded.predictor, self.loaded.reader, self.options
-        if 0 < len(rows) <= _FEW_ROWS and not options.explain and options.interval is None:
-            typed, gaps = zip(*map(reader.read_one, rows, range(len(rows))), strict=True)
-            if not any(gaps) and (answers := predictor.predict_familiar(typed)):
-                return answers
-        frame, found = reader.read(rows)
-        return predictor.predict(frame, options, found)
+        frame, gaps = self.loaded.reader.read(rows)
+        return self.loaded.predictor.predict(frame, self.options, gaps)
 
     def write_rows(self, rows: Rows, limits: ReadLimits, answer: Path) -> WarningCounts:
         frame, gaps = self.loaded.reader.read(rows)

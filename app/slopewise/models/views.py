@@ -41,7 +41,7 @@ def _identity(record: models.ModelRecord) -> dict[str, Any]:
     return {name: value for name, value in vars(record).items() if name != "summary"}
 
 
-def detail(record: models.ModelRecord, loaded: LoadedModel) -> ModelDetail:
+def detail(loaded: LoadedModel, record: models.ModelRecord) -> ModelDetail:
     model = loaded.model
     shown = {
         "inputs": [_input(column) for column in model.inputs],

@@ -20,6 +20,9 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 FINISHED = ("succeeded", "failed", "cancelled")
 DURATION_BOUNDS = (0.1, 0.5, 2.0, 10.0, 60.0, 300.0, 1800.0, 7200.0, math.inf)
 _LARGEST_INTEGER = 2**63 - 1
+_PULSE = """SELECT status || ' ' || attempt || ' ' || coalesce(stage, '') || ' ' || progress || ' '
+    || coalesce((SELECT max(iteration) FROM history WHERE job_id = :id), -1)
+    FROM jobs WHERE id = :id"""
 _SECONDS = sa.type_coerce(jobs.c.finished_at - jobs.c.started_at, sa.Double)
 _BOUND = sa.case(*((bound >= _SECONDS, bound) for bound in DURATION_BOUNDS))
 
@@ -89,6 +92,12 @@ def status(store: Store, job_id: str) -> Status:
     found: Status | None = store.database.lookup("SELECT status FROM jobs WHERE id=:id", id=job_id)
     if found is None:
         raise _not_found(job_id)
+    return found
+
+
+def pulse(store: Store, job_id: str) -> str | None:
+    """Its status, and then text that changes whenever it moves on. Cheap enough to poll."""
+    found: str | None = store.database.lookup(_PULSE, id=job_id)
     return found
 
 

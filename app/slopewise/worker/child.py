@@ -61,29 +61,31 @@ class Child:
 
 
 class Spare:
-    """Keeps one child started ahead of need, so that no work waits for imports."""
+    """Keeps children started ahead of need, so that no work waits for imports."""
 
-    def __init__(self, start: Callable[[], Child]) -> None:
+    def __init__(self, start: Callable[[], Child], most: int = 1) -> None:
         self._start = start
-        self._child: Child | None = None
+        self._most = most
+        self._waiting: list[Child] = []
         self._lock = threading.Lock()
 
     def warm_up(self) -> None:
         with self._lock:
-            self._child = self._child or self._start()
+            self._waiting = self._waiting or [self._start()]
 
     def take(self) -> Child:
-        """The waiting child if it is alive, or else a new one. Hand it back to `keep`."""
+        """A waiting child if it is alive, or else a new one. Hand it back to `keep`."""
         with self._lock:
-            child, self._child = self._child, None
+            child = self._waiting.pop() if self._waiting else None
         if child and child.process.poll() is not None:
             child.kill()
             child = None
         return child or self._start()
 
-    def keep(self, child: Child | None) -> None:
+    def keep(self, child: Child) -> None:
         with self._lock:
-            surplus, self._child = self._child, child
+            self._waiting.append(child)
+            surplus = self._waiting.pop(0) if len(self._waiting) > self._most else None
         if surplus:
             surplus.kill()
 
@@ -91,6 +93,10 @@ class Spare:
         """Only ending a process is sure to stop its work and give back its memory."""
         child.kill()
         self.warm_up()
+
+    def close(self) -> None:
+        while self._waiting:
+            self._waiting.pop().kill()
 
 
 def give_way() -> None:
