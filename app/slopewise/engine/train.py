@@ -10,6 +10,7 @@ from slopewise.engine.clustering.kmeans import fit_clusters
 from slopewise.engine.data.blocks import Executor, LocalExecutor
 from slopewise.engine.data.splits import split_rows
 from slopewise.engine.data.table import Table
+from slopewise.engine.fitting.future import plans_ahead, with_time_steps
 from slopewise.engine.fitting.problem import (
     Encoded,
     Job,
@@ -62,15 +63,16 @@ def train(
         tuned = tune(problem, split, job.progress.stage("validating", 0.1, 0.6))
         fitted = solve(job, problem, tuned, encoded.held)
         scoring = job.progress.stage("scoring", 0.9, 1)
-        unseen = score_rehearsals(rehearsals, fitted, split, scoring) or score_unseen(
-            job, fitted, encoded
-        )
+        unseen = score_rehearsals(rehearsals, fitted, split, scoring)
+        unseen = unseen or score_unseen(job, fitted, encoded)
         return _ready_to_watch(report(job, encoded, fitted, unseen), spec, encoded)
 
 
 def _choose_steps(recipe: Recipe) -> tuple[Recipe, Sequence[Recipe]]:
     """The model's recipe and, if rows chose any of its steps, the recipe of each scoring trial."""
     job, rehearsals = recipe.job, list[Recipe]()
+    if plans_ahead(recipe):
+        recipe, *rehearsals = map(with_time_steps, [recipe, *recipe.rehearsals()])
     if job.spec.features.search:
         progress = job.progress.stage("searching", 0, 0.7)
         if found := search_steps(recipe, rehearsals or recipe.rehearsals(), progress):

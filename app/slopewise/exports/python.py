@@ -16,6 +16,7 @@ from slopewise.engine.families.family import Link
 from slopewise.engine.families.regression import LOWEST_LOG
 from slopewise.engine.model import Model
 from slopewise.engine.terms.expressions import (
+    DAYS_OF_YEAR,
     Bins,
     Calendar,
     Clamp,
@@ -161,8 +162,10 @@ def _outcomes(key: Key) -> Sequence[str | int | None]:
     """What the code for a key gives, for each of the key's codes."""
     if isinstance(key, Levels):
         return [*key.levels, None]
+    if isinstance(key, Calendar) and key.part == "day":
+        return [*(100 * day.month + day.day for day in DAYS_OF_YEAR), None]
     if isinstance(key, Calendar):
-        return [*(code + (key.part == "month") for code in range(key.size - 1)), None]
+        return [*(code + (key.part in ("month", "week")) for code in range(key.size - 1)), None]
     # Dates are shown to the microsecond, and two edges may be closer than that.
     labels = [key.label(code) for code in range(key.size)]
     return labels if len(set(labels)) == len(labels) else range(key.size)

@@ -86,10 +86,14 @@ def bin_of(x: float, edges: Sequence[float], names: Sequence[str]) -> str:
 
 
 def calendar(seconds: float, part: str) -> int | None:
-    """The `month` from 1, the `weekday` from 0 for Monday, or the `hour`."""
+    """The `month` or `week` from 1, the `weekday` from Monday, 0, the `hour`, or `day` as MMDD."""
     if math.isnan(seconds):
         return None
     moment = datetime(1970, 1, 1) + timedelta(seconds=math.floor(seconds))
+    if part == "week":
+        return min((moment.timetuple().tm_yday + 6) // 7, 52)
+    if part == "day":
+        return 100 * moment.month + moment.day
     return {"month": moment.month, "weekday": moment.weekday(), "hour": moment.hour}[part]
 
 

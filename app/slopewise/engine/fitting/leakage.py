@@ -1,12 +1,13 @@
 """Columns that give the target away, and so will probably not be known at prediction time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from slopewise.documents import Finding
 from slopewise.engine.data.rows import Batch
-from slopewise.engine.data.table import Codes, Column, Floats
+from slopewise.engine.data.table import Codes, Column, Floats, Frame
 from slopewise.engine.data.target import Target
 from slopewise.engine.objective.hessian import Cholesky
 from slopewise.wording import listed
@@ -40,7 +41,10 @@ def possible_leakage(
     if target.classes:
         if filled := [name for name in names if _is_filled_for_one_class(sample, name)]:
             report(filled, "is filled in for one class only", "are filled in for one class only")
-        restating = [x for x in names if x not in filled and _restates_classes(sample, x)]
+        if moved := [x for x in names if x not in filled and _is_nonzero_for_one_class(sample, x)]:
+            cause = "one value in every class but one, and seldom in that"
+            report(moved, f"has {cause}", f"each have {cause}")
+        restating = [x for x in names if x not in filled + moved and _restates_classes(sample, x)]
     else:
         restating = _restating_numbers(sample, inputs)
     # A formula that needs every column of the table is what the user came to find.
@@ -48,6 +52,8 @@ def possible_leakage(
         report(restating, "restates the target", "each restate the target")
     elif not target.classes and 1 < len(parts := _formula(sample, inputs)) < other_columns:
         report(parts, "adds up to the target", "add up to the target")
+    elif not target.classes and 1 < len(parts := _product(sample, inputs)) < other_columns:
+        report(parts, "multiplies to the target", "multiply or divide to give the target")
     return findings
 
 
@@ -57,6 +63,20 @@ def _is_filled_for_one_class(sample: Batch, name: str) -> bool:
         return False
     chance = np.mean(sample.targets == classes[0]) ** len(classes)
     return bool(chance < 1e-6)
+
+
+def _is_nonzero_for_one_class(sample: Batch, name: str) -> bool:
+    """An amount that stays at a default, such as 0, unless the outcome has happened."""
+    values = sample.frame.values[name]
+    if name in sample.frame.levels:
+        return False
+    for positive in np.unique(sample.targets)[:_FEWEST_STEPS]:
+        inside = sample.targets == positive
+        others = values[~inside]
+        if len(others) >= _FEWEST_ROWS and (others == others[0]).all():
+            moved = values[inside][values[inside] != others[0]]
+            return len(moved) >= 0.8 * inside.sum() and len(np.unique(moved)) >= 10
+    return False
 
 
 def _restates_classes(sample: Batch, name: str) -> bool:
@@ -128,6 +148,17 @@ def _formula(sample: Batch, inputs: Sequence[Column]) -> list[str]:
     values, unit = sample.frame.values, sample.targets.std()
     is_sum = all(abs(abs(weights[name]) * unit / values[name].std() - 1) < 0.02 for name in needed)
     return needed if unexplained < (_RESTATED if is_sum else _EXACT) else []
+
+
+def _product(sample: Batch, inputs: Sequence[Column]) -> list[str]:
+    """A product or a ratio is a sum of logarithms."""
+    sample = sample.take(sample.targets > 0)
+    values = sample.frame.values
+    positive = [c for c in inputs if c.type == "number" and (values[c.name] > 0).all()]
+    if sample.rows < _FEWEST_ROWS or not np.ptp(sample.targets):
+        return []
+    logs = Frame(sample.rows, {column.name: np.log(values[column.name]) for column in positive})
+    return _formula(replace(sample, frame=logs, targets=np.log(sample.targets)), positive)
 
 
 def _regress(sample: Batch, inputs: Sequence[Column]) -> tuple[dict[str, float], float]:

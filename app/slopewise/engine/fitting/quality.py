@@ -66,7 +66,9 @@ def overfitting(
     # One small split can be unlucky.
     ratio = 2 if unseen.method == "cv" else 2 + 200 / (unseen.rows or 1)
     far_above = held > ratio * fitted and held - fitted > 0.1 * constant
-    if not far_above or weights_per_row < 0.05 or problem.design.rows < _FEWEST_ROWS:
+    # Later rows are harder for any model, so there it takes more weights to blame them.
+    many = 0.25 if unseen.order_by else 0.05
+    if not far_above or weights_per_row < many or problem.design.rows < _FEWEST_ROWS:
         return []
     measure = "log_loss" if problem.target.classes else "rmse"
     message = (

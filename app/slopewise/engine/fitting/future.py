@@ -1,0 +1,286 @@
+"""Chooses the trend, level and seasons of a dated table by how they do ahead.
+
+Each candidate is ridge regression with other penalties on one design, θ = (XᵀWX + P)⁻¹XᵀWz, so a
+trial's Gram matrix serves them all. z is the loss's slope at the constant fit, negated (outputs ×
+rows): for least squares the centred target, and for any other family its first Newton step.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from slopewise.engine.data.rows import Batch
+from slopewise.engine.data.table import Codes, Column, Floats, Mask
+from slopewise.engine.families.choice import choose_family
+from slopewise.engine.fitting.problem import Job, Recipe, learn_terms
+from slopewise.engine.objective.hessian import Cholesky
+from slopewise.engine.objective.matrix import Matrix, encode
+from slopewise.engine.objective.penalty import PenaltyShape, difference_matrix
+from slopewise.engine.objective.scaling import fit_scaler
+from slopewise.engine.steps import Bin, Cross, Season, Step, Trend, operands
+from slopewise.engine.terms.expressions import SECONDS_PER_DAY, Bins, Calendar
+from slopewise.engine.terms.groups import TrainingGroup
+from slopewise.engine.terms.layout import Layout, placed
+
+_ROWS, _VALUES = 40_000, 2_000_000
+_OTHER_TERMS = 300
+_YEAR = 365.25 * SECONDS_PER_DAY
+# A level holds for a twentieth of the rows, and never for so short a time as to recall single days.
+_LEVELS, _MOMENTS_PER_LEVEL, _LEAST_LEVEL_SHARE = 20, 3, 0.02
+# A series has fewer rows, so its levels are long in the past and short near the end.
+_SERIES_QUANTILES = (0.2, 0.4, 0.55, 0.7, 0.8, 0.88, 0.94)
+_MOST_SERIES, _SERIES_TRIED, _ROWS_PER_SERIES = 5_000, 4, 16
+# The share of the loss that a change must save.
+_WORTH = 0.003
+# The level is restrained by its smoothing. A ridge would pull the last one back to the mean.
+_LEVEL_RIDGE = 1e-3
+
+
+class _Settings(NamedTuple):
+    """Smoothing is in units of a cell's own rows, and None leaves a term out."""
+
+    ridge: float = 1e-3
+    trend: float | None = None
+    """The share of the horizon for which a straight line runs on."""
+    level: float | None = None
+    season: float | None = None
+    day: float | None = None
+
+
+_OPTIONS: dict[str, tuple[Any, ...]] = {
+    "level": (None, 30, 3, 0.3, 0.03),
+    "trend": (None, 0, 0.5, 1),
+    "season": (None, 300, 30, 3, 0.3),
+    "day": (None, 3, 0.3, 0.03),
+    "ridge": (1e-1, 1e-2, 1e-3, 1e-5),
+}
+_SERIES_SMOOTHING = (3, 0.3, 0.03)
+
+
+def plans_ahead(recipe: Recipe) -> bool:
+    """Not if the spec fixes the strength, or has steps of its own for the date."""
+    spec, roles = recipe.job.spec, recipe.job.plan.roles
+    dated = any(c.name == roles.order_by and c.type == "datetime" for c in roles.features)
+    own = any(roles.order_by in operands(step) for step in spec.features.steps)
+    return recipe.split.is_forward and dated and spec.penalty.strength == "auto" and not own
+
+
+def with_time_steps(recipe: Recipe) -> Recipe:
+    job, roles = recipe.job, recipe.job.plan.roles
+    name, wanted = str(roles.order_by), min(_ROWS, max(_VALUES // job.plan.row_size, 2_000))
+    sample = job.rows(recipe.split).sample([column.name for column in roles.inputs], wanted)
+    sample = sample.take(~sample.frame.is_missing(name))
+    masks = recipe.split.searching(sample.folds)
+    if not masks or not np.ptp(sample.targets):
+        return recipe.with_steps([Trend(column=name)])
+    offered = _offered(name, sample.frame.values[name])
+    contest = _Contest(recipe.with_steps(list(offered.values())), offered, sample, masks)
+    chosen = contest.best()
+    steps = [*contest.steps(chosen)]
+    return recipe.with_steps([*steps, *_series_steps(contest, chosen, roles.features)])
+
+
+def _offered(name: str, moments: Floats) -> dict[str, Step]:
+    """Every term that the span and spacing of the dates allow."""
+    distinct = np.unique(moments)
+    years, gap = np.ptp(distinct) / _YEAR, np.median(np.diff(distinct)) / SECONDS_PER_DAY
+    offered: dict[str, Step] = {"trend": Trend(column=name)}
+    if edges := _edges(moments, np.arange(1, _LEVELS) / _LEVELS):
+        offered["level"] = Bin(
+            column=name, strategy="edges", edges=edges, keep=True, penalty_factor=_LEVEL_RIDGE
+        )
+    if years > 1 and gap < 100:
+        offered["season"] = Season(column=name, part="week" if gap < 8 else "month")
+    if years > 3 and gap < 2:
+        offered["day"] = Season(column=name, part="day")
+    return offered
+
+
+def _edges(moments: Floats, quantiles: Sequence[float] | Floats) -> tuple[float, ...]:
+    """Counted back from the end, at midnight if levels last for days."""
+    distinct, edges = np.unique(moments), [float(moments.max())]
+    shortest = _LEAST_LEVEL_SHARE * np.ptp(distinct)
+    for edge in np.quantile(moments, quantiles, method="lower")[::-1].tolist():
+        edge -= edge % SECONDS_PER_DAY if shortest > SECONDS_PER_DAY else 0
+        before, until = distinct.searchsorted([edge, edges[-1]])
+        if min(before, until - before) >= _MOMENTS_PER_LEVEL and edges[-1] - edge >= shortest:
+            edges.append(edge)
+    return tuple(edges[:0:-1])
+
+
+class _Contest:
+    def __init__(
+        self,
+        recipe: Recipe,
+        offered: Mapping[str, Step],
+        sample: Batch,
+        masks: Sequence[tuple[Mask, Mask]],
+    ) -> None:
+        job, self._offered, self.masks, self.frame = recipe.job, offered, masks, sample.frame
+        self.name = str(job.plan.roles.order_by)
+        self.moments, self._horizon = sample.frame.values[self.name], recipe.split.horizon
+        self.row_weights = (
+            np.ones(sample.rows) if sample.row_weights is None else sample.row_weights
+        )
+        layout = _narrow(learn_terms(job, recipe.split)[1], self.name)
+        self._groups = {part: g for g in layout.groups if (part := _part_of(g, self.name, offered))}
+        self._matrix, self._free = encode(layout, sample.frame), layout.free
+        self.slopes, self.curvature = _at_the_constant(job, sample, self._matrix, self.row_weights)
+        shares = self.row_weights / self.row_weights.sum()
+        [mean], [square] = self._matrix.sums_and_squares(shares[None])
+        self._ridge = PenaltyShape.of(layout, fit_scaler(layout, mean, square, "standard").scale)
+        weights = [self.row_weights * train / self.row_weights[train].sum() for train, _ in masks]
+        self._sums = [(self._matrix.gram(w), self._matrix.sums(self.slopes * w)) for w in weights]
+        self._fits: dict[_Settings, list[Floats]] = {}
+
+    def best(self) -> _Settings:
+        """Coordinate descent, from the simplest terms. A season stays unless it does harm."""
+        best = _Settings(season=30 if "season" in self._groups else None)
+        loss = cache(lambda settings: self.loss(self.errors(settings)))
+        for _ in range(2):
+            for part in (part for part in _OPTIONS if part == "ridge" or part in self._groups):
+                rival = min(
+                    (best._replace(**{part: x}) for x in _OPTIONS[part]),
+                    key=loss,
+                )
+                best = rival if loss(rival) < loss(best) - _WORTH else best
+        return best
+
+    def errors(self, settings: _Settings) -> list[Floats]:
+        """By trial, on every row."""
+        errors = []
+        for coef, (train, _) in zip(self._solved(settings), self.masks, strict=True):
+            scores = self._matrix.scores(coef) - self._matrix.scores(0 * coef)
+            if settings.trend is not None:
+                end = self.moments[train].max() + settings.trend * self._horizon
+                beyond = (self.moments - end).clip(min=0) / SECONDS_PER_DAY
+                scores -= coef[:, self._groups["trend"].positions] * beyond
+            errors.append(self.slopes - scores)
+        return errors
+
+    def loss(self, errors: Sequence[Floats]) -> float:
+        """The mean logarithm, so that no one origin decides."""
+        squares = (np.square(each).sum(axis=0) * self.row_weights for each in errors)
+        floor = 1e-12 * float(np.square(self.slopes).sum())
+        pairs = zip(squares, self.masks, strict=True)
+        return float(np.mean([np.log(each[test].sum() + floor) for each, (_, test) in pairs]))
+
+    def steps(self, settings: _Settings) -> Iterator[Step]:
+        days = (settings.trend or 0) * self._horizon / SECONDS_PER_DAY
+        yield Trend(column=self.name, line=settings.trend is not None, days=_short(days))
+        for part in ("level", "season", "day"):
+            if (smoothing := getattr(settings, part)) is not None:
+                smoothing *= self.curvature / len(self._groups[part].cells)
+                yield self._offered[part].model_copy(update={"smoothing": _short(smoothing)})
+
+    def _solved(self, settings: _Settings) -> list[Floats]:
+        """How far a line runs on does not change its fit."""
+        settings = settings._replace(trend=None if settings.trend is None else 0)
+        if settings not in self._fits:
+            free, smoothed = self._free.copy(), []
+            for part, group in self._groups.items():
+                if (smoothing := getattr(settings, part)) is None:
+                    free[group.positions] = False
+                elif group.keys:
+                    smoothed.append(
+                        (group.neighbours() + group.start, smoothing / len(group.cells))
+                    )
+            shape = replace(self._ridge, differences=difference_matrix(smoothed, self._ridge.scale))
+            penalty = shape.at(settings.ridge, 0).dense_hessian()
+            self._fits[settings] = [np.zeros_like(sums) for _, sums in self._sums]
+            for coef, (gram, sums) in zip(self._fits[settings], self._sums, strict=True):
+                factor = Cholesky((gram + penalty)[np.ix_(free, free)])
+                coef[:, free] = factor.solve(sums[:, free].T).T
+        return self._fits[settings]
+
+
+def _narrow(layout: Layout, name: str) -> Layout:
+    """The date's own terms, and the narrowest of the others."""
+    others = sorted((g for g in layout.groups if g.columns != (name,)), key=lambda g: len(g.cells))
+    count = np.searchsorted(
+        np.cumsum([len(group.cells) for group in others]), _OTHER_TERMS, "right"
+    )
+    own = [group for group in layout.groups if group.columns == (name,)]
+    return replace(layout, groups=placed([*own, *others[:count]]), intercept=True)
+
+
+def _part_of(group: TrainingGroup, name: str, offered: Mapping[str, Step]) -> str | None:
+    if group.columns != (name,):
+        return None
+    if not group.keys:
+        return "trend"
+    key = group.keys[0]
+    if isinstance(key, Calendar):
+        seasons = {step.part: part for part, step in offered.items() if isinstance(step, Season)}
+        return cast("dict[str, str]", seasons).get(key.part)
+    return "level" if isinstance(key, Bins) and key.edges else None
+
+
+def _at_the_constant(
+    job: Job, sample: Batch, matrix: Matrix, row_weights: Floats
+) -> tuple[Floats, float]:
+    """−∂ℓ/∂z by output and row, and the mean curvature."""
+    target = job.plan.roles.target
+    assert target is not None
+    if target.classes:
+        totals = np.bincount(sample.targets, row_weights, len(target.classes)).astype(np.float64)
+        baseline = totals / totals.sum()
+    else:
+        totals = row_weights.sum(keepdims=True)
+        baseline = np.array([np.average(sample.targets, weights=row_weights)])
+    family = choose_family(job.spec, target, totals)
+    coef = np.zeros((family.outputs, matrix.width))
+    coef[:, 0] = family.constant(baseline)
+    scores = matrix.scores(coef)
+    return -family.loss(scores, sample.targets)[1], float(
+        family.curvature(scores, sample.targets).mean()
+    )
+
+
+def _series_steps(contest: _Contest, chosen: _Settings, features: Sequence[Column]) -> list[Step]:
+    """A level for each value of a category, if its values drift apart."""
+    most = min(_MOST_SERIES, contest.frame.rows // _ROWS_PER_SERIES)
+    series = [column for column in features if column.is_discrete and 1 < column.distinct <= most]
+    edges, errors = _edges(contest.moments, _SERIES_QUANTILES), contest.errors(chosen)
+    gains: dict[tuple[str, int, float], float] = {}
+    for column in (
+        sorted(series, key=lambda column: -column.distinct)[:_SERIES_TRIED] if edges else ()
+    ):
+        codes = contest.frame.values[column.name] + 1
+        loss = partial(_loss_with_series, contest, errors, codes)
+        steady = min(loss(1e6), contest.loss(errors))
+        gains |= {(column.name, column.distinct, s): steady - loss(s) for s in _SERIES_SMOOTHING}
+    if max(gains.values(), default=0) < 3 * _WORTH:
+        return []
+    name, levels, smoothing = max(gains, key=gains.__getitem__)
+    smoothing *= contest.curvature / levels / (len(edges) + 1)
+    return [
+        Cross(
+            columns=(name, contest.name), edges={contest.name: edges}, smoothing=_short(smoothing)
+        )
+    ]
+
+
+def _loss_with_series(
+    contest: _Contest, errors: Sequence[Floats], codes: Codes, smoothing: float
+) -> float:
+    """Each series' errors are smoothed over time: (diag(n) + sDᵀD)⁻¹ Σe, series × levels."""
+    left, series = [], int(codes.max()) + 1
+    for error, (train, _) in zip(errors, contest.masks, strict=True):
+        edges = _edges(contest.moments[train], _SERIES_QUANTILES)
+        levels, row_weights = len(edges) + 1, contest.row_weights * train
+        cells = codes * levels + np.searchsorted(edges, contest.moments, "right")
+        sums = np.array([np.bincount(cells, row_weights * x, series * levels) for x in (1, *error)])
+        sums = sums.T.reshape(series, levels, -1) / row_weights.sum() * (series - 1) * levels
+        steps, same = np.diff(np.eye(levels), axis=0), np.eye(levels)
+        hessians = (sums[..., :1] + 1e-3) * same + smoothing * steps.T @ steps
+        fitted = np.linalg.solve(hessians, sums[..., 1:]).reshape(series * levels, -1)
+        left.append(error - fitted[cells].T)
+    return contest.loss(left)
+
+
+def _short(number: float) -> float:
+    return float(f"{number:.3g}")
