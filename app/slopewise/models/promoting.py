@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from slopewise.api.context import Context
 from slopewise.engine.data.target import label_text
+from slopewise.engine.inspection.comparison import purpose
 from slopewise.engine.model import Model
 from slopewise.errors import ConflictError
 from slopewise.models import cache
@@ -46,8 +47,8 @@ def promote(context: Context, name: str, alias: str, target: AliasTarget) -> ali
 
 
 def breaking_changes(old: Model, new: Model) -> Iterator[str]:
-    if (old.task, old.target) != (new.task, new.target):
-        yield f"{_purpose(old)} would become {_purpose(new)}"
+    if purpose(old) != purpose(new):
+        yield f"{purpose(old)} would become {purpose(new)}"
     elif (before := _answers(old)) != (after := _answers(new)):
         yield f"the classes {listed(before)} would become {listed(after)}"
     elif old.positive_class != new.positive_class:
@@ -60,10 +61,6 @@ def breaking_changes(old: Model, new: Model) -> Iterator[str]:
         was = types.get(column.name, column.type)
         if was != column.type and column.type in ("number", "datetime"):
             yield f"{column.name!r} would have to be a {column.type}, not a {was}"
-
-
-def _purpose(model: Model) -> str:
-    return f"a {model.task}" + ("" if model.target is None else f" of {model.target!r}")
 
 
 def _answers(model: Model) -> list[str]:

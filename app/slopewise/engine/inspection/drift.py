@@ -1,86 +1,81 @@
-"""Columns whose distribution has moved since training.
+"""How far the inputs and the score have moved since training. It needs no labels.
 
 A move is reported when it is both large and beyond chance. Chance is judged on both samples, so
 that neither a few fresh rows nor a small training table raises an alarm.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.special import rel_entr
 
-from slopewise.documents import Finding
-from slopewise.engine.data.table import Floats, Frame, Mask
-from slopewise.engine.model import Input
-from slopewise.engine.terms.expressions import Bins, Levels, Source
+from slopewise.documents import Document, Finding
+from slopewise.engine.data.table import Floats, Mask
+from slopewise.engine.prediction.census import Census, Counts, InputCells, NumberCells
 
 LARGE_MOVE = 0.1
 """The share of rows that must have moved."""
 FALSE_ALARM_RATE = 1e-3
 """A bound for a whole evaluation, shared among every comparison that it makes."""
+_LEAST_SHARE = 1e-4
 
 
-def count_cells(column: Input, frame: Frame) -> Floats:
-    """Rows in each of the column's bins or levels, then missing ones, then unseen levels."""
-    key = (
-        Levels(name=column.name, levels=column.levels)
-        if column.name in frame.levels
-        else Bins(name=column.name, of=Source(name=column.name), edges=column.edges)
-    )
-    return np.bincount(key.codes(frame) % (key.size + 1), minlength=key.size + 1).astype(float)
+class ColumnDrift(Document):
+    column: str
+    psi: float
+    """The population stability index. By custom, under 0.1 is stable and over 0.25 has moved."""
 
 
-def find_drift(
-    columns: Sequence[Input], counts: Sequence[Floats], training_rows: int
-) -> list[Finding]:
-    """One finding per column that moved.
+class Drift(Document):
+    drift: tuple[ColumnDrift, ...] = ()
+    """Every input against the training rows, the furthest moved first."""
+    score_psi: float | None = None
+    """The same for the score. Null for a model stored without the distribution of its scores."""
+    findings: tuple[Finding, ...] = ()
 
-    `counts` are sums of `count_cells`, and `training_rows` is how many rows gave the shares.
-    """
-    comparisons = 2 * sum(len(cells) for cells in counts)
-    evidence = np.log(2 * max(comparisons, 1) / FALSE_ALARM_RATE)
-    findings = []
-    for column, cells in zip(columns, counts, strict=True):
-        if move := _largest_move(column, cells, training_rows, evidence):
+
+def measure_drift(census: Census, counts: Counts) -> Drift:
+    if not counts.any():
+        return Drift()
+    by_input, scores = census.split(counts)
+    evidence = np.log(4 * len(counts) / FALSE_ALARM_RATE)
+    columns, findings = [], []
+    for cells, seen in zip(census.inputs, by_input, strict=True):
+        columns.append(ColumnDrift(column=cells.name, psi=psi(cells.expected, seen)))
+        if move := _largest_move(cells, seen, census.training_rows, evidence):
             message = (
-                f"{column.name!r} has moved since training: {move}. If these rows are like the "
+                f"{cells.name!r} has moved since training: {move}. If these rows are like the "
                 "ones you will score, retrain on them; if not, check how they were collected."
             )
-            findings.append(Finding(code="drift", message=message, columns=(column.name,)))
-    return findings
+            findings.append(Finding(code="drift", message=message, columns=(cells.name,)))
+    return Drift(
+        drift=sorted(columns, key=lambda column: -column.psi),
+        score_psi=census.scores and psi(np.array(census.scores.shares), scores),
+        findings=findings,
+    )
 
 
-def _largest_move(column: Input, cells: Floats, training_rows: int, evidence: float) -> str | None:
-    names, before, after = _comparable(column, cells / cells.sum(), training_rows)
-    real = _beyond_chance(before, training_rows, after, cells.sum(), evidence)
+def psi(expected: Floats, counts: Counts) -> float:
+    """Σ (a − e) ln(a / e) over the cells' shares. An empty cell would make it infinite."""
+    before, after = ((x / (x.sum() or 1)).clip(min=_LEAST_SHARE) for x in (expected, counts))
+    return float((after - before) @ np.log(after / before))
+
+
+def _largest_move(
+    cells: InputCells, counts: Counts, training_rows: int, evidence: float
+) -> str | None:
+    before, after = cells.expected, counts / counts.sum()
+    edges = cells.edges if isinstance(cells, NumberCells) else ()
+    if edges:  # A shift shows best in the share below each edge.
+        before, after = (np.r_[shares, shares.cumsum()[:-2]] for shares in (before, after))
+    real = _beyond_chance(before, training_rows, after, counts.sum(), evidence)
     change = np.where(real, after - before, 0)
     # A number's ranges overlap, so the largest move stands alone. A category's moves add up.
     gained, lost = change.clip(min=0), (-change).clip(min=0)
-    moved = np.abs(change).max() if column.type == "number" else max(gained.sum(), lost.sum())
-    if moved < LARGE_MOVE:
+    if (np.abs(change).max() if edges else max(gained.sum(), lost.sum())) < LARGE_MOVE:
         return None
-    most = int(np.abs(change).argmax())
-    return f"{after[most]:.0%} of rows are {names[most]}, against {before[most]:.0%} in training"
-
-
-def _comparable(
-    column: Input, shares: Floats, training_rows: int
-) -> tuple[list[str], Floats, Floats]:
-    """Sets of values, with the share of rows in each during training and now."""
-    before, after = np.array(column.shares), shares[:-1]
-    if column.type == "datetime":
-        # Time moves on; only its absence is news.
-        return ["missing"], before[-1:], after[-1:]
-    if column.type == "number":
-        key = Bins(name=column.name, of=Source(name=column.name), edges=column.edges)
-        bins = len(column.edges) + 1
-        names = [f"in {key.label(code)}" for code in range(bins)]
-        names += ["missing", *(f"below {edge:.6g}" for edge in column.edges)]
-        return names, np.r_[before, before.cumsum()[:-2]], np.r_[after, after.cumsum()[:-2]]
-    # New levels are expected as often as training saw levels only once (Good and Turing).
-    expected_new = before[:-1][before[:-1] * training_rows < 1.5].sum()
-    names = [*map(repr, column.levels), "missing", "levels that training never saw"]
-    return names, np.r_[before, expected_new], shares
+    # Of a loss and the gain that mirrors it, the gain says more.
+    most = int((gained if gained.max() > lost.max() - 1e-9 else lost).argmax())
+    name = [*cells.labels(), *(f"below {edge:.6g}" for edge in edges)][most]
+    return f"{after[most]:.0%} of rows are {name}, against {before[most]:.0%} in training"
 
 
 def _beyond_chance(before: Floats, m: float, after: Floats, n: float, evidence: float) -> Mask:

@@ -1,20 +1,32 @@
-"""A model judged on another table, block by block."""
+"""A model judged on another table, block by block: as a whole, by slice, and against a rival."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import reduce
-from operator import add
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from slopewise.documents import Document, Finding
 from slopewise.engine.clustering.quality import measure_clusters
-from slopewise.engine.data.table import BLOCK_ROWS, Column, Floats, Frame, Table
+from slopewise.engine.data.table import BLOCK_ROWS, Codes, Column, Floats, Frame, Mask, Table
 from slopewise.engine.data.target import Targets, label_text
+from slopewise.engine.families.calibration import miscalibration
 from slopewise.engine.families.metrics import Kept, Metrics, Tally
+from slopewise.engine.families.regression import Regression
+from slopewise.engine.inspection.comparison import (
+    CLUSTERS,
+    Contest,
+    Difference,
+    Mean,
+    degradation,
+    row_losses,
+)
 from slopewise.engine.inspection.curves import Curves, draw_curves
-from slopewise.engine.inspection.drift import count_cells, find_drift
+from slopewise.engine.inspection.drift import Drift, measure_drift
+from slopewise.engine.inspection.slices import Period, slice_by
 from slopewise.engine.model import Model
+from slopewise.engine.prediction.census import Census
+from slopewise.engine.spec import Label
 from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.wording import listed
 
@@ -23,58 +35,277 @@ _BLOCK_SIZE = 4_000_000
 _LABELS_NAMED = 5
 # Beyond this, the sum of squared errors overflows.
 _LARGEST_FIGURE = 1e140
+_LEAST_EXPOSURE = 1e-100
+_MOST_SLICES = 200
+_SPANS_OF_TIME = 30
 
 
-class Evaluation(Document):
-    metrics: Metrics
+class Slice(Document):
+    value: Label | None
+    rows: int
+    metrics: Metrics | None
+    comparison: Difference | None
+
+
+class Evaluation(Drift):
+    rows: int
+    metrics: Metrics | None
     curves: Curves
-    findings: tuple[Finding, ...]
+    slices: tuple[Slice, ...] | None
+    comparison: Difference | None
 
 
-def evaluate(model: Model, table: Table) -> Evaluation:
-    """`table` is typed as the training table was, and holds the model's inputs and its target."""
-    blocks = _Blocks(model, table)
+def optional_columns(model: Model) -> list[str]:
+    """Those beside the inputs that an evaluation uses if the table has them."""
+    how = model.metrics.validation or Metrics()
+    names = model.target, model.weight_column, how.group_by, how.order_by
+    return [name for name in names if name is not None]
+
+
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")
+def evaluate(
+    model: Model,
+    table: Table,
+    *,
+    by: str | None = None,
+    period: Period | None = None,
+    against: tuple[Model, Table] | None = None,
+) -> Evaluation:
+    """`table` is typed as the training table was. `against` has the same rows, typed for it."""
+    judge, census = _Judge(model, table), Census(model)
+    rival = _Judge(*against) if against else None
+    contest = Contest(model, rival.model) if rival else None
+    if rival and not (judge.target and rival.target):
+        raise InvalidInputError(
+            "missing_target",
+            f"Comparing models needs the true {model.target!r}, which this table lacks. Add it.",
+        )
+    # Each slice has a confusion matrix.
+    most = int(np.clip(_BLOCK_SIZE // len(model.base) ** 2, 1, _MOST_SLICES))
+    slicing = None if by is None else slice_by(table, judge.column(by), period, most)
+    whole, parts = _Part(), defaultdict[int, _Part](_Part)
+    counts = np.zeros(census.size, np.int64)
+
+    def blocks() -> Iterator[tuple[Frame, Floats]]:
+        step = min(each.block_rows for each in (judge, rival) if each)
+        for start in range(0, table.rows, step):
+            span = start, min(start + step, table.rows)
+            block = judge.block(*span)
+            if rival and contest:
+                block = block.against(rival.block(*span), contest)
+            counts[:] += census.count(block.frame, block.scores)
+            whole.add(judge, block, np.arange(block.frame.rows))
+            if slicing:
+                codes = slicing.codes(table.read([slicing.name], *span))
+                for code in np.unique(codes).tolist():
+                    parts[code].add(judge, block, np.flatnonzero(codes == code))
+            yield block.frame, block.scores
+
+    metrics: Metrics | None
     if model.target is None:
-        metrics, curves, findings = measure_clusters(model, blocks, table.rows), Curves(), []
+        metrics, curves, findings = measure_clusters(model, blocks(), table.rows), Curves(), []
     else:
-        target = _Target(model, next(c for c in table.columns if c.name == model.target))
-        total = reduce(add, (target.tally(*block, table.rows) for block in blocks))
-        findings = target.findings(table.rows, total.rows)
-        metrics, curves = model.response.metrics(total), draw_curves(model, total.kept())
-    drift = find_drift(blocks.watched, blocks.counts, model.fit.sample_rows)
-    return Evaluation(metrics=metrics, curves=curves, findings=(*findings, *drift))
+        for _ in blocks():
+            pass
+        findings = judge.findings(whole)
+        metrics = whole.metrics(model)
+        curves = draw_curves(model, whole.tally.kept()) if whole.tally else Curves()
+    drift = measure_drift(census, counts)
+    values = [*slicing.values, None] if slicing else []
+    return Evaluation(
+        **dict(drift) | {"findings": (*findings, *drift.findings)},
+        rows=table.rows,
+        metrics=metrics,
+        curves=curves,
+        comparison=contest and contest.result(whole.differences),
+        slices=slicing
+        and [parts[code].shown(values[code], model, contest) for code in sorted(parts)],
+    )
 
 
-class _Blocks:
-    """Each block's rows and raw scores. Going through them also counts the inputs' values."""
+@dataclass(frozen=True)
+class _Block:
+    frame: Frame
+    scores: Floats
+    targets: Targets
+    row_weights: Floats | None
+    clusters: Codes | None
+    """Rows whose errors may be alike: those of one group, or of one span of time."""
+    is_judged: Mask
+    differences: Floats | None = None
+    """This model's loss less a rival's. NaN where either cannot be judged."""
+
+    def against(self, rival: "_Block", contest: Contest) -> "_Block":
+        both, differences = self.is_judged & rival.is_judged, np.full(self.frame.rows, np.nan)
+        differences[both] = contest.differences(
+            (self.scores[both], rival.scores[both]), (self.targets[both], rival.targets[both])
+        )
+        return replace(self, differences=differences)
+
+    def add_to(self, mean: Mean, values: Floats, rows: Codes) -> None:
+        mean.add(values, self.weights(rows), None if self.clusters is None else self.clusters[rows])
+
+    def weights(self, rows: Codes) -> Floats:
+        return np.ones(len(rows)) if self.row_weights is None else self.row_weights[rows]
+
+
+@dataclass
+class _Part:
+    """The sums over some of the table's rows."""
+
+    rows: int = 0
+    tally: Tally | None = None
+    losses: Mean = field(default_factory=Mean)
+    differences: Mean = field(default_factory=Mean)
+
+    def add(self, judge: "_Judge", block: _Block, rows: Codes) -> None:
+        self.rows += len(rows)
+        rows = rows[block.is_judged[rows]]
+        if judge.target is None or not len(rows):
+            return
+        scores, targets = block.scores[rows], block.targets[rows]
+        exposures = block.frame.values.get(judge.model.exposure_column or "")
+        if exposures is not None:  # A row that lacks one is given the rate.
+            exposures = np.nan_to_num(exposures[rows], nan=1).clip(min=_LEAST_EXPOSURE)
+        kept = Kept(np.ascontiguousarray(scores.T), targets, block.weights(rows), exposures)
+        tally = judge.model.response.tally(kept, np.array([judge.target.mean or 0]), judge.rows)
+        self.tally = self.tally + tally if self.tally else tally
+        block.add_to(self.losses, row_losses(judge.model, scores, targets), rows)
+        if block.differences is not None:
+            rows = rows[~np.isnan(block.differences[rows])]
+            block.add_to(self.differences, block.differences[rows], rows)
+
+    def metrics(self, model: Model) -> Metrics | None:
+        return model.response.metrics(self.tally) if self.tally else None
+
+    def shown(self, value: Label | None, model: Model, contest: Contest | None) -> Slice:
+        metrics = self.metrics(model)
+        if metrics and len(model.classes or ()) > _LABELS_NAMED:
+            metrics = metrics.model_copy(update={"confusion": None})
+        comparison = contest and contest.result(self.differences)
+        return Slice(value=value, rows=self.rows, metrics=metrics, comparison=comparison)
+
+
+class _Judge:
+    """Scores a table's blocks, and remembers the rows that the model cannot be judged on."""
 
     def __init__(self, model: Model, table: Table) -> None:
-        self._model, self._table = model, table
-        self.watched = [column for column in model.inputs if column.used and column.shares]
-        self.counts = [np.zeros(len(column.shares) + 1) for column in self.watched]
-        self._names = [column.name for column in model.inputs if column.used]
-        self._names += [] if model.target is None else [model.target]
-        present = {column.name for column in table.columns}
-        for name in self._names:
-            if name not in present:
-                hint = did_you_mean(name, present - set(self._names)) or " Add it."
-                detail = f"The model needs the column {name!r}, which this table lacks.{hint}"
-                raise InvalidInputError("missing_column", detail)
-
-    def __iter__(self) -> Iterator[tuple[Frame, Floats]]:
-        model, rows = self._model, self._table.rows
+        self.model, self._table, self.rows = model, table, table.rows
+        self._columns = {column.name: column for column in table.columns}
+        needed = [column.name for column in model.inputs if column.used]
+        present = [name for name in optional_columns(model) if name in self._columns]
+        self._names = list(dict.fromkeys([*needed, *present]))
+        for name in needed:
+            self.column(name)
+        target = self._columns.get(model.target or "")
+        self.target = target if target and target.missing < table.rows else None
         row_size = len(self._names) + len(model.groups) + 4 * len(model.base)
-        step = min(BLOCK_ROWS, max(_BLOCK_SIZE // row_size, 100))
-        for start in range(0, rows, step):
-            frame = self._table.read(self._names, start, min(start + step, rows))
-            for column, counts in zip(self.watched, self.counts, strict=True):
-                counts += count_cells(column, frame)
-            with np.errstate(over="ignore", invalid="ignore"):
-                scores = model.scores(frame)
-            _refuse_huge(np.abs(scores).max(axis=1), start, "gives a result")
-            if model.task == "regression":
-                _refuse_huge(np.nan_to_num(frame.values[self._names[-1]]), start, "has a target")
-            yield frame, scores
+        self.block_rows = min(BLOCK_ROWS, max(_BLOCK_SIZE // row_size, 100))
+        self._classes = {label_text(label): i for i, label in enumerate(model.classes or ())}
+        self._strangers: Counter[str] = Counter()
+        """Rows by unknown label, for the first few such labels."""
+        self._unknown = self._unweighted = 0
+
+    def column(self, name: str) -> Column:
+        if name not in self._columns:
+            hint = did_you_mean(name, self._columns.keys() - set(self._names)) or " Add it."
+            raise InvalidInputError("missing_column", f"This table has no column {name!r}.{hint}")
+        return self._columns[name]
+
+    def block(self, start: int, stop: int) -> _Block:
+        frame = self._table.read(self._names, start, stop)
+        scores = self.model.scores(frame)
+        _refuse_huge(np.abs(scores).max(axis=1), start, "gives a result")
+        if self.target is None:
+            nothing = np.zeros(frame.rows, np.bool_)
+            return _Block(frame, scores, nothing, None, None, nothing)
+        targets, is_judged = frame.values[self.target.name], ~frame.is_missing(self.target.name)
+        if self._classes:
+            labelled, targets = targets[is_judged], np.full(frame.rows, -1)
+            targets[is_judged] = self._indices(labelled, frame.levels.get(self.target.name))
+            is_judged = targets >= 0
+        else:
+            _refuse_huge(self.model.answers(scores), start, "gives a result")
+            _refuse_huge(np.nan_to_num(targets), start, "has a target")
+            _refuse_impossible(self.model, targets, start)
+        row_weights = frame.values.get(self.model.weight_column or "")
+        if row_weights is not None:
+            _refuse_huge(np.nan_to_num(row_weights), start, "has a weight")
+            self._unweighted += int((is_judged & ~(row_weights > 0)).sum())
+            is_judged &= row_weights > 0
+        return _Block(frame, scores, targets, row_weights, self._clusters(frame), is_judged)
+
+    def _clusters(self, frame: Frame) -> Codes | None:
+        """As validation kept them together."""
+        how = self.model.metrics.validation or Metrics()
+        if (name := how.group_by) in frame.values and name is not None:
+            keys = frame.values[name].astype(np.float64).view(np.uint64)
+            # Fibonacci hashing: the product's top bits depend on all of the key's.
+            mixed = (keys ^ (keys >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+            return np.asarray(mixed // np.uint64(2**64 // CLUSTERS), np.intp)
+        if (name := how.order_by) in frame.values and name is not None:
+            first, last = self._columns[name].min or 0, self._columns[name].max or 0
+            places = np.nan_to_num((frame.values[name] - first) / (last - first), posinf=0)
+            return np.asarray((places * _SPANS_OF_TIME).clip(0, _SPANS_OF_TIME - 1), np.intp)
+        return None
+
+    def _indices(self, values: Targets, levels: Sequence[str] | None) -> Targets:
+        distinct, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+        labels = [label_text(x) if levels is None else levels[x] for x in distinct.tolist()]
+        for label, count in zip(labels, counts.tolist(), strict=True):
+            if label not in self._classes:
+                self._unknown += count
+                if label in self._strangers or len(self._strangers) < 1_000:
+                    self._strangers[label] += count
+        return np.array([self._classes.get(label, -1) for label in labels], np.intp)[places]
+
+    def findings(self, whole: _Part) -> list[Finding]:
+        """Raises if the table has labels, but none that can be used."""
+        left_out, model = list(self._left_out()), self.model
+        if self.target is None:
+            return left_out
+        if whole.tally is None:
+            raise InvalidInputError(left_out[0].code, left_out[0].message)
+        findings = left_out + degradation(model, model.response.metrics(whole.tally), whole.losses)
+        if gap := miscalibration(model.response, whole.tally.kept(), tuple(self._classes)):
+            message = f"{gap} Retrain on recent rows before relying on these figures."
+            findings.append(Finding(code="miscalibrated", message=message))
+        return findings
+
+    def _left_out(self) -> Iterator[Finding]:
+        name, weight = self.model.target or "", self.model.weight_column or ""
+
+        def finding(code: str, count: int, column: str, problem: str) -> Finding:
+            message = f"{count:,} of {self.rows:,} rows have {problem}"
+            return Finding(code=code, message=message, columns=(column,))
+
+        if self._strangers:
+            labels = [label for label, _ in self._strangers.most_common(_LABELS_NAMED)]
+            problem = (
+                f"a {name!r} that training never saw ({listed(labels)}) and cannot be scored. "
+                "Spell the labels as in training, or retrain with them."
+                f"{did_you_mean(labels[0], self._classes)}"
+            )
+            yield finding("unknown_class", self._unknown, name, problem)
+        if name in self._columns and (missing := self._columns[name].missing):
+            problem = (
+                f"no value for {name!r} and cannot be scored. Fill them in to evaluate on them."
+            )
+            yield finding("missing_target", missing, name, problem)
+        if self._unweighted:
+            problem = f"no weight above zero in {weight!r}, and so count for nothing."
+            yield finding("missing_weight", self._unweighted, weight, problem)
+
+
+def _refuse_impossible(model: Model, targets: Targets, start: int) -> None:
+    family = model.response
+    if isinstance(family, Regression) and (is_low := targets < family.lowest_target).any():
+        raise InvalidInputError(
+            "invalid_value",
+            f"Row {start + int(is_low.argmax()) + 1} has {targets[is_low][0]:g} for "
+            f"{model.target!r}, and a {family.name} model can be judged only on values that are "
+            f"{family.domain}. Correct it, or leave it out.",
+        )
 
 
 def _refuse_huge(figures: Floats, start: int, problem: str) -> None:
@@ -84,53 +315,3 @@ def _refuse_huge(figures: Floats, start: int, problem: str) -> None:
             f"Row {start + int(moderate.argmin()) + 1} {problem} too large to evaluate. "
             "Correct its values, or leave it out.",
         )
-
-
-class _Target:
-    """Scores the rows whose target the model can be judged on, and remembers the others."""
-
-    def __init__(self, model: Model, column: Column) -> None:
-        self.column, self._family = column, model.response
-        self._classes = {label_text(label): i for i, label in enumerate(model.classes or ())}
-        self._strangers: Counter[str] = Counter()
-        """Rows by unknown label, for the first few such labels."""
-
-    def tally(self, frame: Frame, scores: Floats, all_rows: int) -> Tally:
-        rows = np.flatnonzero(~frame.is_missing(self.column.name))
-        targets: Targets = frame.values[self.column.name][rows]
-        if self._classes:
-            targets = self._indices(targets, frame.levels.get(self.column.name))
-            rows, targets = rows[targets >= 0], targets[targets >= 0]
-        block = Kept(np.ascontiguousarray(scores[rows].T), targets, np.ones(len(rows)))
-        return self._family.tally(block, np.array([self.column.mean or 0]), all_rows)
-
-    def _indices(self, values: Targets, levels: Sequence[str] | None) -> Targets:
-        distinct, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-        labels = [label_text(x) if levels is None else levels[x] for x in distinct.tolist()]
-        for label, count in zip(labels, counts.tolist(), strict=True):
-            has_room = label in self._strangers or len(self._strangers) < 1_000
-            if label not in self._classes and has_room:
-                self._strangers[label] += count
-        return np.array([self._classes.get(label, -1) for label in labels], np.intp)[places]
-
-    def findings(self, rows: int, scored: int) -> list[Finding]:
-        """What was left out. Raises if that is every row."""
-        name, missing = self.column.name, self.column.missing
-        problems = {}
-        if self._strangers:
-            labels = [label for label, _ in self._strangers.most_common(_LABELS_NAMED)]
-            problems["unknown_class"] = (
-                f"{rows - missing - scored:,} of {rows:,} rows have a {name!r} that training never "
-                f"saw ({listed(labels)}) and cannot be scored. Spell the labels as "
-                f"in training, or retrain with them.{did_you_mean(labels[0], self._classes)}"
-            )
-        if missing:
-            problems["missing_target"] = (
-                f"{missing:,} of {rows:,} rows have no value for {name!r} and cannot be scored. "
-                "Fill them in to evaluate on them."
-            )
-        if not scored:
-            raise InvalidInputError(*next(iter(problems.items())))
-        return [
-            Finding(code=code, message=text, columns=(name,)) for code, text in problems.items()
-        ]
