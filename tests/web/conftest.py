@@ -11,7 +11,7 @@ PATIENCE_MS = 90_000
 
 
 # Not for the whole session: Playwright's event loop would stop later tests from running their own.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     if not (executable := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not on PATH")

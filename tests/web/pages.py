@@ -85,6 +85,44 @@ class Visit:
         script = "plot => plot.data.map(({name, x, y, z, type}) => ({name, x, y, z, type}))"
         return self.chart(description).evaluate(script)
 
+    def more_options(self):
+        fold = self.page.locator("details", has_text="More options").first
+        if fold.get_attribute("open") is None:
+            fold.locator("summary").first.click()
+
+    def train(self):
+        """Presses Train, and gives the request once its job is on the page. It is then stopped."""
+        with self.page.expect_request("**/v1/jobs") as posted:
+            self.press("Train")
+        self.page.request.post(f"{self.url}/v1/jobs/{self.shown_id('jobs')}/cancel")
+        self._leave_last_view()
+        return posted.value.post_data_json
+
+    def moved_from(self, dataset):
+        """The id of the dataset that the page has gone on to."""
+        expect(self.page).not_to_have_url(re.compile(dataset["id"]))
+        return self._leave_last_view().shown_id("datasets")
+
+    def give_file(self, content, name="table.csv"):
+        file = {"name": name, "mimeType": "text/csv", "buffer": content}
+        self.page.get_by_label("Drop a file").set_input_files(file)
+
+    def hold(self, pattern):
+        """Keeps matching POSTs waiting, as a slow network would. Call the result to let them go."""
+        held = []
+        self.page.route(
+            pattern, lambda r: held.append(r) if r.request.method == "POST" else r.continue_()
+        )
+
+        def release():
+            while not held:
+                self.page.wait_for_timeout(20)
+            for route in held:
+                route.continue_()
+            self.page.unroute(pattern)
+
+        return release
+
     def download(self, start):
         with self.page.expect_download() as download:
             start()

@@ -22,7 +22,7 @@ def test_from_upload_to_live_curve_to_prediction(service, visit):
 
     # A run that cannot end by itself: whatever is drawn of it was drawn live.
     tab.field("Column to predict").select_option(label="price")
-    page.get_by_text("More options").click()
+    tab.more_options()
     tab.field("Method").select_option(label="Stochastic descent")
     slow = {"Learning rate": "1e-7", "Most iterations": "1000000", "Tolerance": "0"}
     for label, value in (slow | {"Strength": "0", "Batch size": "1"}).items():
@@ -51,7 +51,7 @@ def test_from_upload_to_live_curve_to_prediction(service, visit):
     row = {"area": 5000, "rooms": 3, "city": "Paris"}
     tab.field("area").fill("5000")
     tab.field("rooms").fill("3")
-    tab.field("city").select_option("Paris")
+    tab.field("Known values of city").select_option("Paris")
     tab.press("Predict")
     [expected] = service.predict(model["id"], [row], explain=True)
     answer = tab.card("Prediction")
@@ -84,7 +84,7 @@ def test_an_example_trains_by_keyboard_alone(service, visit):
 def test_the_form_posts_the_spec_that_it_shows_and_restores_it(service, visit):
     dataset = service.upload(EXAMPLES / "houses.csv")
     tab = visit(service, f"#/datasets/{dataset['id']}")
-    tab.page.get_by_text("More options").click()
+    tab.more_options()
     tab.field("Name").fill("form-spec")
     tab.field("L1 ratio").fill("0.5")
     tab.field("Validate by").select_option(label="Held-out rows")
@@ -100,6 +100,7 @@ def test_the_form_posts_the_spec_that_it_shows_and_restores_it(service, visit):
         "validation": {"method": "holdout"},
         "features": {
             "exclude": ["rooms"],
+            "search": True,
             "steps": [{"op": "polynomial", "columns": ["area"], "degree": 3}],
         },
     }
@@ -115,17 +116,6 @@ def test_the_form_posts_the_spec_that_it_shows_and_restores_it(service, visit):
     # A model of another target must not become the newest version of this name.
     tab.field("Column to predict").select_option(label="area")
     expect(tab.field("Name")).to_have_value("")
-
-
-@pytest.mark.extended
-def test_correcting_a_type_makes_a_new_dataset(service, visit):
-    dataset = service.upload(EXAMPLES / "houses.csv")
-    tab = visit(service, f"#/datasets/{dataset['id']}")
-    tab.field("Type of rooms").select_option("category")
-    tab.press("Apply types")
-    expect(tab.page).not_to_have_url(re.compile(dataset["id"]))
-    columns = service.get(f"/v1/datasets/{tab.shown_id('datasets')}")["columns"]
-    assert [column["type"] for column in columns] == ["number", "category", "category", "number"]
 
 
 @pytest.mark.extended

@@ -45,7 +45,7 @@ def test_names_and_values_stay_text_in_pages_charts_and_commands(service, visit)
     expect(page.locator(MARKUP)).to_have_count(0)
 
     tab.follow("Predict")
-    tab.field(CATEGORY).select_option(LEVELS[0])
+    tab.field(f"Known values of {CATEGORY}").select_option(LEVELS[0])
     tab.field(NUMBER).fill("3")
     tab.press("Predict")
     expect(page.locator("pre")).to_contain_text('%{y}": 3')
@@ -106,7 +106,9 @@ def test_refusals_and_failures_show_the_services_own_words(service, visit):
     diverging = {"method": "gd", "learning_rate": 1000}
     job = service.finish(service.start_job(service.upload(LINE), "y", solver=diverging))
     tab.open(f"#/jobs/{job['id']}")
-    expect(alert).to_have_text(job["error"]["detail"].replace("`", ""))
+    assert "`solver.learning_rate`" in job["error"]["detail"]
+    expect(alert).to_contain_text("Learning rate")
+    expect(alert).not_to_contain_text("solver.")
 
     for place, cause in {"#/models/absent": "'absent'", "#/nowhere": "no page"}.items():
         tab.open(place)

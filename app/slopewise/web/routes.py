@@ -6,11 +6,15 @@ from pathlib import Path
 from fastapi import APIRouter, Request, Response
 from starlette.staticfiles import StaticFiles
 
+from slopewise.engine.spec import Spec
+
 _HERE = Path(__file__).parent
 _PAGES = StaticFiles(directory=_HERE / "static")
 # In a checkout the examples are links to the files at its root.
 _EXAMPLES = StaticFiles(directory=_HERE.parent / "examples", follow_symlink=True)
 _PLOTLY = StaticFiles(directory=str(distribution("plotly").locate_file("plotly/package_data")))
+# The pages tell a setting from its default without keeping a copy of their own.
+_DEFAULTS = f"export default {Spec().model_dump_json()};"
 
 _HEADERS = {
     # plotly.js writes inline styles, and draws heat maps and saved pictures from data URLs.
@@ -36,6 +40,11 @@ async def page(request: Request) -> Response:
 @router.get("/static/plotly.min.js")
 async def plotly(request: Request) -> Response:
     return await _serve(_PLOTLY, "plotly.min.js", request)
+
+
+@router.get("/static/defaults.js")
+async def defaults() -> Response:
+    return Response(_DEFAULTS, media_type="text/javascript", headers=_HEADERS)
 
 
 @router.get("/static/examples/{name}.csv")

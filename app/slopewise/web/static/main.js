@@ -5,12 +5,14 @@ import { homeView } from "./views/home.js";
 import { jobView } from "./views/job.js";
 import { listView } from "./views/lists.js";
 import { modelView, TAB_NAMES } from "./views/model/index.js";
+import { retrainView } from "./views/retrain.js";
 
 start([
   [/^\/?$/, homeView],
   [/^\/(models|jobs|datasets)$/, listView],
   [/^\/datasets\/([^/]+)$/, datasetView],
   [/^\/jobs\/([^/]+)$/, jobView],
+  [/^\/retrain$/, retrainView],
   [/^\/compare$/, compareView],
   [new RegExp(`^/models/([^/]+)(?:/(${TAB_NAMES.join("|")}))?$`), modelView],
 ]);

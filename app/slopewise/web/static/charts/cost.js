@@ -1,19 +1,44 @@
 // How a fit came about: its cost curve, its choice of penalty, and its descent over the surface.
 
-import { number, shorten } from "../lib/format.js";
+import { number, shorten, tally } from "../lib/format.js";
 import { axis, faded } from "./theme.js";
 
 const MOST_POINTS = 2_000;
 const NAMED_TERMS = 4;
 const STEP_KINDS = { start: "zero weights", warm_start: "warm start", exact: "exact step" };
 
+// A logarithmic axis has no zero, so the start is drawn a little before the first iteration.
+const START = 0.5;
+
+/**
+ * The axes on which every run can be read: logarithmic where the runs differ greatly in length or in
+ * their final cost, and with a `ceiling` if one climbs far above where they all began.
+ */
+export function readableAxes(runs) {
+  const histories = runs.map(({ history }) => history).filter(({ length }) => length > 0);
+  const spread = (values) => Math.max(...values) / Math.min(...values);
+  const start = Math.max(...histories.map(([first]) => first.cost));
+  const climbs = (history) => history.some(({ cost }) => cost > 2 * start);
+  const steady = histories.filter((history) => !climbs(history));
+  const ends = steady.map((history) => history.at(-1).cost);
+  const isWide = steady.length > 1 ? spread(ends) > 30 : steady.length === 0;
+  return {
+    logIterations: steady.length > 0 && spread(histories.map(({ length }) => length)) > 20,
+    logCost: histories.length > 0 && isWide && ends.every((cost) => cost > 0),
+    ceiling: steady.length > 0 && steady.length < histories.length ? start : null,
+  };
+}
+
 /** Each run is `{name, history}`, and may carry the index of its `colour`. */
 export const costFigure =
-  (runs, { logarithmic }) =>
+  (runs, { logCost, logIterations, ceiling }) =>
   (colours) => {
     const isSingle = runs.length === 1 && !runs[0].name;
     const data = runs.flatMap(({ name = "Training", history, colour = 0 }) => {
-      const points = thinned(history);
+      const points = thinned(history).map((point) => ({
+        ...point,
+        x: point.iteration || (logIterations ? START : 0),
+      }));
       const held = points.filter((point) => point.validation_cost !== null);
       const heldColour = isSingle ? colours.contrast : colours.series(colour);
       return [
@@ -29,13 +54,29 @@ export const costFigure =
       xaxis: axis("Iteration", {
         showgrid: false,
         zeroline: false,
-        dtick: last < 8 ? 1 : undefined,
+        ...(logIterations ? decades(last) : { type: "linear", dtick: last < 8 ? 1 : undefined }),
       }),
-      yaxis: axis("Cost", { type: logarithmic ? "log" : "linear", minorloglabels: "complete" }),
-      uirevision: String(logarithmic),
+      yaxis: axis("Cost", {
+        type: logCost ? "log" : "linear",
+        minorloglabels: "complete",
+        ...(ceiling !== null && { range: costRange(data, ceiling, logCost) }),
+      }),
+      uirevision: [logCost, logIterations, ceiling].join(),
     };
     return { data, layout };
   };
+
+function decades(last) {
+  const powers = Array.from({ length: String(last).length }, (_, power) => 10 ** power);
+  return { type: "log", tickvals: [START, ...powers], ticktext: ["0", ...powers.map(tally)] };
+}
+
+function costRange(traces, ceiling, isLog) {
+  const costs = traces.flatMap(({ y }) => y).filter((cost) => !isLog || cost > 0);
+  const ends = [costs.reduce((a, b) => Math.min(a, b), ceiling), ceiling];
+  const [low, high] = isLog ? ends.map(Math.log10) : ends;
+  return [low - (high - low) * 0.05, high + (high - low) * 0.25];
+}
 
 function costLine(name, points, measure, line) {
   const describe = ({ iteration, kind, [measure]: cost }) =>
@@ -44,7 +85,7 @@ function costLine(name, points, measure, line) {
       .join("\n");
   return {
     name,
-    x: points.map((point) => point.iteration),
+    x: points.map((point) => point.x),
     y: points.map((point) => point[measure]),
     hovertext: points.map(describe),
     hoverinfo: "text",
@@ -53,10 +94,14 @@ function costLine(name, points, measure, line) {
   };
 }
 
-// The stride is odd so that a cost which swings on every step still shows its swing.
+// Early iterations are kept closer together, for a logarithmic axis. The stride is odd so that a
+// cost which swings on every step still shows its swing.
 function thinned(history) {
   const stride = Math.ceil(history.length / MOST_POINTS) | 1;
-  return history.filter((_, i) => i < 100 || i % stride === 0 || i === history.length - 1);
+  const kept = [];
+  for (let i = 0; i < history.length - 1; i += Math.min(stride, (i >> 6) | 1))
+    kept.push(history[i]);
+  return kept.concat(history.slice(-1));
 }
 
 export const pathLossFigure =

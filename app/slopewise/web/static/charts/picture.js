@@ -42,7 +42,8 @@ export const regionsFigure =
     const total = countPoints(groups);
     const scatter = groups.map(({ name, points }, index) => ({
       name: shorten(name),
-      ...coordinates(points),
+      // With no point at all, plotly.js would leave it out of the legend.
+      ...coordinates(points.length > 0 ? points : [[null, null]]),
       hovertext: points.map((point) => `${name}\n${describe(columns, point)}`),
       ...dots(colours.series(index), total),
       cliponaxis: false,

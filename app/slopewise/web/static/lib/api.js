@@ -32,15 +32,18 @@ export function nullIfGone(error) {
   throw error;
 }
 
-export function fileForm(file) {
+export function fileForm(file, fields = {}) {
   const form = new FormData();
+  for (const [name, value] of Object.entries(fields)) form.append(name, JSON.stringify(value));
   form.append("file", file);
   return form;
 }
 
 /** Saves a response as a file. A plain link could not carry the key. */
-export async function download(url, filename, options) {
-  const href = URL.createObjectURL(await (await request(url, options)).blob());
+export const download = async (url, filename) => save(await (await request(url)).blob(), filename);
+
+export function save(blob, filename) {
+  const href = URL.createObjectURL(blob);
   Object.assign(document.createElement("a"), { href, download: filename }).click();
   URL.revokeObjectURL(href);
 }
@@ -79,7 +82,7 @@ export async function request(url, options = {}) {
 async function send(url, { body, headers, ...options }, key) {
   const isJson = body?.constructor === Object;
   try {
-    return await fetch(url, {
+    return await (options.onProgress ? fetchWithProgress : fetch)(url, {
       ...options,
       body: isJson ? JSON.stringify(body) : body,
       headers: {
@@ -93,4 +96,21 @@ async function send(url, { body, headers, ...options }, key) {
     const detail = "The service cannot be reached. Check that `slopewise serve` is running.";
     throw new ApiError({ code: "unreachable", detail });
   }
+}
+
+// fetch cannot say how much of a body it has sent.
+function fetchWithProgress(url, { method, body, headers, signal, onProgress }) {
+  return new Promise((resolve, reject) => {
+    const xhr = Object.assign(new XMLHttpRequest(), {
+      responseType: "blob",
+      onload: () => resolve(new Response(xhr.response, { status: xhr.status })),
+      onerror: () => reject(new TypeError("The request failed.")),
+      onabort: () => reject(signal.reason),
+    });
+    xhr.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
+    xhr.open(method, url);
+    for (const [name, value] of Object.entries(headers)) xhr.setRequestHeader(name, value);
+    signal.addEventListener("abort", () => xhr.abort());
+    xhr.send(body);
+  });
 }

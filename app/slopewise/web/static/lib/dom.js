@@ -13,10 +13,25 @@ export function h(selector, ...children) {
   return fill(element, children);
 }
 
-/** Replaces an element's children. Lists are flattened, and `false` and `null` are left out. */
+/**
+ * Replaces an element's children. Lists are flattened, and `false` and `null` are left out.
+ * If that removes the control that has the keyboard's focus, the focus stays close by.
+ */
 export function fill(element, ...children) {
+  const focused = element.contains(document.activeElement) && document.activeElement;
   element.replaceChildren(...children.flat(Infinity).filter(isShown));
+  if (focused && focused !== document.activeElement) {
+    const isTwin = (other) => other.isEqualNode(focused);
+    focusNear([...element.querySelectorAll(focused.localName)].find(isTwin) ?? element);
+  }
   return element;
+}
+
+/** Focuses an element, or the nearest one around it that is in sight. */
+export function focusNear(element) {
+  while (!element.checkVisibility()) element = element.parentElement;
+  if (element.tabIndex < 0) element.tabIndex = -1;
+  element.focus({ preventScroll: true });
 }
 
 function isShown(value) {

@@ -11,7 +11,10 @@ const UNITS = [
 // Making a formatter costs far more than using one, and a chart labels thousands of points.
 const formatters = [];
 
-/** Four significant digits, but every digit before the point. */
+/**
+ * Four significant digits, but every digit before the point. Four digits take no separator,
+ * since they are often a year.
+ */
 export function number(value, digits = 4) {
   if (value === null || value === undefined) return NONE;
   formatters[digits] ??= new Intl.NumberFormat(LOCALE, {
@@ -19,6 +22,7 @@ export function number(value, digits = 4) {
     maximumFractionDigits: 0,
     roundingPriority: "morePrecision",
     signDisplay: "negative",
+    useGrouping: "min2",
   });
   const size = Math.abs(value);
   const isExtreme = size !== 0 && (size < 1e-4 || size >= 1e12);
@@ -52,7 +56,16 @@ export function percent(share) {
   return share.toLocaleString(LOCALE, { style: "percent", minimumFractionDigits: 1 });
 }
 
-export const count = (n, noun, plural = `${noun}s`) => `${number(n)} ${n === 1 ? noun : plural}`;
+export const tally = (n) => (Number.isInteger(n) ? n.toLocaleString(LOCALE) : number(n));
+
+export const count = (n, noun, plural = `${noun}s`) => `${tally(n)} ${n === 1 ? noun : plural}`;
+
+/** "a, b and c", or "a, b, c and 9 more". */
+export function listed(items, most = 4) {
+  const shown =
+    items.length > most ? [...items.slice(0, most - 1), `${items.length - most + 1} more`] : items;
+  return new Intl.ListFormat("en-GB").format(shown.map(String));
+}
 
 export const seconds = (value) =>
   value < 1 ? `${number(value * 1000, 2)} ms` : `${number(value, 2)} s`;
@@ -61,11 +74,8 @@ export const seconds = (value) =>
 export const isoDate = (epoch) =>
   new Date(epoch * 1000).toISOString().slice(0, 19).replace("T00:00:00", "");
 
-/** A value in a column. Four digits take no separator, since they are often a year. */
 const columnValue = (type, value) =>
-  type === "datetime"
-    ? isoDate(value).slice(0, 10)
-    : number(value).replace(/^(\d),(\d{3})$/, "$1$2");
+  type === "datetime" ? isoDate(value).slice(0, 10) : number(value);
 
 export const extent = ({ type, min, max }) =>
   `${columnValue(type, min)} to ${columnValue(type, max)}`;

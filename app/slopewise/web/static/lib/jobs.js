@@ -1,7 +1,6 @@
-// Following jobs, and describing what they were asked to do.
+// Following jobs as they run.
 
 import { events, get, path } from "./api.js";
-import { count, number } from "./format.js";
 
 const HISTORY_PAGE = 100_000;
 const PAUSE_MS = 1_000;
@@ -51,19 +50,3 @@ export async function poll(isDue, update, signal) {
 }
 
 const pause = () => new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
-
-/** The settings that runs are usually compared on, where they are not the defaults. */
-export function settingsOf({ spec: { solver, penalty, features, clusters } }) {
-  const settings = [
-    solver.method !== "auto" && solver.method,
-    solver.learning_rate !== "auto" && `rate ${number(solver.learning_rate)}`,
-    solver.batch_size && `batch ${number(solver.batch_size)}`,
-    penalty.strength !== "auto" && `penalty ${number(penalty.strength)}`,
-    penalty.l1_ratio > 0 && `L1 ratio ${number(penalty.l1_ratio)}`,
-    features.scaling !== "standard" && `scaling ${features.scaling}`,
-    features.steps.length > 0 && count(features.steps.length, "step"),
-    features.search && "search",
-    clusters.k !== "auto" && count(clusters.k, "cluster"),
-  ];
-  return settings.filter(Boolean).join(", ") || "Default settings";
-}

@@ -1,6 +1,7 @@
 // What several views need to know about a model.
 
 import { path } from "./api.js";
+import { h } from "./dom.js";
 import { isoDate, number, percent, score } from "./format.js";
 
 /** Each task's metrics as `[key, label, format]`. The first is its headline. */
@@ -32,8 +33,24 @@ export const fairestMetrics = ({ metrics }) => metrics.validation ?? metrics.tra
 
 export function headline(model) {
   const [key, label, format] = METRICS[model.task][0];
-  return `${label} ${format(fairestMetrics(model)[key])}`;
+  const value = fairestMetrics(model)[key];
+  return { key, value, text: `${label} ${format(value)}` };
 }
+
+const SCORED_ON = {
+  cv: "cross-validated",
+  forward: "on later rows",
+  holdout: "on held-out rows",
+  dataset: "on another dataset",
+};
+
+/** Which rows a model's headline is from, in a few words. */
+export function scoreLabel({ metrics: { validation } }) {
+  if (!validation) return "on training rows";
+  return SCORED_ON[validation.method] + (validation.group_by ? `, by ${validation.group_by}` : "");
+}
+
+export const labelledScore = (model) => [headline(model).text, h("small", scoreLabel(model))];
 
 export const hasScorePerClass = ({ classes }) => classes?.length > 2;
 
@@ -61,3 +78,8 @@ export function typicalValue({ type, typical }) {
 
 export const typicalRow = (model) =>
   Object.fromEntries(usedInputs(model).map((input) => [input.name, typicalValue(input)]));
+
+export const thresholdRule = ({ positive_class, threshold }) =>
+  `It answers “${positive_class}” from a probability of ${percent(threshold)} up.`;
+
+export const byImportance = ({ importance }) => importance.toSorted((a, b) => b.value - a.value);

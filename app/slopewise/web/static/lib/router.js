@@ -1,10 +1,12 @@
 // Views live at hash URLs, such as #/models/mdl_1/effects?x=age.
 
 import { failure, loading } from "../ui/states.js";
+import { announce } from "../ui/tray.js";
 import { ApiError } from "./api.js";
-import { fill } from "./dom.js";
+import { fill, h } from "./dom.js";
 
 let routes = [];
+let shownAt = null;
 let leaving = new AbortController();
 
 /**
@@ -22,9 +24,23 @@ export function go(hash) {
   else location.hash = hash;
 }
 
+/**
+ * Call it before slow work, and call its result with the address that the work leads to. Someone
+ * who has gone elsewhere in the meantime gets the `news` and a link, and stays where they are.
+ */
+export function onward() {
+  const { signal } = leaving;
+  return (hash, news, beforeLeaving) => {
+    if (signal.aborted) return announce(h("span", news, " ", h("a", { href: hash }, "Open")));
+    beforeLeaving?.();
+    go(hash);
+  };
+}
+
 /** Records a view's choices in the URL, without drawing it again. */
 export function remember(query) {
-  history.replaceState(null, "", `${location.hash.split("?")[0]}?${new URLSearchParams(query)}`);
+  const hash = `${location.hash.split("?")[0]}?${new URLSearchParams(query)}`;
+  history.replaceState(history.state, "", hash);
 }
 
 export async function refresh() {
@@ -44,7 +60,8 @@ export async function refresh() {
   ((wasInTabs && main.querySelector(".tabs [aria-current]")) || main).focus({
     preventScroll: true,
   });
-  scrollTo(0, 0);
+  if (shownAt !== location.hash) scrollTo(0, 0);
+  shownAt = location.hash;
 }
 
 async function render(signal) {

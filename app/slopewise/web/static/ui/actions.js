@@ -2,9 +2,10 @@
 
 import { remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { go } from "../lib/router.js";
+import { onward } from "../lib/router.js";
 import { ask, tell } from "./dialog.js";
 import { problem, prose } from "./states.js";
+import { announce } from "./tray.js";
 
 /** Runs `work` unless `control` is still busy. Disabling it instead would drop keyboard focus. */
 export async function whileBusy(control, work, onError = reportInDialog) {
@@ -13,7 +14,10 @@ export async function whileBusy(control, work, onError = reportInDialog) {
   try {
     await work();
   } catch (error) {
-    onError(error);
+    if (error.name === "AbortError") return;
+    // Someone who has left the view must still hear that it failed.
+    if (control.isConnected) onError(error);
+    else announce(problem(error));
   } finally {
     control.ariaBusy = null;
   }
@@ -24,31 +28,40 @@ export function actionButton(label, work, selector = "button") {
   return button;
 }
 
-/** A form that shows a refusal under its fields. */
+/** Shows a refusal, and whatever may answer it, where it can be seen. */
+export const refuse = (slot, error, ...answers) =>
+  fill(slot, problem(error), answers).scrollIntoView({ block: "nearest" });
+
+/** A form that shows a refusal under its button. */
 export function actionForm(work, ...children) {
   const refusal = h("div.optional");
   const onsubmit = (event) => {
     event.preventDefault();
     fill(refusal);
-    whileBusy(form.querySelector("button[type=submit]"), work, (error) => {
-      fill(refusal, problem(error)).scrollIntoView({ block: "nearest" });
-    });
+    whileBusy(button, work, (error) => refuse(refusal, error));
   };
-  const form = h("form.stack", { onsubmit }, children, refusal);
+  const form = h("form.stack", { onsubmit }, children);
+  const button = form.querySelector("button[type=submit]");
+  button.closest("form > *").after(refusal);
   // The browser cannot point at a bad value in a section that is folded away.
-  const unfold = ({ target }) => target.closest("details")?.setAttribute("open", "");
+  const unfold = ({ target }) => {
+    for (const fold of form.querySelectorAll("details")) fold.open ||= fold.contains(target);
+  };
   form.addEventListener("invalid", unfold, { capture: true });
   return form;
 }
 
 export const submitButton = (label) => h("button.primary", { type: "submit" }, label);
 
-export function deleteButton({ url, name, consequence }) {
+/** `prepare` gives the `url` and the `consequences` as they stand when the button is pressed. */
+export function deleteButton(name, prepare) {
   const question = { title: `Delete ${name}?`, action: "Delete", danger: true };
   return actionButton("Delete", async () => {
-    if (!(await ask({ ...question, body: h("p.muted", consequence) }))) return;
+    const arrive = onward();
+    const { url, consequences } = await prepare();
+    if (!(await ask({ ...question, body: consequences }))) return;
     await remove(url);
-    go("#/");
+    arrive("#/", `${name} was deleted.`);
   });
 }
 

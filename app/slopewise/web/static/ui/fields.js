@@ -2,16 +2,19 @@
 
 import { h } from "../lib/dom.js";
 
+const MOST_LEVELS_TO_SCAN = 20;
+
 let lastId = 0;
 export const uniqueId = () => `control-${++lastId}`;
 
-export function field(label, control, hint) {
+/** `around` is the element that holds the control, if there is more to it. */
+export function field(label, control, hint, around = control) {
   const id = (control.id = uniqueId());
   if (hint) control.setAttribute("aria-describedby", `${id}-hint`);
   return h(
     "div.field",
     h("label", { for: id }, label),
-    control,
+    around,
     hint && h("small", { id: `${id}-hint` }, hint),
   );
 }
@@ -62,7 +65,9 @@ export function dropZone(title, hint, onFile) {
 /** A menu of `[value, label]` pairs whose values keep their type. Any other `chosen` is added. */
 export function choice(pairs, chosen) {
   const isKnown = pairs.some(([value]) => value === chosen);
-  const all = isKnown ? pairs : [...pairs, [chosen, JSON.stringify(chosen)]];
+  const all = isKnown
+    ? pairs
+    : [...pairs, [chosen, typeof chosen === "string" ? chosen : JSON.stringify(chosen)]];
   const selected = all.findIndex(([value]) => value === chosen);
   const element = select(
     all.map(([, label], index) => [index, label]),
@@ -70,3 +75,36 @@ export function choice(pairs, chosen) {
   );
   return { element, read: () => all[element.selectedIndex][0] };
 }
+
+/** A box that takes any text, with a menu of the known `levels` at its edge. */
+export function levelInput(name, levels, value) {
+  const suggestions =
+    levels.length > MOST_LEVELS_TO_SCAN &&
+    h(
+      "datalist",
+      { id: uniqueId() },
+      levels.map((value) => h("option", { value })),
+    );
+  const input = h("input", {
+    value,
+    placeholder: "(missing)",
+    autocomplete: "off",
+    list: suggestions && suggestions.id,
+  });
+  const menu = select([...levels, ["", "(missing)"]], null, {
+    "aria-label": `Known values of ${name}`,
+    oninput: () => (input.value = menu.value),
+    onfocus: () => (menu.value = input.value),
+  });
+  return { input, element: h("span.combo", input, menu, suggestions) };
+}
+
+export const searchInput = (label, oninput) =>
+  h("input", { type: "search", placeholder: label, "aria-label": label, oninput });
+
+/** Whether `text` holds every word of a search. */
+export const matches = (text, search) =>
+  search
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => text.toLowerCase().includes(word));

@@ -1,6 +1,6 @@
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
-import { fairestMetrics, METRICS } from "../lib/models.js";
+import { fairestMetrics, METRICS, thresholdRule } from "../lib/models.js";
 import { card, figures } from "./panels.js";
 
 /** A model's metrics, each beside the baseline's and the training rows'. */
@@ -10,7 +10,7 @@ export function metricsCard(model, actions) {
   const note = [
     scoredOn(model),
     baseline && "The baseline gives every row the same answer.",
-    model.positive_class !== null && `The positive class is “${model.positive_class}”.`,
+    model.positive_class !== null && thresholdRule(model),
   ];
   return card(
     { title: "Metrics", note, actions },
@@ -31,6 +31,7 @@ export function metricFigures(task, metrics, beside = []) {
 
 export function scoredOn({ metrics: { validation } }) {
   if (!validation) return "Scored on the training rows.";
+  if (validation.summary) return validation.summary;
   if (validation.method === "cv") return `Scored by ${validation.folds}-fold cross-validation.`;
   return `Scored on ${count(validation.rows, "held-out row")}.`;
 }

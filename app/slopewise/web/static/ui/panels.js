@@ -1,5 +1,6 @@
 // The pieces that views are laid out from.
 
+import { path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
 import { actionButton } from "./actions.js";
@@ -23,18 +24,26 @@ export function pageHeader({ kind, title, badges, facts = [], actions }) {
 
 /** `note` is a sentence, or a list of those that apply. */
 export function card({ title, note, actions }, ...body) {
-  const sentences = [note].flat().filter(Boolean).join(" ");
+  const sentences = [note]
+    .flat()
+    .filter(Boolean)
+    .flatMap((sentence) => [sentence, " "]);
   return h(
     "section.card",
     { "aria-label": title },
     h(
       "header",
-      h("div", h("h2", title), sentences && h("p.muted", sentences)),
+      h("div", h("h2", title), sentences.length > 0 && h("p.muted", sentences)),
       actions && h("div.row", actions),
     ),
     body,
   );
 }
+
+export const datasetLink = (dataset) =>
+  dataset
+    ? h("a", { href: path`#/datasets/${dataset.id}` }, dataset.name)
+    : "Its table was deleted";
 
 export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, text);
 
@@ -42,10 +51,17 @@ export const statusBadge = (status) => badge(words(status), status);
 
 export const fold = (summary, ...body) => h("details", h("summary", summary), h("div.stack", body));
 
-/** Many findings of one kind fold away under the first, so that they cannot bury the others. */
-export function findings(list) {
+/**
+ * Many findings of one kind fold away under the first, so that they cannot bury the others.
+ * `remedies(finding)` gives the buttons that act on one.
+ */
+export function findings(list, remedies = () => []) {
+  const paragraph = (finding) => {
+    const buttons = remedies(finding);
+    return h("p", prose(finding.message), buttons.length > 0 && h("span.row.remedies", buttons));
+  };
   const kind = ([code, alike]) => {
-    const [first, ...others] = alike.map(({ message }) => h("p", prose(message)));
+    const [first, ...others] = alike.map(paragraph);
     first.prepend(h("strong", words(code)), " ");
     return h(
       "li",

@@ -1,11 +1,12 @@
-import { fill, h } from "../lib/dom.js";
-import { ago, number } from "../lib/format.js";
+import { fill, focusNear, h } from "../lib/dom.js";
+import { ago, tally } from "../lib/format.js";
 
 export const CREATED = {
   title: "Created",
   minor: true,
   numeric: true,
-  cell: (item) => h("span.muted", ago(item.created_at)),
+  cell: (item) =>
+    h("span.muted", { title: new Date(item.created_at).toLocaleString() }, ago(item.created_at)),
 };
 
 /**
@@ -27,8 +28,11 @@ export function table(columns, rows, limit = 50) {
   const show = (length) => {
     body.append(...rows.slice(body.rows.length, length).map(line));
     const left = rows.length - length;
-    const onclick = () => show(length + 200);
-    const label = left > 200 ? `Show more (${number(left)} left)` : `Show ${left} more`;
+    const onclick = () => {
+      show(length + 200);
+      focusNear(body.rows[length]);
+    };
+    const label = left > 200 ? `Show more (${tally(left)} left)` : `Show ${left} more`;
     fill(more, left > 0 && h("button.link", { type: "button", onclick }, label));
   };
   show(limit);

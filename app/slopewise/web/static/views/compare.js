@@ -1,15 +1,17 @@
 // Several runs on one dataset, with their cost curves on one chart.
 
 import { get, getAll, path } from "../lib/api.js";
+import { trainingTable } from "../lib/datasets.js";
 import { fill, h } from "../lib/dom.js";
-import { number, shorten } from "../lib/format.js";
-import { historyOf, isActive, poll, settingsOf } from "../lib/jobs.js";
-import { headline } from "../lib/models.js";
+import { listed, number, shorten } from "../lib/format.js";
+import { historyOf, isActive, poll } from "../lib/jobs.js";
+import { headline, scoreLabel } from "../lib/models.js";
 import { remember } from "../lib/router.js";
+import { differences, settingsOf } from "../lib/spec.js";
 import { whileBusy } from "../ui/actions.js";
 import { costCard } from "../ui/cost.js";
 import { checkbox } from "../ui/fields.js";
-import { card, pageHeader, statusBadge } from "../ui/panels.js";
+import { badge, card, datasetLink, pageHeader, statusBadge } from "../ui/panels.js";
 import { CREATED, table } from "../ui/table.js";
 
 const FIRST_SHOWN = 5;
@@ -17,17 +19,27 @@ const FIRST_SHOWN = 5;
 export async function compareView({ query, signal }) {
   const dataset = query.get("dataset");
   const listJobs = async () => (await get(path`v1/jobs?dataset_id=${dataset}`)).items;
-  let [jobs, models] = await Promise.all([listJobs(), getAll("v1/models")]);
-  const chosen = new Set(query.has("like") ? alike(jobs, query.get("like")) : query.getAll("job"));
+  let [jobs, models, stored] = await Promise.all([
+    listJobs(),
+    getAll("v1/models"),
+    trainingTable({ dataset_id: dataset }),
+  ]);
+  const chosen = new Set(
+    query.has("job") ? query.getAll("job") : alike(jobs, query.get("like") ?? jobs[0]?.id),
+  );
   const [runs, histories, list] = [[], new Map(), h("div")];
   const cost = costCard(runs);
 
   const draw = async () => {
     const shown = jobs.filter(({ id }) => chosen.has(id)).reverse();
     await Promise.all(shown.map((job) => catchUp(histories, job)));
-    const run = (job) => {
+    const settings = shown.map(({ spec }) => differences(spec));
+    const isShared = (setting) =>
+      shown.length > 1 && settings.every((list) => list.includes(setting));
+    const run = (job, index) => {
+      const own = settings[index].filter((setting) => !isShared(setting)).join(", ");
       const place = jobs.length - jobs.indexOf(job);
-      const name = `${place}. ${shorten(settingsOf(job), 40)}`;
+      const name = own ? `${place}. ${shorten(own, 40)}` : `Run ${place}`;
       return { name, colour: place - 1, history: histories.get(job.id).history };
     };
     runs.splice(0, runs.length, ...shown.map(run));
@@ -54,19 +66,21 @@ export async function compareView({ query, signal }) {
   const another =
     jobs[0] &&
     h("a.button.primary", { href: path`#/datasets/${dataset}?job=${jobs[0].id}` }, "Add a run");
-  const note =
-    "The cost includes the penalty, so judge runs with different penalties by their score.";
+  const note = [
+    "The cost includes the penalty, so judge runs with different penalties by their score.",
+    "Runs are ranked only against those that were scored on the same unseen rows.",
+  ];
   return [
-    pageHeader({ title: "Compare runs", actions: another }),
+    pageHeader({ title: "Compare runs", facts: [datasetLink(stored)], actions: another }),
     cost.element,
     card({ title: "Runs on this dataset", note }, list),
   ];
 }
 
-/** The job, and the latest others with its target. A failed run would dwarf their curves. */
+/** The job, and the latest others with its target. */
 function alike(jobs, id) {
   const { target } = jobs.find((job) => job.id === id)?.spec ?? {};
-  const peers = jobs.filter(({ spec, status }) => spec.target === target && status !== "failed");
+  const peers = jobs.filter(({ spec }) => spec.target === target);
   return [id, ...peers.slice(0, FIRST_SHOWN).map((job) => job.id)];
 }
 
@@ -83,10 +97,30 @@ function runsTable(jobs, models, chosen, toggle) {
     const box = checkbox(chosen.has(job.id), { onchange: () => toggle(job, box) });
     return h("label.check", box, number(jobs.length - jobs.indexOf(job)));
   };
+  const byId = new Map(models.map((model) => [model.id, model]));
+  const scored = jobs.flatMap(({ spec, model_id }) =>
+    byId.has(model_id) ? { spec, model: byId.get(model_id) } : [],
+  );
+  const places = ranks(scored);
   const score = ({ model_id }) => {
-    const model = models.find(({ id }) => id === model_id);
-    return model && h("a", { href: path`#/models/${model.id}` }, headline(model));
+    const model = byId.get(model_id);
+    return (
+      model && [
+        h("a", { href: path`#/models/${model.id}` }, headline(model).text),
+        h("small", scoreLabel(model)),
+      ]
+    );
   };
+  const rank = ({ model_id }) => {
+    const { place, among } = places.get(model_id) ?? {};
+    if (!place) return h("span.muted", "–");
+    return [
+      badge(`${place} of ${among.length}`, place === 1 ? "succeeded" : "plain"),
+      among.length < places.size &&
+        h("small", `runs ${listed(among.map(runOf).sort((a, b) => a - b))}`),
+    ];
+  };
+  const runOf = ({ id }) => jobs.length - jobs.findIndex((job) => job.model_id === id);
   const columns = [
     { title: "Run", cell: tick },
     {
@@ -96,9 +130,32 @@ function runsTable(jobs, models, chosen, toggle) {
         h("small", job.name),
       ],
     },
-    { title: "Status", cell: ({ status }) => statusBadge(status) },
+    { title: "Status", minor: true, cell: ({ status }) => statusBadge(status) },
     { title: "Score", cell: score },
+    { title: "Rank", cell: rank },
     CREATED,
   ];
   return table(columns, jobs);
+}
+
+/** By model: its place `among` those whose headline measures the same thing on the same rows. */
+function ranks(runs) {
+  const contest = ({ spec, model }) => {
+    const { method, folds, rows, order_by, group_by } = model.metrics.validation;
+    const split = [method, folds, rows, order_by, group_by, spec.validation.dataset_id, spec.seed];
+    const weighting = [spec.weight_column, spec.exposure_column, spec.class_weight];
+    return JSON.stringify([model.target, headline(model).key, split, weighting]);
+  };
+  const validated = runs.filter(
+    ({ model }) => model.metrics.validation && headline(model).value !== null,
+  );
+  const contests = [...Map.groupBy(validated, contest).values()].filter(({ length }) => length > 1);
+  return new Map(
+    contests.flatMap((rivals) => {
+      const among = rivals.map(({ model }) => model);
+      const ahead = (model) =>
+        among.filter((other) => headline(other).value > headline(model).value);
+      return among.map((model) => [model.id, { place: ahead(model).length + 1, among }]);
+    }),
+  );
 }

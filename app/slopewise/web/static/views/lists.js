@@ -1,116 +1,154 @@
 // Models, jobs and datasets: the newest of each on the home page, and all on a page of their own.
 
 import { get, getAll, path } from "../lib/api.js";
+import { allDatasets } from "../lib/datasets.js";
 import { fill, h } from "../lib/dom.js";
-import { count, number, words } from "../lib/format.js";
-import { isActive, poll, settingsOf } from "../lib/jobs.js";
-import { headline } from "../lib/models.js";
+import { count, listed, tally, words } from "../lib/format.js";
+import { isActive, poll } from "../lib/jobs.js";
+import { labelledScore } from "../lib/models.js";
+import { settingsOf } from "../lib/spec.js";
+import { matches, searchInput } from "../ui/fields.js";
 import { badge, card, pageHeader, statusBadge } from "../ui/panels.js";
 import { empty } from "../ui/states.js";
 import { CREATED, table } from "../ui/table.js";
 
 const RECENT = 5;
 const PAGE = 50;
+const NOTHING = {
+  models: "No models yet. Upload a table, pick a target and press Train.",
+  jobs: "No jobs yet. Each training run appears here.",
+  datasets: "No datasets yet. Each table that you upload appears here.",
+};
 
 const link = (kind, { id, name }) => h("a.name", { href: path`#/${kind}/${id}` }, name);
 const aliasBadges = ({ version, aliases }) =>
   aliases.map((alias) => badge(`${alias}: ${version}`, "alias"));
 
-const LISTS = {
-  models: {
-    nothing: "No models yet. Upload a table, pick a target and press Train.",
-    columns: [
-      { title: "Name", cell: (model) => link("models", model) },
-      {
-        title: "Version",
-        cell: ({ version, versions }) => h("div.row", version, versions.map(aliasBadges)),
-      },
-      {
-        title: "Predicts",
-        minor: true,
-        cell: ({ target }) => h("span.cell", target ?? "a cluster"),
-      },
-      { title: "Score", cell: headline },
-      CREATED,
-    ],
+const MODEL_COLUMNS = [
+  { title: "Name", cell: (model) => link("models", model) },
+  {
+    title: "Version",
+    cell: ({ version, versions }) => h("div.row", version, versions.map(aliasBadges)),
   },
-  jobs: {
-    nothing: "No jobs yet. Each training run appears here.",
-    columns: [
-      { title: "Name", cell: (job) => [link("jobs", job), h("small", settingsOf(job))] },
-      { title: "Status", cell: ({ status }) => statusBadge(status) },
-      CREATED,
-    ],
-  },
-  datasets: {
-    nothing: "No datasets yet. Each table that you upload appears here.",
-    columns: [
-      {
-        title: "Name",
-        cell: (dataset) => [
-          link("datasets", dataset),
-          h("small", count(dataset.column_count, "column")),
-        ],
-      },
-      { title: "Rows", numeric: true, cell: ({ rows }) => number(rows) },
-      CREATED,
-    ],
-  },
+  { title: "Predicts", minor: true, cell: ({ target }) => h("span.cell", target ?? "a cluster") },
+  { title: "Score", cell: labelledScore },
+  CREATED,
+];
+
+const JOB_COLUMNS = [
+  { title: "Name", cell: (job) => [link("jobs", job), h("small", settingsOf(job))] },
+  { title: "Status", cell: ({ status }) => statusBadge(status) },
+  CREATED,
+];
+
+const MODEL_OF_JOB = {
+  title: "Model",
+  cell: ({ model_id }) => model_id && h("a", { href: path`#/models/${model_id}` }, "Open"),
 };
 
+const datasetColumns = (address = ({ id }) => path`#/datasets/${id}`) => [
+  {
+    title: "Name",
+    cell: (dataset) => [
+      h("a.name", { href: address(dataset) }, dataset.title),
+      h(
+        "small",
+        [count(dataset.column_count, "column"), listed(dataset.changes)]
+          .filter(Boolean)
+          .join(" · "),
+      ),
+    ],
+  },
+  { title: "Rows", numeric: true, cell: ({ rows }) => tally(rows) },
+  CREATED,
+];
+
+/** Every dataset, with a search. `address` says where one leads. */
+export const datasetList = (datasets, address) =>
+  searchable("Find a dataset", datasetColumns(address), datasets, ({ title, changes, id }) => [
+    title,
+    changes,
+    id,
+  ]);
+
 export async function recentLists(signal) {
-  const recent = async (kind) => {
-    const page = await load(kind, { limit: RECENT });
-    const actions = page.next_cursor && h("a", { href: `#/${kind}` }, "See all");
-    return { ...page, element: card({ title: words(kind), actions }, listTable(kind, page.items)) };
+  const recent = (kind, columns, items) => {
+    const actions = items.length > RECENT && h("a", { href: `#/${kind}` }, "See all");
+    const list = items.length > 0 ? table(columns, items.slice(0, RECENT)) : empty(NOTHING[kind]);
+    return card({ title: words(kind), actions }, list);
   };
-  return live(signal, async () => {
-    const [models, jobs, datasets] = await Promise.all(Object.keys(LISTS).map(recent));
-    return [jobs.items, models.element, h("div.columns", jobs.element, datasets.element)];
-  });
+  const draw = async ({ items }) => {
+    const [named, stored] = await Promise.all([newestVersions(), allDatasets()]);
+    return [
+      recent("models", MODEL_COLUMNS, named),
+      h(
+        "div.columns",
+        recent("jobs", JOB_COLUMNS, items),
+        recent("datasets", datasetColumns(), stored),
+      ),
+    ];
+  };
+  return liveJobs({ limit: RECENT + 1 }, draw, signal);
 }
 
 export async function listView({ params: [kind], query, signal }) {
-  const list = await live(signal, async () => {
-    const { items, next_cursor } = await load(kind, {
-      limit: PAGE,
-      cursor: query.get("cursor") ?? "",
-    });
-    const older =
-      next_cursor &&
-      h("div", h("a.button", { href: path`#/${kind}?cursor=${next_cursor}` }, "Older"));
-    return [items, h("div.card", listTable(kind, items)), older];
-  });
   const actions = h("a.button.primary", { href: "#/" }, "Upload a table");
-  return [pageHeader({ title: words(kind), actions }), list];
+  const orNothing = (items, draw) =>
+    h("div.card", items.length > 0 ? draw(items) : empty(NOTHING[kind]));
+  const jobsPage = ({ items, next_cursor }) => [
+    orNothing(items, () => table(JOB_COLUMNS.toSpliced(2, 0, MODEL_OF_JOB), items)),
+    next_cursor && h("div", h("a.button", { href: path`#/jobs?cursor=${next_cursor}` }, "Older")),
+  ];
+  const modelList = (models) =>
+    searchable("Find a model", MODEL_COLUMNS, models, ({ name, target }) => [name, target]);
+  const lists = {
+    models: async () => orNothing(await newestVersions(), modelList),
+    datasets: async () => orNothing(await allDatasets(), datasetList),
+    jobs: () => liveJobs({ limit: PAGE, cursor: query.get("cursor") ?? "" }, jobsPage, signal),
+  };
+  return [pageHeader({ title: words(kind), actions }), await lists[kind]()];
 }
 
-/** `render` gives `[items, ...content]`, and runs again for as long as an item is an active job. */
-async function live(signal, render) {
-  const slot = h("div.stack");
-  let [items, shown] = [[], ""];
+/** The newest jobs on a dataset, if it has any. */
+export function runsCard({ id }, signal) {
+  const actions = h("a.button", { href: path`#/compare?dataset=${id}` }, "Compare runs");
+  const draw = ({ items }) =>
+    items.length > 0 &&
+    card(
+      { title: "Trained on it", actions },
+      table(JOB_COLUMNS.toSpliced(2, 0, MODEL_OF_JOB), items, 3),
+    );
+  return liveJobs({ dataset_id: id }, draw, signal);
+}
+
+/** Draws a page of jobs, and again whenever one of them changes its status. */
+async function liveJobs(query, draw, signal) {
+  const slot = h("div.stack.optional");
+  let [jobs, shown] = [[], null];
   const update = async () => {
-    const [latest, ...content] = await render();
-    // Redrawing would drop the keyboard's focus, so wait for a change.
-    const states = latest.map(({ id, status }) => id + status).join();
-    if (states !== shown || !slot.hasChildNodes()) fill(slot, content);
-    [items, shown] = [latest, states];
+    const page = await get(`v1/jobs?${new URLSearchParams(query)}`);
+    const states = page.items.map(({ id, status }) => id + status).join();
+    if (states !== shown) fill(slot, await draw(page));
+    [jobs, shown] = [page.items, states];
   };
   await update();
-  poll(() => items.some(isActive), update, signal);
+  poll(() => jobs.some(isActive), update, signal);
   return slot;
 }
 
-async function load(kind, query) {
-  if (kind !== "models") return get(`v1/${kind}?${new URLSearchParams(query)}`);
+async function newestVersions() {
   const byName = Map.groupBy(await getAll("v1/models"), ({ name }) => name);
-  const newest = [...byName.values()].map((versions) => ({ ...versions[0], versions }));
-  const start = Number(query.cursor) || 0;
-  const end = start + query.limit;
-  return { items: newest.slice(start, end), next_cursor: end < newest.length && end };
+  return [...byName.values()].map((versions) => ({ ...versions[0], versions }));
 }
 
-function listTable(kind, items) {
-  const { columns, nothing } = LISTS[kind];
-  return items.length > 0 ? table(columns, items) : empty(nothing);
+function searchable(label, columns, items, wordsOf) {
+  const slot = h("div");
+  const show = (search) => {
+    const found = items.filter((item) => matches(wordsOf(item).join(" "), search));
+    return fill(slot, found.length > 0 ? table(columns, found, PAGE) : empty("Nothing matches."));
+  };
+  return [
+    items.length > RECENT && searchInput(label, ({ target }) => show(target.value)),
+    show(""),
+  ];
 }

@@ -1,35 +1,25 @@
 import { h } from "../../lib/dom.js";
-import { count, extent, number, percent, shorten } from "../../lib/format.js";
-import { actionForm, submitButton } from "../../ui/actions.js";
+import { count, extent, percent, shorten, tally } from "../../lib/format.js";
+import { TYPES } from "../../lib/reading.js";
 import { select } from "../../ui/fields.js";
 import { card } from "../../ui/panels.js";
 import { table } from "../../ui/table.js";
-import { readAgain } from "./reading.js";
 
-const TYPES = ["number", "category", "boolean", "datetime"];
-
-export function columnsCard(dataset) {
-  const corrected = new Map();
-  const apply = h(
-    "div.row.pending",
-    { hidden: true },
-    h("span", "This makes a new dataset from the same file."),
-    submitButton("Apply types"),
-  );
+export function columnsCard(dataset, changes) {
   const typeMenu = ({ name, type }) => {
-    const onchange = ({ target }) => {
-      if (target.value === type) corrected.delete(name);
-      else corrected.set(name, target.value);
-      apply.hidden = corrected.size === 0;
-    };
-    return select(TYPES, type, { "aria-label": `Type of ${name}`, onchange });
+    const onchange = ({ target: { value } }) =>
+      changes.setType(name, value === type ? undefined : value || null);
+    const pending = new Map(Object.entries(changes.current().types ?? {}));
+    const choices = Object.hasOwn(dataset.read_as.types, name) ? [...TYPES, ["", "detect"]] : TYPES;
+    const chosen = pending.has(name) ? (pending.get(name) ?? "") : type;
+    return select(choices, chosen, { "aria-label": `Type of ${name}`, onchange });
   };
   const columns = [
     { title: "Name", cell: ({ name }) => h("span.name", name) },
     { title: "Type", cell: typeMenu },
     { title: "Distribution", cell: distribution },
     { title: "Values", minor: true, cell: (column) => h("span.muted", summary(column)) },
-    { title: "Distinct", minor: true, numeric: true, cell: ({ distinct }) => number(distinct) },
+    { title: "Distinct", minor: true, numeric: true, cell: ({ distinct }) => tally(distinct) },
     {
       title: "Missing",
       minor: true,
@@ -40,17 +30,12 @@ export function columnsCard(dataset) {
           : h("span.muted", "–"),
     },
   ];
-  const types = () => Object.fromEntries(corrected);
   return card(
     {
       title: "Columns",
       note: "If a type is wrong, such as a code read as a number, change it here.",
     },
-    actionForm(
-      () => readAgain(dataset, { types: types() }),
-      table(columns, dataset.columns, 30),
-      apply,
-    ),
+    table(columns, dataset.columns, 30),
   );
 }
 

@@ -1,47 +1,70 @@
-import { get, nullIfGone, path } from "../../lib/api.js";
-import { ago, count } from "../../lib/format.js";
-import { deleteButton } from "../../ui/actions.js";
+import { get, path } from "../../lib/api.js";
+import { allDatasets } from "../../lib/datasets.js";
+import { h } from "../../lib/dom.js";
+import { draftOf } from "../../lib/drafts.js";
+import { ago, count, listed } from "../../lib/format.js";
+import { describeOptions } from "../../lib/reading.js";
+import { actionButton, deleteButton } from "../../ui/actions.js";
 import { findings, pageHeader } from "../../ui/panels.js";
+import { runsCard } from "../lists.js";
+import { retrainView } from "../retrain.js";
 import { trainCard } from "../train/form.js";
+import { hasOrigin, startingPoint } from "../train/start.js";
+import { pendingChanges } from "./changes.js";
 import { columnsCard } from "./columns.js";
 import { readingCard } from "./reading.js";
 import { rowsCard } from "./rows.js";
 
-export async function datasetView({ params: [id], query }) {
+const MOST_REMEDIES = 6;
+
+export async function datasetView({ params: [id], query, signal }) {
+  const draft = draftOf();
   const url = path`v1/datasets/${id}`;
-  const [dataset, spec, others] = await Promise.all([
-    get(url),
-    startingSpec(query),
-    get("v1/datasets?limit=20"),
+  const unlessRetraining = (error) => {
+    if (error.status !== 404 || !hasOrigin(query)) throw error;
+  };
+  const [dataset, start, datasets, runs] = await Promise.all([
+    get(url).catch(unlessRetraining),
+    startingPoint(query),
+    allDatasets(),
+    runsCard({ id }, signal),
   ]);
-  const consequence = "Its rows are removed for good. Models trained on it keep working.";
+  if (!dataset) return retrainView({ query, isGone: true });
+  const { title = dataset.name, changes: differences = [] } =
+    datasets.find((each) => each.id === id) ?? {};
+  const changes = pendingChanges(dataset, draft, query);
+  const remedies = ({ remedies = [] }) =>
+    remedies
+      .slice(0, MOST_REMEDIES)
+      .map((remedy) => actionButton(remedyLabel(remedy), () => changes.openWith(remedy)));
+  const consequences = h(
+    "p.muted",
+    "Its rows are removed for good. Models trained on it keep working.",
+  );
   return [
     pageHeader({
       kind: "Dataset",
-      title: dataset.name,
+      title,
       facts: [
         count(dataset.rows, "row"),
         count(dataset.columns.length, "column"),
+        listed(differences),
         `Uploaded ${ago(dataset.created_at)}`,
       ],
-      actions: deleteButton({ url, name: dataset.name, consequence }),
+      actions: deleteButton(title, () => ({ url, consequences })),
     }),
-    findings(dataset.findings),
-    trainCard(dataset, spec, others.items),
-    readingCard(dataset),
-    columnsCard(dataset),
+    findings(dataset.findings, remedies),
+    trainCard({ dataset, datasets, start, draft, changes }),
+    runs,
+    readingCard(dataset, changes),
+    columnsCard(dataset, changes),
     rowsCard(dataset),
+    changes.bar,
   ];
 }
 
-/** The form starts from an earlier `job`, with the `steps` of a model, or from just a `target`. */
-async function startingSpec(query) {
-  const [job, model] = await Promise.all([
-    query.has("job") && get(path`v1/jobs/${query.get("job")}`).catch(nullIfGone),
-    query.has("steps") && get(path`v1/models/${query.get("steps")}`),
-  ]);
-  const spec = job ? job.spec : { target: query.get("target") };
-  return model
-    ? { ...spec, features: { ...spec.features, steps: model.steps, search: false } }
-    : spec;
+function remedyLabel(remedy) {
+  if (remedy.missing) return `Treat ${listed(remedy.missing)} as missing`;
+  if (remedy.sheet) return `Read the sheet ${remedy.sheet}`;
+  return `${remedy.types ? "Read" : "Set"} ${listed(describeOptions(remedy))}`;
 }

@@ -1,6 +1,6 @@
 import { get, path } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
-import { number } from "../../lib/format.js";
+import { tally } from "../../lib/format.js";
 import { actionButton } from "../../ui/actions.js";
 import { card } from "../../ui/panels.js";
 import { deferred } from "../../ui/states.js";
@@ -16,12 +16,13 @@ export function rowsCard({ id, rows, columns }) {
   const turnTo = async (start) => {
     const { items } = await get(path`v1/datasets/${id}/rows?limit=${PAGE}&offset=${start}`);
     offset = start;
-    position.textContent = `${number(start + 1)} to ${number(start + items.length)} of ${number(rows)}`;
-    [back.disabled, next.disabled] = [start === 0, start + PAGE >= rows];
+    position.textContent = `${tally(start + 1)} to ${tally(start + items.length)} of ${tally(rows)}`;
+    // A disabled button would drop the keyboard's focus.
+    [back.ariaDisabled, next.ariaDisabled] = [start === 0, start + PAGE >= rows];
     return fill(slot, table(shown, items));
   };
-  const back = actionButton("Previous", () => turnTo(offset - PAGE));
-  const next = actionButton("Next", () => turnTo(offset + PAGE));
+  const back = actionButton("Previous", () => offset > 0 && turnTo(offset - PAGE));
+  const next = actionButton("Next", () => offset + PAGE < rows && turnTo(offset + PAGE));
   const note = columns.length > MOST_COLUMNS && `The first ${MOST_COLUMNS} columns.`;
   return card(
     { title: "Rows", note, actions: [position, back, next] },

@@ -2,16 +2,16 @@ import { chart } from "../../charts/chart.js";
 import { curveFigure, heatMapFigure, isContinuous, levelsFigure } from "../../charts/effects.js";
 import { SERIES } from "../../charts/theme.js";
 import { get } from "../../lib/api.js";
-import { h } from "../../lib/dom.js";
+import { focusNear, h } from "../../lib/dom.js";
 import { aligned, count, number, signed } from "../../lib/format.js";
-import { modelUrl, scoreName } from "../../lib/models.js";
+import { byImportance, modelUrl, scoreName } from "../../lib/models.js";
 import { actionButton } from "../../ui/actions.js";
 import { switcher } from "../../ui/choosers.js";
 import { card } from "../../ui/panels.js";
 import { empty } from "../../ui/states.js";
 import { bar, table } from "../../ui/table.js";
 
-const PAGE = 40;
+const PAGE = 20;
 const MOST_BARS = 32;
 const BARS_AT_EACH_END = 6;
 
@@ -21,29 +21,29 @@ export async function effects(model) {
   if (total === 0) return empty("No column changes this model's answer.");
   const grid = h("div.columns", items.map(effectCard));
   const more = actionButton("Show more effects", async () => {
-    grid.append(...(await load(grid.children.length)).items.map(effectCard));
+    const cards = (await load(grid.children.length)).items.map(effectCard);
+    grid.append(...cards);
+    focusNear(cards[0]);
     more.hidden = grid.children.length >= total;
   });
-  return [ranking(model, items), grid, total > PAGE && more];
+  return [ranking(model), grid, total > PAGE && more];
 }
 
-function ranking(model, items) {
-  const distinct = [
-    ...new Map(items.map((effect) => [JSON.stringify(effect.columns), effect])).values(),
-  ];
+function ranking(model) {
+  const ranked = byImportance(model);
   const columns = [
     { title: "Column or cross", cell: (effect) => h("span.name", effect.columns.join(" × ")) },
     {
       title: "Importance",
       numeric: true,
-      cell: (effect) => aligned(effect.importance, items[0].importance),
+      cell: (effect) => aligned(effect.value, ranked[0].value),
     },
-    { title: "", cell: (effect) => bar(effect.importance / (items[0].importance || 1)) },
+    { title: "", cell: (effect) => bar(effect.value / (ranked[0].value || 1)) },
   ];
   const note =
     `How far each moves ${scoreName(model)}, on average. ` +
     "The charts below show what each value adds, against an average row, each on its own scale.";
-  return card({ title: "What matters most", note }, table(columns, distinct, 8));
+  return card({ title: "What matters most", note }, table(columns, ranked, 10));
 }
 
 function effectCard({ name, axes, values }) {

@@ -2,7 +2,7 @@
 
 import { h } from "../../lib/dom.js";
 import { aligned, number, percent } from "../../lib/format.js";
-import { hasScorePerClass, ofClass, scoreName } from "../../lib/models.js";
+import { hasScorePerClass, ofClass, scoreName, thresholdRule } from "../../lib/models.js";
 import { findings } from "../../ui/panels.js";
 import { bar, largestSize, signedBar, table } from "../../ui/table.js";
 
@@ -15,6 +15,7 @@ export function explanation(model, prediction) {
       h("p.answer", model.task === "regression" ? number(value) : String(value)),
       typeof lower === "number" &&
         h("p.muted", `90% interval: ${number(lower)} to ${number(upper)}`),
+      model.classes?.length === 2 && h("p.muted", thresholdRule(model)),
     ),
     findings(warnings),
     probabilities && chances(probabilities),

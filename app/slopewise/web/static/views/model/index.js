@@ -1,15 +1,17 @@
 import { get, path } from "../../lib/api.js";
+import { trainingTable } from "../../lib/datasets.js";
 import { h } from "../../lib/dom.js";
 import { ago, count, words } from "../../lib/format.js";
-import { modelTitle, modelUrl, usedInputs } from "../../lib/models.js";
-import { deleteButton } from "../../ui/actions.js";
-import { badge, pageHeader } from "../../ui/panels.js";
+import { usedInputs } from "../../lib/models.js";
+import { badge, datasetLink, pageHeader } from "../../ui/panels.js";
 import { deferred } from "../../ui/states.js";
+import { retrainAddress } from "../train/start.js";
 import { deploy } from "./deploy.js";
 import { effects } from "./effects.js";
 import { overview } from "./overview.js";
 import { predict } from "./predict.js";
 import { training } from "./training.js";
+import { deleteVersionButton } from "./versions.js";
 import { weights } from "./weights.js";
 
 const TABS = { overview, effects, weights, training, predict, deploy };
@@ -18,24 +20,25 @@ export const TAB_NAMES = Object.keys(TABS);
 
 export async function modelView({ params: [ref, tab = "overview"], query }) {
   const model = await get(path`v1/models/${ref}`);
+  const dataset = await trainingTable(model);
+  // The tabs name the version, since an alias may move between one and the next.
   const link = (name) =>
     h(
       "a",
-      { href: path`#/models/${ref}/${name}`, "aria-current": name === tab && "page" },
+      { href: path`#/models/${model.id}/${name}`, "aria-current": name === tab && "page" },
       words(name),
     );
   // A clustering has centres, which the overview shows, and no weights.
   const tabs = TAB_NAMES.filter((name) => name !== "weights" || model.task !== "clustering");
   return [
-    header(model),
+    header(model, dataset),
     h("nav.tabs", { "aria-label": "Model" }, tabs.map(link)),
-    deferred(() => TABS[tab](model, query)),
+    deferred(() => TABS[tab](model, { dataset, query })),
   ];
 }
 
-function header(model) {
+function header(model, dataset) {
   const { target, dataset_id, job_id } = model;
-  const again = path`#/datasets/${dataset_id}?job=${job_id}`;
   return pageHeader({
     kind: `${model.task} model`,
     title: model.name,
@@ -51,15 +54,14 @@ function header(model) {
         ` from ${count(usedInputs(model).length, "column")}`,
       ],
       count(model.fit.rows, "row"),
-      `${job_id ? "Trained" : "Imported"} ${ago(model.created_at)}`,
+      dataset_id && datasetLink(dataset),
+      job_id
+        ? h("a", { href: path`#/jobs/${job_id}` }, `Trained ${ago(model.created_at)}`)
+        : `Added ${ago(model.created_at)}`,
     ],
     actions: [
-      dataset_id && job_id && h("a.button", { href: again }, "Adjust and retrain"),
-      deleteButton({
-        url: modelUrl(model),
-        name: modelTitle(model),
-        consequence: "This version will stop answering predictions. Other versions stay.",
-      }),
+      h("a.button", { href: retrainAddress(model) }, "Adjust and retrain"),
+      deleteVersionButton(model),
     ],
   });
 }

@@ -7,14 +7,14 @@ import { modelUrl, ofClass, typicalRow } from "../../lib/models.js";
 const LINE_POINTS = 200;
 
 /** The answer along one number: one line, or one for each level of the category `split`. */
-export async function lines(model, rows, across, split) {
+export async function lines(model, rows, across, split, held) {
   const { classes, target, positive_class } = model;
   const known = rows.filter((row) => row[across.name] !== null && row[target] !== null);
   const outcome = (row) => (classes ? Number(isSame(row[target], positive_class)) : row[target]);
-  const group = async (name, members, held) => ({
+  const group = async (name, members, level) => ({
     name,
     points: members.map((row) => [row[across.name], outcome(row)]),
-    ...(await sweep(model, across, held)),
+    ...(await sweep(model, across, { ...held, ...level })),
   });
   const ofLevel = (level) => {
     const members = known.filter((row) => isSame(row[split.name], level));
@@ -47,11 +47,11 @@ async function sweep(model, { name, min, max }, held) {
 }
 
 /** Classes or clusters over the plane of two numbers. */
-export async function regions(model, rows, axes) {
+export async function regions(model, rows, axes, held) {
   const [x, y] = axes.map(({ name }) => name);
   const known = rows.filter((row) => row[x] !== null && row[y] !== null);
   const [boundary, labels] = await Promise.all([
-    get(modelUrl(model, path`boundary?x=${x}&y=${y}`)),
+    get(modelUrl(model, path`boundary?x=${x}&y=${y}&held=${JSON.stringify(held)}`)),
     model.classes ? known.map((row) => row[model.target]) : clustersOf(model, known),
   ]);
   const group = (label) => ({

@@ -1,18 +1,19 @@
 import { h } from "../../lib/dom.js";
 import { count, number } from "../../lib/format.js";
 import { metricsCard } from "../../ui/metrics.js";
-import { card, findings } from "../../ui/panels.js";
+import { card } from "../../ui/panels.js";
 import { deferred } from "../../ui/states.js";
 import { table } from "../../ui/table.js";
 import { picture } from "./picture.js";
 import { quality } from "./quality.js";
+import { modelFindings } from "./remedies.js";
 
-export function overview(model, query) {
+export function overview(model, { dataset, query }) {
   return [
-    findings(model.findings),
+    modelFindings(model),
     metricsCard(model),
-    picture(model, query),
-    model.centroids ? centres(model.centroids) : deferred(() => quality(model)),
+    picture(model, dataset, query),
+    model.centroids ? centres(model.centroids) : deferred(() => quality(model, dataset)),
   ];
 }
 

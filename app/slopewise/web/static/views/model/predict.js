@@ -1,42 +1,74 @@
 // A form made from the model's inputs, and a place to score a whole file.
 
-import { download, fileForm, post } from "../../lib/api.js";
+import { post } from "../../lib/api.js";
 import { curlCommand } from "../../lib/curl.js";
 import { fill, h } from "../../lib/dom.js";
-import { extent } from "../../lib/format.js";
+import { draftOf } from "../../lib/drafts.js";
 import { modelUrl, typicalValue, usedInputs } from "../../lib/models.js";
-import { actionForm, submitButton, whileBusy } from "../../ui/actions.js";
-import { dropZone, field, numberIn, numberInput, select, uniqueId } from "../../ui/fields.js";
+import { refresh } from "../../lib/router.js";
+import { actionForm, submitButton } from "../../ui/actions.js";
 import { card, codeBlock, fold } from "../../ui/panels.js";
 import { problem } from "../../ui/states.js";
 import { explanation } from "./explanation.js";
+import { scoringCard } from "./scoring.js";
+import { rowOf, valueField } from "./values.js";
 
-const MOST_LEVELS_IN_A_MENU = 50;
+const PAUSE_MS = 300;
 
 export async function predict(model) {
-  const controls = (usedInputs(model).length ? usedInputs(model) : model.inputs).map(control);
-  const [answer, command] = [h("div.stack", { "aria-live": "polite" }), h("div")];
+  // Versions of a name share their values, so that one row can be tried on each.
+  const draft = draftOf(`predict ${model.name}`);
+  const typed = new Map(Object.entries(draft.get("row") ?? {}));
+  const inputs = usedInputs(model).length ? usedInputs(model) : model.inputs;
+  const fields = inputs.map((input) =>
+    valueField(input, typed.has(input.name) ? typed.get(input.name) : typicalValue(input)),
+  );
+  const [answer, command] = [h("div.stack.result", { "aria-live": "polite" }), h("div")];
   const url = modelUrl(model, "predict");
-  let latest;
+  let [latest, timer] = [];
   const update = async () => {
-    const row = Object.fromEntries(controls.map(({ name, read }) => [name, read() ?? null]));
+    clearTimeout(timer);
     const interval = model.has_intervals ? 0.9 : undefined;
-    const body = (latest = { rows: [row], explain: model.task !== "clustering", interval });
+    const body = (latest = {
+      rows: [rowOf(fields)],
+      explain: model.task !== "clustering",
+      interval,
+    });
+    answer.ariaBusy = "true";
+    fill(command, codeBlock(curlCommand(url, body)));
     const shown = await post(url, body).then(
-      ({ predictions }) => explanation(model, predictions[0]),
+      ({ predictions }) => explanation(model, predictions[0], body.rows[0]),
       problem,
     );
     if (body !== latest) return;
-    fill(answer, shown);
-    fill(command, codeBlock(curlCommand(url, body)));
+    fill(answer, shown).ariaBusy = null;
   };
+  const oninput = () => {
+    draft.set("row", rowOf(fields));
+    [latest, answer.ariaBusy, reset.hidden] = [null, "true", false];
+    clearTimeout(timer);
+    timer = setTimeout(update, PAUSE_MS);
+  };
+  const forget = () => {
+    draft.set("row", undefined);
+    refresh();
+  };
+  const reset = h(
+    "button.link",
+    { onclick: forget, hidden: typed.size === 0 },
+    "Back to typical values",
+  );
   await update();
+  const submit = async () => {
+    await update();
+    answer.firstChild.scrollIntoView({ block: "nearest" });
+  };
   const form = actionForm(
-    update,
+    submit,
     h(
       "div.fields",
-      { onchange: update },
-      controls.map(({ element }) => element),
+      { oninput },
+      fields.map(({ element }) => element),
     ),
     submitButton("Predict"),
   );
@@ -44,52 +76,9 @@ export async function predict(model) {
   return [
     h(
       "div.columns.top",
-      card({ title: "Inputs", note }, form, fold("The same with curl", command)),
+      card({ title: "Inputs", note, actions: reset }, form, fold("The same with curl", command)),
       card({ title: "Prediction" }, answer),
     ),
-    scoreFile(model),
+    scoringCard(model),
   ];
-}
-
-function control(input) {
-  const { name, type, min, levels } = input;
-  const value = typicalValue(input);
-  const hint = min !== null && extent(input);
-  if (type === "number") {
-    const box = numberInput(value);
-    return { name, element: field(name, box, hint), read: () => numberIn(box) };
-  }
-  if (type !== "datetime" && levels.length <= MOST_LEVELS_IN_A_MENU) {
-    const box = select([...levels, ["", "(missing)"]], value ?? "");
-    return { name, element: field(name, box), read: () => box.value || null };
-  }
-  const suggestions = h(
-    "datalist",
-    { id: uniqueId() },
-    levels.map((value) => h("option", { value })),
-  );
-  const box = h("input", { value, list: levels.length > 0 && suggestions.id });
-  return { name, element: [field(name, box, hint), suggestions], read: () => box.value || null };
-}
-
-function scoreFile(model) {
-  const outcome = h("div.optional", { role: "status" });
-  const score = async (file) => {
-    fill(outcome);
-    const filename = `${file.name.replace(/\.[^.]*$/, "")}-predictions.csv`;
-    const request = { method: "POST", body: fileForm(file), headers: { Accept: "text/csv" } };
-    await download(modelUrl(model, "predict"), filename, request);
-    fill(outcome, h("p.muted", "Saved as ", h("strong", filename), "."));
-  };
-  const zone = dropZone(
-    "Drop a file to score, or choose one",
-    "It comes back as CSV with a prediction column.",
-    (file) =>
-      whileBusy(
-        zone,
-        () => score(file),
-        (error) => fill(outcome, problem(error)),
-      ),
-  );
-  return card({ title: "Score a file" }, zone, outcome);
 }

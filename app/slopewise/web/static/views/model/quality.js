@@ -2,12 +2,12 @@
 
 import { chart } from "../../charts/chart.js";
 import { againstActualFigure, residualsFigure, rocFigure } from "../../charts/quality.js";
-import { get, post } from "../../lib/api.js";
-import { trainingTable } from "../../lib/datasets.js";
+import { post } from "../../lib/api.js";
+import { allDatasets } from "../../lib/datasets.js";
 import { fill, h } from "../../lib/dom.js";
-import { count, number, percent, shorten } from "../../lib/format.js";
+import { count, percent, shorten, tally } from "../../lib/format.js";
 import { fairestMetrics, modelUrl } from "../../lib/models.js";
-import { switcher } from "../../ui/choosers.js";
+import { datasetMenu } from "../../ui/choosers.js";
 import { metricFigures, scoredOn } from "../../ui/metrics.js";
 import { card, findings } from "../../ui/panels.js";
 import { deferred, empty } from "../../ui/states.js";
@@ -16,15 +16,17 @@ import { deferred, empty } from "../../ui/states.js";
 const MOST_ROWS_UNASKED = 250_000;
 const MOST_CLASSES_DRAWN = 40;
 
-export async function quality(model) {
-  const [own, recent] = await Promise.all([trainingTable(model), get("v1/datasets?limit=20")]);
-  const choices = [own, ...recent.items.filter(({ id }) => id !== own?.id)];
-  const labels = [
-    own ? "the training table" : "choose a dataset…",
-    ...choices.slice(1).map(({ name }) => name),
-  ];
-  const [chooser, charts] = switcher("Score", labels, (index) => scored(model, choices[index]));
-  return card({ title: "Against the truth", actions: chooser }, charts);
+export async function quality(model, own) {
+  const others = (await allDatasets()).filter(({ id }) => id !== own?.id);
+  const menu = datasetMenu(others, null, own ? "The training table" : "Choose a dataset…");
+  const charts = h("div");
+  const show = () =>
+    fill(
+      charts,
+      deferred(() => scored(model, others.find(({ id }) => id === menu.read()) ?? own)),
+    );
+  Object.assign(menu.input, { ariaLabel: "Dataset to score", onchange: show });
+  return card({ title: "Against the truth", actions: menu.element }, show());
 }
 
 function scored(model, dataset) {
@@ -50,7 +52,7 @@ async function evaluation(model, dataset) {
   const result = await post(modelUrl(model, "evaluate"), { dataset_id: dataset.id });
   const { metrics, curves } = result;
   const isOwn = dataset.id === model.dataset_id;
-  const rows = `On ${dataset.name}${isOwn ? ", which the model learnt from" : ""}.`;
+  const rows = `On ${dataset.title ?? dataset.name}${isOwn ? ", which the model learnt from" : ""}.`;
   const panels = model.classes
     ? [
         plotted("ROC curve", rows, rocFigure(curves.roc ?? [])),
@@ -95,7 +97,7 @@ function confusion({ classes }, { confusion: counts }, note) {
       return h(
         actual === predicted ? "td.right" : "td",
         { title, style },
-        h(rows ? "span" : "span.muted", number(rows)),
+        h(rows ? "span" : "span.muted", tally(rows)),
       );
     };
     return h("tr", heading("row")(classes[actual]), row.map(cell));

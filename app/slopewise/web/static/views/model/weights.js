@@ -1,12 +1,12 @@
-import { path } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
-import { number, percent, words } from "../../lib/format.js";
+import { number, percent, tally, words } from "../../lib/format.js";
 import { hasScorePerClass, ofClass, scoreName } from "../../lib/models.js";
 import { menu } from "../../ui/choosers.js";
-import { checkbox, labelled } from "../../ui/fields.js";
+import { checkbox, labelled, searchInput } from "../../ui/fields.js";
 import { card } from "../../ui/panels.js";
 import { empty } from "../../ui/states.js";
 import { largestSize, signedBar, table } from "../../ui/table.js";
+import { retrainAddress } from "../train/start.js";
 
 const FIRST_SHOWN = 20;
 
@@ -24,19 +24,13 @@ function weightsCard(model) {
     output = index;
     show();
   };
-  const label = "Find a term";
-  const search = h("input", {
-    type: "search",
-    placeholder: label,
-    "aria-label": label,
-    oninput: show,
-  });
+  const search = searchInput("Find a term", show);
   const bySize = checkbox(false, { onchange: show });
   const note = [
     `What one unit of each term adds to ${scoreName(model)}.`,
     "Units differ, so see Effects for what matters most.",
     model.weights.length < model.weight_count &&
-      `These are the strongest ${number(model.weights.length)} of ${number(model.weight_count)}.`,
+      `These are the strongest ${tally(model.weights.length)} of ${tally(model.weight_count)}.`,
   ];
   const actions = [
     model.weights.length >= FIRST_SHOWN && [labelled(bySize, "Largest first"), search],
@@ -80,7 +74,8 @@ function weightsTable(rows, search) {
   return table(columns, found, FIRST_SHOWN);
 }
 
-function recipe({ id, steps, dataset_id, job_id }) {
+function recipe(model) {
+  const { steps } = model;
   const columns = [
     { title: "Step", cell: (step) => words(step.op) },
     { title: "Of", cell: (step) => h("span.name", (step.columns ?? [step.column]).join(", ")) },
@@ -90,8 +85,11 @@ function recipe({ id, steps, dataset_id, job_id }) {
       cell: (step) => percent(step.gain),
     },
   ];
-  const href = path`#/datasets/${dataset_id}?job=${job_id}&steps=${id}`;
-  const actions = dataset_id && job_id && h("a.button", { href }, "Edit and retrain");
+  const actions = h(
+    "a.button",
+    { href: retrainAddress(model, { recipe: "" }) },
+    "Edit and retrain",
+  );
   const note = "The feature steps that made these terms, with any that the search found.";
   return card({ title: "Recipe", note, actions }, table(columns, steps, 12));
 }

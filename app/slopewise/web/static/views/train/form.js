@@ -2,104 +2,164 @@
 
 import { path, post } from "../../lib/api.js";
 import { curlCommand } from "../../lib/curl.js";
-import { fill, h } from "../../lib/dom.js";
-import { go } from "../../lib/router.js";
+import { fill, focusNear, h } from "../../lib/dom.js";
+import { listed } from "../../lib/format.js";
+import { SEARCH } from "../../lib/labels.js";
+import { onward } from "../../lib/router.js";
+import { DEFAULTS, differences, nested, TEXTBOOK, unusual } from "../../lib/spec.js";
 import { actionForm, submitButton } from "../../ui/actions.js";
 import { checkbox, choice, field, labelled } from "../../ui/fields.js";
 import { card, codeBlock, fold } from "../../ui/panels.js";
+import { inputPicker } from "./inputs.js";
 import { optionFields, section } from "./options.js";
 import { stepsEditor } from "./steps.js";
 
-/** `start` is the spec that the form opens with, and `datasets` those it may validate on. */
-export function trainCard(dataset, start, datasets) {
-  const { features = {} } = start;
+/** `start` is where the settings come from until the `draft` has some. */
+export function trainCard({ start, ...view }) {
+  const [slot, { draft }] = [h("div"), view];
+  let form;
+  const show = (settings) => {
+    form = trainForm(view, settings ?? start.settings, () => (reset.hidden = false));
+    reset.hidden = !settings;
+    fill(slot, form.element);
+  };
+  const restart = (settings) => {
+    draft.set("form", settings);
+    show(settings);
+  };
+  const textbook = () => {
+    const { "solver.learning_rate": rate, "solver.max_iterations": most, ...others } = form.read();
+    const typed = unusual({ "solver.learning_rate": rate, "solver.max_iterations": most });
+    const kept = Object.entries(others).filter(
+      ([key]) => !/^(solver|penalty|validation)\./.test(key),
+    );
+    restart({ ...Object.fromEntries(kept), ...TEXTBOOK, ...typed });
+    form.focus("solver.learning_rate");
+  };
+  const undo = () => {
+    restart(undefined);
+    focusNear(slot);
+  };
+  const reset = h("button.link", { onclick: undo }, "Reset the form");
+  const title = "No scaling, penalty or validation: only a rate and a number of iterations";
+  const actions = [reset, h("button", { onclick: textbook, title }, "Textbook gradient descent")];
+  show(draft.get("form"));
+  const note = start.origin && h("span", "It starts with the settings of ", start.origin, ".");
+  return card({ title: "Train a model", note, actions }, slot);
+}
+
+function trainForm({ dataset, datasets, draft, changes }, start, onEdit) {
   const names = dataset.columns.map(({ name }) => name);
   const targets = [...names.map((name) => [name, name]), [null, "Nothing: find clusters"]];
+  const wanted = start.task === "clustering" ? null : (start.target ?? names.at(-1));
+  const hasTarget = targets.some(([name]) => name === wanted);
   const target = choice(
-    targets,
-    start.task === "clustering" ? null : (start.target ?? names.at(-1)),
+    hasTarget ? targets : [[undefined, "Choose…"], ...targets],
+    hasTarget ? wanted : undefined,
   );
-  const search = checkbox(features.search, { role: "switch" });
+  // The search is on until the user picks a solver, unless they have set it themselves.
+  let searchChosen = start["features.search"];
+  const search = checkbox(searchChosen ?? true, {
+    role: "switch",
+    oninput: () => (searchChosen = search.checked),
+  });
   const options = optionFields(dataset, start, datasets);
-  const inputs = inputPicker(names, features);
-  const steps = stepsEditor(dataset.columns, features.steps ?? []);
-  const command = h("div");
+  const inputs = inputPicker(dataset.columns, start);
+  const steps = stepsEditor(dataset.columns, start["features.steps"] ?? []);
+  const [command, summary] = [h("div"), h("small")];
 
-  const spec = () => {
+  const read = () => {
     const chosen = target.read();
-    const basics = chosen === null ? { task: "clustering" } : { target: chosen };
-    const rest = options.read(chosen);
-    const features = {
-      ...inputs.read([chosen, rest.weight_column]),
-      ...rest.features,
-      ...(steps.read().length > 0 && { steps: steps.read() }),
-      ...(search.checked && chosen !== null && { search: true }),
-    };
+    const settings = options.read({ target: chosen, search: search.checked });
+    const roles = [chosen, settings.weight_column, settings.exposure_column];
     return {
-      dataset_id: dataset.id,
-      ...basics,
-      ...rest,
-      ...(Object.keys(features).length > 0 && { features }),
+      ...(chosen === null ? { task: "clustering" } : { target: chosen }),
+      ...settings,
+      ...inputs.read(roles),
+      "features.steps": steps.typed(),
+      "features.search": searchChosen,
     };
   };
-  const train = async () => go(path`#/jobs/${(await post("v1/jobs", spec())).id}`);
+  const specFor = ({ id }) => {
+    const searches = search.checked && target.read() !== null;
+    const settings = unusual({
+      ...read(),
+      "features.steps": steps.read(),
+      "features.search": searches,
+    });
+    // Left to itself, the service would infer a method from the other fields.
+    if (Object.keys(settings).some((key) => key.startsWith("validation."))) {
+      settings["validation.method"] ??= DEFAULTS["validation.method"];
+    }
+    return { dataset_id: id, ...nested(settings) };
+  };
+  const train = async () => {
+    const arrive = onward();
+    draft.set("form", read());
+    const table = await changes.apply();
+    const job = await post("v1/jobs", specFor(table));
+    arrive(path`#/jobs/${job.id}`, `${job.name} is training.`, () =>
+      draft.markSent(changes.addressOf(table), "form"),
+    );
+  };
+
   const more = fold(
-    "More options",
-    options.element,
+    ["More options ", summary],
     section("Inputs", inputs.element),
+    options.element,
     section("Feature steps", steps.element),
   );
-  more.open = "solver" in start || "features" in start;
-  const form = actionForm(
+  const absent = namedColumns(start).filter((name) => !names.includes(name));
+  const element = actionForm(
     train,
+    absent.length > 0 &&
+      h("p.notice", `The settings name ${listed(absent)}, which this table lacks.`),
     h(
       "div.train",
       field("Column to predict", target.element),
-      labelled(
-        search,
-        "Search for bins and crosses",
-        h("small", "Slower, and often much more accurate."),
-      ),
+      labelled(search, SEARCH, h("small", "Slower, and often much more accurate.")),
       submitButton("Train"),
     ),
     h("div.stack.tight", more, fold("The same with curl", command)),
   );
   const update = () => {
-    search.disabled = target.read() === null;
-    inputs.setTarget(target.read());
-    options.showFor(target.read());
-    fill(command, codeBlock(curlCommand("v1/jobs", spec())));
+    const chosen = target.read();
+    target.element.setCustomValidity(chosen === undefined ? "Choose a column." : "");
+    search.disabled = chosen === null;
+    search.checked = searchChosen ?? !("solver.method" in read());
+    inputs.setTarget(chosen);
+    options.showFor({ target: chosen, search: search.checked });
+    const spec = specFor(dataset);
+    fill(
+      summary,
+      differences(spec)
+        .filter((setting) => setting !== "search")
+        .join(", "),
+    );
+    fill(command, codeBlock(curlCommand("v1/jobs", spec)));
   };
   // Under the old name, a model of something else would replace the one that callers use.
   target.element.addEventListener("input", () => options.forget("name"));
-  form.addEventListener("input", update);
+  element.addEventListener("input", () => {
+    update();
+    draft.set("form", read());
+    onEdit();
+  });
   update();
-  return card({ title: "Train a model" }, form);
+  more.open = summary.textContent !== "" || "name" in start;
+  return { element, read, focus: options.focus };
 }
 
-/** The service leaves identifiers out, unless the spec lists its columns outright. */
-function inputPicker(names, { columns, exclude = [] }) {
-  const isUsed = (name) => (columns?.includes(name) ?? true) && !exclude.includes(name);
-  const boxes = names.map((name) => checkbox(isUsed(name)));
-  const outright = checkbox(Boolean(columns), { role: "switch" });
-  return {
-    element: [
-      h(
-        "div.fields.ticks",
-        names.map((name, i) => labelled(boxes[i], name)),
-      ),
-      labelled(
-        outright,
-        "Use exactly the ticked columns",
-        h("small", "Otherwise identifiers are left out, and clusters use only numbers."),
-      ),
-    ],
-    setTarget: (target) => boxes.forEach((box, i) => (box.parentNode.hidden = names[i] === target)),
-    read(reserved) {
-      const where = (isTicked) =>
-        names.filter((name, i) => boxes[i].checked === isTicked && !reserved.includes(name));
-      if (outright.checked) return { columns: where(true) };
-      return where(false).length > 0 ? { exclude: where(false) } : {};
-    },
-  };
-}
+const namedColumns = (settings) => [
+  ...new Set([
+    ...[
+      "target",
+      "weight_column",
+      "exposure_column",
+      "validation.order_by",
+      "validation.group_by",
+      "features.columns",
+    ].flatMap((key) => settings[key] ?? []),
+    ...Object.keys(settings["features.monotone"] ?? {}),
+  ]),
+];

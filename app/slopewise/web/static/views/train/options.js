@@ -1,8 +1,12 @@
 // The spec's settings as fields. Only those that apply, and differ from the default, are sent.
 
 import { h } from "../../lib/dom.js";
+import { SECTIONS, SETTINGS } from "../../lib/settings.js";
+import { DEFAULTS, unusual } from "../../lib/spec.js";
+import { datasetMenu } from "../../ui/choosers.js";
 import { choice, field, numberIn, numberInput } from "../../ui/fields.js";
-import { pairs, sections } from "./settings.js";
+
+const ELSEWHERE = /^(target|features\.(columns|exclude|monotone|steps|search))$/;
 
 export const section = (title, ...body) =>
   h(
@@ -12,32 +16,46 @@ export const section = (title, ...body) =>
     h("div.stack.tight", body),
   );
 
+/** Which fields apply goes by one another, and by the `basics`: the `target` and the `search`. */
 export function optionFields(dataset, start, datasets) {
-  const groups = Object.entries(sections(choicesFor(dataset, datasets))).map(
-    ([title, settings]) => {
-      const controls = settings.map((setting) => control(setting, start));
-      const fields = controls.map(({ element }) => element);
-      return { controls, element: section(title, h("div.fields", fields)) };
-    },
-  );
-  const controls = groups.flatMap((group) => group.controls);
-  const applying = (target) => {
-    const form = {
-      target: dataset.columns.find(({ name }) => name === target),
-      ...Object.fromEntries(controls.map(({ key, read }) => [key, read()])),
+  const others = datasets.filter(({ id }) => id !== dataset.id);
+  const groups = Object.entries(SECTIONS).map(([title, settings]) => {
+    const controls = settings
+      .filter(({ key }) => key in DEFAULTS || key === "name")
+      .map((setting) => ({ ...setting, ...control(setting, start, dataset.columns, others) }));
+    return {
+      controls,
+      element: section(
+        title,
+        h(
+          "div.fields",
+          controls.map(({ element }) => element),
+        ),
+      ),
     };
+  });
+  const controls = groups.flatMap((group) => group.controls);
+  const valuesOf = (some) => Object.fromEntries(some.map(({ key, read }) => [key, read()]));
+  const applying = (basics) => {
+    const target = dataset.columns.find(({ name }) => name === basics.target);
+    const form = { ...valuesOf(controls), ...basics, target };
     return controls.filter(({ when }) => when?.(form) ?? true);
   };
+  // A setting that has no field is sent on as it came.
+  const hasNoField = ([key]) => !ELSEWHERE.test(key) && !SETTINGS.some((each) => each.key === key);
+  const carried = Object.fromEntries(Object.entries(start).filter(hasNoField));
+  const inputOf = (key) => controls.find((each) => each.key === key).input;
   return {
     element: groups.map(({ element }) => element),
-    read: (target) => nested(applying(target).filter(({ read, usual }) => read() !== usual)),
+    read: (basics) => unusual({ ...carried, ...valuesOf(applying(basics)) }),
+    focus: (key) => inputOf(key).focus(),
     /** Blanks a field that still holds what the form opened with. */
     forget(key) {
-      const { input } = controls.find((each) => each.key === key);
+      const input = inputOf(key);
       if (input.value === input.defaultValue) input.value = "";
     },
-    showFor(target) {
-      const shown = applying(target);
+    showFor(basics) {
+      const shown = applying(basics);
       for (const each of controls) {
         each.element.hidden = each.input.disabled = !shown.includes(each);
       }
@@ -48,28 +66,30 @@ export function optionFields(dataset, start, datasets) {
   };
 }
 
-function choicesFor({ id, columns }, datasets) {
-  const named = (...types) =>
-    pairs(...columns.filter(({ type }) => types.includes(type)).map(({ name }) => name));
-  return {
-    numbers: named("number"),
-    ordered: named("datetime", "number"),
-    datasets: datasets.filter((other) => other.id !== id).map((other) => [other.id, other.name]),
-  };
+function control(setting, start, columns, datasets) {
+  const { key, label, hint, kind, none = "None" } = setting;
+  const usual = DEFAULTS[key] ?? null;
+  const value = key === "task" && start.task === "clustering" ? usual : (start[key] ?? usual);
+  if (kind === "threshold") return thresholdFields(value);
+  if (kind === "dataset") {
+    const { input, element, read } = datasetMenu(datasets, value, "Choose…");
+    input.required = true;
+    return { input, read, element: field(label, input, hint, element) };
+  }
+  const suitable = columns.filter(({ type }) => setting.columns?.includes(type));
+  const choices = setting.columns
+    ? [[null, none], ...suitable.map(({ name }) => [name, name])]
+    : setting.choices;
+  const { element: input, read } = choices
+    ? choice(choices, value)
+    : box(setting.number, value, usual);
+  return { input, read, element: field(label, input, hint) };
 }
 
-function control(setting, start) {
-  const { key, label, hint, choices, number } = setting;
-  const usual = choices ? choices[0][0] : setting.usual;
-  const given = key.split(".").reduce((part, name) => part?.[name], start) ?? usual;
-  const value = given === "auto" || (key === "task" && given === "clustering") ? usual : given;
-  const { element: input, read } = choices ? choice(choices, value) : box(number, value, usual);
-  return { ...setting, usual, input, read, element: field(label, input, hint) };
-}
-
+/** A blank stands for the default, which shows faintly. */
 function box(limits, value, usual) {
   const shown = value === usual ? null : String(value);
-  const placeholder = usual ?? "Automatic";
+  const placeholder = typeof usual === "number" ? usual : "Automatic";
   const element = limits
     ? numberInput(shown, { ...limits, placeholder })
     : h("input", { value: shown, placeholder });
@@ -79,11 +99,34 @@ function box(limits, value, usual) {
   };
 }
 
-function nested(controls) {
-  const spec = {};
-  for (const { key, read } of controls) {
-    const [outer, inner] = key.split(".");
-    spec[outer] = inner ? { ...spec[outer], [inner]: read() } : read();
-  }
-  return spec;
+function thresholdFields(value) {
+  const rules = [
+    ["fixed", "A probability"],
+    ["f1", "The best F1"],
+    ["cost", "The lowest cost"],
+  ];
+  const rule = choice(rules, { number: "fixed", object: "cost" }[typeof value] ?? value);
+  const usual = DEFAULTS.threshold;
+  const fixed = box({ min: 0, max: 1 }, typeof value === "number" ? value : usual, usual);
+  const [alarm, miss] = [value.false_positive, value.false_negative].map((cost) =>
+    box({ min: 0 }, cost ?? 1, 1),
+  );
+  const fields = [
+    ["fixed", field("Threshold", fixed.element)],
+    ["cost", field("Cost of a false alarm", alarm.element)],
+    ["cost", field("Cost of a miss", miss.element)],
+  ];
+  rule.element.oninput = () =>
+    fields.forEach(([used, each]) => (each.hidden = used !== rule.read()));
+  rule.element.oninput();
+  const costs = () => ({ false_positive: alarm.read(), false_negative: miss.read() });
+  return {
+    input: rule.element,
+    element: h(
+      "div.contents",
+      field("Decide by", rule.element),
+      fields.map(([, each]) => each),
+    ),
+    read: () => ({ fixed: fixed.read(), cost: costs() })[rule.read()] ?? rule.read(),
+  };
 }

@@ -1,12 +1,13 @@
 // Feature steps. Menus add the usual ones, and the JSON that they write can be edited directly.
 
 import { fill, h } from "../../lib/dom.js";
+import { TYPES } from "../../lib/reading.js";
 import { choice, field, numberIn, numberInput } from "../../ui/fields.js";
 
 // `columns` is the fewest and the most that a step's menus offer; `amount` is its one setting.
 const STEPS = [
   { op: "bin", label: "Bins", columns: [1, 1], amount: ["bins", "Number of bins", 10] },
-  { op: "cross", label: "Cross", columns: [2, 3], takesCategories: true },
+  { op: "cross", label: "Cross", columns: [2, 3], types: TYPES },
   { op: "polynomial", label: "Polynomial", columns: [1, 3], amount: ["degree", "Degree", 2] },
   { op: "log", label: "Logarithm", columns: [1, 1] },
   { op: "log1p", label: "Logarithm of 1 + x", columns: [1, 1] },
@@ -16,69 +17,97 @@ const STEPS = [
   { op: "clip", label: "Clip", columns: [1, 1] },
 ];
 
+/**
+ * `start` is a list of steps, or the text of a draft. A step counts from the moment that it is
+ * chosen in the menus; adding it only makes room for the next.
+ */
 export function stepsEditor(columns, start) {
-  let steps = start.map(withoutDefaults);
   const text = h("textarea", { spellcheck: "false", wrap: "off", placeholder: "No steps yet." });
-  const write = () => {
-    text.value = steps.map((step) => JSON.stringify(step)).join("\n");
-    text.rows = Math.min(Math.max(steps.length, 2), 10);
+  const write = (value) => {
+    text.value = value;
+    text.rows = Math.min(Math.max(value.split("\n").length, 2), 10);
   };
-  text.oninput = () => {
+  const next = adder(columns, () => {
+    write(typed());
+    next.clear();
+    text.dispatchEvent(new Event("input", { bubbles: true }));
+  });
+  const typed = () =>
+    [text.value.trim(), next.read() && JSON.stringify(next.read())].filter(Boolean).join("\n");
+  const read = () => {
     try {
-      steps = text.value
+      text.setCustomValidity("");
+      return typed()
         .split("\n")
         .filter((line) => line.trim())
-        .map((line) => JSON.parse(line));
-      text.setCustomValidity("");
+        .map(parseStep);
     } catch (error) {
       text.setCustomValidity(`Each line must be one step in JSON. ${error.message}`);
+      return [];
     }
   };
-  const add = (step) => {
-    if (!text.reportValidity()) return;
-    steps.push(step);
-    write();
-    text.dispatchEvent(new Event("input", { bubbles: true }));
-  };
-  write();
+  write(
+    typeof start === "string"
+      ? start
+      : start.map((step) => JSON.stringify(withoutDefaults(step))).join("\n"),
+  );
   const list = field("Steps, in order", text, "One on each line. Edit or delete them freely.");
-  return { element: h("div.stack", adder(columns, add), list), read: () => steps };
+  return { element: h("div.stack", next.element, list), typed, read };
+}
+
+function parseStep(line) {
+  const step = JSON.parse(line);
+  if (typeof step?.op !== "string") throw new Error('A step has an "op".');
+  return step;
 }
 
 function adder(columns, add) {
-  const kind = choice(
-    STEPS.map((step) => [step, step.label]),
-    STEPS[0],
-  );
+  const kind = choice([[null, "Choose…"], ...STEPS.map((step) => [step, step.label])], null);
   const rest = h("div.contents");
-  kind.element.onchange = () => fill(rest, operands(kind.read(), columns, add));
-  kind.element.onchange();
-  return h("div.fields.bottom", field("Step", kind.element), rest);
+  let chosen = null;
+  kind.element.oninput = () => {
+    chosen = kind.read() && operands(kind.read(), columns, add);
+    fill(rest, chosen?.fields);
+  };
+  const onkeydown = (event) => {
+    if (event.key !== "Enter" || event.target.localName !== "input") return;
+    event.preventDefault();
+    add();
+  };
+  return {
+    element: h("div.fields.bottom", { onkeydown }, field("Step", kind.element), rest),
+    read: () => chosen?.read(),
+    clear() {
+      kind.element.focus();
+      kind.element.selectedIndex = 0;
+      kind.element.oninput();
+    },
+  };
 }
 
-function operands({ op, columns: [fewest, most], amount, takesCategories }, columns, add) {
-  const names = columns
-    .filter(({ type }) => takesCategories || type === "number")
-    .map(({ name }) => [name, name]);
-  if (names.length < fewest) return h("small", "This table has too few suitable columns.");
+function operands({ op, columns: [fewest, most], amount, types = ["number"] }, columns, add) {
+  const names = columns.filter(({ type }) => types.includes(type)).map(({ name }) => [name, name]);
+  if (names.length < fewest)
+    return { fields: h("small", "This table has too few suitable columns."), read: () => null };
   const menu = (_, i) =>
     i < fewest ? choice(names, names[i][0]) : choice([[null, "Nothing"], ...names], null);
   const menus = Array.from({ length: most }, menu);
   const [key, label, usual] = amount ?? [];
   const box = numberInput(usual, { step: 1 });
-  const onclick = () => {
+  const read = () => {
     const chosen = menus.map(({ read }) => read()).filter((name) => name !== null);
-    add({
+    return {
       op,
       ...(most === 1 ? { column: chosen[0] } : { columns: chosen }),
       ...(key && { [key]: numberIn(box) }),
-    });
+    };
   };
-  return [
+  const fields = [
     menus.map(({ element }, i) => field(["Of", "With", "And with"][i], element)),
     key && field(label, box),
-    h("div", h("button", { type: "button", onclick }, "Add step")),
+    h("div", h("button", { type: "button", onclick: add }, "Add step")),
   ];
+  return { fields, read };
 }
 
 /** The service returns steps with every default filled in, which hides what matters. */

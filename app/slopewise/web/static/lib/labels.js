@@ -1,0 +1,32 @@
+// What the forms call each field and value that the service's messages may name.
+
+import { OPTIONS } from "./reading.js";
+import { SETTINGS, SOLVERS } from "./settings.js";
+
+export const SEARCH = "Search for curves and interactions";
+
+export const LABELS = new Map([
+  // A message may name a setting without its group, as `learning_rate`.
+  ...SETTINGS.filter(({ key }) => /_(?!id$)/.test(key)).map(({ key, label }) => [
+    key.split(".").at(-1),
+    label,
+  ]),
+  ...[...SETTINGS, ...OPTIONS].map(({ key, label }) => [key, label]),
+  ...Object.entries(SOLVERS),
+  ...Object.entries({
+    target: "Column to predict",
+    types: "Type",
+    validation: "Validate by",
+    clusters: "Clusters",
+    "features.search": SEARCH,
+    "features.columns": "Use exactly the ticked columns",
+    "features.exclude": "Inputs",
+    "features.steps": "Feature steps",
+    "features.monotone": "Direction of effects",
+    allow_missing: "Score it anyway",
+    auto: "Automatic",
+    cv: "Cross-validation",
+    forward: "Later rows",
+    holdout: "Held-out rows",
+  }),
+]);

@@ -1,0 +1,295 @@
+// The spec's settings in the pages' words: what each is called, what it takes, and when it applies.
+
+import { number } from "./format.js";
+
+export const SOLVERS = {
+  gd: "Gradient descent",
+  momentum: "Momentum",
+  sgd: "Stochastic descent",
+  adam: "Adam",
+  lbfgs: "L-BFGS",
+  newton: "Newton",
+};
+
+export const FAMILIES = {
+  gaussian: "Any number (Gaussian)",
+  poisson: "Counts (Poisson)",
+  gamma: "Positive amounts (gamma)",
+  tweedie: "Amounts, often zero (Tweedie)",
+  quantile: "A quantile",
+};
+
+const AUTOMATIC = ["auto", "Automatic"];
+const whole = (min) => ({ min, step: 1 });
+const fraction = { min: 0, max: 1 };
+
+const supervised = ({ target }) => Boolean(target);
+const clustering = ({ target }) => !target;
+const looksLikeClasses = ({ type, distinct }) => type !== "number" || distinct === 2;
+const classifying = ({ target, task }) =>
+  Boolean(target) && (task === "auto" ? looksLikeClasses(target) : task === "classification");
+// A number with two values may still be a count, which its family or its exposure then says.
+const regressing = ({ target, task }) => target?.type === "number" && task !== "classification";
+const searching = (form) => supervised(form) && form.search;
+const where =
+  (key, ...values) =>
+  (form) =>
+    supervised(form) && values.includes(form[key]);
+
+/**
+ * A setting has a `key` in the spec. It is a menu of `choices`, a menu of the table's `columns` of
+ * some types, a `number`, a `kind` of its own, or text. `says` words a value for a list of settings.
+ */
+export const SECTIONS = {
+  Validation: [
+    {
+      key: "validation.method",
+      label: "Validate by",
+      when: supervised,
+      choices: [
+        AUTOMATIC,
+        ["forward", "Later rows"],
+        ["cv", "Cross-validation"],
+        ["holdout", "Held-out rows"],
+        ["dataset", "Another dataset"],
+        ["none", "Nothing"],
+      ],
+      says: (method, label) =>
+        method === "none" ? "no validation" : `validated by ${label.toLowerCase()}`,
+    },
+    {
+      key: "validation.folds",
+      label: "Folds",
+      number: whole(2),
+      when: where("validation.method", "auto", "forward", "cv"),
+    },
+    {
+      key: "validation.fraction",
+      label: "Share held out",
+      number: fraction,
+      when: where("validation.method", "holdout"),
+    },
+    {
+      key: "validation.order_by",
+      label: "In the order of",
+      columns: ["datetime", "number"],
+      none: "Automatic",
+      hint: "When each row happened.",
+      when: where("validation.method", "auto", "forward", "holdout"),
+    },
+    {
+      key: "validation.group_by",
+      label: "Keep together by",
+      columns: ["category", "number", "datetime"],
+      none: "Automatic",
+      hint: "Such as a customer with many rows.",
+      when: where("validation.method", "auto", "forward", "cv", "holdout"),
+    },
+    {
+      key: "validation.dataset_id",
+      label: "Dataset",
+      kind: "dataset",
+      when: where("validation.method", "dataset"),
+    },
+  ],
+  Outcome: [
+    {
+      key: "task",
+      label: "Task",
+      choices: [AUTOMATIC, ["regression", "Regression"], ["classification", "Classification"]],
+      when: supervised,
+      says: (task) => task !== "clustering" && task,
+    },
+    {
+      key: "family",
+      label: "Family",
+      choices: [AUTOMATIC, ...Object.entries(FAMILIES)],
+      when: regressing,
+      says: (family) => `${family} family`,
+    },
+    {
+      key: "power",
+      label: "Power",
+      number: { min: 1, max: 2 },
+      hint: "Between Poisson's 1 and gamma's 2.",
+      when: (form) => regressing(form) && form.family === "tweedie",
+    },
+    {
+      key: "quantile",
+      label: "Quantile",
+      number: fraction,
+      hint: "0.5 is the median.",
+      when: (form) => regressing(form) && form.family === "quantile",
+    },
+    {
+      key: "exposure_column",
+      label: "Exposure",
+      columns: ["number"],
+      hint: "Such as the years insured.",
+      when: regressing,
+    },
+    { key: "positive_class", label: "Positive class", when: classifying },
+    {
+      key: "threshold",
+      label: "Threshold",
+      kind: "threshold",
+      when: classifying,
+      says: (rule) =>
+        typeof rule === "object"
+          ? `threshold by costs of ${number(rule.false_positive)} and ${number(rule.false_negative)}`
+          : `threshold ${rule === "f1" ? "by F1" : number(rule)}`,
+    },
+    {
+      key: "class_weight",
+      label: "Class weights",
+      choices: [
+        [null, "Equal rows"],
+        ["balanced", "Balanced"],
+      ],
+      when: classifying,
+    },
+    {
+      key: "multiclass",
+      label: "Three or more",
+      choices: [
+        ["softmax", "Softmax"],
+        ["one_vs_rest", "One against the rest"],
+      ],
+      when: (form) => classifying(form) && form.target.distinct > 2,
+      says: (_, label) => label.toLowerCase(),
+    },
+    { key: "weight_column", label: "Row weights", columns: ["number"] },
+    {
+      key: "weight_kind",
+      label: "Weights are",
+      choices: [
+        ["relative", "Relative"],
+        ["frequency", "Counts of rows"],
+      ],
+      when: (form) => supervised(form) && form.weight_column !== null,
+    },
+  ],
+  Search: [
+    {
+      key: "features.search_order",
+      label: "Columns in a term",
+      choices: [
+        [null, "Any number"],
+        [1, "One: curves"],
+        [2, "Two: curves and pairs"],
+        [3, "Up to three"],
+      ],
+      when: searching,
+      says: (order) =>
+        ({ 1: "curves only", 2: "curves and pairs" })[order] ?? `${order} columns in a term`,
+    },
+    {
+      key: "features.search_width",
+      label: "Most terms to search for",
+      number: whole(1),
+      when: searching,
+    },
+  ],
+  Solver: [
+    {
+      key: "solver.method",
+      label: "Method",
+      when: supervised,
+      choices: [AUTOMATIC, ...Object.entries(SOLVERS)],
+      says: (method) => method,
+    },
+    {
+      key: "solver.learning_rate",
+      label: "Learning rate",
+      number: { min: 0 },
+      when: where("solver.method", "gd", "momentum", "sgd", "adam"),
+      says: (rate) => `rate ${number(rate)}`,
+    },
+    {
+      key: "solver.batch_size",
+      label: "Batch size",
+      number: whole(1),
+      when: where("solver.method", "sgd", "adam"),
+    },
+    {
+      key: "solver.max_iterations",
+      label: "Most iterations",
+      number: whole(1),
+      says: (most) => `${number(most)} iterations`,
+    },
+    {
+      key: "solver.tolerance",
+      label: "Tolerance",
+      number: fraction,
+      hint: "0 runs every iteration.",
+      when: supervised,
+    },
+    {
+      key: "clusters.k",
+      label: "Clusters",
+      number: whole(1),
+      when: clustering,
+      says: (k) => `${k} clusters`,
+    },
+    { key: "clusters.restarts", label: "Restarts", number: whole(1), when: clustering },
+    {
+      key: "clusters.method",
+      label: "Strategy",
+      choices: [
+        ["restarts", "Restarts"],
+        ["genetic", "Genetic"],
+      ],
+      when: clustering,
+    },
+    {
+      key: "features.scaling",
+      label: "Scaling",
+      choices: [
+        ["standard", "Standard"],
+        ["minmax", "Min to max"],
+        ["maxabs", "Largest size"],
+        ["mean", "Mean and range"],
+        ["none", "None"],
+      ],
+    },
+  ],
+  Penalty: [
+    {
+      key: "penalty.strength",
+      label: "Strength",
+      number: { min: 0 },
+      hint: "0 is no penalty.",
+      when: supervised,
+      says: (strength) => (strength ? `penalty ${number(strength)}` : "no penalty"),
+    },
+    {
+      key: "penalty.l1_ratio",
+      label: "L1 ratio",
+      number: fraction,
+      hint: "0 is ridge and 1 is lasso.",
+      when: supervised,
+      says: (ratio) => `L1 ratio ${number(ratio)}`,
+    },
+  ],
+  Model: [
+    { key: "name", label: "Name", hint: "Reuse for a new version.", says: () => false },
+    {
+      key: "intercept",
+      label: "Intercept",
+      choices: [
+        [true, "Yes"],
+        [false, "No"],
+      ],
+      when: supervised,
+      says: () => "no intercept",
+    },
+    {
+      key: "executor",
+      label: "Executor",
+      choices: [AUTOMATIC, ["memory", "Memory"], ["stream", "Stream"], ["dask", "Dask"]],
+    },
+    { key: "seed", label: "Seed", number: whole(0) },
+  ],
+};
+
+export const SETTINGS = Object.values(SECTIONS).flat();

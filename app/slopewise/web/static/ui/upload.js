@@ -1,0 +1,40 @@
+// Uploading a table: a drop zone, and a second try with options when the file is refused.
+
+import { fileForm, get, path } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { onward } from "../lib/router.js";
+import { actionForm, refuse, submitButton, whileBusy } from "./actions.js";
+import { dropZone } from "./fields.js";
+import { fold } from "./panels.js";
+import { readingFields } from "./reading.js";
+import { withProgress } from "./tray.js";
+
+/** Stores a file, and opens its dataset with `query`. */
+export async function upload(file, query = "", options = {}) {
+  const arrive = onward();
+  const body = fileForm(file, { options });
+  const { id } = await withProgress(file, (watch) =>
+    get("v1/datasets", { method: "POST", body, ...watch }),
+  );
+  arrive(path`#/datasets/${id}` + query, `${file.name} is ready.`);
+}
+
+export function uploader(query) {
+  const refusal = h("div.stack.optional");
+  const send = (file) => {
+    const onError = (error) =>
+      refuse(refusal, error, error.status === 422 && secondTry(file, query));
+    fill(refusal);
+    // A file dropped while another is on its way is sent too.
+    zone.ariaBusy = null;
+    whileBusy(zone, () => upload(file, query), onError);
+  };
+  const zone = dropZone("Drop a file here, or choose one", "CSV, Excel, Parquet or JSON", send);
+  return [zone, refusal];
+}
+
+function secondTry(file, query) {
+  const { element, read } = readingFields();
+  const form = actionForm(() => upload(file, query, read()), element, submitButton("Read again"));
+  return h("div.card", fold("Say how to read it", form));
+}

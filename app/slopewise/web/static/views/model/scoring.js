@@ -1,0 +1,120 @@
+// Scoring a whole file, and what became of its rows.
+
+import { fileForm, request, save } from "../../lib/api.js";
+import { fill, h } from "../../lib/dom.js";
+import { count, words } from "../../lib/format.js";
+import { modelUrl } from "../../lib/models.js";
+import { actionButton, refuse, whileBusy } from "../../ui/actions.js";
+import { dropZone } from "../../ui/fields.js";
+import { card } from "../../ui/panels.js";
+import { prose } from "../../ui/states.js";
+import { announce, withProgress } from "../../ui/tray.js";
+
+// These are about the row that carries them. Any other note is about the file.
+const ROW_WARNINGS = ["unseen_category", "missing_value", "out_of_range", "rare_value"];
+const MOST_FILE_NOTES = 5;
+
+const lastOutcomes = new Map();
+
+export function scoringCard(model) {
+  const outcome = h("div.stack.tight.optional", { role: "status" }, lastOutcomes.get(model.id));
+  const score = async (file, query = "") => {
+    const filename = `${file.name.replace(/\.[^.]*$/, "")}-predictions.csv`;
+    const options = { method: "POST", body: fileForm(file), headers: { Accept: "text/csv" } };
+    const response = await withProgress(file, (watch) =>
+      request(modelUrl(model, `predict${query}`), { ...options, ...watch }),
+    );
+    const answer = await response.blob();
+    save(answer, filename);
+    lastOutcomes.set(model.id, summary(filename, await tallyNotes(answer)));
+    if (!outcome.isConnected) return announce(h("div.stack.tight", lastOutcomes.get(model.id)));
+    fill(outcome, lastOutcomes.get(model.id)).scrollIntoView({ block: "nearest" });
+  };
+  const onFile = (file) => {
+    const anyway = actionButton("Score it anyway", () => score(file, "?allow_missing=true"));
+    fill(outcome);
+    whileBusy(
+      zone,
+      () => score(file),
+      (error) => refuse(outcome, error, error.code === "missing_columns" && anyway),
+    );
+  };
+  const zone = dropZone(
+    "Drop a file to score, or choose one",
+    "It comes back as CSV with a prediction column.",
+    onFile,
+  );
+  return card({ title: "Score a file" }, zone, outcome);
+}
+
+function summary(filename, { rows, warned, kinds, aboutFile }) {
+  const line = (title, message) => h("li", h("strong", title), " ", prose(message));
+  const notes = [
+    ...aboutFile.slice(0, MOST_FILE_NOTES).map(({ code, message }) => line(words(code), message)),
+    aboutFile.length > MOST_FILE_NOTES &&
+      h("li", "The file's warnings column has more like these."),
+    ...[...kinds].map(([code, { times, message }]) =>
+      line(
+        `${words(code)} in ${count(times, "row")}`,
+        times > 1 ? `The first: ${message}` : message,
+      ),
+    ),
+  ].filter(Boolean);
+  return [
+    h(
+      "p",
+      `Scored ${count(rows, "row")}, ${warned ? `${warned.toLocaleString("en")} with` : "with no"} warnings. Saved as `,
+      h("strong", filename),
+      ".",
+    ),
+    notes.length > 0 && h("ul.findings", { "aria-label": "Warnings" }, notes),
+  ];
+}
+
+/** Counts the notes in an answer's last column, where each is written as `code: message`. */
+async function tallyNotes(answer) {
+  const found = { rows: -1, warned: 0, kinds: new Map(), aboutFile: [] };
+  for await (const cells of lastCells(answer)) {
+    for (const cell of cells) {
+      if (found.rows++ < 0 || !cell) continue;
+      const notes = cell.split(/(?<=[.?…]) (?=[a-z]+_[a-z_]+: )/).map((note) => {
+        const [code] = note.split(": ", 1);
+        return { code, message: note.slice(code.length + 2) };
+      });
+      const own = notes.filter(({ code }) => ROW_WARNINGS.includes(code));
+      found.aboutFile.push(...notes.filter((note) => !own.includes(note)));
+      found.warned += own.length > 0;
+      for (const [code, alike] of Map.groupBy(own, ({ code }) => code)) {
+        if (!found.kinds.has(code))
+          found.kinds.set(code, {
+            times: 0,
+            message: alike
+              .map(({ message }) => message)
+              .slice(0, 3)
+              .join(" "),
+          });
+        found.kinds.get(code).times++;
+      }
+    }
+  }
+  return found;
+}
+
+/** Yields the last cell of each CSV record, a piece of the file at a time. */
+async function* lastCells(blob) {
+  const reader = blob.stream().pipeThrough(new TextDecoderStream()).getReader();
+  let [cell, isQuoted, last] = ["", false, ""];
+  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
+    const cells = [];
+    for (const [token] of piece.value.matchAll(/[",\r\n]|[^",\r\n]+/g)) {
+      if (token === '"') {
+        isQuoted = !isQuoted;
+        if (isQuoted && last === '"') cell += token;
+      } else if (isQuoted || !",\r\n".includes(token)) cell += token;
+      else if (token === "\n") cells.push(cell);
+      if (!isQuoted && (token === "," || token === "\n")) cell = "";
+      last = token;
+    }
+    yield cells;
+  }
+}

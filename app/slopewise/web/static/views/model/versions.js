@@ -1,0 +1,121 @@
+// A name's versions and their aliases. No action goes ahead on a picture that has gone stale.
+
+import { ApiError, getAll, path, put, remove } from "../../lib/api.js";
+import { fill, h } from "../../lib/dom.js";
+import { listed } from "../../lib/format.js";
+import { labelledScore, modelTitle, modelUrl } from "../../lib/models.js";
+import { go } from "../../lib/router.js";
+import { actionButton, deleteButton } from "../../ui/actions.js";
+import { ask } from "../../ui/dialog.js";
+import { field } from "../../ui/fields.js";
+import { badge, card } from "../../ui/panels.js";
+import { CREATED, table } from "../../ui/table.js";
+
+export const versionsOf = ({ name }) => getAll("v1/models", { name });
+
+const holder = (versions, alias) => versions.find(({ aliases }) => aliases.includes(alias));
+
+// The page's address may name an alias that has just moved or gone.
+const redraw = ({ id }) => go(path`#/models/${id}/deploy`);
+
+export function versionsCard(model, versions) {
+  const link = ({ id, version }) =>
+    h(
+      id === model.id ? "strong" : "a",
+      { href: id !== model.id && path`#/models/${id}/deploy` },
+      `Version ${version}`,
+    );
+  const columns = [
+    { title: "Version", cell: link },
+    {
+      title: "Aliases",
+      cell: (row) =>
+        h(
+          "div.row",
+          row.aliases.map((alias) => aliasBadge(model, row, alias)),
+        ),
+    },
+    { title: "Score", minor: true, cell: labelledScore },
+    CREATED,
+    { title: "", numeric: true, cell: (row) => actionButton("Promote", () => promote(model, row)) },
+  ];
+  const note =
+    "Callers name an alias, so promoting a version, or rolling back, needs no change on their side.";
+  return card({ title: "Versions", note }, table(columns, versions, 10));
+}
+
+async function promote(shown, model) {
+  const versions = await versionsOf(model);
+  const [input, effect] = [h("input", { value: "production", required: true }), h("span")];
+  const alias = () => input.value.trim();
+  input.oninput = () => {
+    const now = holder(versions, alias());
+    const move = now ? `go to version ${now.version} now, and will reach` : "will reach";
+    fill(effect, `Calls to ${model.name}@${alias()} ${move} version ${model.version} at once.`);
+  };
+  input.oninput();
+  const body = field("Alias", input, effect);
+  if (!(await ask({ title: `Promote ${modelTitle(model)}`, action: "Promote", body }))) return;
+  await checkUnmoved(shown, alias(), holder(versions, alias()));
+  await put(path`v1/aliases/${model.name}/${alias()}`, { version: model.version });
+  redraw(shown);
+}
+
+function aliasBadge(shown, model, alias) {
+  const drop = async () => {
+    const body = h(
+      "p.muted",
+      `Calls that name this alias will fail. Version ${model.version} stays.`,
+    );
+    if (
+      !(await ask({
+        title: `Remove ${model.name}@${alias}?`,
+        action: "Remove",
+        danger: true,
+        body,
+      }))
+    )
+      return;
+    await checkUnmoved(shown, alias, model);
+    await remove(path`v1/aliases/${model.name}/${alias}`);
+    redraw(shown);
+  };
+  const button = Object.assign(actionButton("×", drop, "button.link"), {
+    ariaLabel: `Remove ${alias}`,
+  });
+  return h("span", badge(alias, "alias"), " ", button);
+}
+
+async function checkUnmoved(shown, alias, expected) {
+  const now = holder(await versionsOf(shown), alias);
+  if (now?.id === expected?.id) return;
+  redraw(shown);
+  throw new ApiError({
+    detail: `${alias} has ${now ? `moved to version ${now.version}` : "been removed"} in the meantime, so nothing was changed.`,
+  });
+}
+
+/** Says which calls will stop answering, or get another version's answers, as things stand now. */
+export const deleteVersionButton = (model) =>
+  deleteButton(modelTitle(model), async () => {
+    const versions = await versionsOf(model);
+    const { aliases = [] } = versions.find(({ id }) => id === model.id) ?? {};
+    const stopping = [...aliases, model.version].map((ref) => `${model.name}@${ref}`);
+    const [newest, before] = versions;
+    if (!before) stopping.push(model.name);
+    const consequences = [
+      h(
+        aliases.length > 0 ? "p.notice.bad" : "p.muted",
+        `Calls to ${listed(stopping, 10)} will stop answering.`,
+        aliases.length > 0 && before && " To keep them answering, promote another version first.",
+      ),
+      before &&
+        h(
+          "p.muted",
+          newest.id === model.id
+            ? `Calls to plain ${model.name} will go to version ${before.version}.`
+            : "Other versions stay.",
+        ),
+    ];
+    return { url: modelUrl(model) + (aliases.length > 0 ? "?force=true" : ""), consequences };
+  });
