@@ -47,6 +47,8 @@ def detail(loaded: LoadedModel, record: models.ModelRecord) -> ModelDetail:
         "inputs": [_input(column) for column in model.inputs],
         "metrics": _model_metrics(model.task, model.metrics),
         "weights": loaded.listing.largest(MOST_WEIGHTS),
+        "family": model.target and model.response.name,
+        "link": model.target and model.response.link,
         "weight_count": len(loaded.listing),
         "has_path": model.path is not None,
         "has_surface": model.surface is not None,

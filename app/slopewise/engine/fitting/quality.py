@@ -70,7 +70,9 @@ def overfitting(
     many = 0.25 if unseen.order_by else 0.05
     if not far_above or weights_per_row < many or problem.design.rows < _FEWEST_ROWS:
         return []
-    measure = "log_loss" if problem.target.classes else "rmse"
+    measure = next(
+        x for x in ("log_loss", "deviance", "pinball", "rmse") if getattr(unseen, x) is not None
+    )
     message = (
         f"The {measure} is {getattr(train, measure):.3g} on the training rows but "
         f"{getattr(unseen, measure):.3g} on unseen ones, so the model has learned noise. Raise "
@@ -80,7 +82,9 @@ def overfitting(
 
 
 def _loss(metrics: Metrics) -> float | None:
-    return metrics.log_loss if metrics.rmse is None else metrics.rmse**2
+    """In proportion to what the family minimises."""
+    losses = (metrics.log_loss, metrics.deviance, metrics.pinball, metrics.rmse and metrics.rmse**2)
+    return next((loss for loss in losses if loss is not None), None)
 
 
 def _ranks_well(metrics: Metrics) -> bool:
