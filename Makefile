@@ -1,5 +1,9 @@
 # Needs only Python 3.11+ and make. Pass options on like this: make serve ARGS="--port 9000"
 
+# `make serve PYTHON=python3.12` chooses the interpreter, for uv too.
+ifdef PYTHON
+export UV_PYTHON := $(PYTHON)
+endif
 PYTHON ?= python3
 UV := $(if $(shell command -v uv),uv,.tools/bin/uv)
 BIN := .venv/bin

@@ -1,16 +1,47 @@
 # docker compose up               The API and a worker on one volume, at http://127.0.0.1:8000
 # docker compose up cluster-api   PostgreSQL, S3, Dask, an API and workers, at http://127.0.0.1:8001
 #
-# Requests need a key. Set SLOPEWISE_API_KEY, or read the one that the API logs at its first start.
+# Requests need a key. Set SLOPEWISE_API_KEY, or run: docker compose exec api cat /data/api-key
 
 x-slopewise: &slopewise
   build: .
   init: true
   restart: unless-stopped
 
-x-keys: &keys
-  SLOPEWISE_API_KEY: ${SLOPEWISE_API_KEY:-}
-  SLOPEWISE_PREDICT_KEY: ${SLOPEWISE_PREDICT_KEY:-}
+# Each is passed on if it is set in the shell or in .env. The data folder is always /data.
+x-settings: &settings
+  SLOPEWISE_DATABASE_URL:
+  SLOPEWISE_STORAGE_URL:
+  SLOPEWISE_DASK_ADDRESS:
+  SLOPEWISE_API_KEY:
+  SLOPEWISE_PREDICT_KEY:
+  SLOPEWISE_READ_KEY:
+  SLOPEWISE_LOG_LEVEL:
+  SLOPEWISE_ENCODINGS:
+  SLOPEWISE_LEASE_SECONDS:
+  SLOPEWISE_TRAINING_THREADS:
+  SLOPEWISE_TRAINING_MEMORY_BYTES:
+  SLOPEWISE_MODEL_CACHE_BYTES:
+  SLOPEWISE_READ_TIMEOUT_SECONDS:
+  SLOPEWISE_MAX_UPLOAD_BYTES:
+  SLOPEWISE_MAX_JSON_BYTES:
+  SLOPEWISE_MAX_UNPACKED_BYTES:
+  SLOPEWISE_MAX_COLUMNS:
+  SLOPEWISE_MAX_CELL_LENGTH:
+  SLOPEWISE_MAX_JSON_DEPTH:
+  SLOPEWISE_MAX_WIDTH:
+  SLOPEWISE_MAX_CLASSES:
+  SLOPEWISE_MAX_ITERATIONS:
+  SLOPEWISE_MAX_PREDICTION_ROWS:
+  SLOPEWISE_MAX_QUEUED_JOBS:
+  SLOPEWISE_MAX_JOB_SECONDS:
+  AWS_ACCESS_KEY_ID:
+  AWS_SECRET_ACCESS_KEY:
+  AWS_SESSION_TOKEN:
+  AWS_REGION:
+  AWS_ENDPOINT:
+  AWS_ALLOW_HTTP:
+  PGPASSWORD:
 
 # The servers behind these passwords publish no port: only the other containers can reach them.
 x-s3-keys: &s3-keys
@@ -18,11 +49,13 @@ x-s3-keys: &s3-keys
   AWS_SECRET_ACCESS_KEY: ${S3_SECRET:-slopewise}
 
 x-cluster-settings: &cluster-settings
-  <<: *s3-keys
+  <<: [*s3-keys, *settings]
   AWS_ENDPOINT: http://s3:8333
   AWS_REGION: us-east-1
   AWS_ALLOW_HTTP: "true"
-  SLOPEWISE_DATABASE_URL: postgresql://slopewise:${POSTGRES_PASSWORD:-slopewise}@postgres/slopewise
+  SLOPEWISE_DATABASE_URL: postgresql://slopewise@postgres/slopewise
+  # Not in the URL, where some characters would have to be escaped.
+  PGPASSWORD: ${POSTGRES_PASSWORD:-slopewise}
   SLOPEWISE_STORAGE_URL: s3://slopewise
   SLOPEWISE_DASK_ADDRESS: tcp://dask-scheduler:8786
 
@@ -38,13 +71,14 @@ services:
   api:
     <<: *slopewise
     command: serve --host 0.0.0.0 --workers 0
-    environment: *keys
+    environment: *settings
     ports: ["127.0.0.1:8000:8000"]
     volumes: ["data:/data"]
 
   worker:
     <<: *slopewise
     command: worker
+    environment: *settings
     depends_on:
       api: { condition: service_healthy }
     healthcheck: { disable: true }
@@ -56,8 +90,7 @@ services:
     networks: [cluster]
     command: serve --host 0.0.0.0 --workers 0
     depends_on: [cluster-worker]
-    environment:
-      <<: [*keys, *cluster-settings]
+    environment: *cluster-settings
     ports: ["127.0.0.1:8001:8000"]
     volumes: ["cluster-api:/data"]
 

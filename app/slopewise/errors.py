@@ -1,6 +1,6 @@
 """Failures that a user can act on. Each has a stable code and says the cause and the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -50,3 +50,20 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to append to an error, or nothing when no name is close."""
     match = nearest(name, known)
     return "" if match is None else f" Did you mean {match!r}?"
+
+
+class Speller:
+    """`nearest` for one request. It compares texts pair by pair, so it stops at a budget."""
+
+    def __init__(self, comparisons: int) -> None:
+        self._left = comparisons
+
+    def nearest(self, name: str, known: Collection[str]) -> str | None:
+        if len(known) > self._left:
+            return None
+        # A comparison takes time in proportion to both lengths. Ten letters each counts as one.
+        cost = max(len(known), len(name) * sum(map(len, known)) // 100)
+        if cost > self._left:
+            return None
+        self._left -= cost
+        return nearest(name, known)

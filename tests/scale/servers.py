@@ -1,15 +1,17 @@
-"""Real PostgreSQL, S3 and Dask servers on loopback. A test is skipped if one is not installed."""
+"""Real servers on loopback. A test is skipped if one is not installed."""
 
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 
 from tests.data import ROOT
@@ -45,6 +47,28 @@ class Server:
             return condition()
 
         wait_until(is_ready)
+
+    def wait_for_port(self, process, port):
+        def is_open():
+            with socket.socket() as probe:
+                return probe.connect_ex((LOOPBACK, port)) == 0
+
+        self.wait_for(process, is_open)
+
+    @contextmanager
+    def frozen(self):
+        """Its connections stay open and new ones are accepted, but nothing answers."""
+        paused = [psutil.Process(each.pid) for each in self.processes if each.poll() is None]
+        try:
+            for process in paused:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+                    paused += process.children()
+            yield
+        finally:
+            for process in paused:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def close(self):
         for process in self.processes:
@@ -86,6 +110,47 @@ class PostgreSQL(Server):
 
     def _run(self, name, *arguments):
         return self.spawn(self.programs / name, *arguments, user=self.user)
+
+
+class PgBouncer(Server):
+    """In transaction mode, with so few server connections that clients must share them."""
+
+    def __init__(self, database):
+        self.program = program("pgbouncer", "/usr/sbin")
+        super().__init__()
+        self.database, self.port = database, free_port()
+        self.url = f"postgresql://postgres@{LOOPBACK}:{self.port}/postgres"
+
+    def start(self):
+        self.folder.chmod(0o755)
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\npostgres = host={LOOPBACK} port={self.database.port} user=postgres\n"
+            f"[pgbouncer]\nlisten_addr = {LOOPBACK}\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
+            "server_round_robin = 1\n"
+        )
+        process = self.spawn(self.program, "pgbouncer.ini", user=self.database.user)
+        self.wait_for_port(process, self.port)
+        return self
+
+
+class Nginx(Server):
+    def __init__(self):
+        self.program = program("nginx", "/usr/sbin")
+        super().__init__()
+        self.port = free_port()
+
+    def start(self, server_block):
+        """The block must listen on `port`."""
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        paths = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
+        (self.folder / "nginx.conf").write_text(
+            "daemon off; master_process off; pid nginx.pid; events {}\n"
+            f"http {{ access_log off; {paths}\n{server_block} }}"
+        )
+        process = self.spawn(self.program, "-p", self.folder, "-c", "nginx.conf", "-e", "stderr")
+        self.wait_for_port(process, self.port)
+        return self
 
 
 class S3(Server):

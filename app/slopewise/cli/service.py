@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from slopewise.cli import output
+from slopewise.cli.platform import check_platform
 from slopewise.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ def backup(
 
 
 def _settings(data_dir: Path | None) -> "Settings":
+    check_platform()
     from pydantic import ValidationError
 
     from slopewise.settings import Settings

@@ -1,7 +1,9 @@
 """Requests to one service: the key, retries, paging, and problem documents as exceptions."""
 
 import json
+import os
 import time
+import urllib.request
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
@@ -16,7 +18,7 @@ BRIEFLY = (0.2, 0.5, 1.0)
 """The pauses between tries, in seconds."""
 THROUGH_A_RESTART = BRIEFLY + (2.0,) * 30
 
-_DROPPED = (httpx.NetworkError, httpx.RemoteProtocolError)
+_DROPPED = (httpx.NetworkError, httpx.ConnectTimeout, httpx.RemoteProtocolError)
 _PASSING_STATUSES = {502, 503, 504}
 _ERRORS = {
     404: errors.NotFoundError,
@@ -34,13 +36,15 @@ class Connection:
         self._is_local = address.host in ("127.0.0.1", "::1", "localhost")
         headers = {b"User-Agent": f"slopewise/{__version__}".encode()}
         if api_key:
-            headers[b"Authorization"] = f"Bearer {api_key.strip()}".encode()
+            # A password in the address is a proxy's, and takes up the usual header.
+            name, scheme = (b"X-API-Key", "") if address.userinfo else (b"Authorization", "Bearer ")
+            headers[name] = f"{scheme}{api_key.strip()}".encode()
         self._http = httpx.Client(
             base_url=f"{str(address).rstrip('/')}/v1",
             headers=headers,
             timeout=httpx.Timeout(timeout, connect=5),
             # Data meant for this machine must not go out through HTTP_PROXY.
-            trust_env=not self._is_local,
+            transport=_transport(address, None if self._is_local else _proxy_for(address)),
         )
 
     def close(self) -> None:
@@ -94,8 +98,9 @@ class Connection:
         for pause in pauses:
             try:
                 response = self._http.send(request, stream=True)
-            except _DROPPED:
-                pass
+            except _DROPPED as error:
+                if _is_untrusted(error):
+                    raise
             else:
                 if response.status_code not in _PASSING_STATUSES:
                     return response
@@ -122,7 +127,18 @@ class Connection:
         )
 
     def _unreachable(self, error: httpx.TransportError) -> errors.UnavailableError:
-        if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+        if _is_untrusted(error):
+            detail = (
+                f"The certificate of {self.url} is not trusted ({error}). If a private authority "
+                "signed it, set SSL_CERT_FILE to that authority's certificate."
+            )
+        elif isinstance(error, httpx.ProxyError):
+            detail = f"The proxy refused to reach {self.url} ({error}). Check HTTPS_PROXY."
+        elif isinstance(error, httpx.ConnectTimeout):
+            detail = f"Connecting to {self.url} timed out. Check the address, and any firewall."
+        elif "SSL" in str(error):
+            detail = f"{self.url} does not speak TLS as expected ({error}). Is it http://?"
+        elif not isinstance(error, httpx.ConnectError):
             detail = f"{self.url} stopped answering ({type(error).__name__}). Check its log."
         elif self._is_local:
             detail = (
@@ -132,6 +148,38 @@ class Connection:
         else:
             detail = f"Cannot connect to {self.url} ({error}). Check the address."
         return errors.UnavailableError("unreachable", detail)
+
+
+def _is_untrusted(error: httpx.TransportError) -> bool:
+    return "CERTIFICATE_VERIFY_FAILED" in str(error)
+
+
+def _proxy_for(address: httpx.URL) -> str | None:
+    """Only the variable that applies. httpx would fail on any that names a kind it lacks."""
+    if urllib.request.proxy_bypass(address.netloc.decode()):
+        return None
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(address.scheme) or proxies.get("all")
+    return proxy if proxy is None or "://" in proxy else f"http://{proxy}"
+
+
+def _transport(address: httpx.URL, proxy: str | None) -> httpx.HTTPTransport:
+    try:
+        # It trusts SSL_CERT_FILE or SSL_CERT_DIR, or else both certifi and the system.
+        trusted = httpx.create_ssl_context()
+        if not {"SSL_CERT_FILE", "SSL_CERT_DIR"} & os.environ.keys() and address.scheme == "https":
+            trusted.load_default_certs()
+    except OSError as error:
+        detail = f"SSL_CERT_FILE does not name a readable certificate ({error})."
+        raise errors.InvalidInputError("invalid_setting", detail) from None
+    try:
+        return httpx.HTTPTransport(verify=trusted, proxy=proxy)
+    except (ImportError, ValueError):
+        raise errors.InvalidInputError(
+            "unsupported_proxy",
+            f"A proxy variable such as ALL_PROXY names a {str(proxy).partition(':')[0]} proxy. "
+            f"For SOCKS 5, install `httpx[socks]`; or add {address.host} to NO_PROXY.",
+        ) from None
 
 
 def _address(url: str) -> httpx.URL:

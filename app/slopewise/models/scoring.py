@@ -26,6 +26,7 @@ _FEW_ROWS = 10
 _OVERHEAD_ROWS = 100
 _MOST_QUICK_NUMBERS = 150_000
 _MOST_NUMBERS_IN_A_THREAD = 500_000
+_CELLS_IN_A_BATCH = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -62,17 +63,27 @@ class Scoring:
             return None
         if self._work(len(rows)) > _MOST_QUICK_NUMBERS:
             return None
-        typed, gaps = zip(*map(self.loaded.reader.read_one, rows, range(len(rows))), strict=True)
-        return None if any(gaps) else self.loaded.predictor.predict_familiar(typed)
+        typed = []
+        for index, row in enumerate(rows):
+            values, gaps = self.loaded.reader.read_one(row, index)
+            if gaps:
+                return None
+            typed.append(values)
+        return self.loaded.predictor.predict_familiar(typed)
 
     def answer(self, rows: Rows) -> Answers:
         frame, gaps = self.loaded.reader.read(rows)
         return self.loaded.predictor.predict(frame, self.options, gaps)
 
     def write_rows(self, rows: Rows, limits: ReadLimits, answer: Path) -> WarningCounts:
-        frame, gaps = self.loaded.reader.read(rows)
         names, cells = _as_table(rows if self.as_csv else [], limits)
-        return self._write([Batch(0, frame, gaps, names, cells, findings=())], None, answer)
+        size = max(_CELLS_IN_A_BATCH // (len(self.loaded.predictor.columns) + 1), 1)
+
+        def batch(start: int) -> Batch:
+            frame, gaps = self.loaded.reader.read(rows[start : start + size], start)
+            return Batch(start, frame, gaps, names, cells[start : start + size], findings=())
+
+        return self._write(map(batch, range(0, len(rows), size)), None, answer)
 
     def write_file(
         self,

@@ -1,9 +1,8 @@
 """JSON rows, typed by a model's schema. This is prediction's hot path, so it avoids polars."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from itertools import count
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
@@ -11,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame
-from slopewise.errors import InvalidInputError, nearest
+from slopewise.errors import InvalidInputError, Speller
 from slopewise.tables.cells import UnreadableError, Value, cell_reader, name_matcher, normal
 from slopewise.tables.schema import Schema
 from slopewise.tables.wording import EXPECTED
@@ -19,6 +18,8 @@ from slopewise.wording import listed, shown
 
 Row = Mapping[str, Any]
 _NONE = type(None)
+_MOST_NAMED_SINGLY = 5
+_MOST_COMPARISONS = 600
 
 
 class Gap(NamedTuple):
@@ -27,9 +28,12 @@ class Gap(NamedTuple):
     row: int
     """Counted from 0, within the rows that were read together."""
     column: str
-    reason: Literal["absent", "stray"]
+    reason: Literal["absent", "many_absent", "stray"]
     text: str | None
-    """The key that was probably meant for an absent field, or the stray text."""
+    """The key that was probably meant for an absent field, or the stray text.
+
+    A row that lacks many fields has one gap for them all, and this says which they are.
+    """
 
 
 class RowReader:
@@ -51,23 +55,26 @@ class RowReader:
             return {name: read(row[name]) for name, read in self._readers.items()}, []
         except (KeyError, UnreadableError):
             gaps: list[Gap] = []
-            row = self._completed(row, index, gaps)
-            return {name: self._cell(name, row[name], index, gaps) for name in self._rules}, gaps
+            (row,) = self._completed([row], index, gaps)
+            return {name: self._cell(name, row[name], index, 0, gaps) for name in self._rules}, gaps
 
-    def read(self, rows: Sequence[Row]) -> tuple[Frame, list[Gap]]:
-        """Many rows as a frame, whose levels are those that occur in these rows."""
+    def read(self, rows: Sequence[Row], start: int = 0) -> tuple[Frame, list[Gap]]:
+        """Many rows as a frame, whose levels are those that occur in these rows.
+
+        `start` is the first row's place in its request, for errors.
+        """
         gaps: list[Gap] = []
         try:
             columns = self._columns(rows)
         except KeyError:
-            columns = self._columns([self._completed(r, i, gaps) for i, r in enumerate(rows)])
+            columns = self._columns(list(self._completed(rows, start, gaps)))
         values: dict[str, Floats | Codes] = {}
         levels = {}
         for name, cells in columns.items():
             if self._rules[name]["type"] in ("category", "boolean"):
-                values[name], levels[name] = self._codes(name, cells, gaps)
+                values[name], levels[name] = self._codes(name, cells, start, gaps)
             else:
-                values[name] = self._numbers(name, cells, gaps)
+                values[name] = self._numbers(name, cells, start, gaps)
         return Frame(len(rows), values, levels), gaps
 
     def _columns(self, rows: Sequence[Row]) -> dict[str, Sequence[Any]]:
@@ -76,7 +83,7 @@ class RowReader:
         columns = zip(*map(itemgetter(*self._rules), rows), strict=True)
         return dict(zip(self._rules, columns, strict=True))
 
-    def _numbers(self, name: str, cells: Sequence[Any], gaps: list[Gap]) -> Floats:
+    def _numbers(self, name: str, cells: Sequence[Any], start: int, gaps: list[Gap]) -> Floats:
         rule = self._rules[name]
         kinds = set(map(type, cells))
         if rule["type"] == "number" and not rule["missing"] and kinds <= {float, int, _NONE}:
@@ -85,18 +92,20 @@ class RowReader:
                 nulls = cells.count(None) if _NONE in kinds else 0
                 if np.count_nonzero(np.isfinite(numbers)) + nulls == len(cells):
                     return numbers
-        typed, positions = self._typed(name, cells, gaps)
+        typed, positions = self._typed(name, cells, start, gaps)
         return np.array(typed, np.float64)[positions]
 
     def _codes(
-        self, name: str, cells: Sequence[Any], gaps: list[Gap]
+        self, name: str, cells: Sequence[Any], start: int, gaps: list[Gap]
     ) -> tuple[Codes, tuple[str, ...]]:
-        typed, positions = self._typed(name, cells, gaps)
+        typed, positions = self._typed(name, cells, start, gaps)
         levels = tuple(dict.fromkeys(str(value) for value in typed if value is not None))
         codes: dict[Value, int] = {level: code for code, level in enumerate(levels)}
         return np.array([codes.get(v, MISSING_CODE) for v in typed], np.int32)[positions], levels
 
-    def _typed(self, name: str, cells: Sequence[Any], gaps: list[Gap]) -> tuple[list[Value], Codes]:
+    def _typed(
+        self, name: str, cells: Sequence[Any], start: int, gaps: list[Gap]
+    ) -> tuple[list[Value], Codes]:
         """Typed values, and each row's position among them. Equal cells are typed once."""
         with suppress(TypeError, UnreadableError):
             distinct = defaultdict[Any, int](count().__next__)
@@ -104,30 +113,40 @@ class RowReader:
             # True and 1 are one key to a dict, but two levels.
             if distinct.keys().isdisjoint((0, 1)) or len(set(map(type, cells)) - {_NONE}) == 1:
                 return list(map(self._readers[name], distinct)), positions
-        typed = [self._cell(name, cell, index, gaps) for index, cell in enumerate(cells)]
+        typed = [self._cell(name, cell, start, index, gaps) for index, cell in enumerate(cells)]
         return typed, np.arange(len(cells))
 
-    def _cell(self, name: str, cell: Any, index: int, gaps: list[Gap]) -> Value:
+    def _cell(self, name: str, cell: Any, start: int, index: int, gaps: list[Gap]) -> Value:
         try:
             return self._readers[name](cell)
         except UnreadableError as error:
             rule = self._rules[name]
             if not (error.stray and rule["stray"]):
-                raise unreadable(_place(index), name, cell, rule["type"]) from None
+                raise unreadable(_place(start + index), name, cell, rule["type"]) from None
         gaps.append(Gap(index, name, "stray", str(cell)))
         return None
 
-    def _completed(self, row: Row, index: int, gaps: list[Gap]) -> Row:
-        """The row under the model's names, with null for each absent field."""
-        if row.keys() >= self._rules.keys():
-            return row
-        row = {normal(key): cell for key, cell in row.items()} | dict(row)
-        row |= {name: row[key] for key, name in self._match(row).items()}
-        absent = near_misses(self._rules, row, self._known)
-        if len(absent) == len(self._rules):
+    def _completed(self, rows: Iterable[Row], start: int, gaps: list[Gap]) -> Iterator[Row]:
+        """Each row under the model's names, with null for each absent field."""
+        speller, nulls = Speller(_MOST_COMPARISONS), dict.fromkeys(self._rules)
+        layouts: dict[tuple[str, ...], tuple[dict[str, str], list[Gap]]] = {}
+        for index, row in enumerate(rows):
+            if (keys := tuple(row)) not in layouts:
+                layouts[keys] = self._layout(keys, start + index, speller)
+            sources, lacking = layouts[keys]
+            gaps.extend(gap._replace(row=index) for gap in lacking)
+            yield nulls | {name: row[key] for name, key in sources.items()}
+
+    def _layout(
+        self, keys: Sequence[str], index: int, speller: Speller
+    ) -> tuple[dict[str, str], list[Gap]]:
+        """For a row with these keys: the key that holds each field, and the gaps."""
+        given = {normal(key): key for key in keys} | {key: key for key in keys}
+        given |= {name: given[key] for key, name in self._match(given).items()}
+        absent = near_misses(self._rules, given, self._known, speller)
+        if absent and len(absent) == len(self._rules):
             raise no_inputs(_place(index), absent)
-        gaps.extend(Gap(index, name, "absent", key) for name, key in absent.items())
-        return dict.fromkeys(absent) | row
+        return {name: given[name] for name in self._rules if name in given}, absences(absent)
 
 
 def _place(index: int) -> str:
@@ -135,14 +154,25 @@ def _place(index: int) -> str:
 
 
 def near_misses(
-    names: Iterable[str], given: Collection[str], known: Collection[str]
+    names: Iterable[str],
+    given: Collection[str],
+    known: Collection[str],
+    speller: Speller | None = None,
 ) -> dict[str, str | None]:
     """Each name that is not given, with the unknown key that most resembles it."""
-    unknown = tuple(key for key in given if key not in known and len(key) < 200)[:200]
-    return {name: _nearest(name, unknown) for name in names if name not in given}
+    speller = speller or Speller(_MOST_COMPARISONS)
+    unknown = [key for key in given if key not in known and len(key) < 200][:200]
+    absent = [name for name in names if name not in given]
+    return {name: speller.nearest(name, unknown) if unknown else None for name in absent}
 
 
-_nearest = lru_cache(maxsize=1024)(nearest)
+def absences(absent: Mapping[str, str | None]) -> list[Gap]:
+    """The gaps of a first row that lacks these fields. They are few, however many it lacks."""
+    if len(absent) <= _MOST_NAMED_SINGLY:
+        return [Gap(0, name, "absent", key) for name, key in absent.items()]
+    first, *others = absent
+    text = f"is absent, as are {listed(others, 3)}, so they count as missing."
+    return [Gap(0, first, "many_absent", text + renaming_hint(absent))]
 
 
 def no_inputs(place: str, absent: Mapping[str, str | None]) -> InvalidInputError:

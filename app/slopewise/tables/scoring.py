@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -10,10 +11,10 @@ from slopewise.documents import Finding
 from slopewise.engine.data.table import Frame
 from slopewise.tables.columns import ColumnReader, Typed, type_block
 from slopewise.tables.formats.opening import open_source
-from slopewise.tables.formats.source import Notes, Reading, Source, place
+from slopewise.tables.formats.source import Notes, Reading, Source, place, rows_that_fit
 from slopewise.tables.inference import adapt_rules
 from slopewise.tables.options import ReadLimits, ReadOptions
-from slopewise.tables.rows import Gap, missing_columns, near_misses, no_inputs, unreadable
+from slopewise.tables.rows import Gap, absences, missing_columns, near_misses, no_inputs, unreadable
 from slopewise.tables.sampling import sample_of
 from slopewise.tables.schema import Rule, Schema
 
@@ -61,7 +62,10 @@ def read_batches(
         raise missing_columns(absent, source.names, remedy)
     notes, readers = Notes(list(source.findings)), None
     start = reported = 0
-    for block in source.blocks(source.block_rows, notes):
+    # The columns that it lacks take memory too.
+    most_rows = min(source.block_rows, rows_that_fit(8 * len(absent) + 1))
+    blocks = (block.iter_slices(most_rows) for block in source.blocks(source.block_rows, notes))
+    for block in chain.from_iterable(blocks):
         cells = _input_cells(block, given, names)
         if readers is None:
             samples = {name: sample_of(column) for name, column in cells.items()}
@@ -69,12 +73,10 @@ def read_batches(
             readers = [ColumnReader(rule) for rule in rules]
         group = type_block([cells[reader.rule.name] for reader in readers], readers)
         typed = {reader.rule.name: column for reader, column in zip(readers, group, strict=True)}
-        gaps = [
-            Gap(row, n, "absent", key) for n, key in absent.items() for row in range(len(block))
-        ]
+        gaps = [Gap(row, *gap[1:]) for gap in absences(absent) for row in range(len(block))]
         for rule in rules:
             gaps += _stray_gaps(rule, cells[rule.name], typed[rule.name], block, start)
-        shown = _shown_columns(source, block, start)
+        shown = _shown_columns(source, block, is_whole_file=start == 0 and block.height < most_rows)
         frame = _frame(block.height, {name: typed[name] for name in names})
         echoed = block[:, list(shown.values())]
         yield Batch(start, frame, gaps, list(shown), echoed, notes.findings[reported:])
@@ -89,9 +91,8 @@ def _input_cells(
     return {name: present.get(name, nothing.alias(f"absent {name}")) for name in names}
 
 
-def _shown_columns(source: Source, block: pl.DataFrame, start: int) -> dict[str, int]:
+def _shown_columns(source: Source, block: pl.DataFrame, is_whole_file: bool) -> dict[str, int]:
     """Each column's position. One with no name is left out if the whole file leaves it empty."""
-    is_whole_file = start == 0 and block.height < source.block_rows
     return {
         name: position
         for position, name in enumerate(source.names)

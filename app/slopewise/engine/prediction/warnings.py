@@ -9,21 +9,23 @@ from typing import Literal
 
 import numpy as np
 
-from slopewise.engine.data.table import Frame
+from slopewise.engine.data.table import Frame, Mask
 from slopewise.engine.model import Input
-from slopewise.errors import nearest
+from slopewise.errors import Speller
 from slopewise.wording import shown
 
 Code = Literal["unseen_category", "missing_value", "out_of_range"]
 Cell = float | str | None
 """A typed value: a number, a level, or None for missing."""
-Gap = tuple[int, str, Literal["absent", "stray"], str | None]
-"""A missing cell's row, column and reason, and then the near-miss key or the stray text."""
+Gap = tuple[int, str, Literal["absent", "many_absent", "stray"], str | None]
+"""A missing cell's row, column and reason, and then the near-miss key or the stray text.
 
-# Looking for a misspelling compares texts pair by pair. Past these sizes, only a difference of
+A row that lacks many inputs has one gap, whose text names the others.
+"""
+
+# Looking for a misspelling compares texts pair by pair. Past this many, only a difference of
 # case, spacing or punctuation is recognised.
 _MOST_COMPARISONS = 2_000
-_LONGEST_COMPARED = 80
 _ANSWERS = {"true": "yes", "false": "no"}
 
 
@@ -52,24 +54,33 @@ class Watch:
             return self._column.had_missing
         return self._lowest <= cell <= self._highest
 
-    def warnings(self, frame: Frame, gaps: Sequence[Gap]) -> Iterator[tuple[int, RowWarning]]:
-        """Rows and their warnings, given this column's gaps."""
-        yield from self._missing(frame, gaps)
-        yield from self._unseen(frame) if self.name in frame.levels else self._outside(frame)
+    def warnings(
+        self, frame: Frame, gaps: Sequence[Gap], is_sparse: Mask, speller: Speller
+    ) -> Iterator[tuple[int, RowWarning]]:
+        """Rows and their warnings, given this column's gaps and the rows that lack many inputs."""
+        yield from self._missing(frame, gaps, is_sparse)
+        yield from (
+            self._unseen(frame, speller) if self.name in frame.levels else self._outside(frame)
+        )
 
-    def _missing(self, frame: Frame, gaps: Sequence[Gap]) -> Iterable[tuple[int, RowWarning]]:
+    def _missing(
+        self, frame: Frame, gaps: Sequence[Gap], is_sparse: Mask
+    ) -> Iterable[tuple[int, RowWarning]]:
         found: dict[int, RowWarning] = {}
         if not self._column.had_missing:
             blank = self._warn(
                 "missing_value", "is missing, which it never was in the rows that were fitted."
             )
-            found = dict.fromkeys(np.flatnonzero(frame.is_missing(self.name)).tolist(), blank)
+            rows = np.flatnonzero(frame.is_missing(self.name) & ~is_sparse)
+            found = dict.fromkeys(rows.tolist(), blank)
         if gaps:
             warn = cache(self._gap)
             found.update((row, warn(reason, text)) for row, _, reason, text in gaps)
         return found.items()
 
     def _gap(self, reason: str, text: str | None) -> RowWarning:
+        if reason == "many_absent":
+            return self._warn("missing_value", text or "")
         problem, hint = "is absent", ""
         if reason == "stray":
             problem = f"holds {shown(text or '')}, which is not a {self._column.type}"
@@ -77,23 +88,21 @@ class Watch:
             hint = f" If {shown(text)} was meant, rename it to {self.name!r}."
         return self._warn("missing_value", f"{problem}, so it counts as missing.{hint}")
 
-    def _unseen(self, frame: Frame) -> Iterator[tuple[int, RowWarning]]:
+    def _unseen(self, frame: Frame, speller: Speller) -> Iterator[tuple[int, RowWarning]]:
         levels, codes = frame.levels[self.name], frame.values[self.name]
         if self._levels.issuperset(levels):
             return
         # The code for missing, -1, indexes the last entry.
         is_unseen = np.array([*(level not in self._levels for level in levels), False])
         rows = np.flatnonzero(is_unseen[codes])
-        thorough = len(set(codes[rows].tolist())) * len(self._levels) <= _MOST_COMPARISONS
-        warn = cache(partial(self._unseen_level, thorough=thorough))
+        warn = cache(partial(self._unseen_level, speller=speller))
         for row, code in zip(rows.tolist(), codes[rows].tolist(), strict=True):
             yield row, warn(levels[code])
 
-    def _unseen_level(self, level: str, thorough: bool) -> RowWarning:
+    def _unseen_level(self, level: str, speller: Speller) -> RowWarning:
         likely = self._levels_by_outline.get(_outline(level))
         likely = likely or self._levels_by_outline.get(_ANSWERS.get(level, level))
-        if likely is None and thorough and len(level) <= _LONGEST_COMPARED:
-            likely = nearest(level, self._column.levels)
+        likely = likely or speller.nearest(level, self._column.levels)
         hint = "" if likely is None else f" Did you mean {shown(likely)}?"
         problem = f"is {shown(level)}, which training never saw"
         return self._warn("unseen_category", f"{problem}, so it has the average effect.{hint}")
@@ -128,11 +137,14 @@ def find_warnings(
 ) -> dict[int, list[RowWarning]]:
     """The warnings of each row that has any, in the order of the inputs."""
     by_column: defaultdict[str, list[Gap]] = defaultdict(list)
+    is_sparse, speller = np.zeros(frame.rows, np.bool_), Speller(_MOST_COMPARISONS)
     for gap in gaps:
+        if gap[2] == "many_absent":
+            is_sparse[gap[0]] = True
         by_column[gap[1]].append(gap)
     found: defaultdict[int, list[RowWarning]] = defaultdict(list)
     for watch in watches:
-        for row, warning in watch.warnings(frame, by_column[watch.name]):
+        for row, warning in watch.warnings(frame, by_column[watch.name], is_sparse, speller):
             found[row].append(warning)
     return dict(found)
 
