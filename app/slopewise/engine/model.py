@@ -42,6 +42,11 @@ class Input(Document):
     """About the deciles of a number, as inner bin edges."""
     shares: tuple[float, ...] = ()
     """The share of rows in each level or bin, and last the share that is missing."""
+    rare_levels: tuple[int, ...] = ()
+    """Indices of the levels that only a few rows had."""
+    rarely_missing: bool = False
+    horizon: float | None = Field(None, ge=0, le=1e13)
+    """For a datetime: how many seconds past `max` a score is known to hold."""
 
 
 class ScoreShares(Document):
@@ -61,6 +66,8 @@ class Scorecard(Document):
 class FittedPenalty(Document):
     strength: float
     l1_ratio: float
+    rare_prior: float = Field(0, exclude_if=lambda rows: not rows)
+    """Left out unless some level or gap was rare enough to be shrunk."""
 
 
 class Fit(Document):

@@ -50,6 +50,13 @@ class Penalty(Document):
     """λ in the objective. `auto` picks it by validation."""
     l1_ratio: float = Field(0, ge=0, le=1)
     """0 is ridge, 1 is lasso, and between them is an elastic net."""
+    rare_prior: Annotated[float, Field(ge=0, le=1e6)] | Auto = "auto"
+    """Shrinks a level or gap that few rows have, as this many average rows would. `auto` is 6
+    with an automatic strength, and otherwise 0."""
+
+    @property
+    def rare_rows(self) -> float:
+        return 6 * (self.strength == "auto") if self.rare_prior == "auto" else self.rare_prior
 
 
 class Solver(Document):

@@ -95,6 +95,8 @@ class ModelInput(Document):
     """The median, or the most common level."""
     levels: tuple[str, ...]
     """A category's levels; of very many, the most common thousand."""
+    horizon: Annotated[float | None, _OMITTED_IF_NULL] = None
+    """For a datetime: how many seconds past `max` validation looked. Later dates warn."""
 
 
 class ModelSummary(Document):

@@ -12,6 +12,7 @@ from slopewise.engine.families.choice import check_rows, choose_class_weights, c
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.regression import Quantile
 from slopewise.engine.fitting.bandwidth import narrowed
+from slopewise.engine.fitting.rarity import rare_ridge
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.monitor import Progress
 from slopewise.engine.objective.design import Design, build_design
@@ -61,7 +62,9 @@ class Recipe:
         """More steps, after those that it has. A penalty that was chosen with them is kept."""
         job, features = self.job, self.job.spec.features
         features = features.model_copy(update={"steps": (*features.steps, *steps)})
-        fixed = job.spec.penalty if penalty is None else Penalty(**penalty.model_dump())
+        fixed = job.spec.penalty
+        if penalty is not None:
+            fixed = Penalty(**penalty.model_dump() | {"rare_prior": fixed.rare_rows})
         spec = job.spec.model_copy(update={"features": features, "penalty": fixed})
         plan = replace(job.plan, row_size=plan_training(spec, job.table, job.limits).row_size)
         return replace(self, job=replace(job, spec=spec, plan=plan))
@@ -133,6 +136,7 @@ def pose_problem(job: Job, design: Design, family: Family | None = None) -> Prob
     shape = PenaltyShape.of(design.layout, scaler.scale)
     if isinstance(family, Quantile) and not is_given:
         family = narrowed(family, design, shape, spec.penalty)
+    shape = replace(shape, fixed_ridge=rare_ridge(design, family, spec.penalty.rare_rows))
     loss = _mean_loss(spec, design, family, class_weights)
     return Problem(spec, target, design, family, class_weights, scaler, shape, loss)
 

@@ -15,19 +15,21 @@ from slopewise.engine.fitting.assembly import (
     rank_effects,
     with_exposure,
 )
-from slopewise.engine.fitting.dependence import duplicate_rows
+from slopewise.engine.fitting.dependence import dependent_rows, duplicate_rows
 from slopewise.engine.fitting.identifiability import collinear, separation
 from slopewise.engine.fitting.leakage import possible_leakage
 from slopewise.engine.fitting.problem import Encoded, Job, Problem
 from slopewise.engine.fitting.quality import no_better_than_baseline, overfitting, rare_class
+from slopewise.engine.fitting.rarity import with_rare_values
 from slopewise.engine.fitting.solving import Fitted
 from slopewise.engine.fitting.tuning import Candidate
 from slopewise.engine.fitting.uncertainty import Covariance, estimate_covariance, residual_spread
-from slopewise.engine.fitting.validation import Unseen, score_rows, validation_metrics
+from slopewise.engine.fitting.validation import Unseen, horizon, score_rows, validation_metrics
 from slopewise.engine.model import (
     CostSurface,
     ExactSpread,
     Fit,
+    Input,
     Model,
     PathPoint,
     RegularisationPath,
@@ -48,6 +50,7 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
     problem, descent, design = fitted.problem, fitted.descent, fitted.problem.design
     family, classes, path = problem.family, problem.target.classes, fitted.tuned.path
     binary = family if isinstance(family, Binomial) else None
+    rare_prior = float(job.spec.penalty.rare_rows if np.any(problem.shape.fixed_ridge) else 0)
     trained = score_rows(problem, design, fitted.coef)
     scores = _scorecard(job, problem, trained, unseen)
     separated = separation(fitted.objective, fitted.coef, scores.train)
@@ -55,6 +58,7 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
     findings = (
         *_data_findings(job, fitted, covariance),
         *duplicate_rows(encoded.split),
+        *dependent_rows(job, encoded.split, fitted, unseen),
         *separated,
         *_fit_findings(fitted, scores),
     )
@@ -65,7 +69,7 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
     model = Model(
         task=job.plan.task,
         target=job.spec.target,
-        inputs=describe_inputs(job.plan.roles.inputs, encoded.survey, design),
+        inputs=_inputs(job, encoded),
         classes=classes or None,
         positive_class=classes[binary.positive] if binary else None,
         threshold=binary.threshold if binary else None,
@@ -74,7 +78,7 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
         groups=groups,
         scaling=job.spec.features.scaling,
         steps=design.layout.steps,
-        penalty=fitted.tuned.penalty,
+        penalty=fitted.tuned.penalty.model_copy(update={"rare_prior": rare_prior}),
         metrics=scores,
         findings=findings,
         importance=rank_effects(groups, design),
@@ -99,6 +103,14 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
         **(family.settings() if isinstance(family, Regression) else {}),
     )
     return with_exposure(model, job.spec.exposure_column, job.table)
+
+
+def _inputs(job: Job, encoded: Encoded) -> tuple[Input, ...]:
+    described = describe_inputs(job.plan.roles.inputs, encoded.survey, encoded.design)
+    return tuple(
+        column.model_copy(update={"horizon": horizon(column, job, encoded.split)})
+        for column in with_rare_values(described, encoded.design)
+    )
 
 
 def _scorecard(job: Job, problem: Problem, trained: Tally, unseen: Unseen | None) -> Scorecard:

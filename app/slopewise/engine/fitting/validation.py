@@ -22,6 +22,7 @@ from slopewise.engine.fitting.problem import (
 )
 from slopewise.engine.fitting.solving import Fitted, solver_options
 from slopewise.engine.fitting.tuning import Choice, fit_all, tune
+from slopewise.engine.model import Input
 from slopewise.engine.objective.design import Block, Design
 from slopewise.engine.solvers.loop import Observer, descend
 from slopewise.engine.spec import Solver
@@ -99,6 +100,21 @@ def validation_metrics(unseen: Unseen, family: Family, roles: Roles) -> Metrics:
         "summary": _summary(method, folds, unseen.total.rows, split, roles),
     }
     return family.metrics(unseen.total).model_copy(update=how)
+
+
+def horizon(column: Input, job: Job, split: Split) -> float | None:
+    """How far past a datetime's training values the scored rows were, in seconds."""
+    if column.type != "datetime" or column.max is None or job.spec.target is None:
+        return None
+    if job.validation_table is not None:
+        [theirs] = (c for c in job.validation_table.columns if c.name == column.name)
+        return max((theirs.max or 0) - column.max, 0)
+    ordered_by_date = any(
+        c.name == job.plan.roles.order_by and c.type == "datetime" for c in job.table.columns
+    )
+    if ordered_by_date or split.method != "none":
+        return split.horizon if ordered_by_date else 0
+    return None
 
 
 def _summary(method: Method, folds: int, rows: int, split: Split, roles: Roles) -> str:

@@ -131,6 +131,8 @@ def _check_input(column: Input, at: str) -> None:
     _distinct(column.levels, f"{at}.levels")
     if column.type == "boolean":
         _known_levels(column.levels, BOOLEAN_LEVELS, f"{at}.levels")
+    known = all(0 <= code < len(column.levels) for code in column.rare_levels)
+    require(known, f"{at}.rare_levels", "must be indices into `levels`")
     _increasing(column.edges, f"{at}.edges")
     _fractions(column.shares, f"{at}.shares")
     if column.shares:

@@ -79,15 +79,20 @@ class Regulariser:
         minimum[free] = minimise_with_l1(hessian, gradient[free], coef[free], l1, signs)
         return minimum
 
-    def floating_groups(self, layout: Layout) -> list[slice]:
+    def floating_groups(self, layout: Layout) -> list[tuple[slice, Floats]]:
         """Groups whose common level the intercept could take over with no change in any score.
 
-        Under a smooth penalty it does, so at the optimum each one's coefficients sum to zero.
+        Under a smooth penalty it does, so at the optimum Σ l2·θ is zero over each one.
+        Each comes with its cells' shares of l2.
         """
         if self.l1.any() or not layout.intercept:
             return []
         spanning = (group.positions for group in layout.keyed if group.spans_the_constant)
-        return [cells for cells in spanning if not self.nonsmooth[cells].any()]
+        return [
+            (cells, _shares(self.l2[cells]))
+            for cells in spanning
+            if not self.nonsmooth[cells].any()
+        ]
 
     @cached_property
     def diagonal(self) -> Floats:
@@ -112,6 +117,8 @@ class PenaltyShape:
     scale: Floats
     differences: csr_array | None
     signs: Floats
+    fixed_ridge: Floats | float = 0
+    """By term: a part of l2 that the strength does not scale."""
 
     @classmethod
     def of(cls, layout: Layout, scale: Floats) -> "PenaltyShape":
@@ -129,7 +136,7 @@ class PenaltyShape:
         weighted = strength * self.factors * self.scale
         return Regulariser(
             weighted * l1_ratio,
-            weighted * self.scale * (1 - l1_ratio),
+            weighted * self.scale * (1 - l1_ratio) + self.fixed_ridge,
             self.differences,
             self.signs,
         )
@@ -149,11 +156,15 @@ def soft_threshold(values: Floats, amounts: Floats) -> Floats:
     return values - np.clip(values, -amounts, amounts)
 
 
-def levelled(coef: Floats, floating: Sequence[slice]) -> Floats:
+def levelled(coef: Floats, floating: Sequence[tuple[slice, Floats]]) -> Floats:
     """The same scores, with each floating group's level moved into the intercept."""
     coef = coef.copy()
-    for cells in floating:
-        level = coef[:, cells].mean(axis=1, keepdims=True)
+    for cells, shares in floating:
+        level = coef[:, cells] @ shares[:, None]
         coef[:, cells] -= level
         coef[:, :1] += level
     return coef
+
+
+def _shares(ridges: Floats) -> Floats:
+    return ridges / ridges.sum() if ridges.any() else np.full(len(ridges), 1 / len(ridges))
