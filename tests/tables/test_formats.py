@@ -79,6 +79,16 @@ def test_an_accent_far_into_the_file_decides_the_encoding(upload):
     assert table.table.levels("city") == ("Rome on the Tiber", "Zürich")
 
 
+def test_a_bad_byte_in_utf_8_is_found_by_its_line(upload):
+    start, bad = b"n,city\n", b"2,caf\xe9\n"
+    with pytest.raises(InvalidInputError, match="not valid utf-8 on line 30002"):
+        upload(start + "1,Zürich\n".encode() * 30_000 + bad)
+    short = start + "1,Zürich\n".encode() + bad
+    [finding] = upload(short).info.findings
+    with pytest.raises(InvalidInputError, match="not valid utf-8 on line 3"):
+        upload(short, **finding.remedies[0])
+
+
 def test_the_encoding_can_be_set(upload):
     content = "n,город\n1,Москва\n".encode("cp1251")
     table = upload(content, encoding="cp1251")
@@ -134,7 +144,7 @@ def test_parquet_types(upload):
     )
     table = upload(parquet(frame))
     assert list(table.rows[0].values()) == [
-        *(1, 1.5, None, "a", "2024-01-31T00:00:00Z", "2024-01-01T00:00:00Z")
+        *(1, 1.5, None, "a", "2024-01-31T00:00:00Z", "2024-01-01T01:00:00")
     ]
     assert table.codes == []
 
@@ -159,11 +169,14 @@ def test_json_fields_may_come_and_go(upload):
         (FILES["csv gzip"][:-12], "damaged"),
         (FILES["xlsx"][:500], "damaged"),
         (zipped(a=CSV, b=CSV), "2 files"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", r"\.xls"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "damaged"),
         (b"\n<!DOCTYPE html><html>", "web page"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 4, "not text"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 4, "is an image"),
+        ('<?xml version="1.0"?>\n<!-- logo -->\n<svg width="9">\n</svg>', "is an image"),
+        ('<svg width="9">\n<g/>\n</svg>', "is an image"),
+        (bytes(range(256)) * 4, "not text"),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_a_refusal_names_the_cause(upload, content, cause):
     with pytest.raises(InvalidInputError, match=cause):

@@ -78,6 +78,18 @@ def test_a_last_row_that_only_looks_odd_is_kept(upload, last):
     assert (table.info.rows, table.codes) == (5, [])
 
 
+@pytest.mark.parametrize("option", [{"skip_rows": 1}, {"skip_rows": 3}, {"skip_footer": 1}])
+def test_an_option_that_drops_part_of_the_table_has_a_finding(upload, option):
+    assert f"`{next(iter(option))}`" in upload(CLEAN, **option).message("rows_left_out")
+
+
+def test_an_option_that_changes_nothing_has_a_finding(upload):
+    table = upload(CLEAN, missing=["-999", "Oslo", "230.0"], sheet=1)
+    assert table.codes == ["unused_option"] * 2
+    assert "No cell holds '-999', which" in table.message("unused_option")
+    assert upload(CLEAN, skip_rows=1, header=False).codes == []
+
+
 def test_options_override_the_layout(upload):
     text = "junk,junk,junk\n" + CLEAN + "Total,255,1180.5\n"
     table = upload(text, skip_rows=1, skip_footer=0)

@@ -74,6 +74,11 @@ def test_one_input_with_decimal_commas(upload, score):
     assert values(batch.frame, "x") == [1.5, 2.25]
 
 
+def test_one_input_of_text_with_commas(upload, score):
+    [batch] = score(upload("x\ty\nHi, you\t2\nBye\t3\n"), "x\nHi, you\n", target="y")
+    assert values(batch.frame, "x") == ["Hi, you"]
+
+
 def test_json_rows(reader):
     assert reader.read_one(ROW | {"extra": [1]}) == (TYPED, [])
     padded = {f" {name}": cell for name, cell in reversed(ROW.items())}

@@ -31,7 +31,7 @@ _FEW_LEVELS = 300
 _MICROSECONDS = 1e6
 _OFFSET = "Z|[-+][0-9]{2}:[0-9]{2}"
 _ISO = re.compile(
-    rf"\d{{4}}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.(\d{{3}}|\d{{6}}))?({_OFFSET})?)?"
+    rf"\d{{4}}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.(\d{{3}}|\d{{6}}|\d{{9}}))?({_OFFSET})?)?"
 )
 
 

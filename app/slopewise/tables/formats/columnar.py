@@ -1,19 +1,31 @@
 """Parquet files that users bring."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 import polars as pl
 
+from slopewise.documents import Finding
 from slopewise.errors import InvalidInputError
+from slopewise.tables.formats.arrow_types import Converter, converter
 from slopewise.tables.formats.damage import library_reading
-from slopewise.tables.formats.source import Header, Notes, Reading, Source, batched
+from slopewise.tables.formats.source import (
+    Declared,
+    Header,
+    Notes,
+    Reading,
+    Source,
+    batched,
+    no_rows,
+)
 from slopewise.tables.schema import ReadAs
-from slopewise.wording import shown
+from slopewise.wording import listed, shown
 
 _PANDAS_INDEX = "__index_level_0__"
 _BYTES_PER_VALUE = 8
 _WINDOW_BYTES = 100_000_000
 _LOADED_BYTES = 64_000_000
+_FIRST_CELLS = 1_000
 
 
 def open_parquet(reading: Reading) -> Source:
@@ -27,51 +39,58 @@ def open_parquet(reading: Reading) -> Source:
     limits.check("max_unpacked_bytes", rows * len(types) * _BYTES_PER_VALUE, subject)
     file_bytes = reading.path.stat().st_size
     row_bytes = max(file_bytes // max(rows, 1), len(types) * _BYTES_PER_VALUE)
-    typed = {rule.name for rule in reading.like.columns} if reading.like else set(header.names)
-    for name, dtype in zip(header.names, types.values(), strict=True):
-        if dtype.is_nested() and name in typed:
+    converters: dict[int, Converter] = {}
+    declared: dict[str, Declared] = {}
+    trained_on_parquet = reading.like and reading.like.read_as.format == "parquet"
+    known = reading.as_known(header.names)
+    for position, (name, dtype) in enumerate(zip(known, types.values(), strict=True)):
+        rule = reading.rules.get(name)
+        if dtype.is_nested() and (rule or not reading.like):
             raise InvalidInputError(
                 "nested_value",
                 f"The column {shown(name)} holds lists or structs. Flatten it or leave it out.",
             )
+        widen = bool(rule and rule.widened and trained_on_parquet)
+        if convert := converter(dtype, partial(_first_cells, scan, position), widen):
+            converters[position] = convert
+        if isinstance(dtype, pl.Categorical | pl.Enum | pl.Duration):
+            declared[name] = "duration" if dtype == pl.Duration else "levels"
+    names = [header.names[position] for position in converters]
+    findings = list(header.findings)
+    if left_out := [name for i, name in enumerate(header.names) if i not in converters]:
+        message = (
+            f"Left out, as raw bytes or of a type that cannot be read: {listed(left_out)}. "
+            "To use such a column, save it as text, a date or a 64-bit number."
+        )
+        if not names:
+            raise no_rows(message)
+        findings.append(Finding(code="columns_left_out", message=message, columns=tuple(left_out)))
 
     def blocks(size: int, notes: Notes) -> Iterator[pl.DataFrame]:
         unpacked = 0
         window = max(_WINDOW_BYTES // row_bytes // size, 1) * size
         for start in range(0, rows, window):
-            for block in _read(scan.slice(start, window), len(types), file_bytes).iter_slices(size):
+            for block in _read(scan.slice(start, window), converters, file_bytes).iter_slices(size):
                 unpacked += int(block.estimated_size())
                 limits.check("max_unpacked_bytes", unpacked, subject)
                 yield block
 
     read_as = ReadAs(format="parquet")
-    return Source(read_as, header.names, blocks, header.findings, header.unnamed)
+    return Source(read_as, names, blocks, findings, header.unnamed, declared=declared)
 
 
-def _read(window: pl.LazyFrame, width: int, file_bytes: int) -> pl.DataFrame:
-    """A few columns at a time: polars loads all of a row group, which may be the whole file."""
+def _first_cells(scan: pl.LazyFrame, position: int) -> pl.Series:
+    query = scan.select(pl.nth(position)).head(_FIRST_CELLS)
+    with library_reading():
+        return query.collect(engine="in-memory").to_series()
+
+
+def _read(window: pl.LazyFrame, converters: Mapping[int, Converter], size: int) -> pl.DataFrame:
+    """A few columns at a time: polars loads all of a row group, which may be all `size` bytes."""
     columns: list[pl.Series] = []
-    for positions in batched(range(width), max(width * _LOADED_BYTES // file_bytes, 1)):
+    for positions in batched(converters, max(len(converters) * _LOADED_BYTES // size, 1)):
         query = window.select(pl.nth(positions))
         with library_reading():
             columns += query.collect(engine="in-memory").get_columns()
-    return pl.DataFrame([_cells(column).alias(str(i)) for i, column in enumerate(columns)])
-
-
-def _cells(column: pl.Series) -> pl.Series:
-    """The column as numbers, or as the text that would be typed the same way."""
-    dtype = column.dtype
-    if dtype.is_integer() or dtype == pl.Float64:
-        return column
-    if dtype.is_numeric():
-        return column.cast(pl.Float64)
-    if isinstance(dtype, pl.Datetime):
-        return column.cast(pl.Int64).cast(pl.Datetime(dtype.time_unit)).cast(pl.String)
-    if isinstance(dtype, pl.Duration):
-        return column.dt.total_microseconds() / 1e6
-    if dtype.is_nested():
-        return pl.Series(
-            [None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String
-        )
-    with library_reading():
-        return column.cast(pl.String)
+    pairs = enumerate(zip(converters.values(), columns, strict=True))
+    return pl.DataFrame([convert(column).alias(str(i)) for i, (convert, column) in pairs])

@@ -55,16 +55,28 @@ class Text:
             f"The file is not UTF-8, and was read as {self.encoding}. If names or values look "
             "garbled, set the option `encoding` (such as cp1251 or shift_jis) or save it as UTF-8."
         )
-        return [Finding(code="legacy_encoding", message=message)]
+        return [Finding(code="legacy_encoding", message=message, remedies=({"encoding": "utf-8"},))]
 
     def _undecodable(self, error: UnicodeError) -> InvalidInputError:
         near = ""
         if isinstance(error, UnicodeDecodeError):
             near = f" near {error.object[max(error.start - 20, 0) : error.end + 10]!r}"
+            near = f" on line {self._first_bad_line()},{near}"
         return unreadable_file(
             f"The file is not valid {self.encoding}{near}. "
             "Set the option `encoding`, or save the file as UTF-8."
         )
+
+    def _first_bad_line(self) -> int:
+        line = 1
+        with open_bytes(self.reading, self.compression) as raw:
+            stream = io.TextIOWrapper(raw, self.encoding, errors="replace")
+            while chunk := stream.read(_CHUNK_BYTES):
+                good, bad, _ = chunk.partition("\N{REPLACEMENT CHARACTER}")
+                line += good.count("\n")
+                if bad:
+                    break
+        return line
 
 
 @contextmanager
@@ -91,7 +103,7 @@ def _only_file(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     ]
     if len(files) != 1:
         raise unreadable_file(
-            f"The file is a zip archive of {len(files)} files, not an xlsx workbook. "
+            f"The file is a zip archive of {len(files)} files, not a workbook. "
             "Send the table by itself, as CSV or xlsx."
         )
     return files[0]

@@ -1,6 +1,7 @@
 """Turns what libraries raise on a broken file into a refusal, and lets our own bugs through."""
 
 import gzip
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -33,7 +34,14 @@ def unpacking() -> Iterator[None]:
     """Goes around code that reads a packed stream. Only the unpacking can raise these."""
     try:
         yield
-    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, ParseError) as error:
+    except (
+        zipfile.BadZipFile,
+        gzip.BadGzipFile,
+        zlib.error,
+        EOFError,
+        ParseError,
+        struct.error,
+    ) as error:
         raise damaged(str(error)) from None
 
 

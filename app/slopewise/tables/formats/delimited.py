@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -16,6 +17,7 @@ from slopewise.tables.formats.delimiters import SAMPLE_CHARACTERS, are_quoted_na
 from slopewise.tables.formats.grid import grid_pieces, grid_source, text_columns
 from slopewise.tables.formats.headings import Record
 from slopewise.tables.formats.layout import find_layout
+from slopewise.tables.formats.quotes import are_quotes_text, swallows_rows
 from slopewise.tables.formats.source import FIELDS, LINE, Source, unreadable_file
 from slopewise.tables.options import ReadLimits
 from slopewise.tables.schema import ReadAs
@@ -39,14 +41,17 @@ def open_delimited(text: Text) -> Source:
         declared = _SEP_LINE.fullmatch(stream.readline(100))
     skipped = max(options.skip_rows or 0, 1 if declared else 0)
     with text.open() as stream:
-        lines = islice(_lines(stream, reading.limits), skipped, None)
+        lines = _lines(stream, reading.limits)
+        above = deque(enumerate(islice(lines, skipped), 1), _SAMPLE_LINES)
         sample = _sample(lines)
         delimiter = options.delimiter or (
             declared[1] if declared else find_delimiter(sample, reading.like)
         )
-        dialect = _Dialect(delimiter, reading.limits)
+        dialect = _Dialect(delimiter, _quoting(text, delimiter), reading.limits)
         records = dialect.records(chain(sample, lines), skipped + 1)
-        layout = find_layout(records, reading, are_quoted_names(sample[0], delimiter))
+        layout = find_layout(
+            records, reading, dialect.each_line(above), are_quoted_names(sample[0], delimiter)
+        )
 
     def pieces() -> Iterator[pl.DataFrame]:
         with text.open() as stream:
@@ -55,9 +60,29 @@ def open_delimited(text: Text) -> Source:
             yield from dialect.pieces(stream, layout.first_line, len(layout.header.names))
 
     read_as = ReadAs(
-        format="csv", compression=text.compression, encoding=text.encoding, delimiter=delimiter
+        format="csv",
+        compression=text.compression,
+        encoding=text.encoding,
+        delimiter=delimiter,
+        quoting=dialect.quoting is not False,
     )
     return grid_source(pieces, layout, read_as, reading, text.findings, len(sample[-1]))
+
+
+def _quoting(text: Text, delimiter: str) -> bool | None:
+    """None while quotes are only presumed to be quoting. Tab-separated files often have none."""
+    reading = text.reading
+    is_suspect = delimiter == "\t" or (reading.like and reading.like.read_as.quoting is False)
+    if reading.options.quoting is not None or not is_suspect:
+        return reading.options.quoting
+    with text.open() as stream:
+        return False if are_quotes_text(_chunks(stream, reading.limits), delimiter) else None
+
+
+def _chunks(stream: IO[str], limits: ReadLimits) -> Iterator[str]:
+    """Whole lines. Nothing is read ahead, so the caller may take more from the stream."""
+    while chunk := stream.read(CHUNK_CHARACTERS):
+        yield chunk + next(_lines(stream, limits), "")
 
 
 def _check_row_length(length: int, limits: ReadLimits, subject: str) -> None:
@@ -95,7 +120,25 @@ def _count(data: bytes, character: str) -> int:
 @dataclass(frozen=True)
 class _Dialect:
     delimiter: str
+    quoting: bool | None
     limits: ReadLimits
+
+    def each_line(self, lines: Iterable[tuple[int, str]]) -> Iterator[Record]:
+        """Numbered lines, each as a record whatever its quotes."""
+        for number, line in lines:
+            yield Record(number, next(self._reader([self._spaced(line)]), []), number + 1)
+
+    def _reader(self, lines: Iterable[str], strict: bool = False) -> Iterator[list[str]]:
+        return csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_NONE if self.quoting is False else csv.QUOTE_MINIMAL,
+            skipinitialspace=True,
+            strict=strict,
+        )
+
+    def _spaced(self, line: str) -> str:
+        return line.replace("\t", " ").strip() if self.delimiter == " " else line
 
     def pieces(self, stream: IO[str], line: int, width: int) -> Iterator[pl.DataFrame]:
         rest = _lines(stream, self.limits)
@@ -110,8 +153,7 @@ class _Dialect:
                 if (line := record.next_line) >= end:
                     return
 
-        while chunk := stream.read(CHUNK_CHARACTERS):
-            chunk += next(rest, "")
+        for chunk in _chunks(stream, self.limits):
             if (piece := self._regular(chunk, line, width)) is None:
                 yield from grid_pieces(starting_in(chunk), width)
             else:
@@ -128,7 +170,8 @@ class _Dialect:
         if _count(data, "\n") * width > len(data):
             return None  # Padding so many short rows could exhaust the memory.
         try:
-            piece = pl.read_csv(data, separator=self.delimiter, schema=columns)
+            quote = None if self.quoting is False else '"'
+            piece = pl.read_csv(data, separator=self.delimiter, quote_char=quote, schema=columns)
         except pl.exceptions.PolarsError:
             return None
         if piece.to_series(-1).has_nulls() and self._has_short_row(piece, data):
@@ -139,6 +182,8 @@ class _Dialect:
     def _suits_polars(self, chunk: str) -> bool:
         if '"' not in chunk and "\r" not in chunk:
             return True
+        if self.quoting is False:
+            return chunk.count("\r") == chunk.count("\r\n")
         mark = f"\\x{ord(self.delimiter):02x}"
         field = rf'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{mark}]*)'
         pattern = rf"\A{field}(?:(?:{mark}|\r?\n){field})*\z"
@@ -163,17 +208,18 @@ class _Dialect:
             for text in lines:
                 length = length + len(text) if taken else 0
                 _check_row_length(length, self.limits, f"The quote on line {line} runs on")
-                if self.delimiter == " ":
-                    text = text.replace("\t", " ").strip()
+                text = self._spaced(text)
                 taken.append(self._unescaped(text) if '\\"' in text and not taken else text)
                 yield taken[-1]
             if taken:
                 raise self._open_quote(line)
 
-        for cells in csv.reader(feed(), delimiter=self.delimiter, skipinitialspace=True):
+        for cells in self._reader(feed()):
             # A stray quote would swallow rows up to the next one; a real cell ends at a delimiter.
             if len(taken) > 1 and not self._closes_its_quotes(taken):
                 raise self._open_quote(line)
+            if taken[1:] and self.quoting is None and swallows_rows(taken, cells, self.delimiter):
+                raise self._stray_quotes(line, line + len(taken) - 1)
             if any('="' in text for text in taken):
                 cells = [_TEXT_FORMULA.sub(r"\1", cell) for cell in cells]
             start, line = line, line + len(taken)
@@ -189,7 +235,7 @@ class _Dialect:
 
     def _closes_its_quotes(self, lines: list[str]) -> bool:
         try:
-            list(csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True))
+            list(self._reader(lines, strict=True))
         except csv.Error:
             return False
         return True
@@ -197,5 +243,12 @@ class _Dialect:
     def _open_quote(self, line: int) -> Exception:
         return unreadable_file(
             f"A quote in the row on line {line} is never closed. "
-            'Close it, and write a quote inside a quoted value twice (""), not as \\".'
+            'Close it, and write a quote inside a quoted value twice (""), not as \\". '
+            "If quotes are just text in this file, set the option `quoting` to false."
+        )
+
+    def _stray_quotes(self, first: int, last: int) -> Exception:
+        return unreadable_file(
+            f"A quote on line {first} closes on line {last}, yet each of those lines looks like a "
+            "row. Set the option `quoting` to false if they are rows, or to true if they are one."
         )

@@ -1,4 +1,7 @@
-"""Choose the delimiter. CleverCSV decides among those that a table of numbers leaves open."""
+"""Choose the delimiter. CleverCSV does, but for three shapes that it gets wrong.
+
+It splits a lone column, cannot tell lined-up columns from words, and splits at decimal commas.
+"""
 
 import re
 
@@ -8,21 +11,22 @@ from slopewise.tables.schema import Schema
 
 SAMPLE_CHARACTERS = 6_000
 _DELIMITERS = ",;\t|"
+_QUOTED = re.compile(r'"[^"]*"')
 _BARE_COMMA = re.compile(r"(?<![0-9]),|,(?![0-9])")
 
 
 def find_delimiter(sample: list[str], like: Schema | None) -> str:
     lines = [line.rstrip("\r\n")[:SAMPLE_CHARACTERS] for line in sample if line.strip()]
+    if not lines:
+        return ","
     if _is_one_column_of_numbers(lines):
         return ";"
-    if lines and (known := _training_delimiter(lines, like)):
-        return known
-    if _are_spaced_numbers(lines) or (lines and are_quoted_names(lines[0], " ")):
+    if like and normal(lines[0]) in (rule.name for rule in like.columns):
+        return like.read_as.delimiter or ","
+    if are_quoted_names(lines[0], " ") or _are_spaced_numbers(lines):
         return " "
     text = "\n".join(lines).replace("\0", "")
-    present = [delimiter for delimiter in _DELIMITERS if delimiter in text]
-    if _commas_are_decimal(lines):
-        present.remove(",")
+    present = [mark for mark in _DELIMITERS if mark in text and not _is_in_values(mark, lines)]
     if len(present) < 2:
         return (present or [","])[0]
     import clevercsv  # Slow to import, and a file of plain numbers has no need of it.
@@ -36,16 +40,6 @@ def are_quoted_names(line: str, delimiter: str) -> bool:
     return bool(re.fullmatch(rf'"[^"]*"(?:{re.escape(delimiter)}"[^"]*")+', line.strip()))
 
 
-def _training_delimiter(lines: list[str], like: Schema | None) -> str | None:
-    """The training file's delimiter, if it fits: a row or two are too few to detect one from."""
-    if like is None or (delimiter := like.read_as.delimiter) is None:
-        return None
-    cells = [normal(cell).strip('"') for cell in lines[0].split(delimiter)]
-    names = {rule.name for rule in like.columns}
-    is_row = len(cells) > 1 and len(names) - len(cells) in (0, 1) and delimiter in ";\t|"
-    return delimiter if is_row or names.issuperset(cells) else None
-
-
 def _is_one_column_of_numbers(lines: list[str]) -> bool:
     """A name above numbers whose commas and spaces are their own, such as `1,5` or `1 234`."""
     if len(lines) < 2 or re.search(r"[,;\t|]", lines[0]) or kind_of(normal(lines[0])).is_value:
@@ -56,24 +50,32 @@ def _is_one_column_of_numbers(lines: list[str]) -> bool:
     return could_split and all(kind_of(cell).is_number for cell in cells)
 
 
-def _commas_are_decimal(lines: list[str]) -> bool:
-    """`Height, cm;Weight, kg` above `1,5;2,5` splits evenly at commas too, but is not meant to."""
-    with_commas = [line for line in lines if "," in line]
-    if len(with_commas) < 2 or any(_BARE_COMMA.search(line) for line in with_commas[1:]):
-        return False
-    return any(all(mark in line for line in with_commas) for mark in ";\t")
+def _is_in_values(mark: str, lines: list[str]) -> bool:
+    """Whether it belongs to the values, however evenly it would split the lines.
+
+    Any mark does among tabs, which text seldom holds. Among semicolons, decimal commas do.
+    """
+    holding = [_QUOTED.sub("", line) for line in lines if mark in line]
+    if mark != "\t" and all("\t" in line.replace(f"{mark}\t", "").strip() for line in holding):
+        return True
+    is_decimal = mark == "," and not any(map(_BARE_COMMA.search, holding[1:]))
+    return is_decimal and len(holding) > 1 and all(";" in line for line in holding)
+
+
+def _words(line: str) -> list[str]:
+    return _QUOTED.sub('""', line).split()
 
 
 def _are_spaced_numbers(lines: list[str]) -> bool:
     """Whether the lines are columns lined up with spaces, as numerical programs write them."""
     body = lines[len(lines) // 2 :]
-    if not body or any(re.search(r"[,;|]", line) for line in body):
+    if not body or any(re.search(r"[,;|]", _QUOTED.sub("", line)) for line in body):
         return False
-    rows = [line.split() for line in body]
+    rows = [_words(line) for line in body]
     if len({len(row) for row in rows}) > 1 or len(rows[0]) < 2:
         return False
     if all(line.count("\t") for line in body) and not all("  " in line for line in body):
         return False
     numbers = sum(kind_of(cell).is_number for row in rows for cell in row)
-    is_header = len(lines[0].split()) == len(rows[0])
+    is_header = len(_words(lines[0])) == len(rows[0])
     return numbers >= len(rows) * (1 if is_header else len(rows[0]) / 2 + 0.5)

@@ -70,9 +70,8 @@ def grid_source(
 
     def blocks(size: int, notes: Notes) -> Iterator[pl.DataFrame]:
         for title in layout.titles:
-            _left_out(
-                notes, title.line, title.cells, "as a heading, not a row of data", "skip_rows"
-            )
+            why = "as a heading, not a row of data"
+            _left_out(notes, title.line, title.cells, why, "skip_rows")
         held, empty = None, EmptyRows(width, reading.keep_empty_rows)
         for piece in pieces():
             piece = _without_headings(empty.take_from(piece), layout, notes)
@@ -93,7 +92,7 @@ def grid_source(
         read_as.model_copy(update=decisions),
         layout.header.names,
         blocks,
-        [*findings, *layout.header.findings],
+        [*findings, *layout.findings, *layout.header.findings],
         layout.header.unnamed,
         row_bytes,
     )
@@ -120,10 +119,18 @@ def _without_headings(piece: pl.DataFrame, layout: Layout, notes: Notes) -> pl.D
 
 def _without_footer(last: pl.DataFrame, width: int, reading: Reading, notes: Notes) -> pl.DataFrame:
     count = reading.options.skip_footer
+    found = (
+        0
+        if count == 0
+        else count_footer_rows(last[:, :width], last[LINE], last[FIELDS], reading.like)
+    )
     if count is None:
-        count = count_footer_rows(last[:, :width], last[LINE], last[FIELDS], reading.like)
+        count = found
         for *cells, line, _ in last.tail(count).iter_rows():
             _left_out(notes, line, cells, "as a total or a note below the table", "skip_footer")
+    for *cells, line, _ in last.tail(count).head(max(count - found, 0)).iter_rows():
+        if all(cells):
+            _left_out(notes, line, cells, "as asked, though it looks like data", "skip_footer")
     notes.footer_rows = count
     return last.head(max(last.height - count, 0))
 

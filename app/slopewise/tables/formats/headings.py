@@ -128,10 +128,11 @@ def _is_worded(record: Record) -> bool:
 
 
 def _recurs(first: Record, below: Sequence[Record]) -> bool:
-    """Whether most of its cells occur again in their columns, as levels do and names do not."""
+    """Whether its cells occur again in their columns, as levels do: most of them, or one often."""
     others = [record for record in below if record.texts != first.texts or len(first.texts) == 1]
-    seen = {cell for record in others for cell in enumerate(record.texts)}
-    return 2 * sum(cell in seen for cell in enumerate(first.texts) if cell[1]) > first.filled
+    seen = Counter(cell for record in others for cell in enumerate(record.texts))
+    times = [seen[cell] for cell in enumerate(first.texts) if cell[1]]
+    return 2 * sum(map(bool, times)) > len(times) or max(times) > 1
 
 
 def _counts_up(first: Record, below: Sequence[Record]) -> bool:
@@ -155,6 +156,12 @@ def _counts_up(first: Record, below: Sequence[Record]) -> bool:
         return True
     fractions = {i for r in rows for i, kind in enumerate(r.kinds) if kind.is_fraction}
     return counting and len(rows) > 4 and (len(values) > 4 or len(fractions & values.keys()) > 1)
+
+
+def is_like_data(record: Record, body: Sequence[Record]) -> bool:
+    """Whether it holds a value, or a gap, wherever the body's rows hold values."""
+    kinds = _kinds_over_values(record, body)
+    return Kind.WORD not in kinds and 2 * sum(k.is_value for k in kinds) > len(_value_columns(body))
 
 
 def is_units(record: Record, below: Sequence[Record]) -> bool:

@@ -1,11 +1,19 @@
 """Where the table starts in a grid of text, and what its columns are called."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from slopewise.documents import Finding
 from slopewise.errors import InvalidInputError
-from slopewise.tables.formats.headings import MOST_TITLES, Record, count_titles, is_header, is_units
+from slopewise.tables.formats.headings import (
+    MOST_TITLES,
+    Record,
+    count_titles,
+    is_header,
+    is_like_data,
+    is_units,
+)
 from slopewise.tables.formats.source import Header, Reading, no_rows
 from slopewise.tables.schema import Schema
 
@@ -21,14 +29,39 @@ class Layout:
     header: Header
     skip_rows: int
     first_line: int
+    findings: Sequence[Finding] = ()
 
 
-def find_layout(records: Iterable[Record], reading: Reading, quoted: bool = False) -> Layout:
-    """Lay out a grid from its first records, which start after any `skip_rows`.
+def find_layout(
+    records: Iterable[Record], reading: Reading, skipped: Iterable[Record], quoted: bool = False
+) -> Layout:
+    """Lay out a grid from its first records, which follow those `skipped` by the option.
 
     `quoted` says that every cell of the first record was in quotes.
     """
-    options, (head, empty_lines) = reading.options, _head(records)
+    head, empty_lines = _head(records)
+    layout = _lay_out(head, empty_lines, reading, quoted)
+    body = [record for record in head if record.line >= layout.first_line]
+    lost_names = layout.heading is None and reading.options.header is None
+    above = [r for r in deque(skipped, _HEAD_ROWS) if len(r.cells) == len(head[-1].cells)]
+    lost = [
+        record.line
+        for record in above
+        if is_like_data(record, body)
+        or (lost_names and record.next_line == head[0].line and all(record.texts))
+    ]
+    if not lost:
+        return layout
+    message = (
+        f"The option `skip_rows` left out lines that look like part of the table, such as line "
+        f"{lost[-1]}. It counts the lines above the header; lower it, or remove it."
+    )
+    finding = Finding(code="rows_left_out", message=message, remedies=({"skip_rows": None},))
+    return replace(layout, findings=[finding])
+
+
+def _lay_out(head: list[Record], empty_lines: list[int], reading: Reading, quoted: bool) -> Layout:
+    options = reading.options
     if not head:
         raise no_rows()
     # Before the rows are studied, which takes seconds when they are far too wide.

@@ -1,5 +1,6 @@
 """Tell a file's format from its content, and open it with the reader of that format."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,12 +13,18 @@ from slopewise.tables.formats.damage import open_archive
 from slopewise.tables.formats.delimited import open_delimited
 from slopewise.tables.formats.records import is_json, open_json
 from slopewise.tables.formats.source import Notes, Reading, Source, no_rows
-from slopewise.tables.formats.workbook import is_workbook, open_workbook
+from slopewise.tables.formats.workbooks.reading import open_workbook, workbook_format
 from slopewise.wording import shown
 
 _GZIP, _ZIP, _PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1\x15"
+_OFFICE = b"\xd0\xcf\x11\xe0"
+_IMAGE = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}|....ftyp(?:hei|avi|mif)"
+    rb"|(?:\xef\xbb\xbf)?(?:\s|<[?!][^>]*>)*<svg\b",
+    re.DOTALL,
+)
 _OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected workbook",
+    _OFFICE: "a compressed workbook",
     b"%PDF-": "a PDF document",
     b"SQLite format 3": "an SQLite database",
     b"ARROW1\0": "an Arrow file",
@@ -59,10 +66,13 @@ def _open(reading: Reading) -> Source:
     compression: Compression = "gzip" if start.startswith(_GZIP) else None
     if start.startswith(_PARQUET):
         return open_parquet(reading)
+    if start.startswith(_OFFICE):
+        return open_workbook(reading, "xls")
     if start.startswith(_ZIP):
         with open_archive(reading.path) as archive:
-            if is_workbook(archive):
-                return open_workbook(reading)
+            kind = workbook_format(archive)
+        if kind:
+            return open_workbook(reading, kind)
         compression = "zip"
     _refuse_other_formats(_first_bytes(reading, compression))
     text = Text.of(reading, compression)
@@ -73,16 +83,20 @@ def _open(reading: Reading) -> Source:
 
 def _first_bytes(reading: Reading, compression: Compression) -> bytes:
     with open_bytes(reading, compression) as stream:
-        return stream.read(100)
+        return stream.read(1000)
 
 
 def _refuse_other_formats(start: bytes) -> None:
-    for magic, what in _OTHER_FORMATS.items():
-        if start.lstrip().lower().startswith(magic.lower()):
-            raise InvalidInputError(
-                "unsupported_format",
-                f"The file is {what}. Send the table as CSV, xlsx, Parquet, JSON or JSON Lines.",
-            )
+    others = (
+        what
+        for magic, what in _OTHER_FORMATS.items()
+        if start.lstrip().lower().startswith(magic.lower())
+    )
+    if what := "an image" if _IMAGE.match(start) else next(others, None):
+        raise InvalidInputError(
+            "unsupported_format",
+            f"The file is {what}. Send the table as CSV, a workbook, Parquet, JSON or JSON Lines.",
+        )
 
 
 def _check_cell_lengths(block: pl.DataFrame, source: Source, start: int, reading: Reading) -> None:

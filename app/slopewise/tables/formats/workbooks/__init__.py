@@ -1,0 +1,1 @@
+"""Workbooks. Calamine reads the values; `survey` finds out what it does not report."""
