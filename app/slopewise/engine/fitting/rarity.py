@@ -1,0 +1,59 @@
+"""Levels and gaps that only a few training rows have. Their weights are shrunk, and they warn."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from slopewise.engine.data.table import Floats, Mask
+from slopewise.engine.families.classification import Classification
+from slopewise.engine.families.family import Family
+from slopewise.engine.model import Input
+from slopewise.engine.objective.design import Design
+from slopewise.engine.terms.expressions import Bins, Clamp, Levels, Source
+from slopewise.engine.terms.groups import TrainingGroup
+
+# The extra ridge fades to nothing at the first count. Below the second, a prediction warns.
+_FEW_ROWS, _VERY_FEW_ROWS = 30, 15
+# In a small table every level has few rows, and none is the exception.
+_SHARE = 0.02
+# Where most rows are in rare levels, the strength has been chosen to suit them.
+_TAIL_SHARE = 0.25
+
+
+def rare_ridge(design: Design, family: Family, prior_rows: float) -> Floats:
+    """k (1 − n/30) c / m by term, for a cell of n of the m rows and a row's curvature c."""
+    ridge = np.zeros(design.layout.width)
+    for group in design.layout.keyed if prior_rows else ():
+        rare, shares = _rare(design, group, _FEW_ROWS), design.moments.shares[group.positions]
+        if group.penalty_factor and shares[rare].sum() <= _TAIL_SHARE:
+            ridge[group.positions] = rare * (1 - shares * design.rows / _FEW_ROWS)
+    # A row says at most a quarter as much about log-odds, and a swing in them costs as much.
+    curvature = (
+        1 if isinstance(family, Classification) else family.curvature_scale(design.target_mean)
+    )
+    return ridge * design.layout.free * prior_rows * curvature / design.rows
+
+
+def with_rare_values(inputs: Sequence[Input], design: Design) -> tuple[Input, ...]:
+    described = {column.name: column for column in inputs}
+    for group in design.layout.keyed:
+        if (rare := _rare(design, group, _VERY_FEW_ROWS)).any():
+            [key], [name] = group.keys, group.columns
+            codes = [group.cells[cell][0] for cell in np.flatnonzero(rare)]
+            levels = tuple(code for code in codes if code < key.size - 1)
+            changes = {"rare_levels": levels, "rarely_missing": key.size - 1 in codes}
+            described[name] = described[name].model_copy(update=changes)
+    return tuple(described.values())
+
+
+def _rare(design: Design, group: TrainingGroup, rows: int) -> Mask:
+    """By cell: of a column's own levels, or of its missing values."""
+    shares = design.moments.shares[group.positions]
+    if len(group.keys) != 1 or group.value is not None or len(group.columns) != 1:
+        return np.zeros(len(shares), np.bool_)
+    rare: Mask = (shares > 0) & (shares < min(_SHARE, (rows - 0.5) / design.rows))
+    [key] = group.keys
+    if not isinstance(key, Levels):
+        is_own = isinstance(key, Bins) and isinstance(key.of, Source | Clamp)
+        rare[:-1], rare[-1] = False, rare[-1] and is_own and group.cells[-1][0] == key.size - 1
+    return rare
