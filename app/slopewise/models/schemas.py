@@ -249,7 +249,7 @@ class PredictRequest(PredictOptions):
 
 
 class PredictionWarning(Document):
-    code: Literal["unseen_category", "missing_value", "out_of_range"]
+    code: Literal["unseen_category", "missing_value", "out_of_range", "rare_value"]
     column: str
     message: str
 

@@ -14,7 +14,7 @@ from slopewise.engine.model import Input
 from slopewise.errors import Speller
 from slopewise.wording import shown
 
-Code = Literal["unseen_category", "missing_value", "out_of_range"]
+Code = Literal["unseen_category", "missing_value", "out_of_range", "rare_value"]
 Cell = float | str | None
 """A typed value: a number, a level, or None for missing."""
 Gap = tuple[int, str, Literal["absent", "many_absent", "stray"], str | None]
@@ -27,6 +27,7 @@ A row that lacks many inputs has one gap, whose text names the others.
 # case, spacing or punctuation is recognised.
 _MOST_COMPARISONS = 2_000
 _ANSWERS = {"true": "yes", "false": "no"}
+_RARE = "as only a few training rows were, so its effect is uncertain."
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,18 @@ class Watch:
         self._column = column
         self._levels = frozenset(column.levels)
         self._lowest = -inf if column.min is None else column.min
-        # Predicting the future is what a date is for.
-        self._highest = inf if column.max is None or column.type == "datetime" else column.max
+        # Predicting the future is what a date is for, as far as validation has looked.
+        ahead = (
+            (inf if column.horizon is None else column.horizon) if column.type == "datetime" else 0
+        )
+        self._highest = inf if column.max is None else column.max + ahead
+        self._rare = frozenset(column.levels[code] for code in column.rare_levels)
 
     def is_familiar(self, cell: Cell) -> bool:
         if isinstance(cell, str):
-            return cell in self._levels
+            return cell in self._levels and cell not in self._rare
         if cell is None:
-            return self._column.had_missing
+            return self._column.had_missing and not self._column.rarely_missing
         return self._lowest <= cell <= self._highest
 
     def warnings(
@@ -62,6 +67,14 @@ class Watch:
         yield from (
             self._unseen(frame, speller) if self.name in frame.levels else self._outside(frame)
         )
+        if self._rare:
+            yield from self._rare_levels(frame)
+
+    def _rare_levels(self, frame: Frame) -> Iterator[tuple[int, RowWarning]]:
+        levels, codes = frame.levels[self.name], frame.values[self.name]
+        rows = np.flatnonzero(np.array([*(level in self._rare for level in levels), False])[codes])
+        warn = cache(lambda code: self._warn("rare_value", f"is {shown(levels[code])}, {_RARE}"))
+        return zip(rows.tolist(), map(warn, codes[rows].tolist()), strict=True)
 
     def _missing(
         self, frame: Frame, gaps: Sequence[Gap], is_sparse: Mask
@@ -73,6 +86,9 @@ class Watch:
             )
             rows = np.flatnonzero(frame.is_missing(self.name) & ~is_sparse)
             found = dict.fromkeys(rows.tolist(), blank)
+        elif self._column.rarely_missing:
+            blank = self._warn("rare_value", f"is missing, {_RARE}")
+            found = dict.fromkeys(np.flatnonzero(frame.is_missing(self.name)).tolist(), blank)
         if gaps:
             warn = cache(self._gap)
             found.update((row, warn(reason, text)) for row, _, reason, text in gaps)
@@ -121,6 +137,11 @@ class Watch:
                 else ("above the highest", self._highest)
             )
             problem = f"is {self._show(value)}, {side} value in training, {self._show(limit)}."
+            if value > self._highest and self._column.type == "datetime":
+                problem = (
+                    f"is {self._show(value)}, further ahead than validation looked. The model's "
+                    f"score holds up to {self._show(limit)}; retrain on newer rows."
+                )
             yield row, self._warn("out_of_range", problem)
 
     def _show(self, value: float) -> str:
