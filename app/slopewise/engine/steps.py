@@ -121,12 +121,68 @@ class Season(_Step):
     part: Literal["month", "week", "day"] = "week"
 
 
+def _is_none(value: object) -> bool:
+    return value is None
+
+
+class Condition(Document):
+    """How far a row meets a test, from 0 to 1: a ramp on a number, or a list of levels."""
+
+    column: Name
+    over: Name | None = Field(None, exclude_if=_is_none)
+    """The ramp is on `column` divided by this one. Division by zero does not meet it."""
+    minus: Name | None = Field(None, exclude_if=_is_none)
+    """The ramp is on `column` less this one."""
+    start: float | None = Field(None, alias="from", ge=-1e150, le=1e150, exclude_if=_is_none)
+    """The ramp is 0 here and beyond. It falls if this is above `to`."""
+    end: float | None = Field(None, alias="to", ge=-1e150, le=1e150, exclude_if=_is_none)
+    """The ramp is 1 here and beyond."""
+    among: tuple[Name | None, ...] | None = Field(
+        None, alias="in", min_length=1, exclude_if=_is_none
+    )
+    """The levels that meet it. Null stands for a missing value, in a number too."""
+    not_among: tuple[Name | None, ...] | None = Field(
+        None, alias="not_in", min_length=1, exclude_if=_is_none
+    )
+    """The levels that do not."""
+
+    @model_validator(mode="after")
+    def _is_one_test(self) -> Self:
+        is_ramp = self.start is not None
+        tests = is_ramp + (self.among is not None) + (self.not_among is not None)
+        if tests != 1 or is_ramp != (self.end is not None):
+            raise ValueError("A condition takes `from` with `to`, or `in`, or `not_in`.")
+        if is_ramp and self.start == self.end:
+            raise ValueError("`from` and `to` must differ. For a sharp step, put them close.")
+        if len(self.columns) > 1 + is_ramp:
+            raise ValueError("Only a ramp takes `over` or `minus`, and only one of them.")
+        return self
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.column, self.over, self.minus) if name is not None)
+
+    @property
+    def subject(self) -> str:
+        """What it tests: `rooms`, `rooms/households`, `high-low`."""
+        return ("-" if self.over is None else "/").join(self.columns)
+
+
+class Rule(_Step):
+    """One term: the product of its conditions, which is 1 where a row fully meets them all."""
+
+    op: Literal["rule"] = "rule"
+    when: tuple[Condition, ...] = Field(min_length=1, max_length=12)
+
+
 Step = Annotated[
-    Polynomial | Bin | Cross | Clip | Transform | Combine | Trend | Season,
+    Polynomial | Bin | Cross | Clip | Transform | Combine | Trend | Season | Rule,
     Field(discriminator="op"),
 ]
 
 
 def operands(step: Step) -> tuple[str, ...]:
     """The names that a step reads."""
+    if isinstance(step, Rule):
+        return tuple(dict.fromkeys(name for part in step.when for name in part.columns))
     return step.columns if isinstance(step, Polynomial | Cross | Combine) else (step.column,)

@@ -20,12 +20,15 @@ from slopewise.engine.terms.expressions import (
     Bins,
     Calendar,
     Clamp,
+    Difference,
     Expression,
     Fill,
     Function,
+    Indicator,
     Key,
     Levels,
     Product,
+    Ramp,
     Ratio,
     Source,
 )
@@ -142,6 +145,14 @@ def _number(expression: Expression) -> str:
             return f"({' * '.join(map(_number, expression.factors))})"
         case Ratio():
             return f"ratio({_number(expression.numerator)}, {_number(expression.denominator)})"
+        case Difference():
+            return f"({_number(expression.left)} - {_number(expression.right)})"
+        case Ramp():
+            return f"ramp({_number(expression.of)}, {expression.start!r}, {expression.end!r})"
+        case Indicator(key=key):
+            outcomes = _outcomes(key)
+            listed = [outcomes[code] for code in expression.codes]
+            return f"({_key(key, '')} {'not in' if expression.negated else 'in'} {listed!r})"
         case _:
             assert_never(expression)
 

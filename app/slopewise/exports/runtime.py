@@ -60,6 +60,11 @@ def clip(x: float, low: float, high: float) -> float:
     return x if math.isnan(x) else min(max(x, low), high)
 
 
+def ramp(x: float, start: float, end: float) -> float:
+    """0 at `start` and 1 at `end`: straight between them, and level beyond."""
+    return (clip(x, min(start, end), max(start, end)) - start) / (end - start)
+
+
 def log(x: float) -> float:
     return math.log(x) if x > 0 else math.nan
 

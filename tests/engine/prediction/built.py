@@ -11,12 +11,16 @@ from slopewise.engine.terms.expressions import (
     Bins,
     Calendar,
     Clamp,
+    Difference,
     Fill,
     Function,
+    Indicator,
     Levels,
     Product,
+    Ramp,
     Ratio,
     Source,
+    is_missing,
 )
 from slopewise.engine.terms.groups import Group
 from tests.engine.frames import frame_of
@@ -93,7 +97,23 @@ def random_model(rng, outputs):
     terms += [(keys, None) for keys in [(CITY,), (SIZE,), (bins,), (logs,), (bins, CITY, SIZE)]]
     terms += [((part,), None) for part in parts]
     groups = [_random_group(rng, keys, value, outputs) for keys, value in terms]
+    groups += [
+        group_of(rng.normal(size=(1, outputs)), value=rule, value_name="rule") for rule in _rules()
+    ]
     return model_of(*groups, base=rng.normal(size=outputs).tolist())
+
+
+def _rules():
+    area, age = filled("area"), filled("age")
+    city = Indicator(key=Levels(name="city", levels=CITY.levels[:2]), codes=(0, 1), negated=True)
+    size = Indicator(key=Levels(name="size", levels=("S",)), codes=(0, 1))
+    weekend = Indicator(key=Calendar(column="sold", part="weekday"), codes=(5, 6))
+    gap = Ramp(of=Difference(left=area, right=age), start=30, end=-20)
+    return [
+        Ramp(of=age, start=-20, end=0.1),
+        Product(factors=(gap, city, is_missing(Source(name="age"), negated=True))),
+        Product(factors=(size, weekend)),
+    ]
 
 
 def _random_group(rng, keys, value, outputs):

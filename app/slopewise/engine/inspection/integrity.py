@@ -17,12 +17,15 @@ from slopewise.engine.terms.exposure import exposure_group
 from slopewise.engine.terms.expressions import (
     Bins,
     Clamp,
+    Difference,
     Expression,
     Fill,
     Function,
+    Indicator,
     Key,
     Levels,
     Product,
+    Ramp,
     Source,
     children,
 )
@@ -204,13 +207,20 @@ def _check_expression(expression: Expression, inputs: Inputs, at: str, depth: in
             require(expression.min <= expression.max, at, "clips to a `min` above its `max`")
         case Fill():
             _moderate([expression.value], at)
+        case Ramp():
+            _moderate([expression.start, expression.end], at)
+            require(expression.start != expression.end, at, "has a ramp of no width")
+        case Indicator(key=key):
+            _check_key(key, inputs, at)
+            in_range = all(0 <= code < key.size for code in expression.codes)
+            require(in_range, at, "holds a code that its key does not have")
     for child in children(expression):
         _check_expression(child, inputs, at, depth + 1)
 
 
 def _is_never_missing(expression: Expression) -> bool:
     match expression:
-        case Clamp() | Product() | Function(op="days"):
+        case Clamp() | Product() | Function(op="days") | Difference() | Ramp() | Indicator():
             return all(map(_is_never_missing, children(expression)))
         case _:
             return isinstance(expression, Fill)

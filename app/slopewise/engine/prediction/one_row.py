@@ -21,12 +21,15 @@ from slopewise.engine.terms.expressions import (
     Calendar,
     CalendarPart,
     Clamp,
+    Difference,
     Expression,
     Fill,
     Function,
+    Indicator,
     Key,
     Levels,
     Product,
+    Ramp,
     Ratio,
     Source,
     children,
@@ -108,6 +111,9 @@ def _number(expression: Expression) -> Callable[[Row], float]:
     if isinstance(expression, Source):
         name = expression.name
         return lambda row: nan if (x := row[name]) is None else x
+    if isinstance(expression, Indicator):
+        code, codes, negated = _code(expression.key), set(expression.codes), expression.negated
+        return lambda row: float((code(row) in codes) != negated)
     parts = [_number(child) for child in children(expression)]
     first, last = parts[0], parts[-1]
     match expression:
@@ -122,5 +128,12 @@ def _number(expression: Expression) -> Callable[[Row], float]:
             return lambda row: prod([part(row) for part in parts])
         case Ratio():
             return lambda row: first(row) / (last(row) or nan)
+        case Difference():
+            return lambda row: first(row) - last(row)
+        case Ramp(start=start, end=end):
+            (low, high), width = expression.limits, end - start
+            return lambda row: (
+                ((low if (x := first(row)) < low else high if x > high else x) - start) / width
+            )
         case _:
             assert_never(expression)

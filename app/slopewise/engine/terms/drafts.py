@@ -16,6 +16,7 @@ from slopewise.engine.steps import (
     Combine,
     Cross,
     Polynomial,
+    Rule,
     Season,
     Step,
     Transform,
@@ -34,6 +35,7 @@ from slopewise.engine.terms.expressions import (
     Ratio,
 )
 from slopewise.engine.terms.groups import TrainingGroup
+from slopewise.engine.terms.rules import compile_rule
 from slopewise.engine.terms.scope import Number, Scope
 from slopewise.engine.terms.survey import Facts
 from slopewise.errors import InvalidInputError
@@ -101,6 +103,8 @@ class _Drafter:
                 self._polynomial(step, blank)
             case Cross():
                 self._cross(step, blank, position)
+            case Rule():
+                self._rule(step, blank, position)
             case Transform() | Combine():
                 self._derive(step, blank)
         return step
@@ -213,6 +217,15 @@ class _Drafter:
         if step.name is not None:
             self.scope.name_keys(step.name, draft.keys)
         self.drafts["step", position] = draft
+
+    def _rule(self, step: Rule, blank: TrainingGroup, position: int) -> None:
+        label, value = compile_rule(step, self.scope)
+        self._reserve(1, self.scope.where, numeric=True)
+        if step.name is not None:
+            label = self.scope.name_number(step.name, Number(value, value))
+        # A rule that the search found may miss every row of another table, which is no fault.
+        optional = step.gain is not None
+        self.drafts["step", position] = blank.but(value=value, value_name=label, optional=optional)
 
     def _derive(self, step: Transform | Combine, blank: TrainingGroup) -> None:
         names = (step.column,) if isinstance(step, Transform) else step.columns

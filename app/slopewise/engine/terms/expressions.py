@@ -62,15 +62,46 @@ class Ratio(Document):
     denominator: "Expression"
 
 
+class Difference(Document):
+    op: Literal["difference"] = "difference"
+    left: "Expression"
+    right: "Expression"
+
+
+class Ramp(Document):
+    """0 at `start` and 1 at `end`: straight between them, and level beyond."""
+
+    op: Literal["ramp"] = "ramp"
+    of: "Expression"
+    start: float
+    end: float
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return min(self.start, self.end), max(self.start, self.end)
+
+
+class Indicator(Document):
+    """1 where the key has one of the codes and otherwise 0, or the reverse. Never missing."""
+
+    op: Literal["indicator"] = "indicator"
+    key: Annotated["Levels | Calendar", Field(discriminator="kind")]
+    codes: tuple[int, ...]
+    negated: bool = False
+
+
 Expression = Annotated[
-    Source | Fill | Clamp | Function | Product | Ratio, Field(discriminator="op")
+    Source | Fill | Clamp | Function | Product | Ratio | Difference | Ramp | Indicator,
+    Field(discriminator="op"),
 ]
 
 
 def children(expression: Expression) -> tuple[Expression, ...]:
     match expression:
-        case Source():
+        case Source() | Indicator():
             return ()
+        case Difference():
+            return expression.left, expression.right
         case Product():
             return expression.factors
         case Ratio():
@@ -83,7 +114,27 @@ def sources(expression: Expression) -> tuple[str, ...]:
     """The columns that an expression reads, each once."""
     if isinstance(expression, Source):
         return (expression.name,)
+    if isinstance(expression, Indicator):
+        return expression.key.columns
     return tuple(dict.fromkeys(name for child in children(expression) for name in sources(child)))
+
+
+def conditions(expression: Expression | None) -> tuple[Expression, ...]:
+    """The factors of a rule, each from 0 to 1. Any other expression has none."""
+    factors = expression.factors if isinstance(expression, Product) else (expression,)
+    return tuple(filter(None, factors)) if all(map(_is_condition, factors)) else ()
+
+
+def is_missing(of: Expression, *, negated: bool = False) -> Fill:
+    """1 where it is and otherwise 0, or the reverse: any number is held, and a gap is filled."""
+    present = float(negated)
+    return Fill(of=Clamp(of=of, min=present, max=present), value=1 - present)
+
+
+def _is_condition(expression: Expression | None) -> bool:
+    if isinstance(expression, Fill) and isinstance(held := expression.of, Clamp):
+        return held.min == held.max == 1 - expression.value and held.min in (0, 1)
+    return isinstance(expression, Ramp | Indicator)
 
 
 def values_of(expression: Expression, frame: Frame) -> Floats:
@@ -105,6 +156,19 @@ def values_of(expression: Expression, frame: Frame) -> Floats:
         case Ratio():
             with np.errstate(over="ignore", invalid="ignore"):
                 return values[0] / np.where(values[1] == 0, np.nan, values[1])
+        case Difference():
+            with np.errstate(over="ignore", invalid="ignore"):
+                return values[0] - values[1]
+        case Ramp(start=start, end=end):
+            ramp: Floats = values[0].clip(*expression.limits)
+            ramp -= start
+            ramp /= end - start
+            return ramp
+        case Indicator(key=key, negated=negated):
+            # One entry more than the key has codes, which UNSEEN (-1) indexes.
+            table = np.full(key.size + 1, float(negated))
+            table[list(expression.codes)] = not negated
+            return table.take(key.codes(frame))
         case _:
             assert_never(expression)
 
@@ -184,10 +248,13 @@ class Bins(Document):
         return f"{lower}, {self._edge(code) if code < len(self.edges) else 'inf'})"
 
     def _edge(self, index: int) -> str:
-        edge = self.edges[index]
-        if self.dates and 0 <= edge < 2e11:
-            return datetime.fromtimestamp(edge, UTC).isoformat().removesuffix("+00:00")
-        return repr(edge).removesuffix(".0")
+        return edge_label(self.edges[index], self.dates)
+
+
+def edge_label(edge: float, dates: bool) -> str:
+    if dates and 0 <= edge < 2e11:
+        return datetime.fromtimestamp(edge, UTC).isoformat().removesuffix("+00:00")
+    return repr(edge).removesuffix(".0")
 
 
 CalendarPart = Literal["month", "weekday", "hour", "week", "day"]

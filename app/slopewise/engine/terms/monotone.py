@@ -14,9 +14,13 @@ from slopewise.engine.terms.expressions import (
     Expression,
     Fill,
     Function,
+    Indicator,
     Key,
     Levels,
+    Product,
+    Ramp,
     Source,
+    conditions,
     sources,
 )
 from slopewise.engine.terms.groups import TrainingGroup
@@ -50,11 +54,34 @@ def _constrained(draft: TrainingGroup, signs: Mapping[str, int], facts: Facts) -
             raise _refusal(name, f"its bins multiply {draft.value_name!r} in a cross")
         if not (sign := _sign(sources(draft.value), signs)):
             return draft
+        if factors := conditions(draft.value):
+            return _signed_rule(draft, factors, signs, facts)
         return draft.but(value=_rising(draft.value, name, facts)[0], slope_sign=sign)
     bins = prod(key.size - 1 for key, way in zip(keys, directions, strict=True) if way)
     if bins > _MOST_BINS:
         raise _refusal(name, f"one table has {bins:,} bins to keep in order, over {_MOST_BINS}")
     return draft.but(keys=keys, directions=directions if any(directions) else ())
+
+
+def _signed_rule(
+    draft: TrainingGroup, factors: Sequence[Expression], signs: Mapping[str, int], facts: Facts
+) -> TrainingGroup:
+    """No condition is negative, so a rule moves with a column as its conditions on it do."""
+    needed, held = set(), []
+    for factor in factors:
+        name = next((name for name in sources(factor) if name in signs), None)
+        if name is not None:
+            if isinstance(factor, Ramp):
+                factor = factor.model_copy(update={"of": _rising(factor.of, name, facts)[0]})
+                needed.add(signs[name] * (1 if factor.start < factor.end else -1))
+            elif isinstance(factor, Indicator) and isinstance(factor.key, Levels):
+                rises = ("true" in factor.key.levels) != factor.negated
+                needed.add(signs[name] * (1 if rises else -1))
+            if len(needed) > 1:
+                raise _refusal(name, f"the rule {draft.value_name} goes both ways")
+        held.append(factor)
+    value = Product(factors=tuple(held)) if len(held) > 1 else held[0]
+    return draft.but(value=value, slope_sign=needed.pop() if needed else 0)
 
 
 def _sign(columns: Sequence[str], signs: Mapping[str, int]) -> int:

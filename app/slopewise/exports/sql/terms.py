@@ -12,12 +12,15 @@ from slopewise.engine.terms.expressions import (
     Bins,
     Calendar,
     Clamp,
+    Difference,
     Expression,
     Fill,
     Function,
+    Indicator,
     Key,
     Levels,
     Product,
+    Ramp,
     Ratio,
     Source,
     children,
@@ -140,8 +143,28 @@ class Translator:
             case Ratio():
                 above, below = map(self._part, children(expression))
                 return f"({above} / NULLIF({below}, 0))"
+            case Difference():
+                return f"({' - '.join(map(self._part, children(expression)))})"
+            case Ramp(start=start, end=end):
+                x = self._operand(expression.of)
+                before, after = ("<", ">") if start < end else (">", "<")
+                return (
+                    f"CASE WHEN {x} {before}= {number(start)} THEN 0 "
+                    f"WHEN {x} {after}= {number(end)} THEN 1 "
+                    f"ELSE ({x} - ({number(start)})) / ({number(end - start)}) END"
+                )
+            case Indicator():
+                return self._indicator(expression)
             case _:
                 assert_never(expression)
+
+    def _indicator(self, indicator: Indicator) -> str:
+        key, subject = indicator.key, self._subject(indicator.key)
+        known = [self._literal(key, code) for code in indicator.codes if code < key.size - 1]
+        tests = [f"{subject} IN ({', '.join(known)})"] if known else []
+        tests += [f"{subject} IS NULL"] if key.size - 1 in indicator.codes else []
+        met, unmet = ("0", "1") if indicator.negated else ("1", "0")
+        return f"CASE WHEN {' OR '.join(tests) or 'FALSE'} THEN {met} ELSE {unmet} END"
 
     def _part(self, expression: Expression) -> str:
         """For a place that mentions the value once."""
