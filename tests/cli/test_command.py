@@ -226,3 +226,17 @@ def test_a_table_cannot_style_or_drive_the_terminal(run, service, tmp_path):
         assert r"\x1b]0;title\x07" in shown
         assert TITLE_ESCAPE not in shown
     assert TITLE_ESCAPE in run("predict", "escapes", table).stdout
+
+
+def test_the_textbook_preset_is_the_loop_that_courses_teach(run, tmp_path):
+    points = [(x, 2 * x + 1 + x % 3) for x in range(12)]
+    (file := tmp_path / "course.csv").write_text("x,y\n" + "".join(f"{x},{y}\n" for x, y in points))
+    options = ["--textbook", "--rate", 0.02, "--iterations", 40, "--learning-curve"]
+    assert "Validation loss" in run("train", file, "-t", "y", *options).stdout
+    intercept = slope = 0
+    for _ in range(40):
+        errors = [(intercept + slope * x - y, x) for x, y in points]
+        intercept -= 0.02 * sum(error for error, _ in errors) / 12
+        slope -= 0.02 * sum(error * x for error, x in errors) / 12
+    model = json.loads(run("show", "course-y", "--json").stdout)
+    assert (model["intercept"], model["weights"][0]["weight"]) == pytest.approx((intercept, slope))

@@ -43,9 +43,15 @@ def show_model(client: Client, model: Model) -> None:
         metrics(scores),
         _centroids(model) if model.centroids else _importance(effects),
         _weights(model, effects),
+        _learning_curve(model.learning_curve),
         findings(model.findings),
         text(f"Charts and every weight: {client.url}/#/models/{model.id}", "dim"),
     )
+
+
+def _learning_curve(points: list[Json]) -> Table | None:
+    rows = [[point["rows"], point["train"], point["validation"]] for point in points]
+    return output.table(["Rows", "Training loss", "Validation loss"], rows) if rows else None
 
 
 def show_dataset(dataset: Dataset) -> None:

@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 PANEL = "Train"
 commands = typer.Typer()
 
+_TEXTBOOK = {
+    "features": {"scaling": "none"},
+    "penalty": {"strength": 0},
+    "validation": {"method": "none"},
+    "solver": {"method": "gd", "learning_rate": 0.01, "max_iterations": 1500, "tolerance": 0},
+}
+
 
 @commands.command(rich_help_panel=PANEL)
 def train(
@@ -33,6 +40,18 @@ def train(
         Literal["regression", "classification", "clustering"] | None,
         typer.Option(metavar="TASK", help="regression, classification or clustering."),
     ] = None,
+    textbook: Annotated[
+        bool, flag("--textbook", "Plain gradient descent: no scaling, penalty or validation.")
+    ] = False,
+    rate: Annotated[
+        float | None, typer.Option(metavar="N", help="The learning rate. 0.01 with --textbook.")
+    ] = None,
+    iterations: Annotated[
+        int | None, typer.Option(metavar="N", help="The most iterations. 1500 with --textbook.")
+    ] = None,
+    learning_curve: Annotated[
+        bool, flag("--learning-curve", "Also measure the loss against the number of rows.")
+    ] = False,
     spec: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A job's fields, as JSON. Other options override them."),
@@ -43,9 +62,13 @@ def train(
     url: Url = None,
 ) -> None:
     """Upload a table, train a model on it and report. Ctrl-C cancels the job."""
-    fields = options.json_object(spec, "--spec") | _given(target=target, name=name, task=task)
-    if features := _given(search=search or None, exclude=exclude):
-        fields["features"] = _features(fields) | features
+    fields = _laid_over(
+        _TEXTBOOK if textbook else {},
+        options.json_object(spec, "--spec"),
+        _given(target=target, name=name, task=task, learning_curve=learning_curve or None),
+        _given(features=_given(search=search or None, exclude=exclude) or None),
+        _given(solver=_given(learning_rate=rate, max_iterations=iterations) or None),
+    )
     if fields.get("target") is None and fields.get("task") != "clustering":
         raise typer.BadParameter("Name the column to predict with --target.")
 
@@ -123,8 +146,12 @@ def _given(**fields: object) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _features(spec: dict[str, Any]) -> dict[str, Any]:
-    features = spec.get("features", {})
-    if not isinstance(features, dict):
-        raise InvalidInputError("invalid_json", "In --spec, features must be a JSON object.")
-    return features
+def _laid_over(*layers: dict[str, Any]) -> dict[str, Any]:
+    """The later wins, and within `features` and `solver` field by field."""
+    fields: dict[str, Any] = {}
+    for name, value in (item for layer in layers for item in layer.items()):
+        is_group = name in ("features", "solver")
+        if is_group and not isinstance(value, dict | None):
+            raise InvalidInputError("invalid_json", f"In --spec, {name} must be a JSON object.")
+        fields[name] = fields.get(name, {}) | (value or {}) if is_group else value
+    return fields

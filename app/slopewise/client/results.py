@@ -86,6 +86,7 @@ class Model(Result):
     penalty: Json | None
     steps: list[Json]
     fit: Json
+    learning_curve: list[Json]
     findings: list[Json]
 
 

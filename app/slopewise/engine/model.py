@@ -100,6 +100,14 @@ class RegularisationPath(Document):
     points: tuple[PathPoint, ...]
 
 
+class LearningPoint(Document):
+    """The mean loss, without the penalty, of a fit on this many rows."""
+
+    rows: int
+    train: float
+    validation: float
+
+
 class CostSurface(Document):
     """J around the path of descent, for a model with two parameters, on the scaled features."""
 
@@ -185,6 +193,7 @@ class Model(Document):
     spread: Annotated[ExactSpread | ResidualSpread, Field(discriminator="kind")] | None = None
     path: RegularisationPath | None = None
     surface: CostSurface | None = None
+    learning_curve: tuple[LearningPoint, ...] = ()
     centroids: tuple[Centroid, ...] | None = None
 
     def scores(self, frame: Frame) -> Floats:

@@ -148,6 +148,8 @@ class Spec(Document):
     weight_kind: Literal["relative", "frequency"] = "relative"
     """For standard errors: whether weights only compare rows, or count repeated ones."""
     clusters: Clusters = Clusters()
+    learning_curve: bool = False
+    """Also fit on fewer rows, to measure training and validation loss against their number."""
     executor: Literal["auto", "memory", "stream", "dask"] = "auto"
     """Where the rows are held. `auto` goes by the table's size."""
     seed: int = Field(0, ge=0, lt=2**63)

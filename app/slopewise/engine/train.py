@@ -11,6 +11,7 @@ from slopewise.engine.data.blocks import Executor, LocalExecutor
 from slopewise.engine.data.splits import split_rows
 from slopewise.engine.data.table import Table
 from slopewise.engine.fitting.future import plans_ahead, with_time_steps
+from slopewise.engine.fitting.learning_curve import learning_curve
 from slopewise.engine.fitting.problem import (
     Encoded,
     Job,
@@ -62,10 +63,16 @@ def train(
         problem = pose_problem(job, encoded.design)
         tuned = tune(problem, split, job.progress.stage("validating", 0.1, 0.6))
         fitted = solve(job, problem, tuned, encoded.held)
-        scoring = job.progress.stage("scoring", 0.9, 1)
+        scoring = job.progress.stage("scoring", 0.9, 0.95 if spec.learning_curve else 1)
         unseen = score_rehearsals(rehearsals, fitted, split, scoring)
         unseen = unseen or score_unseen(job, fitted, encoded)
-        return _ready_to_watch(report(job, encoded, fitted, unseen), spec, encoded)
+        model = report(job, encoded, fitted, unseen)
+        if spec.learning_curve:
+            holds_out = split.holds_out or validation is not None
+            trials = [recipe] if holds_out else rehearsals or recipe.rehearsals()
+            curve = learning_curve(trials, fitted, job.progress.stage("scoring", 0.95, 1))
+            model = model.model_copy(update={"learning_curve": curve})
+        return _ready_to_watch(model, spec, encoded)
 
 
 def _choose_steps(recipe: Recipe) -> tuple[Recipe, Sequence[Recipe]]:

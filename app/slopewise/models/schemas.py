@@ -11,7 +11,7 @@ from slopewise.engine.data.table import ColumnType
 from slopewise.engine.families.family import Link
 from slopewise.engine.inspection.curves import Curves
 from slopewise.engine.inspection.weights import PerClass, Weight
-from slopewise.engine.model import Centroid, Fit, FittedPenalty, Importance
+from slopewise.engine.model import Centroid, Fit, FittedPenalty, Importance, LearningPoint
 from slopewise.engine.spec import Label, Multiclass, Scaling, Spec, Task
 from slopewise.engine.steps import Step
 from slopewise.exports.sql import DialectName
@@ -161,6 +161,8 @@ class ModelDetail(ModelSummary):
     """The recipe, with whatever the search found. Post it back as `features.steps`."""
     fit: Fit
     findings: tuple[Finding, ...]
+    learning_curve: tuple[LearningPoint, ...]
+    """Empty unless the job asked for it."""
     has_path: bool
     """Whether the `path` route has a regularisation path to show."""
     has_surface: bool
