@@ -24,7 +24,7 @@ class LoadedModel:
         self.id = model_id
         self.document = document
         self.model = saved.model
-        self.schema = saved.table_schema
+        self.schema = saved.table_schema.for_model(self.model)
         self.predictor = Predictor(self.model)
         self.reader = RowReader(self.schema, self.predictor.columns)
         self.is_large = len(document) > LARGE_DOCUMENT
