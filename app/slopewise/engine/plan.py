@@ -58,13 +58,19 @@ def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
             features, inputs, target, spec.weight_column, order_by, group_by, spec.exposure_column
         ),
         row_size=row_size,
-        estimated_bytes=8 * row_size * table.rows,
+        estimated_bytes=8 * (row_size + most_rules(spec, table.rows)) * table.rows,
         findings=(
             *(target_findings(spec, target, table.rows) if target else ()),
             *findings,
             *_unused_settings(spec, target),
         ),
     )
+
+
+def most_rules(spec: Spec, rows: int) -> int:
+    """The search may add this many. Each is a full column of numbers, so many rows get fewer."""
+    affordable = min(max(400_000_000 // max(rows, 1), 300), 1_000)
+    return min(affordable, spec.features.search_width) if spec.features.search else 0
 
 
 def _target(

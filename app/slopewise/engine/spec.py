@@ -35,14 +35,16 @@ class Features(Document):
     """Columns to leave out."""
     scaling: Scaling = "standard"
     """How numeric terms are scaled, after the steps."""
-    steps: tuple[Step, ...] = Field((), max_length=2_000)
+    steps: tuple[Step, ...] = Field((), max_length=5_000)
     """Steps that add terms, in order."""
     monotone: dict[Name, Direction] = Field(default_factory=dict)
     """Columns with which the prediction may only rise, or only fall, whatever the other inputs."""
     search: bool = False
-    """Find useful bins and crosses, and add them to the steps."""
-    search_width: int = Field(20_000, ge=1)
+    """Find useful rules and crosses, and add them to the steps."""
+    search_width: int = Field(100_000, ge=1)
     """The most terms that the search may add."""
+    search_order: int | None = Field(None, ge=1, le=6)
+    """The most columns in one found term: 1 gives curves, 2 adds pairs. By default it is 4."""
 
 
 class Penalty(Document):
