@@ -18,7 +18,8 @@ jobs:
     # The script wants root and Debian's packages; Ubuntu has Chromium only as a snap.
     container:
       image: python:3.11-bookworm
-      options: --init --shm-size 2g
+      # The last two let a test mount a small disk, and fill it.
+      options: --init --shm-size 2g --cap-add SYS_ADMIN --security-opt apparmor=unconfined
     timeout-minutes: 90
     env:
       # The public data sets are not in the repository, so the tests that read them are skipped.

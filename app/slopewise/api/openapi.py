@@ -97,6 +97,7 @@ def _complete(document: Json) -> Json:
     for operations in document["paths"].values():
         for operation in operations.values():
             _describe_problems(operation["responses"])
+            _put_text_first(operation["responses"].get("200", {}))
             for content in operation.get("requestBody", {}).get("content", {}).values():
                 for name, schema in content["schema"].pop("$defs", {}).items():
                     schemas.setdefault(name, schema)
@@ -108,7 +109,13 @@ def _describe_problems(responses: Json) -> None:
     content = {PROBLEM_JSON: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}}
     responses.pop("422", None)
     responses["4XX"] = {"description": "Refused. `detail` says why.", "content": content}
-    responses["503"] = {"description": "The database or the disk is unusable.", "content": content}
+    responses["503"] = {"description": "The database or the storage is down.", "content": content}
+
+
+def _put_text_first(response: Json) -> None:
+    """A generated client reads every answer as the first type listed, and JSON is text too."""
+    if text := response.get("content", {}).get("text/plain"):
+        response["content"] = {"text/plain": text} | response["content"]
 
 
 def _respell_for_generators(node: Any) -> None:
