@@ -12,7 +12,7 @@ from slopewise.engine.families.choice import check_rows, choose_class_weights, c
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.regression import Quantile
 from slopewise.engine.fitting.bandwidth import narrowed
-from slopewise.engine.fitting.rarity import rare_ridge
+from slopewise.engine.fitting.rarity import rare_differences
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.monitor import Progress
 from slopewise.engine.objective.design import Design, build_design
@@ -136,7 +136,8 @@ def pose_problem(job: Job, design: Design, family: Family | None = None) -> Prob
     shape = PenaltyShape.of(design.layout, scaler.scale)
     if isinstance(family, Quantile) and not is_given:
         family = narrowed(family, design, shape, spec.penalty)
-    shape = replace(shape, fixed_ridge=rare_ridge(design, family, spec.penalty.rare_rows))
+    rare = rare_differences(design, family, spec.penalty.rare_rows)
+    shape = shape.with_differences(rare, design.layout)
     loss = _mean_loss(spec, design, family, class_weights)
     return Problem(spec, target, design, family, class_weights, scaler, shape, loss)
 

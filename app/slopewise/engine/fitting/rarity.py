@@ -3,35 +3,44 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.sparse import csr_array, vstack
 
-from slopewise.engine.data.table import Floats, Mask
+from slopewise.engine.data.table import Mask
 from slopewise.engine.families.classification import Classification
 from slopewise.engine.families.family import Family
 from slopewise.engine.model import Input
 from slopewise.engine.objective.design import Design
+from slopewise.engine.objective.matrix import fixed_width_rows
 from slopewise.engine.terms.expressions import Bins, Clamp, Levels, Source
 from slopewise.engine.terms.groups import TrainingGroup
 
-# The extra ridge fades to nothing at the first count. Below the second, a prediction warns.
+# The shrinking fades to nothing at the first count. Below the second, a prediction warns.
 _FEW_ROWS, _VERY_FEW_ROWS = 30, 15
 # In a small table every level has few rows, and none is the exception.
 _SHARE = 0.02
 # Where most rows are in rare levels, the strength has been chosen to suit them.
 _TAIL_SHARE = 0.25
+_ANCHORS = 8
 
 
-def rare_ridge(design: Design, family: Family, prior_rows: float) -> Floats:
-    """k (1 − n/30) c / m by term, for a cell of n of the m rows and a row's curvature c."""
-    ridge = np.zeros(design.layout.width)
+def rare_differences(design: Design, family: Family, prior_rows: float) -> csr_array | None:
+    """Rows of D for ½ k (1 − n/30) (c/m) (θ − θ̄)², one for each cell with n < 30 of the m rows.
+
+    θ̄ is the mean over the group's commonest cells, k is `prior_rows` and c a row's curvature.
+    """
+    # A row says less about log-odds than about a number, and a swing in them costs as much.
+    is_class = isinstance(family, Classification)
+    curvature = 1 if is_class else family.curvature_scale(design.target_mean)
+    parts = []
     for group in design.layout.keyed if prior_rows else ():
         rare, shares = _rare(design, group, _FEW_ROWS), design.moments.shares[group.positions]
-        if group.penalty_factor and shares[rare].sum() <= _TAIL_SHARE:
-            ridge[group.positions] = rare * (1 - shares * design.rows / _FEW_ROWS)
-    # A row says at most a quarter as much about log-odds, and a swing in them costs as much.
-    curvature = (
-        1 if isinstance(family, Classification) else family.curvature_scale(design.target_mean)
-    )
-    return ridge * design.layout.free * prior_rows * curvature / design.rows
+        if group.penalty_factor and 0 < shares[rare].sum() <= _TAIL_SHARE:
+            common = np.argsort(-shares * ~rare, kind="stable")[: min(_ANCHORS, (~rare).sum())]
+            cells = np.column_stack([np.flatnonzero(rare), np.tile(common, (rare.sum(), 1))])
+            sizes = prior_rows * curvature * (1 / design.rows - shares[rare] / _FEW_ROWS)
+            values = np.outer(np.sqrt(sizes), [1, *(-shares[common] / shares[common].sum())])
+            parts.append(fixed_width_rows(cells + group.start, values, design.layout.width))
+    return csr_array(vstack(parts)) if parts else None
 
 
 def with_rare_values(inputs: Sequence[Input], design: Design) -> tuple[Input, ...]:

@@ -20,7 +20,7 @@ from slopewise.engine.fitting.identifiability import collinear, separation
 from slopewise.engine.fitting.leakage import possible_leakage
 from slopewise.engine.fitting.problem import Encoded, Job, Problem
 from slopewise.engine.fitting.quality import no_better_than_baseline, overfitting, rare_class
-from slopewise.engine.fitting.rarity import with_rare_values
+from slopewise.engine.fitting.rarity import rare_differences, with_rare_values
 from slopewise.engine.fitting.solving import Fitted
 from slopewise.engine.fitting.tuning import Candidate
 from slopewise.engine.fitting.uncertainty import Covariance, estimate_covariance, residual_spread
@@ -50,7 +50,9 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
     problem, descent, design = fitted.problem, fitted.descent, fitted.problem.design
     family, classes, path = problem.family, problem.target.classes, fitted.tuned.path
     binary = family if isinstance(family, Binomial) else None
-    rare_prior = float(job.spec.penalty.rare_rows if np.any(problem.shape.fixed_ridge) else 0)
+    rare_prior = float(
+        job.spec.penalty.rare_rows * (rare_differences(design, family, 1) is not None)
+    )
     trained = score_rows(problem, design, fitted.coef)
     scores = _scorecard(job, problem, trained, unseen)
     separated = separation(fitted.objective, fitted.coef, scores.train)

@@ -6,11 +6,11 @@ This is the only module that knows what the part of R without a derivative is.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array, diags_array, vstack
 
 from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.objective.active_set import minimise_with_l1
@@ -79,20 +79,15 @@ class Regulariser:
         minimum[free] = minimise_with_l1(hessian, gradient[free], coef[free], l1, signs)
         return minimum
 
-    def floating_groups(self, layout: Layout) -> list[tuple[slice, Floats]]:
+    def floating_groups(self, layout: Layout) -> list[slice]:
         """Groups whose common level the intercept could take over with no change in any score.
 
-        Under a smooth penalty it does, so at the optimum Σ l2·θ is zero over each one.
-        Each comes with its cells' shares of l2.
+        Under a smooth penalty it does, so at the optimum each one's coefficients sum to zero.
         """
         if self.l1.any() or not layout.intercept:
             return []
         spanning = (group.positions for group in layout.keyed if group.spans_the_constant)
-        return [
-            (cells, _shares(self.l2[cells]))
-            for cells in spanning
-            if not self.nonsmooth[cells].any()
-        ]
+        return [cells for cells in spanning if not self.nonsmooth[cells].any()]
 
     @cached_property
     def diagonal(self) -> Floats:
@@ -117,8 +112,6 @@ class PenaltyShape:
     scale: Floats
     differences: csr_array | None
     signs: Floats
-    fixed_ridge: Floats | float = 0
-    """By term: a part of l2 that the strength does not scale."""
 
     @classmethod
     def of(cls, layout: Layout, scale: Floats) -> "PenaltyShape":
@@ -131,12 +124,20 @@ class PenaltyShape:
             differences = csr_array(differences @ layout.accumulation)
         return cls(factors * layout.free, scale, differences, signs)
 
+    def with_differences(self, more: csr_array | None, layout: Layout) -> "PenaltyShape":
+        """More rows of D, stated on the cells' own weights."""
+        if more is None:
+            return self
+        rows = [more if layout.accumulation is None else more @ layout.accumulation]
+        rows += [] if self.differences is None else [self.differences]
+        return replace(self, differences=csr_array(vstack(rows)))
+
     def at(self, strength: float, l1_ratio: float) -> Regulariser:
         # The strength is stated on θ = scale · coef.
         weighted = strength * self.factors * self.scale
         return Regulariser(
             weighted * l1_ratio,
-            weighted * self.scale * (1 - l1_ratio) + self.fixed_ridge,
+            weighted * self.scale * (1 - l1_ratio),
             self.differences,
             self.signs,
         )
@@ -156,15 +157,11 @@ def soft_threshold(values: Floats, amounts: Floats) -> Floats:
     return values - np.clip(values, -amounts, amounts)
 
 
-def levelled(coef: Floats, floating: Sequence[tuple[slice, Floats]]) -> Floats:
+def levelled(coef: Floats, floating: Sequence[slice]) -> Floats:
     """The same scores, with each floating group's level moved into the intercept."""
     coef = coef.copy()
-    for cells, shares in floating:
-        level = coef[:, cells] @ shares[:, None]
+    for cells in floating:
+        level = coef[:, cells].mean(axis=1, keepdims=True)
         coef[:, cells] -= level
         coef[:, :1] += level
     return coef
-
-
-def _shares(ridges: Floats) -> Floats:
-    return ridges / ridges.sum() if ridges.any() else np.full(len(ridges), 1 / len(ridges))

@@ -72,9 +72,9 @@ class SparsePreconditioner:
         # Adding a constant to all of a group's cells, or to all classes, changes no prediction, and
         # at the optimum those weights sum to zero. Steps stay in that plane, off the slow valleys.
         gradient = gradient - gradient.mean(axis=0) * self._sums_to_zero
-        for cells, shares in self._floating:
+        for cells in self._floating:
             excess = gradient[:, cells].sum(axis=1, keepdims=True) - gradient[:, :1]
-            gradient[:, cells] -= excess * shares
+            gradient[:, cells] -= excess / (cells.stop - cells.start)
         direction = self._solve_centred(gradient - gradient[:, :1] * self._means) * self._free
         direction[:, 0] -= (direction * self._means).sum(axis=1)
         direction = levelled(direction, self._floating)
