@@ -40,12 +40,17 @@ class Reading(Document):
 
 
 class DatasetRequest(Reading):
-    """Rows as JSON, or a stored dataset to read again."""
+    """Rows as JSON, a stored dataset to read again, or stored datasets to join."""
 
     rows: Annotated[list[dict[str, Any]], Field(fail_fast=True)] | None = None
     """One object a row, keyed by column. A missing value is null or absent."""
-    source: str | None = Field(None, alias="from")
-    """The id of a dataset whose original bytes are to be read again, with other `options`."""
+    source: str | Annotated[list[str], Field(min_length=1, max_length=1_000)] | None = Field(
+        None, alias="from"
+    )
+    """A dataset's id, to read its original bytes again with other `options`.
+
+    Or a list of ids, to store their rows in that order as one dataset. Columns match by name.
+    """
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

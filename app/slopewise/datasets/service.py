@@ -10,12 +10,14 @@ from slopewise.api.context import Context
 from slopewise.api.idempotency import idempotency
 from slopewise.api.names import LONGEST_LINE
 from slopewise.api.uploads import Upload
+from slopewise.datasets.joining import join_into
 from slopewise.datasets.requests import dataset_request, may_be_dataset_request
 from slopewise.datasets.schemas import DatasetRequest, Reading
 from slopewise.store import datasets
 from slopewise.store.disk import sync
 from slopewise.store.handle import Store
 from slopewise.store.idempotency import Idempotency
+from slopewise.tables.info import TableInfo
 from slopewise.tables.ingest import ingest
 from slopewise.tables.options import ReadLimits, ReadOptions
 
@@ -33,17 +35,22 @@ async def create(
     async with contextmanager_in_threadpool(datasets.draft(store)) as draft:
         defaults = await run_in_threadpool(_place_original, store, upload, request, draft)
         name, options = _overlay(defaults, reading, request or Reading())
-        limits = ReadLimits.of(settings)
-        # The disk can take in the original while the processors read it.
-        syncing = asyncio.ensure_future(run_in_threadpool(sync, draft.original))
-        try:
-            info = await context.readers.run(
-                draft.original, ingest, draft.original, draft.parquet, options, limits
-            )
-        finally:
-            await syncing
+        if request and isinstance(request.source, list):
+            info = await join_into(context, draft, request.source, options)
+        else:
+            info = await _read(context, draft, options)
         stored = info.model_dump(mode="json")
         return await run_in_threadpool(datasets.add, store, draft, name, stored, retry)
+
+
+async def _read(context: Context, draft: datasets.Draft, options: ReadOptions) -> TableInfo:
+    arguments = draft.original, draft.parquet, options, ReadLimits.of(context.settings)
+    # The disk can take in the original while the processors read it.
+    syncing = asyncio.ensure_future(run_in_threadpool(sync, draft.original))
+    try:
+        return await context.readers.run(draft.original, ingest, *arguments)
+    finally:
+        await syncing
 
 
 def _retry(key: str, upload: Upload, reading: Reading) -> Idempotency | None:
@@ -60,6 +67,8 @@ def _place_original(
     if request is None or request.source is None:
         upload.path.rename(draft.original)
         return Reading(name=_name_of_file(upload.filename or ""))
+    if isinstance(request.source, list):  # Joining writes the bytes.
+        return Reading(name=datasets.get(store, request.source[0]).name)
     source = datasets.get(store, request.source)
     datasets.copy_original(store, source.id, draft.original)
     return Reading(name=source.name, options=source.info.get("options"))

@@ -39,6 +39,8 @@ class TableInfo(Document):
     findings: tuple[Finding, ...]
     options: ReadOptions = ReadOptions()
     """The options that were given, as opposed to detected."""
+    sources: tuple[str, ...] = ()
+    """If it was joined from others, the fingerprints of the files that they came from."""
     table_schema: Schema = Field(alias="schema")
 
     @property
