@@ -21,10 +21,12 @@ from slopewise.api.gateway import Gateway
 from slopewise.api.metrics import ServiceMetrics
 from slopewise.api.openapi import add_docs
 from slopewise.api.problems import add_problem_handlers
+from slopewise.api.traffic import TrafficRecorder
 from slopewise.datasets import routes as datasets
 from slopewise.jobs import routes as jobs
 from slopewise.jobs.watcher import JobWatcher
 from slopewise.models import routes as models
+from slopewise.models.traffic_routes import TrafficCollector
 from slopewise.settings import Settings
 from slopewise.store.handle import open_store
 
@@ -50,11 +52,13 @@ names the cause and the remedy.
 def create_app(settings: Settings) -> FastAPI:
     """The API and the web pages. Opens the store, and closes it when the app shuts down."""
     store = open_store(settings)
-    context = Context(settings, store, ServiceMetrics(store))
+    traffic = TrafficRecorder(store, settings.traffic_days)
+    context = Context(settings, store, ServiceMetrics(store), traffic)
+    context.metrics.registry.register(TrafficCollector(context))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with store, closing(context.readers), closing(context.scorers):
+        with store, closing(context.readers), closing(context.scorers), traffic.saving():
             yield
 
     app = FastAPI(

@@ -4,7 +4,7 @@ import codecs
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, PositiveFloat, PositiveInt, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 GIB = 1 << 30
@@ -54,6 +54,7 @@ class Settings(BaseSettings):
     training_memory_bytes: PositiveInt | None = None
     model_cache_bytes: PositiveInt | None = None
     read_timeout_seconds: PositiveFloat = 30
+    traffic_days: Annotated[int, Field(ge=0, le=1_000)] = 90
 
     max_upload_bytes: PositiveInt = 2 * GIB
     max_json_bytes: PositiveInt = 256 * MIB

@@ -1,13 +1,14 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
 
 import pytest
 
 from tests.service import LINE, body, refusal
 
 
-def point(service, name, alias, version):
-    return service.client.put(f"/v1/aliases/{name}/{alias}", json={"version": version})
+def point(service, name, alias, version, **fields):
+    return service.client.put(f"/v1/aliases/{name}/{alias}", json={"version": version, **fields})
 
 
 def test_an_alias_is_listed_and_removed(service, regression):
@@ -25,6 +26,82 @@ def test_an_alias_is_listed_and_removed(service, regression):
 )
 def test_a_bad_alias_is_refused(service, regression, alias, version, status):
     refusal(point(service, regression["name"], alias, version), status)
+
+
+def versions(service, *specs):
+    """The name of a model with a version for each spec."""
+    name, rows = (
+        uuid4().hex,
+        [
+            {"x": n, "z": n % 3, "y": n * n, "ok": "ab"[n % 2], "size": "SML"[n % 3]}
+            for n in range(30)
+        ],
+    )
+    dataset = service.upload(rows)
+    for spec in specs:
+        service.train(
+            dataset, **{"target": "y", "name": name, "features": {"columns": ["x"]}} | spec
+        )
+    return name
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "words"),
+    [
+        ({"target": "ok"}, {}, "a classification of 'ok' would become a regression of 'y'"),
+        ({}, {"family": "quantile"}, "the 0.5 quantile"),
+        ({}, {"features": {"columns": ["x", "z"]}}, "it would also need 'z'"),
+        (
+            {"target": "ok", "positive_class": "a"},
+            {"target": "ok", "positive_class": "b"},
+            "positive class",
+        ),
+        (
+            {"target": None, "task": "clustering", "clusters": {"k": 2}},
+            {"target": None, "task": "clustering", "clusters": {"k": 3}},
+            "the classes '0' and '1' would become",
+        ),
+    ],
+)
+def test_a_move_that_would_break_callers_needs_force(service, first, second, words):
+    name = versions(service, first, second)
+    body(point(service, name, "live", 1))
+    problem = refusal(point(service, name, "live", 2), 409)
+    assert (problem["code"], words in problem["detail"]) == ("incompatible_model", True), problem
+    assert service.get(f"/v1/models/{name}@live")["version"] == 1
+    assert body(point(service, name, "live", 2, force=True))["version"] == 2
+    assert service.get(f"/v1/aliases/{name}/live/history")["items"][0]["forced"]
+
+
+def test_moves_are_checked_against_what_the_caller_saw_and_are_kept(service):
+    name = versions(service, {"features": {"columns": ["x", "z"]}}, {}, {})
+    path = f"/v1/aliases/{name}/live"
+    refusal(service.client.get(f"{path}/history"), 404)
+    body(point(service, name, "live", 1, from_version=0))
+    for _ in range(2):
+        body(point(service, name, "live", 2, from_version=1, reason="Fewer inputs"))
+    for stale in (
+        point(service, name, "live", 3, from_version=1),
+        point(service, name, "live", 3, from_version=0, force=True),
+        service.client.delete(path, params={"version": 1}),
+    ):
+        assert refusal(stale, 409)["code"] == "alias_moved"
+    assert refusal(service.client.delete(f"/v1/models/{name}@2"), 409)["code"] == "model_in_use"
+    assert service.client.delete(f"/v1/models/{name}@2?force=true").status_code == 204
+    moves = service.get(f"{path}/history")["items"]
+    assert [(m["from_version"], m["version"], m["forced"], m["reason"]) for m in moves] == [
+        (2, None, True, "Deleted with its model"),
+        (1, 2, False, "Fewer inputs"),
+        (None, 1, False, None),
+    ]
+
+
+def test_of_racing_moves_from_one_version_one_wins(service):
+    name = versions(service, {}, {}, {}, {})
+    body(point(service, name, "live", 1))
+    with ThreadPoolExecutor() as pool:
+        moves = pool.map(lambda to: point(service, name, "live", to, from_version=1), [2, 3, 4])
+    assert sorted(move.status_code for move in moves) == [200, 409, 409]
 
 
 @pytest.mark.extended
@@ -63,6 +140,6 @@ def test_moves_and_deletions_hold_at_once_in_another_process(start_service):
     for flow in traffic:
         flow.result()
 
-    one.client.delete("/v1/models/line@production")
+    one.client.delete("/v1/models/line@production?force=true")
     refusal(ask(other), 404)
     refusal(other.client.post(f"/v1/models/{ids[1]}/predict", json={"rows": LINE}), 404)

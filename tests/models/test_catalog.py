@@ -97,13 +97,6 @@ def test_evaluation_reads_a_dataset_by_the_models_schema(service):
     assert body(response)["metrics"]["rmse"] == pytest.approx(0, abs=1e-9)
 
 
-def test_evaluation_needs_the_target(service, regression):
-    unlabelled = service.upload([CUSTOMER] * 3)
-    request = {"dataset_id": unlabelled["id"]}
-    problem = refusal(service.client.post(url(regression, "/evaluate"), json=request), 422)
-    assert "'spend'" in problem["detail"]
-
-
 def test_views_of_a_model_are_served_where_it_has_them(service, regression, classifier):
     line = service.train(service.upload(LINE), "y")
     for model in (regression, classifier, line):

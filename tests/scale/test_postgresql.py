@@ -42,5 +42,5 @@ def test_two_services_share_models_and_aliases(postgresql, start_service):
         model = trains.train(trains.upload(rows), "y", name="line", penalty={"strength": 0})
         body(trains.client.put("/v1/aliases/line/live", json={"version": model["version"]}))
         assert predicts.predict("line@live", [{"x": 1}])[0]["value"] == pytest.approx(slope)
-    trains.client.delete("/v1/models/line@2")
+    trains.client.delete("/v1/models/line@2?force=true")
     refusal(predicts.client.post("/v1/models/line@live/predict", json={"rows": [{"x": 1}]}), 404)

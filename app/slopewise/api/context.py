@@ -9,8 +9,10 @@ from fastapi import Depends, Request
 
 from slopewise.api.isolation import Lane
 from slopewise.api.metrics import ServiceMetrics
+from slopewise.api.traffic import TrafficRecorder
 from slopewise.settings import Settings
 from slopewise.store.handle import Store
+from slopewise.store.traffic import Seen
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,18 @@ class Context:
     settings: Settings
     store: Store
     metrics: ServiceMetrics
+    traffic: TrafficRecorder
     readers: Lane = field(default_factory=Lane)
     """For work on tables."""
     scorers: Lane = field(default_factory=Lane)
     """For work with models, which must not wait behind long uploads."""
     spooling: Semaphore = field(default_factory=lambda: Semaphore(_most_uploads()))
     """Held while a body is written to disk."""
+
+    def count(self, model_id: str, seen: Seen) -> None:
+        """Note rows that a model has answered."""
+        self.metrics.count_warnings(seen.warnings)
+        self.traffic.add(model_id, seen)
 
 
 def _most_uploads() -> int:

@@ -10,6 +10,7 @@ from slopewise.api.paging import Page, PagingDep
 from slopewise.api.routing import api_router
 from slopewise.documents import Name
 from slopewise.errors import InvalidInputError
+from slopewise.models import cache
 from slopewise.models.promoting import promote
 from slopewise.models.schemas import Alias, AliasMove, AliasTarget
 from slopewise.store import aliases
@@ -42,7 +43,9 @@ def put_alias(
             f"{alias[:100]!r} cannot be an alias. Use up to 100 letters, digits, '-', '_' and '.', "
             "and not digits alone, which mean a version. Try 'production'.",
         )
-    return _shown(promote(context, name, alias, target))
+    moved = promote(context, name, alias, target)
+    cache.refresh(context, f"{name}@{alias}")
+    return _shown(moved)
 
 
 @router.get("/aliases", summary="List aliases")
@@ -77,6 +80,7 @@ def delete_alias(
 ) -> None:
     """Remove an alias. The version that it points to stays."""
     aliases.delete(context.store, name, alias, version)
+    cache.refresh(context, f"{name}@{alias}")
 
 
 def _shown(record: aliases.Alias) -> Alias:

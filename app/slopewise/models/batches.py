@@ -14,9 +14,9 @@ from slopewise.api.context import Context
 from slopewise.api.uploads import Upload
 from slopewise.models.requests import write_request
 from slopewise.models.scoring import Rows, Scoring
-from slopewise.models.writing import WarningCounts
 from slopewise.settings import MIB
 from slopewise.store import datasets
+from slopewise.store.traffic import Seen
 from slopewise.tables.options import ReadLimits, ReadOptions
 
 Chunks = AsyncIterator[bytes]
@@ -42,7 +42,7 @@ class BatchPrediction:
     def of_dataset(self, dataset: datasets.Dataset) -> Chunks:
         reading = ReadOptions.model_validate(dataset.info["options"])
 
-        async def write(answer: Path) -> WarningCounts:
+        async def write(answer: Path) -> Seen:
             table = answer.with_name("original")
             await run_in_threadpool(datasets.copy_original, self.context.store, dataset.id, table)
             return await self._score(table, reading, None, answer)
@@ -51,21 +51,19 @@ class BatchPrediction:
 
     async def _score(
         self, table: Path, reading: ReadOptions, max_rows: int | None, answer: Path
-    ) -> WarningCounts:
+    ) -> Seen:
         limits = ReadLimits.of(self.context.settings)
         write = partial(self.scoring.write_file, table, reading, limits, max_rows)
         is_heavy = await run_in_threadpool(self.scoring.is_heavy_file, table)
         return await self._call(write, is_heavy, answer)
 
-    async def _call(
-        self, write: Callable[[Path], WarningCounts], is_heavy: bool, answer: Path
-    ) -> WarningCounts:
+    async def _call(self, write: Callable[[Path], Seen], is_heavy: bool, answer: Path) -> Seen:
         return await self.context.scorers.call(partial(write, answer), is_heavy=is_heavy)
 
-    async def _send(self, write: Callable[[Path], Awaitable[WarningCounts]]) -> Chunks:
+    async def _send(self, write: Callable[[Path], Awaitable[Seen]]) -> Chunks:
         async with contextmanager_in_threadpool(self.context.store.scratch.folder()) as folder:
             answer = folder / "answer"
-            self.context.metrics.count_warnings(await write(answer))
+            self.context.count(self.scoring.loaded.id, await write(answer))
             with answer.open("rb") as file:
                 while chunk := await run_in_threadpool(file.read, MIB):
                     yield chunk

@@ -148,8 +148,8 @@ def load(context: Context, model_id: str, document: str | None = None) -> Loaded
     return loaded
 
 
-def delete(context: Context, model_id: str) -> None:
-    models.delete(context.store, model_id)
+def delete(context: Context, model_id: str, *, force: bool) -> None:
+    models.delete(context.store, model_id, force=force)
     _cache(context).note(model_id, None)
 
 

@@ -1,27 +1,29 @@
 """Listing, reading, deleting, exporting and importing models."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
 
 from slopewise.api.bodies import within_json_limit
-from slopewise.api.context import ContextDep
+from slopewise.api.context import Context, ContextDep
 from slopewise.api.isolation import LARGEST_JSON_IN_THE_API
 from slopewise.api.names import ModelName, slug
 from slopewise.api.openapi import request_body
 from slopewise.api.paging import Page, PagingDep
 from slopewise.api.routing import api_router
 from slopewise.api.uploads import spooled
-from slopewise.documents import Name
+from slopewise.documents import Document, Name
 from slopewise.exports.python import to_python
 from slopewise.exports.sql import to_sql
 from slopewise.models import cache, importing, views
 from slopewise.models.loaded import LoadedModel
 from slopewise.models.params import Ref, ViewerDep
 from slopewise.models.schemas import ExportedModel, ExportQuery, ModelDetail, ModelSummary
+from slopewise.models.thresholds import with_threshold
 from slopewise.models.viewing import Viewer
 from slopewise.store import models
 
@@ -45,13 +47,22 @@ def list_models(
 @router.get("/models/{ref}", summary="Read a model", response_model=ModelDetail)
 async def get_model(viewer: ViewerDep) -> Response:
     """A model's weights in original units, its recipe, its metrics and its findings."""
-    return await viewer.json(views.detail, viewer.record)
+    return await _detail(viewer)
+
+
+async def _detail(viewer: Viewer) -> Response:
+    spec = await run_in_threadpool(models.spec, viewer.context.store, viewer.record.id)
+    return await viewer.json(views.detail, viewer.record, spec)
 
 
 @router.delete("/models/{ref}", status_code=204, summary="Delete a model")
-def delete_model(context: ContextDep, ref: Ref) -> None:
-    """Delete one version, with the aliases that point to it. Its number is never used again."""
-    cache.delete(context, cache.resolve(context, ref))
+def delete_model(
+    context: ContextDep,
+    ref: Ref,
+    force: Annotated[bool, Query(description="Delete the aliases that point to it too.")] = False,
+) -> None:
+    """Delete one version and its traffic. It is a 409 while an alias points to it."""
+    cache.delete(context, cache.resolve(context, ref), force=force)
 
 
 @router.get(
@@ -70,17 +81,20 @@ async def export_model(viewer: ViewerDep, query: Annotated[ExportQuery, Query()]
     record = viewer.record
     stem = f"{slug(record.name) or 'model'}_v{record.version}".replace("-", "_")
     filename = f"{stem}.{'py' if query.format == 'python' else query.format}"
+    spec = await run_in_threadpool(models.spec, viewer.context.store, record.id)
     return Response(
-        await viewer.call(_export, record.name, query),
+        await viewer.call(_export, record.name, spec, query),
         media_type="application/json" if query.format == "json" else "text/plain",
         headers={"Content-Disposition": f"inline; filename*=UTF-8''{quote(filename)}"},
     )
 
 
-def _export(loaded: LoadedModel, name: str, query: ExportQuery) -> str:
+def _export(loaded: LoadedModel, name: str, spec: dict[str, Any] | None, query: ExportQuery) -> str:
     model, schema = loaded.model, loaded.schema
     if query.format == "json":
-        return ExportedModel(name=name, model=model, table_schema=schema).model_dump_json()
+        return ExportedModel(
+            name=name, model=model, table_schema=schema, spec=spec
+        ).model_dump_json()
     if query.format == "python":
         return to_python(model, schema)
     return to_sql(model, schema, **query.model_dump(exclude={"format"}, by_alias=False))
@@ -103,7 +117,38 @@ async def import_model(
         check = partial(importing.checked, upload.path, context.settings, name)
         is_heavy = upload.path.stat().st_size > LARGEST_JSON_IN_THE_API
         found = await context.scorers.call(check, is_heavy=is_heavy)
-    record = await run_in_threadpool(models.add, context.store, *found)
-    response = await Viewer(context, record, found.document).json(views.detail, record)
+    return await _created(context, found)
+
+
+class NewVersion(Document):
+    threshold: float = Field(ge=0, le=1, examples=[0.3])
+    """The positive class is predicted from this probability up."""
+
+
+@router.post(
+    "/models/{ref}/versions",
+    status_code=201,
+    summary="Change a threshold, as a new version",
+    response_model=ModelDetail,
+)
+async def add_version(context: ContextDep, viewer: ViewerDep, body: NewVersion) -> Response:
+    """The same weights with another threshold, as the next version of the name.
+
+    Accuracy, precision, recall, F1 and the confusion matrix are null in it. An evaluation has them.
+    """
+    record = viewer.record
+    found = await viewer.call(with_threshold, record.name, body.threshold)
+    if spec := await run_in_threadpool(models.spec, context.store, record.id):
+        found = found._replace(spec=spec | {"threshold": body.threshold})
+    return await _created(context, found, record.dataset_id)
+
+
+async def _created(
+    context: Context, found: importing.Import, dataset_id: str | None = None
+) -> Response:
+    record = await run_in_threadpool(
+        models.add, context.store, **found._asdict(), dataset_id=dataset_id
+    )
+    response = await _detail(Viewer(context, record, found.document))
     response.status_code, response.headers["Location"] = 201, f"/v1/models/{record.id}"
     return response

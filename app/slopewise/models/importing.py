@@ -17,6 +17,7 @@ class Import(NamedTuple):
     name: str
     document: str
     summary: dict[str, Any]
+    spec: dict[str, Any] | None
 
 
 def checked(file: Path, settings: Settings, name: str | None) -> Import:
@@ -26,7 +27,8 @@ def checked(file: Path, settings: Settings, name: str | None) -> Import:
     check_integrity(saved.model, Limits(settings.max_width, settings.max_classes))
     _check_schema(saved, settings)
     name = name or exported.name or _default_name(saved)
-    return Import(name, saved.model_dump_json(), saved.summary())
+    spec = None if exported.spec is None else exported.spec.model_dump(mode="json")
+    return Import(name, saved.model_dump_json(), saved.summary(), spec)
 
 
 def _check_schema(saved: SavedModel, settings: Settings) -> None:

@@ -1,5 +1,6 @@
 """Looking inside a model, and trying it on other data."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
@@ -18,13 +19,13 @@ from slopewise.engine.inspection.weights import Weight
 from slopewise.engine.model import CostSurface, Model, RegularisationPath
 from slopewise.engine.prediction.predictor import Options
 from slopewise.errors import InvalidInputError, NotFoundError, did_you_mean
-from slopewise.models.evaluating import evaluate_file
+from slopewise.models import cache
+from slopewise.models.evaluating import Entrant, EvaluateRequest, ModelEvaluation, evaluate_file
 from slopewise.models.loaded import LoadedModel
 from slopewise.models.params import ModelDep, ViewerDep
-from slopewise.models.schemas import EvaluateRequest, ModelEvaluation
 from slopewise.models.scoring import Scoring
-from slopewise.models.views import task_metrics
-from slopewise.store import datasets
+from slopewise.store import datasets, models
+from slopewise.store.handle import Store
 from slopewise.tables.info import TableInfo
 from slopewise.tables.options import ReadLimits
 
@@ -133,13 +134,30 @@ def get_cost_surface(loaded: ModelDep) -> CostSurface:
 async def evaluate_model(
     context: ContextDep, loaded: ModelDep, body: EvaluateRequest
 ) -> ModelEvaluation:
-    """Metrics, curves and drift on a dataset, which is read as the training file was."""
+    """Metrics, curves and drift on a dataset, which is read as the training file was.
+
+    `against` compares with another model on the same rows, and `by` gives the metrics of slices.
+    """
+    if body.period and not body.by:
+        raise InvalidInputError("invalid_request", "`period` needs a datetime column in `by`.")
     store, limits = context.store, ReadLimits.of(context.settings)
     dataset = await run_in_threadpool(datasets.get, store, body.dataset_id)
-    options = TableInfo.model_validate(dataset.info).options
+    entrant, rival = await run_in_threadpool(_entrant, store, loaded, dataset), None
+    if body.against is not None:
+        other = await cache.find(context, body.against)
+        rival = await run_in_threadpool(_entrant, store, other, dataset)
+    info = TableInfo.model_validate(dataset.info)
     async with contextmanager_in_threadpool(datasets.original(store, dataset.id)) as path:
-        work = partial(evaluate_file, loaded, path, options, limits)
-        is_heavy = await run_in_threadpool(Scoring(loaded, Options()).is_heavy_file, path)
-        found = await context.readers.call(work, is_heavy=is_heavy)
-    metrics = task_metrics(loaded.model.task, found.metrics)
-    return ModelEvaluation(metrics=metrics, curves=found.curves, findings=found.findings)
+        work = partial(evaluate_file, entrant, rival, body, path, info, limits)
+        scorings = [Scoring(each.loaded, Options()) for each in (entrant, rival) if each]
+        is_heavy = await run_in_threadpool(lambda: any(s.is_heavy_file(path) for s in scorings))
+        return await context.readers.call(work, is_heavy=is_heavy)
+
+
+def _entrant(store: Store, loaded: LoadedModel, dataset: datasets.Dataset) -> Entrant:
+    record, spec = models.get(store, loaded.id), models.spec(store, loaded.id) or {}
+    has_seen_rows = False
+    with suppress(NotFoundError):  # What a deleted dataset held is no longer known.
+        has_seen_rows = bool(datasets.get(store, record.dataset_id or "").sources & dataset.sources)
+    ref = f"{record.name}@{record.version}"
+    return Entrant(loaded, ref, spec.get("weight_column"), has_seen_rows)

@@ -28,6 +28,7 @@ from slopewise.models.params import REF
 from slopewise.models.requests import options_among, overridden, understand
 from slopewise.models.schemas import Predictions, PredictOptions, PredictRequest
 from slopewise.models.scoring import Scoring
+from slopewise.models.writing import seen_in
 from slopewise.store import datasets
 from slopewise.tables.options import ReadOptions
 
@@ -110,9 +111,13 @@ async def _from_json(request: Request, context: Context, body: Any) -> Response:
 
 
 def _answered(context: Context, scoring: Scoring, answers: Answers) -> Response:
-    if answers.warnings:
-        context.metrics.count_warnings(answers.warning_counts())
-    content = orjson.dumps({"model_id": scoring.loaded.id, "predictions": answers.records()})
+    loaded = scoring.loaded
+    if answers.counts is None:
+        size = loaded.predictor.census.size
+        context.traffic.add_few(loaded.id, len(answers.values), answers.positions, size)
+    else:
+        context.count(loaded.id, seen_in(answers))
+    content = orjson.dumps({"model_id": loaded.id, "predictions": answers.records()})
     return Response(content, media_type=_JSON)
 
 

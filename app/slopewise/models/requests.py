@@ -11,8 +11,8 @@ from slopewise.engine.prediction.predictor import Options
 from slopewise.errors import InvalidInputError
 from slopewise.models.schemas import PredictOptions, PredictRequest
 from slopewise.models.scoring import Rows, Scoring, check_row_count
-from slopewise.models.writing import WarningCounts
 from slopewise.settings import Settings
+from slopewise.store.traffic import Seen
 from slopewise.tables.options import ReadLimits, ReadOptions
 
 
@@ -51,7 +51,7 @@ def overridden(options: Options, given: Mapping[str, Any]) -> Options:
 
 def write_request(
     scoring: Scoring, upload: Upload, reading: ReadOptions, settings: Settings, answer: Path
-) -> WarningCounts:
+) -> Seen:
     """Parse a large JSON body and answer it, all of which may then happen in a child process.
 
     A body that names no type may turn out to be a table in JSON, and not a request.

@@ -9,7 +9,6 @@ from slopewise.api.names import Line, ModelName
 from slopewise.documents import Document, Finding, Name
 from slopewise.engine.data.table import ColumnType
 from slopewise.engine.families.family import Link
-from slopewise.engine.inspection.curves import Curves
 from slopewise.engine.inspection.weights import PerClass, Weight
 from slopewise.engine.model import Centroid, Fit, FittedPenalty, Importance, LearningPoint
 from slopewise.engine.spec import Label, Multiclass, Scaling, Spec, Task
@@ -122,7 +121,7 @@ class ModelSpec(Spec):
 
 
 class ModelDetail(ModelSummary):
-    spec: ModelSpec | None = None
+    spec: ModelSpec | None
     """What trained it. Null if it was imported without one, or is older and lost its job."""
     inputs: tuple[ModelInput, ...]
     classes: tuple[Label, ...] | None
@@ -220,18 +219,6 @@ class Alias(Document):
     alias: str = Field(examples=["production"])
     version: int
     model_id: str
-
-
-class EvaluateRequest(Document):
-    dataset_id: str
-    """A dataset with the model's inputs and its target."""
-
-
-class ModelEvaluation(Document):
-    metrics: TaskMetrics
-    curves: Curves
-    findings: tuple[Finding, ...]
-    """Such as columns whose distribution has moved since training."""
 
 
 class PredictOptions(Document):

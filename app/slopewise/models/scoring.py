@@ -14,7 +14,8 @@ from slopewise.engine.prediction.answers import Answers
 from slopewise.engine.prediction.predictor import Options
 from slopewise.errors import InvalidInputError
 from slopewise.models.loaded import LoadedModel
-from slopewise.models.writing import WarningCounts, write_csv, write_json
+from slopewise.models.writing import write_csv, write_json
+from slopewise.store.traffic import Seen
 from slopewise.tables.options import ReadLimits, ReadOptions
 from slopewise.tables.scoring import Batch, read_batches
 
@@ -75,7 +76,7 @@ class Scoring:
         frame, gaps = self.loaded.reader.read(rows)
         return self.loaded.predictor.predict(frame, self.options, gaps)
 
-    def write_rows(self, rows: Rows, limits: ReadLimits, answer: Path) -> WarningCounts:
+    def write_rows(self, rows: Rows, limits: ReadLimits, answer: Path) -> Seen:
         names, cells = _as_table(rows if self.as_csv else [], limits)
         size = max(_CELLS_IN_A_BATCH // (len(self.loaded.predictor.columns) + 1), 1)
 
@@ -92,7 +93,7 @@ class Scoring:
         limits: ReadLimits,
         max_rows: int | None,
         answer: Path,
-    ) -> WarningCounts:
+    ) -> Seen:
         """`max_rows` is None for a stored dataset, whose empty rows were left out at upload."""
         names, target = self.loaded.predictor.columns, self.loaded.model.target
         batches = read_batches(
@@ -106,7 +107,7 @@ class Scoring:
         )
         return self._write(batches, max_rows, answer)
 
-    def _write(self, batches: Iterable[Batch], max_rows: int | None, answer: Path) -> WarningCounts:
+    def _write(self, batches: Iterable[Batch], max_rows: int | None, answer: Path) -> Seen:
         blocks = chain.from_iterable(self._blocks(batch, max_rows) for batch in batches)
         if self.as_csv:
             return write_csv(blocks, answer)

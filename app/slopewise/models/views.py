@@ -41,9 +41,12 @@ def _identity(record: models.ModelRecord) -> dict[str, Any]:
     return {name: value for name, value in vars(record).items() if name != "summary"}
 
 
-def detail(loaded: LoadedModel, record: models.ModelRecord) -> ModelDetail:
+def detail(
+    loaded: LoadedModel, record: models.ModelRecord, spec: dict[str, Any] | None
+) -> ModelDetail:
     model = loaded.model
     shown = {
+        "spec": spec and spec | {"dataset_id": record.dataset_id, "name": record.name},
         "inputs": [_input(column) for column in model.inputs],
         "metrics": _model_metrics(model.task, model.metrics),
         "weights": loaded.listing.largest(MOST_WEIGHTS),

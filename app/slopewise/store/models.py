@@ -108,7 +108,7 @@ def page(
         return Page(_with_aliases(db, rows.items), rows.next_cursor)
 
 
-def delete(store: Store, model_id: str, *, force: bool = True) -> None:
+def delete(store: Store, model_id: str, *, force: bool = False) -> None:
     """With `force`, its aliases go with it. Its version number is never used again."""
     with store.deleting() as db:
         lock_name(db, _get(db, model_id).name)

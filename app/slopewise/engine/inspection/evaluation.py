@@ -140,7 +140,8 @@ class _Block:
         differences[both] = contest.differences(
             (self.scores[both], rival.scores[both]), (self.targets[both], rival.targets[both])
         )
-        return replace(self, differences=differences)
+        clusters = rival.clusters if self.clusters is None else self.clusters
+        return replace(self, differences=differences, clusters=clusters)
 
     def add_to(self, mean: Mean, values: Floats, rows: Codes) -> None:
         mean.add(values, self.weights(rows), None if self.clusters is None else self.clusters[rows])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from slopewise.engine.data.target import label_text
+from slopewise.engine.prediction.census import Counts
 from slopewise.engine.prediction.explain import Explanation
 from slopewise.engine.prediction.warnings import RowWarning
 from slopewise.engine.spec import Label
@@ -23,6 +24,9 @@ class Answers:
     explanation: Explanation | None = None
     warnings: Mapping[int, Sequence[RowWarning]] = field(default_factory=dict)
     """By row, for the rows that have any."""
+    counts: Counts | None = None
+    """The rows in each cell of the model's Census. The one-row path gives `positions` instead."""
+    positions: Sequence[int] = ()
 
     def records(self) -> list[dict[str, Any]]:
         """One object per row, with only the fields that apply."""

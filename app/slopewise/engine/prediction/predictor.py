@@ -10,6 +10,7 @@ from slopewise.engine.data.table import Floats, Frame
 from slopewise.engine.data.target import label_text
 from slopewise.engine.model import ExactSpread, Input, Model
 from slopewise.engine.prediction.answers import Answers
+from slopewise.engine.prediction.census import Census
 from slopewise.engine.prediction.explain import explain
 from slopewise.engine.prediction.intervals import Intervals
 from slopewise.engine.prediction.one_row import Row, compile_scores
@@ -32,6 +33,7 @@ class Predictor:
         self.model = model
         self.columns = [column.name for column in model.inputs if column.used]
         """Those that a row is read for."""
+        self.census = Census(model)
         self._watches = [
             Watch(_as_watched(column, model)) for column in model.inputs if column.used
         ]
@@ -65,7 +67,7 @@ class Predictor:
             if options.explain:
                 answers.explanation = explain(self.model, frame)
                 self._finite(answers.explanation.contributions, frame, first_row)
-        answers.warnings = warnings
+        answers.warnings, answers.counts = warnings, self.census.count(frame, scores)
         return answers
 
     def predict_blocks(
@@ -82,7 +84,7 @@ class Predictor:
 
     def predict_familiar(self, rows: Sequence[Row]) -> Answers | None:
         """The same answers, sooner for a few rows. None if there is anything to warn of."""
-        scores = []
+        scores, positions = [], []
         for row in rows:
             for watch in self._watches:
                 if not watch.is_familiar(row[watch.name]):
@@ -90,7 +92,10 @@ class Predictor:
             scores.append(self._score_row(row))
             if not sum(map(abs, scores[-1])) < self._safe_score:
                 return None
-        return self._answers(np.array(scores))
+            positions += self.census.positions(row, scores[-1])
+        answers = self._answers(np.array(scores))
+        answers.positions = positions
+        return answers
 
     def numbers_per_row(self, options: Options) -> int:
         """About how many figures a row needs at once."""

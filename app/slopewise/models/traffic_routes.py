@@ -1,0 +1,140 @@
+"""What a model has been asked lately: as a route, and as gauges for Prometheus."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated
+
+from fastapi import Query
+from fastapi.concurrency import run_in_threadpool
+from prometheus_client import Metric
+from prometheus_client.core import GaugeMetricFamily
+
+from slopewise.api.context import Context, ContextDep
+from slopewise.api.routing import api_router
+from slopewise.api.traffic import this_hour
+from slopewise.documents import Document
+from slopewise.engine.inspection.drift import Drift, measure_drift
+from slopewise.errors import NotFoundError, UnavailableError
+from slopewise.models import cache
+from slopewise.models.loaded import LoadedModel
+from slopewise.models.params import ViewerDep
+from slopewise.store import traffic
+from slopewise.store.traffic import SECONDS_PER_HOUR, Seen
+
+router = api_router("Models")
+
+_MOST_MODELS_GAUGED = 50
+_HOURS_GAUGED = 24
+
+
+class TrafficHour(Document):
+    start: datetime
+    rows: int
+    warnings: int
+
+
+class Traffic(Drift):
+    """The rows that a model has scored, in every API process, at most ten seconds behind."""
+
+    model_id: str
+    since: datetime
+    """The start of the first hour that is covered."""
+    rows: int
+    warnings: dict[str, int]
+    """How many were given, by code."""
+    hours: tuple[TrafficHour, ...]
+    """Those that had any rows, oldest first."""
+
+
+@router.get("/models/{ref}/traffic", summary="Read live traffic and its drift")
+async def get_traffic(
+    context: ContextDep,
+    viewer: ViewerDep,
+    since: Annotated[
+        datetime | None, Query(description="From the hour that holds this time, by default UTC.")
+    ] = None,
+    until: Annotated[
+        datetime | None, Query(description="Up to this time's hour, and not it.")
+    ] = None,
+) -> Traffic:
+    """Drift without labels. Only counts are kept, by the hour, and never the rows themselves."""
+    model_id, kept = viewer.record.id, context.traffic.first_hour_kept
+    first = kept if since is None else max(_hour_of(since), kept)
+    # Another machine's clock may be ahead of this one's.
+    last = this_hour() + 1 if until is None else _hour_of(until) - 1
+    with suppress(UnavailableError):  # A full disk can still be read.
+        await run_in_threadpool(context.traffic.save)
+    total, hours = await run_in_threadpool(_added_up, context, model_id, first, last)
+    return Traffic(
+        **dict(await viewer.call(_drift, total)),
+        model_id=model_id,
+        since=_start_of(min(first, this_hour() + 1)),
+        rows=total.rows,
+        warnings=total.warnings,
+        hours=hours,
+    )
+
+
+def _added_up(
+    context: Context, model_id: str, first: int, last: int
+) -> tuple[Seen, list[TrafficHour]]:
+    total, hours = Seen(), []
+    for hour, seen in traffic.hours(context.store, model_id, first, last):
+        total.add(seen)
+        warnings = seen.warnings.total()
+        hours.append(TrafficHour(start=_start_of(hour), rows=seen.rows, warnings=warnings))
+    return total, hours
+
+
+def _drift(loaded: LoadedModel, seen: Seen) -> Drift:
+    return measure_drift(loaded.predictor.census, seen.cells)
+
+
+def _hour_of(moment: datetime) -> int:
+    return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() // SECONDS_PER_HOUR)
+
+
+def _start_of(hour: int) -> datetime:
+    return datetime.fromtimestamp(hour * SECONDS_PER_HOUR, UTC)
+
+
+class TrafficCollector:
+    """The last day of the busiest models. The only label is the model's id."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._measured: dict[tuple[str, int, int], Drift] = {}
+        """From the last scrape, so that an idle model is not loaded again for each."""
+
+    def collect(self) -> list[Metric]:
+        try:
+            self._measured = dict(self._measure())
+        except UnavailableError:
+            return []
+        rows, drifted, largest, score = gauges = [
+            GaugeMetricFamily(f"slopewise_traffic_{name}", text, labels=["model_id"])
+            for name, text in [
+                ("rows", "Rows scored in the last day."),
+                ("drifted_columns", "Inputs with a drift finding over the last day."),
+                ("largest_psi", "The PSI of the input that moved most over the last day."),
+                ("score_psi", "The PSI of the score over the last day."),
+            ]
+        ]
+        for (model_id, _, count), found in self._measured.items():
+            rows.add_metric([model_id], count)
+            drifted.add_metric([model_id], len(found.findings))
+            largest.add_metric([model_id], found.drift[0].psi if found.drift else 0)
+            if found.score_psi is not None:
+                score.add_metric([model_id], found.score_psi)
+        return [*gauges]
+
+    def _measure(self) -> Iterator[tuple[tuple[str, int, int], Drift]]:
+        context, now = self._context, this_hour()
+        first = now - _HOURS_GAUGED + 1
+        for model_id, rows in traffic.busiest(context.store, first, _MOST_MODELS_GAUGED).items():
+            with suppress(NotFoundError):  # Deleted just now.
+                if (found := self._measured.get(key := (model_id, now, rows))) is None:
+                    total, _ = _added_up(context, model_id, first, now + 1)
+                    found = _drift(cache.load(context, model_id), total)
+                yield key, found.model_copy(update={"drift": found.drift[:1]})
