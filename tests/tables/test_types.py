@@ -152,14 +152,87 @@ def test_mixed_symbols_are_reported(upload, cells):
 
 def test_a_missing_value_code_is_reported_and_can_be_declared(upload):
     text = column([3.5, -999, 4, "-999.0", 5, 6])
-    assert "-999 in 2 rows, first in row 2" in upload(text).message("missing_code")
+    assert "-999 in 2 rows" in upload(text).message("missing_code")
     declared = upload(text, missing=[-999])
     assert (declared["x"], declared.codes) == ([3.5, None, 4, None, 5, 6], [])
 
 
-@pytest.mark.parametrize("cells", [range(100), range(-200, 200), [199, 499, 999, 999, 299]])
+@pytest.mark.parametrize(
+    ("cells", "codes"),
+    [
+        ([*range(100), -9999, -9999, -8888], (-9999, -8888)),
+        ([*range(100), 9998, 9999], (9998, 9999)),
+        ([*range(0, 5000, 50), *[9998, 9999] * 4], (9998, 9999)),
+        ([*range(-17_000, 0, 200), *[365_243] * 15], (365_243,)),
+        ([1, 2, 3, 4, 5] * 20 + [-9, -9, 98, 99, 99], (-9, 98, 99)),
+    ],
+)
+def test_codes_are_found_together_and_at_either_end(upload, cells, codes):
+    table = upload(column(cells))
+    assert (table.profile("x").codes, table.codes) == (codes, ["missing_code"])
+    assert upload(column(cells), **table.info.findings[0].remedies[0]).codes == []
+    assert upload(column(cells), types={"x": "number"}).profile("x").codes == ()
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        range(100),
+        range(-200, 200),
+        [199, 499, 999, 999, 299],
+        [0] * 50 + [*range(1990, 2020)],
+        [*range(100), 5_000_000],
+        [1, 2, 5, 1000] * 10,
+    ],
+)
 def test_an_ordinary_extreme_is_no_code(upload, cells):
     assert upload(column(cells)).codes == []
+
+
+@pytest.mark.parametrize("unit", ["㎡", "℃", "㎏", " руб.", " किलो", " sq. ft.", "\u00a0km/h"])  # noqa: RUF001
+def test_a_unit_in_any_script(upload, unit):
+    table = upload(column(f"{n}{unit}" for n in range(90, 110)))
+    assert (table["x"], table.codes) == ([*range(90, 110)], ["unit_removed"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "seconds", "is_time"),
+    [
+        (["00:48:46", "01:02:03", "2:00:00"], [2926, 3723, 7200], False),
+        (["58:10", "1:02:03", "9:05"], [3490, 3723, 545], False),
+        (["1:02.5", "59.3", "1:10.25"], [62.5, 59.3, 70.25], False),
+        (["1 day, 2:00:00", "0 days 00:00:01", "-0:00:30"], [93_600, 1, -30], False),
+        (["08:31", "23:59", "0:00"], [30_660, 86_340, 0], True),
+        (["8:31 AM", "12:05 am", "1:00:30 PM"], [30_660, 300, 46_830], True),
+    ],
+)
+def test_durations_and_times_of_day_are_seconds(upload, cells, seconds, is_time):
+    table = upload(column(cells))
+    assert (table["x"], table.profile("x").time_of_day, table.codes) == (seconds, is_time, [])
+
+
+def test_clocks_that_read_two_ways_or_are_levels(upload):
+    table = upload(column(["48:46", "03:10"]))
+    assert (table["x"], table.codes) == ([2926, 190], ["ambiguous_duration"])
+    assert upload(column(["1:10", "1:20"] * 5)).types["x"] == "category"
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        *((name, "category") for name in ("zip_code", "store_id", "StoreID", "Store No.", "zip")),
+        *((name, "number") for name in ("paid", "lines of code", "week_number", "grid")),
+    ],
+)
+def test_repeating_numbers_that_name_things_are_levels(upload, name, kind):
+    table = upload(column([101, 205, 330] * 4, name))
+    assert (table.types[name], table.codes) == (kind, ["numbers_as_levels"] * (kind != "number"))
+    assert upload(column(range(12), name)).types[name] == "number"
+
+
+def test_day_numbers_under_the_name_of_an_event(upload):
+    assert upload(column([36_000, 45_300], "sold")).codes == ["possible_dates"]
+    assert upload(column([36_000, 45_300], "salary")).codes == []
 
 
 def test_levels_spelled_two_ways_are_reported_not_merged(upload):

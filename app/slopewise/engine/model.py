@@ -35,6 +35,8 @@ class Input(Document):
     had_missing: bool = False
     min: float | None = None
     max: float | None = None
+    codes: tuple[float, ...] = Field((), max_length=20, exclude_if=lambda codes: not codes)
+    """Values such as −999, which have terms of their own and lie outside `min` and `max`."""
     typical: float | str | None = None
     """The median, or the most common level."""
     levels: tuple[str, ...] = ()

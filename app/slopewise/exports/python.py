@@ -134,7 +134,8 @@ def _term(number: int, group: Group) -> str:
 def _number(expression: Expression) -> str:
     match expression:
         case Source():
-            return f"row[{expression.name!r}]"
+            cell, codes = f"row[{expression.name!r}]", expression.without
+            return f"without({cell}, {codes!r})" if codes else cell
         case Fill():
             return f"fill({_number(expression.of)}, {expression.value!r})"
         case Clamp():

@@ -52,6 +52,10 @@ def _as_json(cell: Any) -> Any:
     return cell if isinstance(cell, list | dict) else str(cell)
 
 
+def without(x: float, codes: Sequence[float]) -> float:
+    return math.nan if x in codes else x
+
+
 def fill(x: float, value: float) -> float:
     return value if math.isnan(x) else x
 

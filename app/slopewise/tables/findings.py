@@ -1,6 +1,6 @@
 """What a column's typed values say that its owner should know."""
 
-import math
+import json
 import re
 import unicodedata
 from collections import defaultdict
@@ -12,15 +12,22 @@ from typing import Any
 from slopewise.documents import Finding
 from slopewise.tables.cells import EPOCH, level_of_number
 from slopewise.tables.formats.footer import TOTAL_LABEL
+from slopewise.tables.formats.source import number_text
 from slopewise.tables.options import ReadOptions
 from slopewise.tables.schema import ReadAs
-from slopewise.tables.summaries import MISSING_CODES, Extreme, Summary
+from slopewise.tables.summaries import Summary
 from slopewise.tables.wording import EXPECTED
 from slopewise.wording import counted, listed, shown
 
 MOST_EXAMPLES = 3
 _FEW_LEVELS = 200
-_DATE_NAME = re.compile(r"(?<![a-z])(?:date|DATE)|Date|[Dd]atum|[Ff]echa|日期|_(?:at|on)$")
+_DATE_NAME = re.compile(
+    r"Date|[Dd]atum|[Ff]echa|日期|_(?:at|on)$|(?i:(?<![a-z])(?:date|(?:day|dob|born|birthday|sold|"
+    r"due|when|start|end|(?:creat|updat|join|hir|order|shipp|open|clos|list)ed)(?![a-z])))"
+)
+# As a spreadsheet counts days: 1968 to 2064 under a name like a date's, or else 2009 to 2031.
+_NAMED_DAYS, _RECENT_DAYS = (25_000, 60_000), (40_000, 48_000)
+_ROWS_TO_TELL_DAYS = 20
 _END_OF_YEAR_1 = (datetime(2, 1, 1) - EPOCH).total_seconds()
 _START_OF_YEAR_9999 = (datetime(9999, 1, 1) - EPOCH).total_seconds()
 _FINAL_DOT = re.compile(r"(?<=\w)\.$")
@@ -34,18 +41,18 @@ class Strays:
     examples: list[str] = field(default_factory=list)
 
 
-def column_findings(summary: Summary, strays: Strays) -> Iterator[Finding]:
+def column_findings(summary: Summary, strays: Strays, options: ReadOptions) -> Iterator[Finding]:
     name = summary.rule.name
     messages = {
         "stray_text": _stray_text(summary, strays),
-        "missing_code": _missing_code(summary) or _placeholder_date(summary),
+        "missing_code": _missing_code(summary, name in options.types) or _placeholder_date(summary),
         "possible_dates": _day_numbers(summary),
         "similar_levels": _similar_levels(summary),
         "possible_totals": _totals(summary),
     }
     remedies: dict[str, list[Any]] = {
         "stray_text": [{"types": {name: "category"}}],
-        "missing_code": [{"missing": [marker]} for marker, _ in _codes(summary)][:1],
+        "missing_code": [{"missing": _markers(summary)}] if summary.codes else [],
         "possible_dates": [{"types": {name: "datetime"}}],
     }
     for code, message in messages.items():
@@ -101,29 +108,33 @@ def _stray_text(summary: Summary, strays: Strays) -> str | None:
     )
 
 
-def _codes(summary: Summary) -> Iterator[tuple[str, Extreme]]:
-    """The ends of a column of numbers that look like codes for a missing value."""
-    if summary.rule.type != "number":
-        return
-    ends = ((1, summary.lowest, summary.highest), (-1, summary.highest, summary.lowest))
-    for sign, end, other in ends:
-        if sign * end.value in MISSING_CODES and _stands_apart(end, -other.value, summary.present):
-            yield level_of_number(sign * end.value), end
+def _markers(summary: Summary) -> list[str]:
+    return [number_text(code) for code in summary.codes]
 
 
-def _missing_code(summary: Summary) -> str | None:
-    for code, end in _codes(summary):
-        return (
-            f"holds {code} in {counted(end.times, 'row')}, first in row {end.row + 1}, far "
-            f"from its other values. If that stands for a missing value, set the option "
-            f'`missing` to ["{code}"]; until then it counts as a number.'
-        )
-    return None
+def _missing_code(summary: Summary, is_typed: bool) -> str | None:
+    if not summary.codes:
+        return None
+    about = "" if summary.is_exact else "about "
+    held = " and ".join(
+        f"{level_of_number(code)} in {about}{counted(rows, 'row')}"
+        for code, rows in summary.codes.items()
+    )
+    treatment = (
+        "The option `types` makes each count as an amount."
+        if is_typed
+        else "As an input, each such code gets a term of its own, unless the option `types` "
+        "calls the column a number. In a target, it counts as an amount."
+    )
+    return (
+        f"holds {held}, far from its other values. {treatment} If a code stands for a missing "
+        f"value, set the option `missing` to {json.dumps(_markers(summary))}."
+    )
 
 
 def _placeholder_date(summary: Summary) -> str | None:
     """Databases write the last or the first day of the calendar for "never"."""
-    low, high = summary.lowest.value, -summary.highest.value
+    low, high = summary.lowest, summary.highest
     if summary.rule.type != "datetime" or (low > _END_OF_YEAR_1 and high < _START_OF_YEAR_9999):
         return None
     return (
@@ -132,20 +143,14 @@ def _placeholder_date(summary: Summary) -> str | None:
     )
 
 
-def _stands_apart(end: Extreme, far_end: float, present: int) -> bool:
-    """Whether a column's lowest value lies well below all the others."""
-    if math.isinf(end.following) or end.value > 0 or present - end.times < 3:
-        return False
-    gap, spread = end.following - end.value, far_end - end.following
-    only_negative = end.following >= 0 and end.times > 1
-    return only_negative or gap > 2 * spread
-
-
 def _day_numbers(summary: Summary) -> str | None:
     """A spreadsheet saves a date that has lost its format as days since 1900."""
-    low, high = summary.lowest.value, -summary.highest.value
-    is_named = summary.rule.type == "number" and _DATE_NAME.search(summary.rule.name)
-    if not is_named or not 25_000 < low <= high < 60_000:
+    low, high = summary.lowest, summary.highest
+    is_named = _DATE_NAME.search(summary.rule.name)
+    first, last = _NAMED_DAYS if is_named else _RECENT_DAYS
+    if not is_named and summary.present < _ROWS_TO_TELL_DAYS:
+        return None
+    if summary.rule.type != "number" or summary.rule.clock or not first < low <= high < last:
         return None
     return (
         f"holds numbers such as {level_of_number(low)}, which may be a spreadsheet's dates. "

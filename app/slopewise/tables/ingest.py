@@ -170,14 +170,14 @@ class _Pass:
             unused_options(options, source.read_as, met),
             quoting_findings(kept),
             doubts,
-            *(column_findings(s, self._strays[s.rule.name]) for s in kept),
+            *(column_findings(s, self._strays[s.rule.name], options) for s in kept),
         ):
             self._notes.keep(finding)
         rules = tuple(self._learnt(summary) for summary in kept)
         return TableInfo(
             rows=self._rows,
             group_rows=source.block_rows,
-            columns=tuple(summary.profile() for summary in kept),
+            columns=tuple(s.profile(with_codes=s.rule.name not in options.types) for s in kept),
             findings=(*source.findings, *self._notes.summary()),
             options=options,
             table_schema=Schema(read_as=self._read_as(options, rules), columns=rules),

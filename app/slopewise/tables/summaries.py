@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from fractions import Fraction
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from slopewise.engine.data.table import MISSING_CODE, Floats
+from slopewise.tables.codes import find_codes
 from slopewise.tables.columns import Typed
 from slopewise.tables.info import Histogram, LevelCount, Profile
 from slopewise.tables.schema import Rule
@@ -64,29 +65,6 @@ class DistinctCount:
         return len(distinct)
 
 
-class Extreme(NamedTuple):
-    """The lowest value of a column, how often it occurs, and the next lowest."""
-
-    value: float = math.inf
-    times: int = 0
-    row: int = 0
-    following: float = math.inf
-
-    def merge(self, later: "Extreme") -> "Extreme":
-        low, high = (later, self) if later.value < self.value else (self, later)
-        if low.value == high.value:
-            following = min(low.following, high.following)
-            return low._replace(times=low.times + high.times, following=following)
-        return low._replace(following=min(low.following, high.value))
-
-
-# Values that instruments and surveys write in place of a missing one.
-MISSING_CODES = frozenset(
-    {-200.0, -99.9, -99.99, -999.9, -999.25, -999.99, -9999.9, 999.9, 9999.9, -32768.0}
-    | {sign * (10.0**digits - 1) for sign in (-1, 1) for digits in range(2, 10)}
-)
-
-
 class Summary:
     """One column's running profile. `columns` is the table's width: all share one budget."""
 
@@ -94,8 +72,7 @@ class Summary:
         self.rule = rule
         self.rows = self.present = 0
         self.levels = Counter[str]()
-        self.lowest = self.highest = Extreme()
-        """`highest` is that of the negated values."""
+        self.lowest, self.highest = math.inf, -math.inf
         self._room = min(max(_HASHES_IN_ALL // columns, _EXACT_COUNTS), 200_000)
         self._distinct = DistinctCount(
             self._room if rule.type == "category" else max(self._room // 8, _EXACT_COUNTS)
@@ -132,8 +109,7 @@ class Summary:
             return
         high = values.max()
         self.present += len(values)
-        self.lowest = self.lowest.merge(self._extreme(column, float(low), 1))
-        self.highest = self.highest.merge(self._extreme(column, float(high), -1))
+        self.lowest, self.highest = min(self.lowest, float(low)), max(self.highest, float(high))
         self._whole = self._whole and bool((values == np.floor(values)).all())
         different = values
         if self._whole and high < low + len(values) / 2:
@@ -144,16 +120,28 @@ class Summary:
         while len(self._kept) > 1 and sum(map(len, self._kept)) > self._room:
             self._kept, self._stride = [np.concatenate(self._kept)[::3].copy()], self._stride * 3
 
-    def _extreme(self, column: Floats, value: float, sign: int) -> Extreme:
-        """Only a value that could be a missing-value code is worth the closer look."""
-        if value not in MISSING_CODES:
-            return Extreme(sign * value)
-        rows = np.flatnonzero(column == value)
-        signed = sign * column
-        following = float(signed[signed > sign * value].min(initial=np.inf))
-        return Extreme(sign * value, len(rows), self.rows + int(rows[0]), following)
+    @cached_property
+    def _ordered(self) -> Floats:
+        """The values that were kept, once all have been added."""
+        return np.sort(np.concatenate(self._kept))
 
-    def profile(self) -> Profile:
+    @cached_property
+    def codes(self) -> dict[float, int]:
+        """Each code's rows, which are estimates unless `is_exact`."""
+        if self.rule.type != "number" or self.rule.clock or not self._kept:
+            return {}
+        kept, low, high = self._ordered, self.lowest, self.highest
+        if low < kept[0] or high > kept[-1]:
+            kept = np.concatenate(
+                [[low] if low < kept[0] else [], kept, [high] if high > kept[-1] else []]
+            )
+        return {code: round(n * self.present / len(kept)) for code, n in find_codes(kept).items()}
+
+    @property
+    def is_exact(self) -> bool:
+        return self._stride == 1
+
+    def profile(self, with_codes: bool) -> Profile:
         profile = Profile(
             name=self.rule.name,
             type=self.rule.type,
@@ -166,10 +154,15 @@ class Summary:
         )
         if not self._kept:
             return profile
-        low, high = self.lowest.value, -self.highest.value
+        low, high = self.lowest, self.highest
         mean = min(max(float(self._total / self.present), low), high)
         extent = {"min": low, "max": high, "mean": mean, "whole": self._whole}
-        return profile.model_copy(update=extent | {"histogram": self._histogram(low, high)})
+        shape = {
+            "histogram": self._histogram(low, high),
+            "codes": tuple(self.codes) if with_codes else (),
+            "time_of_day": self.rule.clock == "time_of_day",
+        }
+        return profile.model_copy(update=extent | shape)
 
     def _histogram(self, low: float, high: float) -> Histogram:
         if self._whole and high - low < _BINS:
@@ -177,7 +170,7 @@ class Summary:
         else:
             steps = np.linspace(0, 1, _BINS + 1 if low < high else 2)
             edges = np.sort(np.clip(low * (1 - steps) + high * steps, low, high))
-        kept = np.sort(np.concatenate(self._kept))
+        kept = self._ordered
         below = np.concatenate([[0], np.searchsorted(kept, edges[1:-1]), [len(kept)]])
         counts = np.diff(np.round(below * (self.present / len(kept))).astype(int))
         return Histogram(edges=tuple(edges.tolist()), counts=tuple(counts.tolist()))

@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from slopewise.documents import Document
 
@@ -36,6 +37,10 @@ class Column(Document):
     mean: float | None = None
     whole: bool = False
     """Whether every value is a whole number."""
+    codes: tuple[float, ...] = Field((), exclude_if=lambda codes: not codes)
+    """Values such as −999 that are no amounts. Each has a term of its own, off the line."""
+    time_of_day: bool = Field(False, exclude_if=lambda is_time: not is_time)
+    """Whether the numbers are seconds since midnight."""
 
     @property
     def is_discrete(self) -> bool:
@@ -46,7 +51,7 @@ class Column(Document):
 class Frame:
     """Some rows, by column.
 
-    Numbers are float64 with NaN for missing, and so are datetimes, as seconds since 1970 in UTC.
+    Numbers are float64 with NaN for missing, and so are datetimes, as seconds since 1970.
     Categories and booleans are integer codes into `levels`, with MISSING_CODE for missing.
     """
 

@@ -12,7 +12,7 @@ from slopewise.engine.data.table import Column, Floats, Table
 from slopewise.engine.model import Importance, Input, Model
 from slopewise.engine.objective.design import Design
 from slopewise.engine.terms.exposure import exposure_group
-from slopewise.engine.terms.expressions import Source
+from slopewise.engine.terms.expressions import amounts, values_of
 from slopewise.engine.terms.groups import Group, Terms, TrainingGroup
 from slopewise.engine.terms.survey import Survey
 
@@ -91,17 +91,24 @@ def rank_effects(groups: Sequence[Group], design: Design) -> tuple[Importance, .
 
 
 def _number(column: Column, survey: Survey, sample: Batch) -> Input:
-    [summary] = survey.summaries([Source(name=column.name)])
+    [summary] = survey.summaries([amounts(column)])
     values = sample.frame.values[column.name]
     distribution = Distribution(values, None)
     edges, present = distribution.edges(10), len(distribution.values)
     missing = 1 - present / max(len(values), 1)
+    ordinary = (
+        Distribution(values_of(amounts(column), sample.frame), None)
+        if column.codes
+        else distribution
+    )
+    median = float(ordinary.quantiles(np.array([0.5]))[0]) if len(ordinary.values) else summary.mean
     return Input(
         name=column.name,
         type=column.type,
         min=summary.min,
         max=summary.max,
-        typical=float(distribution.quantiles(np.array([0.5]))[0]) if present else summary.mean,
+        typical=median,
+        codes=column.codes,
         edges=edges,
         shares=(*(distribution.shares(edges) * (1 - missing)).tolist(), missing),
     )

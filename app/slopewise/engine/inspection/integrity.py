@@ -195,7 +195,7 @@ def _check_key(key: Key, inputs: Inputs, at: str) -> None:
         _distinct(key.levels, f"{at}.levels")
         _known_levels(key.levels, inputs[key.name].levels, f"{at}.levels")
     else:
-        _reads(key.column, ("datetime",), inputs, at)
+        _reads(key.column, _NUMERIC if key.part == "hour" else ("datetime",), inputs, at)
 
 
 def _check_expression(expression: Expression, inputs: Inputs, at: str, depth: int = 1) -> None:

@@ -109,7 +109,9 @@ def _code(key: Key) -> Callable[[Row], int]:
 
 def _number(expression: Expression) -> Callable[[Row], float]:
     if isinstance(expression, Source):
-        name = expression.name
+        name, codes_left_out = expression.name, expression.without
+        if codes_left_out:
+            return lambda row: nan if (x := row[name]) is None or x in codes_left_out else x
         return lambda row: nan if (x := row[name]) is None else x
     if isinstance(expression, Indicator):
         code, codes, negated = _code(expression.key), set(expression.codes), expression.negated

@@ -57,7 +57,7 @@ class Watch:
             return cell in self._levels and cell not in self._rare
         if cell is None:
             return self._column.had_missing and not self._column.rarely_missing
-        return self._lowest <= cell <= self._highest
+        return self._lowest <= cell <= self._highest or cell in self._column.codes
 
     def warnings(
         self, frame: Frame, gaps: Sequence[Gap], is_sparse: Mask, speller: Speller
@@ -129,7 +129,8 @@ class Watch:
 
     def _outside(self, frame: Frame) -> Iterator[tuple[int, RowWarning]]:
         values = frame.values[self.name]
-        for row in np.flatnonzero((values < self._lowest) | (values > self._highest)).tolist():
+        outside = np.flatnonzero((values < self._lowest) | (values > self._highest))
+        for row in outside[~np.isin(values[outside], self._column.codes)].tolist():
             value = values[row]
             side, limit = (
                 ("below the lowest", self._lowest)

@@ -145,7 +145,7 @@ def _keyed(inputs: SearchInputs, key: Key) -> Variable:
 
 def _number(inputs: SearchInputs, name: str, limits: Bounds) -> Variable:
     sample, spec = inputs.baseline.sample, inputs.baseline.sample.spec
-    complete = any(column.name == name and not column.missing for column in inputs.roles.inputs)
+    complete = any(c.name == name and not (c.missing or c.codes) for c in inputs.roles.inputs)
     variable = _binned(name, inputs.raw(name, limits), not complete, inputs.unit(name))
     # Under any other spec a slope is not centred, and mostly repeats its cell's offset.
     centred = spec.intercept and spec.features.scaling != "none" and sample.likelihood.has_ridge

@@ -33,6 +33,7 @@ from slopewise.engine.terms.expressions import (
     Key,
     Product,
     Ratio,
+    has_code,
 )
 from slopewise.engine.terms.groups import TrainingGroup
 from slopewise.engine.terms.rules import compile_rule
@@ -84,8 +85,16 @@ class _Drafter:
             self.drafts["levels", name] = _BLANK.but(keys=self.scope.keys(name))
             return
         self._add_number(name, self.scope.number(name), _BLANK)
+        for position, code in enumerate(column.codes):
+            self._reserve(1, self.scope.where, numeric=True)
+            label, value = f"{name}={repr(code).removesuffix('.0')}", has_code(name, code)
+            self.drafts["code", name, position] = _BLANK.but(
+                value=value, value_name=label, optional=True
+            )
         for key in self.scope.calendar(column):
             self.drafts["calendar", key.name] = _BLANK.but(keys=(key,), optional=True)
+            if column.time_of_day and column.distinct < key.size:  # A line would add nothing.
+                del self.drafts["power", name]
 
     def apply(self, step: Step, position: int) -> Step:
         self.scope.where = f"Step {position + 1} ({step.op})"
@@ -144,7 +153,9 @@ class _Drafter:
         key = Bins(name=step.name or step.column, of=number.raw, edges=edges, dates=number.dates)
         self._reserve(len(edges) + 1, self.scope.where)
         self.scope.name_keys(step.name, (key,), step.column)
-        self.drafts.pop(("missing", step.column), None)
+        if not self.drafts.pop(("missing", step.column), None):
+            # Codes fall in the bin for missing values, which then is the term of the first.
+            self.drafts.pop(("code", step.column, 0), None)
         if not step.keep:
             self.drafts.pop(("power", step.column), None)
         self.drafts["step", position] = blank.but(keys=(key,))

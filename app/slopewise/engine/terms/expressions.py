@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from slopewise.documents import Document
-from slopewise.engine.data.table import Codes, Floats, Frame
+from slopewise.engine.data.table import Codes, Column, Floats, Frame
 from slopewise.engine.steps import Edges
 
 SECONDS_PER_DAY = 86_400
@@ -25,6 +25,8 @@ class Source(Document):
 
     op: Literal["column"] = "column"
     name: str
+    without: tuple[float, ...] = Field((), max_length=20, exclude_if=lambda codes: not codes)
+    """Codes, such as −999, that count as missing here."""
 
 
 class Fill(Document):
@@ -131,6 +133,17 @@ def is_missing(of: Expression, *, negated: bool = False) -> Fill:
     return Fill(of=Clamp(of=of, min=present, max=present), value=1 - present)
 
 
+def amounts(column: Column) -> Source:
+    """The column's values that lie on one scale, which its codes do not."""
+    return Source(name=column.name, without=column.codes)
+
+
+def has_code(name: str, code: float) -> Product:
+    """1 where the column holds it, and otherwise 0."""
+    hidden, shown = Source(name=name, without=(code,)), Source(name=name)
+    return Product(factors=(is_missing(hidden), is_missing(shown, negated=True)))
+
+
 def _is_condition(expression: Expression | None) -> bool:
     if isinstance(expression, Fill) and isinstance(held := expression.of, Clamp):
         return held.min == held.max == 1 - expression.value and held.min in (0, 1)
@@ -142,7 +155,8 @@ def values_of(expression: Expression, frame: Frame) -> Floats:
     values = [values_of(child, frame) for child in children(expression)]
     match expression:
         case Source():
-            return frame.values[expression.name]
+            column, codes = frame.values[expression.name], expression.without
+            return np.where(np.isin(column, codes), np.nan, column) if codes else column
         case Fill():
             missing = np.isnan(values[0])
             return np.where(missing, expression.value, values[0]) if missing.any() else values[0]
@@ -279,7 +293,7 @@ def _days_into(seconds: Codes, unit: Literal["Y", "M"]) -> Codes:
 
 
 class Calendar(Document):
-    """A datetime's part in UTC, from 0 for January, Monday or midnight; then missing.
+    """A datetime's part, from 0 for January, Monday or midnight; then missing.
 
     Weeks are counted from 1 January, and the last takes the year's spare days.
     """

@@ -13,6 +13,7 @@ from slopewise.engine.terms.expressions import (
     Function,
     Key,
     Source,
+    amounts,
     children,
 )
 from slopewise.engine.terms.survey import Facts
@@ -20,6 +21,7 @@ from slopewise.errors import InvalidInputError, did_you_mean
 
 _CYCLE_DAYS: dict[CalendarPart, int] = {"month": 365, "weekday": 7, "hour": 1}
 _MONTH_DAYS = 27
+_ROWS_FOR_HOURS = 48
 # Steps that each reuse the last one's result twice would otherwise double it every time.
 _MAX_NODES = 200
 _MAX_DEPTH = 20
@@ -57,12 +59,12 @@ class Scope:
         if name not in self._numbers:
             if self.keys(name) and (name not in self._columns or self._columns[name].is_discrete):
                 raise self.error(f"needs a number, but {name!r} is a category.")
-            source = Source(name=name)
-            [summary] = self._facts.summaries([source])
+            source, whole = amounts(self._columns[name]), Source(name=name)
+            summary, with_codes = self._facts.summaries([source, whole])
             self._numbers[name] = Number(
                 raw=source,
                 filled=Fill(of=source, value=summary.mean),
-                gaps=source if summary.has_missing else None,
+                gaps=whole if with_codes.has_missing else None,
                 dates=self._columns[name].type == "datetime",
             )
         return self._numbers[name]
@@ -82,6 +84,10 @@ class Scope:
 
     def calendar(self, column: Column) -> list[Calendar]:
         """A datetime's parts of which training saw two full cycles. Steps can name any part."""
+        if column.time_of_day and not self._is_taken(f"{column.name}.hour"):
+            hour = Calendar(column=column.name, part="hour")
+            self._keys[hour.name] = (hour,)
+            return [hour] if self._facts.table.rows >= _ROWS_FOR_HOURS else []
         if column.type != "datetime":
             return []
         [seen] = self._facts.summaries([Source(name=column.name)])

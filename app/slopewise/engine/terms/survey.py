@@ -10,7 +10,15 @@ from slopewise.engine.data.distribution import Distribution
 from slopewise.engine.data.rows import Batch, Rows
 from slopewise.engine.data.table import Codes, Floats, Table
 from slopewise.engine.steps import Bin, Step, operands
-from slopewise.engine.terms.expressions import Expression, Key, Levels, Source, sources, values_of
+from slopewise.engine.terms.expressions import (
+    Expression,
+    Key,
+    Levels,
+    Source,
+    amounts,
+    sources,
+    values_of,
+)
 from slopewise.engine.terms.groups import Summary, combine
 from slopewise.errors import InvalidInputError
 from slopewise.wording import listed
@@ -62,7 +70,7 @@ class Survey:
         numbers = [column for column in rows.roles.inputs if not column.is_discrete]
         if rows.is_whole_table:
             self._known = {Source(name=column.name): Summary.of(column) for column in numbers}
-        self.summaries([Source(name=column.name) for column in numbers])
+        self.summaries([*(Source(name=column.name) for column in numbers), *map(amounts, numbers)])
 
     def summaries(self, expressions: Sequence[Expression]) -> list[Summary]:
         if unknown := list(dict.fromkeys(e for e in expressions if e not in self._known)):

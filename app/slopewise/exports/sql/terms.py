@@ -127,7 +127,8 @@ class Translator:
         number = self._sql.number
         match expression:
             case Source():
-                return identifier(expression.name)
+                x, codes = identifier(expression.name), ", ".join(map(number, expression.without))
+                return f"CASE WHEN {x} NOT IN ({codes}) THEN {x} END" if codes else x
             case Fill():
                 return f"COALESCE({self._part(expression.of)}, {number(expression.value)})"
             case Clamp():

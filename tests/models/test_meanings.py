@@ -1,0 +1,129 @@
+"""Values mean the same in training, in prediction and in the exports."""
+
+import io
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.exports.running import Database, run_python
+from tests.service import body
+
+EXACT = {"penalty": {"strength": 0}, "validation": {"method": "none"}}
+
+
+def trained(service, frame, **spec):
+    return service.train(service.upload(frame.to_csv(index=False)), "y", **spec)
+
+
+def everywhere(service, model, rows):
+    """The predictions, which must come with no warning, and alike by every way of asking."""
+    answers = service.predict(model["id"], rows)
+    assert [answer["warnings"] for answer in answers] == [[]] * len(rows)
+    found = [answer["value"] for answer in answers]
+    path = f"/v1/models/{model['id']}"
+    python, sql = (service.client.get(f"{path}/export?format={f}").text for f in ("python", "sql"))
+    with closing(sqlite3.connect(":memory:")) as connection:
+        database = Database("sqlite", connection)
+        database.load(rows, types=dict.fromkeys(rows[0], ""))
+        by_query = [row[0] for row in database.run(sql)]
+    file = {"file": pd.DataFrame(rows, dtype=object).to_csv(index=False)}
+    by_file = body(service.client.post(f"{path}/predict", files=file))["predictions"]
+    for others in (
+        by_query,
+        *([a["value"] for a in way] for way in (by_file, run_python(python, rows))),
+    ):
+        assert others == pytest.approx(found, abs=1e-7)
+    return found
+
+
+@pytest.mark.parametrize("save", [lambda f: f.to_csv(index=False), pd.DataFrame.to_parquet])
+def test_calendar_parts_follow_the_clock_as_written(service, save):
+    days = pd.date_range("2023-02-01", periods=70, tz="Europe/Paris")
+    frame = pd.DataFrame({"day": days, "y": np.where(days.day_of_week == 6, 0, 100.5)})
+    model = service.train(service.upload(save(frame)), "y", **EXACT)
+    sundays = ["2023-03-05", "2023-03-05T00:00:00+01:00", "2023-04-02 00:30:00+02:00"]
+    unix = int(pd.Timestamp("2023-04-02", tz="Europe/Paris").timestamp() * 1000)
+    rows = [{"day": day} for day in (*sundays, unix, "2023-03-04T23:30:00-05:00")]
+    assert everywhere(service, model, rows) == pytest.approx([0, 0, 0, 0, 100.5], abs=1e-6)
+
+
+def test_each_code_has_a_term_of_its_own(service):
+    x = np.r_[np.arange(100.0), [-9999] * 20, [-8888] * 20, [np.nan] * 20]
+    y = np.r_[2 * np.arange(100.0) + 0.5, [70] * 20, [300] * 20, [10] * 20]
+    frame, rows = pd.DataFrame({"x": x, "y": y}), [{"x": x} for x in (10, 90, -9999, -8888, "NA")]
+    expected = [20.5, 180.5, 70, 300, 10]
+    model = trained(service, frame, **EXACT)
+    assert [finding["code"] for finding in model["findings"]] == ["missing_code"]
+    assert everywhere(service, model, rows) == pytest.approx(expected)
+    for features in ({"search": True}, {"monotone": {"x": "increasing"}}):
+        model = trained(service, frame, features=features)
+        assert everywhere(service, model, rows) == pytest.approx(expected, abs=10)
+    exported = service.get(f"/v1/models/{model['id']}/export", format="json")
+    imported = body(service.client.post("/v1/models", json=exported), 201)
+    assert service.predict(imported["id"], rows) == service.predict(model["id"], rows)
+
+
+def test_a_time_of_day_has_an_effect_for_each_hour(service):
+    minutes = np.arange(0, 1440, 3)
+    times = [f"{minute // 60:02}:{minute % 60:02}" for minute in minutes]
+    frame = pd.DataFrame({"at": times, "y": np.isin(minutes // 60, (8, 17)) * 50.5})
+    model = trained(service, frame, **EXACT)
+    rows = [{"at": at} for at in ("08:31", "12:00:00", "5:10 PM", 30_660)]
+    assert everywhere(service, model, rows) == pytest.approx([50.5, 0, 50.5, 50.5], abs=1e-6)
+    assert service.get(f"/v1/models/{model['id']}/effects")["items"]
+
+
+@pytest.fixture(scope="module")
+def shops(service):
+    random = np.random.default_rng(0)
+    levels = {
+        "city": ["Paris", "New York"],
+        "Paperless Billing": ["no", "yes"],
+        "member": [0, 1],
+        "store_id": [7, 12, 30],
+    }
+    frame = pd.DataFrame({name: random.choice(cells, 200) for name, cells in levels.items()})
+    frame["y"] = frame.isin(["Paris", "yes", 1, 12]).to_numpy() @ [1.5, 10, 100, 1000]
+    return trained(service, frame, **EXACT)
+
+
+def test_a_level_in_another_spelling_is_that_level(service, shops):
+    names = ["city", "Paperless Billing", "member", "store_id"]
+    cells = [
+        ["PARIS", "true", "Yes", 12],
+        ["\uff30aris", "Y", True, "12"],
+        ["new\u00a0york", False, "no", 30],
+    ]
+    rows = [dict(zip(names, row, strict=True)) for row in cells]
+    assert everywhere(service, shops, rows) == pytest.approx([1111.5, 1111.5, 0], abs=1e-6)
+
+
+def test_a_header_in_another_spelling_is_that_input(service, shops):
+    path, content = (
+        f"/v1/models/{shops['id']}",
+        "CITY,paperless_billing,Member,Store ID\nParis,no,0,7\n",
+    )
+    answer = service.client.post(
+        f"{path}/predict", files={"file": content}, headers={"Accept": "text/csv"}
+    )
+    scored = pd.read_csv(io.StringIO(answer.text))
+    assert scored.columns[0] == "CITY"
+    rows = pd.read_csv(io.StringIO(content)).to_dict("records")
+    [exported] = run_python(service.client.get(f"{path}/export?format=python").text, rows)
+    [served] = service.predict(shops["id"], rows, strict=True)
+    assert [scored["prediction"][0], exported["value"], served["value"]] == pytest.approx([1.5] * 3)
+
+
+def test_a_validation_dataset_keeps_its_options(service):
+    training = service.upload("x,y\n" + "".join(f"{x},{2 * x + x % 3 / 10}\n" for x in range(60)))
+    text = "x,y,ville\n" + "".join(f"{x},{2 * x if x % 5 else -999},Москва\n" for x in range(30))
+    options = {"missing": ["-999"], "encoding": "utf-32-le"}
+    held = service.upload(text.encode("utf-32-le"), options=options)
+    model = service.train(training, "y", validation={"method": "dataset", "dataset_id": held["id"]})
+    assert service.predict(model["id"], [{"x": 50}])[0]["value"] == pytest.approx(100, abs=0.5)
+    path = f"/v1/models/{model['id']}/evaluate"
+    evaluation = body(service.client.post(path, json={"dataset_id": held["id"]}))
+    assert max(model["metrics"]["validation"]["rmse"], evaluation["metrics"]["rmse"]) < 0.5
