@@ -98,11 +98,11 @@ def test_csv_holds_no_formula_and_loses_no_column(post):
 
 
 def test_json_rows_are_judged_alike_whichever_format_answers(post):
-    rows = [CUSTOMER, dict.fromkeys(CUSTOMER), {"Tenure": 3, "fee": 30, "note": {"a": 1}}]
+    rows = [CUSTOMER, dict.fromkeys(CUSTOMER), {"tenur": 3, "fee": 30, "note": {"a": 1}}]
     table = from_csv(post(json={"rows": rows}, headers=WANT_CSV))
     values = [answer["value"] for answer in body(post(json={"rows": rows}))["predictions"]]
     assert [float(line["prediction"]) for line in table] == values
-    assert "If 'Tenure' was meant" in table[2]["warnings"]
+    assert "If 'tenur' was meant" in table[2]["warnings"]
     assert table[2]["note"] == '{"a":1}'
     refusal(post(json={"rows": [CUSTOMER, {"colour": "red"}]}, headers=WANT_CSV), 422)
 
@@ -115,16 +115,22 @@ def test_rows_with_no_keys_in_common_cannot_swell_into_a_huge_table(post):
 
 def test_a_row_left_out_of_a_file_is_reported_in_either_format(post):
     file = {"file": "contract,tenure,fee\nMonthly,1,30\nMonthly,2,40\nTotal,3,70\n"}
-    (finding,) = body(post(files=file))["findings"]
-    _, last = from_csv(post(files=file, headers=WANT_CSV))
+    allowed = {"allow_missing": "true"}
+    (finding,) = body(post(files=file, data=allowed))["findings"]
+    _, last = from_csv(post(files=file, data=allowed, headers=WANT_CSV))
     assert "Total" in finding["message"]
     assert last["warnings"].endswith(finding["message"])
 
 
-def test_a_column_absent_from_a_file_warns_on_every_row(post):
-    table = to_csv([CUSTOMER] * 2).replace("tenure", "Tenure")
-    for answer in body(post(files={"file": table}))["predictions"]:
-        assert "'Tenure'" in answer["warnings"][0]["message"]
+def test_a_table_that_lacks_inputs_is_refused_unless_that_is_allowed(service, post):
+    table = to_csv([CUSTOMER] * 2).replace("tenure", "tenur").replace("fee", "other")
+    stored = {"dataset_id": service.upload(table)["id"]}
+    for request in ({"files": {"file": table}}, {"json": stored}):
+        problem = refusal(post(**request), 422)
+        assert problem["code"] == "missing_columns"
+        assert all(word in problem["detail"] for word in ("'tenure'", "'fee'", "`allow_missing`"))
+        answers = body(post(**request, params={"allow_missing": True}))["predictions"]
+        assert ["'tenur'" in answer["warnings"][0]["message"] for answer in answers] == [True] * 2
 
 
 def test_a_stored_dataset_scores_as_its_rows_do(service, post, dataset, regression):

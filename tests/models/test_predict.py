@@ -60,6 +60,7 @@ def test_a_batch_of_several_blocks_keeps_each_warning_on_its_row(service, predic
         {"tenure": 12.0},
         {"tenure": " 12 "},
         {"contract": " Two year"},
+        {"contract": "TWO YEAR"},
         {"paperless": "TRUE"},
         {"paperless": 1},
         {"joined": "2023-06-01T00:00:00Z"},
@@ -80,7 +81,7 @@ def test_null_blank_and_absent_are_one_value_but_only_absent_is_suspect(predict)
 
 def test_one_new_level_among_a_hundred_rows_warns_on_that_row(service, regression):
     rows = [CUSTOMER] * 100
-    rows[41] = CUSTOMER | {"contract": "two year"}
+    rows[41] = CUSTOMER | {"contract": "two-year"}
     warnings = [answer["warnings"] for answer in service.predict(regression["id"], rows)]
     (warning,) = warnings.pop(41)
     assert warnings == [[]] * 99
@@ -89,9 +90,9 @@ def test_one_new_level_among_a_hundred_rows_warns_on_that_row(service, regressio
 
 
 def test_a_misspelt_key_is_named(predict):
-    (warning,) = predict(without(CUSTOMER, "tenure") | {"Tenure": 12})["warnings"]
+    (warning,) = predict(without(CUSTOMER, "tenure") | {"tenur": 12})["warnings"]
     assert (warning["code"], warning["column"]) == ("missing_value", "tenure")
-    assert "'Tenure'" in warning["message"]
+    assert "'tenur'" in warning["message"]
 
 
 def test_codes_gaps_and_stray_text_are_read_as_in_training(service):
@@ -187,10 +188,3 @@ def test_warnings_are_counted(service, regression):
     for count in (3, 20_000):
         service.predict(regression["id"], [CUSTOMER | {"tenure": 600}] * count)
     assert counted() - before == 20_003
-
-
-def test_true_sent_for_yes_gets_a_hint(service):
-    rows = [{"paid": ("no", "yes")[n % 2], "y": 5 * (n % 2) + n % 3} for n in range(20)]
-    model = service.train(service.upload(rows), "y")
-    (answer,) = service.predict(model["id"], [{"paid": True}])
-    assert "Did you mean 'yes'?" in answer["warnings"][0]["message"]

@@ -70,10 +70,10 @@ def upload(saved):
 def score(saved):
     """The batches of a file, read as a model trained on `stored` would read it."""
 
-    def read(stored, content, target=None, allow_missing=True, **options):
+    def read(stored, content, target=None, **options):
         names = [name for name in stored.types if name != target]
         schema = stored.info.schema
         path, options = saved(content), ReadOptions(**options)
-        return list(read_batches(path, schema, names, target, options, allow_missing=allow_missing))
+        return list(read_batches(path, schema, names, target, options, optional=names))
 
     return read

@@ -6,16 +6,45 @@ import io
 import json
 import random
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import polars as pl
 import pytest
 
 from slopewise.errors import SlopewiseError
 from slopewise.tables.formats import delimited
-from tests.tables.files import parquet, workbook
+from tests.tables.files import parquet
+from tests.tables.workbooks import WRITERS
 
 WORDS = ["red", "New York", "a,b", "x;y", 'say "hi"', "two\nlines", "Zoë", "it's", "p|q", "#1 fan"]
+
+
+class Written(NamedTuple):
+    """A cell that every format holds as text, and the value that it means."""
+
+    text: str
+    value: object
+
+
+def duration(draw):
+    seconds = draw.randrange(200_000)
+    return Written(f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}", seconds)
+
+
+def time_of_day(draw):
+    time = datetime(2024, 1, 1, draw.randrange(24), draw.randrange(60))
+    return Written(f"{time:%I:%M %p}", 3600 * time.hour + 60 * time.minute)
+
+
+def local_time(draw):
+    clock = datetime(2024, draw.randint(1, 12), 1, draw.randrange(24)).isoformat()
+    return Written(clock + draw.choice(["+01:00", "+02:00", "-0330"]), clock)
+
+
 MAKERS = {
+    "duration": duration,
+    "time": time_of_day,
+    "local": local_time,
     "whole": lambda draw: draw.randint(-5000, 5000),
     "fraction": lambda draw: draw.randint(-(10**6), 10**6) + draw.choice([0.5, 0.25]),
     "word": lambda draw: draw.choice(WORDS),
@@ -61,11 +90,12 @@ def random_csv(rows, draw):
 
 
 def random_file(rows, draw):
+    rows = [{name: getattr(cell, "text", cell) for name, cell in row.items()} for row in rows]
     lines = [json.dumps(row, default=str) for row in rows]
     return draw.choice(
         [
             *[lambda: random_csv(rows, draw)] * 6,
-            lambda: workbook(data=[list(rows[0]), *(list(row.values()) for row in rows)]),
+            *[lambda: draw.choice(WRITERS)([list(rows[0]), *(row.values() for row in rows)])] * 2,
             lambda: parquet(pl.DataFrame(rows)),
             lambda: "\n".join(lines).encode(),
             lambda: f"[{','.join(lines)}]".encode(),
@@ -84,6 +114,7 @@ def damaged(content, draw):
     return bytes(content)
 
 
+PACKED = (b"PK", b"PAR1", b"\x1f\x8b", b"\xd0\xcf")
 SEEDS = [range(100), pytest.param(range(100, 1500), marks=pytest.mark.extended)]
 
 
@@ -95,9 +126,22 @@ def test_random_tables_read_back_unchanged(upload, monkeypatch, seeds):
         monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", draw.choice([150, 10**6]))
         rows = random_table(draw)
         table = upload(random_file(rows, draw))
-        expected = json.dumps(rows, default=lambda day: day.isoformat() + "Z")
+        meant = [{name: getattr(cell, "value", cell) for name, cell in r.items()} for r in rows]
+        expected = json.dumps(meant, default=lambda day: day.isoformat() + "Z")
         assert table.rows == json.loads(expected), seed
         assert set(table.codes) <= {"rows_left_out"}, seed
+
+
+def test_random_units_codes_and_stray_quotes_read_back(upload):
+    for seed in range(30):
+        draw = random.Random(seed)
+        unit, code = draw.choice(["㎡", "℃", " kg", "万円", " λίτρα"]), draw.choice([-9999, 99_999])
+        sizes = [*draw.sample(range(500), 20), code, code]
+        notes = ['"open', *draw.choices(['"open', 'shut"', '"a" b', "plain, text"], k=21)]
+        lines = [f"{size}{unit}\t{note}\n" for size, note in zip(sizes, notes, strict=True)]
+        table = upload("size\tnote\n" + "".join(lines))
+        assert (table["size"], table["note"]) == (sizes, notes), seed
+        assert table.profile("size").codes == (code,), seed
 
 
 @pytest.mark.parametrize("seeds", SEEDS)
@@ -111,7 +155,7 @@ def test_damaged_files_are_read_or_clearly_refused(upload, score, seeds):
             json.dumps([table.rows, table.info.model_dump(mode="json")], allow_nan=False)
             score(table, damaged(content, draw))
         except SlopewiseError as error:
-            refusals.append((seed, error.detail, content.startswith((b"PK", b"PAR1", b"\x1f\x8b"))))
+            refusals.append((seed, error.detail, content.startswith(PACKED)))
     assert 0 < len(refusals) < len(seeds)
     # Only a packed file may be refused in a library's words; text gets a cause of its own.
     assert [seed for seed, detail, packed in refusals if "damaged" in detail and not packed] == []

@@ -228,6 +228,8 @@ class PredictOptions(Document):
     """Add `lower` and `upper` to a regression, to hold this share of outcomes, such as 0.9."""
     strict: bool = False
     """Answer 422 instead of warning."""
+    allow_missing: bool = False
+    """Score a file or a dataset that lacks input columns, which is otherwise a 422."""
 
 
 class PredictRequest(PredictOptions):

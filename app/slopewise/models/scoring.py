@@ -95,15 +95,16 @@ class Scoring:
         answer: Path,
     ) -> Seen:
         """`max_rows` is None for a stored dataset, whose empty rows were left out at upload."""
-        names, target = self.loaded.predictor.columns, self.loaded.model.target
+        names, model = self.loaded.predictor.columns, self.loaded.model
         batches = read_batches(
             path,
             self.loaded.schema,
             names,
-            target,
+            model.target,
             reading,
             limits,
             keep_empty_rows=max_rows is not None,
+            optional=names if self.options.allow_missing else [model.exposure_column],
         )
         return self._write(batches, max_rows, answer)
 

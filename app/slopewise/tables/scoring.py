@@ -1,6 +1,6 @@
 """A file to be scored, typed block by block by a model's schema."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -42,13 +42,13 @@ def read_batches(
     options: ReadOptions | None = None,
     limits: ReadLimits | None = None,
     keep_empty_rows: bool = True,
-    allow_missing: bool = True,
+    optional: Collection[str | None] = (),
 ) -> Iterator[Batch]:
     """Frames of the columns `names`, each with the levels that occur in it.
 
     A value that cannot be read raises InvalidInputError. So does a column that the file lacks,
-    unless `allow_missing` makes it a gap in each row. `target` is the column that a file with no
-    header may lack.
+    unless it is `optional`: then it is a gap in each row. `target` is the column that a file with
+    no header may lack.
     """
     options = options or ReadOptions()
     reading = Reading(path, options, limits or ReadLimits(), schema, target, keep_empty_rows)
@@ -57,9 +57,9 @@ def read_batches(
     absent = near_misses(names, given, reading.rules)
     if names and len(absent) == len(names):
         raise no_inputs("The file", absent)
-    if absent and not allow_missing:
+    if needed := {name: absent[name] for name in absent if name not in optional}:
         remedy = " Add them, or set `allow_missing` to score their values as missing."
-        raise missing_columns(absent, source.names, remedy)
+        raise missing_columns(needed, source.names, remedy)
     notes, readers = Notes(list(source.findings)), None
     start = reported = 0
     # The columns that it lacks take memory too.

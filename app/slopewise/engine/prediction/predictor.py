@@ -26,6 +26,7 @@ class Options:
     explain: bool = False
     interval: float | None = None
     strict: bool = False
+    allow_missing: bool = False
 
 
 class Predictor:

@@ -26,7 +26,6 @@ A row that lacks many inputs has one gap, whose text names the others.
 # Looking for a misspelling compares texts pair by pair. Past this many, only a difference of
 # case, spacing or punctuation is recognised.
 _MOST_COMPARISONS = 2_000
-_ANSWERS = {"true": "yes", "false": "no"}
 _RARE = "as only a few training rows were, so its effect is uncertain."
 
 
@@ -117,7 +116,6 @@ class Watch:
 
     def _unseen_level(self, level: str, speller: Speller) -> RowWarning:
         likely = self._levels_by_outline.get(_outline(level))
-        likely = likely or self._levels_by_outline.get(_ANSWERS.get(level, level))
         likely = likely or speller.nearest(level, self._column.levels)
         hint = "" if likely is None else f" Did you mean {shown(likely)}?"
         problem = f"is {shown(level)}, which training never saw"
