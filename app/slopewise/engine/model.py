@@ -30,6 +30,8 @@ class Input(Document):
 
     name: str
     type: ColumnType
+    text: bool = False
+    """Whether it is free text, which is read as a category is and has no levels."""
     used: bool = True
     """False if training found nothing in it, so that no term reads it."""
     had_missing: bool = False

@@ -7,6 +7,7 @@ from slopewise.documents import Finding
 from slopewise.engine.data.roles import Roles, event_time, is_identifier, repeating_key
 from slopewise.engine.data.table import Column, Table
 from slopewise.engine.data.target import Target, choose_target, target_findings
+from slopewise.engine.data.text import typical_bytes
 from slopewise.engine.families.choice import check_rows, choose_regression
 from slopewise.engine.solvers.catalog import SOLVERS
 from slopewise.engine.spec import DEFAULT_LIMITS, Limits, Spec, Task
@@ -15,10 +16,13 @@ from slopewise.engine.terms.drafts import draft_terms
 from slopewise.engine.terms.groups import TrainingGroup
 from slopewise.engine.terms.monotone import constrain
 from slopewise.engine.terms.survey import ProfileFacts
+from slopewise.engine.text_steps import text_columns, with_words
 from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.wording import counted, listed
 
 _DEFAULTS = Spec(task="clustering")  # The one task that needs no other field.
+# What a text's entries take, with those that spell its words.
+_NUMBERS_PER_BYTE = 2
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,9 @@ def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
     target = _target(spec, table, columns, limits)
     _check_helper_columns(spec, columns)
     _check_family(spec, target, table, columns)
-    features, findings = _features(spec, columns, table.rows)
+    spec = with_words(spec, table)
+    texts = text_columns(spec, columns)
+    features, findings = _features(spec, columns, table.rows, texts)
     read = {name for step in spec.features.steps for name in operands(step)}
     if spec.target in read:
         raise _invalid(f"A step reads the target {spec.target!r}, which prediction will not have.")
@@ -52,10 +58,18 @@ def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
     drafts = constrain(drafts, spec.features.monotone, ProfileFacts(table))
     _check_solver(spec, target, drafts, table.rows, limits)
     row_size = sum(2 if draft.keys else 1 for draft in drafts) + 4
+    row_size += sum(_NUMBERS_PER_BYTE * typical_bytes(table, name) for name in texts)
     return Plan(
         task="clustering" if not target else "classification" if target.classes else "regression",
         roles=Roles(
-            features, inputs, target, spec.weight_column, order_by, group_by, spec.exposure_column
+            features,
+            inputs,
+            target,
+            spec.weight_column,
+            order_by,
+            group_by,
+            spec.exposure_column,
+            texts=texts,
         ),
         row_size=row_size,
         estimated_bytes=8 * (row_size + most_rules(spec, table.rows)) * table.rows,
@@ -160,9 +174,10 @@ def _ties(spec: Spec, table: Table, inputs: Sequence[Column]) -> tuple[str | Non
 
 
 def _features(
-    spec: Spec, columns: Mapping[str, Column], rows: int
+    spec: Spec, columns: Mapping[str, Column], rows: int, texts: frozenset[str]
 ) -> tuple[tuple[Column, ...], list[Finding]]:
     excluded = {_column(columns, name, "features.exclude").name for name in spec.features.exclude}
+    excluded |= texts
     if spec.features.columns is not None:
         if spec.target in spec.features.columns:
             raise _invalid(f"`features.columns` includes the target {spec.target!r}. Remove it.")

@@ -39,6 +39,8 @@ class Features(Document):
     """Steps that add terms, in order."""
     monotone: dict[Name, Direction] = Field(default_factory=dict)
     """Columns with which the prediction may only rise, or only fall, whatever the other inputs."""
+    words: bool = True
+    """Give each column of free text a `words` step."""
     search: bool = False
     """Find useful rules and crosses, and add them to the steps."""
     search_width: int = Field(100_000, ge=1)

@@ -15,6 +15,7 @@ def _increasing(edges: tuple[float, ...]) -> tuple[float, ...]:
 
 
 Edges = Annotated[tuple[float, ...], Field(max_length=10_000), AfterValidator(_increasing)]
+TextUnit = Literal["words", "characters"]
 
 
 class _Step(Document):
@@ -175,8 +176,21 @@ class Rule(_Step):
     when: tuple[Condition, ...] = Field(min_length=1, max_length=12)
 
 
+class Words(_Step):
+    """The words, word pairs and character n-grams of a text, in place of its levels."""
+
+    op: Literal["words"] = "words"
+    column: Name
+    units: tuple[TextUnit, ...] = Field(("words", "characters"), min_length=1, max_length=2)
+    """`words` are single words and pairs; `characters` are n-grams of one to four."""
+    max_terms: int | None = Field(None, ge=1)
+    """The commonest terms are kept. By default 200,000, or fewer with many classes."""
+    strengths: dict[TextUnit, Annotated[float, Field(ge=0, le=1e100)]] = Field(default_factory=dict)
+    """λ for each unit, in place of `penalty.strength`. Under `auto`, validation fills them in."""
+
+
 Step = Annotated[
-    Polynomial | Bin | Cross | Clip | Transform | Combine | Trend | Season | Rule,
+    Polynomial | Bin | Cross | Clip | Transform | Combine | Trend | Season | Words | Rule,
     Field(discriminator="op"),
 ]
 

@@ -10,6 +10,7 @@ from slopewise.engine.clustering.kmeans import fit_clusters
 from slopewise.engine.data.blocks import Executor, LocalExecutor
 from slopewise.engine.data.splits import split_rows
 from slopewise.engine.data.table import Table
+from slopewise.engine.data.text import TextTable
 from slopewise.engine.fitting.future import plans_ahead, with_time_steps
 from slopewise.engine.fitting.learning_curve import learning_curve
 from slopewise.engine.fitting.problem import (
@@ -22,7 +23,7 @@ from slopewise.engine.fitting.problem import (
 )
 from slopewise.engine.fitting.report import report
 from slopewise.engine.fitting.solving import solve
-from slopewise.engine.fitting.tuning import tune
+from slopewise.engine.fitting.text_tuning import tune_penalties, with_text_strengths
 from slopewise.engine.fitting.validation import score_rehearsals, score_unseen
 from slopewise.engine.model import Model
 from slopewise.engine.monitor import Monitor, Progress
@@ -30,6 +31,7 @@ from slopewise.engine.plan import check_executor, plan_training
 from slopewise.engine.prediction.census import describe_scores
 from slopewise.engine.search.scoring import search_steps
 from slopewise.engine.spec import DEFAULT_LIMITS, Limits, Spec
+from slopewise.engine.text_steps import with_words
 
 _SCORE_SAMPLE_ROWS = 4_000
 
@@ -46,11 +48,13 @@ def train(
     """`validation` holds the rows for the validation method `dataset`, typed as `table` is."""
     executor, progress = executor or LocalExecutor(), Progress(monitor or Monitor())
     check_executor(spec, executor.name)
+    spec = with_words(spec, table)
     plan = plan_training(spec, table, limits)
+    table = TextTable(table, plan.roles.texts)
     job = Job(spec, plan, table, executor, limits, progress, validation)
     # Blocks already run a thread per core, and one BLAS thread sums in the same order everywhere.
     with _thread_pools().limit(limits=1, user_api="blas"):
-        split = split_rows(spec, table, plan.roles)
+        split = split_rows(spec, replace(table, fingerprinted=True), plan.roles)
         recipe, rehearsals = _choose_steps(Recipe(job, split))
         job = recipe.job
         if spec.features.search:
@@ -61,7 +65,7 @@ def train(
         if plan.task == "clustering":
             return _ready_to_watch(fit_clusters(job, encoded), spec, encoded)
         problem = pose_problem(job, encoded.design)
-        tuned = tune(problem, split, job.progress.stage("validating", 0.1, 0.6))
+        tuned = tune_penalties(problem, split, job.progress.stage("validating", 0.1, 0.6))
         fitted = solve(job, problem, tuned, encoded.held)
         scoring = job.progress.stage("scoring", 0.9, 0.95 if spec.learning_curve else 1)
         unseen = score_rehearsals(rehearsals, fitted, split, scoring)
@@ -82,14 +86,15 @@ def _choose_steps(recipe: Recipe) -> tuple[Recipe, Sequence[Recipe]]:
         recipe, *rehearsals = map(with_time_steps, [recipe, *recipe.rehearsals()])
     if job.spec.features.search:
         progress = job.progress.stage("searching", 0, 0.7)
-        if found := search_steps(recipe, rehearsals or recipe.rehearsals(), progress):
+        final, *trials = map(with_text_strengths, [recipe, *(rehearsals or recipe.rehearsals())])
+        if found := search_steps(final, trials, progress):
             return found
     return recipe, rehearsals
 
 
 def _ready_to_watch(model: Model, spec: Spec, encoded: Encoded) -> Model:
     """With what later rows are compared against."""
-    sample = encoded.design.small_sample.thinned(_SCORE_SAMPLE_ROWS)
+    sample = encoded.design.scoring_sample(_SCORE_SAMPLE_ROWS)
     shares = describe_scores(model.scores(sample.frame)) if sample.rows else None
     return model.model_copy(update={"weight_column": spec.weight_column, "score_shares": shares})
 

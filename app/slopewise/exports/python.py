@@ -15,6 +15,7 @@ from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.family import Link
 from slopewise.engine.families.regression import LOWEST_LOG
 from slopewise.engine.model import Model
+from slopewise.engine.terms import tokens
 from slopewise.engine.terms.expressions import (
     DAYS_OF_YEAR,
     Bins,
@@ -33,6 +34,7 @@ from slopewise.engine.terms.expressions import (
     Source,
 )
 from slopewise.engine.terms.groups import Group
+from slopewise.engine.terms.words import Vocabulary
 from slopewise.exports import runtime
 from slopewise.exports.cuts import cuts_of
 from slopewise.tables import cells
@@ -121,6 +123,8 @@ def _decision(model: Model) -> str:
 
 
 def _term(number: int, group: Group) -> str:
+    if key := group.vocabulary:
+        return f"yield from text_weights(row[{key.name!r}], {key.unit!r}, WEIGHTS_{number})"
     value = "1" if group.value is None else _number(group.value)
     if group.center:
         value += f" - {group.center!r}"
@@ -159,6 +163,7 @@ def _number(expression: Expression) -> str:
 
 
 def _key(key: Key, bins: str) -> str:
+    assert not isinstance(key, Vocabulary)
     match key:
         case Levels():
             return f"row[{key.name!r}]"
@@ -172,6 +177,8 @@ def _key(key: Key, bins: str) -> str:
 
 def _outcomes(key: Key) -> Sequence[str | int | None]:
     """What the code for a key gives, for each of the key's codes."""
+    if isinstance(key, Vocabulary):
+        return key.terms
     if isinstance(key, Levels):
         return [*key.levels, None]
     if isinstance(key, Calendar) and key.part == "day":
@@ -206,7 +213,7 @@ def _dictionary(items: Iterable[tuple[object, object]]) -> str:
 def _library() -> tuple[str, str]:
     """The imports and the bodies of the modules that an export carries."""
     imports, bodies = set(), []
-    for source in map(inspect.getsource, (cells, runtime)):
+    for source in map(inspect.getsource, (cells, tokens, runtime)):
         found = [n for n in ast.parse(source).body if isinstance(n, ast.Import | ast.ImportFrom)]
         imports |= {line for line in map(ast.unparse, found) if "slopewise" not in line}
         bodies.append("\n".join(source.splitlines()[found[-1].end_lineno :]).strip())

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
+from slopewise.engine.terms.tokens import text_terms
 from slopewise.tables.cells import UnreadableError, cell_reader, name_matcher, normal
 
 
@@ -104,6 +105,15 @@ def calendar(seconds: float, part: str) -> int | None:
     if part == "day":
         return 100 * moment.month + moment.day
     return {"month": moment.month, "weekday": moment.weekday(), "hour": moment.hour}[part]
+
+
+def text_weights(
+    text: str | None, unit: str, weights: Mapping[str, Sequence[float]]
+) -> Iterable[tuple[Sequence[float], float]]:
+    """The summed weights of a text's known terms, and 1 / √(all its terms), if it has any."""
+    terms = text_terms(text, unit)
+    if known := [weights[term] for term in terms if term in weights]:
+        yield list(map(sum, zip(*known, strict=True))), 1 / math.sqrt(len(terms))
 
 
 def add_up(base: Sequence[float], terms: Iterable[tuple[Sequence[float], float]]) -> list[float]:

@@ -11,6 +11,7 @@ from slopewise.engine.data.table import ColumnType
 from slopewise.engine.families.family import Link
 from slopewise.engine.inspection.weights import PerClass, Weight
 from slopewise.engine.model import Centroid, Fit, FittedPenalty, Importance, LearningPoint
+from slopewise.engine.prediction.words import WordEffect
 from slopewise.engine.spec import Label, Multiclass, Scaling, Spec, Task
 from slopewise.engine.steps import Step
 from slopewise.exports.sql import DialectName
@@ -90,6 +91,8 @@ class ModelInput(Document):
     min: float | None
     """Like `max` and `typical`, in seconds since 1970 for a datetime."""
     max: float | None
+    text: bool
+    """Whether it is free text, which has no levels."""
     typical: float | str | None
     """The median, or the most common level."""
     levels: tuple[str, ...]
@@ -258,6 +261,8 @@ class Prediction(Document):
     """The raw score of an average training row."""
     contributions: dict[str, float] | dict[str, dict[str, float]] | None = None
     """By column or cross; with three or more classes, by class first."""
+    words: list[WordEffect] | None = None
+    """With `explain`, for a model that reads text: the words that mattered most, largest first."""
     warnings: list[PredictionWarning]
 
 

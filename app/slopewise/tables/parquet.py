@@ -19,7 +19,14 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from slopewise.engine.data.table import BOOLEAN_LEVELS, EXACT_INTEGERS, MISSING_CODE, Codes, Frame
+from slopewise.engine.data.table import (
+    BOOLEAN_LEVELS,
+    EXACT_INTEGERS,
+    MISSING_CODE,
+    Codes,
+    Frame,
+    Texts,
+)
 from slopewise.errors import ConflictError, UnavailableError
 from slopewise.tables.cells import EPOCH
 from slopewise.tables.columns import Typed
@@ -119,6 +126,27 @@ class ParquetTable:
             codes[name][span] = np.append(known, np.int32(MISSING_CODE)).take(values[name][span])
         return Frame(rows, values | codes, {name: self.levels(name) for name in discrete})
 
+    def some_levels(self, name: str, most: int) -> Sequence[str]:
+        if (name, most) not in self._some_levels:
+            # Group by group, since a whole column of text may not fit in memory.
+            found: list[str] = []
+            for start in range(0, self.rows, self.info.group_rows):
+                stored = self._slice([_levels(name)], start, min(most, self.info.group_rows))
+                found += stored[_levels(name)].drop_nulls().to_list()
+                if len(found) >= min(most / 2, self._profiles[name].distinct):
+                    break
+            self._some_levels[name, most] = found[:most]
+        return self._some_levels[name, most]
+
+    def texts(self, name: str, start: int, stop: int) -> Texts:
+        rows = max(min(stop, self.rows) - start, 0)
+        positions = self._slice([_values(name)], start, rows)[_values(name)].to_numpy()
+        texts = np.full(rows, None, object)
+        for _, span, levels in self._group_levels([name], {name: positions}, start, rows):
+            present = positions[span] != MISSING_CODE
+            texts[span][present] = levels.gather(positions[span][present]).to_numpy()
+        return texts
+
     def records(self, offset: int, limit: int) -> list[dict[str, Any]]:
         """Rows as JSON values: None for missing, and datetimes in ISO 8601."""
         rows = min(limit, self.rows - offset)
@@ -164,6 +192,10 @@ class ParquetTable:
 
     @cached_property
     def _codings(self) -> dict[str, tuple[tuple[str, ...], pl.Enum]]:
+        return {}
+
+    @cached_property
+    def _some_levels(self) -> dict[tuple[str, int], list[str]]:
         return {}
 
     def _coding(self, name: str) -> tuple[tuple[str, ...], pl.Enum]:

@@ -51,6 +51,8 @@ class Roles:
     """Set where earlier rows are to predict later ones."""
     group_by: str | None = None
     exposure: str | None = None
+    texts: frozenset[str] = frozenset()
+    """The inputs that are read as free text."""
 
     @property
     def helpers(self) -> tuple[str, ...]:

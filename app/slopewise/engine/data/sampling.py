@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slopewise.engine.data.table import BLOCK_ROWS, Floats, Frame, Table, concatenate
+from slopewise.engine.data.text import fingerprints
 
 Hashes = NDArray[np.uint64]
 
@@ -28,7 +29,9 @@ def row_hashes(frame: Frame, names: Sequence[str]) -> Hashes:
     """Equal for rows that are equal in those columns."""
     hashes = np.zeros(frame.rows, np.uint64)
     for name in names:
-        values = np.where(frame.is_missing(name), np.inf, frame.values[name] + 0.0)
+        values = frame.values[name]
+        values = fingerprints(values) if values.dtype == object else values
+        values = np.where(frame.is_missing(name), np.inf, values + 0.0)
         hashes = _mixed(hashes * _GOLDEN + _mixed(values.view(np.uint64)))
     return hashes
 

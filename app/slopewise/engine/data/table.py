@@ -13,6 +13,7 @@ from slopewise.documents import Document
 Floats = NDArray[np.float64]
 Codes = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+Texts = NDArray[np.object_]
 
 ColumnType = Literal["number", "category", "boolean", "datetime"]
 BOOLEAN_LEVELS = ("false", "true")
@@ -53,6 +54,7 @@ class Frame:
 
     Numbers are float64 with NaN for missing, and so are datetimes, as seconds since 1970.
     Categories and booleans are integer codes into `levels`, with MISSING_CODE for missing.
+    Free text is such a category, or strings with None for missing.
     """
 
     rows: int
@@ -65,8 +67,18 @@ class Frame:
 
     def is_missing(self, name: str) -> Mask:
         column = self.values[name]
+        if column.dtype == object:
+            return np.array([text is None for text in column], np.bool_)
         missing: Mask = column == MISSING_CODE if name in self.levels else np.isnan(column)
         return missing
+
+    def texts(self, name: str) -> Texts:
+        column = self.values[name]
+        if name not in self.levels:
+            return column
+        levels = self.levels[name]
+        texts = (None if code == MISSING_CODE else levels[code] for code in column.tolist())
+        return np.fromiter(texts, object, self.rows)
 
 
 def concatenate(frames: Sequence[Frame]) -> Frame:
@@ -93,6 +105,12 @@ class Table(Protocol):
     def read(self, names: Sequence[str], start: int, stop: int) -> Frame:
         """Rows `start` up to `stop`, with codes into `levels(name)`. Arrays may be read-only."""
 
+    def some_levels(self, name: str, most: int) -> Sequence[str]:
+        """A few of a category's values. Like `texts`, it never lists them all."""
+
+    def texts(self, name: str, start: int, stop: int) -> Texts:
+        """Those rows of a category, as strings."""
+
 
 @dataclass(frozen=True)
 class MemoryTable:
@@ -118,6 +136,13 @@ class MemoryTable:
         values = {name: self.frame.values[name][start:stop] for name in names}
         levels = {name: self.levels(name) for name in names if name in self.frame.levels}
         return Frame(min(stop, self.rows) - start, values, levels)
+
+    def some_levels(self, name: str, most: int) -> Sequence[str]:
+        levels = self.levels(name)
+        return levels[:: len(levels) // most + 1]
+
+    def texts(self, name: str, start: int, stop: int) -> Texts:
+        return self.read([name], start, stop).texts(name)
 
 
 def _profile(frame: Frame, name: str, kind: ColumnType | None) -> Column:

@@ -15,6 +15,7 @@ from slopewise.engine.terms.exposure import exposure_group
 from slopewise.engine.terms.expressions import amounts, values_of
 from slopewise.engine.terms.groups import Group, Terms, TrainingGroup
 from slopewise.engine.terms.survey import Survey
+from slopewise.engine.terms.words import exactly_summable
 
 _IMPORTANCE_ROWS = 4_000
 
@@ -27,6 +28,9 @@ def groups_of(
     groups, weights = [], design.layout.weights(coef)
     for terms in design.layout.groups:
         cells = terms.positions
+        if terms.vocabulary:
+            coef[:, cells.stop] = 0
+            coef[:, cells] = weights[:, cells] = exactly_summable(coef[:, cells])
         groups.append(
             Group.model_construct(
                 **{name: getattr(terms, name) for name in Terms.model_fields},
@@ -50,7 +54,16 @@ def _by_cell(terms: TrainingGroup, sums: Floats) -> Floats:
 def describe_inputs(columns: Sequence[Column], survey: Survey, design: Design) -> tuple[Input, ...]:
     used = {name for group in design.layout.groups for name in group.columns}
     return tuple(
-        (_category if column.is_discrete else _number)(
+        # Nothing is kept of a text's own values, since models get shared.
+        Input(
+            name=column.name,
+            type=column.type,
+            text=True,
+            used=column.name in used,
+            had_missing=True,
+        )
+        if column.name in survey.texts
+        else (_category if column.is_discrete else _number)(
             column, survey, design.small_sample
         ).model_copy(
             update={"used": column.name in used, "had_missing": survey.has_missing(column.name)}
@@ -74,7 +87,7 @@ def with_exposure(model: Model, name: str | None, table: Table) -> Model:
 
 def rank_effects(groups: Sequence[Group], design: Design) -> tuple[Importance, ...]:
     """Most important first."""
-    sample = design.small_sample.thinned(_IMPORTANCE_ROWS)
+    sample = design.scoring_sample(_IMPORTANCE_ROWS)
     by_effect: dict[tuple[str, ...], list[Group]] = defaultdict(list)
     for group in groups:
         by_effect[group.effect].append(group)

@@ -8,9 +8,11 @@ import numpy as np
 from slopewise.documents import Finding
 from slopewise.engine.data.roles import repeating_key
 from slopewise.engine.data.splits import Split, split_rows
+from slopewise.engine.data.text import TextTable
 from slopewise.engine.families.metrics import Tally
 from slopewise.engine.fitting.problem import Job, Recipe
 from slopewise.engine.fitting.solving import Fitted
+from slopewise.engine.fitting.text_tuning import tuned_steps
 from slopewise.engine.fitting.validation import Unseen, score_rehearsals
 
 _WEIGHTS_PER_ROW = 0.02
@@ -39,13 +41,14 @@ def dependent_rows(job: Job, split: Split, fitted: Fitted, unseen: Unseen | None
     # A model with few weights for its rows has nowhere to keep an entity.
     if not job.spec.features.search and design.layout.width < _WEIGHTS_PER_ROW * design.rows:
         return []
-    if key := repeating_key(roles.inputs, job.table.rows):
-        stricter = split_rows(job.spec, job.table, replace(roles, group_by=key))
+    table = TextTable(job.table, roles.texts, fingerprinted=True)
+    if key := repeating_key((c for c in roles.inputs if c.name not in roles.texts), job.table.rows):
+        stricter = split_rows(job.spec, table, replace(roles, group_by=key))
         kinds = f"a {key!r} that training has seen", "a new one"
         remedy = f"If you will score new ones, set `validation.group_by` to {key!r}."
     elif _neighbours_agree(job):
         run = max(job.table.rows // _RUNS, _SHORTEST_RUN)
-        stricter = split_rows(job.spec, job.table, roles, run=run)
+        stricter = split_rows(job.spec, table, roles, run=run)
         kinds = "rows whose neighbours in the file were trained on", "rows from elsewhere"
         remedy = (
             "Neighbouring rows share their errors, as rows of one person, place or day do. If you "
@@ -53,8 +56,11 @@ def dependent_rows(job: Job, split: Split, fitted: Fitted, unseen: Unseen | None
         )
     else:
         return []
-    recipe = Recipe(job, stricter).with_steps((), fitted.tuned.penalty)
-    rehearsals = recipe.rehearsals()[: 1 if design.rows > _ROWS_FOR_ONE_TRIAL else None]
+    steps = tuned_steps(job.spec.features.steps, design.layout, fitted.tuned.penalty)
+    recipe = Recipe(job, stricter).with_features(steps=steps).with_steps((), fitted.tuned.penalty)
+    rehearsals = recipe.rehearsals()[
+        : 1 if design.rows > _ROWS_FOR_ONE_TRIAL or roles.texts else None
+    ]
     apart = score_rehearsals(rehearsals, fitted, stricter, lambda fraction: None)
     if apart is None:
         return []

@@ -8,6 +8,7 @@ from slopewise.engine.data.rows import Passes, Rows
 from slopewise.engine.data.splits import Split, all_held_out
 from slopewise.engine.data.table import Floats, Table
 from slopewise.engine.data.target import Target
+from slopewise.engine.data.text import TextTable
 from slopewise.engine.families.choice import check_rows, choose_class_weights, choose_family
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.regression import Quantile
@@ -64,10 +65,16 @@ class Recipe:
         features = features.model_copy(update={"steps": (*features.steps, *steps)})
         fixed = job.spec.penalty
         if penalty is not None:
-            fixed = Penalty(**penalty.model_dump() | {"rare_prior": fixed.rare_rows})
+            fixed = Penalty(**penalty.model_dump(exclude={"own"}) | {"rare_prior": fixed.rare_rows})
         spec = job.spec.model_copy(update={"features": features, "penalty": fixed})
         plan = replace(job.plan, row_size=plan_training(spec, job.table, job.limits).row_size)
         return replace(self, job=replace(job, spec=spec, plan=plan))
+
+    def with_features(self, **changes: object) -> "Recipe":
+        """With changes that leave its plan as it is."""
+        spec = self.job.spec
+        spec = spec.model_copy(update={"features": spec.features.model_copy(update=changes)})
+        return replace(self, job=replace(self.job, spec=spec))
 
     def rehearsals(self) -> list["Recipe"]:
         """The same job on each scoring trial's training rows, with its test rows held out."""
@@ -83,6 +90,11 @@ class Encoded:
     design: Design
     held: Design | None
     """The rows kept out of the model."""
+
+
+class TextPenalty(FittedPenalty):
+    own: tuple[float, ...]
+    """A strength for each of `Layout.untuned`."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +117,8 @@ class Problem:
 
     def objective(self, penalty: FittedPenalty) -> Objective:
         """J over all the training rows."""
-        return Objective(self.loss, self.shape.at(penalty.strength, penalty.l1_ratio))
+        own = penalty.own if isinstance(penalty, TextPenalty) else ()
+        return Objective(self.loss, self.shape.at(penalty.strength, penalty.l1_ratio, own))
 
 
 def learn_terms(job: Job, split: Split) -> tuple[Survey, Layout]:
@@ -118,7 +131,8 @@ def encode_rows(job: Job, split: Split, survey: Survey, layout: Layout) -> Encod
     design = build_design(rows, layout)
     if job.validation_table is not None:
         _check_validation_table(job, job.validation_table)
-        rows = replace(rows, table=job.validation_table, split=all_held_out(split.seed))
+        other = TextTable(job.validation_table, rows.roles.texts)
+        rows = replace(rows, table=other, split=all_held_out(split.seed))
     held = build_design(rows.others(), layout) if rows.split.holds_out else None
     return Encoded(split, survey, design, held)
 
@@ -132,7 +146,9 @@ def pose_problem(job: Job, design: Design, family: Family | None = None) -> Prob
         check_rows(family, job.validation_table, target.column.name, spec.exposure_column)
     class_weights = choose_class_weights(spec, target, totals)
     moments = design.moments
-    scaler = fit_scaler(design.layout, moments.mean, moments.square, spec.features.scaling)
+    scaler = fit_scaler(
+        design.layout, moments.mean, moments.square, spec.features.scaling, moments.shares
+    )
     shape = PenaltyShape.of(design.layout, scaler.scale)
     if isinstance(family, Quantile) and not is_given:
         family = narrowed(family, design, shape, spec.penalty)

@@ -62,6 +62,9 @@ def overfitting(
     fitted, held, constant = _loss(train), _loss(unseen), _loss(baseline)
     if fitted is None or held is None or constant is None:
         return []
+    # Text fits its own rows far better than others even at the best penalty, which this one is.
+    if problem.design.layout.texts and problem.spec.penalty.strength == "auto" and held < constant:
+        return []
     weights_per_row = problem.design.layout.free.sum() / problem.design.rows
     # One small split can be unlucky.
     ratio = 2 if unseen.method == "cv" else 2 + 200 / (unseen.rows or 1)

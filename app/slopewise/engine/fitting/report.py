@@ -22,6 +22,7 @@ from slopewise.engine.fitting.problem import Encoded, Job, Problem
 from slopewise.engine.fitting.quality import no_better_than_baseline, overfitting, rare_class
 from slopewise.engine.fitting.rarity import rare_differences, with_rare_values
 from slopewise.engine.fitting.solving import Fitted
+from slopewise.engine.fitting.text_tuning import tuned_steps
 from slopewise.engine.fitting.tuning import Candidate
 from slopewise.engine.fitting.uncertainty import Covariance, estimate_covariance, residual_spread
 from slopewise.engine.fitting.validation import Unseen, horizon, score_rows, validation_metrics
@@ -29,6 +30,7 @@ from slopewise.engine.model import (
     CostSurface,
     ExactSpread,
     Fit,
+    FittedPenalty,
     Input,
     Model,
     PathPoint,
@@ -53,6 +55,7 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
     rare_prior = float(
         job.spec.penalty.rare_rows * (rare_differences(design, family, 1) is not None)
     )
+    penalty = fitted.tuned.penalty
     trained = score_rows(problem, design, fitted.coef)
     scores = _scorecard(job, problem, trained, unseen)
     separated = separation(fitted.objective, fitted.coef, scores.train)
@@ -79,8 +82,10 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
         base=fitted.coef[:, 0].tolist(),
         groups=groups,
         scaling=job.spec.features.scaling,
-        steps=design.layout.steps,
-        penalty=fitted.tuned.penalty.model_copy(update={"rare_prior": rare_prior}),
+        steps=tuned_steps(design.layout.steps, design.layout, penalty),
+        penalty=FittedPenalty(
+            strength=penalty.strength, l1_ratio=penalty.l1_ratio, rare_prior=rare_prior
+        ),
         metrics=scores,
         findings=findings,
         importance=rank_effects(groups, design),
@@ -165,7 +170,12 @@ def _data_findings(job: Job, fitted: Fitted, covariance: Covariance | None) -> l
     aside = (job.spec.target, job.spec.weight_column, job.spec.exposure_column)
     others = sum(c.distinct > 1 and c.name not in aside for c in job.table.columns) - identifiers
     return [
-        *possible_leakage(problem.target, plan.roles.inputs, problem.design.small_sample, others),
+        *possible_leakage(
+            problem.target,
+            [c for c in plan.roles.inputs if c.name not in plan.roles.texts],
+            problem.design.small_sample,
+            others,
+        ),
         *plan.findings,
         *problem.design.layout.findings,
         *rare_class(problem),

@@ -22,6 +22,8 @@ from slopewise.engine.solvers.auto import preconditioned_descent, settle
 
 # Fits that only serve to be compared need not be polished.
 _TOLERANCE = 3e-4
+# The measure adds up over terms, and here it leaves a loss within about 0.3% of the optimum's.
+_TEXT_TOLERANCE = 8e-3
 _STEPS = 300
 _AS_GOOD = 2e-5
 # An iterative path ends this many powers of ten beyond its best point.
@@ -101,14 +103,14 @@ def tune(problem: Problem, split: Split, progress: Callable[[float], None]) -> T
         fixed = FittedPenalty(strength=asked.strength, l1_ratio=asked.l1_ratio)
         return Tuned(fixed, {trial: Choice(fixed) for trial in scoring})
     everything = np.ones(design.folds + 1, np.bool_)
-    choosers = [_Chooser(_informative(design, split.tuning), everything.tobytes())]
-    choosers += [_Chooser(_informative(design, t.inner), t.train.tobytes()) for t in scoring]
+    choosers = [_Chooser(informative(design, split.tuning), everything.tobytes())]
+    choosers += [_Chooser(informative(design, t.inner), t.train.tobytes()) for t in scoring]
     path = _trace_path(problem, choosers, split.is_large, progress)
     own, *choices = (cast("Choice", chooser.choice) for chooser in choosers)
     return Tuned(own.penalty, dict(zip(scoring, choices, strict=True)), path)
 
 
-def _informative(design: Design, trials: Sequence[Trial]) -> list[Trial]:
+def informative(design: Design, trials: Sequence[Trial]) -> list[Trial]:
     """From one row, a trial learns a constant whatever the strength."""
     return [trial for trial in design.usable(trials) if design.counts[trial.train].sum() > 1]
 
@@ -164,7 +166,7 @@ def fit_along(
     fits = list(starts) or [start] * len(subjects)
     hessians: list[DenseHessian] = []
     for penalty in penalties:
-        shaped = problem.shape.at(penalty.strength, penalty.l1_ratio)
+        shaped = problem.objective(penalty).penalty
         objectives = [Objective(data, shaped) for data in subjects]
         if problem.loss.gram_at_hand is not None:
             # Only L2 changes the curvature of least squares, so a lasso path keeps its factors.
@@ -195,9 +197,9 @@ def _solved(objective: Objective, start: Floats, hessian: DenseHessian) -> Float
 
 def _descended(preconditioner: Preconditioner, objective: Objective, start: Floats) -> Floats:
     point = objective.at(start)
-    return settle(
-        preconditioned_descent(objective, point, preconditioner), point, _TOLERANCE, _STEPS
-    ).coef
+    tolerance = _TEXT_TOLERANCE if objective.layout.texts else _TOLERANCE
+    updates = preconditioned_descent(objective, point, preconditioner)
+    return settle(updates, point, tolerance, _STEPS).coef
 
 
 def _penalties(problem: Problem) -> list[FittedPenalty]:

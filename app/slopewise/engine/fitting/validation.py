@@ -21,7 +21,8 @@ from slopewise.engine.fitting.problem import (
     pose_problem,
 )
 from slopewise.engine.fitting.solving import Fitted, solver_options
-from slopewise.engine.fitting.tuning import Choice, fit_all, tune
+from slopewise.engine.fitting.text_tuning import tune_penalties
+from slopewise.engine.fitting.tuning import Choice, fit_all
 from slopewise.engine.model import Input
 from slopewise.engine.objective.design import Block, Design
 from slopewise.engine.solvers.loop import Observer, descend
@@ -73,7 +74,7 @@ def score_rehearsals(
         job, own = rehearsal.job, rehearsal.split
         encoded = encode_rows(job, own, *learn_terms(job, own))
         problem = pose_problem(job, encoded.design, final.family)
-        choice = Choice(tune(problem, own, lambda fraction: None).penalty)
+        choice = Choice(tune_penalties(problem, own, lambda fraction: None).penalty)
         if _stopped_far(job, fitted):
             coef = _repeat_descent(job, problem, choice, np.ones(own.folds + 1, np.bool_))
         else:

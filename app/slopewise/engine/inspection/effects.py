@@ -13,6 +13,7 @@ import numpy as np
 from slopewise.documents import Document
 from slopewise.engine.data.table import MISSING_CODE, Floats, Frame
 from slopewise.engine.data.target import label_text
+from slopewise.engine.inspection.words import telling_words
 from slopewise.engine.model import Input, Model
 from slopewise.engine.prediction.explain import effect_names
 from slopewise.engine.terms.expressions import (
@@ -54,14 +55,17 @@ class Axis(Document):
 class Effect(Document):
     name: str
     columns: tuple[str, ...]
-    kind: Literal["curve", "table", "cross"]
-    """A curve has one numeric axis, a table one category, and a cross two or more axes."""
+    kind: Literal["curve", "table", "cross", "words"]
+    """A curve has one numeric axis, a table one category, and a cross two or more axes.
+    `words` is a table of the words that count most, each taken as a whole text."""
     importance: float
     """The mean size of what these columns add to the raw score, over the training rows."""
     axes: tuple[Axis, ...]
     values: list[Any] | dict[str, list[Any]]
     """Nested by axis: `values[i][j]` is at point i of the first axis and j of the second.
     With three or more classes, or with clusters, one such array under each label."""
+    top: dict[str, list[str]] | None = None
+    """For `words`: the points that count most for each class, or for `higher` and `lower`."""
 
 
 class Effects(Document):
@@ -86,12 +90,27 @@ def effects(model: Model, *, limit: int = 200, offset: int = 0) -> Effects:
     items = []
     for columns, variables in ranked[offset : offset + limit]:
         groups = members[columns, variables]
-        axes = _axes([inputs[name] for name in groups[0].columns], groups, len(model.base))
+        top = None
+        if key := groups[0].vocabulary:
+            top, shares = telling_words(model, groups)
+            axes = [
+                Axis(
+                    name=key.name,
+                    type="category",
+                    points=(*shares,),
+                    labels=(*shares,),
+                    shares=(*shares.values(),),
+                )
+            ]
+        else:
+            axes = _axes([inputs[name] for name in groups[0].columns], groups, len(model.base))
+        kind = "cross" if axes[1:] else "table" if axes[0].type == "category" else "curve"
         items.append(
             Effect(
                 name=names[columns] if columns == variables else " × ".join(groups[0].columns),
                 columns=columns,
-                kind="cross" if axes[1:] else "table" if axes[0].type == "category" else "curve",
+                kind="words" if top else kind,
+                top=top,
                 importance=importance.get(columns, 0),
                 axes=axes,
                 values=_values(model, groups, axes),

@@ -30,6 +30,8 @@ from slopewise.engine.terms.expressions import (
     children,
 )
 from slopewise.engine.terms.groups import Group
+from slopewise.engine.terms.tokens import LONGEST_GRAM, MOST_CHARACTERS
+from slopewise.engine.terms.words import Vocabulary
 from slopewise.errors import InvalidInputError
 
 MAX_DEPTH = 64
@@ -132,6 +134,10 @@ def _check_score_shares(model: Model) -> None:
 def _check_input(column: Input, at: str) -> None:
     numeric = column.type in _NUMERIC
     _distinct(column.levels, f"{at}.levels")
+    is_plain_text = column.type == "category" and not (column.levels or column.shares)
+    require(
+        is_plain_text or not column.text, at, "is `text`, so it must be a category with no levels"
+    )
     if column.type == "boolean":
         _known_levels(column.levels, BOOLEAN_LEVELS, f"{at}.levels")
     known = all(0 <= code < len(column.levels) for code in column.rare_levels)
@@ -167,6 +173,14 @@ def _check_terms(group: Group, inputs: Inputs, at: str) -> None:
         _length(cell, len(sizes), f"{at}.cells")
         in_range = all(0 <= code < size for code, size in zip(cell, sizes, strict=True))
         require(in_range, f"{at}.cells", "holds a code that its key does not have")
+    if any(isinstance(key, Vocabulary) for key in group.keys):
+        is_whole = group.cells == tuple((code,) for code in range(group.keys[0].size - 1))
+        is_plain = group.value is None and not (
+            any(group.fallback) or group.reference or group.std_errors
+        )
+        require(
+            is_whole and is_plain, at, "must have only a cell and a weight for each of its terms"
+        )
     _increasing(group.cells, f"{at}.cells")
     _distinct(group.reference, f"{at}.reference")
     in_range = all(0 <= cell < len(group.cells) for cell in group.reference)
@@ -188,11 +202,19 @@ def _check_weights(group: Group, outputs: int, at: str) -> None:
 
 
 def _check_key(key: Key, inputs: Inputs, at: str) -> None:
-    if isinstance(key, Bins):
+    if isinstance(key, Vocabulary):
+        _reads(key.name, ("category",), inputs, at)
+        require(inputs[key.name].text, at, "needs an input that is `text`")
+        _distinct(key.terms, f"{at}.terms")
+        longest = LONGEST_GRAM if key.unit == "characters" else 2 * MOST_CHARACTERS
+        fits = all(0 < len(term) <= longest for term in key.terms)
+        require(fits, f"{at}.terms", f"must each have from 1 to {longest:,} characters")
+    elif isinstance(key, Bins):
         _check_expression(key.of, inputs, f"{at}.of")
     elif isinstance(key, Levels):
         _reads(key.name, ("category", "boolean"), inputs, at)
         _distinct(key.levels, f"{at}.levels")
+        require(not inputs[key.name].text, at, "takes a text for a category")
         _known_levels(key.levels, inputs[key.name].levels, f"{at}.levels")
     else:
         _reads(key.column, _NUMERIC if key.part == "hour" else ("datetime",), inputs, at)
@@ -237,6 +259,7 @@ def _check_uncertainty(model: Model) -> None:
         return
     require(model.task == "regression", "spread", "is only for a regression")
     if isinstance(spread, ExactSpread):
+        require(not any(g.vocabulary for g in model.groups), "spread", "cannot be exact with text")
         require(model.response.is_quadratic, "spread", "can be exact only for least squares")
         terms = 1 + sum(len(group.cells) for group in model.groups)
         _matrix(spread.factor, terms, max(map(len, spread.factor), default=0), "spread.factor")

@@ -5,7 +5,7 @@ weight × value, so each centre folds into the intercept or, for a slope per cat
 category's indicator. The intercept plus every weight × term is then the raw score.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import nlargest
@@ -16,10 +16,13 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from slopewise.documents import Document
 from slopewise.engine.data.target import label_text
+from slopewise.engine.inspection.words import listing_order
 from slopewise.engine.model import Model
 from slopewise.engine.terms.groups import Group, Terms
 
 CONFIDENCE = 0.95
+# Of each kind of a text's terms, so that they leave room for the other columns.
+_LARGEST_TEXT_TERMS = 300
 
 PerClass = float | dict[str, float]
 """One figure or, with three or more classes, one for each class."""
@@ -82,7 +85,13 @@ class Listing:
 
     def largest(self, count: int) -> list[Weight]:
         """The terms that move the score most, whatever their units, still in the model's order."""
-        chosen = nlargest(count, range(len(self)), lambda index: self._size(self._entries[index]))
+        places = Counter[int]()
+        offered = []
+        for index, entry in enumerate(self._entries):
+            places[id(entry.terms)] += 1
+            if not entry.terms.vocabulary or places[id(entry.terms)] <= _LARGEST_TEXT_TERMS:
+                offered.append(index)
+        chosen = nlargest(count, offered, lambda index: self._size(self._entries[index]))
         return [self._spell(self._entries[index]) for index in sorted(chosen)]
 
     def _size(self, entry: _Entry) -> float:
@@ -137,8 +146,8 @@ def _entries(groups: Sequence[Group]) -> list[_Entry]:
     entries: list[_Entry] = []
     indicators: defaultdict[object, dict[tuple[int, ...], int]] = defaultdict(dict)
     for group in groups:
-        own = _own_entries(group)
-        if group.value is None:
+        own = _own_entries(group, groups)
+        if group.value is None and not group.vocabulary:
             places = {group.cells[entry.cell]: at for at, entry in enumerate(own, len(entries))}
             indicators[group.keys].update(places)
         entries += own
@@ -148,7 +157,13 @@ def _entries(groups: Sequence[Group]) -> list[_Entry]:
     return entries
 
 
-def _own_entries(group: Group) -> list[_Entry]:
+def _own_entries(group: Group, groups: Sequence[Group]) -> list[_Entry]:
+    if group.vocabulary:
+        weights, shares = group.weights, group.shares
+        return [
+            _Entry(group, cell, weights[cell], None, shares[cell])
+            for cell in listing_order(group, groups)
+        ]
     reference = set(group.reference)
     std_errors = group.std_errors or [None] * len(group.cells)
     return [

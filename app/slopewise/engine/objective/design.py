@@ -21,6 +21,7 @@ from slopewise.errors import InvalidInputError
 _SAMPLE_ROWS = 20_000
 _SAMPLE_SIZE = 4_000_000
 _SMALL_SAMPLE_SIZE = 300_000
+_TEXT_ROWS = 1_000
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,10 @@ class Design:
             max(_SMALL_SAMPLE_SIZE // (len(self.sample.frame.values) or 1), 2_000)
         )
 
+    def scoring_sample(self, rows: int) -> Batch:
+        """At most that many rows to score with a fitted model, and fewer if they must be split."""
+        return self.small_sample.thinned(min(rows, _TEXT_ROWS) if self.layout.texts else rows)
+
     @cached_property
     def numeric_gram(self) -> Floats:
         """Sums of products of the constant and the numeric terms, over the sample."""
@@ -173,7 +178,7 @@ def _block(layout: Layout, sample_share: float, batch: Batch) -> Block:
 def _sums(
     folds: int, classes: int, center: float, block: Block
 ) -> tuple[Floats, Floats, Floats, Codes, Floats, Floats, list[Batch]]:
-    matrix, row_weights = block.matrix, block.row_weights_or_ones
+    matrix, row_weights = block.matrix.plain, block.row_weights_or_ones
     [sums], [squares] = matrix.sums_and_squares(row_weights[None])
     cells = np.full(matrix.width, sums[0])
     keyed = slice(matrix.first_keyed, None)

@@ -5,12 +5,12 @@ Everything is laid out terms × rows and outputs × rows, so that a column of th
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import cast
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array, hstack
+from scipy.sparse import block_diag, csc_array, csr_array, eye_array, hstack
 
 from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.terms.expressions import values_of
@@ -34,6 +34,16 @@ class Matrix:
     """Rows × keyed terms. A row may have any number of entries."""
     offsets: Floats | None = None
     """Added to each row's scores."""
+    spelling: csr_array | None = None
+    """With text, the keyed terms are `keyed @ spelling`. Rows share their words, and so each word's
+    n-grams, which leaves the two factors a fraction of the entries of their product."""
+
+    @property
+    def plain(self) -> "Matrix":
+        """With the factors multiplied out."""
+        if self.spelling is None:
+            return self
+        return replace(self, keyed=self.keyed @ self.spelling, spelling=None)
 
     @property
     def rows(self) -> int:
@@ -45,13 +55,17 @@ class Matrix:
 
     @property
     def width(self) -> int:
-        return self.first_keyed + int(self.keyed.shape[1])
+        return self.first_keyed + int(
+            (self.keyed if self.spelling is None else self.spelling).shape[1]
+        )
 
     def take(self, rows: Codes) -> "Matrix":
         shape = len(rows), self.keyed.shape[1]
         keyed = self.keyed[rows] if self.keyed.nnz else csr_array(shape)
         offsets = None if self.offsets is None else self.offsets[rows]
-        return Matrix(self.numeric.take(rows, axis=1), cast("csr_array", keyed), offsets)
+        return Matrix(
+            self.numeric.take(rows, axis=1), cast("csr_array", keyed), offsets, self.spelling
+        )
 
     def tiles(self, height: int) -> Iterator[slice]:
         """Row ranges for work that holds `height` numbers per row."""
@@ -68,7 +82,8 @@ class Matrix:
         base = coef[:, :1] if self.offsets is None else coef[:, :1] + self.offsets
         if not self.keyed.nnz:
             return np.broadcast_to(base, (len(coef), self.rows)).copy()
-        keyed = self.keyed @ coef[:, self.first_keyed :].T
+        keyed = coef[:, self.first_keyed :].T
+        keyed = self.keyed @ (keyed if self.spelling is None else self.spelling @ keyed)
         scores: Floats = np.add(keyed.T, base, order="C")
         return scores
 
@@ -79,12 +94,12 @@ class Matrix:
 
     def keyed_sums(self, values: Floats) -> Floats:
         if not self.keyed.nnz:
-            return np.zeros((len(values), self.keyed.shape[1]))
-        sums: Floats = (self._transposed @ values.T).T
-        return sums
+            return np.zeros((len(values), self.width - self.first_keyed))
+        sums: Floats = self._transposed @ values.T
+        return (sums if self.spelling is None else self.spelling.T @ sums).T
 
     def sums_and_squares(self, values: Floats) -> tuple[Floats, Floats]:
-        """Xᵀv, and the same with every entry of X squared."""
+        """Xᵀv, and the same with every entry of X squared or, if X is in factors, of those."""
         sums, squares = np.zeros((2, len(values), self.width))
         sums[:, 0] = squares[:, 0] = values.sum(axis=1)
         keyed = slice(self.first_keyed, None)
@@ -93,17 +108,22 @@ class Matrix:
             sums[:, term] = values @ row
             squares[:, term] = row @ row if uniform else values @ np.square(row)
         sums[:, keyed] = squares[:, keyed] = self.keyed_sums(values)
-        if self.has_slopes:
-            squares[:, keyed] = (self._like(self.keyed.data**2).T @ values.T).T
+        if self.has_slopes or self.spelling is not None:
+            own = self._like(self.keyed.data**2).T @ values.T
+            squares[:, keyed] = (own if self.spelling is None else self.spelling.power(2).T @ own).T
         return sums, squares
 
     def counts(self, values: Floats) -> Floats:
         """The sum of `values` over the rows in each keyed cell: outputs × keyed terms."""
+        if self.spelling is not None:
+            return self.plain.counts(values)
         counts: Floats = (self._like(_ones(self.keyed.nnz)).T @ values.T).T
         return counts
 
     def gram(self, row_weights: Floats | None, extra: Floats | None = None) -> Floats:
         """XᵀDX for D = diag(row_weights), with `extra` as one more term after the last."""
+        if self.spelling is not None:
+            return self.plain.gram(row_weights, extra)
         per_row = self.first_keyed + self.keyed.nnz / max(self.rows, 1)
         if self.width**2 > _SPARSE_PAIR_COST * per_row**2:
             return self._sparse_gram(
@@ -120,6 +140,9 @@ class Matrix:
 
     def expand(self, rows: slice, extra: Floats | None = None) -> Floats:
         """A few rows with every term written out: terms × rows."""
+        if self.spelling is not None:
+            some = self.take(np.arange(self.rows)[rows]).plain
+            return some.expand(slice(None), None if extra is None else extra[rows])
         numeric = self.numeric[:, rows]
         tile = np.empty((self.width + (extra is not None), numeric.shape[1]))
         tile[0], tile[1 : self.first_keyed] = 1, numeric
@@ -165,7 +188,14 @@ def encode(layout: Layout, frame: Frame) -> Matrix:
     entries = [group.entries(frame) for group in layout.keyed]
     sizes = [len(group.cells) for group in layout.keyed]
     offsets = None if layout.offset is None else values_of(layout.offset, frame)
-    return Matrix(numeric, side_by_side(entries, sizes, frame.rows), offsets)
+    spelling = None
+    if any(group.spelling is not None for group in entries):
+        blocks = [
+            eye_array(n + 1) if e.spelling is None else e.spelling
+            for e, n in zip(entries, sizes, strict=True)
+        ]
+        spelling = csr_array(block_diag(blocks, format="csr"))
+    return Matrix(numeric, side_by_side(entries, sizes, frame.rows), offsets, spelling)
 
 
 def side_by_side(groups: Sequence[Entries], sizes: Sequence[int], rows: int) -> csr_array:

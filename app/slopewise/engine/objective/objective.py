@@ -124,7 +124,8 @@ class Objective:
 
     def preconditioner(self, coef: Floats, *, sampled: bool = True) -> Preconditioner:
         """The nearest to the inverse Hessian that is worth its cost."""
-        if self.is_narrow:
+        # A text's terms are so little alike that descent is quick without their correlations.
+        if self.is_narrow and not self.layout.texts:
             return self.hessian(coef, sampled=sampled)
         if Float32Cholesky.suits(self.loss, self.penalty):
             return Float32Cholesky(self.loss.by_rows, self.penalty)

@@ -112,6 +112,8 @@ class PenaltyShape:
     scale: Floats
     differences: csr_array | None
     signs: Floats
+    texts: tuple[tuple[slice, float | None], ...] = ()
+    """The positions of each group of a text, and any strength of its own."""
 
     @classmethod
     def of(cls, layout: Layout, scale: Floats) -> "PenaltyShape":
@@ -122,7 +124,13 @@ class PenaltyShape:
         differences = difference_matrix(smoothed, scale)
         if differences is not None and layout.accumulation is not None:
             differences = csr_array(differences @ layout.accumulation)
-        return cls(factors * layout.free, scale, differences, signs)
+        return cls(
+            factors * layout.free,
+            scale,
+            differences,
+            signs,
+            texts=tuple((g.positions, g.strength) for g in layout.texts),
+        )
 
     def with_differences(self, more: csr_array | None, layout: Layout) -> "PenaltyShape":
         """More rows of D, stated on the cells' own weights."""
@@ -132,9 +140,13 @@ class PenaltyShape:
         rows += [] if self.differences is None else [self.differences]
         return replace(self, differences=csr_array(vstack(rows)))
 
-    def at(self, strength: float, l1_ratio: float) -> Regulariser:
+    def at(self, strength: float, l1_ratio: float, tuned: Sequence[float] = ()) -> Regulariser:
+        """`tuned` are the strengths that validation chose for the texts' groups that had none."""
+        strengths, chosen = np.full(len(self.scale), float(strength)), iter(tuned)
+        for positions, own in self.texts:
+            strengths[positions] = next(chosen, strength) if own is None else own
         # The strength is stated on θ = scale · coef.
-        weighted = strength * self.factors * self.scale
+        weighted = strengths * self.factors * self.scale
         return Regulariser(
             weighted * l1_ratio,
             weighted * self.scale * (1 - l1_ratio),

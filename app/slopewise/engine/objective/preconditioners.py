@@ -149,7 +149,7 @@ class Float32Cholesky:
 
 
 def _sparse_gram(weighting: RowWeighting, block: Block) -> csr_array:
-    matrix, row_weights = block.matrix, weighting.of(block)
+    matrix, row_weights = block.matrix.plain, weighting.of(block)
     dense = csr_array(np.vstack([np.ones(matrix.rows), matrix.numeric]).T)
     terms = hstack([dense, matrix.keyed], format="csr")
     weighted = terms if row_weights is None else diags_array(row_weights) @ terms

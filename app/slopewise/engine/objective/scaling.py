@@ -37,10 +37,16 @@ class Scaler:
         return by_theta
 
 
-def fit_scaler(layout: Layout, mean: Floats, square: Floats, scaling: Scaling) -> Scaler:
-    """`mean` and `square` are the moments of the stored terms."""
+def fit_scaler(
+    layout: Layout, mean: Floats, square: Floats, scaling: Scaling, shares: Floats | None = None
+) -> Scaler:
+    """`mean` and `square` are the moments of the stored terms. Text also needs their `shares`."""
     shift, scale = np.zeros(layout.width), np.ones(layout.width)
     for group in layout.groups:
+        if group.vocabulary and shares is not None:
+            # TF-IDF, with rows of length 1 on average: a rare term gets a weaker penalty.
+            idf = 1 - np.log(shares[group.positions].clip(min=1e-12))
+            scale[group.positions] = np.sqrt(square[group.positions] @ idf**2) / idf
         if group.summary is None:
             continue
         # Over a slope's cells, the sums are those of the number itself.

@@ -10,9 +10,12 @@ import numpy as np
 from slopewise.engine.data.table import Floats, Frame
 from slopewise.engine.data.target import label_text
 from slopewise.engine.model import Model
+from slopewise.engine.prediction.words import WordEffect, word_effects
 from slopewise.engine.steps import Step, operands
 
 EffectColumns = tuple[str, ...]
+
+_WORDS_IN_A_CELL = 5
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,12 @@ class Explanation:
     """By output."""
     contributions: Floats
     """Rows × outputs × names."""
+    words: Sequence[Sequence[WordEffect]] | None = None
+    """By row, for a model that reads text."""
 
     def records(self) -> list[dict[str, Any]]:
         base = self._by_output(self.base.tolist())
-        return [
+        records = [
             {
                 "base": base,
                 "contributions": self._by_output(
@@ -36,16 +41,26 @@ class Explanation:
             }
             for row in self.contributions.tolist()
         ]
+        for record, words in zip(records, self.words or (), strict=False):
+            record["words"] = list(map(vars, words))
+        return records
 
-    def columns(self) -> dict[str, list[float]]:
+    def columns(self) -> dict[str, list[Any]]:
         """`base` and `contribution_area`, each with `_` and the class where there are several."""
-        columns: dict[str, list[float]] = {}
+        columns: dict[str, list[Any]] = {}
         taken: set[str] = set()
         for output, label in enumerate(self.outputs or [""]):
             suffix = f"_{label}" if self.outputs else ""
             columns[f"base{suffix}"] = [float(self.base[output])] * len(self.contributions)
             for name, parts in zip(self.names, self.contributions[:, output].T, strict=True):
                 columns[_claim(f"contribution_{name}{suffix}", taken)] = parts.tolist()
+        if self.words is not None:
+            columns["words"] = [
+                " ".join(
+                    f"{word.word} ({word.contribution:+.3g})" for word in row[:_WORDS_IN_A_CELL]
+                )
+                for row in self.words
+            ]
         return columns
 
     def _by_output(self, items: Sequence[Any]) -> Any:
@@ -61,7 +76,9 @@ def explain(model: Model, frame: Frame) -> Explanation:
         base += group.mean
         contributions[:, :, places[group.effect]] += group.contribution(frame) - group.mean
     outputs = None if len(base) == 1 else list(map(label_text, model.classes or range(len(base))))
-    return Explanation(list(names.values()), outputs, base, contributions)
+    return Explanation(
+        list(names.values()), outputs, base, contributions, word_effects(model, frame)
+    )
 
 
 def effect_names(model: Model) -> dict[EffectColumns, str]:

@@ -5,13 +5,15 @@ so the two agree to the last bit; a property test holds them to that.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
 from math import floor, isnan, nan, prod, sqrt
 from time import gmtime
 from typing import Any, assert_never
 
 import numpy as np
 
+from slopewise.engine.data.table import Floats
 from slopewise.engine.model import Model
 from slopewise.engine.terms.expressions import (
     DAYS_OF_YEAR,
@@ -35,6 +37,8 @@ from slopewise.engine.terms.expressions import (
     children,
 )
 from slopewise.engine.terms.groups import Group
+from slopewise.engine.terms.tokens import text_terms
+from slopewise.engine.terms.words import Vocabulary
 
 Row = Mapping[str, Any]
 """Typed cells by column: numbers and levels, with None for missing."""
@@ -72,7 +76,22 @@ def compile_scores(model: Model) -> Callable[[Row], list[float]]:
     return scores
 
 
-def _weights(group: Group) -> Callable[[Row], tuple[float, ...]]:
+def _text_weights(key: Vocabulary, table: Floats) -> Callable[[Row], Sequence[float]]:
+    """Training rounds a text's weights so that their sum is exact, in this order as in any."""
+    name, unit, position = key.name, key.unit, key.positions.get
+
+    def weights(row: Row) -> Sequence[float]:
+        terms = text_terms(row[name], unit)
+        # An unknown term takes the last row, which is zero.
+        codes = np.fromiter(map(position, terms, repeat(-1)), np.intp, len(terms))
+        return list((table.take(codes, axis=0).sum(axis=0) * (1 / sqrt(len(terms) or 1))).tolist())
+
+    return weights
+
+
+def _weights(group: Group) -> Callable[[Row], Sequence[float]]:
+    if group.vocabulary:
+        return _text_weights(group.vocabulary, group.table)
     if not group.keys:
         only = group.weights[0]
         return lambda row: only
@@ -92,6 +111,7 @@ def _multiplier(group: Group) -> Callable[[Row], float] | None:
 
 
 def _code(key: Key) -> Callable[[Row], int]:
+    assert not isinstance(key, Vocabulary)
     missing = key.size - 1
     match key:
         case Levels(name=name):

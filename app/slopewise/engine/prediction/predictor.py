@@ -19,6 +19,7 @@ from slopewise.errors import InvalidInputError
 
 # As Python floats in an answer, this many take some tens of megabytes.
 _BLOCK_NUMBERS = 500_000
+_TEXT_NUMBERS = 100
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,9 @@ class Predictor:
         numbers = len(model.base) * (1 + len(model.groups) * options.explain)
         if options.interval is not None and isinstance(model.spread, ExactSpread):
             numbers += len(model.spread.factor[0])
+        numbers += (
+            sum(column.text for column in model.inputs) * _TEXT_NUMBERS * (1 + 9 * options.explain)
+        )
         return numbers + len(self.columns)
 
     def _answers(self, scores: Floats) -> Answers:

@@ -53,7 +53,7 @@ class Watch:
 
     def is_familiar(self, cell: Cell) -> bool:
         if isinstance(cell, str):
-            return cell in self._levels and cell not in self._rare
+            return self._column.text or (cell in self._levels and cell not in self._rare)
         if cell is None:
             return self._column.had_missing and not self._column.rarely_missing
         return self._lowest <= cell <= self._highest or cell in self._column.codes
@@ -63,6 +63,8 @@ class Watch:
     ) -> Iterator[tuple[int, RowWarning]]:
         """Rows and their warnings, given this column's gaps and the rows that lack many inputs."""
         yield from self._missing(frame, gaps, is_sparse)
+        if self._column.text:
+            return
         yield from (
             self._unseen(frame, speller) if self.name in frame.levels else self._outside(frame)
         )

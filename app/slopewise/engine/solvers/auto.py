@@ -20,6 +20,7 @@ _SAMPLED_RENEWALS = 4
 # Where a pass is costly, digits that the rows' own noise makes meaningless are not polished.
 _LARGE_TOLERANCE = 1e-5
 _LARGE_SIZE = 2_000_000
+_TEXT_TOLERANCE = 1e-3
 
 
 def auto(objective: Objective, point: Point, options: SolverOptions) -> Updates:
@@ -36,6 +37,8 @@ def auto(objective: Objective, point: Point, options: SolverOptions) -> Updates:
 
 
 def auto_tolerance(objective: Objective) -> float:
+    if objective.layout.texts and not objective.is_narrow:
+        return _TEXT_TOLERANCE
     size = objective.design.rows * len(objective.layout.groups) * objective.outputs
     if size > _LARGE_SIZE or not objective.is_narrow:
         return _LARGE_TOLERANCE if size > _LARGE_SIZE / 10 else 1e-7

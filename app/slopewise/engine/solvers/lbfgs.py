@@ -16,6 +16,8 @@ from slopewise.engine.objective.preconditioners import Preconditioner
 from slopewise.engine.solvers.updates import SolverOptions, Updates, line_search
 
 _MEMORY = 20
+# With more weights than rows, each remembered step costs a good part of a pass.
+_TEXT_MEMORY = 6
 # While the optimality measure shrinks by this factor per step, new curvature would not pay.
 _QUICK = 0.2
 
@@ -37,7 +39,7 @@ def preconditioned_lbfgs(
     patience: int = 4,
 ) -> Updates:
     """`renew` gives a new preconditioner, after `patience` slow steps and then ever more rarely."""
-    pairs: deque[Pair] = deque(maxlen=_MEMORY)
+    pairs: deque[Pair] = deque(maxlen=_TEXT_MEMORY if objective.layout.texts else _MEMORY)
     slow_steps = 0
     while point.optimality > 0:
         if renew is not None and slow_steps >= patience:

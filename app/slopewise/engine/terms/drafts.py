@@ -21,6 +21,7 @@ from slopewise.engine.steps import (
     Step,
     Transform,
     Trend,
+    Words,
 )
 from slopewise.engine.terms.expressions import (
     SECONDS_PER_DAY,
@@ -39,6 +40,7 @@ from slopewise.engine.terms.groups import TrainingGroup
 from slopewise.engine.terms.rules import compile_rule
 from slopewise.engine.terms.scope import Number, Scope
 from slopewise.engine.terms.survey import Facts
+from slopewise.engine.terms.words import Vocabulary
 from slopewise.errors import InvalidInputError
 from slopewise.wording import listed
 
@@ -53,6 +55,7 @@ def draft_terms(
     """The drafts, and the steps with the edges and limits that they learned filled in."""
     drafter = _Drafter(facts, limits)
     learned = drafter.run(features, steps)
+    drafter.add_texts([step for step in steps if isinstance(step, Words)])
     return list(drafter.drafts.values()), learned
 
 
@@ -95,6 +98,29 @@ class _Drafter:
             self.drafts["calendar", key.name] = _BLANK.but(keys=(key,), optional=True)
             if column.time_of_day and column.distinct < key.size:  # A line would add nothing.
                 del self.drafts["power", name]
+
+    def add_texts(self, steps: Sequence[Words]) -> None:
+        """Last, since vocabularies share whatever width the other terms leave."""
+        for done, step in enumerate(steps):
+            room = (self.limits.max_width - self.terms) // (len(steps) - done)
+            room = min(room, step.max_terms or room)
+            found = {
+                u: self.facts.common_terms(step.column, u, room) for u in dict.fromkeys(step.units)
+            }
+            # The unit with fewer terms leaves its spare room to the other.
+            for place, unit in enumerate(sorted(found, key=lambda unit: len(found[unit]))):
+                found[unit] = found[unit][: room // (len(found) - place)]
+                room -= len(found[unit])
+            for unit, terms in found.items():
+                self.terms += len(terms)
+                self.drafts["text", step.column, unit] = _BLANK.but(
+                    keys=(
+                        Vocabulary.model_construct(name=step.column, unit=unit, terms=tuple(terms)),
+                    ),
+                    penalty_factor=step.penalty_factor,
+                    strength=step.strengths.get(unit),
+                    optional=True,
+                )
 
     def apply(self, step: Step, position: int) -> Step:
         self.scope.where = f"Step {position + 1} ({step.op})"

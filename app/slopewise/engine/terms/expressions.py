@@ -14,6 +14,7 @@ from pydantic import Field
 from slopewise.documents import Document
 from slopewise.engine.data.table import Codes, Column, Floats, Frame
 from slopewise.engine.steps import Edges
+from slopewise.engine.terms.words import Vocabulary
 
 SECONDS_PER_DAY = 86_400
 UNSEEN = -1
@@ -335,4 +336,4 @@ class Calendar(Document):
         return (*CALENDAR_LABELS[self.part], MISSING_LABEL)[code]
 
 
-Key = Annotated[Levels | Bins | Calendar, Field(discriminator="kind")]
+Key = Annotated[Levels | Bins | Calendar | Vocabulary, Field(discriminator="kind")]

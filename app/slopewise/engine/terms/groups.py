@@ -21,6 +21,7 @@ from slopewise.engine.terms.expressions import (
     sources,
     values_of,
 )
+from slopewise.engine.terms.words import Vocabulary
 
 # Up to this many combinations are looked up in a table; beyond it they are searched for.
 _DIRECT_LOOKUP = 1 << 20
@@ -48,13 +49,17 @@ class Entries(NamedTuple):
     """None where every one is 1."""
     starts: Codes | None = None
     """Where each row's entries start, and the last one's end. None for one entry in each row."""
+    spelling: csr_array | None = None
+    """If given, `cells` index its rows instead, and the group's part is the product with it."""
 
     def matrix(self, cells: int) -> csr_array:
-        """Rows × (cells + 1). The last column is for UNSEEN."""
+        """Rows × (cells + 1). The last column is for UNSEEN. With `spelling`, rows × its rows."""
         starts = np.arange(len(self.cells) + 1) if self.starts is None else self.starts
         values = np.ones(len(self.cells)) if self.values is None else self.values
-        shape = len(starts) - 1, cells + 1
-        return csr_array((values, self.cells % (cells + 1), starts), shape=shape)
+        width = cells + 1 if self.spelling is None else self.spelling.shape[0]
+        return csr_array(
+            (values, self.cells % (width or 1), starts), shape=(len(starts) - 1, width)
+        )
 
 
 class Terms(Document):
@@ -80,18 +85,31 @@ class Terms(Document):
         return tuple(dict.fromkeys([*(sources(self.value) if self.value else ()), *read]))
 
     @property
+    def vocabulary(self) -> Vocabulary | None:
+        """The only key of a text's terms. Each of its terms is a cell, in the same order."""
+        return self.keys[0] if self.keys and isinstance(self.keys[0], Vocabulary) else None
+
+    @property
     def spans_the_constant(self) -> bool:
         """Whether the terms add up to 1 in every row."""
-        return bool(self.keys) and self.value is None and not self.reference
+        return bool(self.keys) and self.value is None and not (self.reference or self.vocabulary)
 
     def label(self, cell: int) -> str:
-        """How a term reads: `area`, `city=Paris`, `area*city=Paris`."""
+        """How a term reads: `area`, `city=Paris`, `area*city=Paris`, `note:late`, `note~_lat`."""
+        if key := self.vocabulary:
+            return f"{key.name}{':' if key.unit == 'words' else '~'}{key.label(cell)}"
         codes = zip(self.keys, self.cells[cell], strict=True)
         parts = [f"{key.name}={key.label(code)}" for key, code in codes]
         return "*".join([self.value_name, *parts] if self.value else parts)
 
     def entries(self, frame: Frame) -> Entries:
         """All that the design matrix and the model's scores know of these terms."""
+        if self.vocabulary:
+            bag = self.vocabulary.bag(frame)
+            starts = bag.pieces.indptr
+            return Entries(
+                bag.pieces.indices, bag.scales.repeat(np.diff(starts)), starts, bag.spelling
+            )
         return Entries(self.locate(frame), None if self.value is None else self.multiplier(frame))
 
     def neighbours(self) -> Codes:
@@ -157,6 +175,8 @@ class TrainingGroup(Terms):
 
     penalty_factor: float = 1
     smoothing: float = 0
+    strength: float | None = None
+    """A text's own λ, which stands in for the spec's."""
     optional: bool = False
     """Left out without a finding if it turns out not to vary."""
     is_cyclic: bool = False
@@ -255,15 +275,16 @@ class Group(Terms):
     def contribution(self, frame: Frame) -> Floats:
         """What the group adds to each row's raw scores: rows × outputs."""
         if not self.keys:
-            return self._table[:1] * self.multiplier(frame)[:, None]
+            return self.table[:1] * self.multiplier(frame)[:, None]
+        if self.vocabulary:
+            return self.vocabulary.bag(frame).times(self.table)
         entries = self.entries(frame)
-        if entries.starts is not None:
-            return np.asarray(entries.matrix(len(self.cells)) @ self._table)
-        weights: Floats = self._table.take(entries.cells, axis=0)
+        weights: Floats = self.table.take(entries.cells, axis=0)
         return weights if entries.values is None else weights * entries.values[:, None]
 
     @cached_property
-    def _table(self) -> Floats:
+    def table(self) -> Floats:
+        """The weights, and last the fallback."""
         return np.array([*self.weights, self.fallback])
 
 

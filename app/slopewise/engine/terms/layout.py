@@ -22,6 +22,7 @@ from slopewise.engine.terms.expressions import Bins, Expression, Fill, Key, Leve
 from slopewise.engine.terms.groups import Summary, Terms, TrainingGroup
 from slopewise.engine.terms.monotone import constrain
 from slopewise.engine.terms.survey import Survey
+from slopewise.engine.terms.words import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,15 @@ class Layout:
     @cached_property
     def keyed(self) -> tuple[TrainingGroup, ...]:
         return tuple(group for group in self.groups if group.keys)
+
+    @cached_property
+    def texts(self) -> tuple[TrainingGroup, ...]:
+        return tuple(group for group in self.groups if group.vocabulary)
+
+    @cached_property
+    def untuned(self) -> tuple[TrainingGroup, ...]:
+        """The texts' groups whose own strength is left to validation."""
+        return tuple(group for group in self.texts if group.strength is None)
 
     @cached_property
     def width(self) -> int:
@@ -99,7 +109,11 @@ def learn_layout(spec: Spec, features: Sequence[Column], survey: Survey, limits:
             idle.append(group)
     if spec.penalty.strength == 0 and spec.target is not None:
         groups = _with_references(groups, spec.intercept)
-    findings = (*_constant_findings(idle, groups), *_domain_findings(groups))
+    findings = (
+        *_constant_findings(idle, groups),
+        *_domain_findings(groups),
+        *_text_findings(drafts, groups),
+    )
     offset = None if spec.exposure_column is None else exposure_group(spec.exposure_column).value
     return Layout(placed(groups), spec.intercept, steps, findings, offset)
 
@@ -129,12 +143,16 @@ def _cells(drafts: Sequence[TrainingGroup], survey: Survey, spec: Spec) -> list[
 
 def _needs_a_pass(keys: tuple[Key, ...], spec: Spec) -> bool:
     """Whether only the cells that have rows will do. Without a penalty, an empty bin will not."""
-    always_listed = Levels if spec.penalty.strength == 0 else Levels | Bins
+    always_listed = (
+        Levels | Vocabulary if spec.penalty.strength == 0 else Levels | Vocabulary | Bins
+    )
     return len(keys) > 1 or any(not isinstance(key, always_listed) for key in keys)
 
 
 def _codes(key: Key, survey: Survey) -> Codes:
     """Every level or bin, and missing if training had any."""
+    if isinstance(key, Vocabulary):
+        return np.arange(len(key.terms))
     if not isinstance(key, Bins):
         return np.arange(key.size - 1 + survey.has_missing(key.name))
     [seen] = survey.summaries([key.of])
@@ -170,7 +188,7 @@ def _marks_missing(keys: tuple[Key, ...]) -> bool:
 
 def _varies(group: TrainingGroup, spec: Spec) -> bool:
     if (summary := group.summary) is None:
-        return len(group.cells) > 1
+        return len(group.cells) > (0 if group.vocabulary else 1)
     # Without an intercept, a column of ones is how a user supplies their own.
     stands_in = not spec.intercept and spec.target is not None and summary.max != 0
     return not summary.is_constant or stands_in
@@ -182,6 +200,9 @@ def _with_references(groups: Sequence[TrainingGroup], intercept: bool) -> list[T
     present |= {(p.value, frozenset(p.keys)) for p in groups}
     has_constant, coded = intercept, []
     for group in groups:
+        if group.vocabulary:
+            coded.append(group)
+            continue
         if group.directions or group.slope_sign:
             # A reference would have to be the lowest of its kind, which only the rows can tell.
             lowest = (int(group.signs.argmin()),) if group.directions and has_constant else ()
@@ -221,6 +242,20 @@ def _constant_findings(idle: Sequence[Terms], groups: Sequence[TrainingGroup]) -
             columns=columns,
         )
         for name, columns in names.items()
+    ]
+
+
+def _text_findings(drafts: Sequence[Terms], groups: Sequence[Terms]) -> list[Finding]:
+    used = {group.columns for group in groups}
+    return [
+        Finding(
+            code="constant_column",
+            message=f"No term of {columns[0]!r} is in two different training texts, or the width "
+            "limit leaves it no room, so it is unused. Exclude it, or add rows.",
+            columns=columns,
+        )
+        for columns in dict.fromkeys(draft.columns for draft in drafts if draft.vocabulary)
+        if columns not in used
     ]
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from slopewise.engine.data.distribution import Distribution
 from slopewise.engine.data.rows import Batch, Rows
 from slopewise.engine.data.table import Codes, Floats, Table
-from slopewise.engine.steps import Bin, Step, operands
+from slopewise.engine.data.text import typical_bytes
+from slopewise.engine.steps import Bin, Step, TextUnit, operands
 from slopewise.engine.terms.expressions import (
     Expression,
     Key,
@@ -20,11 +21,14 @@ from slopewise.engine.terms.expressions import (
     values_of,
 )
 from slopewise.engine.terms.groups import Summary, combine
+from slopewise.engine.terms.words import common_terms
 from slopewise.errors import InvalidInputError
 from slopewise.wording import listed
 
 # Bin edges come from a seeded sample of at most this many rows.
 _EDGE_ROWS = 250_000
+# A vocabulary comes from about this much text.
+_VOCABULARY_BYTES = 16_000_000
 # Beyond this size, or below its inverse, a term's squares are lost to overflow or underflow.
 LARGEST_VALUE = 1e140
 
@@ -39,6 +43,9 @@ class Facts(Protocol):
         """With the levels that training rows have."""
 
     def quantile_edges(self, expression: Expression, step: Bin) -> tuple[float, ...]: ...
+
+    def common_terms(self, name: str, unit: TextUnit, most: int) -> Sequence[str]:
+        """Of a text, the commonest first."""
 
 
 class ProfileFacts:
@@ -60,12 +67,18 @@ class ProfileFacts:
     def quantile_edges(self, expression: Expression, step: Bin) -> tuple[float, ...]:
         return tuple(range(step.bins - 1))
 
+    def common_terms(self, name: str, unit: TextUnit, most: int) -> Sequence[str]:
+        return ("",) * most
+
 
 class Survey:
     def __init__(self, rows: Rows, steps: Sequence[Step]) -> None:
-        self.table = rows.table
+        self.table, self.texts = rows.table, rows.roles.texts
         self._rows, self._steps = rows, steps
-        self._columns = {column.name: column for column in rows.roles.inputs}
+        self._columns = {
+            column.name: column for column in rows.roles.inputs if column.name not in self.texts
+        }
+        self._terms: dict[tuple[str, TextUnit], list[str]] = {}
         self._known: dict[Expression, Summary] = {}
         numbers = [column for column in rows.roles.inputs if not column.is_discrete]
         if rows.is_whole_table:
@@ -109,6 +122,14 @@ class Survey:
         return Distribution(values_of(expression, sample.frame), sample.row_weights).edges(
             step.bins
         )
+
+    def common_terms(self, name: str, unit: TextUnit, most: int) -> Sequence[str]:
+        if (name, unit) not in self._terms:
+            rows = _VOCABULARY_BYTES // typical_bytes(self.table, name) + 100
+            self._terms[name, unit] = common_terms(
+                self._rows.sample([name], rows).frame.texts(name), unit
+            )
+        return self._terms[name, unit][:most]
 
     def combinations(self, key_sets: Sequence[tuple[Key, ...]]) -> list[Codes]:
         """For each set of keys, the combined codes that some training row has, in order."""

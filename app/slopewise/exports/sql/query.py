@@ -13,6 +13,7 @@ from slopewise.exports.sql.dialects import DIALECTS, Dialect, DialectName, comme
 from slopewise.exports.sql.layout import Lines, call, case, indented, separated, total, wrapped
 from slopewise.exports.sql.terms import Translator
 from slopewise.tables.schema import Schema
+from slopewise.wording import listed
 
 _INPUTS, _SCORES, _ROW = "slopewise_inputs", "slopewise_scores", "slopewise_row"
 _INVERSE_LINKS: dict[Link, str] = {
@@ -34,6 +35,12 @@ def to_sql(
     keep: Sequence[str] = (),
 ) -> str:
     """One SELECT with a row for each of the table's: the prediction, then the `keep` columns."""
+    if texts := [column.name for column in model.inputs if column.used and column.text]:
+        raise InvalidInputError(
+            "unsupported_export",
+            f"This model reads {listed(texts)} as free text, and SQL engines cannot fold and split "
+            "text as it does. Export it as Python, or train without that column.",
+        )
     sql = DIALECTS[dialect]
     source = _source(table, table_schema, keep)
     rules = {rule.name: rule for rule in schema.for_model(model).columns}

@@ -1,0 +1,94 @@
+"""Columns of free text: how one is recognised, and a view of a table that reads them as strings."""
+
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from slopewise.engine.data.table import Column, Floats, Frame, Table, Texts
+
+_SAMPLE = 300
+_JUDGED_CHARACTERS = 300
+# Thai, Lao, Myanmar, Khmer, kana and Han, which put no spaces between words.
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_CHARACTERS_IN_A_WORD = 2
+# Each is the least: different values, their share of the rows that have one, and words in a value.
+_KINDS_OF_TEXT = (
+    (4, 0.9, 3.0),  # A handful of sentences
+    (20, 0.9, 2.5),  # Short titles, which would otherwise be left out as identifiers
+    (20, 0.25, 3.5),
+    (200, 0.0, 5.0),  # Stock sentences
+)
+_FINGERPRINTED_ROWS = 10_000
+
+
+def is_free_text(column: Column, table: Table) -> bool:
+    """The more its values repeat, the longer they must be not to count as labels."""
+    share = column.distinct / max(table.rows - column.missing, 1)
+    needed = [
+        n for values, part, n in _KINDS_OF_TEXT if column.distinct >= values and share >= part
+    ]
+    if column.type != "category" or not needed:
+        return False
+    return fmean(map(_word_count, table.some_levels(column.name, _SAMPLE))) >= min(needed)
+
+
+def _word_count(text: str) -> float:
+    """A run with a digit in it is a code, and a URL is one run however long."""
+    spaced, unspaced = _UNSPACED.subn(" ", text[:_JUDGED_CHARACTERS])
+    runs = [run for run in spaced.split() if not any(map(str.isdigit, run))]
+    return sum(any(map(str.isalpha, run)) for run in runs) + unspaced / _CHARACTERS_IN_A_WORD
+
+
+def typical_bytes(table: Table, name: str) -> int:
+    """About the mean size of a column's values."""
+    levels = table.some_levels(name, _SAMPLE)
+    return 1 + sum(len(level.encode(errors="replace")) for level in levels) // (len(levels) or 1)
+
+
+def fingerprints(texts: Texts) -> Floats:
+    """A number for each text that is the same in every process, or NaN for none."""
+    encoded = (None if text is None else text.encode(errors="replace") for text in texts)
+    sums = (np.nan if b is None else zlib.crc32(b) << 21 ^ zlib.adler32(b) for b in encoded)
+    return np.fromiter(sums, np.float64, len(texts))
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """A table whose frames hold these columns as strings, so nothing lists all their values."""
+
+    table: Table
+    names: frozenset[str]
+    fingerprinted: bool = False
+    """Hold `fingerprints` instead, for a reader that only asks which rows are equal."""
+
+    @property
+    def rows(self) -> int:
+        return self.table.rows
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        return self.table.columns
+
+    def levels(self, name: str) -> tuple[str, ...]:
+        return self.table.levels(name)
+
+    def some_levels(self, name: str, most: int) -> Sequence[str]:
+        return self.table.some_levels(name, most)
+
+    def texts(self, name: str, start: int, stop: int) -> Texts:
+        return self.table.texts(name, start, stop)
+
+    def read(self, names: Sequence[str], start: int, stop: int) -> Frame:
+        frame = self.table.read([name for name in names if name not in self.names], start, stop)
+        read = self._fingerprints if self.fingerprinted else self.texts
+        texts = {name: read(name, start, stop) for name in names if name in self.names}
+        return Frame(frame.rows, {**frame.values, **texts}, frame.levels)
+
+    def _fingerprints(self, name: str, start: int, stop: int) -> Floats:
+        starts = range(start, stop, _FINGERPRINTED_ROWS)
+        parts = (self.texts(name, at, min(at + _FINGERPRINTED_ROWS, stop)) for at in starts)
+        return np.concatenate([*map(fingerprints, parts)])

@@ -1,0 +1,204 @@
+"""Chooses the penalties of a model with text: one for each kind of term, and one for the rest.
+
+Thousands of rare terms want a strength unlike that of a few columns, and a full path for each would
+cost too much. So a point moves along one direction at a time, while the loss on unseen rows falls.
+Each scoring trial walks by its own inner trials, and all the walks share their fits.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+import numpy as np
+
+from slopewise.engine.data.splits import Split, Trial
+from slopewise.engine.data.table import Floats, Mask
+from slopewise.engine.families.metrics import finite
+from slopewise.engine.fitting.problem import (
+    Problem,
+    Recipe,
+    TextPenalty,
+    encode_rows,
+    learn_terms,
+    pose_problem,
+)
+from slopewise.engine.fitting.tuning import Candidate, Choice, Tuned, fit_all, informative, tune
+from slopewise.engine.model import FittedPenalty
+from slopewise.engine.steps import Step, Words
+from slopewise.engine.terms.layout import Layout
+
+Point = tuple[float, ...]
+"""log₁₀ of each strength times the rows, over the usual: the rest's, and then each open group's."""
+
+# In powers of ten. Steps lengthen, so that a useless text is soon penalised away.
+_TEXT_STEPS = (0.5, 0.5, 0.5, 1, 1, 1, 1)
+_REST_STEPS = (1,) * 8
+_BALANCE_STEPS = (0.25,) * 3
+# A move has to save this share of the loss.
+_WORTHWHILE = 3e-4
+_SETTLING_TRIALS = 2
+
+
+def tune_penalties(problem: Problem, split: Split, progress: Callable[[float], None]) -> Tuned:
+    """As `tune`, which it is for a model without text."""
+    if not problem.design.layout.texts or problem.spec.penalty.strength != "auto":
+        return tune(problem, split, progress)
+    design, walker = problem.design, _Walker(problem)
+    scoring = design.usable(split.scoring)
+    # Inner trials are fitted in any case, and fewer.
+    inner = [] if split.is_forward else [trial for outer in scoring for trial in outer.inner]
+    point, path = walker.walk(informative(design, inner) or informative(design, split.tuning))
+    choices = {}
+    for done, outer in enumerate(scoring, 1):
+        progress(done / (len(scoring) + 1))
+        trials = informative(design, outer.inner)
+        own, _ = walker.walk(trials)
+        start = walker.nearest_fit(trials[0].train, own) if trials else None
+        choices[outer] = Choice(walker.penalty(own, outer.train), start)
+    return Tuned(walker.penalty(point), choices, path)
+
+
+def with_text_strengths(recipe: Recipe) -> Recipe:
+    """With its texts' strengths settled, for a later stage that chooses only the rest's."""
+    job, split = recipe.job, recipe.split
+    if not job.plan.roles.texts or job.spec.penalty.strength != "auto":
+        return recipe
+    design = encode_rows(job, split, *learn_terms(job, split)).design
+    walker = _Walker(pose_problem(job, design))
+    point, _ = walker.walk(informative(design, split.tuning)[:_SETTLING_TRIALS])
+    return recipe.with_features(
+        steps=tuned_steps(job.spec.features.steps, design.layout, walker.penalty(point))
+    )
+
+
+def tuned_steps(steps: Sequence[Step], layout: Layout, penalty: FittedPenalty) -> tuple[Step, ...]:
+    """With the strengths that validation chose written in, so that they train the same model."""
+    if not isinstance(penalty, TextPenalty):
+        return tuple(steps)
+    keys = [group.vocabulary for group in layout.untuned]
+
+    def filled(step: Words) -> Words:
+        chosen = zip(keys, penalty.own, strict=True)
+        own = {key.unit: x for key, x in chosen if key and key.name == step.column}
+        return step.model_copy(update={"strengths": step.strengths | own})
+
+    return tuple(filled(step) if isinstance(step, Words) else step for step in steps)
+
+
+@dataclass
+class _Walker:
+    problem: Problem
+    fits: dict[bytes, dict[Point, Floats]] = field(default_factory=dict)
+    """By training folds."""
+    losses: dict[tuple[bytes, bytes, Point], float] = field(default_factory=dict)
+
+    def walk(self, trials: Sequence[Trial]) -> tuple[Point, list[Candidate]]:
+        """Where the loss is least, and the line along which the spec's own strength was varied."""
+        point = np.zeros(1 + len(self.problem.design.layout.untuned))
+        between, path = np.zeros_like(point), list[Candidate]()
+        for direction, steps in self._directions() if trials else ():
+            if not direction.any():
+                continue
+            line = self._line(trials, point, direction, steps)
+            if direction[0]:
+                path = [
+                    self._candidate(trials, point + at * direction) for at in sorted(line)[::-1]
+                ]
+            best = min(line, key=lambda at: line[at] * (1 + _WORTHWHILE * abs(at)))
+            point = point + best * direction
+            # Walks share fits only while they keep to the same points, so this is added last.
+            between += (
+                _vertex(line, best) - best - between @ direction / direction.dot(direction)
+            ) * direction
+        return tuple((point + between).tolist()), path
+
+    def penalty(self, point: Point, folds: Mask | slice = slice(None)) -> TextPenalty:
+        """For a fit on those folds. The same prior is a weaker penalty on a mean over more rows."""
+        problem, design, ratio = (
+            self.problem,
+            self.problem.design,
+            self.problem.spec.penalty.l1_ratio,
+        )
+        usual = problem.family.curvature_scale(design.target_mean) / design.counts[folds].sum()
+        # As on a path, an elastic net is mixed on the standardised target and then restated.
+        unit = problem.family.score_scale(design.target_variance)
+        mix = ratio * unit + 1 - ratio
+        rest, *own = (usual * mix * 10 ** np.array(point)).tolist()
+        return TextPenalty(strength=rest, l1_ratio=min(ratio * unit / mix, 1), own=tuple(own))
+
+    def nearest_fit(self, folds: Mask, point: Point) -> Floats | None:
+        fits = self.fits.get(folds.tobytes(), {})
+        nearest = min(fits, key=lambda at: np.square(np.subtract(at, point)).sum(), default=None)
+        return None if nearest is None else fits[nearest]
+
+    def _directions(self) -> Iterator[tuple[Floats, Sequence[float]]]:
+        layout = self.problem.design.layout
+        columns = [group.columns for group in layout.untuned]
+        texts = [np.array([0.0, *(c == own for c in columns)]) for own in dict.fromkeys(columns)]
+        rest = np.eye(1 + len(columns))[0]
+        has_rest = any(group.penalty_factor and not group.vocabulary for group in layout.groups)
+        yield sum(texts, rest * (not has_rest)), _TEXT_STEPS
+        if has_rest:
+            yield rest, _REST_STEPS
+        for text in texts if has_rest or len(texts) > 1 else ():
+            yield text, _TEXT_STEPS
+        for text in texts:
+            if text.sum() == 2:
+                yield text * (-1) ** text.cumsum(), _BALANCE_STEPS
+
+    def _line(
+        self, trials: Sequence[Trial], start: Floats, direction: Floats, steps: Sequence[float]
+    ) -> dict[float, float]:
+        """Losses by distance: weaker while that pays or, if it never does, stronger."""
+        line = {0.0: self._loss(trials, start)}
+        for sign in (-1, 1):
+            last = line[0.0]
+            for at in accumulate(sign * step for step in steps):
+                line[at] = self._loss(trials, start + at * direction)
+                # A strong lasso keeps no term, so its loss is level until the first one enters.
+                is_level = sign < 0 and self.problem.spec.penalty.l1_ratio > 0
+                if not line[at] < last * (1 + 1e-5 if is_level else 1 - _WORTHWHILE):
+                    break
+                last = line[at]
+            if last < line[0.0] * (1 - _WORTHWHILE):
+                break
+        return line
+
+    def _loss(self, trials: Sequence[Trial], at: Floats) -> float:
+        point, design = tuple(at.tolist()), self.problem.design
+        losses = [self._trial_loss(trial, point) for trial in trials]
+        loss = np.average(losses, weights=[design.totals[trial.test].sum() for trial in trials])
+        return float(loss) if np.isfinite(loss) else np.inf
+
+    def _trial_loss(self, trial: Trial, point: Point) -> float:
+        problem, key = self.problem, (trial.train.tobytes(), trial.test.tobytes(), point)
+        if key not in self.losses:
+            fits = self.fits.setdefault(key[0], {})
+            if point not in fits:
+                start = self.nearest_fit(trial.train, point)
+                subjects, penalty = (
+                    [problem.loss.within(trial.train)],
+                    self.penalty(point, trial.train),
+                )
+                [coef] = fit_all(problem, subjects, penalty, [] if start is None else [start])
+                fits[point] = coef
+            coef = problem.design.with_fallbacks(fits[point])
+            self.losses[key] = problem.loss.within(trial.test).value(coef)
+        return self.losses[key]
+
+    def _candidate(self, trials: Sequence[Trial], at: Floats) -> Candidate:
+        point = tuple(at.tolist())
+        coef = self.fits[trials[0].train.tobytes()][point]
+        return Candidate(self.penalty(point), finite(self._loss(trials, at)), coef)
+
+
+def _vertex(line: dict[float, float], best: float) -> float:
+    """The lowest point of the parabola through the best point and the one on each side of it."""
+    places = sorted(line)
+    index = places.index(best)
+    around = places[max(index - 1, 0) : index + 2]
+    losses = [line[at] for at in around]
+    if len(around) < 3 or not np.isfinite(losses).all():
+        return best
+    curve, slope, _ = np.polyfit(around, losses, 2)
+    return float(np.clip(-slope / (2 * curve), around[0], around[2])) if curve > 0 else best

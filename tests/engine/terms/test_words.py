@@ -1,0 +1,293 @@
+"""Free text as terms: what counts as text, what is stored of it, and what it predicts."""
+
+import itertools
+import json
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+
+from slopewise.engine.data.blocks import LocalExecutor
+from slopewise.engine.data.table import MemoryTable
+from slopewise.engine.inspection.effects import effects
+from slopewise.engine.inspection.integrity import check_integrity
+from slopewise.engine.inspection.weights import Listing
+from slopewise.engine.model import Model
+from slopewise.engine.plan import plan_training
+from slopewise.engine.prediction.predictor import Options, Predictor
+from slopewise.engine.spec import Limits, Spec
+from slopewise.engine.terms.tokens import MOST_CHARACTERS, text_terms
+from slopewise.engine.terms.words import Vocabulary, common_terms
+from slopewise.engine.train import train
+from slopewise.errors import InvalidInputError
+from tests.engine.fits import fit
+from tests.engine.frames import frame_of, table_of
+from tests.engine.texts import ODD_TEXTS, reviews
+
+
+@pytest.fixture(scope="module")
+def result():
+    columns, mood = reviews(400)
+    return fit(columns | {"y": np.where(mood > 0, "good", "bad")})
+
+
+def is_text(values):
+    table = table_of(
+        {"c": values, "x": np.arange(len(values)) % 7, "y": np.arange(len(values)) % 2}
+    )
+    return "c" in plan_training(Spec(target="y"), table).roles.texts
+
+
+@pytest.mark.parametrize(
+    ("pattern", "kinds", "expected"),
+    [
+        ("parcel {} never arrived at all", 200, True),
+        ("parcel {} never arrived at all", 70, True),
+        ("送餐太慢了味道一般{}", 200, True),
+        ("とても美味しかったです{}", 200, True),
+        ("посылка {} так и не пришла", 200, True),
+        ("Bank transfer by standing order {}", 4, False),
+        ("New York {}", 60, False),
+        ("INV-{}-A7", 200, False),
+        ("AB {} 12X C9", 200, False),
+        ("https://example.com/some/long/path/to-a-page?id={}", 200, False),
+        ("user{}@example.com", 200, False),
+    ],
+)
+def test_text_is_told_from_keys_and_labels(pattern, kinds, expected):
+    assert is_text([pattern.format(row % kinds) for row in range(200)]) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Don\u2019t PAY £5!", ["don't", "pay", "£", "5", "!"]),
+        ("\uff26\uff32\uff25\uff25 Straße", ["free", "strasse"]),
+        ("好吃OK", ["好", "吃", "ok"]),
+        ("बहुत अच्छा।", ["बहुत", "अच्छा", "।"]),
+    ],
+)
+def test_words_are_found_in_any_script(text, words):
+    pairs = [f"{first} {second}" for first, second in itertools.pairwise(words)]
+    assert text_terms(text, "words") == words + pairs
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.lists(st.text("ab 好!É\t😀", max_size=12) | st.text(max_size=6), max_size=8))
+@pytest.mark.parametrize("unit", ["words", "characters"])
+def test_a_table_is_split_as_its_rows_are(unit, texts):
+    by_row = [text_terms(text, unit) for text in texts]
+    terms = common_terms(texts, unit)
+    rows_with = Counter(term for own in by_row for term in set(own))
+    assert all(rows_with[term] > 1 for term in terms)
+    if terms:
+        bag = Vocabulary(name="t", unit=unit, terms=terms).bag(frame_of({"t": texts}))
+        values = [[own.count(t) / math.sqrt(len(own) or 1) for t in terms] for own in by_row]
+        np.testing.assert_allclose(bag.times(np.eye(len(terms) + 1))[:, :-1], values)
+
+
+def test_n_grams_are_those_of_scikit_learn():
+    texts = list(set(reviews(60)[0]["review"]))
+    theirs = CountVectorizer(analyzer="char_wb", ngram_range=(1, 4), min_df=2).fit(texts)
+    assert set(common_terms(texts, "characters")) == set(theirs.vocabulary_) - {" "}
+
+
+def test_the_fit_is_logistic_regression_on_tf_idf():
+    columns, mood = reviews(200)
+    texts, step = columns["review"], {"op": "words", "column": "review", "units": ["words"]}
+    ours = fit(
+        columns | {"y": mood > 0},
+        features={"steps": [step]},
+        penalty={"strength": 1e-3},
+        solver={"tolerance": 1e-9},
+        positive_class=True,
+    )
+    [group] = ours.model.groups
+    by_row = [text_terms(text, "words") for text in texts]
+    x = np.array([[(t in own) / len(own) ** 0.5 for t in group.vocabulary.terms] for own in by_row])
+    x *= 1 - np.log((x > 0).mean(axis=0))
+    x /= np.sqrt(np.square(x).sum(axis=1).mean())
+    theirs = LogisticRegression(C=1 / (1e-3 * 200), tol=1e-10, max_iter=1000).fit(x, mood > 0)
+    np.testing.assert_allclose(ours.scores(columns), theirs.decision_function(x), atol=1e-5)
+
+
+def test_text_is_learned_unasked_and_its_steps_train_the_same_model(result):
+    [step] = result.model.steps
+    assert (step.op, step.column, set(step.strengths)) == (
+        "words",
+        "review",
+        {"words", "characters"},
+    )
+    assert result.model.metrics.validation.roc_auc > 0.9
+    assert result.codes == []
+    columns, mood = reviews(400)
+    again = fit(
+        columns | {"y": np.where(mood > 0, "good", "bad")},
+        features={"steps": [step.model_dump()]},
+        penalty={"strength": 1},
+    )
+    np.testing.assert_allclose(again.scores(columns), result.scores(columns), atol=1e-6)
+
+
+def test_words_can_be_turned_off():
+    columns, mood = reviews(100)
+    plain = fit(columns | {"x": mood, "y": mood + np.arange(100) % 2}, features={"words": False})
+    assert plain.finding("identifier").columns == ("review",)
+
+
+def test_noise_scores_no_better_than_chance():
+    columns, _ = reviews(400)
+    noise = fit(columns | {"y": np.random.default_rng(1).random(400) < 0.5})
+    assert noise.model.metrics.validation.log_loss == pytest.approx(math.log(2), abs=0.015)
+
+
+def test_useless_text_costs_an_exact_number_nothing():
+    columns, _ = reviews(300)
+    x, noise = np.random.default_rng(1).normal(size=(2, 300))
+    beside = fit(columns | {"x": x, "y": 100 * x + noise})
+    assert beside.model.metrics.validation.rmse < 1.05 * noise.std()
+
+
+def test_nothing_that_one_text_alone_holds_is_stored():
+    columns, mood = reviews(200)
+    columns["review"][:2] = ["my password is xqzjk"] * 2
+    stored = fit(columns | {"y": mood}).model.model_dump_json()
+    assert not any(secret in stored for secret in ("password", "xq", "zjk", *columns["review"]))
+
+
+def test_held_out_rows_add_no_terms():
+    columns, mood = reviews(100)
+    columns["review"][80:] = [f"{text} zebra" for text in columns["review"][80:]]
+    held = {"method": "holdout", "order_by": "at"}
+    model = fit(columns | {"at": np.arange(100), "y": mood}, validation=held).model
+    assert "zeb" not in model.model_dump_json()
+
+
+def test_the_vocabulary_takes_the_width_that_is_left():
+    columns, mood = reviews(200)
+    table = table_of(columns | {"shop": list("abcd") * 50, "y": mood})
+    model = train(Spec(target="y"), table, limits=Limits(max_width=104))
+    assert [len(group.cells) for group in model.groups] == [4, 50, 50]
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {},
+        {"family": "poisson"},
+        {"family": "gamma"},
+        {"family": "tweedie", "exposure_column": "years"},
+        {"family": "quantile"},
+        {"penalty": {"l1_ratio": 1}},
+        {"penalty": {"l1_ratio": 0.5}},
+        {"solver": {"method": "newton"}},
+        {"solver": {"method": "adam", "max_iterations": 10}, "penalty": {"strength": 0.01}},
+        {"weight_column": "years", "features": {"monotone": {"size": "increasing"}}},
+    ],
+    ids=json.dumps,
+)
+def test_text_works_beside_a_number(spec):
+    columns, mood = reviews(250)
+    size = np.random.default_rng(2).normal(size=250)
+    y = np.round(20 * np.exp(0.2 * mood + 0.2 * size))
+    scored = fit(columns | {"size": size, "years": np.ones(250), "y": y}, **spec).model.metrics
+    # The number alone explains a third.
+    assert scored.validation.r2 > 0.7
+
+
+class UnlistedTable(MemoryTable):
+    def levels(self, name):
+        assert name != "review", "A column of text may not fit in memory."
+        return super().levels(name)
+
+    def some_levels(self, name, most):
+        return self.frame.levels[name][:most]
+
+    def texts(self, name, start, stop):
+        return self.frame.texts(name)[start:stop]
+
+
+def test_streaming_gives_the_same_model_and_never_lists_the_texts():
+    columns, mood = reviews(150)
+    table = table_of(columns | {"y": np.digitize(mood, [-0.5, 0.5]).astype(str)})
+    streamed = fit(UnlistedTable(table.frame, table.columns), executor=LocalExecutor("stream"))
+    assert streamed.model.groups == fit(table).model.groups
+
+
+def test_odd_texts_draw_no_warning_and_score_alike_alone_or_together(result):
+    predictor = Predictor(result.model)
+    together = predictor.predict(frame_of({"review": ODD_TEXTS}), Options(strict=True))
+    alone = predictor.predict_familiar([{"review": text} for text in ODD_TEXTS])
+    assert alone.probabilities == together.probabilities
+
+
+def test_the_end_of_a_very_long_text_is_not_read(result):
+    long = "superb box " * 100_000
+    whole, start = result.scores({"review": [long + " awful", long[:MOST_CHARACTERS]]})
+    assert whole == start
+
+
+def test_the_words_of_a_row_add_up_to_its_text(result):
+    texts = [text for text in ODD_TEXTS if text]
+    answers = Predictor(result.model).predict(frame_of({"review": texts}), Options(explain=True))
+    empty, *scores = result.scores({"review": [None, *texts]})
+    for text, score, record in zip(texts, scores, answers.records(), strict=True):
+        words = record["words"]
+        assert sum(word["contribution"] for word in words) == pytest.approx(score - empty)
+        assert all(text[slice(*word["spans"][0])] == word["word"] for word in words)
+
+
+def test_a_word_is_traced_to_each_of_its_places(result):
+    row = frame_of({"review": ["Straße: the AWFUL box was awful"]})
+    [record] = Predictor(result.model).predict(row, Options(explain=True)).records()
+    assert (record["words"][0]["word"], record["words"][0]["spans"]) == (
+        "AWFUL",
+        ((12, 17), (26, 31)),
+    )
+
+
+def test_the_telling_words_come_first(result):
+    [effect] = effects(result.model).items
+    assert set(effect.top["good"][:3]) == {"superb", "lovely", "quick"}
+    assert set(effect.top["bad"][:3]) == {"awful", "broken", "late"}
+    first = {weight.term for weight in Listing(result.model).largest(5_000)[:6]}
+    assert first == {f"review:{word}" for words in effect.top.values() for word in words[:3]}
+
+
+@pytest.mark.parametrize(
+    ("steps", "problem"),
+    [
+        ([{"column": "x"}], "needs text"),
+        ([{"column": "reviw"}], "Did you mean 'review'"),
+        ([{"column": "review", "as": "r"}], "neither `as`"),
+        ([{"column": "review"}, {"op": "cross", "columns": ["review", "x"]}], "no other step"),
+        ([{"column": "y"}], "reads the target"),
+    ],
+)
+def test_an_unsound_step_is_refused(steps, problem):
+    columns, mood = reviews(30)
+    steps = [{"op": "words"} | step for step in steps]
+    with pytest.raises(InvalidInputError, match=problem):
+        fit(columns | {"x": mood, "y": ["a", "b"] * 15}, features={"steps": steps})
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda model: model["groups"][1]["keys"][0]["terms"].__setitem__(0, "too long"),
+        lambda model: model["groups"][1]["keys"][0]["terms"].__setitem__(0, ""),
+        lambda model: model["groups"][0]["keys"][0]["terms"].append("spare"),
+        lambda model: model["groups"][0].update(fallback=[1.0]),
+        lambda model: model["inputs"][0].update(text=False),
+    ],
+)
+def test_a_damaged_vocabulary_is_refused(result, damage):
+    document = result.model.model_dump(mode="json")
+    damage(document)
+    with pytest.raises(InvalidInputError, match="The model's"):
+        check_integrity(Model.model_validate(document))
