@@ -85,17 +85,18 @@ def heavy_requests(service: Service, scale: int) -> dict[str, Callable[[], Reque
     }
     csv, export = cache(lambda: table(rows)), cache(lambda name: makers[name]())
     dataset = cache(lambda: service.upload(csv())["id"])
+    wide = cache(lambda: service.upload(table(50, 500 * scale))["id"])
     model = cache(lambda name: f"models/{large.add_model(service, name, export(name))['id']}")
 
     def predict(name: str, row: dict[str, Any], count: int, **options: Any) -> Request:
         return "POST", f"{model(name)}/predict", {"rows": [row] * count, **options}
 
     def history() -> Request:
-        job = service.start_job(service.upload(LINE), "y")
+        service.start_job(service.upload(LINE), "y")
         with open_store(Settings(data_dir=service.data_dir)) as store:
             attempt = queue.claim(store, "benchmark", 600)
             queue.fail(store, attempt, iterations(*range(20_000 * scale)), "diverged", "")
-        return "GET", f"jobs/{job['id']}/history?limit=1000000", None
+        return "GET", f"jobs/{attempt.id}/history?limit=1000000", None
 
     def evaluate(**fields: Any) -> Request:
         return "POST", f"{model('ten')}/evaluate", {"dataset_id": dataset(), **fields}
@@ -107,6 +108,8 @@ def heavy_requests(service: Service, scale: int) -> dict[str, Callable[[], Reque
     return {
         "Upload": lambda: ("POST", "datasets", csv()),
         "Upload, wide": lambda: ("POST", "datasets", table(50, 500 * scale)),
+        "Start a job, wide": lambda: ("POST", "jobs", {"dataset_id": wide(), "target": "y"}),
+        "Read a dataset, wide": lambda: ("GET", f"datasets/{wide()}", None),
         "Join datasets": lambda: ("POST", "datasets", {"from": [dataset()] * 2}),
         "Page of rows": lambda: ("GET", f"datasets/{dataset()}/rows?limit={rows // 5}", None),
         "Predict JSON": lambda: predict("ten", full, rows // 5),

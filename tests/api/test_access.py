@@ -6,7 +6,7 @@ import pytest
 
 from tests.service import LINE, body, refusal, wait_until
 
-FULL, PREDICT = "full-key-4711", "predict-key-0815"
+FULL, PREDICT, READ = "full-key-4711", "predict-key-0815", "read-key-1234"
 OPEN = {"/", "/health", "/docs", "/openapi.json"}
 
 
@@ -16,7 +16,9 @@ def bearer(key):
 
 @pytest.fixture(scope="module")
 def keyed(start_module_service):
-    service = start_module_service(api_key=FULL, predict_key=PREDICT, log_level="debug")
+    service = start_module_service(
+        api_key=FULL, predict_key=PREDICT, read_key=READ, log_level="debug"
+    )
     service.train(service.upload(LINE), "y", name="line")
     return service
 
@@ -114,3 +116,12 @@ def test_with_no_key_a_foreign_page_cannot_write(service, origin):
 def test_with_no_key_its_own_pages_can_write(service):
     own = {"Origin": service.url}
     body(service.client.post("/v1/datasets", json={"rows": LINE}, headers=own), 201)
+
+
+def test_the_read_key_reads_everything_and_changes_nothing(keyed, stranger):
+    for path in ("/metrics", "/ready", "/v1/jobs", "/v1/models/line"):
+        assert stranger.get(path, headers=bearer(READ)).status_code == 200
+    for method, path in routes(keyed):
+        if method != "GET":
+            response = stranger.request(method, path, headers=bearer(READ))
+            assert refusal(response, 403)["code"] == "read_only_key"

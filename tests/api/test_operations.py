@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.service import LINE, wait_until
@@ -69,3 +70,15 @@ def test_users_text_cannot_break_a_log_line(service):
     assert request_id.isalnum()
     (entry,) = wait_until(lambda: logged(service, request_id=request_id))
     assert entry["path"] == "/one\ntwo\x1b"
+
+
+def test_deleting_jobs_lowers_no_count(service):
+    def histogram():
+        found = [sample for sample in samples(service) if "job_duration" in sample.name]
+        return {(sample.name, *sample.labels.values()): sample.value for sample in found}
+
+    jobs = [service.finish(service.start_job(service.upload(LINE), "y")) for _ in range(2)]
+    before = histogram()
+    for job in jobs:
+        assert service.client.delete(f"/v1/jobs/{job['id']}").status_code == 204
+    assert histogram() == pytest.approx(before)

@@ -1,13 +1,15 @@
 """A limit on file size makes writes fail as they do on a full disk, and needs no privileges."""
 
+import subprocess
 import sys
 from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
 
+from tests import large
 from tests.faults.processes import result, slow, wait_for_fitting, worker_and_trainer
-from tests.service import LINE, refusal, wait_until
+from tests.service import LINE, body, refusal, wait_until
 
 pytestmark = [
     pytest.mark.extended,
@@ -60,3 +62,28 @@ def test_predictions_go_on_and_a_running_job_waits_for_room(service):
         assert len(service.predict("line", [{"x": 1}])) == 1
     assert result(service, job) == expected
     assert service.finish(job)["attempt"] == 1
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "tmpfs", tmp_path]).returncode:
+        pytest.skip("mounting a small disk needs root")
+    yield tmp_path
+    subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+def test_on_a_disk_that_is_really_full(small_disk, start_service):
+    service = start_service(workers=0, data_dir=small_disk / "data", database_url=None)
+    large.add_model(service, "line", large.with_inputs(1))
+    dataset = service.upload(LINE)
+    wait_until((service.data_dir / "reserve").exists)
+    with pytest.raises(OSError, match="No space"):
+        (small_disk / "filler").write_bytes(bytes(40 << 20))
+
+    assert refusal(service.client.get("/ready"), 503)["code"] == "storage_unavailable"
+    refusal(service.client.post("/v1/datasets", json={"rows": LINE}), 503)
+    as_curl_sends_it = {"Content-Type": "application/x-www-form-urlencoded"}
+    request = {"content": '{"rows": [{"x0": 2}]}', "headers": as_curl_sends_it}
+    assert body(service.client.post("/v1/models/line/predict", **request))["predictions"]
+    assert service.client.delete(f"/v1/datasets/{dataset['id']}").status_code == 204
+    assert service.get("/ready")["storage"] == "ok"

@@ -100,3 +100,9 @@ def test_stopping_the_service_answers_polls_and_closes_streams(start_service):
         assert list(events) == []
     wait_until(lambda: service.process.poll() is not None)
     assert service.process.returncode == 0
+
+
+def test_an_event_source_that_heard_the_end_is_told_to_stop(service, line):
+    path = f"/v1/jobs/{service.start_job(line, 'y')['id']}/events"
+    *_, last_id = (x for x in service.client.get(path).text.splitlines() if x.startswith("id: "))
+    assert service.client.get(path, headers={"Last-Event-ID": last_id[4:]}).status_code == 204

@@ -1,7 +1,14 @@
+import tracemalloc
+
+import pytest
+
+from slopewise.engine.prediction.predictor import Options
 from slopewise.models.cache import ModelCache
 from slopewise.models.loaded import LoadedModel
+from slopewise.models.scoring import Scoring
 from slopewise.store.documents import SavedModel
 from slopewise.tables.schema import ReadAs, Schema
+from tests import large
 from tests.engine.prediction.built import model_of
 
 SCHEMA = Schema(read_as=ReadAs(format="json"), columns=())
@@ -26,3 +33,25 @@ def test_a_model_over_the_budget_is_kept_alone():
     for name in "ab":
         cache.put(LoadedModel(name, DOCUMENT))
     assert kept(cache) == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("make", "size", "row"),
+    [
+        (large.with_levels, 5_000, {"shop": "new"}),
+        (large.with_inputs, 300, {"x0": 1}),
+        (large.with_classes, 200, {"x0": 1}),
+    ],
+)
+def test_a_model_counts_for_the_memory_that_it_takes(make, size, row):
+    document = make(size).encode()
+    tracemalloc.start()
+    try:
+        loaded = LoadedModel("a", document.decode())
+        Scoring(loaded, Options()).answer([row])
+        assert loaded.listing
+        taken, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    print(make.__name__, taken, loaded.memory_bytes)
+    assert taken <= loaded.memory_bytes

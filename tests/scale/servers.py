@@ -189,6 +189,9 @@ class S3(Server):
         self.wait_for(process, self._has_bucket)
         return self
 
+    def holds(self, path):
+        return httpx.head(self.bucket + path, trust_env=False).is_success
+
     def _has_bucket(self):
         with suppress(httpx.TransportError), httpx.Client(trust_env=False) as client:
             client.get(self.environment["AWS_ENDPOINT"])

@@ -1,7 +1,7 @@
 """The three executors run one engine, so they give one answer."""
 
 import io
-from contextlib import closing
+from contextlib import ExitStack, closing
 from operator import neg
 
 import numpy as np
@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from slopewise.errors import InvalidInputError, UnavailableError
+from slopewise.worker import dask_executor
 from slopewise.worker.dask_executor import connected
 from tests.faults.processes import costs, result, state, wait_for_fitting
 from tests.scale.servers import Dask
@@ -142,3 +143,28 @@ def test_losing_the_scheduler_is_an_outage():
 
     with closing(Dask()) as cluster, pytest.raises(UnavailableError, match="scheduler"):
         lose_it_between_passes(cluster.start())
+
+
+def test_a_frozen_cluster_is_an_outage(dask, monkeypatch):
+    def freeze_it_between_passes(thaw):
+        with connected(dask.address, str(dask.folder)) as executor:
+            monkeypatch.setattr(dask_executor, "_CONNECT_SECONDS", 1)
+            monkeypatch.setattr(dask_executor, "_CLOSE_SECONDS", 1)
+            thaw.enter_context(dask.frozen())
+            executor.blocks([1, 2]).reduce(neg)
+
+    with ExitStack() as thaw, pytest.raises(UnavailableError, match="silent"):
+        freeze_it_between_passes(thaw)
+
+
+def test_a_scheduler_without_slopewise_is_named(dask):
+    with dask.client() as client:
+        client.run_on_scheduler(exec, "import sys; sys.modules['slopewise'] = None", {})
+        try:
+            with (
+                pytest.raises(InvalidInputError, match="not installed on the Dask scheduler"),
+                connected(dask.address, str(dask.folder)),
+            ):
+                pass
+        finally:
+            client.run_on_scheduler(exec, "import sys; del sys.modules['slopewise']", {})

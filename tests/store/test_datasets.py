@@ -4,7 +4,7 @@ import os
 import pytest
 
 from slopewise.errors import ConflictError, InvalidInputError, NotFoundError, UnavailableError
-from slopewise.store import datasets, jobs
+from slopewise.store import datasets, jobs, schema
 from slopewise.store.handle import open_store
 from slopewise.store.idempotency import Idempotency
 from tests.store.rows import add_dataset, add_job, at_once, stored_folders
@@ -100,3 +100,20 @@ def test_files_may_live_in_another_folder(settings, tmp_path):
     folder = tmp_path / "shared files"
     with open_store(settings.model_copy(update={"storage_url": folder.as_uri()})) as store:
         assert (folder / add_dataset(store).id / "original").exists()
+
+
+def test_a_dataset_from_before_checksums_is_given_them(store, tmp_path):
+    dataset = add_dataset(store)
+    with store.database.write() as db:
+        db.execute(schema.datasets.update().values(checksums=None))
+    datasets.copy_original(store, dataset.id, tmp_path / "original")
+    assert datasets.unsealed(store) == [dataset.id]
+    datasets.seal(store, dataset.id)
+    assert datasets.get(store, dataset.id) == dataset
+
+
+def test_storage_that_is_not_mounted_is_an_outage_and_no_damage(store, tmp_path):
+    dataset = add_dataset(store)
+    store.files.root.rename(tmp_path / "elsewhere")
+    with pytest.raises(UnavailableError):
+        datasets.copy_original(store, dataset.id, tmp_path / "original")

@@ -127,3 +127,24 @@ def test_only_workers_with_a_recent_heartbeat_are_alive(store):
         workers.beat(store, worker, seconds)
     workers.retire(store, "retired")
     assert [worker.id for worker in workers.alive(store)] == ["live"]
+
+
+def test_an_outage_pauses_a_job_and_costs_it_no_attempts(store, monkeypatch):
+    add_job(store)
+    monkeypatch.setattr(queue, "_LONGEST_PAUSE_SECONDS", EXPIRED)
+    for _ in range(2 * queue.MAX_CRASHES):
+        queue.postpone(store, queue.claim(store, "worker", LONG), "storage_unavailable", "Down.")
+    monkeypatch.setattr(queue, "_FIRST_PAUSE_SECONDS", LONG)
+    monkeypatch.setattr(queue, "_LONGEST_PAUSE_SECONDS", LONG)
+    job = queue.claim(store, "worker", LONG)
+    queue.postpone(store, job, "storage_unavailable", "Down.")
+    assert jobs.get(store, job.id).waiting_for == {"code": "storage_unavailable", "detail": "Down."}
+    assert not queue.has_work(store)
+    assert add_job(store).id == queue.claim(store, "worker", LONG).id
+
+
+def test_an_outage_that_never_ends_fails_the_job(store, monkeypatch):
+    monkeypatch.setattr(queue, "LONGEST_OUTAGE_SECONDS", EXPIRED)
+    job = add_job(store)
+    queue.postpone(store, queue.claim(store, "worker", LONG), "storage_unavailable", "Down.")
+    assert jobs.get(store, job.id).error["code"] == "storage_unavailable"

@@ -101,6 +101,15 @@ def _complete(document: Json) -> Json:
             for content in operation.get("requestBody", {}).get("content", {}).values():
                 for name, schema in content["schema"].pop("$defs", {}).items():
                     schemas.setdefault(name, schema)
+                # Generators name a class after a component, and after its place otherwise.
+                if name := content["schema"].get("title"):
+                    schemas.setdefault(name, content["schema"])
+                    content["schema"] = {"$ref": _REFERENCE.format(model=name)}
+    for name, schema in schemas.items():
+        # Two classes of one name are told apart by module, and a generator goes by the title.
+        if "__" in name:
+            *_, module, kind = name.split("__")
+            schema["title"] = module.title() + kind
     _respell_for_generators(document)
     return document
 

@@ -1,10 +1,12 @@
 """Checking a request for training, and queueing it."""
 
 import re
+from functools import partial
 from typing import Any
 
 import orjson
 import structlog
+from anyio import from_thread
 
 from slopewise.api.context import Context
 from slopewise.api.idempotency import idempotency
@@ -22,6 +24,8 @@ from slopewise.worker.availability import check_executor
 
 log = structlog.get_logger()
 
+_MOST_LEVELS_IN_A_THREAD = 100_000
+
 
 def submit(context: Context, request: JobRequest, key: str | None) -> jobs.Job:
     store, settings = context.store, context.settings
@@ -35,7 +39,15 @@ def submit(context: Context, request: JobRequest, key: str | None) -> jobs.Job:
     dataset = datasets.get(store, request.dataset_id)
     limits = Limits(settings.max_width, settings.max_classes, settings.max_iterations)
     with reading(store, dataset) as table:
-        plan = plan_training(request, table, limits=limits)
+        work = partial(plan_training, request, table, limits=limits)
+        # Planning visits every column, and may read every level.
+        levels = sum(column.distinct for column in table.columns if column.is_discrete)
+        is_heavy = 100 * len(table.columns) + levels > _MOST_LEVELS_IN_A_THREAD
+        plan = (
+            from_thread.run(partial(context.scorers.call, work, is_heavy=True))
+            if is_heavy
+            else work()
+        )
     if request.validation.dataset_id is not None:
         _check_validation_columns(datasets.get(store, request.validation.dataset_id), plan)
     if like:

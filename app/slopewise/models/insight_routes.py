@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import Query, Response
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 from pydantic import RootModel
 
-from slopewise.api.bodies import parse_json
+from slopewise.api.bodies import JSON, parse_json
 from slopewise.api.context import ContextDep
 from slopewise.api.paging import Page
 from slopewise.api.routing import api_router
@@ -19,13 +20,12 @@ from slopewise.engine.inspection.weights import Weight
 from slopewise.engine.model import CostSurface, Model, RegularisationPath
 from slopewise.engine.prediction.predictor import Options
 from slopewise.errors import InvalidInputError, NotFoundError, did_you_mean
-from slopewise.models import cache
 from slopewise.models.evaluating import Entrant, EvaluateRequest, ModelEvaluation, evaluate_file
 from slopewise.models.loaded import LoadedModel
-from slopewise.models.params import ModelDep, ViewerDep
+from slopewise.models.params import ViewerDep
 from slopewise.models.scoring import Scoring
+from slopewise.models.viewing import Viewer, as_json
 from slopewise.store import datasets, models
-from slopewise.store.handle import Store
 from slopewise.tables.info import TableInfo
 from slopewise.tables.options import ReadLimits
 
@@ -118,9 +118,13 @@ def _path(loaded: LoadedModel) -> RegularisationPath:
     return loaded.model.path
 
 
-@router.get("/models/{ref}/surface", summary="Read the cost surface")
-def get_cost_surface(loaded: ModelDep) -> CostSurface:
+@router.get("/models/{ref}/surface", summary="Read the cost surface", response_model=CostSurface)
+async def get_cost_surface(viewer: ViewerDep) -> Response:
     """The cost around the path that descent took, for a model with two parameters."""
+    return await viewer.json(_surface)
+
+
+def _surface(loaded: LoadedModel) -> CostSurface:
     if loaded.model.surface is None:
         raise NotFoundError(
             "no_surface",
@@ -130,10 +134,10 @@ def get_cost_surface(loaded: ModelDep) -> CostSurface:
     return loaded.model.surface
 
 
-@router.post("/models/{ref}/evaluate", summary="Evaluate on a dataset")
-async def evaluate_model(
-    context: ContextDep, loaded: ModelDep, body: EvaluateRequest
-) -> ModelEvaluation:
+@router.post(
+    "/models/{ref}/evaluate", summary="Evaluate on a dataset", response_model=ModelEvaluation
+)
+async def evaluate_model(context: ContextDep, viewer: ViewerDep, body: EvaluateRequest) -> Response:
     """Metrics, curves and drift on a dataset, which is read as the training file was.
 
     `against` compares with another model on the same rows, and `by` gives the metrics of slices.
@@ -142,22 +146,27 @@ async def evaluate_model(
         raise InvalidInputError("invalid_request", "`period` needs a datetime column in `by`.")
     store, limits = context.store, ReadLimits.of(context.settings)
     dataset = await run_in_threadpool(datasets.get, store, body.dataset_id)
-    entrant, rival = await run_in_threadpool(_entrant, store, loaded, dataset), None
+    viewers = [viewer]
     if body.against is not None:
-        other = await cache.find(context, body.against)
-        rival = await run_in_threadpool(_entrant, store, other, dataset)
-    info = TableInfo.model_validate(dataset.info)
+        viewers.append(await run_in_threadpool(Viewer.of, context, body.against))
+    entrant, *rivals = [await run_in_threadpool(_entrant, each, dataset) for each in viewers]
+    info = await run_in_threadpool(TableInfo.model_validate, dataset.info)
     async with contextmanager_in_threadpool(datasets.original(store, dataset.id)) as path:
-        work = partial(evaluate_file, entrant, rival, body, path, info, limits)
-        scorings = [Scoring(each.loaded, Options()) for each in (entrant, rival) if each]
-        is_heavy = await run_in_threadpool(lambda: any(s.is_heavy_file(path) for s in scorings))
-        return await context.readers.call(work, is_heavy=is_heavy)
+        rival = rivals[0] if rivals else None
+        work = partial(as_json, evaluate_file, entrant, rival, body, path, info, limits)
+        is_heavy = await run_in_threadpool(lambda: any(_is_heavy(each, path) for each in viewers))
+        return Response(await context.readers.call(work, is_heavy=is_heavy), media_type=JSON)
 
 
-def _entrant(store: Store, loaded: LoadedModel, dataset: datasets.Dataset) -> Entrant:
-    record, spec = models.get(store, loaded.id), models.spec(store, loaded.id) or {}
+def _is_heavy(viewer: Viewer, table: Path) -> bool:
+    return viewer.is_large or Scoring(viewer.for_work(), Options()).is_heavy_file(table)
+
+
+def _entrant(viewer: Viewer, dataset: datasets.Dataset) -> Entrant:
+    store, record = viewer.context.store, viewer.record
+    spec = models.spec(store, record.id) or {}
     has_seen_rows = False
     with suppress(NotFoundError):  # What a deleted dataset held is no longer known.
         has_seen_rows = bool(datasets.get(store, record.dataset_id or "").sources & dataset.sources)
     ref = f"{record.name}@{record.version}"
-    return Entrant(loaded, ref, spec.get("weight_column"), has_seen_rows)
+    return Entrant(viewer.for_work(), ref, spec.get("weight_column"), has_seen_rows)

@@ -15,7 +15,7 @@ LARGE_DOCUMENT = MIB
 
 # The bytes that each value, text, list and object of a document comes to, with the lookup tables
 # made from it. A test holds the sum to what tracemalloc finds.
-_BYTES_PER_MARK = {",": 45, '"': 55, "[": 110, "{": 1_200}
+_BYTES_PER_MARK = {",": 45, '"': 135, "[": 140, "{": 1_200}
 
 
 class LoadedModel:
@@ -40,6 +40,6 @@ class LoadedModel:
         return load_in_child, (self.id, self.document)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)  # A comparison has two.
 def load_in_child(model_id: str, document: str) -> LoadedModel:
     return LoadedModel(model_id, document)

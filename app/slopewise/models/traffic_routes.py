@@ -19,6 +19,7 @@ from slopewise.errors import NotFoundError, UnavailableError
 from slopewise.models import cache
 from slopewise.models.loaded import LoadedModel
 from slopewise.models.params import ViewerDep
+from slopewise.models.viewing import Viewer
 from slopewise.store import traffic
 from slopewise.store.traffic import SECONDS_PER_HOUR, Seen
 
@@ -100,7 +101,7 @@ def _start_of(hour: int) -> datetime:
 
 
 class TrafficCollector:
-    """The last day of the busiest models. The only label is the model's id."""
+    """The last day of the busiest models, by id. A large one is left out unless it is loaded."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -135,6 +136,10 @@ class TrafficCollector:
         for model_id, rows in traffic.busiest(context.store, first, _MOST_MODELS_GAUGED).items():
             with suppress(NotFoundError):  # Deleted just now.
                 if (found := self._measured.get(key := (model_id, now, rows))) is None:
+                    viewer = Viewer.of(context, model_id)
+                    # Loading it would stall predictions, and push out the models that they need.
+                    if viewer.is_large and cache.held(context, model_id) is None:
+                        continue
                     total, _ = _added_up(context, model_id, first, now + 1)
-                    found = _drift(cache.load(context, model_id), total)
+                    found = _drift(cache.load(context, model_id, viewer.document), total)
                 yield key, found.model_copy(update={"drift": found.drift[:1]})

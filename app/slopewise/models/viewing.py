@@ -6,7 +6,7 @@ A large model is parsed in the API's process only to predict with it.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import Concatenate, ParamSpec, Self, TypeVar, cast
 
 from fastapi import Response
 from fastapi.concurrency import run_in_threadpool
@@ -34,17 +34,22 @@ class Viewer:
         document = loaded.document if loaded else models.document(context.store, record.id)
         return cls(context, record, document)
 
+    @property
+    def is_large(self) -> bool:
+        return len(self.document) > LARGE_DOCUMENT
+
+    def for_work(self) -> LoadedModel:
+        """The model, to be handed to work that runs in a child process if `is_large`."""
+        if self.is_large:
+            return cast(LoadedModel, _Unparsed(self.record.id, self.document))
+        return cache.load(self.context, self.record.id, self.document)
+
     async def call(
         self, view: Callable[Concatenate[LoadedModel, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """`view`, its arguments and its result must pickle."""
-        model_id, is_heavy = self.record.id, len(self.document) > LARGE_DOCUMENT
-        if is_heavy:
-            work = partial(_in_child, model_id, self.document, view, *args, **kwargs)
-        else:
-            loaded = await run_in_threadpool(cache.load, self.context, model_id, self.document)
-            work = partial(view, loaded, *args, **kwargs)
-        return await self.context.scorers.call(work, is_heavy=is_heavy)
+        work = partial(view, await run_in_threadpool(self.for_work), *args, **kwargs)
+        return await self.context.scorers.call(work, is_heavy=self.is_large)
 
     async def json(
         self,
@@ -52,15 +57,20 @@ class Viewer:
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> Response:
-        content = await self.call(partial(_as_json, view), *args, **kwargs)
+        content = await self.call(partial(as_json, view), *args, **kwargs)
         return Response(content, media_type="application/json")
 
 
-def _in_child(
-    model_id: str, document: str, view: Callable[..., T], /, *args: object, **kwargs: object
-) -> T:
-    return view(load_in_child(model_id, document), *args, **kwargs)
+@dataclass(frozen=True)
+class _Unparsed:
+    """Arrives in a child process as a LoadedModel."""
+
+    model_id: str
+    document: str
+
+    def __reduce__(self) -> tuple[Callable[[str, str], LoadedModel], tuple[str, str]]:
+        return load_in_child, (self.model_id, self.document)
 
 
-def _as_json(view: Callable[..., BaseModel], /, *args: object, **kwargs: object) -> str:
+def as_json(view: Callable[..., BaseModel], /, *args: object, **kwargs: object) -> str:
     return view(*args, **kwargs).model_dump_json()

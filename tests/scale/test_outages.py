@@ -1,0 +1,149 @@
+"""The database and the bucket go away, and come back."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from uuid import uuid4
+
+import pytest
+
+from tests.faults.processes import extra_worker
+from tests.scale.servers import LOOPBACK, Nginx
+from tests.service import LINE, body, refusal, wait_until
+
+pytestmark = pytest.mark.extended
+
+# Far above the service's timeouts, for a busy machine's sake, and far below for ever.
+BOUNDED_SECONDS = 45
+
+
+@contextmanager
+def steady_predictions(service, ref):
+    """Gives the list that their values go into. One failure fails the block."""
+    values, enough = [], threading.Event()
+
+    def predict():
+        while not enough.wait(0.01):
+            values.append(service.predict(ref, [{"x": 1}])[0]["value"])
+
+    with ThreadPoolExecutor(4) as threads:
+        clients = [threads.submit(predict) for _ in range(4)]
+        try:
+            yield values
+        finally:
+            enough.set()
+    for client in clients:
+        client.result()
+
+
+def wait_for_more(values):
+    count = len(values)
+    wait_until(lambda: len(values) > count + 40)
+
+
+def promote(service, version):
+    body(service.client.put("/v1/aliases/line/live", json={"version": version}))
+
+
+def assert_refused_in_time(service, path, code):
+    started = time.monotonic()
+    assert refusal(service.client.get(path), 503)["code"] == code
+    assert time.monotonic() - started < BOUNDED_SECONDS
+
+
+def test_no_prediction_fails_while_postgresql_restarts_or_freezes(postgresql, start_service):
+    service = start_service(database_url=postgresql.url)
+    for slope in (2, 3):
+        rows = [{"x": x, "y": slope * x} for x in range(5)]
+        newest = service.train(service.upload(rows), "y", name="line", penalty={"strength": 0})
+    promote(service, 1)
+    with steady_predictions(service, "line@live") as values:
+        wait_for_more(values)
+        postgresql.crash()
+        wait_for_more(values)
+        assert_refused_in_time(service, "/v1/jobs", "database_unavailable")
+        for ref in (newest["id"], "line@2"):
+            assert service.predict(ref, [{"x": 1}])[0]["value"] == pytest.approx(3)
+        postgresql.start()
+        wait_until(lambda: service.client.get("/ready").is_success)
+        wait_for_more(values)
+        with postgresql.frozen():
+            assert_refused_in_time(service, "/ready", "database_unavailable")
+            wait_for_more(values)
+    assert {round(value) for value in values} == {2}
+
+    wait_until(lambda: service.client.get("/ready").is_success)
+    promote(service, 2)
+    postgresql.crash()
+    assert service.predict("line@live", [{"x": 1}])[0]["value"] == pytest.approx(3)
+    postgresql.start()
+    assert service.train(service.upload(LINE), "y")
+    assert "Traceback" not in service.log()
+
+
+@pytest.fixture(scope="module")
+def gate(s3):
+    """Stands before the bucket, has no bulk delete, and refuses while a status's file exists."""
+    with closing(Nginx()) as nginx:
+        yield nginx.start(
+            f"""server {{
+                listen {LOOPBACK}:{nginx.port};
+                if (-f {nginx.folder}/403) {{ return 403; }}
+                if (-f {nginx.folder}/503) {{ return 503; }}
+                if ($args ~ ^delete) {{ return 501; }}
+                location / {{
+                    proxy_pass {s3.environment["AWS_ENDPOINT"]};
+                    proxy_set_header Host $http_host;
+                }}
+            }}"""
+        )
+
+
+@pytest.fixture(scope="module")
+def service(gate, start_module_service):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
+            patch.setenv(name, f"http://{LOOPBACK}:{gate.port}")
+        return start_module_service(workers=0, storage_url=f"s3://tables/{uuid4().hex}")
+
+
+@contextmanager
+def refusing(gate, status):
+    (gate.folder / status).touch()
+    try:
+        yield
+    finally:
+        (gate.folder / status).unlink()
+
+
+@pytest.mark.parametrize(("trouble", "tries"), [("403", 4), ("503", 1), ("silence", 1)])
+def test_a_job_waits_for_the_bucket(service, gate, trouble, tries):
+    dataset = service.upload(LINE)
+    job = service.start_job(dataset, "y")
+
+    def waiting():
+        now = service.get(f"/v1/jobs/{job['id']}")
+        assert now["status"] in ("queued", "running"), now
+        return now["attempt"] >= tries and now["waiting_for"]
+
+    def assert_refused(path):
+        assert_refused_in_time(service, path, "storage_unavailable")
+
+    with ExitStack() as working:
+        with gate.frozen() if trouble == "silence" else refusing(gate, trouble):
+            working.enter_context(extra_worker(service))
+            with ThreadPoolExecutor() as threads:
+                list(threads.map(assert_refused, ["/ready", f"/v1/datasets/{dataset['id']}/rows"]))
+            assert wait_until(waiting)["code"] == "storage_unavailable"
+        job = service.finish(job)
+    assert (job["status"], job["waiting_for"]) == ("succeeded", None)
+
+
+def test_files_are_deleted_from_a_store_with_no_bulk_delete(service, s3):
+    dataset = service.upload(LINE)
+    folder = f"{service.env['SLOPEWISE_STORAGE_URL'].removeprefix('s3://tables/')}/{dataset['id']}"
+    assert s3.holds(f"{folder}/original")
+    assert service.client.delete(f"/v1/datasets/{dataset['id']}").status_code == 204
+    assert not s3.holds(f"{folder}/original")
+    assert not s3.holds(f"{folder}/table.parquet")
