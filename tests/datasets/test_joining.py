@@ -59,6 +59,12 @@ def test_a_model_of_the_whole_reads_raw_rows_as_the_parts_were_read(service):
         ("x,y\n,1\n,2", "x,y\na,1\nb,2", None, [None, None, "a", "b"]),
         ("x,y\n1,1\n2,2", "x,y\na,1\nb,2", {"types": {"x": "category"}}, ["1", "2", "a", "b"]),
         (
+            "x,y\n01/02/2024,1\n02/02/2024,1",
+            "x,y\n13/02/2024,2",
+            None,
+            ["2024-02-01T00:00:00Z", "2024-02-02T00:00:00Z", "2024-02-13T00:00:00Z"],
+        ),
+        (
             "x,y\n2024-03-30T23:30+01:00,1",
             "x,y\n2024-03-31T23:30+02:00,2",
             None,
@@ -99,3 +105,15 @@ def test_a_bad_request_to_join_is_refused(service):
     refusal(joined(service, part, {"id": "ds_0"}), 404)
     refusal(joined(service, part, options={"decimal": ","}), 422)
     refusal(joined(service, part, options={"types": {"z": "number"}}), 422)
+
+
+def test_an_upload_like_a_model_is_read_as_its_training_file_was(service):
+    lines = (f"{n + 5}/01/2024,{n % 3},{n if n else -999},{n * n}" for n in range(20))
+    options = {"missing": ["-999"], "types": {"grade": "category"}}
+    model = service.train(
+        service.upload("\n".join(["day,grade,x,y", *lines]), options=options), "y"
+    )
+    text = "day,grade,x,y,extra\n01/02/2024,2,-999,1,a\n02/02/2024,1,4,2,b\n"
+    response = service.client.post("/v1/datasets", params={"like": model["id"]}, content=text)
+    first, _ = rows_of(service, body(response, 201))
+    assert first == {"day": "2024-02-01T00:00:00Z", "grade": "2", "x": None, "y": 1}

@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from slopewise import __version__
-from slopewise.cli import catalog, output, scoring, service, training
+from slopewise.cli import catalog, loop, output, scoring, service, training
 from slopewise.errors import SlopewiseError, UnavailableError
 
 REFUSED = 1
@@ -18,10 +18,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog=(
         f"Exit codes: 0 done, {REFUSED} refused, 2 wrong usage, {UNAVAILABLE} service unavailable, "
-        f"{NO_MODEL} job failed or cancelled, 130 interrupted."
+        f"{NO_MODEL} job failed or cancelled, {loop.NOT_BETTER} not better, "
+        f"{loop.HAS_FINDINGS} findings under --check, 130 interrupted."
     ),
 )
-for module in (service, training, scoring, catalog):
+for module in (service, training, scoring, loop, catalog):
     app.add_typer(module.commands)
 
 

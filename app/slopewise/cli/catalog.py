@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from slopewise.cli import output, reports
-from slopewise.cli.options import AsJson, Url, connect
+from slopewise.cli.options import AsJson, Url, connect, flag
 from slopewise.cli.output import Cell, local_time
 from slopewise.errors import InvalidInputError
 
@@ -71,6 +71,9 @@ def delete(
     refs: Annotated[
         list[str], typer.Argument(metavar="REF...", help="Ids, or models as name@version.")
     ],
+    force: Annotated[
+        bool, flag("--force", "Delete the aliases that point to a model too.")
+    ] = False,
     url: Url = None,
 ) -> None:
     """Delete models, jobs or datasets, for good."""
@@ -80,7 +83,7 @@ def delete(
     for ref, item in items.items():
         _require_exact(ref, item)
     for item in {item.id: item for item in items.values()}.values():
-        client.delete(item)
+        client.delete(item, force=force)
         output.note(f"Deleted {item.id}")
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from slopewise.cli import options, output, reports
+from slopewise.cli import options, output
 from slopewise.cli.options import AsJson, ModelRef, TableRef, Url, connect, flag
 
 if TYPE_CHECKING:
@@ -34,30 +34,6 @@ def predict(
         output.as_json(client.predict(model, rows, **asked))
     else:
         output.data(client.predict_csv(model, rows, **asked))
-
-
-@commands.command(rich_help_panel=PANEL)
-def evaluate(model: ModelRef, file: TableRef, as_json: AsJson = False, url: Url = None) -> None:
-    """Score a model on a table that holds the true answers."""
-    client = connect(url)
-    found = client.model(model)
-    evaluation = client.evaluate(found, options.table(file))
-    if as_json:
-        output.as_json(evaluation)
-    else:
-        scores = {"This table": evaluation.metrics, "Validation": found.metrics["validation"]}
-        output.show(reports.metrics(scores), reports.findings(evaluation.findings))
-
-
-@commands.command(rich_help_panel=PANEL)
-def promote(
-    model: ModelRef,
-    alias: Annotated[str, typer.Argument(metavar="ALIAS", help="Such as production.")],
-    url: Url = None,
-) -> None:
-    """Point an alias at a version, to release it or to roll back."""
-    moved = connect(url).promote(model, alias)
-    output.note(f"{moved.name}@{moved.alias} is now version {moved.version}")
 
 
 @commands.command(rich_help_panel=PANEL)

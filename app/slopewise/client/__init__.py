@@ -2,7 +2,7 @@
 
 from slopewise.client.api import Client, JobFailedError
 from slopewise.client.inputs import Data
-from slopewise.client.results import Alias, Dataset, Evaluation, Job, Model, Prediction
+from slopewise.client.results import Alias, Dataset, Evaluation, Job, Model, Prediction, Traffic
 
 __all__ = [
     "Alias",
@@ -14,4 +14,5 @@ __all__ = [
     "JobFailedError",
     "Model",
     "Prediction",
+    "Traffic",
 ]

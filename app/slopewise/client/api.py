@@ -4,7 +4,8 @@ import json
 import os
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import date
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack, overload
 from urllib.parse import quote
@@ -13,7 +14,16 @@ from slopewise.client import inputs
 from slopewise.client import progress as bars
 from slopewise.client.connection import THROUGH_A_RESTART, Connection
 from slopewise.client.inputs import Data, File, Row, Table, json_body, stored_id
-from slopewise.client.results import Alias, Dataset, Evaluation, Job, Json, Model, Prediction
+from slopewise.client.results import (
+    Alias,
+    Dataset,
+    Evaluation,
+    Job,
+    Json,
+    Model,
+    Prediction,
+    Traffic,
+)
 from slopewise.errors import ConflictError, SlopewiseError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -64,17 +74,44 @@ class Client:
     # Datasets
 
     def upload(
-        self, data: Data, *, name: str | None = None, options: Json | None = None
+        self,
+        data: Data,
+        *,
+        name: str | None = None,
+        options: Json | None = None,
+        like: Model | str | None = None,
     ) -> Dataset:
-        """Store a table, or read a stored one again. `options` override what is detected."""
+        """Store a table, or read a stored one again. `options` override what is detected.
+
+        With `like`, it is read as that model's training file was.
+        """
         options = options or {}
-        if types := inputs.declared_types(data):
+        if like is None and (types := inputs.declared_types(data)):
             options = options | {"types": types | options.get("types", {})}
-        fields = {key: value for key, value in [("name", name), ("options", options)] if value}
+        fields = _given({"name": name, "options": options, "like": _ref(like)})
         if dataset_id := stored_id(data):
             return Dataset(self._api.create("/datasets", json={"from": dataset_id, **fields}))
         with self._sending(data, fields) as body:
             return Dataset(self._api.create("/datasets", **body))
+
+    def join(
+        self, *data: Data, name: str | None = None, like: Model | str | None = None
+    ) -> Dataset:
+        """Store the rows of several tables, in order, as one dataset. Columns match by name."""
+        with ExitStack() as parts:
+            ids = [parts.enter_context(self.storing(each, like=like)) for each in data]
+            return Dataset(self._api.create("/datasets", json={"from": ids, "name": name}))
+
+    @contextmanager
+    def storing(self, data: Data, *, like: Model | str | None = None) -> Iterator[str]:
+        """A dataset's id. A table that is uploaded for the block is deleted after it."""
+        dataset_id = stored_id(data) or self.upload(data, like=like).id
+        try:
+            yield dataset_id
+        finally:
+            if stored_id(data) is None:
+                with suppress(SlopewiseError):
+                    self.delete(Dataset(id=dataset_id))
 
     def dataset(self, dataset_id: str) -> Dataset:
         return Dataset(self._api.json("GET", _path("datasets", dataset_id)))
@@ -94,13 +131,21 @@ class Client:
                 self.cancel(job)
             raise
 
+    def retrain(self, model: Model | str, *data: Data, **spec: Any) -> Model:
+        """The next version, trained on all of `data` as this one was, except as `spec` says."""
+        model = self.model(model)
+        rows = data[0] if len(data) == 1 else self.join(*data, like=model)
+        return self.train(rows, like=model, **spec)
+
     def submit(
         self, data: Data, /, target: str | None = None, *, search: bool = False, **spec: Any
     ) -> Job:
         """Queue a job. `spec` takes every field of a job, as in `penalty={"strength": 0}`."""
         if search:
             spec["features"] = {**(spec.get("features") or {}), "search": True}
-        spec |= {"dataset_id": self._stored(data), "target": target}
+        if like := _ref(spec.get("like")):
+            spec["like"] = like
+        spec |= {"dataset_id": stored_id(data) or self.upload(data, like=like).id, "target": target}
         return Job(self._api.create("/jobs", **json_body(spec)))
 
     def wait(self, job: Job | str) -> Model:
@@ -184,16 +229,40 @@ class Client:
             with self._api.open("POST", _path("models", model, "predict"), **body) as response:
                 yield from response.iter_text()
 
-    def evaluate(self, model: Model | str, data: Data) -> Evaluation:
-        """The model's metrics on other data. A table uploaded only for this is deleted again."""
+    def evaluate(
+        self,
+        model: Model | str,
+        data: Data,
+        *,
+        against: Model | str | None = None,
+        by: str | None = None,
+        period: str | None = None,
+    ) -> Evaluation:
+        """Drift on other data and, if it holds the target, metrics.
+
+        `against` compares with another model on the same rows. `by` slices them by a column.
+        """
         path = _path("models", self.model(model), "evaluate")
-        dataset_id = self._stored(data)
-        try:
-            return Evaluation(self._api.json("POST", path, json={"dataset_id": dataset_id}))
-        finally:
-            if stored_id(data) is None:
-                with suppress(SlopewiseError):
-                    self.delete(Dataset(id=dataset_id))
+        fields = {"against": _ref(against), "by": by, "period": period}
+        with self.storing(data) as dataset_id:
+            request = {"dataset_id": dataset_id, **_given(fields)}
+            return Evaluation(self._api.json("POST", path, json=request))
+
+    def traffic(
+        self,
+        model: Model | str,
+        *,
+        since: date | str | None = None,
+        until: date | str | None = None,
+    ) -> Traffic:
+        """How far the rows that it has scored are from those that trained it."""
+        span = {"since": since and str(since), "until": until and str(until)}
+        return Traffic(self._api.json("GET", _path("models", model, "traffic"), params=span))
+
+    def with_threshold(self, model: Model | str, threshold: float) -> Model:
+        """The same classifier with another threshold, as the next version of its name."""
+        path, body = _path("models", model, "versions"), json_body({"threshold": threshold})
+        return Model(self._api.json("POST", path, pauses=(), **body))
 
     def effects(self, model: Model | str, *, limit: int | None = None) -> list[Json]:
         """What each column and cross adds to the score, the most important first."""
@@ -211,24 +280,35 @@ class Client:
         body = json_body({}) | {"content": Path(file).read_bytes()}
         return Model(self._api.json("POST", "/models", params={"name": name}, pauses=(), **body))
 
-    def promote(self, model: Model | str, alias: str) -> Alias:
-        """Point `name@alias` at this version."""
+    def promote(
+        self,
+        model: Model | str,
+        alias: str,
+        *,
+        from_version: int | None = None,
+        force: bool = False,
+        reason: str | None = None,
+    ) -> Alias:
+        """Point `name@alias` at this version. With `from_version`, only if it points there now."""
         model = self.model(model)
         path = _path("aliases", model.name, alias)
-        return Alias(self._api.json("PUT", path, json={"version": model.version}))
+        guards = {"from_version": from_version, "force": force, "reason": reason}
+        return Alias(self._api.json("PUT", path, json={"version": model.version, **guards}))
+
+    def moves(self, name: str, alias: str) -> Iterator[Json]:
+        """The history of `name@alias`, newest first."""
+        return self._api.items(_path("aliases", name, alias, "history"))
 
     def aliases(self) -> Iterator[Alias]:
         return map(Alias, self._api.items("/aliases"))
 
-    def delete(self, item: Dataset | Job | Model | Alias) -> None:
+    def delete(self, item: Dataset | Job | Model | Alias, *, force: bool = False) -> None:
+        """A model that an alias points to needs `force`, which deletes the alias too."""
         if isinstance(item, Alias):
             path = _path("aliases", item.name, item.alias)
         else:
             path = _path({Dataset: "datasets", Job: "jobs", Model: "models"}[type(item)], item)
-        self._api.json("DELETE", path, pauses=())
-
-    def _stored(self, data: Data) -> str:
-        return stored_id(data) or self.upload(data).id
+        self._api.json("DELETE", path, params=_given({"force": force}), pauses=())
 
     @contextmanager
     def _scoring(self, data: Data, options: PredictOptions) -> Iterator[Json]:
@@ -252,6 +332,14 @@ class Client:
 
 def _path(*parts: str | Dataset | Job | Model) -> str:
     return "".join(f"/{quote(p if isinstance(p, str) else p.id, safe='@')}" for p in parts)
+
+
+def _ref(model: Model | str | None) -> str | None:
+    return model.id if isinstance(model, Model) else model
+
+
+def _given(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value}
 
 
 def _form_value(value: object) -> str:

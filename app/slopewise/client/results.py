@@ -75,6 +75,7 @@ class Model(Result):
     dataset_id: str | None
     created_at: str
     metrics: Json
+    spec: Json | None
     inputs: list[Json]
     classes: list[Any] | None
     positive_class: Any
@@ -110,8 +111,27 @@ class Prediction(Result):
 
 
 class Evaluation(Result):
-    _summary = ("metrics", "findings")
+    _summary = ("metrics", "comparison", "findings")
 
-    metrics: Json
+    model_id: str
+    rows: int
+    metrics: Json | None
     curves: Json
+    drift: list[Json]
+    score_psi: float | None
+    comparison: Json | None
+    slices: list[Json] | None
+    findings: list[Json]
+
+
+class Traffic(Result):
+    _summary = ("since", "rows", "warnings", "score_psi", "findings")
+
+    model_id: str
+    since: str
+    rows: int
+    warnings: dict[str, int]
+    hours: list[Json]
+    drift: list[Json]
+    score_psi: float | None
     findings: list[Json]

@@ -1,36 +1,33 @@
 """A new dataset from the rows of stored ones."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
 from slopewise.api.context import Context
-from slopewise.errors import InvalidInputError
+from slopewise.engine.data.table import ColumnType
 from slopewise.store import datasets
 from slopewise.store.files import ORIGINAL, PARQUET
 from slopewise.store.handle import Store
 from slopewise.tables.info import TableInfo
 from slopewise.tables.joining import Part, join
-from slopewise.tables.options import ReadLimits, ReadOptions
+from slopewise.tables.options import ReadLimits
 
 _MOST_CELLS_IN_A_THREAD = 200_000
 
 
 async def join_into(
-    context: Context, draft: datasets.Draft, dataset_ids: Sequence[str], options: ReadOptions
+    context: Context,
+    draft: datasets.Draft,
+    dataset_ids: Sequence[str],
+    types: Mapping[str, ColumnType],
 ) -> TableInfo:
-    if options != ReadOptions(types=options.types):
-        raise InvalidInputError(
-            "invalid_request",
-            "Joined datasets keep the way that each was read, so only `options.types` applies. "
-            "To change anything else, first read that dataset again with `from` and its id.",
-        )
     store, limits = context.store, ReadLimits.of(context.settings)
     async with contextmanager_in_threadpool(store.scratch.folder()) as folder:
         parts, sources = await run_in_threadpool(_fetch, store, dataset_ids, folder)
-        work = partial(join, parts, draft.original, draft.parquet, options.types, limits)
+        work = partial(join, parts, draft.original, draft.parquet, types, limits)
         # A column costs about as much as a thousand cells do.
         cells = sum((part.info.rows + 1_000) * len(part.profiles) for part in parts)
         info = await context.readers.call(work, is_heavy=cells > _MOST_CELLS_IN_A_THREAD)

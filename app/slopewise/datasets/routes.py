@@ -25,6 +25,7 @@ _MOST_CELLS_IN_A_PAGE = 1_000_000
 _MOST_CELLS_IN_A_THREAD = 50_000
 _NAME = "A label for the dataset."
 _OPTIONS = 'Overrides for what would be detected, as JSON: `{"types": {"rank": "category"}}`.'
+_LIKE = "A model whose training file this one is to be read like."
 
 
 @router.post(
@@ -35,7 +36,7 @@ _OPTIONS = 'Overrides for what would be detected, as JSON: `{"types": {"rank": "
         DatasetRequest,
         examples=examples.REQUESTS,
         file=True,
-        fields={"name": _NAME, "options": _OPTIONS},
+        fields={"name": _NAME, "options": _OPTIONS, "like": _LIKE},
         csv_example=examples.CSV,
     ),
 )
@@ -45,6 +46,7 @@ async def create_dataset(
     context: ContextDep,
     name: Annotated[str | None, Query(description=f"{_NAME} For a raw body.")] = None,
     options: Annotated[str | None, Query(description=f"{_OPTIONS} For a raw body.")] = None,
+    like: Annotated[str | None, Query(description=f"{_LIKE} For a raw body.")] = None,
     key: IdempotencyKey = None,
 ) -> Dataset:
     """Takes JSON rows, a multipart `file`, or a file as the raw body.
@@ -52,7 +54,8 @@ async def create_dataset(
     A file may be CSV, TSV, xlsx, Parquet, JSON or JSON Lines, and the text ones may be gzipped.
     The answer comes once the table is safely stored, and says how each column was read.
     """
-    query = {field: text for field, text in {"name": name, "options": options}.items() if text}
+    given = {"name": name, "options": options, "like": like}
+    query = {field: text for field, text in given.items() if text}
     async with spooled(request, context.readers) as upload:
         asked = reading_from_text({**query, **upload.fields}, context.settings)
         dataset = await service.create(context, upload, asked, key)

@@ -37,6 +37,8 @@ class Reading(Document):
     """A label for lists, and the start of its models' names. By default, the file's name."""
     options: OptionChanges | None = None
     """Overrides for what would be detected."""
+    like: Name | None = Field(None, exclude_if=lambda like: like is None)
+    """A model. The table is read as its training file was, and keeps only that file's columns."""
 
 
 class DatasetRequest(Reading):

@@ -5,6 +5,7 @@ import re
 from hashlib import file_digest
 
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
+from pydantic import BaseModel, Field
 
 from slopewise.api.context import Context
 from slopewise.api.idempotency import idempotency
@@ -13,13 +14,15 @@ from slopewise.api.uploads import Upload
 from slopewise.datasets.joining import join_into
 from slopewise.datasets.requests import dataset_request, may_be_dataset_request
 from slopewise.datasets.schemas import DatasetRequest, Reading
-from slopewise.store import datasets
+from slopewise.errors import InvalidInputError
+from slopewise.store import datasets, models
 from slopewise.store.disk import sync
 from slopewise.store.handle import Store
 from slopewise.store.idempotency import Idempotency
 from slopewise.tables.info import TableInfo
 from slopewise.tables.ingest import ingest
 from slopewise.tables.options import ReadLimits, ReadOptions
+from slopewise.tables.schema import Schema
 
 
 async def create(
@@ -35,22 +38,52 @@ async def create(
     async with contextmanager_in_threadpool(datasets.draft(store)) as draft:
         defaults = await run_in_threadpool(_place_original, store, upload, request, draft)
         name, options = _overlay(defaults, reading, request or Reading())
+        like = (request and request.like) or reading.like
         if request and isinstance(request.source, list):
-            info = await join_into(context, draft, request.source, options)
+            if like or options != ReadOptions(types=options.types):
+                raise _not_for_joining()
+            info = await join_into(context, draft, request.source, options.types)
         else:
-            info = await _read(context, draft, options)
+            schema = await run_in_threadpool(_schema_of, store, like, options) if like else None
+            info = await _read(context, draft, options, schema)
         stored = info.model_dump(mode="json")
         return await run_in_threadpool(datasets.add, store, draft, name, stored, retry)
 
 
-async def _read(context: Context, draft: datasets.Draft, options: ReadOptions) -> TableInfo:
-    arguments = draft.original, draft.parquet, options, ReadLimits.of(context.settings)
+async def _read(
+    context: Context, draft: datasets.Draft, options: ReadOptions, like: Schema | None
+) -> TableInfo:
+    arguments = draft.original, draft.parquet, options, ReadLimits.of(context.settings), like
     # The disk can take in the original while the processors read it.
     syncing = asyncio.ensure_future(run_in_threadpool(sync, draft.original))
     try:
         return await context.readers.run(draft.original, ingest, *arguments)
     finally:
         await syncing
+
+
+def _not_for_joining() -> InvalidInputError:
+    return InvalidInputError(
+        "invalid_request",
+        "Joined datasets keep the way that each was read, so only `options.types` applies. "
+        "To change anything else, first read that dataset again with `from` and its id.",
+    )
+
+
+class _ModelSchema(BaseModel):
+    """The little that is needed from a model's document, read without building its groups."""
+
+    table_schema: Schema = Field(alias="schema")
+
+
+def _schema_of(store: Store, ref: str, options: ReadOptions) -> Schema:
+    document = models.document(store, models.resolve(store, ref))
+    schema = _ModelSchema.model_validate_json(document).table_schema
+    for rule in schema.columns:
+        if options.types.get(rule.name, rule.type) != rule.type:
+            detail = f"`like` makes {rule.name!r} a {rule.type}, and `options.types` does not."
+            raise InvalidInputError("invalid_request", f"{detail} Leave one of them out.")
+    return schema
 
 
 def _retry(key: str, upload: Upload, reading: Reading) -> Idempotency | None:

@@ -44,6 +44,12 @@ class Part:
         filled = {name for name, column in self.profiles.items() if column.missing < self.info.rows}
         return {rule.name: rule for rule in self.info.schema.columns if rule.name in filled}
 
+    @cached_property
+    def guessed_dates(self) -> set[str]:
+        """Columns that read as well with the day first as with the month. Another part may know."""
+        doubts = (found for found in self.info.findings if found.code == "ambiguous_date")
+        return {name for found in doubts for name in found.columns}
+
 
 def join(
     parts: Sequence[Part],
@@ -108,7 +114,8 @@ def _absent_columns(parts: Sequence[Part], names: Sequence[str]) -> Iterator[Fin
 
 def _joint_rule(parts: Sequence[Part], name: str, asked: ColumnType | None) -> Rule:
     """The first part's type, unless a part holds these numbers to be codes."""
-    rules = [part.rules[name] for part in parts if name in part.rules]
+    surest_first = sorted(parts, key=lambda part: name in part.guessed_dates)
+    rules = [part.rules[name] for part in surest_first if name in part.rules]
     rules = rules or [r for part in parts for r in part.info.schema.columns if r.name == name]
     are_codes = any(rule.type == "category" and rule.decimal for rule in rules)
     kind = asked or ("category" if are_codes else rules[0].type)
@@ -138,6 +145,8 @@ def _merged(first: Rule, later: Rule) -> Rule:
 def _conforming(part: Part, rules: Mapping[str, Rule], limits: ReadLimits) -> ParquetTable:
     """The part as stored or, if its values would mean something else, read by the joint rules."""
     differing = {name for name, rule in part.rules.items() if _differs(rule, rules[name])}
+    guessed = part.guessed_dates & part.rules.keys()
+    differing |= {name for name in guessed if part.rules[name].day_first != rules[name].day_first}
     if not differing:
         return ParquetTable(str(part.parquet), part.info)
     own = part.info.schema
