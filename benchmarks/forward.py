@@ -73,7 +73,7 @@ def lightgbm(case: Case) -> float:
             if name != case.target
         }
         moments = pd.to_datetime(frame.values[case.time], unit="s")
-        parts = [*columns.values(), moments.month, moments.weekday, moments.hour]
+        parts = [*columns.values(), moments.month, moments.day_of_week, moments.hour]
         return pd.DataFrame({f"x{index}": part for index, part in enumerate(parts)})
 
     past = case.past.frame

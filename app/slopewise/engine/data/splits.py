@@ -44,7 +44,7 @@ _ROWS_TO_TRUST_RESIDUALS = 100_000
 _SMALL_TABLE_ROWS, _MEDIUM_TABLE_ROWS = 2_000, 20_000
 _FOLDS = 5
 # Time is cut into this many periods of equal rows, and a trial looks this many of them ahead.
-_PERIODS, _AHEAD, _ORIGINS = 10, 2, 3
+_PERIODS, _AHEAD, _ORIGINS = 12, 3, 3
 _SALTS = 20
 
 
@@ -214,9 +214,10 @@ def _by_time(table: Table, roles: Roles, dealer: Dealer, held: float) -> Split:
         return Trial(np.append(train, True), np.append(test, False))
 
     def choosing(end: int, among: Mask) -> tuple[Trial, ...]:
-        origins = [o for o in range(end - ahead, 0, -1) if o >= end / 3][: 2 * ahead]
+        step = max(round(end / _PERIODS * _AHEAD * 2 / 3), 1)
+        origins = range(end - step, 0, -step)[:_ORIGINS]
         own = np.unique(side[among]).tolist()
-        return tuple(trial(o, end, among, own[o % len(own)]) for o in origins)
+        return tuple(trial(o, end, among, own[k % len(own)]) for k, o in enumerate(origins))
 
     everything, scoring = np.ones(len(period), np.bool_), []
     origins = list(range(periods - ahead, 0, -ahead))[:_ORIGINS][::-1]

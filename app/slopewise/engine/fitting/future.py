@@ -5,7 +5,7 @@ trial's Gram matrix serves them all. z is the loss's slope at the constant fit, 
 rows): for least squares the centred target, and for any other family its first Newton step.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple, cast
@@ -26,15 +26,19 @@ from slopewise.engine.terms.groups import TrainingGroup
 from slopewise.engine.terms.layout import Layout, placed
 
 _ROWS, _VALUES = 40_000, 2_000_000
-_OTHER_TERMS = 300
+_OTHER_TERMS = 120
+_CYCLES = 1.05
 _YEAR = 365.25 * SECONDS_PER_DAY
 # A level holds for a twentieth of the rows, and never for so short a time as to recall single days.
 _LEVELS, _MOMENTS_PER_LEVEL, _LEAST_LEVEL_SHARE = 20, 3, 0.02
 # A series has fewer rows, so its levels are long in the past and short near the end.
 _SERIES_QUANTILES = (0.2, 0.4, 0.55, 0.7, 0.8, 0.88, 0.94)
 _MOST_SERIES, _SERIES_TRIED, _ROWS_PER_SERIES = 5_000, 4, 16
+# A category whose values come and go is no set of series.
+_FILLED = 0.7
 # The share of the loss that a change must save.
-_WORTH = 0.003
+_WORTH, _STANDARD_ERRORS = 0.003, 1.0
+_ORIGINS, _AHEAD, _NEAR = np.arange(0.35, 0.96, 0.075), 0.2, 0.02
 # The level is restrained by its smoothing. A ridge would pull the last one back to the mean.
 _LEVEL_RIDGE = 1e-3
 
@@ -53,7 +57,7 @@ class _Settings(NamedTuple):
 _OPTIONS: dict[str, tuple[Any, ...]] = {
     "level": (None, 30, 3, 0.3, 0.03),
     "trend": (None, 0, 0.5, 1),
-    "season": (None, 300, 30, 3, 0.3),
+    "season": (300, 30, 3, 0.3),
     "day": (None, 3, 0.3, 0.03),
     "ridge": (1e-1, 1e-2, 1e-3, 1e-5),
 }
@@ -73,7 +77,7 @@ def with_time_steps(recipe: Recipe) -> Recipe:
     name, wanted = str(roles.order_by), min(_ROWS, max(_VALUES // job.plan.row_size, 2_000))
     sample = job.rows(recipe.split).sample([column.name for column in roles.inputs], wanted)
     sample = sample.take(~sample.frame.is_missing(name))
-    masks = recipe.split.searching(sample.folds)
+    masks = _origins(sample.frame.values[name])
     if not masks or not np.ptp(sample.targets):
         return recipe.with_steps([Trend(column=name)])
     offered = _offered(name, sample.frame.values[name])
@@ -81,6 +85,17 @@ def with_time_steps(recipe: Recipe) -> Recipe:
     chosen = contest.best()
     steps = [*contest.steps(chosen)]
     return recipe.with_steps([*steps, *_series_steps(contest, chosen, roles.features)])
+
+
+def _origins(moments: Floats) -> list[tuple[Mask, Mask]]:
+    """Rows to fit and rows to test. These choices are noisy and cheap, so they get many origins."""
+    starts, ends = (
+        np.quantile(moments, (_ORIGINS + x).clip(max=1), method="lower") for x in (0, _AHEAD)
+    )
+    pairs = (
+        (moments < a, (moments >= a) & (moments <= b)) for a, b in zip(starts, ends, strict=True)
+    )
+    return [(train, test) for train, test in pairs if train.any()]
 
 
 def _offered(name: str, moments: Floats) -> dict[str, Step]:
@@ -132,28 +147,46 @@ class _Contest:
         shares = self.row_weights / self.row_weights.sum()
         [mean], [square] = self._matrix.sums_and_squares(shares[None])
         self._ridge = PenaltyShape.of(layout, fit_scaler(layout, mean, square, "standard").scale)
-        weights = [self.row_weights * train / self.row_weights[train].sum() for train, _ in masks]
-        self._sums = [(self._matrix.gram(w), self._matrix.sums(self.slopes * w)) for w in weights]
+        self._offsets = self._matrix.scores(np.zeros((1, layout.width)))
+        self._sums = list(self._running_sums())
+        # The rows just ahead say most about which terms are real, and least about luck.
+        lags = (
+            (self.moments - self.moments[train].max()) / np.ptp(self.moments) for train, _ in masks
+        )
+        self._test_weights = [
+            self.row_weights * test / (_NEAR + np.abs(lag))
+            for lag, (_, test) in zip(lags, masks, strict=True)
+        ]
+        self._losses_of = cache(lambda settings: self.losses(self.errors(settings)))
         self._fits: dict[_Settings, list[Floats]] = {}
 
     def best(self) -> _Settings:
-        """Coordinate descent, from the simplest terms. A season stays unless it does harm."""
-        best = _Settings(season=30 if "season" in self._groups else None)
-        loss = cache(lambda settings: self.loss(self.errors(settings)))
-        for _ in range(2):
-            for part in (part for part in _OPTIONS if part == "ridge" or part in self._groups):
-                rival = min(
-                    (best._replace(**{part: x}) for x in _OPTIONS[part]),
-                    key=loss,
-                )
-                best = rival if loss(rival) < loss(best) - _WORTH else best
+        """A season is judged only from origins whose test rows see the year come round again."""
+        seasonless = self._descend(_Settings(), ("level", "trend", "ridge"), slice(None))
+        reach = np.array([self.moments[test].max() for _, test in self.masks]) - self.moments.min()
+        if "season" not in self._groups or not (again := reach > _CYCLES * _YEAR).any():
+            return seasonless
+        seasonal = self._descend(_Settings(season=30), ("level", "trend", "season", "ridge"), again)
+        # Days of the year are many, so they are tried once, at the end.
+        seasonal = self._descend(seasonal, ("day",), again)
+        gains = self._losses_of(seasonless) - self._losses_of(seasonal)
+        return seasonal if _sure_gain(gains[again], True) > _WORTH else seasonless
+
+    def _descend(self, best: _Settings, parts: Collection[str], origins: Mask | slice) -> _Settings:
+        """Coordinate descent over the options."""
+        for part in 2 * [part for part in parts if part == "ridge" or part in self._groups]:
+            is_new, losses = getattr(best, part) is None, self._losses_of(best)
+            rivals = (best._replace(**{part: option}) for option in _OPTIONS[part])
+            gains = {r: _sure_gain((losses - self._losses_of(r))[origins], is_new) for r in rivals}
+            rival = max(gains, key=gains.__getitem__)
+            best = rival if gains[rival] > _WORTH else best
         return best
 
     def errors(self, settings: _Settings) -> list[Floats]:
         """By trial, on every row."""
         errors = []
         for coef, (train, _) in zip(self._solved(settings), self.masks, strict=True):
-            scores = self._matrix.scores(coef) - self._matrix.scores(0 * coef)
+            scores = self._matrix.scores(coef) - self._offsets
             if settings.trend is not None:
                 end = self.moments[train].max() + settings.trend * self._horizon
                 beyond = (self.moments - end).clip(min=0) / SECONDS_PER_DAY
@@ -161,12 +194,11 @@ class _Contest:
             errors.append(self.slopes - scores)
         return errors
 
-    def loss(self, errors: Sequence[Floats]) -> float:
-        """The mean logarithm, so that no one origin decides."""
-        squares = (np.square(each).sum(axis=0) * self.row_weights for each in errors)
+    def losses(self, errors: Sequence[Floats]) -> Floats:
+        """By origin, as logarithms, so that no one origin decides."""
         floor = 1e-12 * float(np.square(self.slopes).sum())
-        pairs = zip(squares, self.masks, strict=True)
-        return float(np.mean([np.log(each[test].sum() + floor) for each, (_, test) in pairs]))
+        pairs = zip(errors, self._test_weights, strict=True)
+        return np.log([np.square(each).sum(axis=0) @ weights + floor for each, weights in pairs])
 
     def steps(self, settings: _Settings) -> Iterator[Step]:
         days = (settings.trend or 0) * self._horizon / SECONDS_PER_DAY
@@ -175,6 +207,16 @@ class _Contest:
             if (smoothing := getattr(settings, part)) is not None:
                 smoothing *= self.curvature / len(self._groups[part].cells)
                 yield self._offered[part].model_copy(update={"smoothing": _short(smoothing)})
+
+    def _running_sums(self) -> Iterator[tuple[Floats, Floats]]:
+        """XᵀWX and XᵀWz over each origin's rows, each adding to the one before."""
+        gram, sums, counted = np.zeros(1), np.zeros(1), np.zeros(self.frame.rows, np.bool_)
+        for train, _ in self.masks:
+            rows, counted = np.flatnonzero(train & ~counted), train
+            added, row_weights = self._matrix.take(rows), self.row_weights[rows]
+            gram = gram + added.gram(row_weights)
+            sums = sums + added.sums(self.slopes[:, rows] * row_weights)
+            yield gram / gram[0, 0], sums / gram[0, 0]
 
     def _solved(self, settings: _Settings) -> list[Floats]:
         """How far a line runs on does not change its fit."""
@@ -189,10 +231,11 @@ class _Contest:
                         (group.neighbours() + group.start, smoothing / len(group.cells))
                     )
             shape = replace(self._ridge, differences=difference_matrix(smoothed, self._ridge.scale))
-            penalty = shape.at(settings.ridge, 0).dense_hessian()
+            chosen = np.ix_(free, free)
+            penalty = shape.at(settings.ridge, 0).dense_hessian()[chosen]
             self._fits[settings] = [np.zeros_like(sums) for _, sums in self._sums]
             for coef, (gram, sums) in zip(self._fits[settings], self._sums, strict=True):
-                factor = Cholesky((gram + penalty)[np.ix_(free, free)])
+                factor = Cholesky(gram[chosen] + penalty)
                 coef[:, free] = factor.solve(sums[:, free].T).T
         return self._fits[settings]
 
@@ -250,10 +293,16 @@ def _series_steps(contest: _Contest, chosen: _Settings, features: Sequence[Colum
         sorted(series, key=lambda column: -column.distinct)[:_SERIES_TRIED] if edges else ()
     ):
         codes = contest.frame.values[column.name] + 1
+        cells = codes * (len(edges) + 1) + np.searchsorted(edges, contest.moments, "right")
+        if len(np.unique(cells)) < _FILLED * len(np.unique(codes)) * (len(edges) + 1):
+            continue
         loss = partial(_loss_with_series, contest, errors, codes)
-        steady = min(loss(1e6), contest.loss(errors))
-        gains |= {(column.name, column.distinct, s): steady - loss(s) for s in _SERIES_SMOOTHING}
-    if max(gains.values(), default=0) < 3 * _WORTH:
+        steady = min(loss(1e6), contest.losses(errors), key=np.mean)
+        gains |= {
+            (column.name, column.distinct, s): _sure_gain(steady - loss(s), True)
+            for s in _SERIES_SMOOTHING
+        }
+    if max(gains.values(), default=0) < 10 * _WORTH:
         return []
     name, levels, smoothing = max(gains, key=gains.__getitem__)
     smoothing *= contest.curvature / levels / (len(edges) + 1)
@@ -266,7 +315,7 @@ def _series_steps(contest: _Contest, chosen: _Settings, features: Sequence[Colum
 
 def _loss_with_series(
     contest: _Contest, errors: Sequence[Floats], codes: Codes, smoothing: float
-) -> float:
+) -> Floats:
     """Each series' errors are smoothed over time: (diag(n) + sDᵀD)⁻¹ Σe, series × levels."""
     left, series = [], int(codes.max()) + 1
     for error, (train, _) in zip(errors, contest.masks, strict=True):
@@ -279,7 +328,12 @@ def _loss_with_series(
         hessians = (sums[..., :1] + 1e-3) * same + smoothing * steps.T @ steps
         fitted = np.linalg.solve(hessians, sums[..., 1:]).reshape(series * levels, -1)
         left.append(error - fitted[cells].T)
-    return contest.loss(left)
+    return contest.losses(left)
+
+
+def _sure_gain(gains: Floats, adds_terms: bool) -> float:
+    """The mean over origins. A new term's is counted less its standard error."""
+    return float(gains.mean() - adds_terms * _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)))
 
 
 def _short(number: float) -> float:

@@ -29,6 +29,8 @@ _AS_GOOD = 2e-5
 # An iterative path ends this many powers of ten beyond its best point.
 _PATIENCE_DECADES = 1.9
 _LASSO_POINTS = 100
+# Beyond this many terms, a direct solve costs enough that its path ends early too.
+_QUICK_WIDTH = 200
 _ROWS_TO_SHOW_A_TRIAL = 20_000
 
 
@@ -126,6 +128,7 @@ def _trace_path(
     # Where every step is a pass over a large table, the path is coarser and ends sooner.
     iterative = loss.gram_at_hand is None
     costly = iterative and is_large
+    stops_early = iterative or design.layout.width > _QUICK_WIDTH
     penalties = _penalties(problem)[:: 2 if costly else 1]
     trials = list(dict.fromkeys(trial for chooser in choosers for trial in chooser.trials))
     subjects = {trial.train.tobytes(): loss.within(trial.train) for trial in trials}
@@ -146,7 +149,7 @@ def _trace_path(
             chooser.see(penalty, summed / total if total else np.inf, fits)
         path.append(Candidate(penalty, finite(choosers[0].losses[-1]), coefs[0]))
         progress(len(path) / len(penalties))
-        if iterative and all(
+        if stops_early and all(
             chooser.is_well_past_the_best(penalty.strength)
             or (costly and chooser.has_levelled_off())
             for chooser in choosers
