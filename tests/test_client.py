@@ -109,7 +109,12 @@ def test_a_frame_scores_the_same_as_rows_and_as_parquet(client):
     frame["y"] = frame["narrow"] + seconds / 1e8 + seconds % 1000 / 1e3 + seconds % 3
     model = client.train(frame[:2000], "y")
 
-    assert client.predict(model, frame[:50]) == client.predict(model, frame)[:50]
+    for whole in (frame, frame.astype({"narrow": float})):
+        assert client.predict(model, whole[:50]) == client.predict(model, frame)[:50]
+    for lacking in (frame[:50].drop(columns="narrow"), frame.drop(columns="narrow")):
+        with pytest.raises(SlopewiseError, match="lacks columns"):
+            client.predict(model, lacking)
+    assert client.predict(model, lacking[:1], allow_missing=True)[0].warnings
 
 
 def test_cells_from_numpy_and_pandas_become_plain_values(client, service):

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from slopewise.tables.rows import RowReader
 from slopewise.tables.scoring import read_batches
 from tests.tables.files import values
 
@@ -67,9 +68,23 @@ def test_a_dictionary_of_digits_holds_levels(upload):
     assert upload(content, **table.info.findings[0].remedies[0])["x"] == [10, 20, 10]
 
 
+def test_a_32_bit_float_is_one_value_however_it_comes_later(upload, score):
+    floats = np.random.default_rng(0).lognormal(0, 9, 500).astype(np.float32)
+    table, widened = upload(file_of(floats)), floats.tolist()
+    reader = RowReader(table.info.schema, ["x"])
+    for numbers in (widened, table["x"]):
+        rows = [{"x": number} for number in numbers]
+        text = "x\n" + "\n".join(map(repr, numbers))
+        for frame in (reader.read(rows)[0], score(table, text)[0].frame):
+            assert values(frame, "x") == table["x"]
+        assert [reader.read_one(row)[0]["x"] for row in rows] == table["x"]
+
+
 def test_a_rule_from_the_first_release_widens_floats_as_it_did(upload, saved):
     content = file_of(pa.array([0.3], pa.float32()))
     schema = upload(content).info.schema
-    released = schema.model_validate(schema.model_dump(exclude={"columns": {0: {"widened"}}}))
+    released = schema.model_validate(
+        schema.model_dump(exclude={"columns": {0: {"widened", "single"}}})
+    )
     [batch] = read_batches(saved(content), released, ["x"])
     assert values(batch.frame, "x") == [float(np.float32(0.3))]

@@ -69,6 +69,14 @@ def test_a_two_way_date_is_not_guessed_when_training_did_not_settle_it(upload, s
         assert values(batches[0].frame, "day")[0] == TYPED["day"]
 
 
+def test_an_offset_is_converted_for_utc_and_for_a_rule_of_the_first_release(upload):
+    moment, clock = "2024-02-01T00:00:00+01:00", TYPED["day"]
+    local, in_utc = (upload(f"day\n{day}\n").info.schema for day in (moment, "2024-01-01T00:00Z"))
+    stored = local.model_dump(exclude={"columns": {0: {"local", "utc_offset", "clock", "widened"}}})
+    for schema, ahead in ((local, 0), (in_utc, 3600), (local.model_validate(stored), 3600)):
+        assert RowReader(schema, ["day"]).read_one({"day": moment})[0] == {"day": clock - ahead}
+
+
 def test_one_input_with_decimal_commas(upload, score):
     [batch] = score(upload("x;y\n1,5;2\n2,5;3\n"), "x\n1,5\n2,25\n", target="y")
     assert values(batch.frame, "x") == [1.5, 2.25]

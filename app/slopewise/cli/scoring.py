@@ -24,12 +24,20 @@ def predict(
         float | None, typer.Option(help="Add limits that hold this share of outcomes, such as 0.9.")
     ] = None,
     strict: Annotated[bool, flag("--strict", "Fail instead of warning.")] = False,
+    allow_missing: Annotated[
+        bool, flag("--allow-missing", "Score a file that lacks some of the model's inputs.")
+    ] = False,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Print the rows with their predictions, as CSV."""
     client, rows = connect(url), options.table(file)
-    asked: PredictOptions = {"explain": explain, "interval": interval, "strict": strict}
+    asked: PredictOptions = {
+        "explain": explain,
+        "interval": interval,
+        "strict": strict,
+        "allow_missing": allow_missing,
+    }
     if as_json:
         output.as_json(client.predict(model, rows, **asked))
     else:

@@ -37,6 +37,7 @@ class PredictOptions(TypedDict, total=False):
     explain: bool
     interval: float | None
     strict: bool
+    allow_missing: bool
 
 
 class Client:

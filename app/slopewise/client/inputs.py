@@ -77,9 +77,16 @@ def opened(table: Any) -> Iterator[File | list[Json]]:
 
 
 def rows_if_small(table: Any) -> Any:
-    """The service reads Parquet in a process of its own, which a few rows need not wait for."""
-    is_small = _is_frame(table) and math.prod(table.shape) <= _SMALL_FRAME_CELLS
-    return _records(table) if is_small else table
+    """The service reads Parquet in a process of its own, which a few rows need not wait for.
+
+    They go as a file of JSON, so that a frame that lacks an input is refused whatever its size.
+    """
+    if not _is_frame(table) or math.prod(table.shape) > _SMALL_FRAME_CELLS:
+        return table
+    if any(str(dtype).lower() in ("float16", "float32") for dtype in table.dtypes):
+        return table  # Only Parquet can say that 0.3 has been rounded to 32 bits.
+    rows = [_row(row) for row in _records(table)]
+    return io.BytesIO(json_body({"rows": rows})["content"]) if rows else rows
 
 
 def declared_types(table: Any) -> dict[str, str]:

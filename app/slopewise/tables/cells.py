@@ -6,6 +6,7 @@ carry its source and read their input exactly as the service does.
 
 import math
 import re
+import struct
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
@@ -293,7 +294,19 @@ def _quantity(text: str, rule: Mapping[str, Any]) -> float | None:
         number *= MAGNITUDES.get(text[-1], 1)
     if number and "%" in text and rule["percent"] == "stored":
         number /= 100
-    return None if number is None or math.isinf(number) else number
+    if number is None or math.isinf(number):
+        return None
+    return _narrowed(number) if rule["single"] else number
+
+
+def _narrowed(number: float) -> float:
+    """The shortest decimal of the 32-bit float that the number is. Any other stays as it is."""
+    with suppress(OverflowError):
+        bits = struct.pack("<f", number)
+        if struct.unpack("<f", bits)[0] == number:
+            decimals = (float(f"{number:.{digits}g}") for digits in range(6, 10))
+            return next(short for short in decimals if struct.pack("<f", short) == bits)
+    return number
 
 
 def missing_numbers(rule: Mapping[str, Any]) -> set[float]:
@@ -398,7 +411,7 @@ def cell_reader(rule: Mapping[str, Any]) -> Callable[[Any], Value]:
         if cell in codes:
             return None
         if kind == "number":
-            return float(cell)
+            return _narrowed(float(cell)) if rule["single"] else float(cell)
         text = level_of_number(cell)
         return familiar(text) if kind == "category" else from_text(text)
 

@@ -23,6 +23,7 @@ from slopewise.tables.cells import (
     normal,
 )
 from slopewise.tables.evidence import Cell
+from slopewise.tables.rows import may_be_widened
 from slopewise.tables.schema import Rule
 
 _NO_ROWS: Codes = np.empty(0, np.intp)
@@ -91,6 +92,8 @@ class ColumnReader:
         left = ~np.isfinite(values)
         if self._codes:
             left |= np.isin(values, self._codes)
+        if self.rule.single:
+            left |= may_be_widened(values)
         if cells.dtype == pl.String and self.rule.type == "number":
             left |= _padded_with_zeros(cells, values)
         if np.count_nonzero(left) == cells.null_count():

@@ -191,6 +191,7 @@ class _Pass:
         learnt = {
             "percent": rule.percent or ("stored" if declared == "percent" else None),
             "clock": rule.clock or ("hours" if declared == "duration" else None),
+            "single": declared == "single" and not rule.widened,
             "stray": self._strays[rule.name].count > 0,
             "not_totals": totals,
         }

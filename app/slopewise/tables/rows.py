@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame
+from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame, Mask
 from slopewise.errors import InvalidInputError, Speller
 from slopewise.tables.cells import UnreadableError, Value, cell_reader, name_matcher, normal
 from slopewise.tables.schema import Schema
@@ -90,7 +90,9 @@ class RowReader:
             with suppress(OverflowError):
                 numbers = np.array(cells, np.float64)
                 nulls = cells.count(None) if _NONE in kinds else 0
-                if np.count_nonzero(np.isfinite(numbers)) + nulls == len(cells):
+                if np.count_nonzero(np.isfinite(numbers)) + nulls == len(cells) and not (
+                    rule["single"] and may_be_widened(numbers).any()
+                ):
                     return numbers
         typed, positions = self._typed(name, cells, start, gaps)
         return np.array(typed, np.float64)[positions]
@@ -147,6 +149,14 @@ class RowReader:
         if absent and len(absent) == len(self._rules):
             raise no_inputs(_place(index), absent)
         return {name: given[name] for name in self._rules if name in given}, absences(absent)
+
+
+def may_be_widened(numbers: Floats) -> Mask:
+    """Which are 32-bit floats, apart from the small whole numbers that have no other spelling."""
+    with np.errstate(over="ignore"):
+        is_single = numbers.astype(np.float32) == numbers
+    widened: Mask = is_single & ((numbers != np.floor(numbers)) | (np.abs(numbers) > 1e6))
+    return widened
 
 
 def _place(index: int) -> str:

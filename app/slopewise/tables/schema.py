@@ -59,6 +59,8 @@ class Rule(Document):
     """Set where numbers are seconds, written `1:02:03`. With `minutes`, `2:03` is 123."""
     widened: bool = True
     """Whether a 32-bit float is read with every binary digit: 0.3 as 0.30000001192092896."""
+    single: bool = False
+    """Whether training had 32-bit floats, so that a row's 0.30000001192092896 means their 0.3."""
     missing: tuple[str, ...] = ()
     """Markers of a missing value, besides the usual ones."""
     not_missing: tuple[str, ...] = ()

@@ -26,6 +26,12 @@ _BYTES_PER_VALUE = 8
 _WINDOW_BYTES = 100_000_000
 _LOADED_BYTES = 64_000_000
 _FIRST_CELLS = 1_000
+_DECLARED: dict[object, Declared] = {
+    pl.Categorical: "levels",
+    pl.Enum: "levels",
+    pl.Duration: "duration",
+    pl.Float32: "single",
+}
 
 
 def open_parquet(reading: Reading) -> Source:
@@ -41,7 +47,6 @@ def open_parquet(reading: Reading) -> Source:
     row_bytes = max(file_bytes // max(rows, 1), len(types) * _BYTES_PER_VALUE)
     converters: dict[int, Converter] = {}
     declared: dict[str, Declared] = {}
-    trained_on_parquet = reading.like and reading.like.read_as.format == "parquet"
     known = reading.as_known(header.names)
     for position, (name, dtype) in enumerate(zip(known, types.values(), strict=True)):
         rule = reading.rules.get(name)
@@ -50,11 +55,11 @@ def open_parquet(reading: Reading) -> Source:
                 "nested_value",
                 f"The column {shown(name)} holds lists or structs. Flatten it or leave it out.",
             )
-        widen = bool(rule and rule.widened and trained_on_parquet)
+        widen = bool(rule and rule.widened)
         if convert := converter(dtype, partial(_first_cells, scan, position), widen):
             converters[position] = convert
-        if isinstance(dtype, pl.Categorical | pl.Enum | pl.Duration):
-            declared[name] = "duration" if dtype == pl.Duration else "levels"
+        if dtype.base_type() in _DECLARED:
+            declared[name] = _DECLARED[dtype.base_type()]
     names = [header.names[position] for position in converters]
     findings = list(header.findings)
     if left_out := [name for i, name in enumerate(header.names) if i not in converters]:

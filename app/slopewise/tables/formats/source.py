@@ -19,7 +19,7 @@ from slopewise.tables.schema import ReadAs, Rule, Schema
 from slopewise.wording import shown
 
 T = TypeVar("T")
-Declared = Literal["percent", "duration", "levels"]
+Declared = Literal["percent", "duration", "levels", "single"]
 
 LINE = "line"
 """In blocks of a text file or a sheet, the column that says where each row stood."""
