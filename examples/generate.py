@@ -1,4 +1,4 @@
-"""Writes houses.csv and churn.csv. Both are synthetic: no row is a real house or customer.
+"""Writes the example tables. All are synthetic: no row is a real house, customer or message.
 
 Run it with `python examples/generate.py`. The seeds are fixed, so the files come out the same.
 """
@@ -14,6 +14,30 @@ Row = dict[str, object]
 PRICE_PER_SQUARE_METRE = {"Paris": 7_800, "Lyon": 4_900, "Nantes": 3_700, "Lille": 3_100}
 CONTRACT_RISK = {"monthly": 0.9, "one year": -0.7, "two years": -1.8}
 MONTHLY_FEE = {"basic": 25, "plus": 55, "premium": 90}
+# A message is an opening, a subject, a request and an ending, each picked from between the bars.
+PHRASES = {
+    "ham": (
+        "Hi,|Hey,|Sorry,|Morning!|Thanks again,|Ok so|Oh and|",
+        "I'm running late for {event}|{event} has moved to {day}|I left my {thing} at {event}"
+        "|we won the quiz at {event}|I'm free on {day} after {event}|mum found your {thing}",
+        "can you call me later?|shall I bring anything?|let me know if that works."
+        "|are you still coming?|could you pick me up at {hour}?|text me when you're home.",
+        "See you soon|Love you|Thanks|xx|Cheers||",
+    ),
+    "spam": (
+        "URGENT!|Congratulations!|Final notice:|Dear customer,|Hi,|FREE entry:|",
+        "you have won a new {thing}|your ${amount} prize is waiting|your account is suspended"
+        "|you are selected for a free {thing}|your ${amount} refund expires on {day}",
+        "call {number} now.|text WIN to {number}.|claim it at prize{hour}.example."
+        "|verify your details today.|reply YES to claim.",
+        "Reply STOP to opt out|Terms apply|Limited offer|Thanks||",
+    ),
+}
+BLANKS = {
+    "event": "dinner|football|the meeting|class|the party|lunch|choir",
+    "day": "Monday|Tuesday|Wednesday|Thursday|Friday|Saturday|Sunday",
+    "thing": "phone|laptop|bike|watch|camera|jacket",
+}
 
 
 def house(random: Random) -> Row:
@@ -49,6 +73,18 @@ def customer(random: Random) -> Row:
     }
 
 
+def message(random: Random) -> Row:
+    """A fifth are spam. Some phrases come from the other kind, so no one word gives it away."""
+    label, other = ("spam", "ham") if random.random() < 0.2 else ("ham", "spam")
+    kinds = [other if random.random() < 0.1 else label for _ in PHRASES[label]]
+    phrases = [random.choice(PHRASES[kind][part].split("|")) for part, kind in enumerate(kinds)]
+    blanks = {name: random.choice(choices.split("|")) for name, choices in BLANKS.items()}
+    numbers = {"hour": random.randint(1, 12), "amount": 50 * random.randint(1, 40)}
+    text = "{} {}, {} {}".format(*phrases).strip()
+    number = f"555-01{random.randrange(100):02}"
+    return {"message": text.format(**blanks, **numbers, number=number), "label": label}
+
+
 def write(path: Path, make_row: Callable[[Random], Row], count: int) -> None:
     random = Random(0)
     rows = [make_row(random) for _ in range(count)]
@@ -62,3 +98,4 @@ if __name__ == "__main__":
     folder = Path(__file__).parent
     write(folder / "houses.csv", house, 500)
     write(folder / "churn.csv", customer, 2_000)
+    write(folder / "messages.csv", message, 800)

@@ -45,7 +45,7 @@ def test_the_example_tables_are_what_their_script_makes(tmp_path):
     script.write_bytes((ROOT / "examples" / "generate.py").read_bytes())
     runpy.run_path(str(script), run_name="__main__")
 
-    for name in ("houses.csv", "churn.csv"):
+    for name in ("houses.csv", "churn.csv", "messages.csv"):
         assert (tmp_path / name).read_bytes() == (ROOT / "examples" / name).read_bytes()
 
 

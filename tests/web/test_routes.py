@@ -40,7 +40,7 @@ def test_the_policy_allows_only_the_services_own_scripts_and_requests(stranger):
     assert {"default-src 'none'", "script-src 'self'", "connect-src 'self'"} <= set(policy)
 
 
-@pytest.mark.parametrize("name", ["houses.csv", "churn.csv"])
+@pytest.mark.parametrize("name", ["houses.csv", "churn.csv", "messages.csv"])
 def test_the_examples_are_served(stranger, name):
     assert stranger.get(f"/static/examples/{name}").content == (EXAMPLES / name).read_bytes()
 

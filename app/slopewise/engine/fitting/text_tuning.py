@@ -34,8 +34,8 @@ Point = tuple[float, ...]
 _TEXT_STEPS = (0.5, 0.5, 0.5, 1, 1, 1, 1)
 _REST_STEPS = (1,) * 8
 _BALANCE_STEPS = (0.25,) * 3
-# A move has to save this share of the loss.
-_WORTHWHILE = 3e-4
+# A move has to save this share of the loss, since rough fits differ by nearly as much.
+_WORTHWHILE = 2e-3
 _SETTLING_TRIALS = 2
 
 
@@ -53,7 +53,7 @@ def tune_penalties(problem: Problem, split: Split, progress: Callable[[float], N
         progress(done / (len(scoring) + 1))
         trials = informative(design, outer.inner)
         own, _ = walker.walk(trials)
-        start = walker.nearest_fit(trials[0].train, own) if trials else None
+        start = walker.start(trials[0].train, own) if trials else None
         choices[outer] = Choice(walker.penalty(own, outer.train), start)
     return Tuned(walker.penalty(point), choices, path)
 
@@ -96,7 +96,7 @@ class _Walker:
         """Where the loss is least, and the line along which the spec's own strength was varied."""
         point = np.zeros(1 + len(self.problem.design.layout.untuned))
         between, path = np.zeros_like(point), list[Candidate]()
-        for direction, steps in self._directions() if trials else ():
+        for direction, steps in self._directions(point) if trials else ():
             if not direction.any():
                 continue
             line = self._line(trials, point, direction, steps)
@@ -105,7 +105,7 @@ class _Walker:
                     self._candidate(trials, point + at * direction) for at in sorted(line)[::-1]
                 ]
             best = min(line, key=lambda at: line[at] * (1 + _WORTHWHILE * abs(at)))
-            point = point + best * direction
+            point += best * direction
             # Walks share fits only while they keep to the same points, so this is added last.
             between += (
                 _vertex(line, best) - best - between @ direction / direction.dot(direction)
@@ -126,12 +126,24 @@ class _Walker:
         rest, *own = (usual * mix * 10 ** np.array(point)).tolist()
         return TextPenalty(strength=rest, l1_ratio=min(ratio * unit / mix, 1), own=tuple(own))
 
-    def nearest_fit(self, folds: Mask, point: Point) -> Floats | None:
+    def start(self, folds: Mask, point: Point) -> Floats:
+        """The nearest fit on those very folds, since any other has seen their test rows."""
         fits = self.fits.get(folds.tobytes(), {})
         nearest = min(fits, key=lambda at: np.square(np.subtract(at, point)).sum(), default=None)
-        return None if nearest is None else fits[nearest]
+        return self._constant(folds) if nearest is None else fits[nearest]
 
-    def _directions(self) -> Iterator[tuple[Floats, Sequence[float]]]:
+    def _constant(self, folds: Mask) -> Floats:
+        problem, design = self.problem, self.problem.design
+        coef, totals = (
+            problem.objective(self.penalty((0.0,))).start(),
+            design.totals[folds].sum(axis=0),
+        )
+        if problem.target.classes and design.layout.intercept:
+            coef[:, 0] = problem.family.constant((totals + totals.mean() / 100) / totals.sum())
+        return coef
+
+    def _directions(self, point: Floats) -> Iterator[tuple[Floats, Sequence[float]]]:
+        """`point` moves as these are followed."""
         layout = self.problem.design.layout
         columns = [group.columns for group in layout.untuned]
         texts = [np.array([0.0, *(c == own for c in columns)]) for own in dict.fromkeys(columns)]
@@ -140,7 +152,7 @@ class _Walker:
         yield sum(texts, rest * (not has_rest)), _TEXT_STEPS
         if has_rest:
             yield rest, _REST_STEPS
-        for text in texts if has_rest or len(texts) > 1 else ():
+        for text in texts if (has_rest and point[0]) or len(texts) > 1 else ():
             yield text, _TEXT_STEPS
         for text in texts:
             if text.sum() == 2:
@@ -175,12 +187,12 @@ class _Walker:
         if key not in self.losses:
             fits = self.fits.setdefault(key[0], {})
             if point not in fits:
-                start = self.nearest_fit(trial.train, point)
+                start = self.start(trial.train, point)
                 subjects, penalty = (
                     [problem.loss.within(trial.train)],
                     self.penalty(point, trial.train),
                 )
-                [coef] = fit_all(problem, subjects, penalty, [] if start is None else [start])
+                [coef] = fit_all(problem, subjects, penalty, [start])
                 fits[point] = coef
             coef = problem.design.with_fallbacks(fits[point])
             self.losses[key] = problem.loss.within(trial.test).value(coef)

@@ -96,10 +96,10 @@ class Matrix:
         if not self.keyed.nnz:
             return np.zeros((len(values), self.width - self.first_keyed))
         sums: Floats = self._transposed @ values.T
-        return (sums if self.spelling is None else self.spelling.T @ sums).T
+        return (sums if self.spelling is None else self._unspelling @ sums).T
 
     def sums_and_squares(self, values: Floats) -> tuple[Floats, Floats]:
-        """Xᵀv, and the same with every entry of X squared or, if X is in factors, of those."""
+        """Xᵀv, and the same with every entry of X squared: only roughly, if X is in factors."""
         sums, squares = np.zeros((2, len(values), self.width))
         sums[:, 0] = squares[:, 0] = values.sum(axis=1)
         keyed = slice(self.first_keyed, None)
@@ -110,7 +110,8 @@ class Matrix:
         sums[:, keyed] = squares[:, keyed] = self.keyed_sums(values)
         if self.has_slopes or self.spelling is not None:
             own = self._like(self.keyed.data**2).T @ values.T
-            squares[:, keyed] = (own if self.spelling is None else self.spelling.power(2).T @ own).T
+            # Nearly every entry of the spelling is 1.
+            squares[:, keyed] = (own if self.spelling is None else self._unspelling @ own).T
         return sums, squares
 
     def counts(self, values: Floats) -> Floats:
@@ -175,6 +176,10 @@ class Matrix:
     @cached_property
     def _transposed(self) -> csc_array:
         return self.keyed.T
+
+    @cached_property
+    def _unspelling(self) -> csc_array:
+        return cast("csr_array", self.spelling).T
 
     def _like(self, values: Floats) -> csr_array:
         return csr_array((values, self.keyed.indices, self.keyed.indptr), shape=self.keyed.shape)

@@ -20,7 +20,7 @@ _SAMPLED_RENEWALS = 4
 # Where a pass is costly, digits that the rows' own noise makes meaningless are not polished.
 _LARGE_TOLERANCE = 1e-5
 _LARGE_SIZE = 2_000_000
-_TEXT_TOLERANCE = 1e-3
+_TEXT_TOLERANCE, _TEXT_PATIENCE = 1e-3, 15
 
 
 def auto(objective: Objective, point: Point, options: SolverOptions) -> Updates:
@@ -64,6 +64,7 @@ def preconditioned_descent(
     if not objective.penalty.is_smooth and isinstance(preconditioner, DenseHessian):
         return subsampled_newton(objective, point, preconditioner)
     renew, patience = None if objective.is_quadratic else measure, 2 if objective.is_narrow else 6
+    patience = _TEXT_PATIENCE if objective.layout.texts else patience
     return preconditioned_lbfgs(objective, point, preconditioner, renew, patience)
 
 
