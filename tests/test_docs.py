@@ -19,7 +19,7 @@ from tests.test_readme import FENCED
 
 PAGES = sorted(ROOT.glob("docs/*.md"))
 # test_readme runs these, and looks at what they print.
-RUN_ELSEWHERE = {"client.md", "command.md", "tutorial.md"}
+RUN_ELSEWHERE = {"client.md", "command.md", "retraining.md", "tutorial.md"}
 # A block that starts servers, needs other machines or takes minutes.
 CHECKED_ONLY = re.compile(
     r"slopewise (serve|worker|backup)"

@@ -81,6 +81,13 @@ def test_the_page_on_the_command(run_examples, service):
 
 
 @pytest.mark.extended
+def test_the_page_on_retraining(run_examples):
+    printed = run_examples("docs/retraining.md", "sh")
+    for words in ("150 rows since", "degraded", "homes@2 is better than homes@1", "1 → 2"):
+        assert words in printed
+
+
+@pytest.mark.extended
 def test_the_page_on_the_client(run_examples, tmp_path):
     assert "Did you mean 'price'?" in run_examples("docs/client.md", "python")
     assert len((tmp_path / "scored.csv").read_text().splitlines()) == 501

@@ -24,11 +24,17 @@ commands = typer.Typer()
 
 NOT_BETTER = 5
 HAS_FINDINGS = 6
+# Tested every week, a challenger that is no better would soon win by chance.
+_MIN_GAIN = 0.01
 _COLUMNS_SHOWN = 10
 _SLICE_METRICS = ("rmse", "mae", "deviance", "pinball", "log_loss", "roc_auc", "accuracy")
 
 Tables = Annotated[
     list[str], typer.Argument(metavar="FILE...", help="Files or datasets' ids, in order.")
+]
+MinGain = Annotated[
+    float,
+    typer.Option(min=0, max=1, help="The share of the loss that a promotion must surely save."),
 ]
 Check = Annotated[bool, flag("--check", f"Exit with {HAS_FINDINGS} if there is any finding.")]
 
@@ -45,6 +51,7 @@ def retrain(
             f"better. Exit with {NOT_BETTER} if it is not.",
         ),
     ] = None,
+    min_gain: MinGain = _MIN_GAIN,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
@@ -66,7 +73,7 @@ def retrain(
         output.note(f"Trained {_label(fresh)} on {count(fresh.fit['rows'], 'row')}")
         for finding in fresh.findings:
             output.note(finding["message"], "yellow")
-        _contest(client, fresh, current, alias, rows, as_json=as_json)
+        _contest(client, fresh, current, alias, rows, min_gain, as_json=as_json)
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -109,6 +116,7 @@ def promote(
             f"Exit with {NOT_BETTER} if it does not.",
         ),
     ] = None,
+    min_gain: MinGain = _MIN_GAIN,
     force: Annotated[bool, flag("--force", "Even if callers would have to change.")] = False,
     reason: Annotated[str | None, typer.Option(help="Kept in the alias's history.")] = None,
     url: Url = None,
@@ -126,7 +134,7 @@ def promote(
         detail = f"{error.detail} To make the alias, leave out --if-better."
         raise NotFoundError(error.code, detail) from None
     with client.storing(options.table(if_better)) as rows:
-        _contest(client, fresh, current, alias, rows, force=force, reason=reason)
+        _contest(client, fresh, current, alias, rows, min_gain, force=force, reason=reason)
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -219,6 +227,7 @@ def _contest(
     current: Model,
     alias: str,
     rows: str,
+    min_gain: float,
     *,
     force: bool = False,
     reason: str | None = None,
@@ -230,7 +239,8 @@ def _contest(
         if finding["code"] == "seen_in_training":
             raise InvalidInputError(finding["code"], finding["message"])
     gap = found.comparison or {}
-    if is_better := gap["better"] == fresh.id:
+    has_won = gap["better"] == fresh.id
+    if is_better := has_won and -gap["upper"] > min_gain * gap["other_loss"]:
         reason = (
             reason or f"Beat version {current.version} on {count(gap['rows'], 'row')}: {_gap(gap)}"
         )
@@ -240,6 +250,8 @@ def _contest(
     else:
         _show_evaluation(found, fresh, current, None)
     outcome = f"is now version {fresh.version}" if is_better else f"stays at {current.version}"
+    if has_won and not is_better:
+        outcome += f", since the gain may be under {100 * min_gain:g}% (--min-gain)"
     output.note(f"{fresh.name}@{alias} {outcome}")
     if not is_better:
         raise typer.Exit(NOT_BETTER)

@@ -67,6 +67,7 @@ def test_the_limits_are_those_of_the_paired_t_test():
     )
     found = compared(model, rival, columns).comparison
     assert found.difference == pytest.approx(np.mean(ours - theirs))
+    assert found.other_loss == pytest.approx(np.mean(theirs))
     assert (found.lower, found.upper) == pytest.approx(
         stats.ttest_rel(ours, theirs).confidence_interval()
     )

@@ -79,6 +79,8 @@ class Difference(Document):
     """What is compared, such as `the log loss`."""
     rows: int
     """Those that both models could be judged on."""
+    other_loss: float | None
+    """The other model's mean loss, which gives the difference its scale."""
     difference: float | None
     """This model's mean loss less the other's. Below zero, this one did better."""
     lower: float | None
@@ -104,18 +106,21 @@ class Contest:
     def differences(
         self, scores: tuple[Floats, Floats], targets: tuple[Targets, Targets]
     ) -> Floats:
+        """2 × rows: this model's loss less the rival's, and the rival's."""
         ours, theirs = (
             (_squared if self._by_answers else row_losses)(model, z, y)
             for model, z, y in zip(self._models, scores, targets, strict=True)
         )
-        return np.where(np.isclose(ours, theirs, rtol=_ROUNDING, atol=0), 0, ours - theirs)
+        is_level = np.isclose(ours, theirs, rtol=_ROUNDING, atol=0)
+        return np.array([np.where(is_level, 0, ours - theirs), theirs])
 
-    def result(self, differences: Mean) -> Difference:
+    def result(self, differences: Mean, rival_losses: Mean) -> Difference:
         estimate = differences.estimate()
         mean, margin = estimate.mean, estimate.margin(0.975)
         return Difference(
             loss=self.loss,
             rows=differences.rows,
+            other_loss=finite(rival_losses.estimate().mean),
             difference=finite(mean),
             lower=finite(mean - margin),
             upper=finite(mean + margin),

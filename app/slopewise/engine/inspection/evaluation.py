@@ -117,7 +117,7 @@ def evaluate(
         rows=table.rows,
         metrics=metrics,
         curves=curves,
-        comparison=contest and contest.result(whole.differences),
+        comparison=contest and contest.result(whole.differences, whole.rival_losses),
         slices=slicing
         and [parts[code].shown(values[code], model, contest) for code in sorted(parts)],
     )
@@ -133,11 +133,11 @@ class _Block:
     """Rows whose errors may be alike: those of one group, or of one span of time."""
     is_judged: Mask
     differences: Floats | None = None
-    """This model's loss less a rival's. NaN where either cannot be judged."""
+    """From `Contest.differences`. NaN where either model cannot be judged."""
 
     def against(self, rival: "_Block", contest: Contest) -> "_Block":
-        both, differences = self.is_judged & rival.is_judged, np.full(self.frame.rows, np.nan)
-        differences[both] = contest.differences(
+        both, differences = self.is_judged & rival.is_judged, np.full((2, self.frame.rows), np.nan)
+        differences[:, both] = contest.differences(
             (self.scores[both], rival.scores[both]), (self.targets[both], rival.targets[both])
         )
         clusters = rival.clusters if self.clusters is None else self.clusters
@@ -158,6 +158,7 @@ class _Part:
     tally: Tally | None = None
     losses: Mean = field(default_factory=Mean)
     differences: Mean = field(default_factory=Mean)
+    rival_losses: Mean = field(default_factory=Mean)
 
     def add(self, judge: "_Judge", block: _Block, rows: Codes) -> None:
         self.rows += len(rows)
@@ -173,8 +174,9 @@ class _Part:
         self.tally = self.tally + tally if self.tally else tally
         block.add_to(self.losses, row_losses(judge.model, scores, targets), rows)
         if block.differences is not None:
-            rows = rows[~np.isnan(block.differences[rows])]
-            block.add_to(self.differences, block.differences[rows], rows)
+            rows = rows[~np.isnan(block.differences[0, rows])]
+            block.add_to(self.differences, block.differences[0, rows], rows)
+            self.rival_losses.add(block.differences[1, rows], block.weights(rows), None)
 
     def metrics(self, model: Model) -> Metrics | None:
         return model.response.metrics(self.tally) if self.tally else None
@@ -183,7 +185,7 @@ class _Part:
         metrics = self.metrics(model)
         if metrics and len(model.classes or ()) > _LABELS_NAMED:
             metrics = metrics.model_copy(update={"confusion": None})
-        comparison = contest and contest.result(self.differences)
+        comparison = contest and contest.result(self.differences, self.rival_losses)
         return Slice(value=value, rows=self.rows, metrics=metrics, comparison=comparison)
 
 
