@@ -41,6 +41,7 @@ def show_model(client: Client, model: Model) -> None:
     output.show(
         _heading(f"{model.name}@{model.version}", model.id, _purpose(model), _fit(model)),
         metrics(scores),
+        text(summary, "dim") if (summary := (scores["Validation"] or {}).get("summary")) else None,
         _centroids(model) if model.centroids else _importance(effects),
         _weights(model, effects),
         _learning_curve(model.learning_curve),

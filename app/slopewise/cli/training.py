@@ -40,6 +40,16 @@ def train(
         Literal["regression", "classification", "clustering"] | None,
         typer.Option(metavar="TASK", help="regression, classification or clustering."),
     ] = None,
+    validation: Annotated[
+        Literal["auto", "forward", "cv", "holdout", "none"] | None,
+        typer.Option(metavar="METHOD", help="auto, forward, cv, holdout or none."),
+    ] = None,
+    order_by: Annotated[
+        str | None, typer.Option(metavar="COL", help="Score on the rows where this is later.")
+    ] = None,
+    group_by: Annotated[
+        str | None, typer.Option(metavar="COL", help="Score on values of this that are new.")
+    ] = None,
     textbook: Annotated[
         bool, flag("--textbook", "Plain gradient descent: no scaling, penalty or validation.")
     ] = False,
@@ -67,6 +77,7 @@ def train(
         options.json_object(spec, "--spec"),
         _given(target=target, name=name, task=task, learning_curve=learning_curve or None),
         _given(features=_given(search=search or None, exclude=exclude) or None),
+        _given(validation=_given(method=validation, order_by=order_by, group_by=group_by) or None),
         _given(solver=_given(learning_rate=rate, max_iterations=iterations) or None),
     )
     if fields.get("target") is None and fields.get("task") != "clustering":

@@ -8,6 +8,7 @@ from slopewise.engine.data.table import Frame
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.model import Fit, Input, Model, Scorecard
 from slopewise.engine.terms.expressions import (
+    CALENDAR_LABELS,
     Bins,
     Calendar,
     Clamp,
@@ -84,7 +85,7 @@ def random_model(rng, outputs):
     area, age, sold = Source(name="area"), Source(name="age"), Source(name="sold")
     bins = Bins(name="age", of=age, edges=(-20, 0, 0.1, 30))
     logs = Bins(name="log", of=Function(op="log", of=area), edges=(0, float(np.log(7))))
-    parts = [Calendar(column="sold", part=part) for part in ("month", "weekday", "hour")]
+    parts = [Calendar(column="sold", part=part) for part in CALENDAR_LABELS]
     values = [
         area,
         Clamp(of=age, min=-10, max=40),
