@@ -104,6 +104,41 @@ function thinned(history) {
   return kept.concat(history.slice(-1));
 }
 
+export const learningCurveFigure = (points) => (colours) => {
+  const line = (name, key, color) => ({
+    name,
+    x: points.map(({ rows }) => rows),
+    y: points.map((point) => point[key]),
+    hovertext: points.map(
+      (point) => `${name}\n${tally(point.rows)} rows\nLoss ${number(point[key])}`,
+    ),
+    hoverinfo: "text",
+    mode: "lines+markers",
+    line: { color, width: 2.2 },
+  });
+  const data = [
+    line("Training", "train", colours.accent),
+    line("Validation", "validation", colours.contrast),
+  ];
+  // A fit on a handful of rows can be so bad that it would flatten the rest.
+  const highest = Math.max(...data.flatMap(({ y }) => y));
+  const ceiling = 5 * points.at(-1).validation;
+  const tickvals = data[0].x;
+  const layout = {
+    xaxis: axis("Training rows", {
+      type: "log",
+      tickvals,
+      ticktext: tickvals.map(tally),
+      showgrid: false,
+    }),
+    yaxis: axis(
+      "Loss",
+      highest > ceiling && ceiling > 0 ? { range: [0, ceiling] } : { rangemode: "tozero" },
+    ),
+  };
+  return { data, layout };
+};
+
 export const pathLossFigure =
   ({ points }, chosen) =>
   (colours) => {

@@ -74,7 +74,7 @@ export async function request(url, options = {}) {
   if (response.ok) return response;
   const { status } = response;
   const problem = await response.json().catch(() => ({}));
-  const needsKey = status === 401 || problem.code === "predict_only_key";
+  const needsKey = status === 401 || ["predict_only_key", "read_only_key"].includes(problem.code);
   if (needsKey && (key !== storedKey() || (await askForKey()))) return request(url, options);
   throw new ApiError({ detail: `The service answered with status ${status}.`, ...problem, status });
 }

@@ -61,10 +61,10 @@ export const tally = (n) => (Number.isInteger(n) ? n.toLocaleString(LOCALE) : nu
 export const count = (n, noun, plural = `${noun}s`) => `${tally(n)} ${n === 1 ? noun : plural}`;
 
 /** "a, b and c", or "a, b, c and 9 more". */
-export function listed(items, most = 4) {
+export function listed(items, most = 4, type = "conjunction") {
   const shown =
     items.length > most ? [...items.slice(0, most - 1), `${items.length - most + 1} more`] : items;
-  return new Intl.ListFormat("en-GB").format(shown.map(String));
+  return new Intl.ListFormat("en-GB", { type }).format(shown.map(String));
 }
 
 export const seconds = (value) =>

@@ -24,6 +24,7 @@ export const LABELS = new Map([
     "features.steps": "Feature steps",
     "features.monotone": "Direction of effects",
     allow_missing: "Score it anyway",
+    force: "Promote anyway",
     auto: "Automatic",
     cv: "Cross-validation",
     forward: "Later rows",

@@ -4,9 +4,11 @@ import { path } from "./api.js";
 import { h } from "./dom.js";
 import { isoDate, number, percent, score } from "./format.js";
 
-/** Each task's metrics as `[key, label, format]`. The first is its headline. */
-export const METRICS = {
+const METRICS = {
   regression: [
+    ["d2", "Deviance explained", score],
+    ["deviance", "Mean deviance", number],
+    ["pinball", "Pinball loss", number],
     ["r2", "R²", score],
     ["rmse", "Root mean squared error", number],
     ["mae", "Mean absolute error", number],
@@ -25,6 +27,9 @@ export const METRICS = {
   ],
 };
 
+/** Those of a task's metrics that were measured, as `[key, label, format]`. The first is its headline. */
+export const metricsOf = (task, measured) => METRICS[task].filter(([key]) => key in measured);
+
 export const modelUrl = (model, route) => path`v1/models/${model.id}` + (route ? `/${route}` : "");
 
 export const modelTitle = ({ name, version }) => `${name}@${version}`;
@@ -32,9 +37,10 @@ export const modelTitle = ({ name, version }) => `${name}@${version}`;
 export const fairestMetrics = ({ metrics }) => metrics.validation ?? metrics.train;
 
 export function headline(model) {
-  const [key, label, format] = METRICS[model.task][0];
+  const [key, label, format] = metricsOf(model.task, fairestMetrics(model))[0];
   const value = fairestMetrics(model)[key];
-  return { key, value, text: `${label} ${format(value)}` };
+  const merit = key === "pinball" ? -value : value;
+  return { key, value, merit, text: `${label} ${format(value)}` };
 }
 
 const SCORED_ON = {
@@ -62,6 +68,7 @@ export function ofClass(byLabel, label) {
 
 /** What weights, effects and contributions add up to. */
 export function scoreName(model) {
+  if (model.link === "log") return `the logarithm of ${model.target}`;
   if (model.task === "regression") return model.target;
   if (model.task === "clustering") return "each cluster's score";
   if (hasScorePerClass(model)) return "the class's score";

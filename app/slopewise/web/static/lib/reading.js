@@ -25,6 +25,7 @@ export const OPTIONS = [
       [" ", "Spaces"],
     ],
   },
+  { key: "quoting", label: "Quotes enclose values", formats: ["csv"], choices: YES_OR_NO },
   { key: "sheet", label: "Sheet", formats: WORKBOOKS },
   { key: "header", label: "Header row", formats: GRIDS, choices: YES_OR_NO },
   { key: "skip_rows", label: "Lines skipped above", formats: GRIDS, isCount: true },

@@ -61,7 +61,7 @@ export const SECTIONS = {
       key: "validation.folds",
       label: "Folds",
       number: whole(2),
-      when: where("validation.method", "auto", "forward", "cv"),
+      when: where("validation.method", "auto", "cv"),
     },
     {
       key: "validation.fraction",
@@ -90,6 +90,17 @@ export const SECTIONS = {
       label: "Dataset",
       kind: "dataset",
       when: where("validation.method", "dataset"),
+    },
+    {
+      key: "learning_curve",
+      label: "Learning curve",
+      choices: [
+        [false, "No"],
+        [true, "Yes"],
+      ],
+      hint: "Would more rows help?",
+      when: supervised,
+      says: () => "learning curve",
     },
   ],
   Outcome: [
@@ -270,6 +281,14 @@ export const SECTIONS = {
       when: supervised,
       says: (ratio) => `L1 ratio ${number(ratio)}`,
     },
+    {
+      key: "penalty.rare_prior",
+      label: "Shrink rare levels",
+      number: { min: 0 },
+      hint: "As this many average rows would.",
+      when: supervised,
+      says: (rows) => `rare levels shrunk by ${number(rows)}`,
+    },
   ],
   Model: [
     { key: "name", label: "Name", hint: "Reuse for a new version.", says: () => false },
@@ -287,6 +306,16 @@ export const SECTIONS = {
       key: "executor",
       label: "Executor",
       choices: [AUTOMATIC, ["memory", "Memory"], ["stream", "Stream"], ["dask", "Dask"]],
+    },
+    {
+      key: "features.words",
+      label: "Free text",
+      choices: [
+        [true, "Learn its words"],
+        [false, "Leave it out"],
+      ],
+      when: supervised,
+      says: () => "no words",
     },
     { key: "seed", label: "Seed", number: whole(0) },
   ],

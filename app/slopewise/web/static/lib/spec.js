@@ -3,6 +3,7 @@
 import defaults from "../defaults.js";
 import { count, listed, number } from "./format.js";
 import { SETTINGS } from "./settings.js";
+import { stepName } from "./steps.js";
 
 const IDENTITY = ["dataset_id", "target", "like"];
 
@@ -47,11 +48,6 @@ const FEATURES = {
   "features.monotone": (directions) =>
     listed(Object.entries(directions).map((pair) => pair.join(" "))),
 };
-
-function stepName({ op, column, columns = [column], degree, bins, edges }) {
-  const size = edges ? null : (degree ?? bins);
-  return `${op}(${[...columns, size].filter(Boolean).join(", ")})`;
-}
 
 /** Every way in which a spec differs from the defaults, in words. An unknown one gives its key. */
 export function differences(spec) {

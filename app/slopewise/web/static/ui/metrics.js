@@ -1,6 +1,6 @@
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
-import { fairestMetrics, METRICS, thresholdRule } from "../lib/models.js";
+import { fairestMetrics, metricsOf, thresholdRule } from "../lib/models.js";
 import { card, figures } from "./panels.js";
 
 /** A model's metrics, each beside the baseline's and the training rows'. */
@@ -26,7 +26,7 @@ export function metricFigures(task, metrics, beside = []) {
     format(metrics[key]),
     others.map(([name, other]) => h("div", `${name} ${format(other[key])}`)),
   ];
-  return figures(METRICS[task].map(figure));
+  return figures(metricsOf(task, metrics).map(figure));
 }
 
 export function scoredOn({ metrics: { validation } }) {

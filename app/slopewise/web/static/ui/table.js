@@ -41,7 +41,8 @@ export function table(columns, rows, limit = 50) {
 }
 
 /** A bar from the left, for a share between 0 and 1. */
-export const bar = (share) => h("span.bar", h("span", { style: `width: ${share * 100}%` }));
+export const bar = (share, isLowering = false) =>
+  h("span.bar", h(isLowering ? "span.lowering" : "span", { style: `width: ${share * 100}%` }));
 
 /** A bar from the middle: right for a positive value, left for a negative one. */
 export function signedBar(value, largest) {

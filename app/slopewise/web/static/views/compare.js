@@ -143,8 +143,9 @@ function ranks(runs) {
   const contest = ({ spec, model }) => {
     const { method, folds, rows, order_by, group_by } = model.metrics.validation;
     const split = [method, folds, rows, order_by, group_by, spec.validation.dataset_id, spec.seed];
+    const family = [model.family ?? spec.family, spec.power, spec.quantile];
     const weighting = [spec.weight_column, spec.exposure_column, spec.class_weight];
-    return JSON.stringify([model.target, headline(model).key, split, weighting]);
+    return JSON.stringify([model.target, headline(model).key, family, split, weighting]);
   };
   const validated = runs.filter(
     ({ model }) => model.metrics.validation && headline(model).value !== null,
@@ -154,7 +155,7 @@ function ranks(runs) {
     contests.flatMap((rivals) => {
       const among = rivals.map(({ model }) => model);
       const ahead = (model) =>
-        among.filter((other) => headline(other).value > headline(model).value);
+        among.filter((other) => headline(other).merit > headline(model).merit);
       return among.map((model) => [model.id, { place: ahead(model).length + 1, among }]);
     }),
   );

@@ -82,7 +82,7 @@ export function pendingChanges(dataset, draft, query) {
       return open({
         ...pending,
         ...options,
-        ...(missing && { missing: [...new Set(markers)] }),
+        ...(missing !== undefined && { missing: missing ? [...new Set(markers)] : [] }),
         types: { ...pending.types, ...types },
       });
     },

@@ -8,7 +8,7 @@ import { actionButton } from "../../ui/actions.js";
 import { switcher } from "../../ui/choosers.js";
 import { card, codeBlock } from "../../ui/panels.js";
 import { table } from "../../ui/table.js";
-import { versionsCard, versionsOf } from "./versions.js";
+import { historyCard, versionsCard, versionsOf } from "./versions.js";
 
 const SELECT = "One SELECT over a table named input.";
 const EXPORTS = [
@@ -36,6 +36,7 @@ export async function deploy(model) {
         elsewhere.map(pointer),
       ),
     h("div.columns", exportsCard(model), callCard(model)),
+    await historyCard(model, versions),
   ];
 }
 

@@ -10,6 +10,7 @@ import { switcher } from "../../ui/choosers.js";
 import { card } from "../../ui/panels.js";
 import { empty } from "../../ui/states.js";
 import { bar, table } from "../../ui/table.js";
+import { wordsCard } from "./words.js";
 
 const PAGE = 20;
 const MOST_BARS = 32;
@@ -46,7 +47,9 @@ function ranking(model) {
   return card({ title: "What matters most", note }, table(columns, ranked, 10));
 }
 
-function effectCard({ name, axes, values }) {
+function effectCard(effect) {
+  if (effect.kind === "words") return wordsCard(effect);
+  const { name, axes, values } = effect;
   const series = Array.isArray(values) ? [["", values]] : Object.entries(values);
   const isCurve = axes.length === 1 && isContinuous(axes[0]);
   const [chooser, body] =

@@ -5,9 +5,10 @@ import { aligned, number, percent } from "../../lib/format.js";
 import { hasScorePerClass, ofClass, scoreName, thresholdRule } from "../../lib/models.js";
 import { findings } from "../../ui/panels.js";
 import { bar, largestSize, signedBar, table } from "../../ui/table.js";
+import { highlightedTexts } from "./words.js";
 
-export function explanation(model, prediction) {
-  const { value, lower, upper, probabilities, contributions, warnings } = prediction;
+export function explanation(model, prediction, row) {
+  const { value, lower, upper, probabilities, contributions, words, warnings } = prediction;
   return [
     h(
       "div",
@@ -19,6 +20,20 @@ export function explanation(model, prediction) {
     ),
     findings(warnings),
     probabilities && chances(probabilities),
+    words?.length > 0 && [
+      h(
+        "div.group",
+        h("h3", "Words"),
+        h(
+          "small",
+          h("mark.up", { style: "--share: 0.5" }, "These"),
+          ` raise ${scoreName(model)}, and `,
+          h("mark.down", { style: "--share: 0.5" }, "these"),
+          " lower it.",
+        ),
+      ),
+      highlightedTexts(words, row),
+    ],
     contributions && reasons(model, prediction),
   ];
 }

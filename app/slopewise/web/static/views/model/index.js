@@ -1,7 +1,7 @@
 import { get, path } from "../../lib/api.js";
 import { trainingTable } from "../../lib/datasets.js";
 import { h } from "../../lib/dom.js";
-import { ago, count, words } from "../../lib/format.js";
+import { ago, count, number, words } from "../../lib/format.js";
 import { usedInputs } from "../../lib/models.js";
 import { badge, datasetLink, pageHeader } from "../../ui/panels.js";
 import { deferred } from "../../ui/states.js";
@@ -53,6 +53,7 @@ function header(model, dataset) {
           : ["Predicts ", h("strong", target)],
         ` from ${count(usedInputs(model).length, "column")}`,
       ],
+      familyFact(model),
       count(model.fit.rows, "row"),
       dataset_id && datasetLink(dataset),
       job_id
@@ -64,4 +65,10 @@ function header(model, dataset) {
       deleteVersionButton(model),
     ],
   });
+}
+
+function familyFact({ task, family, quantile, exposure_column }) {
+  if (task !== "regression" || family === "gaussian") return null;
+  const name = family === "quantile" ? `Quantile ${number(quantile)}` : words(family);
+  return exposure_column ? `${name}, per unit of ${exposure_column}` : name;
 }

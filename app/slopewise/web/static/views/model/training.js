@@ -1,5 +1,10 @@
 import { chart } from "../../charts/chart.js";
-import { pathLossFigure, pathWeightsFigure, surfaceFigure } from "../../charts/cost.js";
+import {
+  learningCurveFigure,
+  pathLossFigure,
+  pathWeightsFigure,
+  surfaceFigure,
+} from "../../charts/cost.js";
 import { get, nullIfGone, path } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { number, seconds } from "../../lib/format.js";
@@ -8,6 +13,7 @@ import { hasScorePerClass, modelUrl } from "../../lib/models.js";
 import { switcher } from "../../ui/choosers.js";
 import { costCard } from "../../ui/cost.js";
 import { card, figures } from "../../ui/panels.js";
+import { retrainAddress } from "../train/start.js";
 
 const ENDINGS = {
   tolerance: "Converged",
@@ -33,6 +39,7 @@ export async function training(model) {
   return [
     card({ title: "Fit" }, fitFigures(model)),
     history && costCard([{ history }], compare).element,
+    model.task !== "clustering" && learningCard(model),
     surface && surfaceCard(surface),
     penalties && pathCard(model, penalties),
   ];
@@ -51,6 +58,18 @@ function fitFigures({ fit, penalty }) {
 function penaltyKind({ strength, l1_ratio }) {
   if (strength === 0) return "No penalty";
   return { 0: "Ridge", 1: "Lasso" }[l1_ratio] ?? `Elastic net, L1 ratio ${number(l1_ratio, 2)}`;
+}
+
+function learningCard(model) {
+  const title = "Learning curve";
+  if (model.learning_curve.length === 0) {
+    const href = retrainAddress(model, { change: JSON.stringify({ learning_curve: true }) });
+    const note = "It shows whether more rows would help, by fitting again on fewer.";
+    return card({ title, note, actions: h("a.button", { href }, "Retrain with one") });
+  }
+  const note =
+    "If the lines end far apart, more rows or a stronger penalty would help. If they meet high up, more terms would.";
+  return card({ title, note }, chart(title, learningCurveFigure(model.learning_curve)));
 }
 
 function surfaceCard(surface) {

@@ -7,6 +7,12 @@ import { field, levelInput, numberIn, numberInput } from "../../ui/fields.js";
 export function valueField(input, value) {
   const { name, type, min, levels } = input;
   const hint = min !== null && extent(input);
+  if (input.text) {
+    const box = h("textarea", { rows: 4, placeholder: "Type or paste a text" }, value);
+    const element = field(name, box);
+    element.classList.add("wide");
+    return { name, element, read: () => box.value || null };
+  }
   if (type === "number") {
     const box = numberInput(value, { placeholder: "(missing)" });
     return { name, element: field(name, box, hint), read: () => numberIn(box) ?? null };

@@ -1,6 +1,6 @@
 // A name's versions and their aliases. No action goes ahead on a picture that has gone stale.
 
-import { ApiError, getAll, path, put, remove } from "../../lib/api.js";
+import { get, getAll, nullIfGone, path, put, remove } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { listed } from "../../lib/format.js";
 import { labelledScore, modelTitle, modelUrl } from "../../lib/models.js";
@@ -9,6 +9,7 @@ import { actionButton, deleteButton } from "../../ui/actions.js";
 import { ask } from "../../ui/dialog.js";
 import { field } from "../../ui/fields.js";
 import { badge, card } from "../../ui/panels.js";
+import { prose } from "../../ui/states.js";
 import { CREATED, table } from "../../ui/table.js";
 
 export const versionsOf = ({ name }) => getAll("v1/models", { name });
@@ -54,11 +55,32 @@ async function promote(shown, model) {
     fill(effect, `Calls to ${model.name}@${alias()} ${move} version ${model.version} at once.`);
   };
   input.oninput();
-  const body = field("Alias", input, effect);
+  const reason = h("input");
+  const body = [
+    field("Alias", input, effect),
+    field("Reason", reason, "Optional. It is kept in the alias's history."),
+  ];
   if (!(await ask({ title: `Promote ${modelTitle(model)}`, action: "Promote", body }))) return;
-  await checkUnmoved(shown, alias(), holder(versions, alias()));
-  await put(path`v1/aliases/${model.name}/${alias()}`, { version: model.version });
-  redraw(shown);
+  const url = path`v1/aliases/${model.name}/${alias()}`;
+  const move = {
+    version: model.version,
+    from_version: holder(versions, alias())?.version ?? 0,
+    reason: reason.value.trim() || null,
+  };
+  const insist = async (error) => {
+    if (error.code !== "incompatible_model") throw error;
+    const body = h("p.notice.bad", prose(error.message));
+    const question = {
+      title: "This would break its callers",
+      action: "Promote anyway",
+      danger: true,
+      body,
+    };
+    if (await ask(question)) await put(url, { ...move, force: true });
+  };
+  await put(url, move)
+    .catch(insist)
+    .finally(() => redraw(shown));
 }
 
 function aliasBadge(shown, model, alias) {
@@ -76,9 +98,9 @@ function aliasBadge(shown, model, alias) {
       }))
     )
       return;
-    await checkUnmoved(shown, alias, model);
-    await remove(path`v1/aliases/${model.name}/${alias}`);
-    redraw(shown);
+    await remove(path`v1/aliases/${model.name}/${alias}?version=${model.version}`).finally(() =>
+      redraw(shown),
+    );
   };
   const button = Object.assign(actionButton("×", drop, "button.link"), {
     ariaLabel: `Remove ${alias}`,
@@ -86,13 +108,31 @@ function aliasBadge(shown, model, alias) {
   return h("span", badge(alias, "alias"), " ", button);
 }
 
-async function checkUnmoved(shown, alias, expected) {
-  const now = holder(await versionsOf(shown), alias);
-  if (now?.id === expected?.id) return;
-  redraw(shown);
-  throw new ApiError({
-    detail: `${alias} has ${now ? `moved to version ${now.version}` : "been removed"} in the meantime, so nothing was changed.`,
-  });
+/** The moves of the name's aliases, newest first, if there have been any. */
+export async function historyCard({ name }, versions) {
+  const names = [...new Set(["production", ...versions.flatMap(({ aliases }) => aliases)])];
+  const movesOf = async (alias) => {
+    const page = await get(path`v1/aliases/${name}/${alias}/history`).catch(nullIfGone);
+    return (page?.items ?? []).map((move) => ({ ...move, alias, created_at: move.moved_at }));
+  };
+  const moves = (await Promise.all(names.map(movesOf)))
+    .flat()
+    .sort((a, b) => new Date(b.moved_at) - new Date(a.moved_at));
+  const what = ({ from_version: from, version, forced, reason }) => [
+    version === null
+      ? `Removed from version ${from}`
+      : from
+        ? `From version ${from} to ${version}`
+        : `Put on version ${version}`,
+    forced && [" ", badge("Forced", "failed")],
+    reason && h("small", reason),
+  ];
+  const columns = [
+    { title: "Alias", cell: ({ alias }) => badge(alias, "alias") },
+    { title: "Move", cell: what },
+    { ...CREATED, title: "When", minor: false },
+  ];
+  return moves.length > 0 && card({ title: "Alias history" }, table(columns, moves, 5));
 }
 
 /** Says which calls will stop answering, or get another version's answers, as things stand now. */

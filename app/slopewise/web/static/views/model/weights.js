@@ -1,6 +1,7 @@
 import { fill, h } from "../../lib/dom.js";
 import { number, percent, tally, words } from "../../lib/format.js";
 import { hasScorePerClass, ofClass, scoreName } from "../../lib/models.js";
+import { subjectOf } from "../../lib/steps.js";
 import { menu } from "../../ui/choosers.js";
 import { checkbox, labelled, searchInput } from "../../ui/fields.js";
 import { card } from "../../ui/panels.js";
@@ -18,7 +19,7 @@ function weightsCard(model) {
   const show = () => {
     const rows = rowsFor(model, output);
     if (bySize.checked) rows.sort((a, b) => Math.abs(b.weight) - Math.abs(a.weight));
-    return fill(slot, weightsTable(rows, search.value));
+    return fill(slot, weightsTable(rows, search.value, model.link === "log"));
   };
   const showClass = (index) => {
     output = index;
@@ -28,6 +29,7 @@ function weightsCard(model) {
   const bySize = checkbox(false, { onchange: show });
   const note = [
     `What one unit of each term adds to ${scoreName(model)}.`,
+    model.link === "log" && "Its relativity is what it multiplies the prediction by.",
     "Units differ, so see Effects for what matters most.",
     model.weights.length < model.weight_count &&
       `These are the strongest ${tally(model.weights.length)} of ${tally(model.weight_count)}.`,
@@ -55,7 +57,7 @@ const intercept = (model) =>
     upper: model.intercept_upper,
   };
 
-function weightsTable(rows, search) {
+function weightsTable(rows, search, isLog) {
   const found = rows.filter(({ term }) => term.toLowerCase().includes(search.trim().toLowerCase()));
   if (found.length === 0) return empty("No term matches.");
   const largest = largestSize(found.filter((row) => row.columns).map((row) => row.weight));
@@ -68,6 +70,7 @@ function weightsTable(rows, search) {
   const columns = [
     { title: "Term", cell: (row) => h(row.columns ? "span.name" : "span.muted", row.term) },
     figure("Weight", (row) => number(row.weight)),
+    isLog && figure("Relativity", (row) => number(Math.exp(row.weight))),
     { title: "", cell: (row) => row.columns && signedBar(row.weight, largest) },
     ...(rows.some((row) => row.std_error !== null) ? inference : []),
   ];
@@ -78,7 +81,7 @@ function recipe(model) {
   const { steps } = model;
   const columns = [
     { title: "Step", cell: (step) => words(step.op) },
-    { title: "Of", cell: (step) => h("span.name", (step.columns ?? [step.column]).join(", ")) },
+    { title: "Of", cell: (step) => h("span.name", subjectOf(step)) },
     steps.some((step) => step.gain) && {
       title: "Loss saved",
       numeric: true,

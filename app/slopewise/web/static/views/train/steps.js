@@ -15,6 +15,15 @@ const STEPS = [
   { op: "product", label: "Product", columns: [2, 3] },
   { op: "ratio", label: "Ratio", columns: [2, 2] },
   { op: "clip", label: "Clip", columns: [1, 1] },
+  {
+    op: "trend",
+    label: "Trend",
+    columns: [1, 1],
+    types: ["datetime"],
+    amount: ["days", "Days ahead", 0],
+  },
+  { op: "season", label: "Season", columns: [1, 1], types: ["datetime"] },
+  { op: "words", label: "Words", columns: [1, 1], types: ["category"] },
 ];
 
 /**
