@@ -63,7 +63,9 @@ class BatchPrediction:
     async def _send(self, write: Callable[[Path], Awaitable[Seen]]) -> Chunks:
         async with contextmanager_in_threadpool(self.context.store.scratch.folder()) as folder:
             answer = folder / "answer"
-            self.context.count(self.scoring.loaded.id, await write(answer))
+            seen = await write(answer)
+            if self.scoring.is_traffic:
+                self.context.count(self.scoring.loaded.id, seen)
             with answer.open("rb") as file:
                 while chunk := await run_in_threadpool(file.read, MIB):
                     yield chunk

@@ -12,6 +12,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
+from pydantic import RootModel
 
 from slopewise.api.access import forbidden_to_predict_key, may_only_predict
 from slopewise.api.bodies import media_type, parse_json, peek, within_json_limit
@@ -36,6 +37,7 @@ _JSON, _CSV = "application/json", "text/csv"
 _HOUSE = {"area": 90, "rooms": 3, "city": "Lyon"}
 _OPTIONS = PredictOptions.model_json_schema()["properties"]
 _DEFAULTS = Options()
+_Flag = RootModel[bool]
 
 _OPENAPI = request_body(
     PredictRequest,
@@ -51,6 +53,12 @@ _OPENAPI = request_body(
     "parameters": [
         {"name": "ref", "in": "path", "required": True, "schema": {"type": "string"}, **REF},
         *({"name": name, "in": "query", "schema": schema} for name, schema in _OPTIONS.items()),
+        {
+            "name": "trial",
+            "in": "query",
+            "schema": {"type": "boolean", "default": False},
+            "description": "Leave these rows out of the model's traffic, as for made-up ones.",
+        },
     ]
 }
 
@@ -112,10 +120,10 @@ async def _from_json(request: Request, context: Context, body: Any) -> Response:
 
 def _answered(context: Context, scoring: Scoring, answers: Answers) -> Response:
     loaded = scoring.loaded
-    if answers.counts is None:
+    if scoring.is_traffic and answers.counts is None:
         size = loaded.predictor.census.size
         context.traffic.add_few(loaded.id, len(answers.values), answers.positions, size)
-    else:
+    elif scoring.is_traffic:
         context.count(loaded.id, seen_in(answers))
     content = orjson.dumps({"model_id": loaded.id, "predictions": answers.records()})
     return Response(content, media_type=_JSON)
@@ -136,12 +144,15 @@ async def _from_upload(
 
 async def _scoring(request: Request, context: Context, given: dict[str, Any]) -> Scoring:
     """Options in the body override those in the query. CSV must be accepted before JSON."""
+    is_trial = False
     if request.scope["query_string"]:
         given = options_among(request.query_params) | given
+        is_trial = parse(_Flag, request.query_params.get("trial") or False, field="trial").root
     return Scoring(
         await cache.find(context, request.path_params["ref"]),
         overridden(_DEFAULTS, given),
         as_csv=_CSV in request.headers.get("accept", "").lower().partition(_JSON)[0],
+        is_traffic=not is_trial,
     )
 
 

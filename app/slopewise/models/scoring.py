@@ -37,6 +37,7 @@ class Scoring:
     loaded: LoadedModel
     options: Options
     as_csv: bool = False
+    is_traffic: bool = True
 
     def is_quick(self, rows: Rows) -> bool:
         """Whether `answer` takes so few milliseconds that an event loop may call it."""
