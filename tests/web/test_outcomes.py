@@ -54,7 +54,9 @@ def test_a_scored_file_gets_a_summary_of_its_warnings_and_rows_left_out(service,
         [re.compile("Rows left out.*Total"), re.compile("Unseen category in 2 rows.*Rome")]
     )
 
-    tab.download(lambda: tab.give_file(b"surface,rooms,city\n70,3,Lyon\n"))
+    tab.give_file(b"surface,rooms,city\n70,3,Lyon\n")
+    expect(card.get_by_role("alert")).to_contain_text("area")
+    tab.download(lambda: tab.press("Score it anyway"))
     expect(card).to_contain_text(re.compile("Missing value in 1 row.*area"))
 
 
@@ -107,7 +109,7 @@ def test_any_level_can_be_typed_and_a_stale_answer_looks_busy(service, visit, ho
     tab = visit(service, f"#/models/{houses['id']}/predict")
     answer = tab.card("Prediction")
     expect(answer.locator(".answer")).to_be_visible()
-    release = tab.hold("**/predict")
+    release = tab.hold("**/predict?*")
     tab.field("city").fill("Marseille")
     expect(answer.locator("[aria-busy]")).to_be_visible()
     release()

@@ -1,6 +1,6 @@
 // How a model's answers compare with the truth.
 
-import { number, percent, shorten } from "../lib/format.js";
+import { count, number, percent, shorten } from "../lib/format.js";
 import { axis, dots, faded, SERIES } from "./theme.js";
 
 export const againstActualFigure =
@@ -63,6 +63,31 @@ export const rocFigure = (curves) => (colours) => {
     showlegend: curves.length > 1 && curves.length <= SERIES,
   };
   return { data: [...lines, diagonal(0, 1, colours)], layout };
+};
+
+export const calibrationFigure = (curves) => (colours) => {
+  const lines = curves.map(({ label, predicted, observed, rows }, index) => ({
+    name: shorten(String(label)),
+    x: predicted,
+    y: observed,
+    hovertext: rows.map(
+      (size, i) =>
+        `${label}, in ${count(size, "row")}\nPredicted ${percent(predicted[i])}\nObserved ${percent(observed[i])}`,
+    ),
+    hoverinfo: "text",
+    mode: "lines+markers",
+    line: { color: colours.series(index), width: 2 },
+  }));
+  const highest = Math.max(
+    ...curves.flatMap(({ predicted, observed }) => [...predicted, ...observed]),
+  );
+  const share = { tickformat: "~%", zeroline: false };
+  const layout = {
+    xaxis: axis("Predicted probability", share),
+    yaxis: axis("Observed share", share),
+    showlegend: curves.length > 1 && curves.length <= SERIES,
+  };
+  return { data: [...lines, diagonal(0, highest, colours)], layout };
 };
 
 const diagonal = (low, high, { muted }) => ({

@@ -1,4 +1,4 @@
-import { get, getAll, nullIfGone, path } from "./api.js";
+import { get, getAll, nullIfGone, path, post } from "./api.js";
 import { ago, count } from "./format.js";
 import { describeOptions } from "./reading.js";
 import { isEqual } from "./spec.js";
@@ -35,3 +35,6 @@ export async function allDatasets() {
 
 export const datasetLine = ({ title, changes, rows, created_at }) =>
   [title, ...changes, count(rows, "row"), ago(created_at)].join(" · ");
+
+/** Stores the rows of several datasets, in that order, as a new one. */
+export const joinDatasets = (ids) => post("v1/datasets", { from: ids });

@@ -1,6 +1,6 @@
 // What several views need to know about a model.
 
-import { path } from "./api.js";
+import { path, post } from "./api.js";
 import { h } from "./dom.js";
 import { isoDate, number, percent, score } from "./format.js";
 
@@ -31,6 +31,9 @@ const METRICS = {
 export const metricsOf = (task, measured) => METRICS[task].filter(([key]) => key in measured);
 
 export const modelUrl = (model, route) => path`v1/models/${model.id}` + (route ? `/${route}` : "");
+
+/** Predicts rows that the pages made up, which must not count as the model's traffic. */
+export const tryRows = (model, body) => post(modelUrl(model, "predict?trial=true"), body);
 
 export const modelTitle = ({ name, version }) => `${name}@${version}`;
 

@@ -185,7 +185,7 @@ export const SECTIONS = {
       key: "features.search_order",
       label: "Columns in a term",
       choices: [
-        [null, "Any number"],
+        [null, "Automatic"],
         [1, "One: curves"],
         [2, "Two: curves and pairs"],
         [3, "Up to three"],

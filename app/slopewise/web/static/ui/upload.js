@@ -9,32 +9,32 @@ import { fold } from "./panels.js";
 import { readingFields } from "./reading.js";
 import { withProgress } from "./tray.js";
 
-/** Stores a file, and opens its dataset with `query`. */
-export async function upload(file, query = "", options = {}) {
+/** Stores a file, and goes on to the `address` of its dataset. */
+export async function upload(file, address, options = {}) {
   const arrive = onward();
   const body = fileForm(file, { options });
-  const { id } = await withProgress(file, (watch) =>
+  const dataset = await withProgress(file, (watch) =>
     get("v1/datasets", { method: "POST", body, ...watch }),
   );
-  arrive(path`#/datasets/${id}` + query, `${file.name} is ready.`);
+  arrive(address(dataset), `${file.name} is ready.`);
 }
 
-export function uploader(query) {
+export function uploader(address = ({ id }) => path`#/datasets/${id}`) {
   const refusal = h("div.stack.optional");
   const send = (file) => {
     const onError = (error) =>
-      refuse(refusal, error, error.status === 422 && secondTry(file, query));
+      refuse(refusal, error, error.status === 422 && secondTry(file, address));
     fill(refusal);
     // A file dropped while another is on its way is sent too.
     zone.ariaBusy = null;
-    whileBusy(zone, () => upload(file, query), onError);
+    whileBusy(zone, () => upload(file, address), onError);
   };
   const zone = dropZone("Drop a file here, or choose one", "CSV, Excel, Parquet or JSON", send);
   return [zone, refusal];
 }
 
-function secondTry(file, query) {
+function secondTry(file, address) {
   const { element, read } = readingFields();
-  const form = actionForm(() => upload(file, query, read()), element, submitButton("Read again"));
+  const form = actionForm(() => upload(file, address, read()), element, submitButton("Read again"));
   return h("div.card", fold("Say how to read it", form));
 }

@@ -32,6 +32,6 @@ export async function homeView({ signal }) {
 function exampleButton({ label, name, target }) {
   return actionButton(label, async () => {
     const content = await (await request(`static/examples/${name}`)).blob();
-    await upload(new File([content], name), path`?target=${target}`);
+    await upload(new File([content], name), ({ id }) => path`#/datasets/${id}?target=${target}`);
   });
 }

@@ -1,13 +1,15 @@
 // Models, jobs and datasets: the newest of each on the home page, and all on a page of their own.
 
 import { get, getAll, path } from "../lib/api.js";
-import { allDatasets } from "../lib/datasets.js";
+import { allDatasets, joinDatasets } from "../lib/datasets.js";
 import { fill, h } from "../lib/dom.js";
 import { count, listed, tally, words } from "../lib/format.js";
 import { isActive, poll } from "../lib/jobs.js";
 import { labelledScore } from "../lib/models.js";
+import { onward } from "../lib/router.js";
 import { settingsOf } from "../lib/spec.js";
-import { matches, searchInput } from "../ui/fields.js";
+import { actionForm, submitButton } from "../ui/actions.js";
+import { checkbox, matches, searchInput } from "../ui/fields.js";
 import { badge, card, pageHeader, statusBadge } from "../ui/panels.js";
 import { empty } from "../ui/states.js";
 import { CREATED, table } from "../ui/table.js";
@@ -46,7 +48,9 @@ const MODEL_OF_JOB = {
   cell: ({ model_id }) => model_id && h("a", { href: path`#/models/${model_id}` }, "Open"),
 };
 
-const datasetColumns = (address = ({ id }) => path`#/datasets/${id}`) => [
+const datasetAddress = ({ id }) => path`#/datasets/${id}`;
+
+const datasetColumns = (address = datasetAddress) => [
   {
     title: "Name",
     cell: (dataset) => [
@@ -63,13 +67,43 @@ const datasetColumns = (address = ({ id }) => path`#/datasets/${id}`) => [
   CREATED,
 ];
 
-/** Every dataset, with a search. `address` says where one leads. */
-export const datasetList = (datasets, address) =>
-  searchable("Find a dataset", datasetColumns(address), datasets, ({ title, changes, id }) => [
-    title,
-    changes,
-    id,
-  ]);
+/** Every dataset, with a search and a way to join some. `address` says where one leads. */
+export function datasetList(datasets, address = datasetAddress) {
+  const ticked = new Set();
+  const join = async () => {
+    const arrive = onward();
+    const joined = await joinDatasets(
+      datasets
+        .filter((each) => ticked.has(each))
+        .map(({ id }) => id)
+        .reverse(),
+    );
+    arrive(address(joined), `${joined.name} is ready.`);
+  };
+  const summary = h("span");
+  const bar = actionForm(join, h("div.row", summary, submitButton("Join their rows")));
+  Object.assign(bar, { hidden: true }).classList.add("pending");
+  const tick = (dataset) => {
+    const onchange = ({ target }) => {
+      ticked[target.checked ? "add" : "delete"](dataset);
+      bar.hidden = ticked.size < 2;
+      summary.textContent = `${listed([...ticked].map(({ title }) => title))}, oldest first, as a new dataset.`;
+    };
+    return checkbox(ticked.has(dataset), { onchange, "aria-label": `Join ${dataset.title}` });
+  };
+  const columns = [
+    ...datasetColumns(address),
+    datasets.length > 1 && { title: "Join", numeric: true, cell: tick },
+  ];
+  return [
+    searchable("Find a dataset", columns, datasets, ({ title, changes, id }) => [
+      title,
+      changes,
+      id,
+    ]),
+    bar,
+  ];
+}
 
 export async function recentLists(signal) {
   const recent = (kind, columns, items) => {

@@ -18,7 +18,7 @@ export async function retrainView({ query, isGone = false }) {
       facts: [origin && ["The form will start with the settings of ", origin]],
     }),
     isGone && h("p.notice", "The table that it was trained on has been deleted."),
-    card({ title: "Upload a table" }, uploader(`?${query}`)),
+    card({ title: "Upload a table" }, uploader(address)),
     datasets.length > 0 && card({ title: "Or pick a dataset" }, datasetList(datasets, address)),
   ];
 }

@@ -25,12 +25,13 @@ export function pendingChanges(dataset, draft, query) {
 
   const addressOf = ({ id }) => path`#/datasets/${id}` + (query.size > 0 ? `?${query}` : "");
 
-  async function open(changes) {
+  async function openAs(make) {
     const arrive = onward();
-    const hash = addressOf(await apply(changes));
-    draft.moveTo(hash, "form");
-    arrive(hash, `${dataset.name} has been read again.`);
+    const next = await make();
+    draft.moveTo(addressOf(next), "form");
+    arrive(addressOf(next), `${next.name} is ready.`);
   }
+  const open = (changes) => openAs(() => apply(changes));
 
   const summary = h("span");
   const discard = () => {
@@ -65,6 +66,7 @@ export function pendingChanges(dataset, draft, query) {
     current,
     apply,
     addressOf,
+    openAs,
     open: () => open(),
     setOptions: (options) => set({ ...options, types: current().types }),
     /** An undefined type takes the change back, and null asks for detection. */

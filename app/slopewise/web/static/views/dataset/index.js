@@ -1,5 +1,5 @@
 import { get, path } from "../../lib/api.js";
-import { allDatasets } from "../../lib/datasets.js";
+import { allDatasets, joinDatasets } from "../../lib/datasets.js";
 import { h } from "../../lib/dom.js";
 import { draftOf } from "../../lib/drafts.js";
 import { ago, count, listed } from "../../lib/format.js";
@@ -54,6 +54,11 @@ export async function datasetView({ params: [id], query, signal }) {
       actions: deleteButton(title, () => ({ url, consequences })),
     }),
     findings(dataset.findings, remedies),
+    joinOffer(
+      dataset,
+      datasets.find((each) => each.id === start.trainedOn),
+      changes,
+    ),
     trainCard({ dataset, datasets, start, draft, changes }),
     runs,
     readingCard(dataset, changes),
@@ -61,6 +66,26 @@ export async function datasetView({ params: [id], query, signal }) {
     rowsCard(dataset),
     changes.bar,
   ];
+}
+
+/** A model that is retrained on new rows usually should keep its old ones too. */
+function joinOffer(dataset, earlier, changes) {
+  if (
+    !earlier ||
+    (earlier.name === dataset.name && earlier.rows === dataset.rows) ||
+    dataset.rows > earlier.rows
+  )
+    return null;
+  const join = () =>
+    changes.openAs(async () => joinDatasets([earlier.id, (await changes.apply()).id]));
+  return h(
+    "div.notice.row.spread",
+    h(
+      "span",
+      `The model learnt from the ${count(earlier.rows, "row")} of ${earlier.title}. This table would replace them.`,
+    ),
+    actionButton("Train on both", join),
+  );
 }
 
 function remedyLabel(remedy) {

@@ -8,13 +8,15 @@ import { deferred } from "../../ui/states.js";
 import { retrainAddress } from "../train/start.js";
 import { deploy } from "./deploy.js";
 import { effects } from "./effects.js";
+import { evaluate } from "./evaluate.js";
 import { overview } from "./overview.js";
 import { predict } from "./predict.js";
+import { traffic } from "./traffic.js";
 import { training } from "./training.js";
 import { deleteVersionButton } from "./versions.js";
 import { weights } from "./weights.js";
 
-const TABS = { overview, effects, weights, training, predict, deploy };
+const TABS = { overview, effects, weights, training, predict, evaluate, deploy, traffic };
 
 export const TAB_NAMES = Object.keys(TABS);
 
@@ -62,6 +64,7 @@ function header(model, dataset) {
     ],
     actions: [
       h("a.button", { href: retrainAddress(model) }, "Adjust and retrain"),
+      dataset && h("a.button", { href: path`#/retrain?model=${model.id}` }, "Retrain on new rows"),
       deleteVersionButton(model),
     ],
   });

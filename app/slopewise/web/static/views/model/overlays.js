@@ -1,8 +1,8 @@
 // Gathers what the figures of a model over its data need from the API.
 
 import { linesFigure, regionsFigure } from "../../charts/picture.js";
-import { get, path, post } from "../../lib/api.js";
-import { modelUrl, ofClass, typicalRow } from "../../lib/models.js";
+import { get, path } from "../../lib/api.js";
+import { modelUrl, ofClass, tryRows, typicalRow } from "../../lib/models.js";
 
 const LINE_POINTS = 200;
 
@@ -38,7 +38,7 @@ async function sweep(model, { name, min, max }, held) {
   const typical = { ...typicalRow(model), ...held };
   const rows = xs.map((x) => ({ ...typical, [name]: x }));
   const interval = model.has_intervals ? 0.9 : null;
-  const { predictions } = await post(modelUrl(model, "predict"), { rows, interval });
+  const { predictions } = await tryRows(model, { rows, interval });
   const along = (y) => predictions.map((prediction, i) => [xs[i], y(prediction)]);
   return {
     line: along((p) => (model.classes ? ofClass(p.probabilities, model.positive_class) : p.value)),
@@ -72,6 +72,6 @@ const isSame = (cell, label) =>
 
 async function clustersOf(model, rows) {
   if (rows.length === 0) return [];
-  const { predictions } = await post(modelUrl(model, "predict"), { rows });
+  const { predictions } = await tryRows(model, { rows });
   return predictions.map(({ value }) => value);
 }

@@ -2,18 +2,18 @@ import { h } from "../../lib/dom.js";
 import { count, number } from "../../lib/format.js";
 import { metricsCard } from "../../ui/metrics.js";
 import { card } from "../../ui/panels.js";
-import { deferred } from "../../ui/states.js";
 import { table } from "../../ui/table.js";
 import { picture } from "./picture.js";
-import { quality } from "./quality.js";
+import { qualityCard } from "./quality.js";
 import { modelFindings } from "./remedies.js";
+import { thresholdButton } from "./threshold.js";
 
 export function overview(model, { dataset, query }) {
   return [
     modelFindings(model),
-    metricsCard(model),
+    metricsCard(model, model.classes?.length === 2 && thresholdButton(model)),
     picture(model, dataset, query),
-    model.centroids ? centres(model.centroids) : deferred(() => quality(model, dataset)),
+    model.centroids ? centres(model.centroids) : qualityCard(model, dataset),
   ];
 }
 

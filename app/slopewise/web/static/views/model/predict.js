@@ -1,10 +1,9 @@
 // A form made from the model's inputs, and a place to score a whole file.
 
-import { post } from "../../lib/api.js";
 import { curlCommand } from "../../lib/curl.js";
 import { fill, h } from "../../lib/dom.js";
 import { draftOf } from "../../lib/drafts.js";
-import { modelUrl, typicalValue, usedInputs } from "../../lib/models.js";
+import { modelUrl, tryRows, typicalValue, usedInputs } from "../../lib/models.js";
 import { refresh } from "../../lib/router.js";
 import { actionForm, submitButton } from "../../ui/actions.js";
 import { card, codeBlock, fold } from "../../ui/panels.js";
@@ -36,7 +35,7 @@ export async function predict(model) {
     });
     answer.ariaBusy = "true";
     fill(command, codeBlock(curlCommand(url, body)));
-    const shown = await post(url, body).then(
+    const shown = await tryRows(model, body).then(
       ({ predictions }) => explanation(model, predictions[0], body.rows[0]),
       problem,
     );

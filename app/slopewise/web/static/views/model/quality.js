@@ -1,64 +1,62 @@
-// Predictions against the truth, on the training table or any other.
+// Predictions against the truth.
 
 import { chart } from "../../charts/chart.js";
-import { againstActualFigure, residualsFigure, rocFigure } from "../../charts/quality.js";
-import { post } from "../../lib/api.js";
-import { allDatasets } from "../../lib/datasets.js";
+import {
+  againstActualFigure,
+  calibrationFigure,
+  residualsFigure,
+  rocFigure,
+} from "../../charts/quality.js";
+import { path, post } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { count, percent, shorten, tally } from "../../lib/format.js";
 import { fairestMetrics, modelUrl } from "../../lib/models.js";
-import { datasetMenu } from "../../ui/choosers.js";
-import { metricFigures, scoredOn } from "../../ui/metrics.js";
-import { card, findings } from "../../ui/panels.js";
+import { card } from "../../ui/panels.js";
 import { deferred, empty } from "../../ui/states.js";
 
 // Scoring more rows than this is work that a visit to the page should not start by itself.
 const MOST_ROWS_UNASKED = 250_000;
 const MOST_CLASSES_DRAWN = 40;
 
-export async function quality(model, own) {
-  const others = (await allDatasets()).filter(({ id }) => id !== own?.id);
-  const menu = datasetMenu(others, null, own ? "The training table" : "Choose a dataset…");
-  const charts = h("div");
-  const show = () =>
-    fill(
-      charts,
-      deferred(() => scored(model, others.find(({ id }) => id === menu.read()) ?? own)),
+/** The overview's card, on the training table. Its confusion matrix is the fairest one there is. */
+export function qualityCard(model, dataset) {
+  const { confusion: counts } = fairestMetrics(model);
+  const matrix =
+    counts &&
+    confusion(
+      model,
+      counts,
+      model.metrics.validation ? "On the validation rows." : "On the training rows.",
     );
-  Object.assign(menu.input, { ariaLabel: "Dataset to score", onchange: show });
-  return card({ title: "Against the truth", actions: menu.element }, show());
+  const load = async () => {
+    const result = await post(modelUrl(model, "evaluate"), { dataset_id: dataset.id });
+    return qualityPanels(model, result, "On the training rows.", matrix);
+  };
+  const actions = h("a.button", { href: path`#/models/${model.id}/evaluate` }, "Try other rows");
+  const body = dataset
+    ? deferred(() => unlessLarge(dataset, load))
+    : (matrix ?? empty("The training table is not here."));
+  return card({ title: "Against the truth", actions }, body);
 }
 
-function scored(model, dataset) {
-  if (!dataset) {
-    return [
-      empty(
-        "The training table is not here. Upload a table with the answers, then choose it above.",
-      ),
-      model.classes && confusion(model, fairestMetrics(model), scoredOn(model)),
-    ];
-  }
-  if (dataset.rows <= MOST_ROWS_UNASKED) return evaluation(model, dataset);
-  const onclick = () =>
-    fill(
-      slot,
-      deferred(() => evaluation(model, dataset)),
-    );
-  const slot = h("div", h("button", { onclick }, `Score ${count(dataset.rows, "row")}`));
+export function unlessLarge({ rows }, load) {
+  if (rows <= MOST_ROWS_UNASKED) return load();
+  const onclick = () => fill(slot, deferred(load));
+  const slot = h("div", h("button", { onclick }, `Score ${count(rows, "row")}`));
   return slot;
 }
 
-async function evaluation(model, dataset) {
-  const result = await post(modelUrl(model, "evaluate"), { dataset_id: dataset.id });
-  const { metrics, curves } = result;
-  const isOwn = dataset.id === model.dataset_id;
-  const rows = `On ${dataset.title ?? dataset.name}${isOwn ? ", which the model learnt from" : ""}.`;
+/** `rows` is a sentence that says which they are. */
+export function qualityPanels(model, { metrics, curves }, rows, matrix) {
   const panels = model.classes
     ? [
         plotted("ROC curve", rows, rocFigure(curves.roc ?? [])),
-        isOwn
-          ? confusion(model, fairestMetrics(model), scoredOn(model))
-          : confusion(model, metrics, rows),
+        plotted(
+          "Calibration",
+          `${rows} Sound probabilities lie on the diagonal.`,
+          calibrationFigure(curves.calibration),
+        ),
+        matrix ?? confusion(model, metrics.confusion, rows),
       ]
     : [
         plotted(
@@ -72,10 +70,7 @@ async function evaluation(model, dataset) {
           residualsFigure(curves.residuals),
         ),
       ];
-  return [
-    !isOwn && [findings(result.findings), metricFigures(model.task, metrics)],
-    h(model.classes?.length > 8 ? "div.stack" : "div.columns", panels),
-  ];
+  return h("div.columns", panels);
 }
 
 const panel = (title, note, body) =>
@@ -83,7 +78,7 @@ const panel = (title, note, body) =>
 
 const plotted = (title, note, figure) => panel(title, note, chart(title, figure));
 
-function confusion({ classes }, { confusion: counts }, note) {
+function confusion({ classes }, counts, note) {
   if (!counts || classes.length > MOST_CLASSES_DRAWN) {
     return panel("Confusion matrix", note, empty("There are too many classes to draw."));
   }
@@ -108,5 +103,11 @@ function confusion({ classes }, { confusion: counts }, note) {
     h("thead", h("tr", h("th", "Actual ↓"), classes.map(heading("col")))),
     h("tbody", counts.map(line)),
   );
-  return panel("Confusion matrix", `Columns are predictions. ${note}`, h("div.scroll", grid));
+  const element = panel(
+    "Confusion matrix",
+    `${note} Columns are predictions.`,
+    h("div.scroll", grid),
+  );
+  element.classList.toggle("wide", classes.length > 8);
+  return element;
 }

@@ -1,6 +1,6 @@
 // A name's versions and their aliases. No action goes ahead on a picture that has gone stale.
 
-import { get, getAll, nullIfGone, path, put, remove } from "../../lib/api.js";
+import { get, getAll, path, put, remove } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { listed } from "../../lib/format.js";
 import { labelledScore, modelTitle, modelUrl } from "../../lib/models.js";
@@ -110,10 +110,10 @@ function aliasBadge(shown, model, alias) {
 
 /** The moves of the name's aliases, newest first, if there have been any. */
 export async function historyCard({ name }, versions) {
-  const names = [...new Set(["production", ...versions.flatMap(({ aliases }) => aliases)])];
+  const names = versions.flatMap(({ aliases }) => aliases);
   const movesOf = async (alias) => {
-    const page = await get(path`v1/aliases/${name}/${alias}/history`).catch(nullIfGone);
-    return (page?.items ?? []).map((move) => ({ ...move, alias, created_at: move.moved_at }));
+    const page = await get(path`v1/aliases/${name}/${alias}/history`);
+    return page.items.map((move) => ({ ...move, alias, created_at: move.moved_at }));
   };
   const moves = (await Promise.all(names.map(movesOf)))
     .flat()

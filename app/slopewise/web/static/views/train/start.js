@@ -19,7 +19,7 @@ export function retrainAddress({ id, dataset_id }, extra = {}) {
  */
 export async function startingPoint(query) {
   if (!hasOrigin(query)) return { settings: unusual({ target: query.get("target") }) };
-  const { spec, origin, steps } = await (query.has("model")
+  const { spec, origin, steps, trainedOn } = await (query.has("model")
     ? ofModel(query.get("model"))
     : ofJob(query.get("job")));
   const settings = {
@@ -33,13 +33,14 @@ export async function startingPoint(query) {
   return {
     settings: { ...implied, ...given, "features.search": Boolean(given["features.search"]) },
     origin,
+    trainedOn,
   };
 }
 
 async function ofModel(id) {
   const model = await get(path`v1/models/${id}`);
   const origin = h("a", { href: path`#/models/${model.id}` }, modelTitle(model));
-  return { spec: specOf(model), origin, steps: model.steps };
+  return { spec: specOf(model), origin, steps: model.steps, trainedOn: model.dataset_id };
 }
 
 async function ofJob(id) {

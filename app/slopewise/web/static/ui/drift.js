@@ -1,0 +1,31 @@
+// How far each input, and the score, has moved since training.
+
+import { h } from "../lib/dom.js";
+import { score } from "../lib/format.js";
+import { badge, card } from "./panels.js";
+import { bar, table } from "./table.js";
+
+// A bar is full at twice the index that, by custom, counts as a move.
+const FULL_BAR = 0.5;
+
+export function driftCard({ drift, score_psi, findings }) {
+  // A few rows give a high index by chance, so only a finding marks a column.
+  const moved = new Set(
+    findings.filter(({ code }) => code === "drift").flatMap(({ columns }) => columns),
+  );
+  const name = ({ column }) => [
+    h("span.name", column),
+    moved.has(column) && [" ", badge("Moved", "failed")],
+  ];
+  const columns = [
+    { title: "Column", cell: name },
+    { title: "PSI", numeric: true, cell: ({ psi }) => score(psi) },
+    { title: "", cell: ({ psi, column }) => bar(Math.min(psi / FULL_BAR, 1), moved.has(column)) },
+  ];
+  const note = [
+    "Each input against the training rows, by the population stability index.",
+    "Under 0.1 is stable, but few rows give more by chance.",
+    score_psi !== null && `The model's own score is at ${score(score_psi)}.`,
+  ];
+  return drift.length > 0 && card({ title: "Drift", note }, table(columns, drift, 8));
+}
