@@ -5,21 +5,24 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.web.pages import QUIET_FLAGS, Visit
-
-PATIENCE_MS = 90_000
+from tests.web.pages import PATIENCE_MS, QUIET_FLAGS, Visit
 
 
 # Not for the whole session: Playwright's event loop would stop later tests from running their own.
 @pytest.fixture(scope="package")
-def browser():
+def playwright():
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as driver:
+        yield driver
+
+
+@pytest.fixture(scope="package")
+def browser(playwright):
     if not (executable := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not on PATH")
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=executable, args=QUIET_FLAGS)
-        yield browser
-        browser.close()
+    browser = playwright.chromium.launch(executable_path=executable, args=QUIET_FLAGS)
+    yield browser
+    browser.close()
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+PATIENCE_MS = 90_000
 QUIET_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -106,6 +107,17 @@ class Visit:
     def give_file(self, content, name="table.csv"):
         file = {"name": name, "mimeType": "text/csv", "buffer": content}
         self.page.get_by_label("Drop a file").set_input_files(file)
+
+    def drop(self, path):
+        """Drags a file from the disk onto the page's drop zone, as Chromium's own input."""
+        box, session = (
+            self.page.locator(".drop").bounding_box(),
+            self.page.context.new_cdp_session(self.page),
+        )
+        data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+        for kind in ("dragEnter", "dragOver", "drop"):
+            place = {"x": box["x"] + 20, "y": box["y"] + 20}
+            session.send("Input.dispatchDragEvent", {"type": kind, "data": data} | place)
 
     def hold(self, pattern):
         """Keeps matching POSTs waiting, as a slow network would. Call the result to let them go."""

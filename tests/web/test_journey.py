@@ -15,7 +15,7 @@ from tests.web.pages import EXAMPLES
 def test_from_upload_to_live_curve_to_prediction(service, visit):
     tab = visit(service)
     page = tab.page
-    page.get_by_label("Drop a file here").set_input_files(EXAMPLES / "houses.csv")
+    tab.drop(EXAMPLES / "houses.csv")
     expect(tab.card("Columns").get_by_label("Type of city")).to_have_value("category")
     expect(tab.card("Rows")).to_contain_text("Lille")
     assert not any("plotly" in url for url in tab.requests)

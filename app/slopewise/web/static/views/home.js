@@ -7,6 +7,7 @@ import { recentLists } from "./lists.js";
 const EXAMPLES = [
   { label: "House prices", name: "houses.csv", target: "price" },
   { label: "Customer churn", name: "churn.csv", target: "churned" },
+  { label: "Spam", name: "messages.csv", target: "label" },
 ];
 
 export async function homeView({ signal }) {
