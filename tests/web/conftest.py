@@ -10,19 +10,14 @@ from tests.web.pages import PATIENCE_MS, QUIET_FLAGS, Visit
 
 # Not for the whole session: Playwright's event loop would stop later tests from running their own.
 @pytest.fixture(scope="package")
-def playwright():
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as driver:
-        yield driver
-
-
-@pytest.fixture(scope="package")
-def browser(playwright):
+def browser():
     if not (executable := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not on PATH")
-    browser = playwright.chromium.launch(executable_path=executable, args=QUIET_FLAGS)
-    yield browser
-    browser.close()
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=executable, args=QUIET_FLAGS)
+        yield browser
+        browser.close()
 
 
 @pytest.fixture
