@@ -84,7 +84,9 @@ def _choose_steps(recipe: Recipe) -> tuple[Recipe, Sequence[Recipe]]:
     job, rehearsals = recipe.job, list[Recipe]()
     if plans_ahead(recipe):
         recipe, *rehearsals = map(with_time_steps, [recipe, *recipe.rehearsals()])
-    if job.spec.features.search:
+    roles = job.plan.roles
+    # The search combines numbers and categories, so text alone leaves it nothing to try.
+    if job.spec.features.search and len(roles.inputs) > len(roles.texts):
         progress = job.progress.stage("searching", 0, 0.7)
         final, *trials = map(with_text_strengths, [recipe, *(rehearsals or recipe.rehearsals())])
         if found := search_steps(final, trials, progress):

@@ -6,11 +6,12 @@ Each scoring trial walks by its own inner trials, and all the walks share their 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 import numpy as np
 
+from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.splits import Split, Trial
 from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.families.metrics import finite
@@ -24,6 +25,8 @@ from slopewise.engine.fitting.problem import (
 )
 from slopewise.engine.fitting.tuning import Candidate, Choice, Tuned, fit_all, informative, tune
 from slopewise.engine.model import FittedPenalty
+from slopewise.engine.objective.design import build_design
+from slopewise.engine.objective.matrix import encode
 from slopewise.engine.steps import Step, Words
 from slopewise.engine.terms.layout import Layout
 
@@ -69,6 +72,29 @@ def with_text_strengths(recipe: Recipe) -> Recipe:
     return recipe.with_features(
         steps=tuned_steps(job.spec.features.steps, design.layout, walker.penalty(point))
     )
+
+
+def text_scores(recipe: Recipe, layout: Layout, batch: Batch) -> Floats:
+    """What the texts add to the scores of some training rows, less its mean: outputs × rows.
+
+    A fit would explain its own rows' noise by their rare terms, so half the folds score the others.
+    """
+    job, matrix = recipe.job, encode(layout, batch.frame)
+    problem = pose_problem(job, build_design(job.rows(recipe.split), layout))
+    walker, asked = _Walker(problem), job.spec.penalty
+    is_text, scores = np.zeros(layout.width), np.zeros((problem.family.outputs, batch.rows))
+    for group in layout.texts:
+        is_text[group.positions] = 1
+    is_even = np.arange(problem.design.folds + 1) % 2 == 0
+    for trial in informative(problem.design, [Trial(is_even, ~is_even), Trial(~is_even, is_even)]):
+        penalty: FittedPenalty = walker.penalty((0.0,), trial.train)
+        if asked.strength != "auto":
+            penalty = FittedPenalty(strength=asked.strength, l1_ratio=asked.l1_ratio)
+        [coef] = fit_all(problem, [problem.loss.within(trial.train)], penalty)
+        if len(rows := np.flatnonzero(trial.test[batch.folds])):
+            own = replace(matrix.take(rows), offsets=None).scores(coef * is_text)
+            scores[:, rows] = own - own.mean(axis=1, keepdims=True) * layout.intercept
+    return scores
 
 
 def tuned_steps(steps: Sequence[Step], layout: Layout, penalty: FittedPenalty) -> tuple[Step, ...]:

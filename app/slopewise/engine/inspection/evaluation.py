@@ -10,6 +10,7 @@ from slopewise.documents import Document, Finding
 from slopewise.engine.clustering.quality import measure_clusters
 from slopewise.engine.data.table import BLOCK_ROWS, Codes, Column, Floats, Frame, Mask, Table
 from slopewise.engine.data.target import Targets, label_text
+from slopewise.engine.data.text import TextTable, fingerprints, typical_bytes
 from slopewise.engine.families.calibration import miscalibration
 from slopewise.engine.families.metrics import Kept, Metrics, Tally
 from slopewise.engine.families.regression import Regression
@@ -193,7 +194,8 @@ class _Judge:
     """Scores a table's blocks, and remembers the rows that the model cannot be judged on."""
 
     def __init__(self, model: Model, table: Table) -> None:
-        self.model, self._table, self.rows = model, table, table.rows
+        texts = frozenset(column.name for column in model.inputs if column.used and column.text)
+        self.model, self._table, self.rows = model, TextTable(table, texts), table.rows
         self._columns = {column.name: column for column in table.columns}
         needed = [column.name for column in model.inputs if column.used]
         present = [name for name in optional_columns(model) if name in self._columns]
@@ -203,6 +205,7 @@ class _Judge:
         target = self._columns.get(model.target or "")
         self.target = target if target and target.missing < table.rows else None
         row_size = len(self._names) + len(model.groups) + 4 * len(model.base)
+        row_size += sum(typical_bytes(table, name) for name in texts)
         self.block_rows = min(BLOCK_ROWS, max(_BLOCK_SIZE // row_size, 100))
         self._classes = {label_text(label): i for i, label in enumerate(model.classes or ())}
         self._strangers: Counter[str] = Counter()
@@ -242,7 +245,10 @@ class _Judge:
         """As validation kept them together."""
         how = self.model.metrics.validation or Metrics()
         if (name := how.group_by) in frame.values and name is not None:
-            keys = frame.values[name].astype(np.float64).view(np.uint64)
+            keys = (
+                fingerprints(frame.texts(name)) if name in self._table.names else frame.values[name]
+            )
+            keys = keys.astype(np.float64).view(np.uint64)
             # Fibonacci hashing: the product's top bits depend on all of the key's.
             mixed = (keys ^ (keys >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
             return np.asarray(mixed // np.uint64(2**64 // CLUSTERS), np.intp)

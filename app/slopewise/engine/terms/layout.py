@@ -5,7 +5,7 @@ position more than it has cells: that last one takes rows whose cell training ne
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -78,6 +78,9 @@ class Layout:
     def weights(self, coef: Floats) -> Floats:
         """Each cell's own weight, where a monotone table's coefficients are steps."""
         return coef if self.accumulation is None else (self.accumulation @ coef.T).T
+
+    def without_texts(self) -> "Layout":
+        return replace(self, groups=placed([g for g in self.groups if not g.vocabulary]))
 
     def owner(self, position: int) -> TrainingGroup:
         return next(p for p in self.groups if p.positions.start <= position < p.positions.stop)
