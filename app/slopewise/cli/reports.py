@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from slopewise.client.results import Json
 
 TOP_EFFECTS = 8
+TOP_WORDS = 8
 TOP_WEIGHTS = 15
 WEIGHTS_PER_EFFECT = 3
 MOST_CLASSES = 5
@@ -43,7 +44,8 @@ def show_model(client: Client, model: Model) -> None:
         metrics(scores),
         text(summary, "dim") if (summary := (scores["Validation"] or {}).get("summary")) else None,
         _centroids(model) if model.centroids else _importance(effects),
-        _weights(model, effects),
+        *(_words(effect) for effect in effects if effect["kind"] == "words"),
+        _weights(model, [effect for effect in effects if effect["kind"] != "words"]),
         _learning_curve(model.learning_curve),
         findings(model.findings),
         text(f"Charts and every weight: {client.url}/#/models/{model.id}", "dim"),
@@ -150,6 +152,11 @@ def _importance(effects: list[Json]) -> Table | None:
     return grid
 
 
+def _words(effect: Json) -> Table:
+    rows = ([side, ", ".join(words[:TOP_WORDS])] for side, words in effect["top"].items())
+    return output.table(["Towards", f"Words of {effect['name']}"], rows)
+
+
 def _weights(model: Model, effects: list[Json]) -> Table | None:
     if not model.weights or len(model.classes or ()) > MOST_CLASSES:
         return None
@@ -157,6 +164,8 @@ def _weights(model: Model, effects: list[Json]) -> Table | None:
         field: model.get(f"intercept_{field}") for field in ("std_error", "p_value")
     }
     shown = _top_weights(model.weights, effects)
+    if not shown:
+        return None
     rows = [
         [w["term"], *_by_class(w["weight"]).values(), w["std_error"], w["p_value"]]
         for w in [intercept, *shown]

@@ -108,6 +108,7 @@ class Prediction(Result):
     upper: float
     base: float | dict[str, float]
     contributions: Json
+    words: list[Json]
 
 
 class Evaluation(Result):
