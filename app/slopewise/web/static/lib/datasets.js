@@ -5,6 +5,8 @@ import { isEqual } from "./spec.js";
 
 const SAMPLE_ROWS = 1_000;
 
+export const datasetAddress = ({ id }) => path`#/datasets/${id}`;
+
 /** Null for an imported model, and once the dataset has been deleted. */
 export async function trainingTable({ dataset_id }) {
   return dataset_id && get(path`v1/datasets/${dataset_id}`).catch(nullIfGone);

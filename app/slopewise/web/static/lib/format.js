@@ -74,11 +74,20 @@ export const seconds = (value) =>
 export const isoDate = (epoch) =>
   new Date(epoch * 1000).toISOString().slice(0, 19).replace("T00:00:00", "");
 
-const columnValue = (type, value) =>
-  type === "datetime" ? isoDate(value).slice(0, 10) : number(value);
+/** Seconds since midnight as a clock shows them. */
+export const clockTime = (value) =>
+  new Date(value * 1000).toISOString().slice(11, 19).replace(/:00$/, "");
 
-export const extent = ({ type, min, max }) =>
-  `${columnValue(type, min)} to ${columnValue(type, max)}`;
+export function extent({ type, time_of_day, min, max }) {
+  const write =
+    type === "datetime" ? (value) => isoDate(value).slice(0, 10) : time_of_day ? clockTime : number;
+  return `${write(min)} to ${write(max)}`;
+}
+
+/** A column's range, and the codes such as −9999 that are kept off its line. */
+export const rangeOf = (column) =>
+  extent(column) +
+  (column.codes?.length ? `; code ${listed(column.codes.map((code) => number(code)))}` : "");
 
 export function ago(time) {
   const elapsed = (Date.now() - new Date(time)) / 1000;

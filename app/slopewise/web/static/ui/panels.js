@@ -9,14 +9,10 @@ import { prose } from "./states.js";
 export function pageHeader({ kind, title, badges, facts = [], actions }) {
   return h(
     "header.page",
+    h("div", kind && h("p.eyebrow", kind), h("div.row", h("h1", title), badges)),
     h(
-      "div",
-      kind && h("p.eyebrow", kind),
-      h("div.row", h("h1", title), badges),
-      h(
-        "ul.facts",
-        facts.filter(Boolean).map((fact) => h("li", fact)),
-      ),
+      "ul.facts",
+      facts.filter(Boolean).map((fact) => h("li", fact)),
     ),
     actions && h("div.row", actions),
   );

@@ -33,6 +33,8 @@ export async function homeView({ signal }) {
 function exampleButton({ label, name, target }) {
   return actionButton(label, async () => {
     const content = await (await request(`static/examples/${name}`)).blob();
-    await upload(new File([content], name), ({ id }) => path`#/datasets/${id}?target=${target}`);
+    await upload(new File([content], name), {
+      address: ({ id }) => path`#/datasets/${id}?target=${target}`,
+    });
   });
 }

@@ -1,7 +1,7 @@
 // Models, jobs and datasets: the newest of each on the home page, and all on a page of their own.
 
 import { get, getAll, path } from "../lib/api.js";
-import { allDatasets, joinDatasets } from "../lib/datasets.js";
+import { allDatasets, datasetAddress, joinDatasets } from "../lib/datasets.js";
 import { fill, h } from "../lib/dom.js";
 import { count, listed, tally, words } from "../lib/format.js";
 import { isActive, poll } from "../lib/jobs.js";
@@ -47,8 +47,6 @@ const MODEL_OF_JOB = {
   title: "Model",
   cell: ({ model_id }) => model_id && h("a", { href: path`#/models/${model_id}` }, "Open"),
 };
-
-const datasetAddress = ({ id }) => path`#/datasets/${id}`;
 
 const datasetColumns = (address = datasetAddress) => [
   {

@@ -1,7 +1,6 @@
 // Choosing a table for the settings of an earlier model or job.
 
-import { path } from "../lib/api.js";
-import { allDatasets } from "../lib/datasets.js";
+import { allDatasets, datasetAddress } from "../lib/datasets.js";
 import { h } from "../lib/dom.js";
 import { card, pageHeader } from "../ui/panels.js";
 import { uploader } from "../ui/upload.js";
@@ -10,7 +9,7 @@ import { startingPoint } from "./train/start.js";
 
 export async function retrainView({ query, isGone = false }) {
   const [{ origin }, datasets] = await Promise.all([startingPoint(query), allDatasets()]);
-  const address = ({ id }) => path`#/datasets/${id}` + `?${query}`;
+  const address = (dataset) => `${datasetAddress(dataset)}?${query}`;
   return [
     pageHeader({
       kind: "Retrain",
@@ -18,7 +17,7 @@ export async function retrainView({ query, isGone = false }) {
       facts: [origin && ["The form will start with the settings of ", origin]],
     }),
     isGone && h("p.notice", "The table that it was trained on has been deleted."),
-    card({ title: "Upload a table" }, uploader(address)),
+    card({ title: "Upload a table" }, uploader({ address, like: query.get("model") })),
     datasets.length > 0 && card({ title: "Or pick a dataset" }, datasetList(datasets, address)),
   ];
 }

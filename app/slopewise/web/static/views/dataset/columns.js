@@ -1,5 +1,5 @@
 import { h } from "../../lib/dom.js";
-import { count, extent, percent, shorten, tally } from "../../lib/format.js";
+import { count, extent, percent, rangeOf, shorten, tally } from "../../lib/format.js";
 import { TYPES } from "../../lib/reading.js";
 import { select } from "../../ui/fields.js";
 import { card } from "../../ui/panels.js";
@@ -40,8 +40,8 @@ export function columnsCard(dataset, changes) {
 }
 
 function distribution(column) {
-  const { type, histogram, top } = column;
-  const span = (i) => extent({ type, min: histogram.edges[i], max: histogram.edges[i + 1] });
+  const { histogram, top } = column;
+  const span = (i) => extent({ ...column, min: histogram.edges[i], max: histogram.edges[i + 1] });
   const bars =
     histogram?.counts.map((rows, i) => [span(i), rows]) ??
     top.map((level) => [level.value, level.count]);
@@ -58,7 +58,7 @@ function distribution(column) {
 function summary(column) {
   const { min, top, distinct } = column;
   if (distinct === 0) return "empty";
-  if (min !== null) return extent(column);
+  if (min !== null) return rangeOf(column);
   const commonest = top.slice(0, 3).map(({ value }) => shorten(value, 16));
   return [...commonest, ...(distinct > 3 ? ["…"] : [])].join(", ");
 }

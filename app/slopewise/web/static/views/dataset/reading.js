@@ -11,7 +11,8 @@ export function readingCard({ read_as }, changes) {
   element.addEventListener("input", () => changes.setOptions(read()));
   const fact = (option) => {
     const text = optionText(option, read_as[option.key]);
-    return Boolean(text) && h("div", h("dt", option.label), h("dd", text));
+    const isUsual = option.key === "quoting" && read_as.quoting;
+    return Boolean(text) && !isUsual && h("div", h("dt", option.label), h("dd", text));
   };
   const format = [read_as.format.toUpperCase(), read_as.compression].filter(Boolean).join(", ");
   const form = fold(

@@ -41,7 +41,7 @@ export async function evaluate(model, { query }) {
   const [slicing, results] = [h("div.contents"), h("div")];
   const upload = h(
     "div.stack",
-    uploader(({ id }) => path`#/models/${model.id}/evaluate?dataset=${id}`),
+    uploader({ address: ({ id }) => path`#/models/${model.id}/evaluate?dataset=${id}` }),
   );
   let [by, latest] = [query.get("by")];
 

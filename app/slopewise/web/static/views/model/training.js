@@ -10,6 +10,7 @@ import { h } from "../../lib/dom.js";
 import { number, seconds } from "../../lib/format.js";
 import { historyOf } from "../../lib/jobs.js";
 import { hasScorePerClass, modelUrl } from "../../lib/models.js";
+import { SOLVERS } from "../../lib/settings.js";
 import { switcher } from "../../ui/choosers.js";
 import { costCard } from "../../ui/cost.js";
 import { card, figures } from "../../ui/panels.js";
@@ -47,7 +48,7 @@ export async function training(model) {
 
 function fitFigures({ fit, penalty }) {
   return figures([
-    ["Solver", fit.solver, EXECUTORS[fit.executor]],
+    ["Solver", SOLVERS[fit.solver] ?? fit.solver, EXECUTORS[fit.executor]],
     ["Iterations", number(fit.iterations), ENDINGS[fit.stopped]],
     ["Final cost", number(fit.cost)],
     penalty && ["Penalty strength", number(penalty.strength, 3), penaltyKind(penalty)],
@@ -68,7 +69,7 @@ function learningCard(model) {
     return card({ title, note, actions: h("a.button", { href }, "Retrain with one") });
   }
   const note =
-    "If the lines end far apart, more rows or a stronger penalty would help. If they meet high up, more terms would.";
+    "While the validation loss is still falling, more rows would help. If the lines meet high up, more terms would.";
   return card({ title, note }, chart(title, learningCurveFigure(model.learning_curve)));
 }
 

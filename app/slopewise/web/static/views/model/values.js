@@ -1,12 +1,12 @@
 // A field for one of a model's inputs. A blank is a missing value.
 
 import { h } from "../../lib/dom.js";
-import { extent } from "../../lib/format.js";
+import { rangeOf } from "../../lib/format.js";
 import { field, levelInput, numberIn, numberInput } from "../../ui/fields.js";
 
 export function valueField(input, value) {
   const { name, type, min, levels } = input;
-  const hint = min !== null && extent(input);
+  const hint = min !== null && rangeOf(input);
   if (input.text) {
     const box = h("textarea", { rows: 4, placeholder: "Type or paste a text" }, value);
     const element = field(name, box);

@@ -71,11 +71,10 @@ function trainForm({ dataset, datasets, draft, changes }, start, onEdit) {
   const read = () => {
     const chosen = target.read();
     const settings = options.read({ target: chosen, search: search.checked });
-    const roles = [chosen, settings.weight_column, settings.exposure_column];
     return {
       ...(chosen === null ? { task: "clustering" } : { target: chosen }),
       ...settings,
-      ...inputs.read(roles),
+      ...inputs.read(rolesIn({ ...settings, target: chosen })),
       "features.steps": steps.typed(),
       "features.search": searchChosen,
     };
@@ -127,7 +126,7 @@ function trainForm({ dataset, datasets, draft, changes }, start, onEdit) {
     target.element.setCustomValidity(chosen === undefined ? "Choose a column." : "");
     search.disabled = chosen === null;
     search.checked = searchChosen ?? !("solver.method" in read());
-    inputs.setTarget(chosen);
+    inputs.showFor(rolesIn({ ...read(), target: chosen }));
     options.showFor({ target: chosen, search: search.checked });
     const spec = specFor(dataset);
     fill(
@@ -149,6 +148,12 @@ function trainForm({ dataset, datasets, draft, changes }, start, onEdit) {
   more.open = summary.textContent !== "" || "name" in start;
   return { element, read, focus: options.focus };
 }
+
+const rolesIn = ({ target, weight_column, exposure_column }) => [
+  target,
+  weight_column,
+  exposure_column,
+];
 
 const namedColumns = (settings) => [
   ...new Set([

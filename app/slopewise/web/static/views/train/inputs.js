@@ -44,14 +44,14 @@ export function inputPicker(columns, start) {
       ),
       directions,
     ],
-    setTarget(target) {
+    /** `roles` are the columns that serve as something other than an input, the target first. */
+    showFor(roles) {
       for (const { name, box, tick, directionField } of inputs) {
-        tick.hidden = name === target;
+        tick.hidden = roles.includes(name);
         if (directionField) directionField.hidden = tick.hidden || !box.checked;
       }
-      directions.hidden = target === null || !directions.querySelector(".field:not([hidden])");
+      directions.hidden = roles[0] === null || !directions.querySelector(".field:not([hidden])");
     },
-    /** `roles` are the columns that serve as something other than an input. */
     read(roles) {
       const free = inputs.filter(({ name }) => !roles.includes(name));
       const where = (isTicked) => free.filter(({ box }) => box.checked === isTicked);
