@@ -6,7 +6,7 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
 from slopewise.api.bodies import JSON
-from slopewise.api.context import ContextDep
+from slopewise.api.context import Context, ContextDep
 from slopewise.api.idempotency import IdempotencyKey
 from slopewise.api.openapi import request_body
 from slopewise.api.paging import Page, PagingDep
@@ -22,6 +22,7 @@ from slopewise.tables.parquet import ParquetTable
 router = api_router("Datasets")
 
 _MOST_CELLS_IN_A_PAGE = 1_000_000
+_MOST_PROFILES_IN_A_THREAD = 1_000
 _MOST_CELLS_IN_A_THREAD = 50_000
 _NAME = "A label for the dataset."
 _OPTIONS = 'Overrides for what would be detected, as JSON: `{"types": {"rank": "category"}}`.'
@@ -31,6 +32,7 @@ _LIKE = "A model whose training file this one is to be read like."
 @router.post(
     "/datasets",
     status_code=201,
+    response_model=Dataset,
     summary="Upload a table",
     openapi_extra=request_body(
         DatasetRequest,
@@ -42,13 +44,12 @@ _LIKE = "A model whose training file this one is to be read like."
 )
 async def create_dataset(
     request: Request,
-    response: Response,
     context: ContextDep,
     name: Annotated[str | None, Query(description=f"{_NAME} For a raw body.")] = None,
     options: Annotated[str | None, Query(description=f"{_OPTIONS} For a raw body.")] = None,
     like: Annotated[str | None, Query(description=f"{_LIKE} For a raw body.")] = None,
     key: IdempotencyKey = None,
-) -> Dataset:
+) -> Response:
     """Takes JSON rows, a multipart `file`, or a file as the raw body.
 
     A file may be CSV, TSV, xlsx, Parquet, JSON or JSON Lines, and the text ones may be gzipped.
@@ -59,8 +60,18 @@ async def create_dataset(
     async with spooled(request, context.readers) as upload:
         asked = reading_from_text({**query, **upload.fields}, context.settings)
         dataset = await service.create(context, upload, asked, key)
-    response.headers["Location"] = f"/v1/datasets/{dataset.id}"
-    return await run_in_threadpool(Dataset.of, dataset)
+    headers = {"Location": f"/v1/datasets/{dataset.id}"}
+    return Response(await _profile(context, dataset), 201, headers, JSON)
+
+
+async def _profile(context: Context, dataset: datasets.Dataset) -> str:
+    if len(dataset.info["columns"]) <= _MOST_PROFILES_IN_A_THREAD:
+        return await run_in_threadpool(_as_json, dataset)
+    return await context.scorers.call(partial(_as_json, dataset), is_heavy=True)
+
+
+def _as_json(dataset: datasets.Dataset) -> str:
+    return Dataset.of(dataset).model_dump_json()
 
 
 @router.get("/datasets", summary="List datasets")
@@ -70,10 +81,11 @@ def list_datasets(context: ContextDep, paging: PagingDep) -> Page[DatasetSummary
     return Page(items=list(map(DatasetSummary.listed, page.items)), next_cursor=page.next_cursor)
 
 
-@router.get("/datasets/{dataset_id}", summary="Read a dataset's profile")
-def get_dataset(dataset_id: str, context: ContextDep) -> Dataset:
+@router.get("/datasets/{dataset_id}", summary="Read a dataset's profile", response_model=Dataset)
+async def get_dataset(dataset_id: str, context: ContextDep) -> Response:
     """The same document that its upload returned. Datasets never change."""
-    return Dataset.of(datasets.get(context.store, dataset_id))
+    dataset = await run_in_threadpool(datasets.get, context.store, dataset_id)
+    return Response(await _profile(context, dataset), media_type=JSON)
 
 
 @router.get(

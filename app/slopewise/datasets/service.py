@@ -5,7 +5,6 @@ import re
 from hashlib import file_digest
 
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
-from pydantic import BaseModel, Field
 
 from slopewise.api.context import Context
 from slopewise.api.idempotency import idempotency
@@ -17,6 +16,7 @@ from slopewise.datasets.schemas import DatasetRequest, Reading
 from slopewise.errors import InvalidInputError
 from slopewise.store import datasets, models
 from slopewise.store.disk import sync
+from slopewise.store.documents import parse_in_turns
 from slopewise.store.handle import Store
 from slopewise.store.idempotency import Idempotency
 from slopewise.tables.info import TableInfo
@@ -46,7 +46,7 @@ async def create(
         else:
             schema = await run_in_threadpool(_schema_of, store, like, options) if like else None
             info = await _read(context, draft, options, schema)
-        stored = info.model_dump(mode="json")
+        stored = await run_in_threadpool(info.model_dump, mode="json")
         return await run_in_threadpool(datasets.add, store, draft, name, stored, retry)
 
 
@@ -70,15 +70,9 @@ def _not_for_joining() -> InvalidInputError:
     )
 
 
-class _ModelSchema(BaseModel):
-    """The little that is needed from a model's document, read without building its groups."""
-
-    table_schema: Schema = Field(alias="schema")
-
-
 def _schema_of(store: Store, ref: str, options: ReadOptions) -> Schema:
     document = models.document(store, models.resolve(store, ref))
-    schema = _ModelSchema.model_validate_json(document).table_schema
+    schema = Schema.model_validate(parse_in_turns(document)["schema"])
     for rule in schema.columns:
         if options.types.get(rule.name, rule.type) != rule.type:
             detail = f"`like` makes {rule.name!r} a {rule.type}, and `options.types` does not."

@@ -4,7 +4,6 @@ import re
 from functools import partial
 from typing import Any
 
-import orjson
 import structlog
 from anyio import from_thread
 
@@ -18,6 +17,7 @@ from slopewise.engine.spec import Limits
 from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.jobs.schemas import JobRequest
 from slopewise.store import datasets, jobs, models
+from slopewise.store.documents import parse_in_turns
 from slopewise.store.handle import Store
 from slopewise.tables.info import TableInfo
 from slopewise.worker.availability import check_executor
@@ -82,7 +82,7 @@ def _with_same_positive_class(
     target = plan.roles.target
     if target is None or len(target.classes) != 2 or target.positive is not None:
         return request
-    earlier = orjson.loads(models.document(store, like.id))["model"]
+    earlier = parse_in_turns(models.document(store, like.id))["model"]
     if earlier["target"] != request.target or earlier["positive_class"] not in target.classes:
         return request
     return request.model_copy(update={"positive_class": earlier["positive_class"]})

@@ -159,4 +159,4 @@ def _cache(context: Context) -> ModelCache:
 
 @cache
 def _cache_within(budget: int | None) -> ModelCache:
-    return ModelCache(budget or min(2 * GIB, available_memory() // 2))
+    return ModelCache(budget or min(4 * GIB, available_memory() // 2))

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from slopewise.engine.inspection.weights import Listing
 from slopewise.engine.prediction.predictor import Predictor
 from slopewise.settings import MIB
-from slopewise.store.documents import SavedModel
+from slopewise.store.documents import SavedModel, parse_in_turns
 from slopewise.tables.rows import RowReader
 
 LARGE_DOCUMENT = MIB
@@ -20,14 +20,18 @@ _BYTES_PER_MARK = {",": 45, '"': 135, "[": 140, "{": 1_200}
 
 class LoadedModel:
     def __init__(self, model_id: str, document: str) -> None:
-        saved = SavedModel.model_validate_json(document)
+        self.is_large = len(document) > LARGE_DOCUMENT
+        saved = (
+            SavedModel.model_validate(parse_in_turns(document))
+            if self.is_large
+            else SavedModel.model_validate_json(document)
+        )
         self.id = model_id
         self.document = document
         self.model = saved.model
         self.schema = saved.table_schema.for_model(self.model)
         self.predictor = Predictor(self.model)
         self.reader = RowReader(self.schema, self.predictor.columns)
-        self.is_large = len(document) > LARGE_DOCUMENT
         marks = sum(document.count(mark) * size for mark, size in _BYTES_PER_MARK.items())
         self.memory_bytes = sys.getsizeof(document) + len(document) + marks
 

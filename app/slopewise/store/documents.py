@@ -1,5 +1,6 @@
 """A model as it is stored, exported and imported."""
 
+import json
 from typing import Any
 
 from pydantic import Field, model_validator
@@ -39,3 +40,8 @@ class SavedModel(Document):
                 f"version reads up to {FORMAT_VERSION}). Upgrade Slopewise to use it.",
             )
         return data
+
+
+def parse_in_turns(document: str) -> Any:
+    """A parser in C holds up every other thread until it is done, unless it calls into Python."""
+    return json.loads(document, parse_float=lambda text: float(text))
