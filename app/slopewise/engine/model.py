@@ -20,6 +20,7 @@ from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.families.regression import regression_family
+from slopewise.engine.families.spread import LearnedSpread
 from slopewise.engine.spec import FamilyName, Label, Multiclass, Scaling, Task
 from slopewise.engine.steps import Step
 from slopewise.engine.terms.groups import Group
@@ -46,6 +47,8 @@ class Input(Document):
     """About the deciles of a number, as inner bin edges."""
     shares: tuple[float, ...] = ()
     """The share of rows in each level or bin, and last the share that is missing."""
+    observed: tuple[float | None, ...] = ()
+    """For a number: what `Group.observed` is, in the same bins."""
     rare_levels: tuple[int, ...] = ()
     """Indices of the levels that only a few rows had."""
     rarely_missing: bool = False
@@ -136,7 +139,7 @@ class ExactSpread(Document):
 
 
 class ResidualSpread(Document):
-    """Quantiles of |actual − predicted| on rows that a fit did not see."""
+    """Quantiles of |actual − predicted|, the same for every row. Older stored models have it."""
 
     kind: Literal["residuals"] = "residuals"
     coverage: tuple[float, ...] = Field(min_length=1)
@@ -175,6 +178,8 @@ class Model(Document):
     """Of a regression. Null means `gaussian`."""
     power: float | None = Field(None, gt=1, lt=2)
     quantile: float | None = Field(None, gt=0, lt=1)
+    floor: float | None = None
+    """Least squares only: predictions and their limits are held at or above this."""
     exposure_column: str | None = None
     """If it is set, the last group is its logarithm."""
     base: tuple[float, ...]
@@ -194,7 +199,9 @@ class Model(Document):
     findings: tuple[Finding, ...] = ()
     importance: tuple[Importance, ...] = ()
     inference: Inference | None = None
-    spread: Annotated[ExactSpread | ResidualSpread, Field(discriminator="kind")] | None = None
+    spread: (
+        Annotated[ExactSpread | LearnedSpread | ResidualSpread, Field(discriminator="kind")] | None
+    ) = None
     path: RegularisationPath | None = None
     surface: CostSurface | None = None
     learning_curve: tuple[LearningPoint, ...] = ()
@@ -216,7 +223,9 @@ class Model(Document):
     def response(self) -> Family:
         """The family, which turns raw scores into answers. A cluster wins as a class does."""
         if self.task == "regression":
-            return regression_family(self.family or "gaussian", self.power or 0, self.quantile or 0)
+            return regression_family(
+                self.family or "gaussian", self.power or 0, self.quantile or 0, self.floor
+            )
         if self.classes is None or len(self.classes) > 2:
             return MULTICLASS[self.multiclass or "softmax"](len(self.base))
         threshold = 0.5 if self.threshold is None else self.threshold

@@ -112,6 +112,18 @@ class Validation(Document):
         return data | {"method": next(given, "auto")}
 
 
+class Costs(Document):
+    """What each kind of mistake costs, in any one unit."""
+
+    false_positive: float = Field(1, gt=0, le=1e100)
+    false_negative: float = Field(1, gt=0, le=1e100)
+
+    @property
+    def break_even(self) -> float:
+        """The probability at which either decision costs the same."""
+        return self.false_positive / (self.false_positive + self.false_negative)
+
+
 class Clusters(Document):
     k: Annotated[int, Field(ge=1)] | Auto = "auto"
     """The number of clusters. `auto` picks it by silhouette."""
@@ -124,7 +136,7 @@ class Spec(Document):
     target: Name | None = None
     """The column to predict. Clustering has none."""
     task: Task | Auto = "auto"
-    """`auto` is classification for a category, a boolean or a number with two values."""
+    """`auto` is classification for a category, a boolean or a number with two repeating values."""
     family: FamilyName | Auto = "auto"
     """The loss of a regression. `auto` is `gaussian` unless there is an exposure."""
     power: float = Field(1.5, gt=1, lt=2)
@@ -141,8 +153,8 @@ class Spec(Document):
     multiclass: Multiclass = "softmax"
     positive_class: Label | None = None
     """By default the yes, true or 1 of such a pair, and otherwise the rarer class."""
-    threshold: float = Field(0.5, ge=0, le=1)
-    """The positive class is predicted from this probability up."""
+    threshold: Annotated[float, Field(ge=0, le=1)] | Literal["f1"] | Costs = 0.5
+    """The positive class is predicted from this probability up. `f1` or costs choose it."""
     class_weight: (
         Literal["balanced"] | dict[Name, Annotated[float, Field(gt=0, le=1e12)]] | None
     ) = None
@@ -157,3 +169,7 @@ class Spec(Document):
     executor: Literal["auto", "memory", "stream", "dask"] = "auto"
     """Where the rows are held. `auto` goes by the table's size."""
     seed: int = Field(0, ge=0, lt=2**63)
+
+    @property
+    def chooses_threshold(self) -> bool:
+        return self.threshold == "f1" or isinstance(self.threshold, Costs)

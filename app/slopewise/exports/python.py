@@ -108,7 +108,9 @@ def _decision(model: Model) -> str:
     if model.task == "clustering":
         return 'return {"value": scores.index(max(scores))}  # The nearest centroid scores highest.'
     if model.classes is None:
-        return f'return {{"value": {_INVERSE_LINKS[family.link]}}}'
+        mean = _INVERSE_LINKS[family.link]
+        value = mean if model.floor is None else f"max({mean}, {model.floor!r})"
+        return f'return {{"value": {value}}}'
     value = f"{list(model.classes)!r}[scores.index(max(scores))]"
     shares = _INVERSE_LINKS[family.link]
     if isinstance(family, Binomial):
@@ -125,7 +127,7 @@ def _decision(model: Model) -> str:
 def _term(number: int, group: Group) -> str:
     if key := group.vocabulary:
         return f"yield from text_weights(row[{key.name!r}], {key.unit!r}, WEIGHTS_{number})"
-    value = "1" if group.value is None else _number(group.value)
+    value = "1" if group.value is None else formula(group.value)
     if group.center:
         value += f" - {group.center!r}"
     if not group.keys:
@@ -135,25 +137,25 @@ def _term(number: int, group: Group) -> str:
     return f"yield WEIGHTS_{number}.get({cell}, {list(group.fallback)!r}), {value}"
 
 
-def _number(expression: Expression) -> str:
+def formula(expression: Expression) -> str:
     match expression:
         case Source():
             cell, codes = f"row[{expression.name!r}]", expression.without
             return f"without({cell}, {codes!r})" if codes else cell
         case Fill():
-            return f"fill({_number(expression.of)}, {expression.value!r})"
+            return f"fill({formula(expression.of)}, {expression.value!r})"
         case Clamp():
-            return f"clip({_number(expression.of)}, {expression.min!r}, {expression.max!r})"
+            return f"clip({formula(expression.of)}, {expression.min!r}, {expression.max!r})"
         case Function():
-            return f"{expression.op}({_number(expression.of)})"
+            return f"{expression.op}({formula(expression.of)})"
         case Product():
-            return f"({' * '.join(map(_number, expression.factors))})"
+            return f"({' * '.join(map(formula, expression.factors))})"
         case Ratio():
-            return f"ratio({_number(expression.numerator)}, {_number(expression.denominator)})"
+            return f"ratio({formula(expression.numerator)}, {formula(expression.denominator)})"
         case Difference():
-            return f"({_number(expression.left)} - {_number(expression.right)})"
+            return f"({formula(expression.left)} - {formula(expression.right)})"
         case Ramp():
-            return f"ramp({_number(expression.of)}, {expression.start!r}, {expression.end!r})"
+            return f"ramp({formula(expression.of)}, {expression.start!r}, {expression.end!r})"
         case Indicator(key=key):
             outcomes = _outcomes(key)
             listed = [outcomes[code] for code in expression.codes]
@@ -168,7 +170,7 @@ def _key(key: Key, bins: str) -> str:
         case Levels():
             return f"row[{key.name!r}]"
         case Bins():
-            return f"bin_of({_number(cuts_of(key).of)}, *{bins})"
+            return f"bin_of({formula(cuts_of(key).of)}, *{bins})"
         case Calendar():
             return f"calendar(row[{key.column!r}], {key.part!r})"
         case _:

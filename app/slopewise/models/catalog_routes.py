@@ -19,6 +19,7 @@ from slopewise.api.uploads import spooled
 from slopewise.documents import Document, Name
 from slopewise.exports.python import to_python
 from slopewise.exports.sql import to_sql
+from slopewise.exports.table import Points, to_table
 from slopewise.models import cache, importing, views
 from slopewise.models.loaded import LoadedModel
 from slopewise.models.params import Ref, ViewerDep
@@ -29,7 +30,14 @@ from slopewise.store import models
 
 router = api_router("Models")
 
-_TEXT = {"text/plain": {"schema": {"type": "string"}}}
+_TEXT = {kind: {"schema": {"type": "string"}} for kind in ("text/plain", "text/csv")}
+_FORMATS = {
+    "json": ("json", "application/json"),
+    "sql": ("sql", "text/plain"),
+    "python": ("py", "text/plain"),
+    "table": ("csv", "text/csv"),
+}
+_POINTS = {"pdo", "base_points", "base_odds"}
 
 
 @router.get("/models", summary="List models")
@@ -77,14 +85,16 @@ async def export_model(viewer: ViewerDep, query: Annotated[ExportQuery, Query()]
     - `json` goes back in at `POST /v1/models`, here or in another Slopewise.
     - `sql` is one `SELECT` that gives `prediction` and, for two classes, `probability`.
     - `python` is a module with a `predict(row)` that needs only the standard library.
+    - `table` is CSV with a line for each weight: a rating table or, with `pdo`, a scorecard.
     """
     record = viewer.record
     stem = f"{slug(record.name) or 'model'}_v{record.version}".replace("-", "_")
-    filename = f"{stem}.{'py' if query.format == 'python' else query.format}"
+    suffix, media_type = _FORMATS[query.format]
+    filename = f"{stem}.{suffix}"
     spec = await run_in_threadpool(models.spec, viewer.context.store, record.id)
     return Response(
         await viewer.call(_export, record.name, spec, query),
-        media_type="application/json" if query.format == "json" else "text/plain",
+        media_type=media_type,
         headers={"Content-Disposition": f"inline; filename*=UTF-8''{quote(filename)}"},
     )
 
@@ -97,7 +107,10 @@ def _export(loaded: LoadedModel, name: str, spec: dict[str, Any] | None, query: 
         ).model_dump_json()
     if query.format == "python":
         return to_python(model, schema)
-    return to_sql(model, schema, **query.model_dump(exclude={"format"}, by_alias=False))
+    if query.format == "table":
+        scale = query.model_dump(include=_POINTS, exclude_none=True)
+        return to_table(model, Points(**scale) if scale else None)
+    return to_sql(model, schema, **query.model_dump(exclude={"format", *_POINTS}, by_alias=False))
 
 
 @router.post(

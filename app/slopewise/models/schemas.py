@@ -141,6 +141,8 @@ class ModelDetail(ModelSummary):
     """For the family `tweedie`."""
     quantile: float | None
     """For the family `quantile`."""
+    floor: float | None
+    """Predictions and limits are held at this, where least squares would go below it."""
     exposure_column: str | None
     """The prediction is a rate times this input. A row that lacks it gets the rate."""
     intercept: PerClass | None
@@ -183,7 +185,7 @@ class ExportedModel(SavedModel):
 
 
 class ExportQuery(Document):
-    format: Literal["json", "sql", "python"] = "json"
+    format: Literal["json", "sql", "python", "table"] = "json"
     dialect: DialectName = "sqlite"
     """For SQL."""
     table: Line = "input"
@@ -192,6 +194,12 @@ class ExportQuery(Document):
     """For SQL: the database schema that holds the table."""
     keep: list[Name] = Field(default_factory=list)
     """For SQL: columns to pass through, such as a key."""
+    pdo: float | None = Field(None, gt=0, le=1e9)
+    """For a table of two classes, add `points`: this many double the odds. The default is 20."""
+    base_points: float | None = Field(None, ge=-1e9, le=1e9)
+    """The points at `base_odds`. The default is 600."""
+    base_odds: float | None = Field(None, gt=0, le=1e9)
+    """Odds against the positive class. The default is 50, for 50 to 1."""
 
 
 class AliasTarget(Document):
@@ -229,6 +237,8 @@ class PredictOptions(Document):
     """Add `base` and `contributions`, which sum to the raw score."""
     interval: Coverage | None = None
     """Add `lower` and `upper` to a regression, to hold this share of outcomes, such as 0.9."""
+    reasons: int | None = Field(None, ge=0, le=10_000)
+    """Add this many `reasons`: the inputs that moved each row's raw score most."""
     strict: bool = False
     """Answer 422 instead of warning."""
     allow_missing: bool = False
@@ -248,6 +258,14 @@ class PredictionWarning(Document):
     message: str
 
 
+class Reason(Document):
+    column: str
+    value: Label | None
+    """As it was read: a number, a level, an ISO 8601 time, or null if it is missing."""
+    contribution: float
+    """To the raw score, or to the winner's if there are several, against an average row."""
+
+
 class Prediction(Document):
     """Only `value` and `warnings` are always present."""
 
@@ -263,6 +281,8 @@ class Prediction(Document):
     """By column or cross; with three or more classes, by class first."""
     words: list[WordEffect] | None = None
     """With `explain`, for a model that reads text: the words that mattered most, largest first."""
+    reasons: list[Reason] | None = None
+    """The largest first, whichever way it moved the score."""
     warnings: list[PredictionWarning]
 
 

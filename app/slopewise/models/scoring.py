@@ -61,7 +61,7 @@ class Scoring:
     def answer_familiar(self, rows: Rows) -> Answers | None:
         """The answers, if the one-row path has them. That is quick for any model."""
         options = self.options
-        if not 0 < len(rows) <= _FEW_ROWS or options.explain or options.interval is not None:
+        if not 0 < len(rows) <= _FEW_ROWS or options.explain or options.reasons or options.interval:
             return None
         if self._work(len(rows)) > _MOST_QUICK_NUMBERS:
             return None

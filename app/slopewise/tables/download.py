@@ -21,14 +21,16 @@ def csv_block(
     A column of the file that has an added column's name gives way, as `NAME_input`.
     """
     columns = [*batch.cells.get_columns(), *(pl.Series(values) for values in added.values())]
-    rows = _csv(pl.DataFrame({str(position): column for position, column in enumerate(columns)}))
+    rows = safe_csv(
+        pl.DataFrame({str(position): column for position, column in enumerate(columns)})
+    )
     if not header:
         return rows
     names = [f"{name}_input" if name in added else name for name in batch.names] + list(added)
-    return _csv(pl.DataFrame([names], orient="row")) + rows
+    return safe_csv(pl.DataFrame([names], orient="row")) + rows
 
 
-def _csv(frame: pl.DataFrame) -> bytes:
+def safe_csv(frame: pl.DataFrame) -> bytes:
     text = pl.col(pl.String)
     is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_AMOUNT)
     safe = pl.when(is_formula).then("'" + text).when(text != "").then(text).name.keep()

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
+from slopewise.engine.prediction.predictor import Options, Predictor
 from tests.engine.fits import PLAIN, fit, synthetic
+from tests.engine.frames import frame_of
 
 
 def assert_same_table(result, peer):
@@ -54,6 +56,7 @@ def test_a_penalised_fit_claims_no_p_values():
 def test_out_of_fold_intervals_cover_new_rows(validation):
     spec = {"penalty": {"strength": 0.01}, "validation": {"method": validation}}
     result, fresh = fit(synthetic("regression", 3_000), **spec), synthetic("regression", 20_000, 1)
-    half_width = np.interp(0.9, result.model.spread.coverage, result.model.spread.half_widths)
-    covered = np.abs(result.scores(fresh) - fresh["y"]) <= half_width
+    answers = Predictor(result.model).predict(frame_of(fresh), Options(interval=0.9))
+    lower, upper = np.transpose(answers.limits)
+    covered = (lower <= fresh["y"]) & (fresh["y"] <= upper)
     assert covered.mean() == pytest.approx(0.9, abs=0.03)

@@ -32,7 +32,7 @@ def test_curves_match_scikit_learn_with_tied_scores():
     precision, recall, _ = metrics.precision_recall_curve(is_fraud, chances)
     np.testing.assert_allclose(precision_recall.precision, precision[-2::-1])
     np.testing.assert_allclose(precision_recall.recall, recall[-2::-1])
-    expected = calibration_curve(is_fraud, chances, n_bins=10)
+    expected = calibration_curve(is_fraud, chances, n_bins=10, strategy="quantile")
     np.testing.assert_allclose([calibration.observed, calibration.predicted], expected)
 
 
@@ -63,3 +63,17 @@ def test_residuals_cover_every_row_and_the_scatter_a_sample():
     shown = np.array(curves.predicted_vs_actual.predicted)
     assert len(set(shown)) == SCATTER_POINTS
     assert np.array_equal(curves.predicted_vs_actual.actual, shown + shown % 5 - 1)
+
+
+def test_lift_and_deciles_rank_rows_by_their_rate_and_count_their_exposure():
+    rates, exposures = np.tile([0.1, 0.3], 50), np.tile([9.0, 1.0], 50) * np.repeat([1, 3], 50)
+    actual = np.tile([0.1, 0.9], 50) * exposures
+    curves = draw_curves(
+        model_of(), Kept((rates * exposures)[None], actual, np.ones(100), exposures)
+    )
+    deciles = curves.actual_vs_expected
+    np.testing.assert_allclose([deciles.expected, deciles.actual], [[0.1, 0.3], [0.1, 0.9]])
+    assert (deciles.rows, deciles.exposure) == ((50, 50), (900, 100))
+    # The riskier tenth of the exposure has half of the claims.
+    assert curves.lift.share_of_outcome[10] == pytest.approx(0.5)
+    assert (curves.lift.lift[10], curves.lift.lift[-1]) == pytest.approx((5, 1))

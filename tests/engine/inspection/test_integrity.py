@@ -39,7 +39,7 @@ DAMAGED = {
     "range from -1e+12 to 1e+12": model_of(inputs=[INPUTS[-1].model_copy(update={"max": 1e20})]),
     "reads 'city', which is not": model_of(group_of([1], CITY), inputs=[]),
     "not a number or datetime input": model_of(group_of([1], slope="city")),
-    "not a datetime input": model_of(group_of([1], Calendar(column="area", part="hour"))),
+    "not a datetime input": model_of(group_of([1], Calendar(column="area", part="month"))),
     "must fill in missing": model_of(group_of([1], value=Source(name="area"))),
     "value` must fill in": model_of(group_of([1], value=Function(op="log", of=filled("area")))),
     "is nested more than": model_of(group_of([1], value=nested(MAX_DEPTH + 1))),

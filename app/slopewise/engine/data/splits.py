@@ -167,7 +167,7 @@ def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split
     is_regression = roles.target is not None and not roles.target.classes
     scores = method in ("cv", "forward") or (method == "none" and is_regression and for_intervals)
     scores |= method == "none" and spec.learning_curve
-    chooses = spec.penalty.strength == "auto" or spec.features.search
+    chooses = spec.penalty.strength == "auto" or spec.features.search or spec.chooses_threshold
     if roles.target is None or not (scores or chooses or held):
         return Split(method, Dealer(spec.seed), is_large=is_large)
     copies = find_copies(table, roles, spec.seed)

@@ -29,6 +29,8 @@ class Target:
     """Sorted. Empty for regression."""
     positive: int | None = None
     """The positive class's index, if the spec or the labels settle it without counting rows."""
+    floor: float | None = None
+    """What least squares is held at, should it go lower: 0 for a quantity that never does."""
 
     def read(self, frame: Frame) -> Targets:
         """Numbers, or class indices. Every row of the frame must have a target value."""
@@ -86,7 +88,9 @@ def choose_target(spec: Spec, column: Column, table: Table, limits: Limits) -> T
         )
     if spec.task == "regression" or field or (spec.task == "auto" and _is_quantity(column, table)):
         _refuse_class_options(spec, column)
-        return Target(column)
+        is_fixed = spec.penalty.strength != "auto" or spec.solver.as_run().method != "auto"
+        may_hold = spec.family == "auto" and not is_fixed and (column.min or 0) >= 0
+        return Target(column, floor=0 if may_hold else None)
     if column.distinct > limits.max_classes:
         raise _unusable(
             column,

@@ -30,8 +30,8 @@ class Binned(NamedTuple):
 
 def in_equal_bins(predicted: Floats, observed: Floats, row_weights: Floats) -> Binned:
     """Bins of equal counts, except that equal predictions stay together."""
-    edges = np.quantile(predicted, np.arange(1, BINS) / BINS, method="higher")
-    bins = edges.searchsorted(predicted, "right")
+    edges = np.quantile(predicted, np.arange(1, BINS) / BINS)
+    bins = edges.searchsorted(predicted)
     rows, weights = np.bincount(bins), np.bincount(bins, row_weights).astype(np.float64)
     filled = weights > 0
     expected, actual = (

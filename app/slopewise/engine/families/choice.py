@@ -15,7 +15,7 @@ from slopewise.engine.families.classification import (
 )
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.regression import Quantile, Regression, regression_family
-from slopewise.engine.spec import Multiclass, Spec
+from slopewise.engine.spec import Costs, Multiclass, Spec
 from slopewise.errors import InvalidInputError
 
 MULTICLASS: dict[Multiclass, type[Classification]] = {
@@ -38,7 +38,10 @@ def choose_family(spec: Spec, target: Target, totals: Floats) -> Family:
         return MULTICLASS[spec.multiclass](len(totals))
     rarer = int(totals[1] <= totals[0])
     positive = rarer if target.positive is None else target.positive
-    return Binomial(positive=positive, threshold=spec.threshold)
+    # Until rows have chosen a threshold, it is the one that suits true probabilities.
+    asked = spec.threshold
+    threshold = asked.break_even if isinstance(asked, Costs) else 0.5 if asked == "f1" else asked
+    return Binomial(positive=positive, threshold=threshold)
 
 
 def choose_regression(spec: Spec, target: Target) -> Regression:
@@ -47,7 +50,7 @@ def choose_regression(spec: Spec, target: Target) -> Regression:
         name = (
             "gaussian" if spec.exposure_column is None else "poisson" if column.whole else "tweedie"
         )
-    family = regression_family(name, spec.power, spec.quantile)
+    family = regression_family(name, spec.power, spec.quantile, target.floor)
     if isinstance(family, Quantile) and column.mean is not None:
         # Only a first guess, which `fitting.bandwidth` narrows to suit the residuals.
         reach = min(column.mean - (column.min or 0), (column.max or 0) - column.mean)

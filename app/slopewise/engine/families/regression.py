@@ -23,6 +23,8 @@ class Regression(Family):
     has_dispersion = True
     power: float = 0
     """The variance of a target is in proportion to this power of its mean."""
+    floor: float | None = None
+    """No answer is lower, nor any limit."""
     lowest_target: ClassVar[float] = -np.inf
     domain: ClassVar[str] = ""
     """What `lowest_target` means, in words."""
@@ -89,6 +91,13 @@ class Gaussian(Regression):
     name = "gaussian"
     link = "identity"
     is_quadratic = True
+    floor: float | None = None
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"floor": self.floor}
+
+    def answer(self, scores: Floats) -> Targets:
+        return super().answer(scores if self.floor is None else np.maximum(scores, self.floor))
 
     def loss(self, scores: Floats, targets: Targets) -> tuple[Floats, Floats]:
         residuals = scores - targets
@@ -114,9 +123,10 @@ class LogLink(Regression):
     """
 
     link = "log"
-    power: float
+    power = 1.0
     starts_at_constant = True
-    lowest_target = 0
+    floor = 0.0
+    lowest_target = 0.0
     domain = "0 or more"
 
     def curvature(self, scores: Floats, targets: Targets) -> Floats:
@@ -130,7 +140,7 @@ class LogLink(Regression):
         return float(max(target_mean, _TINY) ** (2 - self.power))
 
     def constant(self, baseline: Floats) -> Floats:
-        return np.log(baseline.clip(min=_TINY))
+        return np.log(np.maximum(baseline, _TINY))
 
     def mean(self, scores: Floats) -> Floats:
         return np.where(scores < LOWEST_LOG, 0, np.exp(scores))
@@ -160,7 +170,6 @@ class Poisson(LogLink):
     """ℓ = y log(y/μ) − y + μ, for counts."""
 
     name = "poisson"
-    power = 1
     has_dispersion = False
 
     def loss(self, scores: Floats, targets: Targets) -> tuple[Floats, Floats]:
@@ -177,7 +186,7 @@ class Gamma(LogLink):
     """ℓ = log(μ/y) + y/μ − 1, for amounts whose errors are in proportion to their size."""
 
     name = "gamma"
-    power = 2
+    power = 2.0
     lowest_target = _TINY
     domain = "above 0"
 
@@ -259,10 +268,12 @@ class Quantile(Regression):
         return {"pinball": finite(means[int(of_baseline)])}
 
 
-def regression_family(name: FamilyName, power: float, quantile: float) -> Regression:
+def regression_family(
+    name: FamilyName, power: float, quantile: float, floor: float | None
+) -> Regression:
     match name:
         case "gaussian":
-            return Gaussian()
+            return Gaussian(floor)
         case "poisson":
             return Poisson()
         case "gamma":

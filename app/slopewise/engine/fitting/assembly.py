@@ -12,7 +12,7 @@ from slopewise.engine.data.table import Column, Floats, Table
 from slopewise.engine.model import Importance, Input, Model
 from slopewise.engine.objective.design import Design
 from slopewise.engine.terms.exposure import exposure_group
-from slopewise.engine.terms.expressions import amounts, values_of
+from slopewise.engine.terms.expressions import Bins, Source, amounts, values_of
 from slopewise.engine.terms.groups import Group, Terms, TrainingGroup
 from slopewise.engine.terms.survey import Survey
 from slopewise.engine.terms.words import exactly_summable
@@ -70,6 +70,42 @@ def describe_inputs(columns: Sequence[Column], survey: Survey, design: Design) -
         )
         for column in columns
     )
+
+
+def with_outcomes(model: Model, design: Design) -> Model:
+    """With the rows and outcomes of each table's cells, and of the sample by each number."""
+    first, groups, inputs = 1 + len(design.layout.numeric), [], []
+    for group, terms in zip(model.groups, design.layout.groups, strict=True):
+        found: dict[str, object] = {}
+        if terms.keys and not terms.vocabulary:
+            own = design.cell_outcomes[:, terms.start - first :][:, : len(terms.cells)]
+            sums = np.array([_by_cell(terms, row) for row in own])
+            found = {
+                "rows": tuple(np.rint(sums[0]).astype(int).tolist()),
+                "observed": _rates(model, sums),
+            }
+        groups.append(group.model_copy(update=found))
+    sample = design.small_sample
+    outcomes = design.sample_block.outcomes()[:, design.sample.thinning(sample.rows)]
+    for column in model.inputs:
+        found = {}
+        if column.used and column.name not in sample.frame.levels and column.shares:
+            bins = Bins(name=column.name, of=Source(name=column.name), edges=column.edges)
+            codes = bins.codes(sample.frame)
+            sums = np.array([np.bincount(codes, row, bins.size) for row in outcomes], np.float64)
+            found = {"observed": _rates(model, sums)}
+        inputs.append(column.model_copy(update=found))
+    return model.model_copy(update={"groups": tuple(groups), "inputs": tuple(inputs)})
+
+
+def _rates(model: Model, sums: Floats) -> tuple[float | None, ...]:
+    """From sums of `Block.outcomes`. Of two classes, a target of 1 is the second."""
+    if len(model.base) > 1:
+        return ()
+    is_filled = (sums[0] > 0.5) & (sums[2] > 0)
+    rates = sums[1] / np.where(is_filled, sums[2], 1)
+    rates = 1 - rates if model.classes and model.classes[0] == model.positive_class else rates
+    return tuple(x if known else None for x, known in zip(rates.tolist(), is_filled, strict=True))
 
 
 def with_exposure(model: Model, name: str | None, table: Table) -> Model:

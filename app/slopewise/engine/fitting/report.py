@@ -14,9 +14,12 @@ from slopewise.engine.fitting.assembly import (
     groups_of,
     rank_effects,
     with_exposure,
+    with_outcomes,
 )
+from slopewise.engine.fitting.decisions import miscalibrated, never_predicted
 from slopewise.engine.fitting.dependence import dependent_rows, duplicate_rows
 from slopewise.engine.fitting.identifiability import collinear, separation
+from slopewise.engine.fitting.intervals import with_intervals
 from slopewise.engine.fitting.leakage import possible_leakage
 from slopewise.engine.fitting.problem import Encoded, Job, Problem
 from slopewise.engine.fitting.quality import no_better_than_baseline, overfitting, rare_class
@@ -24,18 +27,23 @@ from slopewise.engine.fitting.rarity import rare_differences, with_rare_values
 from slopewise.engine.fitting.solving import Fitted
 from slopewise.engine.fitting.text_tuning import tuned_steps
 from slopewise.engine.fitting.tuning import Candidate
-from slopewise.engine.fitting.uncertainty import Covariance, estimate_covariance, residual_spread
-from slopewise.engine.fitting.validation import Unseen, horizon, score_rows, validation_metrics
+from slopewise.engine.fitting.uncertainty import Covariance, estimate_covariance
+from slopewise.engine.fitting.validation import (
+    Unseen,
+    horizon,
+    score_rows,
+    score_sample,
+    validation_metrics,
+    with_threshold,
+)
 from slopewise.engine.model import (
     CostSurface,
-    ExactSpread,
     Fit,
     FittedPenalty,
     Input,
     Model,
     PathPoint,
     RegularisationPath,
-    ResidualSpread,
     Scorecard,
 )
 from slopewise.engine.objective.design import Design
@@ -49,6 +57,7 @@ _PATH_POINTS = 500
 
 
 def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) -> Model:
+    fitted = with_threshold(job, fitted, encoded.split)
     problem, descent, design = fitted.problem, fitted.descent, fitted.problem.design
     family, classes, path = problem.family, problem.target.classes, fitted.tuned.path
     binary = family if isinstance(family, Binomial) else None
@@ -66,6 +75,7 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
         *dependent_rows(job, encoded.split, fitted, unseen),
         *separated,
         *_fit_findings(fitted, scores),
+        *miscalibrated(problem, trained, unseen.total if unseen else None),
     )
     sure = covariance if covariance and covariance.is_defined else None
     groups = groups_of(design, fitted.coef, sure.std_errors() if sure else None)
@@ -90,9 +100,7 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
         findings=findings,
         importance=rank_effects(groups, design),
         inference=sure.summary() if sure else None,
-        spread=None
-        if classes
-        else _spread(sure if family.is_quadratic else None, unseen.total if unseen else trained),
+        spread=sure.spread() if sure and family.is_quadratic else None,
         path=_path(path, design) if path else None,
         surface=_cost_surface(problem, fitted.objective, descent),
         fit=Fit(
@@ -109,7 +117,12 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
         ),
         **(family.settings() if isinstance(family, Regression) else {}),
     )
-    return with_exposure(model, job.spec.exposure_column, job.table)
+    model = with_exposure(with_outcomes(model, design), job.spec.exposure_column, job.table)
+    scored = unseen.samples if unseen else score_sample(problem, design, fitted.coef)
+    is_forward = unseen is not None and job.plan.roles.order_by is not None
+    return with_intervals(
+        model, family, scored, design.scoring_sample(design.rows), is_forward=is_forward
+    )
 
 
 def _inputs(job: Job, encoded: Encoded) -> tuple[Input, ...]:
@@ -160,10 +173,6 @@ def _covariance(fitted: Fitted) -> Covariance | None:
     return estimate_covariance(objective, fitted.descent.point, problem.spec.weight_kind)
 
 
-def _spread(sure: Covariance | None, errors: Tally) -> ExactSpread | ResidualSpread:
-    return (sure.spread() if sure else None) or residual_spread(errors)
-
-
 def _data_findings(job: Job, fitted: Fitted, covariance: Covariance | None) -> list[Finding]:
     problem, plan = fitted.problem, job.plan
     identifiers = sum(finding.code == "identifier" for finding in plan.findings)
@@ -186,10 +195,11 @@ def _data_findings(job: Job, fitted: Fitted, covariance: Covariance | None) -> l
 def _fit_findings(fitted: Fitted, scores: Scorecard) -> list[Finding]:
     problem, unseen, baseline = fitted.problem, scores.validation, scores.baseline
     assert baseline is not None
+    useless = no_better_than_baseline(problem, unseen or scores.train, baseline, unseen is not None)
     return [
         *fitted.descent.findings,
         *(overfitting(problem, scores.train, unseen, baseline) if unseen else []),
-        *no_better_than_baseline(problem, unseen or scores.train, baseline, unseen is not None),
+        *(useless or never_predicted(problem, unseen or scores.train)),
     ]
 
 

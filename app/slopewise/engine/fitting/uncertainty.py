@@ -7,14 +7,12 @@ import numpy as np
 
 from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.families.family import Family
-from slopewise.engine.families.metrics import Tally
-from slopewise.engine.model import ExactSpread, Inference, ResidualSpread
+from slopewise.engine.model import ExactSpread, Inference
 from slopewise.engine.objective.design import Block, Design
 from slopewise.engine.objective.objective import Objective, Point
 
 # A model stores the square of its width in numbers for exact intervals, so only up to here.
 _EXACT_SPREAD_WIDTH = 300
-_SPREAD_POINTS = 200
 
 
 @dataclass(frozen=True)
@@ -85,17 +83,3 @@ def _pearson(family: Family, coef: Floats, block: Block) -> float:
     _, slopes = family.loss(scores, block.targets)
     [squares] = slopes**2 / family.information(scores, block.targets).clip(min=1e-300)
     return float(squares @ block.row_weights_or_ones)
-
-
-def residual_spread(total: Tally) -> ResidualSpread:
-    """A new row's error is under the k-th smallest of n with probability k / (n + 1)."""
-    kept = total.kept()
-    errors = np.sort(np.abs(kept.scores[0] - kept.targets))
-    errors, count = np.nan_to_num(errors, nan=1e300, posinf=1e300), len(errors)
-    # Evenly spaced ranks, and closer ones in the tail, where intervals are asked for.
-    spaced = np.linspace(1, count, _SPREAD_POINTS // 2)
-    tail = count + 1 - np.geomspace(1, count, _SPREAD_POINTS // 2)
-    ranks = np.unique(np.concatenate([spaced, tail]).round().astype(int))
-    return ResidualSpread(
-        coverage=(ranks / (count + 1)).tolist(), half_widths=errors[ranks - 1].tolist()
-    )

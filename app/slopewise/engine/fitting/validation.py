@@ -1,16 +1,19 @@
 """Scores the likenesses of a model on rows that they did not see."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from slopewise.engine.data.roles import Roles
+from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.splits import Method, Split, Trial
 from slopewise.engine.data.table import Floats, Mask
+from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.metrics import Kept, Metrics, Tally
+from slopewise.engine.fitting.decisions import best_threshold
 from slopewise.engine.fitting.problem import (
     Encoded,
     Job,
@@ -26,13 +29,21 @@ from slopewise.engine.fitting.tuning import Choice, fit_all
 from slopewise.engine.model import Input
 from slopewise.engine.objective.design import Block, Design
 from slopewise.engine.solvers.loop import Observer, descend
-from slopewise.engine.spec import Solver
+from slopewise.engine.spec import Costs, Solver
 from slopewise.wording import counted
 
 # A fit whose optimality measure is above this predicts noticeably unlike the optimum.
 _FAR = 0.02
 
-Tallier = Callable[[Floats, Block], Tally]
+Tallier = Callable[[Block], Tally]
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A sample of rows, with their raw scores."""
+
+    rows: Batch
+    scores: Floats
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,8 @@ class Unseen:
     split: Split
     trials: tuple[Tally, ...]
     """How each fit did on the rows that it was not given."""
+    samples: tuple[Scored, ...] = ()
+    """Some of the same rows, for a regression's intervals."""
 
     @cached_property
     def total(self) -> Tally:
@@ -50,7 +63,9 @@ def score_unseen(job: Job, fitted: Fitted, encoded: Encoded) -> Unseen | None:
     """For a job whose steps were all given, so that its trials can share one design."""
     problem, split, trials = fitted.problem, encoded.split, list(fitted.tuned.choices)
     if encoded.held is not None:
-        return Unseen(split, (score_rows(problem, encoded.held, fitted.coef),))
+        problem = with_threshold(job, fitted, split).problem
+        tally = score_rows(problem, encoded.held, fitted.coef)
+        return Unseen(split, (tally,), score_sample(problem, encoded.held, fitted.coef))
     if not trials or (_stopped_far(job, fitted) and split.method == "none"):
         return None
     if _stopped_far(job, fitted):
@@ -58,17 +73,48 @@ def score_unseen(job: Job, fitted: Fitted, encoded: Encoded) -> Unseen | None:
     else:
         fits = _fit_optima(problem, fitted.tuned.choices)
     rows = sum(int(problem.design.counts[trial.test].sum()) for trial in trials)
-    tally = partial(_tally, problem.family, problem.baseline, rows)
-    return Unseen(split, problem.design.reduce(partial(_tally_trials, tally, trials, fits)))
+    talliers, samples = list[Tallier](), list[Scored]()
+    for trial, coef in zip(trials, fits, strict=True):
+        family = _deciding(job, fitted, problem, fitted.tuned.choices[trial], trial.inner)
+        talliers.append(partial(_tally, family, problem.baseline, rows, coef))
+        samples += score_sample(problem, problem.design, coef, trial.test)
+    tallies = problem.design.reduce(partial(_tally_trials, talliers, trials))
+    return Unseen(split, tallies, tuple(samples))
+
+
+def with_threshold(job: Job, fitted: Fitted, split: Split) -> Fitted:
+    """With the threshold that the spec asks to have chosen, if it does."""
+    family = _deciding(job, fitted, fitted.problem, Choice(fitted.tuned.penalty), split.tuning)
+    return replace(fitted, problem=replace(fitted.problem, family=family))
+
+
+def _deciding(
+    job: Job, fitted: Fitted, problem: Problem, choice: Choice, trials: Sequence[Trial]
+) -> Family:
+    """The family, with any threshold chosen on the test rows of these trials and no others."""
+    family, asked, design = problem.family, job.spec.threshold, problem.design
+    if not (isinstance(family, Binomial) and job.spec.chooses_threshold):
+        return family
+    costs = asked if isinstance(asked, Costs) else None
+    family = replace(family, threshold=costs.break_even if costs else 0.5)
+    if not (trials := design.usable(trials)):
+        return family
+    if _stopped_far(job, fitted):
+        fits = [_repeat_descent(job, problem, choice, trial.train) for trial in trials]
+    else:
+        fits = fit_all(problem, [problem.loss.within(t.train) for t in trials], choice.penalty)
+    rows = sum(int(design.counts[trial.test].sum()) for trial in trials)
+    talliers = [partial(_tally, family, problem.baseline, rows, coef) for coef in fits]
+    first, *others = design.reduce(partial(_tally_trials, talliers, trials))
+    return replace(family, threshold=best_threshold(family, sum(others, first).kept(), costs))
 
 
 def score_rehearsals(
     rehearsals: Sequence[Recipe], fitted: Fitted, split: Split, progress: Callable[[float], None]
 ) -> Unseen | None:
     """For a job that chose steps: each trial fits the ones that its own training rows chose."""
-    final, tallies = fitted.problem, list[Tally]()
+    final, tallies, samples = fitted.problem, list[Tally](), list[Scored]()
     rows = sum(int(final.design.counts[trial.test].sum()) for trial in split.scoring)
-    tally = partial(_tally, final.family, final.baseline, rows)
     for done, rehearsal in enumerate(rehearsals):
         progress(done / len(rehearsals))
         job, own = rehearsal.job, rehearsal.split
@@ -80,13 +126,31 @@ def score_rehearsals(
         else:
             [coef] = fit_all(problem, [problem.loss], choice.penalty)
         assert encoded.held is not None
-        tallies.append(encoded.held.reduce(partial(tally, problem.design.with_fallbacks(coef))))
-    return Unseen(split, tuple(tallies)) if tallies else None
+        family = _deciding(job, fitted, problem, choice, own.tuning)
+        tally = partial(_tally, family, final.baseline, rows, problem.design.with_fallbacks(coef))
+        tallies.append(encoded.held.reduce(tally))
+        samples += score_sample(problem, encoded.held, coef)
+    return Unseen(split, tuple(tallies), tuple(samples)) if tallies else None
 
 
 def score_rows(problem: Problem, design: Design, coef: Floats) -> Tally:
     coef = problem.design.with_fallbacks(coef)
     return design.reduce(partial(_tally, problem.family, problem.baseline, design.rows, coef))
+
+
+def score_sample(
+    problem: Problem, design: Design, coef: Floats, folds: Mask | None = None
+) -> tuple[Scored, ...]:
+    """The design's sample, or its rows in some folds. A classification has no use for them."""
+    if problem.target.classes:
+        return ()
+    sample = design.sample
+    with np.errstate(over="ignore", invalid="ignore"):
+        scores = design.sample_block.matrix.scores(problem.design.with_fallbacks(coef))
+    if folds is None:
+        return (Scored(sample, scores),)
+    rows = np.flatnonzero(folds[sample.folds])
+    return (Scored(sample.take(rows), scores[:, rows]),)
 
 
 def validation_metrics(unseen: Unseen, family: Family, roles: Roles) -> Metrics:
@@ -173,9 +237,9 @@ def _tally(family: Family, baseline: Floats, all_rows: int, coef: Floats, block:
 
 
 def _tally_trials(
-    tally: Tallier, trials: Sequence[Trial], fits: Sequence[Floats], block: Block
+    talliers: Sequence[Tallier], trials: Sequence[Trial], block: Block
 ) -> tuple[Tally, ...]:
     return tuple(
-        tally(coef, block.take(np.flatnonzero(trial.test[block.folds])))
-        for trial, coef in zip(trials, fits, strict=True)
+        tally(block.take(np.flatnonzero(trial.test[block.folds])))
+        for trial, tally in zip(trials, talliers, strict=True)
     )

@@ -1,17 +1,17 @@
 """The curves of an evaluation, from the rows that its tally kept."""
 
 import numpy as np
-from scipy.special import expit
 
 from slopewise.documents import Document
 from slopewise.engine.data.table import Codes, Floats, Mask
+from slopewise.engine.families.calibration import in_equal_bins, probabilities_of
 from slopewise.engine.families.metrics import Kept
 from slopewise.engine.model import Model
 from slopewise.engine.spec import Label
 
 CURVE_POINTS = 200
 SCATTER_POINTS = 2_000
-CALIBRATION_BINS = 10
+LIFT_POINTS = 100
 HISTOGRAM_BINS = 40
 
 
@@ -33,7 +33,7 @@ class PrecisionRecall(Document):
 
 
 class Calibration(Document):
-    """Rows grouped by the class's probability, in tenths. Empty groups are left out."""
+    """Rows grouped by the class's probability, in up to ten groups of equal counts."""
 
     label: Label
     predicted: tuple[float, ...]
@@ -55,6 +55,26 @@ class PredictedAgainstActual(Document):
     actual: tuple[float, ...]
 
 
+class Lift(Document):
+    """The share of the outcome that is found in the rows with the highest predicted rates."""
+
+    share_of_rows: tuple[float, ...]
+    """From 0 to 1. Rows count by their weight and their exposure."""
+    share_of_outcome: tuple[float, ...]
+    lift: tuple[float | None, ...]
+    """The second over the first."""
+
+
+class ActualAgainstExpected(Document):
+    """Means, per unit of any exposure, in each tenth of the rows from the lowest predicted up."""
+
+    expected: tuple[float, ...]
+    actual: tuple[float, ...]
+    rows: tuple[int, ...]
+    exposure: tuple[float, ...]
+    """Their total weight times exposure."""
+
+
 class Curves(Document):
     """Those that suit the task. Two classes have one curve of each kind, more have one a class."""
 
@@ -63,18 +83,22 @@ class Curves(Document):
     calibration: tuple[Calibration, ...] | None = None
     residuals: Residuals | None = None
     predicted_vs_actual: PredictedAgainstActual | None = None
+    lift: Lift | None = None
+    """For two classes, or a target that is never negative."""
+    actual_vs_expected: ActualAgainstExpected | None = None
+    """For two classes or a regression."""
 
 
 def draw_curves(model: Model, kept: Kept) -> Curves:
     if model.classes is None:
-        return _regression_curves(kept.scores[0], kept.targets)
+        rates = _rate_curves(kept.scores[0], kept.targets, kept)
+        return _regression_curves(kept.scores[0], kept.targets).model_copy(update=rates)
     two = len(model.classes) == 2
     drawn = [model.classes.index(model.positive_class)] if two else range(len(model.classes))
     roc, precision_recall, calibration = [], [], []
-    for index, scores in zip(drawn, kept.scores, strict=True):
+    for index, scores, chances in zip(drawn, kept.scores, probabilities_of(kept), strict=True):
         label, is_member = model.classes[index], kept.targets == index
-        chances = expit(scores) if two else np.exp(scores).clip(max=1)
-        calibration.append(_calibration(label, chances, is_member))
+        calibration.append(_calibration(label, chances, is_member, kept.row_weights))
         if not is_member.any():
             continue
         rows, hits, misses = _sweep(scores, is_member)
@@ -92,7 +116,8 @@ def draw_curves(model: Model, kept: Kept) -> Curves:
                     true_positive_rate=(0, *recall),
                 )
             )
-    return Curves(roc=roc, precision_recall=precision_recall, calibration=calibration)
+    rates = _rate_curves(chances, is_member * 1.0, kept) if two else {}
+    return Curves(roc=roc, precision_recall=precision_recall, calibration=calibration, **rates)
 
 
 def _sweep(scores: Floats, is_member: Mask) -> tuple[Codes, Codes, Codes]:
@@ -109,18 +134,51 @@ def _sweep(scores: Floats, is_member: Mask) -> tuple[Codes, Codes, Codes]:
     return order[ends], hits, misses
 
 
-def _calibration(label: Label, chances: Floats, is_member: Mask) -> Calibration:
-    bins = np.minimum((chances * CALIBRATION_BINS).astype(np.intp), CALIBRATION_BINS - 1)
-    rows = np.bincount(bins)
-    filled = rows > 0
-    predicted, observed = (
-        np.bincount(bins, x)[filled] / rows[filled] for x in (chances, is_member)
-    )
+def _calibration(
+    label: Label, chances: Floats, is_member: Mask, row_weights: Floats
+) -> Calibration:
+    bins = in_equal_bins(chances, is_member.astype(np.float64), row_weights)
     return Calibration(
         label=label,
-        predicted=predicted.tolist(),
-        observed=observed.tolist(),
-        rows=rows[filled].tolist(),
+        predicted=bins.predicted.tolist(),
+        observed=bins.observed.tolist(),
+        rows=bins.rows.tolist(),
+    )
+
+
+def _rate_curves(predicted: Floats, actual: Floats, kept: Kept) -> dict[str, Document | None]:
+    """Rows are ranked by their rate, so that a long exposure does not pass for a high risk."""
+    exposures = np.ones(len(actual)) if kept.exposures is None else kept.exposures
+    # Dividing by the exposure leaves equal rates unequal in their last digits.
+    rates = predicted if kept.exposures is None else _rounded(predicted / exposures)
+    at_risk = kept.row_weights * exposures
+    bins = in_equal_bins(rates, actual / exposures, at_risk)
+    deciles = ActualAgainstExpected(
+        expected=bins.predicted.tolist(),
+        actual=bins.observed.tolist(),
+        rows=bins.rows.tolist(),
+        exposure=bins.weights.tolist(),
+    )
+    has_lift = actual.min() >= 0 < actual.max()
+    lift = _lift(rates, actual * kept.row_weights, at_risk) if has_lift else None
+    return {"actual_vs_expected": deciles, "lift": lift}
+
+
+def _rounded(values: Floats) -> Floats:
+    fractions, exponents = np.frexp(values)
+    return np.ldexp(fractions.round(12), exponents)
+
+
+def _lift(rates: Floats, outcomes: Floats, at_risk: Floats) -> Lift:
+    """Rows with equal rates share their outcome evenly."""
+    _, places = np.unique(-rates, return_inverse=True)
+    reached, found = (np.r_[0, np.bincount(places, x).cumsum()] for x in (at_risk, outcomes))
+    shares = np.linspace(0, 1, LIFT_POINTS + 1)
+    caught = np.interp(shares, reached / reached[-1], found / found[-1])
+    return Lift(
+        share_of_rows=shares.tolist(),
+        share_of_outcome=caught.tolist(),
+        lift=(None, *(caught[1:] / shares[1:]).tolist()),
     )
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from slopewise.documents import Document
 from slopewise.engine.data.table import MISSING_CODE, Floats, Frame
 from slopewise.engine.data.target import label_text
+from slopewise.engine.inspection.outcomes import Outcome, outcomes
 from slopewise.engine.inspection.words import telling_words
 from slopewise.engine.model import Input, Model
 from slopewise.engine.prediction.explain import effect_names
@@ -64,6 +65,8 @@ class Effect(Document):
     values: list[Any] | dict[str, list[Any]]
     """Nested by axis: `values[i][j]` is at point i of the first axis and j of the second.
     With three or more classes, or with clusters, one such array under each label."""
+    bins: tuple[Outcome, ...] = ()
+    """The training rows and their outcome: by level, bin or cell, or by a number's deciles."""
     top: dict[str, list[str]] | None = None
     """For `words`: the points that count most for each class, or for `higher` and `lower`."""
 
@@ -79,7 +82,7 @@ def effects(model: Model, *, limit: int = 200, offset: int = 0) -> Effects:
     importance = {entry.columns: entry.value for entry in model.importance}
     inputs = {column.name: column for column in model.inputs}
     members: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Group]] = defaultdict(list)
-    for group in model.groups:
+    for group in model.fitted_groups:
         plain = _with_calendar_as_levels(group)
         members[group.effect, plain.effect].append(plain)
         inputs |= {key.name: _part(key, inputs) for key in group.keys if isinstance(key, Calendar)}
@@ -114,6 +117,7 @@ def effects(model: Model, *, limit: int = 200, offset: int = 0) -> Effects:
                 importance=importance.get(columns, 0),
                 axes=axes,
                 values=_values(model, groups, axes),
+                bins=outcomes(model, groups, inputs[variables[0]] if len(variables) == 1 else None),
             )
         )
     return Effects(items=tuple(items), total=len(ranked))

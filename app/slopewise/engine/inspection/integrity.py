@@ -9,8 +9,9 @@ from itertools import chain, pairwise
 from math import prod
 from typing import Any
 
-from slopewise.engine.data.table import BOOLEAN_LEVELS
+from slopewise.engine.data.table import BOOLEAN_LEVELS, EXACT_INTEGERS
 from slopewise.engine.data.target import label_text
+from slopewise.engine.families.spread import LearnedSpread
 from slopewise.engine.model import ExactSpread, Input, Model
 from slopewise.engine.spec import Limits
 from slopewise.engine.terms.exposure import exposure_group
@@ -29,7 +30,7 @@ from slopewise.engine.terms.expressions import (
     Source,
     children,
 )
-from slopewise.engine.terms.groups import Group
+from slopewise.engine.terms.groups import Group, Terms
 from slopewise.engine.terms.tokens import LONGEST_GRAM, MOST_CHARACTERS
 from slopewise.engine.terms.words import Vocabulary
 from slopewise.errors import InvalidInputError
@@ -104,6 +105,9 @@ def _check_family(model: Model) -> None:
     for field, family in {"power": "tweedie", "quantile": "quantile"}.items():
         belongs = (getattr(model, field) is not None) == (model.family == family)
         require(belongs, field, f"must be given for the family {family!r} alone")
+    if model.floor is not None:
+        require(model.response.is_quadratic, "floor", "is only for least squares")
+        _moderate([model.floor], "floor")
     if model.exposure_column is not None:
         require(model.response.link == "log", "exposure_column", "needs a log link")
         term = exposure_group(model.exposure_column).model_dump()
@@ -147,6 +151,8 @@ def _check_input(column: Input, at: str) -> None:
     if column.shares:
         bins = len(column.edges) + 1 if numeric else len(column.levels)
         _length(column.shares, bins + 1, f"{at}.shares")
+    if column.observed:
+        _length(column.observed, len(column.shares) * numeric, f"{at}.observed")
     if not column.used:
         return
     typical_fits = isinstance(column.typical, float if numeric else str | None)
@@ -158,7 +164,7 @@ def _check_input(column: Input, at: str) -> None:
         _moderate([*extent, *column.edges, float(column.typical or 0)], at, -most, most)
 
 
-def _check_terms(group: Group, inputs: Inputs, at: str) -> None:
+def _check_terms(group: Terms, inputs: Inputs, at: str) -> None:
     require(group.keys or group.value, at, "needs keys or a value")
     for index, key in enumerate(group.keys):
         _check_key(key, inputs, f"{at}.keys[{index}]")
@@ -173,6 +179,13 @@ def _check_terms(group: Group, inputs: Inputs, at: str) -> None:
         _length(cell, len(sizes), f"{at}.cells")
         in_range = all(0 <= code < size for code, size in zip(cell, sizes, strict=True))
         require(in_range, f"{at}.cells", "holds a code that its key does not have")
+    _increasing(group.cells, f"{at}.cells")
+    _distinct(group.reference, f"{at}.reference")
+    in_range = all(0 <= cell < len(group.cells) for cell in group.reference)
+    require(in_range, f"{at}.reference", "must hold indices of cells")
+
+
+def _check_weights(group: Group, outputs: int, at: str) -> None:
     if any(isinstance(key, Vocabulary) for key in group.keys):
         is_whole = group.cells == tuple((code,) for code in range(group.keys[0].size - 1))
         is_plain = group.value is None and not (
@@ -181,13 +194,6 @@ def _check_terms(group: Group, inputs: Inputs, at: str) -> None:
         require(
             is_whole and is_plain, at, "must have only a cell and a weight for each of its terms"
         )
-    _increasing(group.cells, f"{at}.cells")
-    _distinct(group.reference, f"{at}.reference")
-    in_range = all(0 <= cell < len(group.cells) for cell in group.reference)
-    require(in_range, f"{at}.reference", "must hold indices of cells")
-
-
-def _check_weights(group: Group, outputs: int, at: str) -> None:
     _matrix(group.weights, len(group.cells), outputs, f"{at}.weights")
     _length(group.fallback, outputs, f"{at}.fallback")
     _length(group.mean, outputs, f"{at}.mean")
@@ -196,6 +202,10 @@ def _check_weights(group: Group, outputs: int, at: str) -> None:
     require(held, f"{at}.weights", "must be zero in reference cells")
     _length(group.shares, len(group.cells), f"{at}.shares")
     _fractions(group.shares, f"{at}.shares")
+    for name, figures in {"rows": group.rows, "observed": group.observed}.items():
+        _length(figures, len(group.cells) if figures else 0, f"{at}.{name}")
+        _moderate(filter(None, figures), f"{at}.{name}")
+    _moderate(group.rows, f"{at}.rows", 0, EXACT_INTEGERS)
     if group.std_errors is not None:
         _length(group.std_errors, len(group.cells), f"{at}.std_errors")
         _moderate(filter(None, group.std_errors), f"{at}.std_errors", lowest=0)
@@ -265,11 +275,36 @@ def _check_uncertainty(model: Model) -> None:
         _matrix(spread.factor, terms, max(map(len, spread.factor), default=0), "spread.factor")
         _moderate(chain(*spread.factor, [spread.sigma]), "spread")
         _freedom(spread.degrees_of_freedom, "spread.degrees_of_freedom")
+    elif isinstance(spread, LearnedSpread):
+        _check_learned_spread(model, spread)
     else:
         _fractions(spread.coverage, "spread.coverage")
         _increasing(spread.coverage, "spread.coverage")
         _length(spread.half_widths, len(spread.coverage), "spread.half_widths")
         _moderate(spread.half_widths, "spread.half_widths", lowest=0)
+
+
+def _check_learned_spread(model: Model, spread: LearnedSpread) -> None:
+    inputs = {column.name: column for column in model.inputs if column.used}
+    inputs[model.target or ""] = Input(name="", type="number")
+    _moderate([spread.unit], "spread.unit", lowest=0)
+    _moderate([spread.power], "spread.power", 0, 1 if model.response.link == "log" else 0)
+    keys = [*(table.key for table in spread.factors), *spread.shapes.keys]
+    require(not any(isinstance(key, Vocabulary) for key in keys), "spread", "cannot read words")
+    for table in spread.factors:
+        _check_key(table.key, inputs, "spread.factors")
+        _length(table.values, table.key.size + 1, "spread.factors")
+        _moderate(table.values, "spread.factors", lowest=0)
+    shapes = spread.shapes
+    is_table = shapes.value is None and prod(key.size for key in shapes.keys) <= _MAX_TABLE
+    require(is_table, "spread.shapes", "must be a small table, with no value")
+    if shapes.keys or shapes.cells != ((),):
+        _check_terms(shapes, inputs, "spread.shapes")
+    require(spread.probabilities, "spread.probabilities", "must not be empty")
+    _fractions(spread.probabilities, "spread.probabilities")
+    _increasing(spread.probabilities, "spread.probabilities")
+    _matrix(spread.quantiles, len(shapes.cells) + 1, len(spread.probabilities), "spread.quantiles")
+    _moderate(chain(*spread.quantiles), "spread.quantiles")
 
 
 def _check_reports(model: Model) -> None:

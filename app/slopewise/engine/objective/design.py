@@ -40,6 +40,12 @@ class Block:
     def exposures(self) -> Floats | None:
         return None if self.matrix.offsets is None else np.exp(self.matrix.offsets)
 
+    def outcomes(self) -> Floats:
+        """3 × rows: 1, the weighted target, and the weighted exposure that it is a rate of."""
+        row_weights, exposures = self.row_weights_or_ones, self.exposures
+        at_risk = row_weights if exposures is None else row_weights * exposures
+        return np.array([np.ones(self.matrix.rows), row_weights * self.targets, at_risk])
+
     def by_fold_and_class(self, folds: int, classes: int, values: Floats) -> Floats:
         """Sums of a value per row. The rows that are never validated count as the last fold."""
         slots = self.folds.astype(np.intp) % folds * classes + (self.targets if classes > 1 else 0)
@@ -78,6 +84,8 @@ class Design:
     target_mean: float
     target_variance: float
     exposure_mean: float
+    cell_outcomes: Floats
+    """3 × keyed terms: the `Block.outcomes` of each cell's rows, added up."""
     sample: Batch
     passes: Passes
 
@@ -138,14 +146,14 @@ class Design:
 def build_design(rows: Rows, layout: Layout) -> Design:
     sample_rows = min(_SAMPLE_ROWS, max(_SAMPLE_SIZE // rows.row_size, 500))
     names = [column.name for column in rows.roles.inputs]
-    share = 0 if rows.held_out else sample_rows / rows.table.rows
+    share = sample_rows / rows.table.rows
     blocks = rows.batches(names).map(partial(_block, layout, share)).keep()
     target = rows.roles.target
     classes = len(target.classes) if target else 0
     center = target.column.mean or 0 if target and not classes else 0
     rows.passes.count += 1
     survey = partial(_sums, rows.split.folds + 1, classes, center)
-    sums, squares, cells, counts, totals, offsets, samples = blocks.reduce(survey)
+    sums, squares, cells, counts, totals, offsets, outcomes, samples = blocks.reduce(survey)
     weight = totals.sum()
     if not weight:
         raise InvalidInputError(
@@ -163,6 +171,7 @@ def build_design(rows: Rows, layout: Layout) -> Design:
         target_mean=center + offset,
         target_variance=max(offset_square - offset**2, 0),
         exposure_mean=1 if layout.offset is None else exposure,
+        cell_outcomes=outcomes,
         sample=join(samples),
         passes=rows.passes,
     )
@@ -177,7 +186,7 @@ def _block(layout: Layout, sample_share: float, batch: Batch) -> Block:
 
 def _sums(
     folds: int, classes: int, center: float, block: Block
-) -> tuple[Floats, Floats, Floats, Codes, Floats, Floats, list[Batch]]:
+) -> tuple[Floats, Floats, Floats, Codes, Floats, Floats, Floats, list[Batch]]:
     matrix, row_weights = block.matrix.plain, block.row_weights_or_ones
     [sums], [squares] = matrix.sums_and_squares(row_weights[None])
     cells = np.full(matrix.width, sums[0])
@@ -191,6 +200,18 @@ def _sums(
     )
     offsets = block.targets - center
     assert block.sample is not None
+    outcomes = (
+        matrix.counts(block.outcomes()) if matrix.width > matrix.first_keyed else np.zeros((3, 0))
+    )
     exposure = 0 if (exposures := block.exposures) is None else exposures @ row_weights
     target_sums = np.array([offsets @ row_weights, offsets**2 @ row_weights, exposure])
-    return sums, squares, cells, counts.astype(np.int64), totals, target_sums, [block.sample]
+    return (
+        sums,
+        squares,
+        cells,
+        counts.astype(np.int64),
+        totals,
+        target_sums,
+        outcomes,
+        [block.sample],
+    )

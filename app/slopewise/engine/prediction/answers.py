@@ -8,6 +8,7 @@ from typing import Any
 from slopewise.engine.data.target import label_text
 from slopewise.engine.prediction.census import Counts
 from slopewise.engine.prediction.explain import Explanation
+from slopewise.engine.prediction.reasons import Reasons
 from slopewise.engine.prediction.warnings import RowWarning
 from slopewise.engine.spec import Label
 
@@ -22,6 +23,7 @@ class Answers:
     limits: Sequence[Sequence[float]] = ()
     """Each row's lower and upper limit."""
     explanation: Explanation | None = None
+    reasons: Reasons | None = None
     warnings: Mapping[int, Sequence[RowWarning]] = field(default_factory=dict)
     """By row, for the rows that have any."""
     counts: Counts | None = None
@@ -38,6 +40,9 @@ class Answers:
         if self.explanation is not None:
             for record, parts in zip(records, self.explanation.records(), strict=True):
                 record.update(parts)
+        if self.reasons is not None:
+            for record, reasons in zip(records, self.reasons.records(), strict=True):
+                record["reasons"] = reasons
         for row, record in enumerate(records):
             record["warnings"] = self.warnings.get(row, ())
         return records
@@ -51,6 +56,8 @@ class Answers:
         columns.update(zip(("lower", "upper"), zip(*self.limits, strict=True), strict=False))
         if self.explanation is not None:
             columns.update(self.explanation.columns())
+        if self.reasons is not None:
+            columns.update(self.reasons.columns())
         columns["warnings"] = [
             " ".join(f"{found.code}: {found.message}" for found in self.warnings.get(row, ()))
             for row in range(len(self.values))

@@ -53,7 +53,7 @@ class Explanation:
             suffix = f"_{label}" if self.outputs else ""
             columns[f"base{suffix}"] = [float(self.base[output])] * len(self.contributions)
             for name, parts in zip(self.names, self.contributions[:, output].T, strict=True):
-                columns[_claim(f"contribution_{name}{suffix}", taken)] = parts.tolist()
+                columns[claim_name(f"contribution_{name}{suffix}", taken)] = parts.tolist()
         if self.words is not None:
             columns["words"] = [
                 " ".join(
@@ -89,11 +89,11 @@ def effect_names(model: Model) -> dict[EffectColumns, str]:
     for group in model.groups:
         if group.effect not in names:
             name = " × ".join(written.get(group.effect, group.columns))
-            names[group.effect] = name if len(group.effect) == 1 else _claim(name, taken)
+            names[group.effect] = name if len(group.effect) == 1 else claim_name(name, taken)
     return names
 
 
-def _claim(name: str, taken: set[str]) -> str:
+def claim_name(name: str, taken: set[str]) -> str:
     """`name`, or the first of `name (2)`, `name (3)`, … that is free. It joins `taken`."""
     numbered = (f"{name} ({number})" for number in count(2))
     free = next(other for other in numbered if other not in taken) if name in taken else name

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from slopewise.engine.data.table import Floats, Frame
+from slopewise.engine.families.regression import Regression
+from slopewise.engine.families.spread import LearnedSpread, with_scores
 from slopewise.engine.model import ExactSpread, Model
 from slopewise.errors import InvalidInputError
 
@@ -14,14 +16,24 @@ class Intervals:
     def __init__(self, model: Model) -> None:
         self._model = model
 
-    def half_widths(self, frame: Frame, coverage: float) -> Floats:
-        spread = self._model.spread
+    def limits(self, frame: Frame, scores: Floats, coverage: float) -> Floats:
+        """Rows × 2, from the frame's raw scores."""
+        model, spread = self._model, self._model.spread
         if spread is None:
             raise InvalidInputError("no_interval", f"{self._why_none()} Leave out `interval`.")
-        if isinstance(spread, ExactSpread):
-            quantile = -stdtrit(spread.degrees_of_freedom, (1 - coverage) / 2)
-            return float(quantile * spread.sigma) * np.sqrt(1 + self._leverage(frame))
-        return np.full(frame.rows, np.interp(coverage, spread.coverage, spread.half_widths))
+        assert isinstance(model.response, Regression)
+        assert model.target is not None
+        predicted, floor = model.answers(scores), model.response.floor
+        if isinstance(spread, LearnedSpread):
+            keyed = with_scores(frame, model.target, scores[:, 0])
+            margins = spread.margins(keyed, predicted, coverage)
+        elif isinstance(spread, ExactSpread):
+            width = -stdtrit(spread.degrees_of_freedom, (1 - coverage) / 2) * spread.sigma
+            margins = np.outer(width * np.sqrt(1 + self._leverage(frame)), (-1, 1))
+        else:
+            margins = np.outer(np.interp(coverage, spread.coverage, spread.half_widths), (-1, 1))
+        limits: Floats = predicted[:, None] + margins
+        return limits if floor is None else np.maximum(limits, floor)
 
     def _why_none(self) -> str:
         if self._model.task == "regression":

@@ -14,6 +14,7 @@ from slopewise.engine.prediction.census import Census
 from slopewise.engine.prediction.explain import explain
 from slopewise.engine.prediction.intervals import Intervals
 from slopewise.engine.prediction.one_row import Row, compile_scores
+from slopewise.engine.prediction.reasons import find_reasons
 from slopewise.engine.prediction.warnings import Gap, Watch, find_warnings
 from slopewise.errors import InvalidInputError
 
@@ -27,6 +28,7 @@ class Options:
     explain: bool = False
     interval: float | None = None
     strict: bool = False
+    reasons: int | None = None
     allow_missing: bool = False
 
 
@@ -63,12 +65,14 @@ class Predictor:
             self._finite(self.model.answers(scores), frame, first_row)
             answers = self._answers(scores)
             if options.interval is not None:
-                margins = self._intervals.half_widths(frame, options.interval)
-                limits = self.model.answers(scores)[:, None] + np.outer(margins, (-1, 1))
+                limits = self._intervals.limits(frame, scores, options.interval)
                 answers.limits = self._finite(limits, frame, first_row).tolist()
             if options.explain:
                 answers.explanation = explain(self.model, frame)
                 self._finite(answers.explanation.contributions, frame, first_row)
+            if options.reasons:
+                answers.reasons = find_reasons(self.model, frame, scores, options.reasons)
+                self._finite(answers.reasons.contributions, frame, first_row)
         answers.warnings, answers.counts = warnings, self.census.count(frame, scores)
         return answers
 
@@ -108,6 +112,8 @@ class Predictor:
         numbers += (
             sum(column.text for column in model.inputs) * _TEXT_NUMBERS * (1 + 9 * options.explain)
         )
+        if options.reasons:
+            numbers += len(self.columns) + 10 * min(options.reasons, len(self.columns))
         return numbers + len(self.columns)
 
     def _answers(self, scores: Floats) -> Answers:

@@ -40,7 +40,8 @@ def auto_tolerance(objective: Objective) -> float:
     if objective.layout.texts and not objective.is_narrow:
         return _TEXT_TOLERANCE
     size = objective.design.rows * len(objective.layout.groups) * objective.outputs
-    if size > _LARGE_SIZE or not objective.is_narrow:
+    # Unpenalised weights are read, and checked against other tools, digit by digit.
+    if (size > _LARGE_SIZE and not objective.penalty.is_zero) or not objective.is_narrow:
         return _LARGE_TOLERANCE if size > _LARGE_SIZE / 10 else 1e-7
     return 1e-9
 

@@ -265,6 +265,10 @@ class Group(Terms):
     """The group's average contribution over the training rows."""
     shares: tuple[float, ...]
     """The share of training rows in each cell."""
+    rows: tuple[int, ...] = ()
+    """The training rows in each cell, if there are keys."""
+    observed: tuple[float | None, ...] = ()
+    """Their mean target per unit of exposure, or the positive class's share of them."""
     std_errors: tuple[float | None, ...] | None = None
 
     @property

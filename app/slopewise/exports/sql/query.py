@@ -124,7 +124,11 @@ def _results(sql: Dialect, model: Model) -> list[Lines]:
     """`Model.answers`, as columns."""
     family, labels = model.response, model.classes or range(len(model.base))
     if model.task == "regression":
-        return [[f"{_INVERSE_LINKS[family.link]} AS prediction"]]
+        value = _INVERSE_LINKS[family.link]
+        if model.floor is not None:
+            floor = sql.double(model.floor)
+            value = f"CASE WHEN {value} < {floor} THEN {floor} ELSE {value} END"
+        return [[f"{value} AS prediction"]]
     if isinstance(family, Binomial):
         return _two_classes(sql, family, labels)
     scores = [f"score_{output}" for output in range(len(labels))]

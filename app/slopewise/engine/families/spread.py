@@ -1,0 +1,62 @@
+"""How far outcomes fall from a prediction, as a function of the row.
+
+    actual = predicted + scale(row) × u
+
+The scale is a product of small tables. u has one distribution, of any skew, in each cell of
+another table. The keys of both may read the raw score, under the target's name.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from slopewise.documents import Document
+from slopewise.engine.data.table import Floats, Frame
+from slopewise.engine.terms.expressions import Key
+from slopewise.engine.terms.groups import Terms
+
+
+class Factors(Document):
+    key: Key
+    values: tuple[float, ...]
+    """By the key's code, and last for a level that it does not have."""
+
+
+class LearnedSpread(Document):
+    kind: Literal["learned"] = "learned"
+    unit: float
+    power: float
+    """The scale is `unit` × predicted^`power` × every factor."""
+    factors: tuple[Factors, ...]
+    shapes: Terms
+    probabilities: tuple[float, ...]
+    quantiles: tuple[tuple[float, ...], ...]
+    """Of u at each probability: for each cell of `shapes`, and last for any other row."""
+
+    def margins(self, frame: Frame, predicted: Floats, coverage: float) -> Floats:
+        """Rows × 2: what to add to a prediction for its lower and upper limit.
+
+        The tails are equal, unless one has to give way for the limits to hold the prediction.
+        """
+        scale = self.unit * predicted**self.power
+        for table, values in zip(self.factors, self._values, strict=True):
+            scale = scale * values[table.key.codes(frame)]
+        ends = np.empty((len(self.quantiles), 2))
+        for row, quantiles in zip(ends, self.quantiles, strict=True):
+            below = np.interp(0, quantiles, self.probabilities)
+            tail = min(max((1 - coverage) / 2, below - coverage), below)
+            row[:] = np.interp([tail, tail + coverage], self.probabilities, quantiles)
+        ends = ends.clip([-np.inf, 0], [0, np.inf])
+        margins: Floats = scale[:, None] * ends[self.shapes.locate(frame)]
+        return margins
+
+    @cached_property
+    def _values(self) -> list[Floats]:
+        return [np.array(table.values) for table in self.factors]
+
+
+def with_scores(frame: Frame, target: str, scores: Floats) -> Frame:
+    """The frame that a spread's keys read."""
+    return replace(frame, values={**frame.values, target: scores})

@@ -1,0 +1,238 @@
+"""Learns a `LearnedSpread` from the errors on rows that a fit did not see.
+
+Each table joins only if its likelihood ratio is far beyond chance, so that the errors which chose
+it can also give the quantiles.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, ndtri, stdtrit, xlogy
+
+from slopewise.engine.data.distribution import Distribution
+from slopewise.engine.data.rows import Batch, join
+from slopewise.engine.data.table import Codes, Floats, Frame
+from slopewise.engine.families.family import Family
+from slopewise.engine.families.regression import Regression
+from slopewise.engine.families.spread import Factors, LearnedSpread, with_scores
+from slopewise.engine.fitting.validation import Scored
+from slopewise.engine.model import Input, Model
+from slopewise.engine.terms.expressions import UNSEEN, Bins, Key, Levels, Source
+from slopewise.engine.terms.groups import Terms, combine
+
+_MOST_INPUTS, _MOST_ROWS = 30, 10_000
+_ROUNDS = 8
+# The fewest rows that can tell a scale, a distribution, and one tail from the other.
+_SCALE_ROWS, _SHAPE_ROWS, _SKEW_ROWS = 10, 150, 100
+# The rows in no cell share a distribution of their own, if there are this many.
+_LEFT_OVER_ROWS = 50
+_PROBABILITIES = expit(np.linspace(-7.6, 7.6, 63))
+_SHAPE_CUTS = (0.05, 0.25, 0.5, 0.75, 0.95)
+# u of an outcome at the floor, which any lower limit that is above the floor misses.
+_AT_THE_FLOOR = -1e9
+
+
+@dataclass(frozen=True)
+class _Keyed:
+    key: Key
+    codes: Codes
+    """By row, with UNSEEN last."""
+
+    @classmethod
+    def of(cls, key: Key, frame: Frame) -> "_Keyed":
+        return cls(key, key.codes(frame) % (key.size + 1))
+
+
+def with_intervals(
+    model: Model, family: Family, scored: Sequence[Scored], own: Batch, *, is_forward: bool
+) -> Model:
+    """With a learned spread unless it has an exact one, and with no floor unless it needs one.
+
+    `own` is a sample of the training rows.
+    """
+    target = model.target
+    if not isinstance(family, Regression) or target is None or model.spread is not None:
+        return model
+    rows = join([part.rows for part in scored])
+    kept = np.flatnonzero(rows.thinning(_MOST_ROWS))
+    scores = np.concatenate([part.scores[0] for part in scored])
+    frame = with_scores(rows.frame, target, scores).take(kept)
+    periods = np.arange(len(scored)).repeat([part.rows.rows for part in scored])[kept]
+    inputs = _ranked_inputs(model)
+    spread = _learn(
+        family, frame, rows.targets[kept], target, inputs, periods if is_forward else None
+    )
+    floor = model.floor
+    if floor is not None and scores.min(initial=floor) >= floor:
+        scores = model.scores(own.frame)[:, 0]
+        if spread is not None:
+            frame = with_scores(own.frame, target, scores)
+            scores = scores + spread.margins(frame, scores, coverage=1)[:, 0]
+        floor = floor if scores.min(initial=floor) < floor else None
+    return model.model_copy(update={"spread": spread, "floor": floor})
+
+
+def _ranked_inputs(model: Model) -> list[Input]:
+    """The most important. A date has no bins that later rows could fall in."""
+    inputs = {c.name: c for c in model.inputs if c.used and c.shares and c.type != "datetime"}
+    names = dict.fromkeys(name for effect in model.importance for name in effect.columns)
+    return [inputs[name] for name in names if name in inputs][:_MOST_INPUTS]
+
+
+def _learn(
+    family: Regression,
+    frame: Frame,
+    actual: Floats,
+    target: str,
+    inputs: Sequence[Input],
+    periods: Codes | None,
+) -> LearnedSpread | None:
+    """The frame has the raw scores as `target`. `periods` is given if new rows will be later."""
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        predicted = family.answer(frame.values[target][None])
+        errors = (actual - predicted) / predicted ** (family.power / 2)
+    usable = np.flatnonzero(np.abs(errors) < 1e140)
+    if not len(usable):
+        return None
+    frame, actual, errors = frame.take(usable), actual[usable], errors[usable]
+    unit = float(np.abs(errors).mean())
+    errors = errors / (unit or 1)
+    fine = _candidates(frame, target, inputs, min(frame.rows // 50, 20), 10, _SCALE_ROWS)
+    factors, scales = _fit_scale(np.abs(errors), fine)
+    errors = errors / scales
+    if periods is not None:
+        unit *= _widening(errors, periods[usable], fine)
+    # Which way the last periods drifted says little of the next.
+    if frame.rows < _SKEW_ROWS or periods is not None:
+        shapes, samples = Terms(), [np.concatenate([errors, -errors])] * 2
+    else:
+        if family.floor is not None:
+            errors = np.where(actual <= family.floor, _AT_THE_FLOOR, errors)
+        coarse = _candidates(frame, target, inputs, min(frame.rows // 250, 10), 3, _SHAPE_ROWS)
+        shapes = _fit_shapes(errors, coarse, frame)
+        cells = shapes.locate(frame)
+        samples = [errors[cells == cell] for cell in (*range(len(shapes.cells)), UNSEEN)]
+        samples[-1] = samples[-1] if len(samples[-1]) >= _LEFT_OVER_ROWS else errors
+    return LearnedSpread(
+        unit=unit,
+        power=family.power / 2,
+        factors=factors,
+        shapes=shapes,
+        probabilities=_PROBABILITIES.tolist(),
+        quantiles=[_quantiles(sample, errors).tolist() for sample in samples],
+    )
+
+
+def _candidates(
+    frame: Frame, target: str, inputs: Sequence[Input], bands: int, bins: int, fewest: int
+) -> list[_Keyed]:
+    """`bands` of the score, `bins` of each number, and the levels that have `fewest` rows."""
+    keys: list[Key] = []
+    for name, count in [(target, bands), *((column.name, min(bins, bands)) for column in inputs)]:
+        values = frame.values[name]
+        if name in frame.levels:
+            common = np.flatnonzero(np.bincount(values[values >= 0]) >= fewest)
+            keys.append(Levels(name=name, levels=[frame.levels[name][code] for code in common]))
+        elif count > 1:
+            edges = Distribution(values, None).edges(count)
+            keys.append(Bins(name=name, of=Source(name=name), edges=edges))
+    return [_Keyed.of(key, frame) for key in keys]
+
+
+def _fit_scale(sizes: Floats, candidates: Sequence[_Keyed]) -> tuple[list[Factors], Floats]:
+    """Multiplies in one table a round, the one that best explains what is left of the sizes."""
+    scales, tables = np.ones(len(sizes)), dict[int, Floats]()
+    for _ in range(_ROUNDS if candidates and sizes.any() else 0):
+        left = sizes / scales
+        left /= left.mean()
+        trials = [_scale_table(left, keyed) for keyed in candidates]
+        best = int(np.argmax([evidence for evidence, _ in trials]))
+        evidence, values = trials[best]
+        if evidence <= 0:
+            break
+        tables[best] = tables.get(best, 1) * values
+        scales *= values[candidates[best].codes]
+    return [Factors(key=candidates[i].key, values=v.tolist()) for i, v in tables.items()], scales
+
+
+def _scale_table(sizes: Floats, keyed: _Keyed) -> tuple[float, Floats]:
+    """The evidence that sizes of mean 1 differ by cell, as gamma variables, and their factors."""
+    length = keyed.key.size + 1
+    counts, sums, squares = (np.bincount(keyed.codes, x, length) for x in (None, sizes, sizes**2))
+    known = counts >= _SCALE_ROWS
+    if known.sum() < 2:
+        return 0, np.ones(length)
+    means = np.where(known, sums / counts.clip(min=1), 1).clip(min=0.01)
+    dispersion = max((squares / means**2 - counts)[known].sum() / counts[known].sum(), 0.1)
+    freedom, logs = int(known.sum()) - 1, np.log(means)
+    evidence = _beyond_chance(2 * counts @ (means - 1 - logs) / dispersion, freedom)
+    # Empirical Bayes: a cell's logarithm is drawn toward 0 by its share of noise.
+    between = max((counts @ logs**2 - dispersion * freedom) / counts.sum(), 1e-3)
+    return evidence, np.exp(logs * counts / (counts + dispersion / between))
+
+
+def _widening(errors: Floats, periods: Codes, candidates: Sequence[_Keyed]) -> float:
+    """The part of the errors that a period's rows share was only seen k times, once a period.
+
+    So that part is given Student's prediction limit on k values, in place of the normal one.
+    """
+    seen, shared = len(np.unique(periods)), 0.0
+    for cells in (periods, *(keyed.codes * (periods.max() + 1) + periods for keyed in candidates)):
+        counts, sums, squares = (np.bincount(cells, x) for x in (None, errors, errors**2))
+        # Products of different rows of a cell, which noise alone adds nothing to.
+        shared = max(shared, ((sums**2 - squares) / (counts - 1).clip(min=1)).sum())
+    share, freedom = min(shared / (errors @ errors or 1), 1), max(seen, 2)
+    ratio = (1 + 1 / freedom) * (stdtrit(freedom, 0.95) / ndtri(0.95)) ** 2
+    return float(np.sqrt(1 - share + share * ratio))
+
+
+def _fit_shapes(errors: Floats, candidates: Sequence[_Keyed], frame: Frame) -> Terms:
+    """The cross of up to two keys by which the errors' distribution differs most."""
+    parts = np.quantile(errors, _SHAPE_CUTS).searchsorted(errors)
+    keys, codes, reached = list[Key](), np.zeros(len(errors), np.int64), 0.0
+    for _ in range(2 if candidates else 0):
+        crossed = [codes * (keyed.key.size + 1) + keyed.codes for keyed in candidates]
+        evidence = [_dependence(cells, parts) for cells in crossed]
+        best = int(np.argmax(evidence))
+        if evidence[best] <= reached:
+            break
+        keys, codes, reached = [*keys, candidates[best].key], crossed[best], evidence[best]
+    if not keys:
+        return Terms()
+    combined, counts = np.unique(combine(keys, frame), return_counts=True)
+    kept = combined[(counts >= _SHAPE_ROWS) & (combined != UNSEEN)]
+    cells = np.column_stack(np.unravel_index(kept, [key.size for key in keys]))
+    return Terms(keys=keys, cells=cells.tolist()) if len(kept) else Terms()
+
+
+def _dependence(cells: Codes, parts: Codes) -> float:
+    """By the G-test, with the cells that are too small as one."""
+    width = len(_SHAPE_CUTS) + 1
+    table = np.bincount(cells * width + parts, minlength=(cells.max() + 1) * width)
+    table = table.reshape(-1, width)
+    large, pooled = table[table.sum(axis=1) >= _SHAPE_ROWS], table.sum(axis=0)
+    if (rest := pooled - large.sum(axis=0)).sum() >= _LEFT_OVER_ROWS:
+        large = np.vstack([large, rest])
+    expected = np.outer(large.sum(axis=1), pooled / pooled.sum()).clip(min=1e-300)
+    return _beyond_chance(2 * xlogy(large, large / expected).sum(), len(large) * (width - 1))
+
+
+def _beyond_chance(statistic: float, freedom: int) -> float:
+    """How far a χ² statistic is above anything that a few dozen tries would give by luck."""
+    return float(statistic - freedom - 4 * (2 * freedom) ** 0.5 - 6)
+
+
+def _quantiles(sample: Floats, pooled: Floats) -> Floats:
+    """A new value is under the k-th smallest of n with probability k / (n + 1).
+
+    Further out than a cell's own rows reach, its tails are no shorter than those of all rows.
+    """
+    own, everyone = (
+        np.interp(_PROBABILITIES * (len(x) + 1), np.arange(1, len(x) + 1), np.sort(x))
+        for x in (sample, pooled)
+    )
+    reach = 1 / (len(sample) + 1)
+    own = np.where(reach > _PROBABILITIES, np.minimum(own, everyone), own)
+    own = np.where(1 - reach < _PROBABILITIES, np.maximum(own, everyone), own)
+    return np.maximum.accumulate(own)

@@ -1,0 +1,52 @@
+"""The evidence beside an effect: how many training rows each bin had, and how they turned out."""
+
+from collections.abc import Sequence
+
+from slopewise.documents import Document
+from slopewise.engine.model import Input, Model
+from slopewise.engine.terms.expressions import Bins, Source
+from slopewise.engine.terms.groups import Group
+
+_MOST_BINS = 1_000
+
+
+class Outcome(Document):
+    label: str
+    """A level or a range. For a cross, one of each column, joined by ` × `."""
+    rows: int
+    observed: float | None
+    """The mean target, per unit of any exposure, or the positive class's share of the rows."""
+
+
+def outcomes(model: Model, groups: Sequence[Group], column: Input | None) -> list[Outcome]:
+    """By the cells of an effect's finest table, or else by the deciles of its one `column`."""
+    tables = [
+        group
+        for group in groups
+        if group.rows and any(not isinstance(key, Bins) or key.edges for key in group.keys)
+    ]
+    if tables:
+        return _by_cell(max(tables, key=lambda group: len(group.cells)))
+    if column is None or not column.observed:
+        return []
+    name, dates = column.name, column.type == "datetime"
+    deciles = Bins(name=name, of=Source(name=name), edges=column.edges, dates=dates)
+    return [
+        Outcome(label=deciles.label(code), rows=round(share * model.fit.rows), observed=observed)
+        for code, (share, observed) in enumerate(zip(column.shares, column.observed, strict=True))
+        if share
+    ]
+
+
+def _by_cell(group: Group) -> list[Outcome]:
+    """Of very many cells, those with the most rows."""
+    rows = group.rows or ()
+    fullest = sorted(range(len(rows)), key=lambda cell: -rows[cell])[:_MOST_BINS]
+    return [
+        Outcome(
+            label=" × ".join(map(lambda key, code: key.label(code), group.keys, group.cells[cell])),
+            rows=rows[cell],
+            observed=group.observed[cell] if group.observed else None,
+        )
+        for cell in sorted(fullest)
+    ]

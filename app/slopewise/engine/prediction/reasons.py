@@ -1,0 +1,76 @@
+"""The inputs that moved each row's raw score most, as a letter of refusal has to give them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isnan
+from typing import Any
+
+import numpy as np
+
+from slopewise.engine.data.table import Codes, Floats, Frame
+from slopewise.engine.model import Input, Model
+
+_Value = float | str | bool | None
+
+
+@dataclass(frozen=True)
+class Reasons:
+    """Rows × reasons, the largest first."""
+
+    names: Sequence[Sequence[str]]
+    values: Sequence[Sequence[_Value]]
+    contributions: Floats
+
+    def records(self) -> list[list[dict[str, Any]]]:
+        rows = zip(self.names, self.values, self.contributions.tolist(), strict=True)
+        return [
+            [
+                {"column": name, "value": value, "contribution": contribution}
+                for name, value, contribution in zip(*row, strict=True)
+            ]
+            for row in rows
+        ]
+
+    def columns(self) -> dict[str, Sequence[Any]]:
+        """`reason_1` and `reason_1_contribution`, and so on. The values are in the row itself."""
+        columns: dict[str, Sequence[Any]] = {}
+        for rank, contributions in enumerate(self.contributions.T.tolist()):
+            columns[f"reason_{rank + 1}"] = [names[rank] for names in self.names]
+            columns[f"reason_{rank + 1}_contribution"] = contributions
+        return columns
+
+
+def find_reasons(model: Model, frame: Frame, scores: Floats, count: int) -> Reasons:
+    """With several scores, they explain the winner's.
+
+    A term of several columns is shared equally among them, so all reasons add up as terms do.
+    """
+    inputs = [column for column in model.inputs if column.used]
+    places = {column.name: place for place, column in enumerate(inputs)}
+    rows, outputs = np.arange(frame.rows), scores.argmax(axis=1)
+    shares = np.zeros((len(inputs), frame.rows))
+    for group in model.groups:
+        share = (group.contribution(frame) - group.mean)[rows, outputs] / len(group.columns)
+        for name in group.columns:
+            shares[places[name]] += share
+    chosen = np.argsort(-np.abs(shares.T), axis=1, kind="stable")[:, :count]
+    values = np.empty(chosen.shape, object)
+    for place in np.unique(chosen).tolist():
+        at = np.nonzero(chosen == place)
+        values[at] = _values(inputs[place], frame, at[0])
+    names = np.array(list(places), object)[chosen]
+    return Reasons(names.tolist(), values.tolist(), np.take_along_axis(shares.T, chosen, axis=1))
+
+
+def _values(column: Input, frame: Frame, rows: Codes) -> list[_Value]:
+    """As they were read, in the form that a request would have."""
+    cells = frame.values[column.name][rows].tolist()
+    if column.name in frame.levels:
+        # The code for missing, -1, indexes the last entry.
+        levels: list[_Value] = [*frame.levels[column.name], None]
+        if column.type == "boolean":
+            levels = [level and level == "true" for level in levels]
+        return [levels[code] for code in cells]
+    if column.type == "datetime":
+        return [None if isnan(x) else str(np.datetime64(int(x // 1), "s")) for x in cells]
+    return [None if isinstance(cell, float) and isnan(cell) else cell for cell in cells]
