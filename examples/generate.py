@@ -29,7 +29,7 @@ PHRASES = {
         "you have won a new {thing}|your ${amount} prize is waiting|your account is suspended"
         "|you are selected for a free {thing}|your ${amount} refund expires on {day}",
         "call {number} now.|text WIN to {number}.|claim it at prize{hour}.example."
-        "|verify your details today.|reply YES to claim.",
+        "|verify your details today.|claim your prize now.",
         "Reply STOP to opt out|Terms apply|Limited offer|Thanks||",
     ),
 }
@@ -74,9 +74,9 @@ def customer(random: Random) -> Row:
 
 
 def message(random: Random) -> Row:
-    """A fifth are spam. Some phrases come from the other kind, so no one word gives it away."""
-    label, other = ("spam", "ham") if random.random() < 0.2 else ("ham", "spam")
-    kinds = [other if random.random() < 0.1 else label for _ in PHRASES[label]]
+    """A third are spam. Some phrases come from the other kind, so no one word gives it away."""
+    label, other = ("spam", "ham") if random.random() < 1 / 3 else ("ham", "spam")
+    kinds = [other if random.random() < 0.06 else label for _ in PHRASES[label]]
     phrases = [random.choice(PHRASES[kind][part].split("|")) for part, kind in enumerate(kinds)]
     blanks = {name: random.choice(choices.split("|")) for name, choices in BLANKS.items()}
     numbers = {"hour": random.randint(1, 12), "amount": 50 * random.randint(1, 40)}
