@@ -5,39 +5,40 @@ import pytest
 
 from tests.engine.fits import fit, synthetic
 from tests.engine.frames import table_of
-from tests.engine.search.worlds import NOISE, curved, error, search, table_on, tables
+from tests.engine.search.worlds import NOISE, curved, error, gain_of, gains, search
 
 
 def test_a_curve_and_a_slope_per_category_bring_the_error_near_the_noise():
     result = search(curved())
-    assert table_on(result, "a").op == "bin"
-    assert table_on(result, "b", "kind").slope == "b"
+    assert gain_of(result, "a") + gain_of(result, "b", "kind") > 0.9
     assert error(result, curved(seed=1)) < 1.15 * NOISE
 
 
-def test_a_threshold_gets_one_edge_between_the_rows_on_either_side():
+def test_a_threshold_is_found_where_it_is():
     random = np.random.default_rng(0)
     bmi, smokes = random.normal(29, 6, 1_500).round(2), random.random(1_500) < 0.3
     y = 8.0 * (smokes & (bmi >= 30)) + random.normal(size=1_500)
     result = search({"bmi": bmi, "smokes": smokes, "y": y})
-    [edge] = table_on(result, "bmi", "smokes").edges["bmi"]
-    assert bmi[smokes & (bmi < 30)].max() < edge <= bmi[smokes & (bmi >= 30)].min()
+    assert {part.column for part in result.model.steps[0].when} == {"bmi", "smokes"}
+    below, above = result.scores({"bmi": [29.7, 30.3], "smokes": [True, True]})
+    assert above - below == pytest.approx(8, abs=0.8)
 
 
 def test_a_triple_grows_from_its_pairs():
     random = np.random.default_rng(0)
     columns = {name: random.choice(["no", "yes"], 2_000) for name in "abcdef"}
     y = 3.0 * np.all([columns[name] == "yes" for name in "abc"], axis=0)
-    assert frozenset("abc") in tables(search(columns | {"y": y + random.normal(size=2_000)}))
+    [(best, _)] = gains(search(columns | {"y": y + random.normal(size=2_000)})).most_common(1)
+    assert best == set("abc")
 
 
-def test_a_ratio_of_amounts_that_grow_together_is_binned():
+def test_a_ratio_of_amounts_that_grow_together_gets_a_curve():
     random = np.random.default_rng(0)
     homes, size = random.lognormal(5, 1, 2_000), random.uniform(2, 3, 2_000)
     y = np.sin(6 * size) + NOISE * random.normal(size=2_000)
     result = search({"homes": homes, "people": homes * size, "y": y})
-    assert result.model.steps[0].columns == ("people", "homes")
-    assert table_on(result, "people/homes").gain > 0.5
+    rules = [step for step in result.model.steps if step.op == "rule"]
+    assert sum(r.gain for r in rules if {c.subject for c in r.when} == {"people/homes"}) > 0.7
     assert result.codes == []
 
 
@@ -46,7 +47,7 @@ def test_a_calendar_part_is_crossed():
     hours, shop = np.arange(1_500), random.choice(["bakery", "bar"], 1_500)
     y = np.sin(hours / 24 * 2 * np.pi) * np.where(shop == "bar", -2, 2)
     columns = {"at": 1.6e9 + 3600 * hours, "shop": shop, "y": y + NOISE * random.normal(size=1_500)}
-    assert table_on(search(table_of(columns, at="datetime")), "at.hour", "shop").gain > 0.8
+    assert gain_of(search(table_of(columns, at="datetime")), "at.hour", "shop") > 0.8
 
 
 @pytest.mark.parametrize("multiclass", ["softmax", "one_vs_rest"])
@@ -61,7 +62,7 @@ def test_classes_on_a_chequerboard_are_told_apart(classes, multiclass):
 def test_one_interaction_is_found_among_a_hundred_idle_columns():
     idle = np.random.default_rng(1).normal(size=(100, 1_200))
     result = search(curved() | {f"x{index}": column for index, column in enumerate(idle)})
-    assert set(tables(result)) == {frozenset("a"), frozenset(["b", "kind"])}
+    assert set().union(*gains(result)) == {"a", "b", "kind"}
 
 
 def test_gaps_weights_and_many_levels_do_not_hide_the_structure():
@@ -69,8 +70,8 @@ def test_gaps_weights_and_many_levels_do_not_hide_the_structure():
     columns["a"][:100] = np.nan
     columns["w"] = random.integers(4, size=1_200) * 1_000
     columns["street"] = [f"s{index}" for index in random.integers(300, size=1_200)]
-    found = tables(search(columns, weight_column="w"))
-    assert {frozenset("a"), frozenset(["b", "kind"])} <= set(found)
+    found = gains(search(columns, weight_column="w"))
+    assert {read for read, _ in found.most_common(2)} == {frozenset("a"), frozenset(["b", "kind"])}
 
 
 @pytest.mark.parametrize("task", ["regression", "binary"])
@@ -121,6 +122,6 @@ def test_a_triple_that_shows_in_no_pair(kind):
     values = random.uniform(-1, 1, (6, 2_000))
     columns = dict(zip("abcdef", values > 0 if kind is bool else values, strict=True))
     y = np.sign(values[1] * values[3] * values[5]) + random.normal(0, 0.3, 2_000)
-    model = fit(columns | {"y": y}, features={"search": True}).model
-    assert {"b", "d", "f"} in [set(step.columns) for step in model.steps if step.op == "cross"]
-    assert model.metrics.validation.rmse < 0.45
+    result = search(columns | {"y": y})
+    assert gains(result).most_common(1)[0][0] == set("bdf")
+    assert result.model.metrics.validation.rmse < 0.45

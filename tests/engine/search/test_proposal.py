@@ -5,13 +5,16 @@ import pytest
 
 from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.data.splits import split_rows
-from slopewise.engine.monitor import Monitor
+from slopewise.engine.fitting.problem import Job, Recipe
+from slopewise.engine.monitor import Monitor, Progress
 from slopewise.engine.plan import plan_training
+from slopewise.engine.search.scoring import search_steps
 from slopewise.engine.spec import Limits, Spec
+from slopewise.engine.steps import operands
 from slopewise.engine.train import train
 from tests.engine.fits import Recorder, fit
 from tests.engine.frames import table_of
-from tests.engine.search.worlds import NOISE, curved, error, search, table_on
+from tests.engine.search.worlds import NOISE, curved, error, gain_of, search
 
 SEARCH = Spec.model_validate({"target": "y", "features": {"search": True}})
 
@@ -29,15 +32,23 @@ def test_posting_the_recipe_back_reproduces_the_model(l1_ratio):
     assert again.weights == pytest.approx(first.weights, abs=1e-9)
 
 
+def recipes(columns):
+    table = table_of(columns)
+    plan = plan_training(SEARCH, table)
+    job = Job(SEARCH, plan, table, LocalExecutor(), Limits(), Progress(Monitor()))
+    recipe = Recipe(job, split_rows(SEARCH, table, plan.roles))
+    return search_steps(recipe, recipe.rehearsals(), lambda fraction: None)
+
+
 def test_the_score_comes_from_rows_that_chose_nothing(found):
     columns = curved()
-    table = table_of(columns)
-    split = split_rows(SEARCH, table, plan_training(SEARCH, table).roles)
-    untouched = split.dealer.assigned == 0
-    spoiled = search(columns | {"y": columns["y"] + 100 * untouched}).model
-    assert spoiled.steps == found.model.steps
-    assert spoiled.penalty == found.model.penalty
-    assert (spoiled.metrics.validation.rows, spoiled.fit.rows) == (1_200, 1_200)
+    final, [first, second, *_] = recipes(columns)
+    untouched = final.split.dealer.assigned == 0
+    _, spoiled = recipes(columns | {"y": columns["y"] + 3 * untouched * columns["idle"]})
+    assert first.job.spec.features.steps
+    assert spoiled[0].job.spec == first.job.spec
+    assert spoiled[1].job.spec != second.job.spec
+    assert (found.model.metrics.validation.rows, found.model.fit.rows) == (1_200, 1_200)
 
 
 def test_the_gains_add_up_to_what_the_recipe_saves(found):
@@ -59,7 +70,7 @@ def test_the_targets_units_only_rescale_predictions(l1_ratio):
     assert (large.scores(columns) - 1e9) / 1e6 == pytest.approx(small.scores(columns), abs=1e-4)
 
 
-def test_a_binned_number_is_immune_to_outliers(found):
+def test_a_searched_number_is_immune_to_outliers(found):
     rows = {"a": [10, 1e12], "b": [10, 1e12], "idle": [5, 5], "kind": ["r", "r"]}
     edge, beyond = found.scores(rows)
     assert beyond == edge
@@ -70,7 +81,7 @@ def test_an_outlier_in_training_does_not_flatten_a_line():
     x = random.uniform(0, 10, 1_000)
     y = x + NOISE * random.normal(size=1_000)
     result = search({"x": np.where(np.arange(1_000) % 200, x, 99_999), "y": y})
-    assert result.model.steps[0].max < 10
+    assert result.model.steps[-1].max < 10
     assert result.scores({"x": [2, 8]}) == pytest.approx([2, 8], abs=0.2)
 
 
@@ -90,12 +101,12 @@ def test_the_users_steps_come_first_and_are_not_found_again():
     own = [{"op": "cross", "columns": ["b", "kind"]}, {"op": "clip", "column": "a", "max": 12}]
     steps = search(curved(), {"steps": own}).model.steps
     assert [(step.op, step.gain) for step in steps[:2]] == [("cross", None), ("clip", None)]
-    assert [(step.op, step.column) for step in steps[2:]] == [("bin", "a")]
+    assert sum(step.gain for step in steps[2:] if operands(step) != ("a",)) < 0.01
 
 
 def test_an_excluded_column_stays_out():
     result = search(curved(), {"exclude": ["b"]})
-    assert table_on(result, "a")
+    assert gain_of(result, "a") > 0.1
     assert "b" not in [column.name for column in result.model.inputs]
 
 

@@ -1,5 +1,7 @@
 """Tables whose true structure is known, and a search of them in one call."""
 
+from collections import Counter
+
 import numpy as np
 
 from slopewise.engine.steps import operands
@@ -21,14 +23,17 @@ def search(table, features=None, **spec):
     return fit(table, features={"search": True} | (features or {}), **spec)
 
 
-def tables(result):
-    """The bins and crosses, by the set of names that each reads. The first of a set wins."""
-    steps = [step for step in result.model.steps if step.op in ("bin", "cross")]
-    return {frozenset(operands(step)): step for step in reversed(steps)}
+def gains(result):
+    """What the found steps save, by the set of names that they read."""
+    saved = Counter()
+    for step in result.model.steps:
+        saved[frozenset(operands(step))] += step.gain or 0
+    return saved
 
 
-def table_on(result, *names):
-    return tables(result)[frozenset(names)]
+def gain_of(result, *names):
+    """Of the steps that read these names, or some of them."""
+    return sum(gain for read, gain in gains(result).items() if read <= set(names))
 
 
 def error(result, columns):

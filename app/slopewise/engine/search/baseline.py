@@ -1,126 +1,201 @@
-"""The model that the search starts from: the user's own spec, fitted to the searched rows."""
+"""What the search starts from: the user's own terms on its rows, with outliers clipped."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import sqrt
 
 import numpy as np
+from scipy.sparse import csr_array, diags_array, hstack
 
+from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.table import Floats
-from slopewise.engine.search.sample import Sample
-from slopewise.engine.search.shapes import Grid
-from slopewise.engine.search.working_fit import CellTable, Numbers, WorkingFit, refit
-from slopewise.engine.terms.groups import TrainingGroup
-from slopewise.engine.terms.layout import Layout
+from slopewise.engine.fitting.problem import Recipe, learn_terms
+from slopewise.engine.objective.matrix import Matrix, encode
+from slopewise.engine.objective.penalty import PenaltyShape
+from slopewise.engine.objective.scaling import fit_scaler
+from slopewise.engine.search.rules import Columns, Subject
+from slopewise.engine.search.sample import Likelihood, Units, pose, read_sample
+from slopewise.engine.search.variables import Variable, find_variables, number_names
+from slopewise.engine.search.working_fit import FixedTerms, WorkingFit
+from slopewise.engine.steps import Clip, Trend
+from slopewise.engine.terms.drafts import scope_after
+from slopewise.engine.terms.layout import Layout, placed
 
-_ROUNDS, _ITERATIONS = 4, 20
-# A fit this close to the standardised target is exact, and what is left of it is rounding.
-_LEAST_VARIANCE = 1e-6
+# Terms beyond these stay sparse, where the preconditioner does not know how they correlate.
+_DENSE_NUMBERS, _DENSE_CELLS = 500, 260
+# Holds a weight at zero.
+PINNED = 1e12
+_CLIPPING_ROWS = 20_000
+# Log-likelihood by which outliers must bear out a linear term, to be left in it.
+_LINEAR_TAIL = 2.0
 
 
 @dataclass(frozen=True)
+class Bounds:
+    """The limits within which a number's linear term is read."""
+
+    low: float
+    high: float
+    cuts_outliers: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Baseline:
-    sample: Sample
+    recipe: Recipe
+    batch: Batch
     layout: Layout
+    matrix: Matrix
+    columns: Columns
+    likelihood: Likelihood
+    units: Units
+    stands_for: float
+    """Rows of the table, for each row here."""
+    room: int
+    """How many more terms the service allows."""
 
-    def fit(self) -> WorkingFit:
-        likelihood, groups = self.sample.likelihood, self.layout.numeric
-        values = np.array([self._values(group) for group in groups]).reshape(
-            len(groups), likelihood.rows
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Baseline":
+        job, (batch, stands_for) = recipe.job, read_sample(recipe)
+        survey, layout = learn_terms(job, recipe.split)
+        layout = replace(layout, groups=placed([g for g in layout.groups if not g.vocabulary]))
+        matrix = encode(layout, batch.frame)
+        scope, room = scope_after(
+            job.plan.roles.features, job.spec.features.steps, survey, job.limits
         )
-        numbers = Numbers(values, np.array([group.penalty_factor for group in groups], np.float64))
-        return self.settled(self.start(numbers, self.sample.units.fixed_ridge(1) or 1, 1))
-
-    def settled(self, fit: WorkingFit) -> WorkingFit:
-        for _ in range(_ROUNDS):
-            fit = self.calibrated(refit(fit, _ITERATIONS))
-        return refit(fit, _ITERATIONS)
-
-    def start(self, numbers: Numbers, strength: float, variance: float) -> WorkingFit:
-        """With all weights at zero, so that it knows nothing of any row."""
-        likelihood = self.sample.likelihood
-        outputs = likelihood.family.outputs
-        tables = {
-            grid: CellTable(grid, 0, 0, np.zeros((outputs, grid.size))) for grid in self._groups
-        }
-        coef = np.zeros((outputs, 1 + len(numbers.values)))
-        scores = np.zeros((outputs, likelihood.rows))
-        return self._penalised(
-            WorkingFit(likelihood, numbers, strength, coef, tables, scores, variance)
+        posed = pose(recipe, batch, matrix.offsets, stands_for)
+        return cls(
+            recipe, batch, layout, matrix, Columns(scope, batch.frame), *posed, stands_for, room
         )
 
-    def calibrated(self, fit: WorkingFit) -> WorkingFit:
-        """One step towards the strength and the noise with the most evidence (MacKay, 1992)."""
-        freedom, size = self._freedom_and_size(fit)
-        variance = self._noise(fit, freedom) if fit.likelihood.is_quadratic else 1
-        strength = self.sample.units.fixed_ridge(variance)
-        if strength is None:
-            strength = _bounded(freedom / size if size else np.inf, fit)
-        return self._penalised(replace(fit, strength=strength, variance=variance))
+    @cached_property
+    def monotone(self) -> dict[str, int]:
+        asked = self.recipe.job.spec.features.monotone
+        return {name: 1 if way == "increasing" else -1 for name, way in asked.items()}
 
-    def with_number(self, fit: WorkingFit, name: str, term: Floats) -> WorkingFit:
-        """Refitted with other values, such as clipped ones, for one of its numbers."""
-        index, values = self.positions[name], fit.numbers.values.copy()
-        values[index] = self.sample.scaled(term)
-        change = fit.coef[:, 1 + index, None] * (values[index] - fit.numbers.values[index])
-        numbers = replace(fit.numbers, values=values)
-        return refit(replace(fit, numbers=numbers, scores=fit.scores + change), _ITERATIONS)
+    @cached_property
+    def variables(self) -> list[Variable]:
+        job = self.recipe.job
+        held = self.monotone.keys()
+        # A named result of a constrained column need not rise with it.
+        derived = {g.value_name for g in self.layout.numeric if held & set(g.columns)} - held
+        found = find_variables(
+            self.columns,
+            self.layout,
+            job.plan.roles,
+            is_forward=self.recipe.split.is_forward,
+            unpaired=None if job.spec.features.search_order == 1 else self.monotone,
+        )
+        return [
+            variable
+            for variable in found
+            if not derived.intersection(variable.subject)
+            and not (variable.subject.column in held and getattr(variable, "is_gap", False))
+        ]
+
+    @cached_property
+    def plain(self) -> FixedTerms:
+        return self._terms({})
+
+    @cached_property
+    def clipped(self) -> FixedTerms:
+        cut = {name: limits for name, limits in self.bounds.items() if limits.cuts_outliers}
+        return self._terms(cut) if cut else self.plain
 
     @cached_property
     def positions(self) -> dict[str, int]:
-        return {group.value_name: index for index, group in enumerate(self.layout.numeric)}
+        """Among the numeric terms, of the numbers that the search may clip."""
+        steps, roles = self.layout.steps, self.recipe.job.plan.roles
+        own = {step.name or step.column for step in steps if isinstance(step, Clip | Trend)}
+        names = set(number_names(self.layout, roles)) - own - {roles.order_by}
+        return {
+            group.value_name: index
+            for index, group in enumerate(self.layout.numeric[:_DENSE_NUMBERS])
+            if group.value_name in names and not self.columns.scope.number(group.value_name).dates
+        }
 
     @cached_property
-    def _groups(self) -> dict[Grid, TrainingGroup]:
-        return {self._grid(group): group for group in self.layout.keyed}
+    def bounds(self) -> dict[str, Bounds]:
+        """A number is held within its inliers or, if its outliers follow the line, its range."""
+        ranges, inliers = {}, {}
+        for name in self.positions:
+            values = self.columns.exact(Subject(name))
+            ranges[name] = Bounds(float(values.min()), float(values.max()))
+            low, high = _fences(np.unique(values[:_CLIPPING_ROWS]))
+            if low > ranges[name].low or high < ranges[name].high:
+                near = values[(values >= low) & (values <= high)]
+                inliers[name] = Bounds(float(near.min()), float(near.max()), cuts_outliers=True)
+        return ranges | self._bending(inliers) if inliers else ranges
 
-    def _grid(self, group: TrainingGroup) -> Grid:
-        cells = group.locate(self.sample.frame).astype(np.intp)
-        values = None if group.value is None else self._values(group)
-        pairs = group.neighbours() if group.smoothing else np.empty((0, 2), np.intp)
-        return Grid(cells, len(group.cells), values, pairs)
-
-    def _values(self, group: TrainingGroup) -> Floats:
-        values = group.multiplier(self.sample.frame)
-        return values / self.sample.unit(values + group.center)
-
-    def _penalised(self, fit: WorkingFit) -> WorkingFit:
-        smoothing = 1 / self.sample.units.per_row(fit.variance)
-        own = {
-            grid: replace(
-                fit.tables[grid],
-                ridge=fit.strength * group.penalty_factor,
-                smoothing=smoothing * group.smoothing,
+    def _bending(self, inliers: Mapping[str, Bounds]) -> dict[str, Bounds]:
+        """Those whose outliers would not be better predicted by carrying the line on."""
+        rows = np.arange(min(self.batch.rows, _CLIPPING_ROWS))
+        terms = self._terms(inliers).take(rows)
+        fit = WorkingFit(terms, self.likelihood.take(rows), len(rows), 0, (0,))
+        for _ in range(1 if self.likelihood.family.is_quadratic else 2):
+            fit.measure()
+            fit.refit(4)
+        bending, margin = {}, _LINEAR_TAIL * fit.derivatives.dispersion
+        for name, limits in inliers.items():
+            index, values = self.positions[name], self.columns.exact(Subject(name))[rows]
+            held = values.clip(limits.low, limits.high)
+            beyond = np.flatnonzero(held != values)
+            excess = (values - held)[beyond] * (
+                np.ptp(terms.dense[1 + index]) / (np.ptp(held) or 1)
             )
-            for grid, group in self._groups.items()
-        }
-        return replace(fit, tables=fit.tables | own)
+            change = fit.coef[:, fit.first_dense + 1 + index, None] * excess.clip(-1e15, 1e15)
+            outliers, scores = fit.train.take(beyond), fit.scores[:, beyond]
+            saved = outliers.at(scores)[0] - outliers.at(scores + change.astype("f4"))[0]
+            if not saved.sum() > margin:
+                bending[name] = limits
+        return bending
 
-    def _noise(self, fit: WorkingFit, freedom: float) -> float:
-        # At its best prior, twice a table's penalty is its degrees of freedom.
-        found = sum(2 * t.penalty for grid, t in fit.tables.items() if grid not in self._groups)
-        rows = float(fit.likelihood.row_weights.sum())
-        left = max(rows - freedom - found - 1, rows / 4)
-        return max(2 * fit.cost * fit.variance / left, _LEAST_VARIANCE)
+    def _terms(self, bounds: Mapping[str, Bounds]) -> FixedTerms:
+        """Each term is divided by its size, and its ridge is restated to match."""
+        layout, numeric = self.layout, self.matrix.numeric.copy()
+        for name, limits in bounds.items():
+            row, center = numeric[self.positions[name]], layout.numeric[self.positions[name]].center
+            row.clip(limits.low - center, limits.high - center, out=row)
+            row -= row.mean() * layout.intercept
+        matrix, shares = replace(self.matrix, numeric=numeric), self.likelihood.row_weights
+        [mean], [square] = matrix.sums_and_squares(shares[None] / shares.sum())
+        scale = fit_scaler(layout, mean, square, self.recipe.job.spec.features.scaling).scale
+        shape = PenaltyShape.of(layout, scale)
+        sizes, is_dense = (
+            np.ones(layout.width),
+            np.arange(layout.width) <= min(len(numeric), _DENSE_NUMBERS),
+        )
+        signs, cells = np.zeros(layout.width), 0
+        for group in sorted(layout.groups, key=lambda group: len(group.cells)):
+            if group.value is not None:
+                sizes[group.positions] = sqrt(square[group.positions].sum()) or 1
+            if not group.keys:
+                signs[group.start] = group.slope_sign
+            elif not group.smoothing and (cells := cells + len(group.cells)) <= _DENSE_CELLS:
+                is_dense[group.positions] = layout.free[group.positions]
+        first, loose = matrix.first_keyed, np.flatnonzero(layout.free & ~is_dense)
+        is_dense[0], loose = True, loose[loose > 0]
+        numeric /= sizes[1:first, None]
+        keyed = csr_array(matrix.keyed @ diags_array(1 / sizes[first:]), dtype=np.float32)
+        tight = keyed[:, np.flatnonzero(is_dense[first:])].T.toarray()
+        dense = np.vstack([np.ones(matrix.rows), numeric[:_DENSE_NUMBERS], tight], dtype=np.float32)
+        extra = csr_array(numeric[_DENSE_NUMBERS:].T.astype(np.float32))
+        sparse = csr_array(hstack([extra, keyed[:, loose[loose >= first] - first]], "csr"))
+        factors = shape.factors * (scale / sizes) ** 2
+        factors[0] = 0 if layout.intercept else PINNED
+        smoothing = None
+        if shape.differences is not None:
+            differences = (shape.differences @ diags_array(1 / sizes))[:, loose]
+            smoothing = csr_array(differences.T @ differences / self.units.per_ridge)
+        order = np.r_[loose, np.flatnonzero(is_dense)]
+        return FixedTerms(sparse, dense, factors[order], signs[order], smoothing)
 
-    def _freedom_and_size(self, fit: WorkingFit) -> tuple[float, float]:
-        """The degrees of freedom that the strength restrains, and their weights' squared size."""
-        curvature, factors = fit.derivatives.curvature, fit.numbers.penalty_factors
-        stiffness = curvature.sum(axis=1, keepdims=True) * fit.numbers.spectrum[0]
-        shares = stiffness / (stiffness + fit.strength + 1e-300)
-        freedom = shares.sum() * np.count_nonzero(factors) / max(len(factors), 1)
-        size = (np.square(fit.coef[:, 1:]) @ factors).sum()
-        for grid, group in self._groups.items():
-            if group.penalty_factor and not group.smoothing:
-                table, stiffness = fit.tables[grid], grid.sums(curvature, 2)
-                shares = stiffness / (stiffness + table.ridge + 1e-300)
-                # The intercept takes one degree from each category.
-                freedom += (shares.sum(axis=1) - shares.max(axis=1)).sum()
-                size += group.penalty_factor * np.square(table.coef).sum()
-        return float(freedom), float(size)
 
+def _fences(distinct: Floats) -> tuple[float, float]:
+    """As far from the middle 90% as it is wide.
 
-def _bounded(strength: float, fit: WorkingFit) -> float:
-    """On separable classes the best strength is zero, and on noise it is infinite."""
-    variances = np.append(fit.numbers.values.var(axis=1), 1)
-    least = 1e-3 * variances[variances > 0].min()
-    return float(np.clip(strength, least, 10 * fit.row_weights.sum() * variances.max()))
+    Repeats count once, or a column that is nearly all zeros would have no other inlier.
+    """
+    tail = len(distinct) // 20
+    low, high = distinct[tail], distinct[-1 - tail]
+    return low - (high - low), high + (high - low)

@@ -1,233 +1,223 @@
-"""Screens every way to extend a table by one variable, and refines the promising ones."""
+"""Draws the parents and slots to screen, near what has paid so far, and lists the best finds."""
 
-from collections.abc import Collection, Iterator, Sequence
-from functools import partial
-from math import log
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, islice
 
 import numpy as np
-from scipy.sparse import block_diag, csc_array, csr_array
 
-from slopewise.engine.data.table import Codes, Floats
-from slopewise.engine.search.evidence import (
-    CellSums,
-    Derivatives,
-    Find,
-    Prior,
-    cell_evidence,
-    rough_evidence,
+from slopewise.engine.data.table import Floats
+from slopewise.engine.search.rules import (
+    Among,
+    Columns,
+    Condition,
+    Ramp,
+    Rule,
+    Subject,
+    columns_of,
+    required_sign,
+    rule_of,
 )
-from slopewise.engine.search.shapes import (
-    FINEST_BINS,
-    Binning,
-    Grid,
-    Shape,
-    Variable,
-    occupied,
-    sum_by_cell,
-)
-from slopewise.engine.search.working_fit import WorkingFit
+from slopewise.engine.search.sample import Derivatives
+from slopewise.engine.search.screening import PIECES, LevelSlot, Parent, RampSlot, Screen
+from slopewise.engine.search.variables import Category, Number, Variable
 
-_ROWS = 40_000
-_RESOLUTIONS = (2, 4, 8, 32)
-# A category with more levels than this is only ever extended, never added.
-_PARTNER_LEVELS = 64
-
-Lead = tuple[float, Shape]
-# Bins are no finer than is of use: each edge and each cell must save this share of the loss.
-_EDGE_SHARE, _CELL_SHARE = 1e-5, 1e-6
-# A cut chosen among k places has flattered the evidence by about this share of log k.
-_CHOICE_COST = 0.6
-_PLACED_CUTS = 12
-_FEW_CELLS, _PLACING_CELLS = 10, 10_000
-# With less evidence than this in its first bins, a shape is not worth trying in others.
-_PROMISING = 0.5
+_PARENTS, _SLOTS = 72, 16
+_ZOOMED_SLOTS = 4
+_MOST_CONDITIONS = 6
+# The chances that a rule is a parent without one of its conditions, or with one reversed.
+_SHORTENED, _REVERSED = 0.35, 0.3
+# No slot supplies more than this many times its even share of a shortlist.
+_CROWDING = 4
+# Of the slots, this share goes evenly to all variables, whatever they have shown.
+_EXPLORED = 0.2
 
 
-class Screen:
-    """Each variable is summed once in its finest bins, and those sums are merged for the rest."""
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    variables: Sequence[Variable]
+    effects: Mapping[Subject, Floats]
+    """For each category, how its levels compare alone: outputs × codes."""
+    most_columns: int
+    monotone: Mapping[str, int]
+    random: np.random.Generator
 
-    def __init__(self, variables: Sequence[Variable], rows: int) -> None:
-        self.rows = min(rows, _ROWS)
-        self._fine = [
-            axis for v in variables if (axis := v.axis(_RESOLUTIONS[-1])).bins <= _PARTNER_LEVELS
-        ]
-        self._codes = [Shape((axis,)).codes(self.rows).astype(np.int32) for axis in self._fine]
-        coarse = [dict.fromkeys(map(axis.variable.axis, _RESOLUTIONS)) for axis in self._fine]
-        self._axes = [axis for axes in coarse for axis in axes]
-        self._starts = np.cumsum([0, *(axis.size for axis in self._axes)])[:-1]
-        merges = [_merges(fine, list(axes)) for fine, axes in zip(self._fine, coarse, strict=True)]
-        self._merge = csr_array(block_diag(merges or [csr_array(np.zeros((0, 0)))]))
-        self._slopes = [variable for variable in variables if variable.standardised is not None]
-        values = np.array([Shape((), variable).values(self.rows) for variable in self._slopes])
-        self._values = np.ascontiguousarray(values.T)
-        self._squares = np.square(self._values)
-
-    def extensions(self, parent: Shape, derivatives: Derivatives) -> list[Lead]:
-        """The parent with each other axis at its best resolution, and with each slope."""
-        seen, cells = occupied(parent, self.rows)
-        # With wider indices, each sparse matrix would be scanned and copied to narrow them.
-        cells, by_row = cells.astype(np.int32), _by_row(parent, derivatives)
-        leads = [*self._crossed(parent, cells, len(seen), by_row)]
-        if parent.axes and parent.slope is None and self._slopes:
-            leads += self._sloped(parent, cells, len(seen), by_row)
-        return leads
-
-    def _crossed(self, parent: Shape, cells: Codes, size: int, by_row: Floats) -> Iterator[Lead]:
-        if not self._fine:
-            return
-        columns, ones = np.ascontiguousarray(by_row.T), np.ones(self.rows)
-        fine = [
-            (_membership(codes * size + cells, axis.size * size, ones) @ columns)
-            for axis, codes in zip(self._fine, self._codes, strict=True)
-        ]
-        merged = self._merge @ np.concatenate(fine).reshape(self._merge.shape[1], -1)
-        sums = merged.reshape(len(merged), size, 2, -1).transpose(2, 0, 1, 3)
-        residual, curvature = sums.reshape(2, len(merged), -1)
-        scores = rough_evidence(residual, curvature, self._starts)
-        taken = {axis.variable for axis in parent.axes}
-        for index in np.argsort(-scores, kind="stable"):
-            if (axis := self._axes[index]).variable not in taken:
-                taken.add(axis.variable)
-                yield float(scores[index]), parent.along(axis)
-
-    def _sloped(self, parent: Shape, cells: Codes, size: int, by_row: Floats) -> Iterator[Lead]:
-        residual, curvature = (
-            np.vstack([_membership(cells, size, row) @ values for row in rows]).T
-            for rows, values in zip(np.split(by_row, 2), (self._values, self._squares), strict=True)
+    def shortlist(
+        self,
+        columns: Columns,
+        derivatives: Derivatives,
+        rules: Sequence[Rule],
+        sizes: Floats,
+        ridge: float,
+        length: int,
+    ) -> list[Rule]:
+        """`sizes` is how far each of the model's rules moves each score: outputs × rules."""
+        ramps, levels, zoomed = self._slots(columns, rules, sizes)
+        outputs = len(derivatives.residual)
+        drawn = dict.fromkeys([*self._roots(outputs), *zoomed, *self._relatives(rules, sizes)])
+        drawn = dict.fromkeys(
+            [*islice(drawn, _PARENTS * 7 // 8), *self._strangers([*ramps, *levels], outputs)]
         )
-        scores = rough_evidence(residual, curvature, np.arange(len(self._slopes)))
-        for variable, score in zip(self._slopes, scores.tolist(), strict=True):
-            if len((shape := Shape(parent.axes, variable)).variables) > 1:
-                yield score, shape
+        parents = list(islice(drawn, _PARENTS))
+        screen = Screen(columns, derivatives, parents, ramps, levels, ridge)
+        return list(islice(self._best(screen, parents, set(rules), length), length))
+
+    def _best(
+        self, screen: Screen, parents: Sequence[Parent], taken: set[Rule], length: int
+    ) -> Iterator[Rule]:
+        gains = np.vstack([screen.gains, screen.own_gains])
+        quotas = [max(_CROWDING * length // len(gains), _CROWDING)] * len(gains)
+        read = [columns_of(parent.rule) for parent in parents]
+        best = np.argsort(-gains, axis=None, kind="stable")[: np.count_nonzero(gains > 0)]
+        for slot, place in zip(
+            *(part.tolist() for part in np.divmod(best, len(parents))), strict=True
+        ):
+            rule = parents[place].rule
+            if not quotas[slot]:
+                continue
+            if slot < len(screen.slots):
+                subject = screen.slots[slot].variable.subject
+                if len(read[place].union(subject.columns)) > self.most_columns:
+                    continue
+                rule = _extended(rule, screen.condition(slot, place))
+            if rule and rule not in taken and required_sign(rule, self.monotone) is not None:
+                taken.add(rule)
+                quotas[slot] -= 1
+                yield rule
+
+    def _roots(self, outputs: int) -> list[Parent]:
+        return [Parent((), k) for k in self.random.permutation(outputs)[: _PARENTS // 4].tolist()]
+
+    def _draw(self, sizes: Floats, count: int) -> list[tuple[int, int]]:
+        """Rules by their size, each with an output by its weight there."""
+        if not sizes.any():
+            return []
+        totals = np.linalg.norm(sizes, axis=0)
+        chances = (np.square(sizes) / (totals + 1e-30)).ravel().cumsum()
+        drawn = chances.searchsorted(self.random.random(count) * chances[-1])
+        return list(zip(*(part.tolist() for part in np.divmod(drawn, len(totals))), strict=True))
+
+    def _relatives(self, rules: Sequence[Rule], sizes: Floats) -> Iterator[Parent]:
+        drawn = self._draw(sizes, 3 * _PARENTS // 2)
+        for (output, index), (way, place) in zip(
+            drawn, self.random.random((len(drawn), 2)).tolist(), strict=True
+        ):
+            rule = rules[index]
+            at = int(place * len(rule))
+            rest = rule[:at] + rule[at + 1 :]
+            is_full = len(rule) >= _MOST_CONDITIONS or (
+                way < 0.8 and len(columns_of(rule)) >= self.most_columns
+            )
+            if is_full or (way < _SHORTENED and rest):
+                rule = rest
+            elif way > 1 - _REVERSED:
+                rule = rule_of([*rest, rule[at].opposite()])
+            yield Parent(rule, output)
+
+    def _strangers(self, slots: Sequence[RampSlot | LevelSlot], outputs: int) -> Iterator[Parent]:
+        """Halves of the rows, and then quarters: columns can matter together and not alone."""
+        halves: dict[Subject, Condition] = {}
+        for index in self.random.permutation(len(slots)).tolist():
+            halves.setdefault(slots[index].variable.subject, self._half(slots[index]))
+        usable = [half for half in halves.values() if not isinstance(half, Among) or half.levels]
+        pairs = list(combinations(usable, 2))
+        rules = [
+            *((half,) for half in usable),
+            *(pairs[i] for i in self.random.permutation(len(pairs))[:_PARENTS]),
+        ]
+        for rule in rules:
+            if len(columns_of(rule)) < self.most_columns:
+                yield Parent(rule_of(rule), int(self.random.integers(outputs)))
+
+    def _half(self, slot: RampSlot | LevelSlot) -> Condition:
+        if isinstance(slot, LevelSlot):
+            return slot.condition(
+                self.random.permutation(PIECES) % 2 == 0
+                if slot.variable.levels > PIECES
+                else np.arange(PIECES) == self.random.integers(slot.variable.levels)
+            )
+        knots, ranks = slot.variable.knots, slot.variable.ranks
+        start = min(max(int(ranks.searchsorted(0.35)) - 1, 0), len(knots) - 2)
+        ends = float(knots[start]), float(knots[max(int(ranks.searchsorted(0.65)), start + 1)])
+        return Ramp(slot.variable.subject, *(ends if self.random.random() < 0.5 else ends[::-1]))
+
+    def _slots(
+        self, columns: Columns, rules: Sequence[Rule], sizes: Floats
+    ) -> tuple[list[RampSlot], list[LevelSlot], list[Parent]]:
+        """Also the parents that the zoomed slots look at: their rules, less the zoomed ramp."""
+        ramps, levels, zoomed = [], [], []
+        for variable, count in zip(self.variables, self._shares(rules, sizes), strict=True):
+            if isinstance(variable, Number):
+                shifts = self.random.random(min(count, 1 + (len(variable.knots) - 2) // PIECES))
+                ramps += [RampSlot.of(variable, 0, 1, shift - 0.5) for shift in shifts.tolist()]
+            else:
+                repeats = range(min(count, 1 + (variable.levels - 1) // PIECES))
+                levels += [self._level_slot(variable, columns) for _ in repeats]
+        for output, index in self._draw(sizes, _ZOOMED_SLOTS):
+            ramp = rules[index][self.random.integers(len(rules[index]))]
+            if (
+                isinstance(ramp, Ramp)
+                and len((number := self._numbers[ramp.subject]).knots) > PIECES
+            ):
+                low, high = sorted(np.interp([ramp.start, ramp.end], number.knots, number.ranks))
+                margin = (high - low) * self.random.random() / 2
+                ramps.append(RampSlot.of(number, max(low - margin, 0), min(high + margin, 1), 0))
+                zoomed.append(Parent(tuple(c for c in rules[index] if c is not ramp), output))
+        return ramps, levels, zoomed
+
+    def _shares(self, rules: Sequence[Rule], sizes: Floats) -> list[int]:
+        """Slots by variable. The first round looks at every one."""
+        if not rules:
+            return [1] * len(self.variables)
+        used = dict.fromkeys((variable.subject for variable in self.variables), 0.0)
+        for rule, size in zip(rules, np.linalg.norm(sizes, axis=0).tolist(), strict=True):
+            for condition in rule:
+                used[condition.subject] += size
+        shown = np.array([used[variable.subject] for variable in self.variables])
+        shares = np.sqrt(shown / (shown.sum() or 1) + _EXPLORED / len(shown))
+        order = self.random.permutation(len(shares))
+        ends = (shares[order].cumsum() * (_SLOTS / shares.sum()) + self.random.random()).astype(int)
+        counts: list[int] = np.diff(ends, prepend=0)[np.argsort(order)].tolist()
+        return counts
+
+    def _level_slot(self, variable: Category, columns: Columns) -> LevelSlot:
+        """Few levels have a set each. Many are drawn singly, or dealt by order or by effect."""
+        labels = columns.category(variable.subject).labels
+        listed, sets = variable.listable, np.full(len(labels), PIECES - 1)
+        room = PIECES - (variable.levels > len(listed))
+        if variable.levels <= PIECES:
+            sets[listed] = np.arange(len(listed))
+        elif (way := self.random.random()) < 0.4:
+            chances = np.sqrt(variable.counts[listed])
+            sets[self.random.choice(listed, PIECES - 1, False, chances / chances.sum())] = range(
+                PIECES - 1
+            )
+        else:
+            if variable.is_ordered and way < 0.7:
+                order = np.roll(listed, self.random.integers(len(listed)))
+            else:
+                effects = self.random.choice(self.effects[variable.subject])
+                order = listed[np.argsort(effects[listed], kind="stable")]
+            counts = variable.counts[order] * self.random.uniform(0.5, 1.5, len(order))
+            sets[order] = (counts.cumsum() - counts / 2) * room // counts.sum()
+        return LevelSlot(variable, sets, labels)
+
+    @cached_property
+    def _numbers(self) -> dict[Subject, Number]:
+        return {v.subject: v for v in self.variables if isinstance(v, Number)}
 
 
-def rough_score(shape: Shape, derivatives: Derivatives) -> float:
-    """On the same scale as the scores of a screen."""
-    by_row = _by_row(shape, derivatives)
-    seen, cells = occupied(shape, by_row.shape[1])
-    residual, curvature = sum_by_cell(cells, len(seen), by_row).reshape(2, 1, -1)
-    return float(rough_evidence(residual, curvature, np.zeros(1, np.intp))[0])
-
-
-def _by_row(shape: Shape, derivatives: Derivatives) -> Floats:
-    """Each output's pull, and then each one's curvature."""
-    residual, curvature = derivatives.residual[:, :_ROWS], derivatives.curvature[:, :_ROWS]
-    if (values := shape.values(residual.shape[1])) is None:
-        return np.vstack([residual, curvature])
-    return np.vstack([residual * values, curvature * np.square(values)])
-
-
-def _membership(cells: Codes, size: int, values: Floats) -> csc_array:
-    """Cells × rows, with each row's value in its cell."""
-    starts = np.arange(len(cells) + 1, dtype=np.int32)
-    return csc_array((values, cells, starts), shape=(size, len(cells)))
-
-
-def _merges(fine: Binning, coarse: Sequence[Binning]) -> csr_array:
-    """Turns sums in fine bins into sums in the bins of each coarse axis, one after another."""
-    firsts = [0, *fine.cuts, fine.variable.levels]
-    return csr_array(np.vstack([np.eye(axis.size)[:, axis.lookup[firsts]] for axis in coarse]))
-
-
-class Refiner:
-    def __init__(self, fit: WorkingFit, taken: Collection[Shape], widest: int) -> None:
-        self._fit, self._taken, self._widest = fit, taken, widest
-        self._choice_costs: dict[Binning, float] = {}
-
-    def refine(self, shape: Shape) -> Find | None:
-        """Improve one axis at a time: finer, coarser, or cut where the residuals change."""
-        best = self._judge(self._narrowed(shape), None)
-        if best is None or best.evidence < _PROMISING:
-            return best
-        best = self._simplified(best)
-        for axis in reversed(best.shape.axes):
-            if axis.variable.is_divisible:
-                best = self._resized(best, axis, 1) or self._resized(best, axis, -1) or best
-                placed = self._placed(best, axis.variable)
-                best = (self._improved(best, placed) if placed else None) or best
-        return best
-
-    def _simplified(self, best: Find) -> Find:
-        """Drop axes that only ride on what the others explain."""
-        for axis in best.shape.axes:
-            if len((shape := best.shape.without(axis.variable)).variables) == shape.order > 0:
-                simpler = self._judge(shape, best.prior)
-                best = simpler if simpler and simpler.evidence >= best.evidence else best
-        return best
-
-    def _narrowed(self, shape: Shape) -> Shape:
-        while shape.width > self._widest:
-            wide = [axis for axis in shape.axes if axis.resized(-1).bins < axis.bins]
-            if not wide:
-                break
-            shape = shape.along(max(wide, key=lambda axis: axis.bins).resized(-1))
-        return shape
-
-    def _judge(self, shape: Shape, start: Prior | None) -> Find | None:
-        if shape in self._taken or shape.width > self._widest:
-            return None
-        likelihood = self._fit.likelihood
-        grid = Grid.of(shape, likelihood.rows)
-        cell_sums = CellSums.of(grid, self._fit.derivatives)
-        prior, evidence = cell_sums.best_prior(start, has_ridge=likelihood.has_ridge)
-        edges = sum(len(axis.cuts) for axis in shape.axes if axis.variable.is_divisible)
-        clutter = (_EDGE_SHARE * edges + _CELL_SHARE * grid.size) * self._fit.cost
-        luck = sum(self._choice_costs.get(axis, 0) for axis in shape.axes)
-        return Find(shape, grid, prior, evidence - clutter - luck)
-
-    def _improved(self, best: Find, axis: Binning) -> Find | None:
-        if axis in best.shape.axes:
-            return None
-        other = self._judge(best.shape.along(axis), best.prior)
-        return other if other and other.evidence > best.evidence else None
-
-    def _resized(self, best: Find, axis: Binning, doublings: int) -> Find | None:
-        """Keep going in one direction for as long as it helps."""
-        resized = axis.resized(doublings)
-        better = self._improved(best, resized)
-        return better and (self._resized(better, resized, doublings) or better)
-
-    def _placed(self, best: Find, variable: Variable) -> Binning | None:
-        rest = best.shape.without(variable)
-        fine = variable.axis(FINEST_BINS if rest.size <= _FEW_CELLS else FINEST_BINS // 4)
-        shape, rows = Shape((*rest.axes, fine), rest.slope), self._fit.likelihood.rows
-        if shape.size > _PLACING_CELLS:
-            return None
-        grid = Grid(shape.codes(rows), shape.size, shape.values(rows), np.empty((0, 2), np.intp))
-        derivatives, running = self._fit.derivatives, partial(_running_sums, fine)
-        residual, curvature = grid.sums(derivatives.residual), grid.sums(derivatives.curvature, 2)
-        ridge = (best.prior.ridge + 2 * best.prior.smoothing) / 2
-        places = _best_cuts(running(residual), running(curvature), ridge)
-        if not places:
-            return None
-        axis = Binning(variable, tuple(fine.cuts[place - 1] for place in places))
-        self._choice_costs[axis] = len(places) * _CHOICE_COST * log(fine.bins)
-        return axis
-
-
-def _running_sums(last: Binning, sums: Floats) -> Floats:
-    """Row k holds, for each cell of the other axes, the sum over the last one's first k bins."""
-    by_bin = sums.reshape(-1, last.size).T[:-1]
-    return np.vstack([np.zeros(by_bin.shape[1]), by_bin.cumsum(axis=0)])
-
-
-def _best_cuts(residual: Floats, curvature: Floats, ridge: float) -> list[int]:
-    """Greedy cuts, each across all the other axes, while they gain more than luck would."""
-
-    def evidence(low: int | Codes, high: int | Codes) -> Floats:
-        within = (curvature[high] - curvature[low]).clip(min=0)
-        total: Floats = cell_evidence(residual[high] - residual[low], within, ridge).sum(axis=-1)
-        return total
-
-    bins = len(residual) - 1
-    cuts, gains = [0, bins], np.full(bins, -np.inf)
-    changed = [(0, bins)]
-    while len(cuts) - 2 < _PLACED_CUTS:
-        for low, high in changed:
-            inside = np.arange(low + 1, high)
-            gains[inside] = evidence(low, inside) + evidence(inside, high) - evidence(low, high)
-        if gains[place := int(gains.argmax())] < log(bins) / 2:
-            break
-        cuts, gains[place] = sorted([*cuts, place]), -np.inf
-        changed = [(cuts[cuts.index(place) - 1], place), (place, cuts[cuts.index(place) + 1])]
-    return cuts[1:-1]
+def _extended(rule: Rule, condition: Condition) -> Rule:
+    """With a list of levels, the rule keeps one list for the column. Empty if no level is left."""
+    if isinstance(condition, Ramp):
+        return () if condition in rule else rule_of([*rule, condition])
+    earlier = [c for c in rule if isinstance(c, Among) and c.subject == condition.subject]
+    if earlier:
+        first, second = sorted([*earlier, condition], key=lambda among: among.negated)
+        if first.negated:
+            levels = tuple(dict.fromkeys([*first.levels, *second.levels]))
+        else:
+            levels = tuple(x for x in first.levels if (x in second.levels) != second.negated)
+        condition = first._replace(levels=levels)
+    return rule_of([*(c for c in rule if c not in earlier), condition]) if condition.levels else ()

@@ -1,202 +1,359 @@
-"""Grows the model in rounds: first a curve per number, then crosses built on what has paid."""
+"""Grows one model on some rows, for as long as it does better on others."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from itertools import islice
-from math import inf, log
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import exp, sqrt
 
-from slopewise.engine.search.baseline import Baseline
-from slopewise.engine.search.candidates import Lead, Refiner, Screen, rough_score
-from slopewise.engine.search.evidence import Find, binned_variables, is_usable
-from slopewise.engine.search.shapes import Shape, Variable
-from slopewise.engine.search.working_fit import WorkingFit, refit
+import numpy as np
+from scipy.linalg import solve_triangular
 
-# How long the search goes on.
-_ROUNDS = 8
-_IDLE_ROUNDS = 2
-_TRIED_PER_ROUND, _ADDED_PER_ROUND = 20, 8
-_ITERATIONS = 8
+from slopewise.engine.data.table import Codes, Floats
+from slopewise.engine.search import crosses
+from slopewise.engine.search.baseline import PINNED, Baseline
+from slopewise.engine.search.candidates import Candidates
+from slopewise.engine.search.crosses import Axes, Table
+from slopewise.engine.search.rules import Rule, Subject, required_sign
+from slopewise.engine.search.sample import Derivatives
+from slopewise.engine.search.selection import Effects, beside, select
+from slopewise.engine.search.variables import Category
+from slopewise.engine.search.working_fit import FixedTerms, WorkingFit
 
-# How large its tables get.
-_MOST_TABLES, _MOST_CURVES = 48, 24
-_MOST_AXES = 5
-_WIDEST_TABLE, _WIDEST_PARENT = 4_500, 400
-_CURVE_BINS, _FINE_BINS, _COARSE_BINS = 32, 24, 4
-# A parent with more cells than this has each axis of that many bins made coarse.
-_ROOMY_PARENT, _MANY_BINS = 100, 6
+MOST_COLUMNS = 4
+_ROUNDS, _PATIENCE, _AS_GOOD = 20, 5, 0.5
+# A round adds this share of the rules that there are, from a shortlist this many times as long.
+_GROWTH, _LEAST_ADDED, _SHORTLISTED = 0.35, 10, 3
+# A round has done better if it saves this share of the test loss.
+_BETTER = 5e-4
+_ITERATIONS = 6
+# A rule's penalty is ½ ridge · conditions · |w|² + l1 · √dispersion · |w|, times a tuned scale.
+_RIDGE, _L1 = 0.03, 0.6
+_FIRST_SCALE = 1.5
+_SPREAD_POWER = 0.25
+# What a rule must gain for being the first on its set of columns, in units of the dispersion.
+_NEW_EFFECT = 0.0
+_ADMISSION = 0.5
+_SCALES = 1 / 8, 64
+# A penalty's logarithm moves this far for each standard error of its slope on the test rows.
+_TUNING_RATE = 0.2
+# A rule is dropped once its weights would save less than this, in units of the dispersion.
+_IDLE = 0.1
+_LADDER_STEP, _LADDER_RUNGS = 6, 9
+_CROSS_ROUNDS, _CROSSES_PER_ROUND, _CROSS_EVIDENCE = 4, 3, 4.0
 
-# Values summed in one round's screening, which sets how many parents it looks at.
-_SCREENING_WORK = 15_000_000
-_LEAST_PARENTS, _MOST_PARENTS = 8, 40
-# Evidence credited to a parent for each round that it waits, so that none waits for ever.
-_WAITING_CREDIT = 2.0
-# With more variables than this, fewer of their crosses are real.
-_FEW_VARIABLES = 15
-_CROWDING_PER_AXIS = 1.5
-# Where this many tables have paid, one more is likely to, and needs less evidence.
-_RICH, _RICH_DISCOUNT = 6, 0.4
-# A table stays while its evidence is above this.
-_WORTH_KEEPING = 0.4
-# However certain, a table that saves less than this share of the loss is not worth reading.
-_LEAST_SHARE = 3e-4
-# Noise offers a few weak finds too. With less surprise than this in all, none is believed.
-_CONVINCING = 4.0
-# Triples with no pair behind them are many, so only a clear one is followed up.
-_TRIPLE_SCORE, _TRIPLE_LEVELS = 12.0, 8
+
+@dataclass(frozen=True)
+class RulePenalty:
+    """An elastic net on each rule's weights, as the ridge that has the same slope there."""
+
+    scales: tuple[float, float] = 1, 1
+    """For rules of one condition, and of more."""
+    dispersion: float = 1
+
+    def parts(self, rules: Sequence[Rule], spreads: Floats) -> tuple[Floats, Floats]:
+        """The ridge and the l1 of each. A spread is Σ h (x − x̄)² over the rows."""
+        conditions = np.array([len(rule) for rule in rules])
+        scales = np.where(conditions > 1, self.scales[1], self.scales[0])
+        l1 = _L1 * sqrt(self.dispersion) * (spreads.clip(min=0) + 0.1) ** _SPREAD_POWER
+        return scales * _RIDGE * conditions, scales * l1
+
+    def ridges(self, rules: Sequence[Rule], spreads: Floats, sizes: Floats) -> Floats:
+        """`sizes` are the lengths of their weights."""
+        ridges, l1 = self.parts(rules, spreads)
+        return ridges + l1 / (sizes + 1e-6)
+
+
+@dataclass(frozen=True)
+class Grown:
+    """A model, and what each of its stages saved on the test rows."""
+
+    strength: float
+    plain_losses: Floats
+    losses: Floats
+    clipping_gain: float = 0
+    crosses: Mapping[Axes, tuple[float, float]] = field(default_factory=dict)
+    """Each one's ridge and gain."""
+    rules: Sequence[Rule] = ()
+    coef: Floats = field(default_factory=lambda: np.zeros((1, 0)))
+    """Outputs × rules."""
+    ridges: Floats = field(default_factory=lambda: np.zeros(0))
+    penalty: RulePenalty = field(default_factory=RulePenalty)
 
 
 class Growth:
     def __init__(
-        self, baseline: Baseline, fit: WorkingFit, variables: Sequence[Variable], width: int
+        self, baseline: Baseline, train: Codes, test: Codes, most_rules: int, seed: Sequence[int]
     ) -> None:
-        self._fit = fit
-        self._finds: list[Find] = []
-        self._baseline, self._variables, self._width = baseline, variables, width
-        self._screen = Screen(variables, fit.likelihood.rows)
-        self._promise: dict[Shape, float] = {}
-        """The best evidence among each parent's extensions, when it was last screened."""
-        self._looked_for_triples = False
-        self._surprise = 0.0
-        """Evidence beyond what the best of so many candidates would have by luck."""
+        self._baseline, self._most_rules, self._seed = baseline, most_rules, seed
+        self._rows, self._training = np.concatenate([train, test]), len(train)
+        self._columns, self._likelihood = (
+            baseline.columns.take(self._rows),
+            baseline.likelihood.take(self._rows),
+        )
+        self._fixed = baseline.clipped.take(self._rows)
+        self._fit = self._start(self._fixed, most_rules)
+        self._most_columns = baseline.recipe.job.spec.features.search_order or MOST_COLUMNS
+        self._is_penalised = baseline.units.fixed_ridge != 0
+        self._categories = [v for v in baseline.variables if isinstance(v, Category)]
+        effects = {
+            category.subject: self._effects(category.subject) for category in self._categories
+        }
+        self._candidates = Candidates(
+            baseline.variables, effects, self._most_columns, baseline.monotone, self._fit.random
+        )
+        self._factors, self._signs = self._fixed.factors.copy(), self._fixed.signs
+        self._strength, self._penalty = 1.0, RulePenalty()
+        self._rules: list[Rule] = []
+        self._tables: dict[Axes, slice] = {}
+        self.is_full = False
+        """Whether it stopped for want of room, and not of evidence."""
 
-    def run(self, progress: Callable[[float], None]) -> tuple[WorkingFit, list[Find]]:
-        """The grown fit and what it holds, in the order found. Nothing, if it could be luck."""
-        start = self._fit
-        if not self._variables:
-            return start, []
-        self._add(self._curves(), _MOST_CURVES, _MOST_CURVES)
-        idle = 0
-        for finished in range(_ROUNDS):
-            progress((finished + 1) / (_ROUNDS + 1))
-            leads = self._crosses(breadth=1 if finished else 2)
-            added = self._add(leads, _TRIED_PER_ROUND, _ADDED_PER_ROUND)
-            if not (added or idle or self._looked_for_triples):
-                added = self._add(self._triples(), _ADDED_PER_ROUND, _ADDED_PER_ROUND)
-            idle = 0 if added else idle + 1
-            if idle == _IDLE_ROUNDS or len(self._finds) == _MOST_TABLES:
+    def run(self, earlier: Grown | None = None) -> Grown:
+        """`earlier` is a model from fewer rows, whose rules it starts with."""
+        best = self._add_crosses(self._fit_baseline())
+        if earlier is not None and earlier.rules:
+            self._adopt(earlier)
+            best = min(best, self._snapshot(best), key=lambda grown: grown.losses.sum())
+        idle, kept = 0, best
+        for _ in range(_ROUNDS if self._baseline.variables else 0):
+            self.is_full = len(self._rules) > 0.93 * self._most_rules
+            if idle >= _PATIENCE or self.is_full:
                 break
-        self._settle(2 * _ITERATIONS)
-        return (self._fit, self._finds) if self._surprise > _CONVINCING else (start, [])
+            self._add_rules()
+            grown = self._snapshot(best)
+            change = grown.losses - best.losses
+            worse, error = change.sum(), change.std() * sqrt(len(change))
+            is_better = worse < -_BETTER * best.losses.sum()
+            idle = 0 if is_better else idle + 1 + (worse > error)
+            best = grown if worse < 0 else best
+            # Few test rows cannot tell close models apart, and the larger adds more to an average.
+            kept = grown if worse <= _AS_GOOD * error else kept
+        return kept
 
-    def _needed(self, shape: Shape) -> float:
-        """The more shapes there are of a kind, the more evidence one of them needs."""
-        excess = max(log(len(self._variables) / _FEW_VARIABLES), 0)
-        crowding = _CROWDING_PER_AXIS * shape.order * excess
-        discount = _RICH_DISCOUNT if len(self._finds) >= _RICH else 1
-        return max(crowding + (1 + shape.order) * discount, _LEAST_SHARE * self._fit.cost)
+    def _start(self, fixed: FixedTerms, room: int) -> WorkingFit:
+        return WorkingFit(fixed, self._likelihood, self._training, room, self._seed)
 
-    def _curves(self) -> list[Lead]:
-        shapes = [Shape((v.axis(_CURVE_BINS),)) for v in self._variables if v.is_divisible]
-        return [(rough_score(shape, self._fit.derivatives), shape) for shape in shapes]
+    def _effects(self, subject: Subject) -> Floats:
+        codes, labels = self._columns.category(subject)
+        residual, curvature = Table((), codes, len(labels)).sums(self._fit.derivatives)
+        return residual / (curvature + 1)
 
-    def _crosses(self, breadth: int) -> list[Lead]:
-        """The best lead of each family, from parents that are new or were promising."""
-        derivatives, screen = self._fit.derivatives, self._screen
-        work = screen.rows * len(self._variables) * (len(derivatives.residual) + 1) // 2
-        count = breadth * min(max(_SCREENING_WORK // work, _LEAST_PARENTS), _MOST_PARENTS)
-        parents = sorted(dict.fromkeys(self._parents()), key=lambda p: -self._promise.get(p, inf))
-        self._promise = {shape: best + _WAITING_CREDIT for shape, best in self._promise.items()}
-        leads = [(rough_score(shape, derivatives), shape) for shape in self._finer()]
-        binned = binned_variables(self._finds)
-        for parent in parents[:count]:
-            extensions = screen.extensions(parent, derivatives)
-            found = [(score, shape) for score, shape in extensions if is_usable(shape, binned)]
-            self._promise[parent] = max((score for score, _ in found), default=-inf)
-            leads += found
-        by_family = {shape.family: (score, shape) for score, shape in sorted(leads, key=_score)}
-        return list(by_family.values())
+    def _fit_baseline(self) -> Grown:
+        """Weakens the user's own penalty step by step, for as long as the test rows gain."""
+        fit, fixed = self._fit, self._baseline.units.fixed_ridge
+        penalised = self._factors[(self._factors > 0) & (self._factors < PINNED)]
+        top = fit.derivatives.curvature.sum() / len(fit.coef) / 3
+        top /= float(np.median(penalised)) if len(penalised) else 1
+        ladder = top / _LADDER_STEP ** np.arange(_LADDER_RUNGS) if fixed is None else [fixed] * 3
+        best = None
+        for strength in ladder:
+            self._refit_fixed(fit, self._factors, float(strength))
+            losses = fit.test_losses()
+            if best and fixed is None and not losses.sum() < best[1].sum() * (1 - _BETTER / 5):
+                break
+            best = float(strength), losses, fit.coef
+        assert best is not None
+        self._strength, losses, coef = best
+        fit.set_coef(coef)
+        plain_losses = losses
+        if self._baseline.clipped is not self._baseline.plain:
+            terms = self._baseline.plain.take(self._rows)
+            plain = self._start(terms, 0)
+            for _ in range(1 if fit.train.family.is_quadratic else 3):
+                self._refit_fixed(plain, terms.factors, self._strength)
+            plain_losses = np.nan_to_num(plain.test_losses(), posinf=1e30)
+        self._penalty = RulePenalty((_FIRST_SCALE, _FIRST_SCALE), self._dispersion())
+        self._set_ridges()
+        return Grown(self._strength, plain_losses, losses, float((plain_losses - losses).sum()))
 
-    def _triples(self) -> list[Lead]:
-        """Three columns can matter together and leave no trace in any pair, as parity does."""
-        self._looked_for_triples = True
-        derivatives, screen = self._fit.derivatives, self._screen
-        axes = [axis for v in self._variables if (axis := v.axis(2)).bins <= _TRIPLE_LEVELS]
-        work = screen.rows * len(self._variables) * (len(derivatives.residual) + 1) // 2
-        # Every pair of the first few comes before any with the next, so that a cut loses least.
-        pairs = ((earlier, axis) for index, axis in enumerate(axes) for earlier in axes[:index])
-        binned, by_family = binned_variables(self._finds), {}
-        clear = _TRIPLE_SCORE + 3 * log(len(self._variables))
-        for pair in islice(pairs, _SCREENING_WORK // work):
-            for score, shape in screen.extensions(Shape.of(pair), derivatives):
-                if score > clear and is_usable(shape, binned):
-                    by_family[shape.family] = score, shape
-        return list(by_family.values())
+    def _refit_fixed(self, fit: WorkingFit, factors: Floats, strength: float) -> None:
+        fit.ridges = np.where(factors < PINNED, factors * strength, PINNED)
+        fit.measure()
+        fit.refit(_ITERATIONS * (2 if fit.first_dense else 1))
 
-    def _parents(self) -> Iterator[Shape]:
-        """Crosses in the model, whole and less one axis; then single variables, by importance."""
-        yield Shape(())
-        for shape in (find.shape for find in self._finds if find.shape.order > 1):
-            if shape.width > _ROOMY_PARENT:
-                coarse = (
-                    a if a.bins < _MANY_BINS else a.variable.axis(_COARSE_BINS) for a in shape.axes
-                )
-                shape = Shape.of(coarse, shape.slope)
-            if len(shape.axes) < _MOST_AXES and shape.width <= _WIDEST_PARENT:
-                yield shape
-            if len(shape.axes) > 2:
-                lesser = (shape.without(axis.variable) for axis in shape.axes)
-                yield from (parent for parent in lesser if parent.width <= _WIDEST_PARENT)
-        for bins in (_COARSE_BINS, _FINE_BINS):
-            shapes = (Shape((variable.axis(bins),)) for variable in self._variables)
-            yield from (shape for shape in shapes if shape.width <= _WIDEST_TABLE // 2)
+    def _add_crosses(self, best: Grown) -> Grown:
+        """By their evidence, each if one Newton step on it does better on the test rows."""
+        fit, job = self._fit, self._baseline.recipe.job
+        categories = [
+            c
+            for c in self._categories
+            if not c.is_gap and c.subject.column not in self._baseline.monotone
+        ]
+        usable = self._is_penalised and self._most_columns > 1
+        waiting, tried = list(crosses.pairs(categories) if usable else ()), set[Axes]()
+        tables: list[Table] = []
+        room = job.spec.features.search_width
+        for _ in range(_CROSS_ROUNDS):
+            tables += [
+                Table.of(axes, self._columns)
+                for axes in dict.fromkeys(waiting)
+                if axes not in tried
+            ]
+            tried.update(waiting)
+            derivatives, waiting, found = fit.derivatives, [], dict(best.crosses)
+            judged = [
+                (*table.evidence(derivatives, derivatives.dispersion), table) for table in tables
+            ]
+            judged = sorted((j for j in judged if j[0] > _CROSS_EVIDENCE), key=lambda j: -j[0])
+            tables, loss = [table for *_, table in judged], float(best.losses.sum())
+            for _, ridge, table in judged[:_CROSSES_PER_ROUND]:
+                tables.remove(table)
+                residual, curvature = table.sums(fit.derivatives)
+                weights = residual / (curvature + ridge)
+                change = weights.take(table.cells[fit.rows :], 1).astype("f4")
+                gain = loss - fit.test.at(fit.test_scores(fit.coef) + change)[0].sum()
+                if gain > _BETTER * loss and table.size <= room:
+                    self._tables[table.axes] = cells = fit.add_sparse(table.terms, ridge)
+                    fit.coef[:, cells] = weights
+                    fit.set_coef(fit.coef)
+                    found[table.axes], loss, room = (ridge, gain), loss - gain, room - table.size
+                    waiting += crosses.extensions(table.axes, categories, self._most_columns)
+            if len(found) == len(best.crosses):
+                break
+            self._settle()
+            best = self._snapshot(replace(best, crosses=found))
+        return best
 
-    def _finer(self) -> Iterator[Shape]:
-        """A cross can be there at several resolutions: a region, and a neighbourhood in it."""
-        for shape in (find.shape for find in self._finds if len(find.shape.axes) > 1):
-            finer = Shape.of((axis.resized(1) for axis in shape.axes), shape.slope)
-            if shape.width < finer.width <= 4 * _WIDEST_TABLE:
-                yield finer
+    def _adopt(self, earlier: Grown) -> None:
+        self._rules, self._penalty = list(earlier.rules), earlier.penalty
+        self._columns.fill(self._rules, self._fit.add(earlier.ridges))
+        for _ in range(2):
+            self._fit.measure()
+            self._settle()
 
-    def _add(self, leads: Sequence[Lead], tries: int, most: int) -> int:
-        """Greedily, and lazily: a lead is scored again only when it comes to the top."""
-        queue = [(score, shape, 0) for score, shape in sorted(leads, key=_score)[-2 * tries :]]
-        added = 0
-        while queue and tries and added < most and len(self._finds) < _MOST_TABLES:
-            _, shape, scored_at = queue.pop()
-            if scored_at < added:
-                queue.append((rough_score(shape, self._fit.derivatives), shape, added))
-                queue.sort(key=lambda lead: lead[0])
-            else:
-                tries -= 1
-                added += self._try(shape)
-        if added:
-            self._settle(_ITERATIONS)
-        return added
+    def _add_rules(self) -> None:
+        fit, rules = self._fit, self._rules
+        gram, own = fit.measure(), slice(len(fit.ridges) - len(rules), None)
+        sizes = np.abs(fit.coef[:, own]) * np.sqrt(self._spreads())
+        count = min(max(int(_GROWTH * len(rules)), _LEAST_ADDED), self._most_rules - len(rules))
+        typical = float(np.median(fit.ridges[own])) if rules else 1
+        columns, derivatives = self._columns.take(fit.active.rows), fit.active.derivatives
+        listed = self._candidates.shortlist(
+            columns, derivatives, rules, sizes, typical + 1e-3, int(_SHORTLISTED * count) + 20
+        )
+        values = columns.fill(listed, np.empty((len(listed), derivatives.residual.shape[1]), "f4"))
+        across, among, downhill = fit.products(values)
+        factor = fit.factor()
+        spanned, products = beside(factor, across, among)
+        pull = solve_triangular(factor, fit.active_gradient().T, lower=True, check_finite=False)
+        spreads = among.diagonal() - across[0] ** 2 / gram[0, 0]
+        ridges, l1 = self._penalty.parts(listed, spreads)
+        chosen, _, lengths = select(
+            products,
+            downhill - pull.T @ spanned,
+            ridges,
+            np.array([required_sign(rule, self._baseline.monotone) for rule in listed]),
+            l1=l1 * _ADMISSION,
+            most=count,
+            effects=Effects.of(listed, rules, _NEW_EFFECT * self._penalty.dispersion),
+        )
+        added = [listed[index] for index in chosen]
+        gram_parts = across[:, chosen], among[np.ix_(chosen, chosen)]
+        self._columns.fill(
+            added, fit.add(self._ridges(added, spreads[chosen], lengths), gram_parts)
+        )
+        rules += added
+        self._settle()
 
-    def _try(self, shape: Shape) -> bool:
-        taken = {find.shape for find in self._finds}
-        room = self._width - sum(shape.width for shape in taken)
-        # No one table takes all the room that is left.
-        widest = min(_WIDEST_TABLE, max(room // 3, min(room, 16)))
-        find = Refiner(self._fit, taken, widest).refine(shape)
-        if find is None or find.evidence < self._needed(find.shape):
-            return False
-        if not is_usable(find.shape, binned_variables(self._finds)):
-            return False
-        self._fit = self._fit.including(self._fit.cell_sums(find.grid), find.prior)
-        self._finds.append(find)
-        self._surprise += max(find.evidence - find.shape.order * log(len(self._variables)) - 1, 0)
-        return True
+    def _spreads(self) -> Floats:
+        gram = self._fit.gram
+        spreads: Floats = gram.diagonal() - gram[0] ** 2 / gram[0, 0]
+        return spreads[len(gram) - len(self._rules) :].clip(min=0)
 
-    def _settle(self, iterations: int) -> None:
-        """Refit, then choose each table's prior afresh and drop those that others have replaced."""
-        fit, kept = refit(self._fit, iterations), list[Find]()
-        for find in reversed(self._finds):
-            cell_sums = fit.cell_sums(find.grid)
-            prior, evidence = cell_sums.best_prior(find.prior, has_ridge=fit.likelihood.has_ridge)
-            if evidence < _WORTH_KEEPING and not _supports(find, kept):
-                fit = fit.excluding(find.grid)
-            else:
-                fit = fit.including(cell_sums, prior)
-                kept.append(replace(find, prior=prior, evidence=evidence))
-        self._fit, self._finds = self._baseline.calibrated(fit), kept[::-1]
+    def _ridges(self, rules: Sequence[Rule], spreads: Floats, sizes: Floats) -> Floats:
+        return (
+            self._penalty.ridges(rules, spreads, sizes)
+            if self._is_penalised
+            else np.full(len(rules), 1e-3)
+        )
 
+    def _dispersion(self) -> float:
+        """From the test rows, since the others' residuals shrink with every rule."""
+        fit = self._fit
+        if fit.test.family.link not in ("identity", "log"):
+            return 1
+        scores = fit.test_scores(fit.coef)
+        tested = Derivatives(fit.test.at(scores)[1], fit.test.curvature(scores)).dispersion
+        return min(tested, 3 * fit.derivatives.dispersion)
 
-def _supports(find: Find, later: Sequence[Find]) -> bool:
-    """Whether it is the curve of a ratio that a later cross needs."""
-    ratios = {variable for variable in binned_variables([find]) if variable.ratio_of}
-    return any(ratios.intersection(other.shape.variables) for other in later)
+    def _settle(self) -> None:
+        """Refits, tunes the penalties, and drops the rules that no longer pay."""
+        fit = self._fit
+        solve = fit.refit(_ITERATIONS * (2 if fit.first_dense else 1))
+        self._penalty = replace(self._penalty, dispersion=self._dispersion())
+        if self._is_penalised:
+            self._tune(solve)
+        coef = fit.coef[:, len(fit.ridges) - len(self._rules) :]
+        stiffness = fit.gram.diagonal()[len(fit.gram) - len(self._rules) :]
+        dropped = np.square(coef).sum(axis=0) * stiffness < _IDLE * self._penalty.dispersion
+        if monotone := self._baseline.monotone:
+            dropped |= coef[0] * [required_sign(rule, monotone) for rule in self._rules] < 0
+            self._factors[self._own_coef[0] * self._signs < 0] = PINNED
+        if dropped.any():
+            self._rules[:] = [self._rules[index] for index in fit.drop(dropped).tolist()]
+        self._set_ridges()
+        if monotone:
+            fit.refit(_ITERATIONS)
 
+    @property
+    def _own(self) -> Codes:
+        """The positions of the user's own terms, between which the crosses are."""
+        sparse, fit = self._fixed.sparse.shape[1], self._fit
+        own: Codes = np.r_[:sparse, fit.first_dense : len(fit.ridges) - len(self._rules)]
+        return own
 
-def _score(lead: Lead) -> float:
-    return lead[0]
+    @property
+    def _own_coef(self) -> Floats:
+        return self._fit.coef[:, self._own]
+
+    def _set_ridges(self) -> None:
+        fit, first = self._fit, len(self._fit.ridges) - len(self._rules)
+        fit.ridges[self._own] = np.where(
+            self._factors < PINNED, self._factors * self._strength, PINNED
+        )
+        fit.ridges[first:] = self._ridges(
+            self._rules, self._spreads(), np.linalg.norm(fit.coef[:, first:], axis=0)
+        )
+
+    def _tune(self, solve: Callable[[Floats], Floats]) -> None:
+        """Moves each kind of penalty the way that the test rows ask, by how sure they are.
+
+        Scaling the ridges R of some terms by eᵗ moves the weights by ∂θ/∂t = −H⁻¹Rθ.
+        """
+        fit = self._fit
+        residual = fit.test.at(fit.test_scores(fit.coef))[1]
+
+        def change(terms: Codes | slice) -> float:
+            pulled = np.zeros_like(fit.coef)
+            pulled[:, terms] = fit.coef[:, terms] * fit.ridges[terms]
+            slopes = (residual * fit.test_scores(solve(pulled))).sum(axis=0, dtype=np.float64)
+            sureness = np.nan_to_num(slopes.sum() / (np.linalg.norm(slopes) + 1e-30))
+            return exp(-_TUNING_RATE * float(np.clip(sureness, -3, 3)))
+
+        if self._baseline.units.fixed_ridge is None:
+            self._strength *= change(self._own[self._factors < PINNED]) ** 2
+        if self._tables:
+            cells = slice(self._fixed.sparse.shape[1], fit.first_dense)
+            fit.ridges[cells] *= change(cells)
+        is_curve = np.array([len(rule) == 1 for rule in self._rules], np.bool_)
+        kinds = (
+            len(fit.ridges) - len(is_curve) + np.flatnonzero(kind) for kind in (is_curve, ~is_curve)
+        )
+        curves, others = (
+            float(np.clip(scale * change(terms), *_SCALES)) if len(terms) else scale
+            for scale, terms in zip(self._penalty.scales, kinds, strict=True)
+        )
+        self._penalty = replace(self._penalty, scales=(curves, others))
+
+    def _snapshot(self, earlier: Grown) -> Grown:
+        fit = self._fit
+        ridges = {axes: float(fit.ridges[cells.start]) for axes, cells in self._tables.items()}
+        return replace(
+            earlier,
+            strength=self._strength,
+            losses=np.nan_to_num(fit.test_losses(), nan=1e30, posinf=1e30),
+            crosses={axes: (ridges[axes], gain) for axes, (_, gain) in earlier.crosses.items()},
+            rules=tuple(self._rules),
+            coef=fit.coef[:, len(fit.ridges) - len(self._rules) :].copy(),
+            ridges=fit.ridges[len(fit.ridges) - len(self._rules) :].copy(),
+            penalty=self._penalty,
+        )

@@ -1,211 +1,230 @@
-"""From end to end: grow tables, keep those that pay on folds, and write them as steps."""
+"""Merges grown models into one short recipe, and writes it as steps."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from math import sqrt
+from math import prod, sqrt
+from statistics import geometric_mean
 
 import numpy as np
 
-from slopewise.engine.data.splits import Split
-from slopewise.engine.data.table import Floats, Mask
-from slopewise.engine.fitting.problem import Job, learn_terms
+from slopewise.engine import steps
+from slopewise.engine.data.table import Floats
 from slopewise.engine.model import FittedPenalty
-from slopewise.engine.search.baseline import Baseline
-from slopewise.engine.search.candidates import rough_score
-from slopewise.engine.search.evidence import Find, binned_variables, is_usable
-from slopewise.engine.search.growth import Growth
-from slopewise.engine.search.inputs import (
-    UNLIMITED,
-    Bounds,
-    SearchInputs,
-    clip_outliers,
-    code_variables,
-)
-from slopewise.engine.search.sample import Sample
-from slopewise.engine.search.shapes import Shape, Variable
-from slopewise.engine.search.working_fit import WorkingFit, refit
-from slopewise.engine.steps import Bin, Clip, Combine, Cross, Step
-from slopewise.engine.terms.drafts import scope_after
+from slopewise.engine.objective.scaling import origin_and_unit
+from slopewise.engine.search.baseline import PINNED, Baseline
+from slopewise.engine.search.crosses import Axes, Table
+from slopewise.engine.search.growth import Grown, RulePenalty
+from slopewise.engine.search.rules import Rule, Subject, columns_of, required_sign
+from slopewise.engine.search.selection import Effects, beside, select
+from slopewise.engine.search.working_fit import WorkingFit
+from slopewise.engine.terms.groups import Summary
 
-_LEAST_ROWS = 30
-_MOST_VARIABLES = 300
-# Folds are used until they have validated about this many scores.
-_ENOUGH_SCORES = 15_000
-_BASELINE_ITERATIONS, _ITERATIONS = 40, 3
-# The share of the loss that a step must save to be worth reading.
-_LEAST_GAIN = 1e-4
-# Standard errors by which the whole recipe must beat the model without it.
-_MARGIN = 1.5
-# Log-likelihood that clipping must save, to be a step for its own sake.
-WORTH_A_CLIP = 10.0
+# Standard errors by which the grown models must beat the plain one, on their test rows together.
+_MARGIN = 2.0
+# A rule stays if it brings the merged model this share of its loss nearer to the average.
+_WORTH_A_RULE, _WORTH_AN_EFFECT = 1e-5, 4e-5
+# A column stays if its rules save this much together, in units of the dispersion.
+_WORTH_A_COLUMN = 2.0
+# The models' rules are compared on this many rows, and the largest of them at most.
+_MERGING_ROWS, _LARGE_MERGING_ROWS, _MOST_POOLED = 6_000, 0.1, 2_400
+_MERGED_SCALE = 1.0
 
 
 @dataclass(frozen=True)
 class Proposal:
-    steps: tuple[Step, ...]
+    steps: tuple[steps.Step, ...]
     """To follow the user's own."""
     penalty: FittedPenalty
 
 
-def propose(job: Job, split: Split, progress: Callable[[float], None]) -> Proposal:
-    """`progress` takes the share of the search that is done."""
-    sample, features = Sample.of(job, split), job.spec.features
-    survey, layout = learn_terms(job, split)
-    baseline, roles = Baseline(sample, layout), job.plan.roles
-    plain = baseline.fit()
-    nothing = Proposal((), sample.units.chosen(plain.strength, plain.variance))
-    if sample.likelihood.rows < _LEAST_ROWS:
-        return nothing
+def is_convincing(models: Sequence[Grown], margin: float = _MARGIN) -> bool:
+    if not models:
+        return False
+    savings = np.concatenate([model.plain_losses - model.losses for model in models])
+    # Each model is the best of several on these rows, and on an exact fit only rounding differs.
+    least = max(margin * savings.std() * sqrt(len(savings)), 1e-7 * len(savings))
+    return bool(savings.sum() > least)
 
-    scope, room = scope_after(roles.features, features.steps, survey, job.limits)
-    inputs = SearchInputs(baseline, roles, scope)
-    clipped, ranges = clip_outliers(inputs, plain)
-    variables = _most_telling(code_variables(inputs, ranges), clipped)
-    # The final fit has more rows, and needs some of the room for their levels.
-    growth = Growth(baseline, clipped, variables, min(features.search_width, room // 2))
-    grown, finds = growth.run(lambda done: progress(0.75 * done))
-    if not finds and all(limits.saving < WORTH_A_CLIP for limits in ranges.values()):
-        return nothing
 
-    tests = split.searching(sample.folds)
-    if not tests:
-        return nothing
-    gains = _validate(
-        baseline, plain, grown, finds, tests, lambda done: progress(0.75 + 0.25 * done)
+def propose(baseline: Baseline, models: Sequence[Grown], most_rules: int) -> Proposal:
+    """The steps whose fit comes nearest to the average of the models."""
+    strength = geometric_mean(model.strength + 1e-300 for model in models)
+    penalty = baseline.units.chosen(strength)
+    total = sum(float(model.plain_losses.sum()) for model in models)
+    saved = max(1 - sum(float(model.losses.sum()) for model in models) / total, 0)
+    room = min(baseline.recipe.job.spec.features.search_width, baseline.room // 2)
+    tables, room = _common_crosses(baseline, models, room)
+    rules = _merge_rules(baseline, models, strength, min(most_rules, room))
+    clipping = max(sum(model.clipping_gain for model in models) / total, 0)
+    crossed = {axes: gain / total for axes, (_, gain) in tables.items()}
+    # Later stages can lose some of what the earlier ones saved.
+    earlier = clipping + sum(crossed.values())
+    kept = min(saved / earlier, 1) if earlier else 1
+    by_rule = (saved - kept * earlier) / (sum(rule.gain for rule in rules) or 1)
+    writer = _Writer(baseline, penalty)
+    used = {name for rule in rules for name in columns_of(rule.rule)}
+    found: tuple[steps.Step, ...] = (
+        *(writer.cross(axes, ridge, kept * crossed[axes]) for axes, (ridge, _) in tables.items()),
+        *(writer.rule(rule, by_rule * rule.gain) for rule in rules),
+        *writer.clips(used, kept * clipping),
     )
-    if gains is None:
-        return nothing
-    penalty = sample.units.chosen(grown.strength, grown.variance)
-    return Proposal(tuple(Writer(inputs, ranges, penalty, grown.variance).steps(gains)), penalty)
+    return Proposal(found, penalty)
 
 
-def _most_telling(variables: Sequence[Variable], fit: WorkingFit) -> list[Variable]:
-    """In order of what each explains alone."""
-    constant = fit.scores.mean(axis=1, keepdims=True).repeat(fit.likelihood.rows, axis=1)
-    derivatives = replace(fit, scores=constant, variance=1).derivatives
-    ranked = sorted(variables, key=lambda v: -rough_score(Shape((v.axis(8),)), derivatives))
-    return ranked[:_MOST_VARIABLES]
-
-
-@dataclass(frozen=True)
-class Gains:
-    """Shares of the validation loss of the user's own model."""
-
-    clipping: float
-    finds: Sequence[tuple[Find, float]]
-
-
-def _validate(
-    baseline: Baseline,
-    plain: WorkingFit,
-    grown: WorkingFit,
-    finds: Sequence[Find],
-    tests: Sequence[tuple[Mask, Mask]],
-    progress: Callable[[float], None],
-) -> Gains | None:
-    """None unless the recipe, as a whole, clearly beats the plain model."""
-    tests = tests[: max(round(_ENOUGH_SCORES * len(tests) / plain.scores.size), 1)]
-    judge = partial(_losses, plain.likelihood.row_weights, tests)
-    first = judge(_fold_fits(baseline, plain, tests))
-    fits = _fold_fits(baseline, grown, tests)
-    losses, total = judge(fits), first.sum()
-    if total <= 0:
-        return None
-    clipping, kept = float(1 - losses.sum() / total), list[tuple[Find, float]]()
-    for index, find in enumerate(finds):
-        progress(index / len(finds))
-        if is_usable(find.shape, binned_variables(earlier for earlier, _ in kept)):
-            trial = [_adding(find, fit) for fit in fits]
-            saved = (losses - (lower := judge(trial))).sum()
-            if saved > _LEAST_GAIN * losses.sum():
-                fits, losses = trial, lower
-                kept.append((find, float(saved / total)))
-    return Gains(clipping, kept) if _is_clear(first - losses) else None
-
-
-def _adding(find: Find, fit: WorkingFit) -> WorkingFit:
-    return refit(fit.including(fit.cell_sums(find.grid), find.prior), _ITERATIONS)
-
-
-def _is_clear(savings: Floats) -> bool:
-    return bool(savings.sum() > _MARGIN * savings.std() * sqrt(len(savings)))
-
-
-def _fold_fits(
-    baseline: Baseline, like: WorkingFit, tests: Sequence[tuple[Mask, Mask]]
-) -> list[WorkingFit]:
-    """The user's own terms, as `like` has them, fitted from zero without each set of rows."""
-    start = baseline.start(like.numbers, like.strength, like.variance)
-    whole = start.likelihood
-    parts = (replace(whole, row_weights=whole.row_weights * train) for train, _ in tests)
-    return [refit(replace(start, likelihood=part), _BASELINE_ITERATIONS) for part in parts]
-
-
-def _losses(
-    row_weights: Floats, tests: Sequence[tuple[Mask, Mask]], fits: Sequence[WorkingFit]
-) -> Floats:
-    """Of each row that one of the fits left out."""
-    pairs = zip(fits, tests, strict=True)
-    return np.concatenate([(fit.losses[0] * row_weights)[test] for fit, (_, test) in pairs])
+def _common_crosses(
+    baseline: Baseline, models: Sequence[Grown], room: int
+) -> tuple[dict[Axes, tuple[float, float]], int]:
+    """The ridge and gain of each that fits, the best first; and the room that is left."""
+    variances, gains = defaultdict[Axes, float](float), defaultdict[Axes, float](float)
+    for model in models:
+        for axes, (ridge, gain) in model.crosses.items():
+            variances[axes] += 1 / ridge / len(models)
+            gains[axes] += gain
+    kept, allowed = {}, baseline.room // 2
+    for axes in sorted(gains, key=lambda axes: -gains[axes]):
+        possible = prod(len(baseline.columns.category(Subject(name)).labels) for name in axes)
+        cells = min(int(Table.of(axes, baseline.columns).size * baseline.stands_for), possible)
+        reserved = min(possible, baseline.recipe.job.table.rows)
+        if cells <= room and reserved <= allowed:
+            kept[axes] = 1 / variances[axes], gains[axes]
+            room, allowed = room - cells, allowed - reserved
+    return kept, room
 
 
 @dataclass(frozen=True)
-class Writer:
-    inputs: SearchInputs
-    ranges: Mapping[str, Bounds]
+class _Merged:
+    rule: Rule
+    ridge: float
+    gain: float
+    """Beside the rules before it, in any unit."""
+    deviation: float
+    summary: Summary
+
+
+def _merge_rules(
+    baseline: Baseline, models: Sequence[Grown], strength: float, most: int
+) -> list[_Merged]:
+    """Forward selection with the average's scores as the target, which have no noise to chase."""
+    average: dict[Rule, Floats] = {}
+    for model in models:
+        for rule, weights in zip(model.rules, model.coef.T / len(models), strict=True):
+            average[rule] = average.get(rule, 0) + weights
+    if not average or most < 1:
+        return []
+    pool, coef = list(average), np.array(list(average.values())).T
+    count = max(
+        _MERGING_ROWS, min(int(_LARGE_MERGING_ROWS * baseline.batch.rows), 40_000_000 // len(pool))
+    )
+    rows = np.arange(min(baseline.batch.rows, count))
+    values = baseline.columns.take(slice(len(rows))).fill(
+        pool, np.empty((len(pool), len(rows)), "f4")
+    )
+    fit = _fit_beside(baseline, coef.astype("f4") @ values, strength, len(pool))
+    active = (
+        values[:, fit.active.rows]
+        if isinstance(fit.active.rows, slice)
+        else values.take(fit.active.rows, 1)
+    )
+    across, among, _ = fit.products(active)
+    _, products = beside(fit.factor(), across, among)
+    penalty = RulePenalty(
+        (
+            geometric_mean(model.penalty.scales[0] for model in models if model.rules)
+            * _MERGED_SCALE,
+            geometric_mean(model.penalty.scales[1] for model in models if model.rules)
+            * _MERGED_SCALE,
+        ),
+        geometric_mean(model.penalty.dispersion for model in models if model.rules),
+    )
+    share = len(rows) / baseline.batch.rows
+    spreads = (among.diagonal() - across[0] ** 2 / fit.gram[0, 0]) / share
+    ridges = penalty.parts(pool, spreads)[0] * share
+    downhill = coef.astype("f4") @ products
+    loss = len(rows) * sum(m.losses.sum() for m in models) / sum(len(m.losses) for m in models)
+    signs = np.array([required_sign(rule, baseline.monotone) for rule in pool])
+    effects = Effects.of(pool, (), _WORTH_AN_EFFECT * loss)
+    choose = partial(
+        select, products, downhill, ridges, signs, most=most, least_gain=_WORTH_A_RULE * loss
+    )
+    chosen, gains, _ = choose(effects=effects)
+    by_column = defaultdict[str, float](float)
+    for index, gain in zip(chosen, gains.tolist(), strict=True):
+        for name in columns_of(pool[index]):
+            by_column[name] += gain
+    least = _WORTH_A_COLUMN * penalty.dispersion * share
+    if any(gain < least for gain in by_column.values()):
+        idle = [any(by_column[name] < least for name in columns_of(rule)) for rule in pool]
+        chosen, gains, _ = choose(
+            effects=effects._replace(costs=np.where(idle, np.inf, effects.costs))
+        )
+    if not chosen:
+        return []
+    system = products[np.ix_(chosen, chosen)] + np.diag(ridges[chosen])
+    sizes = np.linalg.norm(np.linalg.solve(system, downhill[:, chosen].T), axis=1)
+    rules, values = [pool[index] for index in chosen], values[chosen]
+    shares = (fit.train.row_weights / fit.train.row_weights.sum()).astype("f4")
+    deviations = np.sqrt(np.square(values - (values @ shares)[:, None]) @ shares)
+    summaries = (Summary(min=float(row.min()), max=float(row.max())) for row in values)
+    parts = (
+        penalty.ridges(rules, spreads[chosen], sizes).tolist(),
+        gains.tolist(),
+        deviations.tolist(),
+    )
+    return list(map(_Merged, rules, *parts, summaries))
+
+
+def _fit_beside(baseline: Baseline, scores: Floats, strength: float, terms: int) -> WorkingFit:
+    """The user's own terms, fitted beside these scores of the first rows."""
+    rows = np.arange(scores.shape[1])
+    likelihood, fixed = baseline.likelihood.take(rows), baseline.clipped.take(rows)
+    centred = scores - scores.mean(axis=1, keepdims=True) * baseline.layout.intercept
+    likelihood = replace(
+        likelihood, offsets=likelihood.offsets + likelihood.unit * centred.astype("f8")
+    )
+    fit = WorkingFit(fixed, likelihood, len(rows), 0, (baseline.recipe.job.spec.seed,))
+    fit.ridges = np.where(fixed.factors < PINNED, fixed.factors * strength, PINNED)
+    for _ in range(0 if likelihood.family.is_quadratic else 3):
+        fit.measure()
+        fit.refit(5)
+    fit.measure(terms)
+    return fit
+
+
+@dataclass(frozen=True)
+class _Writer:
+    baseline: Baseline
     penalty: FittedPenalty
-    variance: float
 
-    def steps(self, gains: Gains) -> Iterator[Step]:
-        """Ratios come first, since they read their columns unclipped."""
-        used = dict.fromkeys(v for find, _ in gains.finds for v in find.shape.variables)
-        for ratio in (variable for variable in used if variable.ratio_of):
-            fields = {"op": "ratio", "columns": ratio.ratio_of, "as": ratio.name, "gain": 0}
-            yield Combine.model_validate(fields)
-        yield from self._clips({variable.name for variable in used}, max(gains.clipping, 0))
-        yield from (self._table(find, gain) for find, gain in gains.finds)
+    def cross(self, axes: Axes, ridge: float, gain: float) -> steps.Cross:
+        return steps.Cross(columns=axes, penalty_factor=self._factor(ridge), gain=_short(gain))
 
-    def _clips(self, used: set[str], gain: float) -> Iterator[Clip]:
-        """They were validated together, and share that gain by what each saved in training."""
-        baseline = self.inputs.baseline
-        ranges = {n: r for n, r in self.ranges.items() if n in used or r.saving >= WORTH_A_CLIP}
-        savings = {name: max(limits.saving, 0) for name, limits in ranges.items()}
-        for name, limits in ranges.items():
-            yield Clip(
-                column=name,
-                min=limits.low,
-                max=limits.high,
-                penalty_factor=baseline.layout.numeric[baseline.positions[name]].penalty_factor,
-                gain=_short(gain * savings[name] / (sum(savings.values()) or 1)),
-            )
+    def rule(self, merged: _Merged, gain: float) -> steps.Rule:
+        scaling = self.baseline.recipe.job.spec.features.scaling
+        _, unit = origin_and_unit(merged.summary, merged.deviation, scaling)
+        return steps.Rule(
+            when=tuple(condition.written() for condition in merged.rule),
+            penalty_factor=self._factor(merged.ridge / (unit or 1) ** 2),
+            gain=_short(gain),
+        )
 
-    def _table(self, find: Find, gain: float) -> Bin | Cross:
-        shape, fields = find.shape, self._penalties(find) | {"gain": _short(gain)}
-        edges = {
-            axis.variable.name: [float(finest[cut - 1]) for cut in axis.cuts]
-            for axis in shape.axes
-            if (finest := axis.variable.edges) is not None
-        }
-        if shape.order == 1:
-            [binned] = shape.variables
-            own = {"column": binned.name, "edges": edges[binned.name], "keep": not binned.ratio_of}
-            return Bin.model_validate(own | {"strategy": "edges"} | fields)
-        names = [variable.name for variable in shape.variables]
-        slope = shape.slope and shape.slope.name
-        return Cross.model_validate({"columns": names, "edges": edges, "slope": slope} | fields)
+    def clips(self, used: set[str], gain: float) -> Iterator[steps.Clip]:
+        """They were tested together, so those that cut outliers share their gain evenly."""
+        baseline = self.baseline
+        cutting = sum(limits.cuts_outliers for limits in baseline.bounds.values())
+        for name, limits in baseline.bounds.items():
+            if limits.cuts_outliers or name in used:
+                yield steps.Clip(
+                    column=name,
+                    min=limits.low,
+                    max=limits.high,
+                    penalty_factor=baseline.layout.numeric[baseline.positions[name]].penalty_factor,
+                    gain=_short(gain / cutting) if limits.cuts_outliers else 0,
+                )
 
-    def _penalties(self, find: Find) -> dict[str, float]:
-        sample, rescaling = self.inputs.baseline.sample, 1.0
-        if (slope := find.shape.slope) is not None:
-            # The search's slopes are on standardised numbers, whatever the spec's scaling.
-            term = self.inputs.term(slope.name, self.ranges.get(slope.name, UNLIMITED))
-            rescaling = (sample.deviation(term) / sample.unit(term)) ** 2
-        ridge, smoothing = find.prior.ridge * rescaling, find.prior.smoothing * rescaling
-        return {
-            "penalty_factor": _short(sample.units.factor(ridge, self.penalty, self.variance)),
-            "smoothing": _short(smoothing * sample.units.per_row(self.variance)),
-        }
+    def _factor(self, ridge: float) -> float:
+        return _short(self.baseline.units.factor(ridge, self.penalty))
 
 
 def _short(number: float) -> float:

@@ -1,126 +1,159 @@
-"""The rows that the search sees, and how its units relate to those of the objective J."""
+"""The rows that the search sees, and how its units relate to those of the objective J.
+
+The search works on standard scores s, where the raw score is z = constant + unit · s, and sums a
+loss that is divided by the constant fit's dispersion. So its penalties mean the same in any family
+and in any units.
+"""
 
 from dataclasses import dataclass
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from slopewise.engine.data.splits import Folds, Split
-from slopewise.engine.data.table import Floats, Frame
+from slopewise.engine.data.rows import Batch
+from slopewise.engine.data.table import Codes, Floats
+from slopewise.engine.data.target import Targets
 from slopewise.engine.families.choice import choose_class_weights, choose_family
-from slopewise.engine.fitting.problem import Job
+from slopewise.engine.families.family import Family
+from slopewise.engine.fitting.problem import Recipe
 from slopewise.engine.model import FittedPenalty
-from slopewise.engine.objective.scaling import origin_and_unit
-from slopewise.engine.search.working_fit import Likelihood
-from slopewise.engine.spec import Penalty, Spec
-from slopewise.engine.terms.groups import Summary
+from slopewise.engine.spec import Penalty
 
-# More rows than this seldom change which steps are found. Many columns or classes get fewer.
-_MOST_ROWS, _LEAST_ROWS = 125_000, 15_000
-_MOST_VALUES, _MOST_SCORES = 8_000_000, 300_000
+Singles = NDArray[np.float32]
+"""Matrix products are twice as fast in single precision, and the search only compares them."""
+
+# The most numbers read into memory, unless that would leave too few rows.
+_MOST_VALUES, _LEAST_ROWS = 40_000_000, 15_000
+_STREAMED_SHARE = 0.25
+
+
+class Derivatives(NamedTuple):
+    """By output and row, with the rows' weights."""
+
+    residual: Singles
+    """−∂ℓ/∂s."""
+    curvature: Singles
+
+    @property
+    def dispersion(self) -> float:
+        """The residuals' variance, per unit of curvature."""
+        squares = float(np.square(self.residual).sum(dtype=np.float64))
+        return squares / (float(self.curvature.sum(dtype=np.float64)) + 1e-30) + 1e-9
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    family: Family
+    targets: Targets
+    row_weights: Floats
+    """Already divided by the dispersion."""
+    offsets: Floats
+    """The raw scores where s is zero: outputs × rows."""
+    unit: float = 1
+
+    def take(self, rows: Codes | slice) -> "Likelihood":
+        parts = self.targets[rows], self.row_weights[rows], self.offsets[:, rows]
+        return Likelihood(self.family, *parts, self.unit)
+
+    def at(self, scores: Singles) -> tuple[Floats, Singles]:
+        """Each row's loss, and the residuals."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            losses, slopes = self.family.loss(self._raw(scores), self.targets)
+            residual = slopes * (self.row_weights * -self.unit)
+            return losses * self.row_weights, residual.astype(np.float32)
+
+    def curvature(self, scores: Singles) -> Singles:
+        curvature = self.family.curvature(self._raw(scores), self.targets)
+        return (curvature * (self.row_weights * self.unit**2)).astype(np.float32)
+
+    def curvature_along(self, scores: Singles, change: Singles) -> float:
+        direction = change * np.float64(self.unit)
+        by_row = self.family.curvature_along(self._raw(scores), self.targets, direction)
+        return float(by_row @ self.row_weights)
+
+    def _raw(self, scores: Singles) -> Floats:
+        return self.offsets + scores * np.float64(self.unit)
 
 
 @dataclass(frozen=True)
 class Units:
-    """The search sums a log-likelihood of the standardised target; J is a mean loss."""
+    """Turns the search's ridges, which are priors on standard scores, into penalties of J."""
 
     penalty: Penalty
-    rows: float
-    """Effective rows in the final fit. With more of them, the same prior is a weaker penalty."""
-    target_deviation: float
+    per_ridge: float
+    """J's quadratic penalty for a ridge of 1. More rows make the same prior a weaker penalty."""
+    unit: float
 
-    def per_row(self, variance: float) -> float:
-        """What turns one of the search's quadratic penalties into J's."""
-        return variance / self.rows
-
-    def fixed_ridge(self, variance: float) -> float | None:
+    @property
+    def fixed_ridge(self) -> float | None:
         """The ridge that acts most like the user's own strength, if they gave one."""
         if self.penalty.strength == "auto":
             return None
-        l1, l2 = self._parts(self.penalty.strength, self.penalty.l1_ratio, variance)
+        l1, l2 = self._parts(self.penalty.strength, self.penalty.l1_ratio)
         return l2 + l1**2 / 2
 
-    def chosen(self, ridge: float, variance: float) -> FittedPenalty:
+    def chosen(self, ridge: float) -> FittedPenalty:
         """The user's own penalty, or the one that acts most like this ridge."""
         ratio = self.penalty.l1_ratio
         if self.penalty.strength != "auto":
             return FittedPenalty(strength=self.penalty.strength, l1_ratio=ratio)
-        mix = ratio * self.target_deviation + 1 - ratio
-        unit = FittedPenalty(strength=mix, l1_ratio=min(ratio * self.target_deviation / mix, 1))
-        return unit.model_copy(update={"strength": mix * self.factor(ridge, unit, variance)})
+        mix = ratio * self.unit + 1 - ratio
+        unit = FittedPenalty(strength=mix, l1_ratio=min(ratio * self.unit / mix, 1))
+        return unit.model_copy(update={"strength": mix * self.factor(ridge, unit)})
 
-    def factor(self, ridge: float, penalty: FittedPenalty, variance: float) -> float:
+    def factor(self, ridge: float, penalty: FittedPenalty) -> float:
         """The penalty factor under which weights spread as they do under this ridge."""
         if not penalty.strength:
             return 1
-        l1, l2 = self._parts(penalty.strength, penalty.l1_ratio, variance)
+        l1, l2 = self._parts(penalty.strength, penalty.l1_ratio)
         # A Laplace prior of rate √(2a) has the variance of a Gaussian one of precision a.
         return 1 / (l2 / ridge + l1 / sqrt(2 * ridge))
 
-    def _parts(self, strength: float, l1_ratio: float, variance: float) -> tuple[float, float]:
-        total = strength / self.per_row(variance)
-        return total * l1_ratio / self.target_deviation, total * (1 - l1_ratio)
+    def _parts(self, strength: float, l1_ratio: float) -> tuple[float, float]:
+        total = strength / self.per_ridge
+        return total * l1_ratio / self.unit, total * (1 - l1_ratio)
 
 
-@dataclass(frozen=True)
-class Sample:
-    """In a seeded random order, so that the first rows are a sample too."""
+def read_sample(recipe: Recipe) -> tuple[Batch, float]:
+    """Training rows in a seeded random order, and how many rows of the table each stands for."""
+    job = recipe.job
+    room = _MOST_VALUES * (1 if job.executor.name == "memory" else _STREAMED_SHARE)
+    wanted = max(int(room // job.plan.row_size), _LEAST_ROWS)
+    batch = job.rows(recipe.split).sample([column.name for column in job.plan.roles.inputs], wanted)
+    return batch.take(np.argsort(batch.uniforms, kind="stable")), max(job.table.rows / wanted, 1)
 
-    spec: Spec
-    frame: Frame
-    folds: Folds
-    likelihood: Likelihood
-    units: Units
 
-    @classmethod
-    def of(cls, job: Job, split: Split) -> "Sample":
-        spec, target = job.spec, job.plan.roles.target
-        assert target is not None
-        fitting = min(_MOST_VALUES // job.plan.row_size, _MOST_SCORES // (len(target.classes) or 1))
-        wanted = min(max(fitting, _LEAST_ROWS), _MOST_ROWS)
-        batch = job.rows(split).sample([column.name for column in job.plan.roles.inputs], wanted)
-        batch = batch.take(np.argsort(batch.uniforms, kind="stable"))
-        row_weights = np.ones(batch.rows) if batch.row_weights is None else batch.row_weights
-        targets, deviation = batch.targets, 1.0
-        totals = (
-            np.bincount(targets, row_weights, len(target.classes))
-            if target.classes
-            else row_weights
-        )
-        family = choose_family(spec, target, totals.astype(np.float64))
-        if (
-            class_weights := choose_class_weights(spec, target, totals.astype(np.float64))
-        ) is not None:
-            row_weights = row_weights * class_weights[targets]
-        row_weights = _effective(row_weights)
-        if not target.classes:
-            targets = targets - spec.intercept * np.average(targets, weights=row_weights)
-            deviation = sqrt(np.average(np.square(targets), weights=row_weights)) or 1
-            targets = targets / deviation
-        has_ridge = spec.penalty.strength != 0
-        likelihood = Likelihood(family, targets, row_weights, spec.intercept, has_ridge)
-        rows = row_weights.sum() * job.table.rows / batch.rows
-        return cls(
-            spec, batch.frame, batch.folds, likelihood, Units(spec.penalty, float(rows), deviation)
-        )
-
-    def deviation(self, values: Floats) -> float:
-        return sqrt(
-            np.average(np.square(self.centred(values)), weights=self.likelihood.row_weights)
-        )
-
-    def centred(self, values: Floats) -> Floats:
-        centred: Floats = values - np.average(values, weights=self.likelihood.row_weights)
-        return centred
-
-    def unit(self, values: Floats) -> float:
-        """What the spec's scaling divides these values by."""
-        summary = Summary(min=float(values.min()), max=float(values.max()))
-        _, unit = origin_and_unit(summary, self.deviation(values), self.spec.features.scaling)
-        return 1 if summary.is_constant else unit or 1
-
-    def scaled(self, values: Floats) -> Floats:
-        return (self.centred(values) if self.spec.intercept else values) / self.unit(values)
+def pose(
+    recipe: Recipe, batch: Batch, log_exposures: Floats | None, stands_for: float
+) -> tuple[Likelihood, Units]:
+    spec, target, targets = recipe.job.spec, recipe.job.plan.roles.target, batch.targets
+    assert target is not None
+    row_weights = np.ones(batch.rows) if batch.row_weights is None else batch.row_weights
+    totals = row_weights
+    if target.classes:
+        totals = np.bincount(targets, row_weights, len(target.classes)).astype(np.float64)
+    family = choose_family(spec, target, totals)
+    if (class_weights := choose_class_weights(spec, target, totals)) is not None:
+        row_weights, totals = row_weights * class_weights[targets], totals * class_weights
+    row_weights = _effective(row_weights)
+    baseline, unit = totals / totals.sum(), 1.0
+    if not target.classes:
+        mean = float(np.average(targets, weights=row_weights))
+        squares = np.square(targets - mean * spec.intercept)
+        unit = family.score_scale(float(np.average(squares, weights=row_weights)))
+        exposure = 1 if log_exposures is None else np.average(np.exp(log_exposures), 0, row_weights)
+        baseline = np.array([mean / exposure])
+    offsets = family.constant(baseline)[:, None] * spec.intercept
+    offsets = offsets + (np.zeros(batch.rows) if log_exposures is None else log_exposures)
+    squares = np.square(family.loss(offsets, targets)[1]) @ row_weights
+    dispersion = (
+        float(squares.sum() / (family.curvature(offsets, targets) @ row_weights).sum()) or 1
+    )
+    per_ridge = dispersion / unit**2 / (float(row_weights.sum()) * stands_for)
+    likelihood = Likelihood(family, targets, row_weights / dispersion, offsets, unit)
+    return likelihood, Units(spec.penalty, per_ridge, unit)
 
 
 def _effective(row_weights: Floats) -> Floats:

@@ -1,32 +1,106 @@
-"""The search's part in a job: steps for the model, and each scoring trial's own."""
+"""The search's part in a job: steps for the model, and each scoring trial's own.
+
+Each trial grows models on its own training rows, and its steps come from those alone. The job's
+steps are merged from all of them, so no search is run only to be thrown away.
+"""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import dataclass
+from math import ceil
 
+import numpy as np
+
+from slopewise.engine.data.blocks import LocalExecutor
+from slopewise.engine.data.table import Codes
 from slopewise.engine.fitting.problem import Recipe
-from slopewise.engine.search.proposal import Proposal, propose
+from slopewise.engine.plan import most_rules
+from slopewise.engine.search.baseline import Baseline
+from slopewise.engine.search.growth import Grown, Growth
+from slopewise.engine.search.proposal import is_convincing, propose
+
+_LEAST_ROWS = 30
+# Models to grow in all, on a table of up to this many rows and on a larger one.
+_MODELS, _MANY_ROWS, _MODELS_OF_MANY_ROWS = 5, 20_000, 2
+_RULES_PER_MODEL, _RULES_OF_MANY_ROWS = 500, 900
+# A model is first grown on at most this many rows, and tested on at most that many.
+_FIRST_ROWS, _TEST_ROWS = 50_000, 100_000
+# The most values of rules that one model holds, in memory and under the other executors.
+_VALUES, _STREAMED_VALUES = 150_000_000, 40_000_000
+# A trial has a fraction of the test rows that the job has, so less is asked of its models.
+_TRIAL_MARGIN = 1.0
+
+
+@dataclass(frozen=True)
+class _Task:
+    baseline: Baseline
+    train: Codes
+    test: Codes
+    turn: int
 
 
 def search_steps(
     final: Recipe, rehearsals: Sequence[Recipe], progress: Callable[[float], None]
 ) -> tuple[Recipe, Sequence[Recipe]] | None:
     """None if there is nothing to find, so that the job is scored as a plain one is."""
-    # A shuffled trial has most of the rows, so the model takes the steps that the first one found.
-    shared = bool(rehearsals) and not final.split.is_forward
-    searched = list(rehearsals) if shared else [final, *rehearsals]
-    proposals = []
-    for done, recipe in enumerate(searched):
-        report = partial(_report, progress, done, len(searched))
-        proposals.append(propose(recipe.job, recipe.split, report))
-        if not proposals[0].steps:
-            return None
-    own = zip(rehearsals, proposals if shared else proposals[1:], strict=True)
-    return _adopting(final, proposals[0]), [_adopting(*pair) for pair in own]
+    job = final.job
+    threads = job.executor if isinstance(job.executor, LocalExecutor) else LocalExecutor()
+    whole, *parts = (Baseline.of(recipe) for recipe in (final, *rehearsals))
+    wanted = _MODELS if job.table.rows <= _MANY_ROWS else _MODELS_OF_MANY_ROWS
+    # Earlier origins lack the latest rows, so under forward validation the job grows its own.
+    counts = dict.fromkeys(parts, ceil(wanted / max(len(parts), 1)))
+    if final.split.is_forward or not parts:
+        counts = dict.fromkeys(parts, 1) | {whole: wanted if not parts else max(wanted - 2, 2)}
+    tasks: list[_Task] = []
+    for baseline, count in counts.items():
+        tasks += _tasks(baseline, count, len(tasks))
+    models: dict[Baseline, list[Grown]] = {baseline: [] for baseline in (whole, *parts)}
+    for done, (task, grown) in enumerate(zip(tasks, threads.visit(_grow, tasks), strict=True), 1):
+        models[task.baseline].append(grown)
+        progress(0.9 * done / len(tasks))
+    models[whole] = models[whole] or [grown for part in parts for grown in models[part]]
+    if not is_convincing(models[whole]):
+        return None
+
+    def adopt(baseline: Baseline) -> Recipe:
+        if baseline is not whole and not is_convincing(models[baseline], _TRIAL_MARGIN):
+            return baseline.recipe
+        proposal = propose(baseline, models[baseline], most_rules(job.spec, job.table.rows))
+        if not proposal.steps:
+            return baseline.recipe
+        return baseline.recipe.with_steps(proposal.steps, proposal.penalty)
+
+    found, *own = threads.visit(adopt, [whole, *parts])
+    return None if found is final else (found, own)
 
 
-def _adopting(recipe: Recipe, proposal: Proposal) -> Recipe:
-    return recipe.with_steps(proposal.steps, proposal.penalty) if proposal.steps else recipe
+def _tasks(baseline: Baseline, count: int, turn: int) -> list[_Task]:
+    """Turns run on from one trial to the next, so that the models test on different folds."""
+    pairs = baseline.recipe.split.searching(baseline.batch.folds)
+    if baseline.batch.rows < _LEAST_ROWS or not pairs:
+        return []
+    turns = range(turn, turn + min(count, len(pairs)))
+    shift = 0 if baseline.recipe.split.is_forward else turn
+    chosen = (pairs[(shift + index) % len(pairs)] for index in range(len(turns)))
+    return [
+        _Task(baseline, np.flatnonzero(train), np.flatnonzero(test), own)
+        for (train, test), own in zip(chosen, turns, strict=True)
+    ]
 
 
-def _report(progress: Callable[[float], None], done: int, searches: int, fraction: float) -> None:
-    progress((done + fraction) / searches)
+def _grow(task: _Task) -> Grown:
+    """On some of the rows first. If those run out of evidence, on as many as memory allows."""
+    baseline, job = task.baseline, task.baseline.recipe.job
+    train = np.roll(task.train, task.turn * len(task.train) // 2)
+    most = _RULES_PER_MODEL if job.table.rows <= _MANY_ROWS else _RULES_OF_MANY_ROWS
+    most = min(most, most_rules(job.spec, job.table.rows))
+    values = _VALUES if job.executor.name == "memory" else _STREAMED_VALUES
+    rows, room, grown = min(len(train), _FIRST_ROWS), most, None
+    while True:
+        test = task.test[: min(max(rows // 3, _FIRST_ROWS // 2), _TEST_ROWS)]
+        growth = Growth(baseline, train[:rows], test, room, (job.spec.seed, task.turn, rows))
+        grown = growth.run(grown)
+        room = min(2 * len(grown.rules) + 40, most)
+        more = min(len(train), values // (room + len(baseline.clipped.dense)))
+        if more < 1.5 * rows:
+            return grown
+        rows = more

@@ -1,251 +1,327 @@
-"""The search's working model: the user's own terms, and the tables found so far.
+"""The search's working model: fixed terms, and the rules found so far, fitted together.
 
-Its cost is a log-likelihood summed over the rows, so that evidence has one scale on every table.
+It minimises Σ ℓ(Xθ) + ½ Σ ridge · θ² + ½ θᵀSθ on its training rows, and scores its test rows too.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
+from scipy.linalg import cho_solve
+from scipy.sparse import block_diag, csc_array, csr_array, diags_array, hstack
+from scipy.sparse.linalg import splu
 
-from slopewise.engine.data.table import Floats
-from slopewise.engine.data.target import Targets
-from slopewise.engine.families.family import Family
-from slopewise.engine.objective.matrix import Matrix, fixed_width_rows
-from slopewise.engine.objective.penalty import Regulariser, difference_matrix
-from slopewise.engine.search.evidence import CellSums, Derivatives, Prior
-from slopewise.engine.search.shapes import Grid
+from slopewise.engine.data.table import Codes, Floats, Mask
+from slopewise.engine.search.sample import Derivatives, Likelihood, Singles
 
-# A row that is confidently wrong has almost no curvature, and would ask for a huge Newton step.
-_LEAST_CURVATURE_PER_RESIDUAL = 0.2
-_TABLE_HALVINGS = 8
-# Beyond this many numbers, their correlations cost more to find than they save.
-_CORRELATED_NUMBERS = 1_500
-# An iteration that expects to gain less log-likelihood than this is not made.
-_SETTLED = 1e-3
+# Added to the Gram matrix's diagonal, as a share of it, to cover the rounding of its sums.
+NUDGE = 1e-5
+# An iteration that expects to gain less than this share of the noise of one row is not made.
+_SETTLED = 0.05
 _HALVINGS = 12
-# A classifier's curvature is measured again after this many iterations.
-_RENEWAL = 8
-
-BlockSolve = Callable[[Floats], Floats]
-
-
-@dataclass(frozen=True)
-class Likelihood:
-    family: Family
-    targets: Targets
-    row_weights: Floats
-    """They add up to the effective number of rows."""
-    has_intercept: bool
-    has_ridge: bool
-
-    @property
-    def rows(self) -> int:
-        return len(self.targets)
-
-    @property
-    def is_quadratic(self) -> bool:
-        return self.family.is_quadratic
+# A row with less than this share of the typical curvature is only sampled.
+_FULL_CURVATURE = 0.7
+_ROWS_PER_TERM, _LEAST_ACTIVE = 4, 1_000
 
 
 @dataclass(frozen=True)
-class Numbers:
-    """The plain numeric terms, centred and scaled."""
+class FixedTerms:
+    """The user's own terms, and any crosses. The sparse ones come first in a row of θ."""
 
-    values: Floats
-    """Terms × rows."""
-    penalty_factors: Floats
+    sparse: csr_array
+    """Rows × terms."""
+    dense: Singles
+    """Terms × rows, the constant first."""
+    factors: Floats
+    """By term: its ridge at a strength of 1."""
+    signs: Floats
+    """By term: the sign that its weight must have, or 0."""
+    smoothing: csr_array | None
+    """S, over the sparse terms."""
 
-    @cached_property
-    def spectrum(self) -> tuple[Floats, Floats | None]:
-        """Eigenvalues and eigenvectors of their mean products. None stands for the identity."""
-        count, rows = self.values.shape
-        if not 0 < count <= _CORRELATED_NUMBERS:
-            return np.einsum("ij,ij->i", self.values, self.values) / rows, None
-        variances, directions = np.linalg.eigh(self.values @ self.values.T / rows)
-        return variances.clip(min=0), directions
-
-
-@dataclass(frozen=True)
-class CellTable:
-    grid: Grid
-    ridge: float
-    smoothing: float
-    coef: Floats
-
-    @property
-    def penalty(self) -> float:
-        return self.grid.penalty(self.coef, self.ridge, self.smoothing)
+    def take(self, rows: Codes) -> "FixedTerms":
+        return replace(self, sparse=csr_array(self.sparse[rows]), dense=self.dense.take(rows, 1))
 
 
 @dataclass(frozen=True)
+class Active:
+    """The training rows that still have something to say, weighted to stand for the rest."""
+
+    rows: Codes | slice
+    derivatives: Derivatives
+    roots: Singles | None
+    """Of each row's weight in the Gram matrix. None where all are 1."""
+
+    def weighted(self, values: Singles) -> Singles:
+        return values if self.roots is None else values * self.roots
+
+
 class WorkingFit:
-    likelihood: Likelihood
-    numbers: Numbers
-    strength: float
-    """The ridge on a term whose penalty factor is 1."""
-    coef: Floats
-    """Outputs × the intercept and the numbers."""
-    tables: dict[Grid, CellTable]
-    scores: Floats
-    variance: float = 1
-    """Of a regression's noise."""
+    """Its first `rows` rows train, and the rest test."""
 
-    @cached_property
-    def row_weights(self) -> Floats:
-        return self.likelihood.row_weights / self.variance
+    scores: Singles
+    residual: Singles
+    cost: float
+    """Of the training rows, without the penalties."""
+    active: Active
+    _curvature: Singles | None
 
-    @cached_property
-    def losses(self) -> tuple[Floats, Floats]:
-        return self.likelihood.family.loss(self.scores, self.likelihood.targets)
+    def __init__(
+        self, fixed: FixedTerms, likelihood: Likelihood, rows: int, room: int, seed: Sequence[int]
+    ) -> None:
+        self.rows, self.random = rows, np.random.default_rng(seed)
+        self.train, self.test = likelihood.take(slice(rows)), likelihood.take(slice(rows, None))
+        self._sparse, self._smoothing = _Sparse(fixed.sparse, rows), fixed.smoothing
+        self._store = np.empty((len(fixed.dense) + room, fixed.dense.shape[1]), np.float32)
+        self._store[: len(fixed.dense)] = fixed.dense
+        self.ridges = fixed.factors.copy()
+        self.coef = np.zeros((likelihood.family.outputs, len(self.ridges)))
+        self._gram: Floats | None = None
+        self._move(np.zeros((len(self.coef), rows), np.float32))
 
-    @cached_property
-    def cost(self) -> float:
-        """Without the penalties."""
-        return float(self.losses[0] @ self.row_weights)
+    @property
+    def first_dense(self) -> int:
+        return int(self._sparse.train.shape[1])
 
-    @cached_property
-    def residual(self) -> Floats:
-        return self.losses[1] * -self.row_weights
+    @property
+    def dense(self) -> Singles:
+        return self._store[: len(self.ridges) - self.first_dense]
 
-    @cached_property
+    @property
+    def gram(self) -> Floats:
+        """XᵀHX of the dense terms, with one H for all outputs, as last measured."""
+        return self.measure() if self._gram is None else self._gram
+
+    @property
     def derivatives(self) -> Derivatives:
-        curvature = (
-            self.likelihood.family.curvature(self.scores, self.likelihood.targets)
-            * self.row_weights
+        if self._curvature is None:
+            self._curvature = self.train.curvature(self.scores)
+        return Derivatives(self.residual, self._curvature)
+
+    def test_scores(self, coef: Floats) -> Singles:
+        return self._product(coef, self.dense[:, self.rows :], self._sparse.test)
+
+    def test_losses(self) -> Floats:
+        return self.test.at(self.test_scores(self.coef))[0]
+
+    def measure(self, terms: int = 0) -> Floats:
+        """Chooses active rows, enough for its terms and that many more, and their Gram matrix.
+
+        Under a quadratic loss, neither changes.
+        """
+        is_quadratic = self.train.family.is_quadratic
+        if is_quadratic and self._gram is not None:
+            self.active = replace(self.active, derivatives=self.derivatives)
+            return self._gram
+        self.active = _choose_active(
+            self.derivatives, len(self.dense) + terms, is_quadratic, self.random
         )
-        if self.likelihood.is_quadratic:
-            return Derivatives(self.residual, curvature, np.square(self.residual))
-        curvature = np.maximum(curvature, _LEAST_CURVATURE_PER_RESIDUAL * np.abs(self.residual))
-        alike = (self.likelihood.row_weights == 1).all()
-        return Derivatives(
-            self.residual, curvature, curvature if alike else curvature * self.row_weights
-        )
+        rows = self.active.rows
+        dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, 1)
+        self._weighted = self.active.weighted(dense)
+        gram: Floats = (self._weighted @ self._weighted.T).astype(np.float64)
+        self._gram = gram
+        return gram
 
-    def cell_sums(self, grid: Grid) -> CellSums:
-        own = self.tables[grid].coef if grid in self.tables else None
-        return CellSums.of(grid, self.derivatives, own)
+    def products(self, values: Singles) -> tuple[Singles, Singles, Singles]:
+        """Of new terms on the active rows: with the dense terms, each other and the residuals."""
+        residual = self.active.derivatives.residual
+        if self.train.family.is_quadratic:
+            dense, weighted = self.dense[:, : self.rows], self.active.weighted(values)
+            return (
+                dense @ self.active.weighted(weighted).T,
+                weighted @ weighted.T,
+                residual @ values.T,
+            )
+        weighted = self.active.weighted(values)
+        return self._weighted @ weighted.T, weighted @ weighted.T, residual @ values.T
 
-    def including(self, cell_sums: CellSums, prior: Prior) -> "WorkingFit":
-        """Add a table, or change its prior, with one Newton step on its weights alone."""
-        grid, coef = cell_sums.grid, cell_sums.coef(prior)
-        old = self.tables[grid].coef if grid in self.tables else np.zeros_like(coef)
-        before = self.cost + grid.penalty(old, prior.ridge, prior.smoothing)
-        for _ in range(_TABLE_HALVINGS):
-            table = CellTable(grid, prior.ridge, prior.smoothing, coef)
-            scores = self.scores + grid.scores(coef - old)
-            moved = replace(self, tables=self.tables | {grid: table}, scores=scores)
-            if moved.cost + table.penalty <= before:
-                break
-            coef = (coef + old) / 2
-        return moved
-
-    def excluding(self, grid: Grid) -> "WorkingFit":
-        tables = {other: table for other, table in self.tables.items() if other is not grid}
-        scores = self.scores - grid.scores(self.tables[grid].coef)
-        return replace(self, tables=tables, scores=scores)
-
-
-def refit(fit: WorkingFit, iterations: int) -> WorkingFit:
-    """Nonlinear conjugate gradients (Polak and Ribière) on all coefficients, from where they are.
-
-    Each table's own Hessian is its preconditioner. Overlapping tables must share what they explain,
-    which takes a few warm iterations after each change, and not an optimum.
-    """
-    tables = list(fit.tables.values())
-    bounds = np.cumsum([0, fit.coef.shape[1], *(table.grid.size for table in tables)])
-    blocks = [slice(start, stop) for start, stop in pairwise(bounds)]
-    coef = np.hstack([fit.coef, *(table.coef for table in tables)])
-    matrix, penalty = _matrix(fit, tables, blocks[1:]), _penalty(fit, tables, blocks[1:])
-    fit, coef = _descend(fit, coef, matrix, penalty, blocks, iterations)
-    moved = {
-        table.grid: replace(table, coef=coef[:, block])
-        for table, block in zip(tables, blocks[1:], strict=True)
-    }
-    return replace(fit, coef=coef[:, blocks[0]], tables=moved)
-
-
-def _descend(
-    fit: WorkingFit,
-    coef: Floats,
-    matrix: Matrix,
-    penalty: Regulariser,
-    blocks: Sequence[slice],
-    iterations: int,
-) -> tuple[WorkingFit, Floats]:
-    for iteration in range(iterations):
-        if iteration == 0 or (iteration % _RENEWAL == 0 and not fit.likelihood.is_quadratic):
-            solvers = _solvers(fit)
-            direction, last_downhill, last_gain = np.zeros_like(coef), 0 * coef, np.inf
-        penalty_gradient = penalty.gradient(coef)
-        downhill = matrix.sums(fit.residual) - penalty_gradient
-        steps = zip(solvers, blocks, strict=True)
-        steepest = np.hstack([solve(downhill[:, block]) for solve, block in steps])
-        if (gain := float(np.vdot(downhill, steepest))) < _SETTLED:
-            break
-        momentum = max((gain - np.vdot(last_downhill, steepest)) / last_gain, 0)
-        direction, last_downhill, last_gain = steepest + momentum * direction, downhill, gain
-        change = matrix.scores(direction)
-        slope, curvature = (
-            np.vdot(direction, penalty_gradient),
-            np.vdot(direction, penalty.gradient(direction)),
-        )
-        rate = np.vdot(downhill, direction) / (_curvature_along(fit, change) + curvature)
-        for _ in range(_HALVINGS):
-            moved = replace(fit, scores=fit.scores + rate * change)
-            if moved.cost + rate * slope + rate**2 / 2 * curvature <= fit.cost:
-                fit, coef = moved, coef + rate * direction
-                break
-            rate /= 2
-    return fit, coef
-
-
-def _curvature_along(fit: WorkingFit, change: Floats) -> float:
-    by_row = fit.likelihood.family.curvature_along(fit.scores, fit.likelihood.targets, change)
-    return float(by_row @ fit.row_weights) + 1e-300
-
-
-def _matrix(fit: WorkingFit, tables: Sequence[CellTable], blocks: Sequence[slice]) -> Matrix:
-    shape, first = (len(tables), fit.likelihood.rows), fit.coef.shape[1]
-    positions, values = np.empty(shape, np.int32), np.ones(shape)
-    for index, (table, block) in enumerate(zip(tables, blocks, strict=True)):
-        positions[index] = table.grid.cells + (block.start - first)
-        if table.grid.values is not None:
-            values[index] = table.grid.values
-    width = sum(table.grid.size for table in tables)
-    return Matrix(fit.numbers.values, fixed_width_rows(positions.T, values.T, width))
-
-
-def _penalty(fit: WorkingFit, tables: Sequence[CellTable], blocks: Sequence[slice]) -> Regulariser:
-    ridges = [np.zeros(1), fit.strength * fit.numbers.penalty_factors]
-    ridges += [np.full(table.grid.size, table.ridge) for table in tables]
-    l2 = np.concatenate(ridges)
-    smoothed = [
-        (table.grid.pairs + block.start, table.smoothing)
-        for table, block in zip(tables, blocks, strict=True)
-    ]
-    return Regulariser(np.zeros_like(l2), l2, difference_matrix(smoothed, np.ones_like(l2)))
-
-
-def _solvers(fit: WorkingFit) -> list[BlockSolve]:
-    curvature = fit.derivatives.curvature
-    totals = curvature.sum(axis=1, keepdims=True) + 1e-9
-    variances, directions = fit.numbers.spectrum
-    factors = fit.numbers.penalty_factors
-    ridges = fit.strength * (factors if directions is None else factors @ np.square(directions))
-    stiffness = totals * (variances + 1e-12) + ridges
-
-    def solve_numbers(sums: Floats) -> Floats:
-        if directions is None:
-            solved = sums[:, 1:] / stiffness
+    def active_gradient(self) -> Floats:
+        """Downhill for the dense terms, as the active rows alone would have it."""
+        residual, own = self.active.derivatives.residual, slice(self.first_dense, None)
+        if self.train.family.is_quadratic or self.active.roots is None:
+            sums = residual @ self.dense[:, : self.rows].T
         else:
-            solved = (sums[:, 1:] @ directions / stiffness) @ directions.T
-        return np.hstack([sums[:, :1] / totals * fit.likelihood.has_intercept, solved])
+            sums = (residual / self.active.roots) @ self._weighted.T
+        downhill: Floats = sums - self.coef[:, own] * self.ridges[own]
+        return downhill
 
-    factored = (
-        table.grid.factor(table.grid.sums(curvature, 2), table.ridge + 1e-9, table.smoothing)
-        for table in fit.tables.values()
+    def factor(self) -> Floats:
+        """The lower Cholesky factor of the dense terms' penalised Gram matrix."""
+        matrix = self.gram.copy()
+        diagonal = np.einsum("ii->i", matrix)
+        diagonal += self.ridges[self.first_dense :] + 1e-9
+        for nudge in (NUDGE, 1e-3, 1e-1):
+            diagonal += nudge * self.gram.diagonal()
+            try:
+                return np.asarray(np.linalg.cholesky(matrix), np.float64)
+            except np.linalg.LinAlgError:
+                continue
+        return np.diag(np.sqrt(diagonal))
+
+    def add(self, ridges: Floats, gram: tuple[Singles, Singles] | None = None) -> Singles:
+        """Room for the values of more dense terms. `gram` has their first two `products`."""
+        first = len(self.dense)
+        if gram is None or self._gram is None:
+            self._gram = None
+        else:
+            self._gram = np.block([[self._gram, gram[0]], [gram[0].T, gram[1]]])
+        self.ridges = np.append(self.ridges, ridges)
+        self.coef = np.hstack([self.coef, np.zeros((len(self.coef), len(ridges)))])
+        return self.dense[first:]
+
+    def add_sparse(self, terms: csr_array, ridge: float) -> slice:
+        first, count = self.first_dense, terms.shape[1]
+        self._sparse = _Sparse(csr_array(hstack([self._sparse.whole, terms], "csr")), self.rows)
+        if self._smoothing is not None:
+            self._smoothing = csr_array(block_diag([self._smoothing, csr_array((count, count))]))
+        self.ridges = np.insert(self.ridges, np.full(count, first), ridge)
+        self.coef = np.insert(self.coef, np.full(count, first), 0, axis=1)
+        return slice(first, first + count)
+
+    def drop(self, dropped: Mask) -> Codes:
+        """Of the last dense terms. The end fills the gaps; returns where each term came from."""
+        first, kept = len(self.dense) - len(dropped), len(dropped) - int(dropped.sum())
+        gone = first + np.flatnonzero(dropped)
+        change = self.coef[:, self.first_dense + gone].astype("f4") @ self.dense[gone, : self.rows]
+        order, gaps = np.arange(kept), np.flatnonzero(dropped[:kept])
+        order[gaps] = kept + np.flatnonzero(~dropped[kept:])
+        self._store[first + gaps] = self._store[first + order[gaps]]
+        dense = np.r_[:first, first + order]
+        terms = np.r_[: self.first_dense, self.first_dense + dense]
+        self._gram = self.gram[dense][:, dense]
+        self.ridges, self.coef = self.ridges[terms], self.coef[:, terms]
+        self._move(self.scores - change)
+        return order
+
+    def set_coef(self, coef: Floats) -> None:
+        self.coef = coef
+        self._move(self._product(coef, self.dense[:, : self.rows], self._sparse.train))
+
+    def preconditioner(self) -> Callable[[Floats], Floats]:
+        factor, first = self.factor(), self.first_dense
+        solve_sparse = self._sparse_solver()
+        return lambda gradient: np.hstack(
+            [
+                solve_sparse(gradient[:, :first]),
+                cho_solve((factor.T, False), gradient[:, first:].T, check_finite=False).T,
+            ]
+        )
+
+    def refit(self, iterations: int) -> Callable[[Floats], Floats]:
+        """Nonlinear conjugate gradients (Polak and Ribière). Returns the preconditioner used."""
+        solve, dense = self.preconditioner(), self.dense[:, : self.rows]
+        settled = _SETTLED * self.derivatives.dispersion
+        direction, last_downhill, last_gain = 0 * self.coef, 0 * self.coef, np.inf
+        for _ in range(iterations):
+            penalty = self._penalty_gradient(self.coef)
+            downhill = (
+                np.hstack([self._sparse.sums(self.residual), self.residual @ dense.T]) - penalty
+            )
+            steepest = solve(downhill)
+            if not (gain := float(np.vdot(downhill, steepest))) > settled:
+                break
+            momentum = max((gain - float(np.vdot(last_downhill, steepest))) / last_gain, 0)
+            direction, last_downhill, last_gain = steepest + momentum * direction, downhill, gain
+            change = self._product(direction, dense, self._sparse.train)
+            slope = float(np.vdot(direction, penalty))
+            bend = float(np.vdot(direction, self._penalty_gradient(direction)))
+            curvature = self.train.curvature_along(self.scores, change) + bend + 1e-30
+            rate = float(np.vdot(downhill, direction)) / curvature
+            if not self._step(direction, change, rate, slope, bend):
+                break
+        return solve
+
+    def _step(
+        self, direction: Floats, change: Singles, rate: float, slope: float, bend: float
+    ) -> bool:
+        """Halves the rate t until the cost falls. The penalty rises by t·slope + ½t²·bend."""
+        for _ in range(_HALVINGS):
+            scores = self.scores + np.float32(rate) * change
+            losses, residual = self.train.at(scores)
+            if (cost := float(losses.sum())) + rate * slope + rate**2 / 2 * bend <= self.cost:
+                self.coef = self.coef + rate * direction
+                self.scores, self.cost, self.residual, self._curvature = (
+                    scores,
+                    cost,
+                    residual,
+                    None,
+                )
+                return True
+            rate /= 2
+        return False
+
+    def _move(self, scores: Singles) -> None:
+        losses, self.residual = self.train.at(scores)
+        self.scores, self.cost = scores, float(losses.sum())
+        self._curvature = None
+
+    def _product(self, coef: Floats, dense: Singles, sparse: csr_array) -> Singles:
+        singles, first = coef.astype(np.float32), self.first_dense
+        scores: Singles = singles[:, first:] @ dense
+        return scores + (sparse @ singles[:, :first].T).T if first else scores
+
+    def _penalty_gradient(self, coef: Floats) -> Floats:
+        gradient = coef * self.ridges
+        if self._smoothing is not None:
+            gradient[:, : self.first_dense] += (self._smoothing @ coef[:, : self.first_dense].T).T
+        return gradient
+
+    def _sparse_solver(self) -> Callable[[Floats], Floats]:
+        """Each sparse term's own curvature, with the smoothing exact."""
+        if not self.first_dense:
+            return lambda gradient: gradient
+        diagonal = (
+            self._sparse.squares(self.derivatives.curvature)
+            + self.ridges[: self.first_dense]
+            + 1e-9
+        )
+        if self._smoothing is None:
+            return lambda gradient: gradient / diagonal
+        factor = splu(csc_array(self._smoothing + diags_array(diagonal.mean(axis=0))))
+        return lambda gradient: factor.solve(gradient.T).T
+
+
+@dataclass(frozen=True)
+class _Sparse:
+    whole: csr_array
+    rows: int
+
+    @cached_property
+    def train(self) -> csr_array:
+        return csr_array(self.whole[: self.rows])
+
+    @cached_property
+    def test(self) -> csr_array:
+        return csr_array(self.whole[self.rows :])
+
+    def sums(self, values: Singles) -> Singles:
+        sums: Singles = (self.train.T @ values.T).T if self.whole.shape[1] else values[:, :0]
+        return sums
+
+    def squares(self, values: Singles) -> Singles:
+        sums: Singles = (self.train.power(2).T @ values.T).T
+        return sums
+
+
+def _choose_active(
+    derivatives: Derivatives, terms: int, is_quadratic: bool, random: np.random.Generator
+) -> Active:
+    """Each row with probability p, by its curvature and residual, and then with the weight 1/p."""
+    residual, curvature = derivatives
+    # Two classes share one score, so with a score for each, the curvature is counted twice.
+    shared = curvature.sum(axis=0) / min(len(curvature), 2) + np.float32(1e-12)
+    if is_quadratic:
+        roots = None if np.allclose(shared, 1) else np.sqrt(shared)
+        return Active(slice(len(shared)), derivatives, roots)
+    say = shared + np.square(residual).sum(axis=0) / (
+        min(len(curvature), 2) * derivatives.dispersion
     )
-    return [solve_numbers, *(factor.solve for factor in factored)]
+    typical = _FULL_CURVATURE * float(shared @ shared / shared.sum())
+    enough = max(_ROWS_PER_TERM * terms, _LEAST_ACTIVE)
+    chances = np.minimum(say * max(1 / typical, enough / float(say.sum())), 1)
+    rows = np.flatnonzero(random.random(len(chances), np.float32) < chances)
+    weights = 1 / chances[rows]
+    sampled = Derivatives(residual.take(rows, 1) * weights, curvature.take(rows, 1) * weights)
+    return Active(rows, sampled, np.sqrt(shared[rows] * weights))

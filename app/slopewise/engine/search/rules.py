@@ -1,0 +1,186 @@
+"""Rules as the search holds them: light, hashable, and quick to evaluate on its rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.engine import steps
+from slopewise.engine.data.table import Codes, Floats, Frame
+from slopewise.engine.search.sample import Singles
+from slopewise.engine.terms.expressions import CALENDAR_LABELS, Calendar, Levels, values_of
+from slopewise.engine.terms.scope import Scope
+
+Level = str | None
+# Stands for every value of a number, in a variable that only says whether it is missing.
+PRESENT = ""
+_LARGEST = 1e15
+
+
+class Subject(NamedTuple):
+    """A column or a calendar part, or the ratio or the difference of two numbers."""
+
+    column: str
+    over: str = ""
+    minus: str = ""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(filter(None, self))
+
+
+class Ramp(NamedTuple):
+    subject: Subject
+    start: float
+    end: float
+
+    def opposite(self) -> "Ramp":
+        return Ramp(self.subject, self.end, self.start)
+
+    @property
+    def rises(self) -> bool:
+        return self.start < self.end
+
+    def written(self) -> steps.Condition:
+        names = {name: value for name, value in self.subject._asdict().items() if value}
+        return steps.Condition.model_validate(names | {"from": self.start, "to": self.end})
+
+
+class Among(NamedTuple):
+    subject: Subject
+    levels: tuple[Level, ...]
+    negated: bool
+
+    def opposite(self) -> "Among":
+        return Among(self.subject, self.levels, not self.negated)
+
+    @property
+    def rises(self) -> bool:
+        """For a boolean."""
+        return ("true" in self.levels) != self.negated
+
+    def written(self) -> steps.Condition:
+        listed = {"not_in" if self.negated else "in": self.levels}
+        return steps.Condition.model_validate({"column": self.subject.column} | listed)
+
+
+Condition = Ramp | Among
+Rule = tuple[Condition, ...]
+"""In the order of `rule_of`, so that equal rules compare equal."""
+
+
+def rule_of(conditions: Iterable[Condition]) -> Rule:
+    return tuple(sorted(conditions, key=lambda c: (c.subject, c[1] if type(c) is Ramp else np.inf)))
+
+
+def columns_of(rule: Rule) -> set[str]:
+    return {name for condition in rule for name in condition.subject if name}
+
+
+def required_sign(rule: Rule, monotone: Mapping[str, int]) -> int | None:
+    """The sign of a weight that keeps the model monotone: 0 if any will, None if neither."""
+    signs = {
+        monotone[c.subject.column] * (1 if c.rises else -1)
+        for c in rule
+        if c.subject.column in monotone
+    }
+    return None if len(signs) > 1 else signs.pop() if signs else 0
+
+
+class Scaled(NamedTuple):
+    """A number, as (x − origin) / unit, which single precision can hold."""
+
+    values: Singles
+    origin: float
+    unit: float
+
+
+class Coded(NamedTuple):
+    codes: Codes
+    labels: Sequence[Level]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The searched rows, or some of them, read as conditions read them."""
+
+    scope: Scope
+    frame: Frame
+    whole: "Columns | None" = None
+    rows: Codes | slice | None = None
+    _numbers: dict[Subject, Scaled] = field(default_factory=dict)
+    _categories: dict[Subject, Coded] = field(default_factory=dict)
+
+    def take(self, rows: Codes | slice) -> "Columns":
+        return Columns(self.scope, self.frame, self, rows)
+
+    def exact(self, subject: Subject) -> Floats:
+        """Over the whole frame, with gaps filled."""
+        first, *others = (
+            values_of(self.scope.number(name).filled, self.frame) for name in subject.columns
+        )
+        if subject.over:
+            with np.errstate(over="ignore"):
+                return np.divide(first, others[0], out=np.zeros_like(first), where=others[0] != 0)
+        return first - others[0] if others else first
+
+    def number(self, subject: Subject) -> Scaled:
+        if subject not in self._numbers:
+            if self.whole is None:
+                self._numbers[subject] = _scaled(self.exact(subject))
+            else:
+                whole = self.whole.number(subject)
+                self._numbers[subject] = whole._replace(values=whole.values[self.rows])
+        return self._numbers[subject]
+
+    def category(self, subject: Subject) -> Coded:
+        if subject not in self._categories:
+            if self.whole is None:
+                self._categories[subject] = self._coded(subject.column)
+            else:
+                whole = self.whole.category(subject)
+                self._categories[subject] = whole._replace(codes=whole.codes[self.rows])
+        return self._categories[subject]
+
+    def meets(self, condition: Condition) -> Singles:
+        if isinstance(condition, Among):
+            codes, labels = self.category(condition.subject)
+            listed = set(condition.levels)
+            table = np.array([(label in listed) != condition.negated for label in labels], "f4")
+            return table.take(codes)
+        values, origin, unit = self.number(condition.subject)
+        ramp = values - np.float32((condition.start - origin) / unit)
+        ramp *= np.float32(unit / (condition.end - condition.start))
+        clipped: Singles = ramp.clip(_ZERO, _ONE, out=ramp)
+        return clipped
+
+    def fill(self, rules: Sequence[Rule], out: Singles) -> Singles:
+        """Writes each rule's values to a row of `out`."""
+        for rule, row in zip(rules, out, strict=True):
+            row[:] = self.meets(rule[0]) if rule else 1
+            for condition in rule[1:]:
+                row *= self.meets(condition)
+        return out
+
+    def _coded(self, name: str) -> Coded:
+        match self.scope.keys(name):
+            case (Levels() as key,):
+                return Coded(key.codes(self.frame).astype(np.intp), (*key.levels, None))
+            case (Calendar() as key,):
+                return Coded(key.codes(self.frame), (*CALENDAR_LABELS[key.part], None))
+        gaps = np.isnan(values_of(self.scope.number(name).raw, self.frame))
+        return Coded(gaps.astype(np.intp), (PRESENT, None))
+
+
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
+
+def _scaled(values: Floats) -> Scaled:
+    some = np.sort(values[:1_000])
+    origin = float(some[len(some) // 2])
+    unit = float(some[-1 - len(some) // 10] - some[len(some) // 10] or np.ptp(values) or 1)
+    with np.errstate(over="ignore"):
+        return Scaled(
+            ((values - origin) / unit).clip(-_LARGEST, _LARGEST).astype("f4"), origin, unit
+        )

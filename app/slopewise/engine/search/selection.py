@@ -1,0 +1,84 @@
+"""Forward selection: takes candidates one by one, each for what it adds to all before it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from slopewise.engine.data.table import Codes, Floats
+from slopewise.engine.search.rules import Rule, columns_of
+from slopewise.engine.search.sample import Singles
+from slopewise.engine.search.working_fit import NUDGE
+
+
+class Selection(NamedTuple):
+    chosen: list[int]
+    gains: Floats
+    """What each saved when it was taken."""
+    sizes: Floats
+    """The length of its weights then."""
+
+
+class Effects(NamedTuple):
+    """Each new set of columns is one more effect to read, so its first rule must gain more."""
+
+    sets: Codes
+    """By candidate: a number for its set of columns."""
+    costs: Floats
+    """By candidate."""
+
+    @classmethod
+    def of(cls, candidates: Sequence[Rule], model: Sequence[Rule], cost: float) -> "Effects":
+        sets = [frozenset(columns_of(rule)) for rule in candidates]
+        known = {frozenset(columns_of(rule)) for rule in model}
+        numbers = {columns: number for number, columns in enumerate(sets)}
+        costs = [0.0 if columns in known else cost for columns in sets]
+        return cls(np.array([numbers[columns] for columns in sets]), np.array(costs))
+
+
+def beside(factor: Floats, across: Singles, among: Singles) -> tuple[Singles, Singles]:
+    """Z = L⁻¹·across, and among − ZᵀZ: the candidates' products, less what the model spans."""
+    spanned: Singles = solve_triangular(factor.astype("f4"), across, lower=True, check_finite=False)
+    left = among - spanned.T @ spanned
+    np.einsum("ii->i", left)[:] += NUDGE * among.diagonal()
+    return spanned, left
+
+
+def select(
+    products: Singles,
+    downhill: Floats,
+    ridges: Floats,
+    signs: Floats,
+    *,
+    l1: Floats | float = 0,
+    most: int,
+    effects: Effects,
+    least_gain: float = 0,
+) -> Selection:
+    """A Cholesky factorisation that pivots on the gain ½(|g| − l1)² / (h + ridge).
+
+    `downhill` is g by output and candidate. A candidate is passed over while g is against its sign.
+    """
+    downhill, stiffness = downhill.astype(np.float64), products.diagonal().clip(min=0) + ridges
+    factor = np.zeros((most, len(stiffness)), np.float32)
+    chosen, gains, sizes = [], [], []
+    costs, floor = effects.costs.copy(), ridges + 1e-9
+    for step in range(min(most, len(stiffness))):
+        lengths = np.sqrt(np.einsum("ij,ij->j", downhill, downhill))
+        pulls = lengths - l1
+        saved = pulls * np.abs(pulls) / (2 * stiffness) * (downhill[0] * signs >= 0)
+        best = int((saved - costs).argmax())
+        if not saved[best] - costs[best] > least_gain:
+            break
+        chosen.append(best)
+        gains.append(saved[best])
+        sizes.append(pulls[best] / stiffness[best])
+        root = stiffness[best] ** 0.5
+        factor[step] = row = (products[best] - factor[:step, best] @ factor[:step]) / root
+        downhill -= (downhill[:, best, None] / root * (pulls[best] / lengths[best])) * row
+        stiffness = np.maximum(stiffness - row * row, floor)
+        if costs[best]:
+            costs[(effects.sets == effects.sets[best]) & np.isfinite(costs)] = 0
+        costs[best] = np.inf
+    return Selection(chosen, np.array(gains), np.array(sizes))

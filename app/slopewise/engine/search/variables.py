@@ -1,0 +1,172 @@
+"""What conditions may test: numbers with their knots, ratios, differences and categories."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from slopewise.engine.data.roles import Roles
+from slopewise.engine.data.table import Codes, Floats
+from slopewise.engine.search.rules import Columns, Subject
+from slopewise.engine.terms.expressions import Calendar, Levels, values_of
+from slopewise.engine.terms.layout import Layout
+
+_KNOTS, _KNOT_ROWS = 256, 50_000
+# Only this many of a category's commonest levels are ever listed in a condition.
+_LISTED_LEVELS = 100
+# Gaps in a number are worth a condition from this many rows.
+_LEAST_GAPS = 10
+_PAIRED_NUMBERS, _PAIRED_KNOTS, _PAIRED_ROWS = 200, 12, 5_000
+_MOST_RATIOS, _MOST_DIFFERENCES = 6, 6
+# Ramps on two columns cannot follow a ratio or a difference that varies this much less than either.
+_PAIR_SPREAD = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Number:
+    subject: Subject
+    knots: Floats
+    """Where a ramp may start or end: round numbers near the quantiles."""
+    ranks: Floats
+    """Of each knot, from 0 to 1: half by rows and half by position, so that ties hide no value."""
+
+
+@dataclass(frozen=True, eq=False)
+class Category:
+    subject: Subject
+    counts: Codes
+    """Rows by code."""
+    is_ordered: bool = False
+    is_gap: bool = False
+    """Whether it only says where a number is missing."""
+
+    @cached_property
+    def listable(self) -> Codes:
+        commonest = np.argsort(-self.counts, kind="stable")[:_LISTED_LEVELS]
+        return np.sort(commonest[self.counts[commonest] > 0])
+
+    @cached_property
+    def levels(self) -> int:
+        return int(np.count_nonzero(self.counts))
+
+
+Variable = Number | Category
+
+
+def number_names(layout: Layout, roles: Roles) -> list[str]:
+    """Columns and named results that are terms of the model, as numbers or in bins."""
+    linear = {group.value_name for group in layout.numeric}
+    terms = linear.union(key.name for group in layout.keyed for key in group.keys)
+    names = [c.name for c in roles.features if c.type in ("number", "datetime") and c.name in terms]
+    names += [step.name for step in layout.steps if step.name and step.name in linear]
+    return list(dict.fromkeys(names))
+
+
+def find_variables(
+    columns: Columns,
+    layout: Layout,
+    roles: Roles,
+    *,
+    is_forward: bool,
+    unpaired: Mapping[str, int] | None,
+) -> list[Variable]:
+    """`unpaired` names numbers to keep out of ratios and differences. None keeps all out."""
+    scope, names = columns.scope, number_names(layout, roles)
+    # A ramp on time would recall the past, and say nothing of the rows to come.
+    usable = [
+        n for n in names if not is_forward or not (n == roles.order_by or scope.number(n).dates)
+    ]
+    numbers = [number for name in usable if (number := _number(columns, Subject(name)))]
+    if unpaired is not None:
+        amounts = [n.subject.column for n in numbers if len(n.knots) >= _PAIRED_KNOTS]
+        amounts = [name for name in amounts if name not in unpaired][:_PAIRED_NUMBERS]
+        numbers += filter(None, (_number(columns, pair) for pair in _pairs(columns, amounts)))
+    return [*numbers, *_categories(columns, layout, roles, usable)]
+
+
+def _categories(
+    columns: Columns, layout: Layout, roles: Roles, numbers: Sequence[str]
+) -> Iterator[Category]:
+    features = {column.name for column in roles.features}
+    for key in {key.name: key for group in layout.keyed for key in group.keys}.values():
+        is_part = isinstance(key, Calendar) and key.part != "day"
+        is_usable = is_part or (isinstance(key, Levels) and key.name in features)
+        if is_usable and columns.scope.keys(key.name) == (key,):
+            codes, labels = columns.category(Subject(key.name))
+            category = Category(Subject(key.name), np.bincount(codes, None, len(labels)), is_part)
+            if category.levels > 1:
+                yield category
+    for name in numbers:
+        if columns.scope.number(name).gaps is not None:
+            counts = np.bincount(columns.category(Subject(name)).codes, None, 2)
+            if counts.min() >= _LEAST_GAPS:
+                yield Category(Subject(name), counts, is_gap=True)
+
+
+def _number(columns: Columns, subject: Subject) -> Number | None:
+    values = np.sort(columns.exact(subject)[:_KNOT_ROWS])
+    knots = _knots(values)
+    _, origin, unit = columns.number(subject)
+    with np.errstate(over="ignore"):
+        scaled = ((knots - origin) / unit).astype(np.float32)
+    distinct = np.append(True, np.diff(scaled) > 1e-5 * np.abs(scaled[1:]) + 1e-12)
+    if len(knots := knots[distinct & (np.abs(scaled) < 1e12) & (np.abs(knots) < 1e140)]) < 2:
+        return None
+    rows = values.searchsorted(knots) + values.searchsorted(knots, "right")
+    by_rows = (rows - rows[0]) / max(rows[-1] - rows[0], 1)
+    return Number(subject, knots, (by_rows + np.linspace(0, 1, len(knots))) / 2)
+
+
+def _knots(ordered: Floats) -> Floats:
+    """Every value of a number that has few, and otherwise round numbers near its quantiles."""
+    distinct: Floats = ordered[np.append(True, ordered[1:] > ordered[:-1])]
+    if len(distinct) <= _KNOTS // 2:
+        return distinct
+    # The values that fill most rows are kept exactly, since each may be a case of its own.
+    marks = ordered[np.linspace(0, len(ordered) - 1, _KNOTS // 4).astype(int)]
+    crowded = marks[1:][marks[1:] == marks[:-1]]
+    bounds = distinct[
+        np.linspace(0, len(distinct) - 1, min(_KNOTS, len(distinct) // 2)).astype(int)
+    ]
+    return np.unique(np.r_[distinct[0], crowded, roundest(bounds[:-1], bounds[1:])])
+
+
+def roundest(low: Floats, high: Floats) -> Floats:
+    """The number with the fewest digits in each (low, high], and of those the most central."""
+    chosen, middle = high.copy(), low / 2 + high / 2
+    with np.errstate(all="ignore"):
+        finest = -np.floor(np.log10(high - low))
+        for digits in (finest + 1, finest, finest - 1, finest - 2):
+            # Powers of ten are exact only above one, so the smaller ones are divided by.
+            up, down = 10.0 ** digits.clip(min=0), 10.0 ** -digits.clip(max=0)
+            rounded = np.floor(middle * up / down + 0.5) * down / up
+            chosen = np.where((low < rounded) & (rounded <= high), rounded, chosen)
+    return chosen
+
+
+def _pairs(columns: Columns, names: Sequence[str]) -> Iterator[Subject]:
+    """Ratios of amounts that grow together, then differences of numbers that move together."""
+    frame = columns.frame.take(slice(_PAIRED_ROWS))
+    values = {name: values_of(columns.scope.number(name).filled, frame) for name in names}
+    # The larger over the smaller reads best: rooms per household.
+    names = sorted(names, key=lambda name: -float(values[name].mean()))
+    positive = [n for n in names if values[n].min() > 0 and not columns.scope.number(n).dates]
+    ratios = _close(positive, [np.log(values[name]) for name in positive])[:_MOST_RATIOS]
+    differences = _close(names, [values[name] for name in names])
+    room = min(len(names), _MOST_DIFFERENCES)
+    yield from (Subject(above, over=below) for above, below in ratios)
+    yield from [Subject(a, minus=b) for a, b in differences if (a, b) not in ratios][:room]
+
+
+def _close(names: Sequence[str], values: Sequence[Floats]) -> list[tuple[str, str]]:
+    """Pairs whose difference varies less than either of them does, the closest first."""
+    if len(names) < 2:
+        return []
+    products = np.cov(values)
+    own, (first, second) = products.diagonal(), np.triu_indices(len(names), 1)
+    least = np.minimum(own[first], own[second]).clip(min=1e-290)
+    with np.errstate(over="ignore"):
+        spreads = (own[first] + own[second] - 2 * products[first, second]) / least
+    close = np.flatnonzero((spreads > 1e-9) & (spreads < _PAIR_SPREAD**2))
+    return [(names[first[i]], names[second[i]]) for i in close[np.argsort(spreads[close])]]
