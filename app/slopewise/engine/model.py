@@ -196,6 +196,8 @@ class Model(Document):
     weight_column: str | None = None
     """The row weights behind the fit and its metrics."""
     score_shares: ScoreShares | None = None
+    swings: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
+    """Where rows are in time order: the share by which an input shifted within training."""
     findings: tuple[Finding, ...] = ()
     importance: tuple[Importance, ...] = ()
     inference: Inference | None = None

@@ -28,7 +28,8 @@ from slopewise.engine.fitting.validation import score_rehearsals, score_unseen
 from slopewise.engine.model import Model
 from slopewise.engine.monitor import Monitor, Progress
 from slopewise.engine.plan import check_executor, plan_training
-from slopewise.engine.prediction.census import describe_scores
+from slopewise.engine.prediction.census import Census, describe_scores
+from slopewise.engine.prediction.shifts import measure_swings
 from slopewise.engine.search.scoring import search_steps
 from slopewise.engine.spec import DEFAULT_LIMITS, Limits, Spec
 from slopewise.engine.text_steps import with_words
@@ -98,7 +99,12 @@ def _ready_to_watch(model: Model, spec: Spec, encoded: Encoded) -> Model:
     """With what later rows are compared against."""
     sample = encoded.design.scoring_sample(_SCORE_SAMPLE_ROWS)
     shares = describe_scores(model.scores(sample.frame)) if sample.rows else None
-    return model.model_copy(update={"weight_column": spec.weight_column, "score_shares": shares})
+    known = {"weight_column": spec.weight_column, "score_shares": shares}
+    inputs, how = encoded.design.small_sample.frame, model.metrics.validation
+    if how and how.order_by and how.order_by in inputs.values:
+        swings = measure_swings(Census(model), inputs, how.order_by)
+        return model.model_copy(update={**known, "swings": swings})
+    return model.model_copy(update=known)
 
 
 @cache

@@ -73,3 +73,23 @@ def test_a_column_that_moved_is_named(model, name, change, words):
 def test_a_slight_move_is_not_reported_however_certain():
     columns = sample(20_000, 1)
     assert moved(fitted(20_000), columns | {"size": columns["size"] + 0.1}) == {}
+
+
+def weather(days, seed):
+    rng = np.random.default_rng(seed)
+    day = np.repeat(days, 24)
+    warmth = 12 - 12 * np.cos(2 * np.pi * day / 365) + rng.normal(0, 3, len(day))
+    season = np.array(["winter", "spring", "summer", "autumn"])[(day + 45) % 365 * 4 // 365]
+    size = rng.normal(size=len(day))
+    y = warmth + size + rng.normal(size=len(day))
+    return {"day": 1.7e9 + 86_400 * day, "warmth": warmth, "season": season, "size": size, "y": y}
+
+
+def test_a_season_is_not_drift_but_a_change_of_units_in_it_is():
+    model = train(Spec(target="y"), table_of(weather(np.arange(365), 0), day="datetime"))
+    weeks = [weather(365 + 7 * week + np.arange(7), week + 1) for week in range(52)]
+    assert [found for week in weeks if (found := moved(model, week))] == []
+    july = weeks[27]
+    found = moved(model, july | {"warmth": 1.8 * july["warmth"] + 32, "size": july["size"] + 1})
+    assert list(found) == [("warmth",), ("size",)]
+    assert "the highest value in training" in found["warmth",]

@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 from heapq import nlargest
+from math import inf, nextafter
 from typing import Any
 
 import numpy as np
@@ -26,31 +27,56 @@ _SCORE_BINS = 10
 
 
 class NumberCells:
-    """A cell for each bin, and one for missing. Time moves on, so a datetime has a single bin."""
+    """A cell for below training's range, each bin, above the range, and missing.
+
+    Time moves on, so every datetime is in one bin.
+    """
 
     def __init__(self, column: Input) -> None:
-        self.name, missing = column.name, column.shares[-1]
-        self.edges = column.edges if column.type == "number" else ()
-        self.expected = np.array(column.shares if self.edges else (1 - missing, missing))
-        self._missing = len(self.edges) + 1
-
-    def labels(self) -> list[str]:
-        key = Bins(name=self.name, of=Source(name=self.name), edges=self.edges)
-        bins = [f"in {key.label(code)}" for code in range(self._missing)]
-        return [*(bins if self.edges else ["present"]), "missing"]
+        self.name, missing, is_number = column.name, column.shares[-1], column.type == "number"
+        self.edges = column.edges if is_number else ()
+        lowest = column.min if is_number and column.min is not None else -inf
+        highest = column.max if is_number and column.max is not None else inf
+        self._bounds = sorted((lowest, *self.edges, nextafter(highest, inf)))
+        self._missing = len(self._bounds) + 1
+        self.expected = np.r_[0, column.shares[:-1] if self.edges else 1 - missing, 0, missing]
+        self.strange = {
+            0: f"below {lowest:.6g}, the lowest value in training",
+            -2: f"above {highest:.6g}, the highest value in training",
+            -1: "missing",
+        }
 
     def cell(self, value: Any) -> int:
-        return self._missing if value is None else bisect_right(self.edges, value)
+        return self._missing if value is None else bisect_right(self._bounds, value)
 
     def cells(self, frame: Frame) -> Codes:
         values = frame.values[self.name]
-        return np.where(
-            np.isnan(values), self._missing, np.searchsorted(self.edges, values, "right")
-        )
+        places = np.searchsorted(self._bounds, values, "right")
+        return np.where(np.isnan(values), self._missing, places)
+
+    def binned(self, shares: Floats) -> Floats:
+        """With the rows outside the range in the bins at its ends."""
+        bins = np.delete(shares, [0, self._missing - 1], axis=-1)
+        bins[..., 0] += shares[..., 0]
+        bins[..., -2] += shares[..., -2]
+        return bins
+
+    def ranges(self, shares: Floats) -> Floats:
+        """The bins, and then all that is below each edge, where a shift shows best."""
+        bins = self.binned(shares)
+        return np.concatenate([bins, bins.cumsum(axis=-1)[..., :-2]], axis=-1)
+
+    def range_labels(self) -> list[str]:
+        key = Bins(name=self.name, of=Source(name=self.name), edges=self.edges)
+        bins = [f"in {key.label(code)}" for code in range(len(self.edges) + 1)]
+        below = (f"below {edge:.6g}" for edge in self.edges)
+        return [*(bins if self.edges else ["present"]), "missing", *below]
 
 
 class LevelCells:
     """A cell for each of the commonest levels, then for the rarer ones, missing and unseen."""
+
+    edges = ()
 
     def __init__(self, column: Input, training_rows: int) -> None:
         self.name, self._levels = column.name, column.levels
@@ -65,14 +91,7 @@ class LevelCells:
         # What they gain, the levels seen once lose.
         rarer = np.delete(shares * ~is_single, common).sum()
         self.expected = np.r_[shares[common], rarer, column.shares[-1], unseen]
-
-    def labels(self) -> list[str]:
-        return [
-            *map(repr, self._common),
-            "rarer levels",
-            "missing",
-            "levels that training never saw",
-        ]
+        self.strange = {-2: "missing", -1: "levels that training never saw"}
 
     def cell(self, value: Any) -> int:
         if (cell := self._cells.get(value)) is not None:
@@ -87,6 +106,14 @@ class LevelCells:
         cells: Codes = table[frame.values[self.name]]
         return cells
 
+    def binned(self, shares: Floats) -> Floats:
+        return shares
+
+    ranges = binned
+
+    def range_labels(self) -> list[str]:
+        return [*map(repr, self._common), "rarer levels", *self.strange.values()]
+
     @cached_property
     def _known(self) -> frozenset[str]:
         return frozenset(self._levels)
@@ -100,6 +127,7 @@ class Census:
 
     def __init__(self, model: Model) -> None:
         self.training_rows, self.scores = model.fit.sample_rows, model.score_shares
+        self.swings = model.swings
         self.inputs: list[InputCells] = [
             NumberCells(column)
             if column.type in ("number", "datetime")
