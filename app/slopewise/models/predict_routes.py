@@ -94,16 +94,16 @@ async def predict(request: Request) -> Response:
     text, request = await peek(request, LARGEST_JSON_IN_THE_API)
     is_request = text is not None and may_be_request(kind, text)
     if is_request and (body := request_in(text or b"", kind, settings)) is not None:
-        return await _from_json(request, context, body)
+        return await _from_json(request, context, body, len(text or b""))
     async with spooled(request, context.scorers) as upload:
         is_unparsed = text is None and upload.may_be_request
         answer = BatchPrediction.of_request if is_unparsed else BatchPrediction.of_file
         return await _from_upload(request, context, upload, answer)
 
 
-async def _from_json(request: Request, context: Context, body: Any) -> Response:
+async def _from_json(request: Request, context: Context, body: Any, size: int) -> Response:
     rows, dataset_id, given = understand(body, context.settings)
-    scoring = await _scoring(request, context, given)
+    scoring = await _scoring(request, context, given, size)
     if dataset_id is not None:
         if may_only_predict(request):
             raise forbidden_to_predict_key()
@@ -142,7 +142,9 @@ async def _from_upload(
     return await _stream(scoring, answer(BatchPrediction(context, scoring), upload, reading))
 
 
-async def _scoring(request: Request, context: Context, given: dict[str, Any]) -> Scoring:
+async def _scoring(
+    request: Request, context: Context, given: dict[str, Any], size: int = 0
+) -> Scoring:
     """Options in the body override those in the query. CSV must be accepted before JSON."""
     is_trial = False
     if request.scope["query_string"]:
@@ -153,6 +155,7 @@ async def _scoring(request: Request, context: Context, given: dict[str, Any]) ->
         overridden(_DEFAULTS, given),
         as_csv=_CSV in request.headers.get("accept", "").lower().partition(_JSON)[0],
         is_traffic=not is_trial,
+        sent_bytes=size,
     )
 
 

@@ -28,6 +28,8 @@ _OVERHEAD_ROWS = 100
 _MOST_QUICK_NUMBERS = 150_000
 _MOST_NUMBERS_IN_A_THREAD = 500_000
 _CELLS_IN_A_BATCH = 1_000_000
+_SHORT_BYTES = 2_000
+_NUMBERS_PER_TEXT_BYTE = 5
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Scoring:
     options: Options
     as_csv: bool = False
     is_traffic: bool = True
+    sent_bytes: int = 0
+    """The size of the rows as they came. Free text costs by its length."""
 
     def is_quick(self, rows: Rows) -> bool:
         """Whether `answer` takes so few milliseconds that an event loop may call it."""
@@ -52,11 +56,15 @@ class Scoring:
         if is_heavy_to_read(path):
             return True
         content = path.read_bytes()
-        return self.is_heavy(max(map(content.count, b"\n\r{")))
+        rows = max(map(content.count, b"\n\r{"))
+        return replace(self, sent_bytes=len(content)).is_heavy(rows)
 
     def _work(self, rows: int) -> int:
-        numbers = self.loaded.predictor.numbers_per_row(self.options)
-        return rows * (numbers + len(self.loaded.model.groups))
+        model = self.loaded.model
+        work = rows * (self.loaded.predictor.numbers_per_row(self.options) + len(model.groups))
+        if self.sent_bytes > _SHORT_BYTES and any(column.text for column in model.inputs):
+            work += self.sent_bytes * _NUMBERS_PER_TEXT_BYTE
+        return work
 
     def answer_familiar(self, rows: Rows) -> Answers | None:
         """The answers, if the one-row path has them. That is quick for any model."""
