@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.data.table import MemoryTable
 from slopewise.engine.inspection.effects import effects
+from slopewise.engine.inspection.evaluation import evaluate
 from slopewise.engine.inspection.integrity import check_integrity
 from slopewise.engine.inspection.weights import Listing
 from slopewise.engine.model import Model
@@ -25,9 +26,11 @@ from slopewise.engine.terms.tokens import MOST_CHARACTERS, text_terms
 from slopewise.engine.terms.words import Vocabulary, common_terms
 from slopewise.engine.train import train
 from slopewise.errors import InvalidInputError
-from tests.engine.fits import fit
+from tests.engine.fits import fit, public_table
 from tests.engine.frames import frame_of, table_of
 from tests.engine.texts import ODD_TEXTS, reviews
+
+FEW_WORDS = {"op": "words", "column": "review", "units": ["words"], "max_terms": 30}
 
 
 @pytest.fixture(scope="module")
@@ -175,6 +178,7 @@ def test_the_vocabulary_takes_the_width_that_is_left():
     assert [len(group.cells) for group in model.groups] == [4, 50, 50]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "spec",
     [
@@ -185,6 +189,7 @@ def test_the_vocabulary_takes_the_width_that_is_left():
         {"family": "quantile"},
         {"penalty": {"l1_ratio": 1}},
         {"penalty": {"l1_ratio": 0.5}},
+        {"penalty": {"strength": 0}, "features": {"steps": [FEW_WORDS]}},
         {"solver": {"method": "newton"}},
         {"solver": {"method": "adam", "max_iterations": 10}, "penalty": {"strength": 0.01}},
         {"weight_column": "years", "features": {"monotone": {"size": "increasing"}}},
@@ -200,6 +205,24 @@ def test_text_works_beside_a_number(spec):
     assert scored.validation.r2 > 0.7
 
 
+@pytest.mark.extended
+def test_the_search_finds_what_the_text_leaves():
+    columns, mood = reviews(300)
+    x = np.random.default_rng(2).uniform(-1, 1, 300)
+    searched = fit(columns | {"x": x, "y": mood + 3 * np.abs(x)}, features={"search": True})
+    assert "rule" in {step.op for step in searched.model.steps}
+    # The noise is 0.3, and a straight line in x would leave 0.9.
+    assert searched.model.metrics.validation.rmse < 0.5
+
+
+@pytest.mark.extended
+def test_real_spam_is_caught_as_well_as_by_tf_idf_at_its_best():
+    table = public_table("text/sms_spam.csv.gz")
+    is_test = np.arange(table.rows) % 5 == 4
+    training, test = (MemoryTable.of(table.frame.take(rows)) for rows in (~is_test, is_test))
+    assert evaluate(fit(training, "label").model, test).metrics.log_loss < 0.0449
+
+
 class UnlistedTable(MemoryTable):
     def levels(self, name):
         assert name != "review", "A column of text may not fit in memory."
@@ -212,6 +235,7 @@ class UnlistedTable(MemoryTable):
         return self.frame.texts(name)[start:stop]
 
 
+@pytest.mark.extended
 def test_streaming_gives_the_same_model_and_never_lists_the_texts():
     columns, mood = reviews(150)
     table = table_of(columns | {"y": np.digitize(mood, [-0.5, 0.5]).astype(str)})

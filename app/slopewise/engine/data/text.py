@@ -44,9 +44,10 @@ def _word_count(text: str) -> float:
 
 
 def typical_bytes(table: Table, name: str) -> int:
-    """About the mean size of a column's values."""
+    """About the mean size of a column's values. One huge value would not be typical."""
     levels = table.some_levels(name, _SAMPLE)
-    return 1 + sum(len(level.encode(errors="replace")) for level in levels) // (len(levels) or 1)
+    sizes = sorted(len(level.encode(errors="replace")) for level in levels)
+    return 1 + round(fmean(sizes[:-1] or sizes or [0]))
 
 
 def fingerprints(texts: Texts) -> Floats:

@@ -166,6 +166,8 @@ def _covariance(fitted: Fitted) -> Covariance | None:
     """Textbook errors hold for the unpenalised optimum of one output, with no class reweighted."""
     objective, problem = fitted.objective, fitted.problem
     textbook = objective.penalty.is_zero and problem.class_weights is None
+    # A text's terms restate one another, so none has an error of its own.
+    textbook = textbook and not objective.layout.texts
     if not (textbook and problem.family.outputs == 1 and objective.is_narrow):
         return None
     if isinstance(problem.family, Quantile) or not fitted.descent.converged:

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, diags_array, hstack
 from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.table import Floats
 from slopewise.engine.fitting.problem import Recipe, learn_terms
+from slopewise.engine.fitting.text_tuning import text_scores
 from slopewise.engine.objective.matrix import Matrix, encode
 from slopewise.engine.objective.penalty import PenaltyShape
 from slopewise.engine.objective.scaling import fit_scaler
@@ -20,7 +21,7 @@ from slopewise.engine.search.variables import Variable, find_variables, number_n
 from slopewise.engine.search.working_fit import FixedTerms, WorkingFit
 from slopewise.engine.steps import Clip, Trend
 from slopewise.engine.terms.drafts import scope_after
-from slopewise.engine.terms.layout import Layout, placed
+from slopewise.engine.terms.layout import Layout
 
 # Terms beyond these stay sparse, where the preconditioner does not know how they correlate.
 _DENSE_NUMBERS, _DENSE_CELLS = 500, 260
@@ -58,12 +59,14 @@ class Baseline:
     def of(cls, recipe: Recipe) -> "Baseline":
         job, (batch, stands_for) = recipe.job, read_sample(recipe)
         survey, layout = learn_terms(job, recipe.split)
-        layout = replace(layout, groups=placed([g for g in layout.groups if not g.vocabulary]))
+        by_text = text_scores(recipe, layout, batch) if layout.texts else 0
+        layout = layout.without_texts()
         matrix = encode(layout, batch.frame)
         scope, room = scope_after(
             job.plan.roles.features, job.spec.features.steps, survey, job.limits
         )
-        posed = pose(recipe, batch, matrix.offsets, stands_for)
+        likelihood, units = pose(recipe, batch, matrix.offsets, stands_for)
+        posed = replace(likelihood, offsets=likelihood.offsets + by_text), units
         return cls(
             recipe, batch, layout, matrix, Columns(scope, batch.frame), *posed, stands_for, room
         )
