@@ -2,9 +2,11 @@
 
 import os
 import re
+import socket
 import ssl
 import subprocess
 import sys
+import time
 from base64 import b64encode
 from contextlib import closing
 from hashlib import sha1
@@ -16,6 +18,7 @@ import sqlalchemy
 import yaml
 
 from slopewise import Client, SlopewiseError
+from slopewise.client import connection
 from slopewise.settings import Settings
 from tests.data import ROOT
 from tests.scale.servers import LOOPBACK, Nginx, PgBouncer, program
@@ -79,6 +82,21 @@ def test_the_client_passes_a_private_authority_and_a_proxys_password(nginx, monk
     for url in (f"{nginx.url}/sw", f"{nginx.url}/locked".replace("//", "//ann:pass@")):
         with Client(url, KEY) as client:
             assert client.upload(LINE).rows == 4
+
+
+@pytest.mark.extended
+def test_a_connect_timeout_is_tried_again_and_then_named(monkeypatch):
+    monkeypatch.setattr(connection, "_CONNECT_SECONDS", 0.1)
+    # One waiting connection fills its queue, so the system ignores any more.
+    with socket.create_server((LOOPBACK, 0), backlog=0) as busy:
+        address, started = busy.getsockname(), time.monotonic()
+        with (
+            socket.create_connection(address),
+            Client(f"{LOOPBACK}:{address[1]}", timeout=5) as client,
+            pytest.raises(SlopewiseError, match="timed out"),
+        ):
+            list(client.jobs())
+    assert time.monotonic() - started > sum(connection.BRIEFLY)
 
 
 def test_a_proxy_that_the_client_cannot_use_is_named(monkeypatch):

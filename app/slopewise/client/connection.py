@@ -18,6 +18,7 @@ BRIEFLY = (0.2, 0.5, 1.0)
 """The pauses between tries, in seconds."""
 THROUGH_A_RESTART = BRIEFLY + (2.0,) * 30
 
+_CONNECT_SECONDS = 5
 _DROPPED = (httpx.NetworkError, httpx.ConnectTimeout, httpx.RemoteProtocolError)
 _PASSING_STATUSES = {502, 503, 504}
 _ERRORS = {
@@ -42,7 +43,7 @@ class Connection:
         self._http = httpx.Client(
             base_url=f"{str(address).rstrip('/')}/v1",
             headers=headers,
-            timeout=httpx.Timeout(timeout, connect=5),
+            timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
             # Data meant for this machine must not go out through HTTP_PROXY.
             transport=_transport(address, None if self._is_local else _proxy_for(address)),
         )

@@ -37,7 +37,8 @@ def training_bar(*, shown: bool) -> Iterator[Callable[[Job, Sequence[float]], No
         def update(job: Job, costs: Sequence[float]) -> None:
             note = f"{sparkline(costs)} cost {costs[-1]:.6g}" if costs else ""
             if job.status == "queued":
-                note = "waiting for a free worker"
+                outage = job.get("waiting_for")
+                note = outage["detail"] if outage else "waiting for a free worker"
             stage = (job.stage or job.status).capitalize()
             bar.update(task, description=f"{stage:10}", completed=job.progress, note=note)
 

@@ -20,10 +20,6 @@ _READ_SECONDS = 10
 # The wait for an answer includes the time that a part takes to send.
 _WRITE_SECONDS = 30
 
-# polars reads Parquet with a client of its own, in every process that is handed these files.
-os.environ.setdefault("POLARS_HTTP_READ_TIMEOUT_SECONDS", str(_READ_SECONDS))
-os.environ.setdefault("POLARS_CLOUD_RETRY_TIMEOUT_MS", str(_READ_SECONDS * 1_000))
-
 
 @dataclass(frozen=True)
 class S3Files:

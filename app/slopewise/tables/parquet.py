@@ -6,6 +6,7 @@ Writing therefore keeps no dictionary of the whole table, and reading hashes lev
 """
 
 import math
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,6 +36,10 @@ from slopewise.tables.info import FORMAT_VERSION, Profile, TableInfo
 from slopewise.tables.schema import Rule
 
 _VALUE_BYTES = 8
+
+# Otherwise polars waits minutes for a silent bucket. These are its only way to be told.
+os.environ.setdefault("POLARS_HTTP_READ_TIMEOUT_SECONDS", "10")
+os.environ.setdefault("POLARS_CLOUD_RETRY_TIMEOUT_MS", "10000")
 _MOST_GROUPS_SAMPLED = 32
 
 
