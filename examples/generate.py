@@ -1,4 +1,4 @@
-"""Writes the example tables. All are synthetic: no row is a real house, customer or message.
+"""Writes the example tables. All are synthetic: no row is of a real person or thing.
 
 Run it with `python examples/generate.py`. The seeds are fixed, so the files come out the same.
 """
@@ -13,6 +13,7 @@ Row = dict[str, object]
 
 PRICE_PER_SQUARE_METRE = {"Paris": 7_800, "Lyon": 4_900, "Nantes": 3_700, "Lille": 3_100}
 CONTRACT_RISK = {"monthly": 0.9, "one year": -0.7, "two years": -1.8}
+AREA_RISK = {"city": 1.5, "town": 1, "rural": 0.7}
 MONTHLY_FEE = {"basic": 25, "plus": 55, "premium": 90}
 # A message is an opening, a subject, a request and an ending, each picked from between the bars.
 PHRASES = {
@@ -85,6 +86,33 @@ def message(random: Random) -> Row:
     return {"message": text.format(**blanks, **numbers, number=number), "label": label}
 
 
+def policy(random: Random) -> Row:
+    """Young drivers, strong engines and cities have more claims. A claim costs about 1,800."""
+    years, age = min(random.uniform(0.1, 1.8), 1), random.randint(18, 85)
+    power, area = random.randint(40, 160), random.choice(list(AREA_RISK))
+    rate = 0.1 * AREA_RISK[area] * (1 + 2 * exp((18 - age) / 8)) * (power / 80) ** 0.6
+    claims, elapsed = 0, 0.0
+    while (elapsed := elapsed + random.expovariate(rate)) < years:
+        claims += 1
+    cost = round(sum(random.gammavariate(1.5, 1_200) for _ in range(claims)))
+    risk = {"driver_age": age, "power": power, "area": area}
+    return risk | {"years": round(years, 2), "claims": claims, "cost": cost}
+
+
+def loan(random: Random) -> Row:
+    """Debt, late payments, a low income and renting each make a default likelier."""
+    income, debt = random.lognormvariate(10.6, 0.45), random.betavariate(2.5, 5)
+    late, home = int(random.expovariate(1.2)), random.choice(["own", "mortgage", "rent"])
+    log_odds = 4 * debt + 0.6 * late - income / 40_000 + 0.5 * (home == "rent") - 4
+    return {
+        "income": int(round(income, -2)),
+        "debt_ratio": round(debt, 2),
+        "late_payments": late,
+        "home": home,
+        "defaulted": "yes" if random.random() < 1 / (1 + exp(-log_odds)) else "no",
+    }
+
+
 def write(path: Path, make_row: Callable[[Random], Row], count: int) -> None:
     random = Random(0)
     rows = [make_row(random) for _ in range(count)]
@@ -98,4 +126,6 @@ if __name__ == "__main__":
     folder = Path(__file__).parent
     write(folder / "houses.csv", house, 500)
     write(folder / "churn.csv", customer, 2_000)
+    write(folder / "claims.csv", policy, 5_000)
+    write(folder / "loans.csv", loan, 4_000)
     write(folder / "messages.csv", message, 800)

@@ -127,3 +127,15 @@ def test_links_between_pages_resolve():
 def test_the_readme_lists_every_page():
     pages = {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")}
     assert pages - set(links(ROOT / "README.md")) == set()
+
+
+@pytest.mark.extended
+def test_the_page_on_pricing_and_credit(run_examples, tmp_path):
+    run_examples("docs/risk.md", "sh")
+
+    page = (ROOT / "docs/risk.md").read_text()
+    for name, column, digits in [("rating", "relativity", 3), ("scorecard", "points", 1)]:
+        lines = list(csv.DictReader((tmp_path / f"{name}.csv").read_text().splitlines()))
+        for line in lines[:4]:
+            assert f"{line['level']} | {line['rows']} | {float(line[column]):.{digits}f} |" in page
+    assert "reason_3_contribution" in (tmp_path / "decisions.csv").read_text()

@@ -123,7 +123,10 @@ def _list(
 
 def _model_row(model: "Model") -> dict[str, Cell]:
     scores = model.metrics["validation"] or {}
-    metric = next((m for m in ("r2", "roc_auc", "accuracy") if scores.get(m) is not None), None)
+    metric = next(
+        (m for m in ("d2", "pinball", "r2", "roc_auc", "accuracy") if scores.get(m) is not None),
+        None,
+    )
     return {
         "Model": f"{model.name}@{model.version}",
         "Aliases": ", ".join(model.aliases),

@@ -21,7 +21,11 @@ TOP_WEIGHTS = 15
 WEIGHTS_PER_EFFECT = 3
 MOST_CLASSES = 5
 
+_FIGURES = {"relativity": "Relativity", "std_error": "Std. error", "p_value": "p-value"}
 METRICS = {
+    "deviance": "Deviance",
+    "d2": "D²",
+    "pinball": "Pinball loss",
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R²",
@@ -127,7 +131,12 @@ def _purpose(model: Model) -> str:
     if model.classes and len(model.classes) > 2:
         detail = f" ({len(model.classes)} classes)"
     elif model.classes:
-        detail = f" (positive class: {model.positive_class})"
+        detail = f" (positive class: {model.positive_class}, threshold {model.threshold:.3g})"
+    elif model.family == "quantile":
+        detail = f" (quantile {model.quantile:g})"
+    elif model.link == "log":
+        exposure = f", exposure {model.exposure_column}" if model.exposure_column else ""
+        detail = f" ({model.family}, log link{exposure})"
     return f"Predicts {model.target}{detail} from {inputs}"
 
 
@@ -167,12 +176,12 @@ def _weights(model: Model, effects: list[Json]) -> Table | None:
     if not shown:
         return None
     rows = [
-        [w["term"], *_by_class(w["weight"]).values(), w["std_error"], w["p_value"]]
+        [w["term"], *_by_class(w["weight"]).values(), *map(w.get, _FIGURES)]
         for w in [intercept, *shown]
     ]
     is_all = len(shown) == model.weight_count
     title = "Term" if is_all else f"Term ({len(shown)} of {figure(model.weight_count)})"
-    return output.table([title, *_by_class(model.intercept), "Std. error", "p-value"], rows)
+    return output.table([title, *_by_class(model.intercept), *_FIGURES.values()], rows)
 
 
 def _top_weights(weights: list[Json], effects: list[Json]) -> list[Json]:

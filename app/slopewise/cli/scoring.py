@@ -23,6 +23,9 @@ def predict(
     interval: Annotated[
         float | None, typer.Option(help="Add limits that hold this share of outcomes, such as 0.9.")
     ] = None,
+    reasons: Annotated[
+        int | None, typer.Option(metavar="N", help="Add the inputs that moved each score most.")
+    ] = None,
     strict: Annotated[bool, flag("--strict", "Fail instead of warning.")] = False,
     allow_missing: Annotated[
         bool, flag("--allow-missing", "Score a file that lacks some of the model's inputs.")
@@ -35,6 +38,7 @@ def predict(
     asked: PredictOptions = {
         "explain": explain,
         "interval": interval,
+        "reasons": reasons,
         "strict": strict,
         "allow_missing": allow_missing,
     }
@@ -48,7 +52,7 @@ def predict(
 def export(
     model: ModelRef,
     format: Annotated[
-        Literal["json", "sql", "python"], typer.Option(help="What to write.")
+        Literal["json", "sql", "python", "table"], typer.Option(help="What to write.")
     ] = "json",
     dialect: Annotated[
         Literal["sqlite", "postgresql", "duckdb"] | None,
@@ -57,10 +61,20 @@ def export(
     table: Annotated[
         str | None, typer.Option(help="For SQL: the table to read.", show_default="input")
     ] = None,
+    pdo: Annotated[
+        float | None, typer.Option(help="For a scorecard: the points that double the odds.")
+    ] = None,
+    base_points: Annotated[
+        float | None, typer.Option(help="For a scorecard: the points at --base-odds.")
+    ] = None,
+    base_odds: Annotated[
+        float | None, typer.Option(help="For a scorecard: odds against the positive class.")
+    ] = None,
     url: Url = None,
 ) -> None:
-    """Print a model as JSON, as one SQL query or as a Python module."""
-    output.data([connect(url).export(model, format, dialect=dialect, table=table)])
+    """Print a model as JSON, one SQL query, a Python module, or a rating table or scorecard."""
+    points = {"pdo": pdo, "base_points": base_points, "base_odds": base_odds}
+    output.data([connect(url).export(model, format, dialect=dialect, table=table, **points)])
 
 
 @commands.command("import", rich_help_panel=PANEL)

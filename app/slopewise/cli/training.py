@@ -40,6 +40,22 @@ def train(
         Literal["regression", "classification", "clustering"] | None,
         typer.Option(metavar="TASK", help="regression, classification or clustering."),
     ] = None,
+    family: Annotated[
+        Literal["gaussian", "poisson", "gamma", "tweedie", "quantile"] | None,
+        typer.Option(metavar="NAME", help="gaussian, poisson, gamma, tweedie or quantile."),
+    ] = None,
+    quantile: Annotated[
+        float | None, typer.Option(metavar="N", help="Predict this quantile, such as 0.9.")
+    ] = None,
+    exposure: Annotated[
+        str | None, typer.Option(metavar="COL", help="Predict a rate times this column.")
+    ] = None,
+    increasing: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="Never fall with this. Repeatable.")
+    ] = None,
+    decreasing: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="Never rise with this. Repeatable.")
+    ] = None,
     validation: Annotated[
         Literal["auto", "forward", "cv", "holdout", "none"] | None,
         typer.Option(metavar="METHOD", help="auto, forward, cv, holdout or none."),
@@ -72,11 +88,20 @@ def train(
     url: Url = None,
 ) -> None:
     """Upload a table, train a model on it and report. Ctrl-C cancels the job."""
+    monotone = dict.fromkeys(increasing or (), "increasing")
+    if not monotone.keys().isdisjoint(decreasing or ()):
+        raise typer.BadParameter("A column cannot be both --increasing and --decreasing.")
+    monotone |= dict.fromkeys(decreasing or (), "decreasing")
+    family = family or (None if quantile is None else "quantile")
     fields = _laid_over(
         _TEXTBOOK if textbook else {},
         options.json_object(spec, "--spec"),
         _given(target=target, name=name, task=task, learning_curve=learning_curve or None),
-        _given(features=_given(search=search or None, exclude=exclude) or None),
+        _given(family=family, quantile=quantile, exposure_column=exposure),
+        _given(
+            features=_given(search=search or None, exclude=exclude, monotone=monotone or None)
+            or None
+        ),
         _given(validation=_given(method=validation, order_by=order_by, group_by=group_by) or None),
         _given(solver=_given(learning_rate=rate, max_iterations=iterations) or None),
     )

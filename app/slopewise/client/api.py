@@ -36,6 +36,7 @@ class JobFailedError(SlopewiseError):
 class PredictOptions(TypedDict, total=False):
     explain: bool
     interval: float | None
+    reasons: int | None
     strict: bool
     allow_missing: bool
 
@@ -270,8 +271,13 @@ class Client:
         page = self._api.json("GET", _path("models", model, "effects"), params={"limit": limit})
         return list(page["items"])
 
-    def export(self, model: Model | str, format: str = "json", **options: str | None) -> str:
-        """The model as `json`, `python` or `sql`, which takes a `dialect` and a `table`."""
+    def export(
+        self, model: Model | str, format: str = "json", **options: str | float | None
+    ) -> str:
+        """The model as `json`, `python`, `sql` or `table`.
+
+        `sql` takes a `dialect` and a `table`. `table` takes `pdo`, `base_points` and `base_odds`.
+        """
         path = _path("models", model, "export")
         with self._api.open("GET", path, params={"format": format, **options}) as response:
             return response.read().decode()

@@ -80,6 +80,12 @@ class Model(Result):
     classes: list[Any] | None
     positive_class: Any
     threshold: float | None
+    family: str | None
+    link: str | None
+    power: float | None
+    quantile: float | None
+    floor: float | None
+    exposure_column: str | None
     intercept: float | dict[str, float] | None
     weights: list[Json]
     weight_count: int
@@ -108,6 +114,7 @@ class Prediction(Result):
     upper: float
     base: float | dict[str, float]
     contributions: Json
+    reasons: list[Json]
     words: list[Json]
 
 

@@ -15,7 +15,7 @@ from slopewise.engine.data.target import label_text
 from slopewise.engine.inspection.weights import Listing, relativity
 from slopewise.engine.model import Model
 from slopewise.engine.prediction.explain import claim_name
-from slopewise.engine.terms.expressions import Bins
+from slopewise.engine.terms.expressions import MISSING_LABEL, Bins
 from slopewise.engine.terms.groups import Group
 from slopewise.errors import InvalidInputError
 from slopewise.exports.python import formula
@@ -104,7 +104,9 @@ def _cells(group: Group, name: str, all_rows: int) -> Iterator[_Line]:
     for cell, weights, rows in zip(group.cells, group.weights, counts, strict=True):
         labels = [key.label(code) for key, code in zip(group.keys, cell, strict=True)]
         yield _Line(name, " × ".join([*slope, *labels]), rows, weights, times)
-    # Bins that have a cell for missing values leave no other case.
     [first, *others] = group.keys
+    # Every number is in some bin, so a full set of bins leaves at most a missing value.
     if others or not isinstance(first, Bins) or len(group.cells) < first.size:
-        yield _Line(name, " × ".join([*slope, _OTHER]), 0, group.fallback, times)
+        has_bins = isinstance(first, Bins) and group.cells == tuple(zip(range(first.size - 1)))
+        level = " × ".join([*slope, MISSING_LABEL if has_bins else _OTHER])
+        yield _Line(name, level, 0, group.fallback, times)

@@ -112,6 +112,9 @@ def learn_layout(spec: Spec, features: Sequence[Column], survey: Survey, limits:
             idle.append(group)
     if spec.penalty.strength == 0 and spec.target is not None:
         groups = _with_references(groups, spec.intercept)
+    elif spec.intercept:
+        # The penalty would take a monotone table's lowest cell to zero, but only up to rounding.
+        groups = [_from_its_lowest(g) if len(g.directions) == 1 else g for g in groups]
     findings = (
         *_constant_findings(idle, groups),
         *_domain_findings(groups),
@@ -208,8 +211,7 @@ def _with_references(groups: Sequence[TrainingGroup], intercept: bool) -> list[T
             continue
         if group.directions or group.slope_sign:
             # A reference would have to be the lowest of its kind, which only the rows can tell.
-            lowest = (int(group.signs.argmin()),) if group.directions and has_constant else ()
-            coded.append(group.but(reference=lowest))
+            coded.append(_from_its_lowest(group) if group.directions and has_constant else group)
             continue
         reference = set(group.reference)
         for axis, key in enumerate(group.keys):
@@ -220,6 +222,10 @@ def _with_references(groups: Sequence[TrainingGroup], intercept: bool) -> list[T
             reference, has_constant = {0} if has_constant else set(), True
         coded.append(group.but(reference=tuple(sorted(reference))))
     return coded
+
+
+def _from_its_lowest(table: TrainingGroup) -> TrainingGroup:
+    return table.but(reference=(int(table.signs.argmin()),))
 
 
 def placed(groups: Sequence[TrainingGroup]) -> tuple[TrainingGroup, ...]:
