@@ -23,6 +23,7 @@ from slopewise.engine.families.regression import regression_family
 from slopewise.engine.families.spread import LearnedSpread
 from slopewise.engine.spec import FamilyName, Label, Multiclass, Scaling, Task
 from slopewise.engine.steps import Step
+from slopewise.engine.terms.effects import Decomposition
 from slopewise.engine.terms.groups import Group
 
 
@@ -161,9 +162,11 @@ class Centroid(Document):
 
 class Importance(Document):
     columns: tuple[str, ...]
-    """A `Group.effect`."""
+    """One of `Decomposition.effects`."""
     value: float
     """The mean size of its centred contribution to the raw scores, over training rows."""
+    carried: float | None = Field(None, ge=0, le=1)
+    """The share of the raw scores' variance that this effect and those above it account for."""
 
 
 class Model(Document):
@@ -220,6 +223,10 @@ class Model(Document):
     def fitted_groups(self) -> tuple[Group, ...]:
         """All but the exposure's."""
         return self.groups if self.exposure_column is None else self.groups[:-1]
+
+    @cached_property
+    def decomposition(self) -> Decomposition:
+        return Decomposition(self.groups)
 
     @cached_property
     def response(self) -> Family:

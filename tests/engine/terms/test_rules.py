@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from slopewise.engine.inspection.effects import effects
 from slopewise.engine.inspection.integrity import check_integrity
+from slopewise.engine.prediction.explain import explain
 from slopewise.engine.steps import Rule
 from slopewise.errors import InvalidInputError
 from tests.engine.fits import fit
+from tests.engine.frames import frame_of
 
 ROWS = 400
 RANDOM = np.random.default_rng(0)
@@ -83,3 +86,57 @@ def test_a_rule_cannot_break_a_monotone_effect():
     assert with_rule(y, LARGE, nice, **rising).weights["ramp(a, 3, 7)*city=Nice"] == 0
     with pytest.raises(InvalidInputError, match="goes both ways"):
         with_rule(y, LARGE, {"column": "a", "from": 9, "to": 8}, **rising)
+
+
+@pytest.fixture(scope="module")
+def three_way():
+    cheap, nice = {"column": "b", "from": 8, "to": 2}, {"column": "city", "in": ["Nice", "Rome"]}
+    ratio = {"column": "a", "over": "b", "from": 0.5, "to": 2}
+    steps = [{"op": "rule", "when": when} for when in ([LARGE, cheap, nice], [ratio])]
+    y = (
+        9
+        * np.interp(A, [3, 7], [0, 1])
+        * np.interp(B, [2, 8], [1, 0])
+        * (CITY > "M")
+        * (CITY != "Paris")
+    )
+    columns = {"a": A, "b": B, "city": CITY, "y": y + np.interp(A / B, [0.5, 2], [0, 2])}
+    return fit(columns, features={"steps": steps}, penalty={"strength": 0}).model, frame_of(columns)
+
+
+def test_a_rules_effects_add_up_to_its_scores_and_average_zero(three_way):
+    model, frame = three_way
+    explained = explain(model, frame)
+    assert explained.contributions.sum(axis=2) + explained.base == pytest.approx(
+        model.scores(frame)
+    )
+    assert explained.contributions.mean(axis=0) == pytest.approx(0, abs=1e-4)
+    carried = [effect.carried for effect in model.importance]
+    assert 0.1 < carried[0] < carried[3] < carried[-1] == pytest.approx(1)
+
+
+def test_a_columns_curve_is_the_rules_average_as_it_varies(three_way):
+    model, _ = three_way
+    curves = {effect.name: effect for effect in effects(model).items}
+    others = np.interp(B, [2, 8], [1, 0]).mean() * np.isin(CITY, ["Nice", "Rome"]).mean()
+    ramp = (
+        np.interp(curves["a"].axes[0].points, [3, 7], [0, 1]) - np.interp(A, [3, 7], [0, 1]).mean()
+    )
+    assert curves["a"].values == pytest.approx(9 * others * ramp, abs=1e-4)
+
+
+def test_a_ratio_is_drawn_as_a_curve_of_that_ratio(three_way):
+    [curve] = [effect for effect in effects(three_way[0]).items if effect.name == "a/b"]
+    heights = np.interp(curve.axes[0].points, [0.5, 2], [0, 2])
+    assert (curve.kind, curve.columns) == ("curve", ("a", "b"))
+    assert curve.values == pytest.approx(heights - np.interp(A / B, [0.5, 2], [0, 2]).mean())
+
+
+def test_a_drawn_effect_is_what_a_row_there_is_explained_by(three_way):
+    model, _ = three_way
+    [cube] = [effect for effect in effects(model).items if len(effect.axes) == 3]
+    row = frame_of({axis.name: [axis.points[1]] for axis in cube.axes})
+    [[contribution]] = explain(model, row).contributions[
+        :, :, list(explain(model, row).names).index(cube.name)
+    ]
+    assert cube.values[1][1][1] == pytest.approx(contribution)

@@ -1,6 +1,5 @@
 """Turns fitted weights into the parts of a stored model."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,13 +10,14 @@ from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.table import Column, Floats, Table
 from slopewise.engine.model import Importance, Input, Model
 from slopewise.engine.objective.design import Design
+from slopewise.engine.terms.effects import Decomposition, with_moments
 from slopewise.engine.terms.exposure import exposure_group
-from slopewise.engine.terms.expressions import Bins, Source, amounts, values_of
+from slopewise.engine.terms.expressions import Bins, Source, amounts, conditions, values_of
 from slopewise.engine.terms.groups import Group, Terms, TrainingGroup
 from slopewise.engine.terms.survey import Survey
 from slopewise.engine.terms.words import exactly_summable
 
-_IMPORTANCE_ROWS = 4_000
+_IMPORTANCE_ROWS, _IMPORTANCE_VALUES = 4_000, 2_000_000
 
 
 def groups_of(
@@ -41,7 +41,10 @@ def groups_of(
                 std_errors=None if std_errors is None else tuple(std_errors[cells]),
             )
         )
-    return tuple(groups)
+    if not any(conditions(group.value) for group in groups):
+        return tuple(groups)
+    sample = design.scoring_sample(_IMPORTANCE_ROWS)
+    return tuple(with_moments(group, sample.frame, sample.row_weights) for group in groups)
 
 
 def _by_cell(terms: TrainingGroup, sums: Floats) -> Floats:
@@ -123,20 +126,27 @@ def with_exposure(model: Model, name: str | None, table: Table) -> Model:
 
 def rank_effects(groups: Sequence[Group], design: Design) -> tuple[Importance, ...]:
     """Most important first."""
-    sample = design.scoring_sample(_IMPORTANCE_ROWS)
-    by_effect: dict[tuple[str, ...], list[Group]] = defaultdict(list)
-    for group in groups:
-        by_effect[group.effect].append(group)
-    ranked = []
-    for columns, members in by_effect.items():
-        centred = sum(group.contribution(sample.frame) - group.mean for group in members)
-        size = (
-            np.average(np.abs(centred).mean(axis=1), weights=sample.row_weights)
-            if sample.rows
-            else 0
-        )
-        ranked.append(Importance(columns=columns, value=size))
-    return tuple(sorted(ranked, key=lambda effect: -effect.value))
+    decomposition, outputs = Decomposition(groups), len(groups[0].mean) if groups else 1
+    places = {effect: place for place, effect in enumerate(decomposition.effects)}
+    rows = min(_IMPORTANCE_ROWS, max(_IMPORTANCE_VALUES // (len(groups) * outputs or 1), 500))
+    sample = design.scoring_sample(rows)
+    parts = np.zeros((len(places), sample.rows, outputs))
+    for effect, contribution in decomposition.contributions(sample.frame):
+        parts[places[effect]] += contribution
+    shares = np.ones(sample.rows) if sample.row_weights is None else sample.row_weights
+    shares = shares / (shares.sum() or 1)
+    sizes = np.array([np.abs(part).mean(axis=1) @ shares for part in parts])
+    left, unit = parts.sum(axis=0), sizes.max(initial=0) or 1
+
+    def variance(scores: Floats) -> float:
+        return float(np.square((scores - shares @ scores) / unit).sum(axis=1) @ shares)
+
+    whole, ranked = variance(left), []
+    for effect in sorted(places, key=lambda effect: -sizes[places[effect]]):
+        left -= parts[places[effect]]
+        carried = max(1 - variance(left) / whole, 0) if whole else None
+        ranked.append(Importance(columns=effect, value=sizes[places[effect]], carried=carried))
+    return tuple(ranked)
 
 
 def _number(column: Column, survey: Survey, sample: Batch) -> Input:

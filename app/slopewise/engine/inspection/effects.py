@@ -14,9 +14,11 @@ from slopewise.documents import Document
 from slopewise.engine.data.table import MISSING_CODE, Floats, Frame
 from slopewise.engine.data.target import label_text
 from slopewise.engine.inspection.outcomes import Outcome, outcomes
+from slopewise.engine.inspection.rule_effects import Piece, knots, pieces, variable
 from slopewise.engine.inspection.words import telling_words
 from slopewise.engine.model import Input, Model
 from slopewise.engine.prediction.explain import effect_names
+from slopewise.engine.terms.effects import factors_of
 from slopewise.engine.terms.expressions import (
     CALENDAR_LABELS,
     MISSING_LABEL,
@@ -32,7 +34,8 @@ from slopewise.engine.terms.expressions import (
 from slopewise.engine.terms.groups import Group
 
 _CURVE_POINTS = 101
-CROSS_POINTS = 25
+CROSS_POINTS, _MANY_WAY_POINTS = 25, 7
+_FIRST_FEW = 10
 MAX_CELLS = 25_000
 """The most figures in one effect, over all of its classes."""
 _MOST_AXES = 32  # An array can have little more; only products of products get there.
@@ -40,7 +43,7 @@ _MOST_AXES = 32  # An array can have little more; only products of products get 
 
 class Axis(Document):
     name: str
-    """A column, or a calendar part of one, such as `date.hour`."""
+    """A column, a calendar part such as `date.hour`, or a rule's `a/b` or `a-b`."""
     type: Literal["number", "datetime", "category", "bins"]
     """`bins` is a number of which only the bin matters: each point stands for its whole bin."""
     points: tuple[float | str | None, ...]
@@ -75,26 +78,33 @@ class Effects(Document):
     items: tuple[Effect, ...]
     """The most important first."""
     total: int
+    first_ten_share: float | None = None
+    """Of the raw scores' variance over the training rows, in the ten most important effects."""
 
 
 def effects(model: Model, *, limit: int = 200, offset: int = 0) -> Effects:
-    """A page of the model's effects. A datetime's trend and calendar parts each have their own."""
+    """A page of effects. A calendar part, a ratio and a difference each have their own."""
     importance = {entry.columns: entry.value for entry in model.importance}
     inputs = {column.name: column for column in model.inputs}
     members: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Group]] = defaultdict(list)
-    for group in model.fitted_groups:
+    drawn: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Piece]] = defaultdict(list)
+    for group in (group for group in model.fitted_groups if not factors_of(group)):
         plain = _with_calendar_as_levels(group)
         members[group.effect, plain.effect].append(plain)
         inputs |= {key.name: _part(key, inputs) for key in group.keys if isinstance(key, Calendar)}
+    for columns, piece in pieces(model.decomposition):
+        members.setdefault(pair := (columns, tuple(sorted(piece.variables))), [])
+        drawn[pair].append(piece)
 
     names = effect_names(model)
     drawable = [pair for pair in members if len(pair[1]) <= _MOST_AXES]
     ranked = sorted(drawable, key=lambda pair: -importance.get(pair[0], 0))
     items = []
     for columns, variables in ranked[offset : offset + limit]:
-        groups = members[columns, variables]
+        groups, parts = members[columns, variables], drawn[columns, variables]
+        order = groups[0].columns if groups else parts[0].variables
         top = None
-        if key := groups[0].vocabulary:
+        if groups and (key := groups[0].vocabulary):
             top, shares = telling_words(model, groups)
             axes = [
                 Axis(
@@ -106,21 +116,26 @@ def effects(model: Model, *, limit: int = 200, offset: int = 0) -> Effects:
                 )
             ]
         else:
-            axes = _axes([inputs[name] for name in groups[0].columns], groups, len(model.base))
+            axes = _axes(
+                [variable(name, parts, inputs) for name in order], groups, parts, len(model.base)
+            )
         kind = "cross" if axes[1:] else "table" if axes[0].type == "category" else "curve"
         items.append(
             Effect(
-                name=names[columns] if columns == variables else " × ".join(groups[0].columns),
+                name=names[columns] if columns == variables else " × ".join(order),
                 columns=columns,
                 kind="words" if top else kind,
                 top=top,
                 importance=importance.get(columns, 0),
                 axes=axes,
-                values=_values(model, groups, axes),
-                bins=outcomes(model, groups, inputs[variables[0]] if len(variables) == 1 else None),
+                values=_values(model, groups, parts, axes),
+                bins=outcomes(
+                    model, groups, inputs.get(variables[0]) if len(variables) == 1 else None
+                ),
             )
         )
-    return Effects(items=tuple(items), total=len(ranked))
+    share = model.importance[:_FIRST_FEW][-1].carried if model.importance else None
+    return Effects(items=tuple(items), total=len(ranked), first_ten_share=share)
 
 
 def _with_calendar_as_levels(group: Group) -> Group:
@@ -144,11 +159,12 @@ def _part(key: Calendar, inputs: Mapping[str, Input]) -> Input:
 
 
 def _values(
-    model: Model, groups: Sequence[Group], axes: Sequence[Axis]
+    model: Model, groups: Sequence[Group], parts: Sequence[Piece], axes: Sequence[Axis]
 ) -> list[Any] | dict[str, list[Any]]:
     grid, shape = _grid(axes), [len(axis.points) for axis in axes]
     with np.errstate(over="ignore", invalid="ignore"):
         centred = sum(group.contribution(grid) - np.array(group.mean) for group in groups)
+        centred += sum(part.centred(grid) for part in parts)
     tables = [finite_lists(output.reshape(shape)) for output in np.asarray(centred).T]
     labels = map(label_text, model.classes or range(len(tables)))
     return tables[0] if len(tables) == 1 else dict(zip(labels, tables, strict=True))
@@ -161,14 +177,20 @@ def finite_lists(values: Floats) -> list[Any]:
     return list(cells.tolist())
 
 
-def _axes(columns: Sequence[Input], groups: Sequence[Group], outputs: int) -> list[Axis]:
+def _axes(
+    columns: Sequence[Input], groups: Sequence[Group], parts: Sequence[Piece], outputs: int
+) -> list[Axis]:
     """An axis per column, the longest shortened until the grid is small enough."""
     cells = max(MAX_CELLS // outputs, 200)
     smooth_points = _CURVE_POINTS if len(columns) == 1 else CROSS_POINTS
+    if parts and len(columns) > 2:
+        smooth_points = _MANY_WAY_POINTS
     axes = [
         _level_axis(column)
         if column.type in ("category", "boolean")
-        else _number_axis(column, groups, smooth_points)
+        else _number_axis(
+            column, groups, knots(column.name, parts), smooth_points, len(columns) == 1
+        )
         for column in columns
     ]
     by_length = sorted(range(len(axes)), key=lambda index: len(axes[index].points))
@@ -190,7 +212,13 @@ def _level_axis(column: Input) -> Axis:
     )
 
 
-def _number_axis(column: Input, groups: Sequence[Group], smooth_points: int) -> Axis:
+def _number_axis(
+    column: Input,
+    groups: Sequence[Group],
+    bends: Sequence[float],
+    smooth_points: int,
+    is_alone: bool,
+) -> Axis:
     low, high = column.min or 0.0, column.max or 0.0
     keys = [key for group in groups for key in group.keys if column.name in key.columns]
     bins = [key for key in keys if isinstance(key, Bins) and key.edges]
@@ -199,14 +227,20 @@ def _number_axis(column: Input, groups: Sequence[Group], smooth_points: int) -> 
     dates = column.type == "datetime"
 
     kind: Literal["number", "datetime", "bins"] = "datetime" if dates else "number"
-    if len(groups[0].effect) > 1 and not sloped and all(_is_plain(key.of) for key in bins):
+    if not (is_alone or sloped or bends) and all(_is_plain(key.of) for key in bins):
         kind, points = "bins", [low, *edges]
         ranges = Bins(name=column.name, of=Source(name=column.name), edges=edges, dates=dates)
         labels = [ranges.label(code) for code in range(len(points))]
     else:
         # A point on each side of every edge draws a step as a step.
-        below = np.nextafter(edges, -np.inf) if len(groups[0].effect) == 1 else []
-        points = np.unique([*np.linspace(low, high, smooth_points), *edges, *below]).tolist()
+        below = np.nextafter(edges, -np.inf) if is_alone else []
+        spread = np.linspace(low, high, smooth_points)
+        inner = np.clip(bends, low, high)
+        if bends and not is_alone:
+            # A grid has few points, so they go where the rules bend.
+            marks = np.quantile(inner, np.linspace(0, 1, smooth_points - 2), method="nearest")
+            spread, inner = spread[[0, -1]], marks
+        points = np.unique([*spread, *inner, *edges, *below]).tolist()
         labels = [_date(point) if dates else f"{point:.6g}" for point in points]
     if column.had_missing:
         return Axis(

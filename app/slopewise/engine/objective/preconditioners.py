@@ -4,7 +4,7 @@ from functools import partial
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg.lapack import spotrf, spotrs
+from scipy.linalg.lapack import dpotrf, dpotrs, spotrf, spotrs
 from scipy.sparse import coo_array, csc_array, csr_array, diags_array, hstack
 from scipy.sparse.linalg import splu
 
@@ -13,9 +13,14 @@ from slopewise.engine.objective.design import Block
 from slopewise.engine.objective.hessian import DenseHessian
 from slopewise.engine.objective.loss import MeanLoss, RowLoss, RowWeighting
 from slopewise.engine.objective.penalty import Regulariser, levelled
+from slopewise.engine.terms.expressions import conditions
 
 # Up to this many numeric terms, a wide model's preconditioner still knows how they correlate.
 _CORRELATED_TERMS = 400
+# Beyond this many, rules get a block for each output, up to this many numbers in all.
+_MANY_TERMS, _BLOCK_SIZE = 50, 40_000_000
+# A block's correlations come from this many draws a term, and are shrunk to this share.
+_ROWS_PER_TERM, _TRUST = 3, 0.998
 # The single-precision factor of this many terms takes 200 MB and about as long as 400 passes.
 _WIDEST = 7_000
 _MOST_TERMS_IN_A_ROW = 150
@@ -61,7 +66,15 @@ class SparsePreconditioner:
         floor = 1e-10 * loss.design.moments.square
         variances = np.maximum(squares - self._totals * self._means**2, floor)
         self._diagonals = np.where(variances + penalty.l2 > 0, variances + penalty.l2, 1)
-        correlation = _correlation(loss) if correlated else None
+        self._numeric, self._blocks = slice(1, 1 + len(layout.numeric)), None
+        if correlated and _MANY_TERMS < len(layout.numeric) <= (_BLOCK_SIZE / len(coef)) ** 0.5:
+            own = variances[:, self._numeric], penalty.diagonal[self._numeric]
+            self._blocks = (
+                _numeric_blocks(loss, coef, *own)
+                if any(conditions(g.value) for g in layout.numeric)
+                else None
+            )
+        correlation = _correlation(loss) if correlated and self._blocks is None else None
         self._factors = None
         if correlation is not None or penalty.differences is not None:
             self._factors = [splu(self._matrix(penalty, v, correlation)) for v in variances]
@@ -83,8 +96,13 @@ class SparsePreconditioner:
 
     def _solve_centred(self, gradient: Floats) -> Floats:
         if self._factors is None:
-            return gradient / self._diagonals
-        return np.array([lu.solve(row) for lu, row in zip(self._factors, gradient, strict=True)])
+            solved = gradient / self._diagonals
+        else:
+            solved = np.array([lu.solve(g) for lu, g in zip(self._factors, gradient, strict=True)])
+        for output, (factor, scales) in enumerate(self._blocks or ()):
+            own = output, self._numeric
+            solved[own] = dpotrs(factor, gradient[own] * scales, lower=True)[0] * scales
+        return solved
 
     def _matrix(
         self, penalty: Regulariser, variances: Floats, correlation: coo_array | None
@@ -96,6 +114,37 @@ class SparsePreconditioner:
         matrix = free @ matrix @ free
         diagonal = matrix.diagonal()
         return csc_array(matrix + diags_array(np.where(diagonal > 0, 1e-10 * diagonal, 1)))
+
+
+def _numeric_blocks(
+    loss: MeanLoss, coef: Floats, variances: Floats, ridges: Floats
+) -> list[tuple[Floats, Floats]]:
+    """By output: a Cholesky factor of the numeric terms' scaled Hessian, and the scales.
+
+    Rules overlap, and overlap differently among the rows where each class is in doubt. So their
+    correlations come from rows of the sample that are taken in proportion to their curvature.
+    """
+    block, blocks = loss.design.sample_block, []
+    numeric, row_weights = block.matrix.numeric, loss.by_rows.weighting.of(block)
+    curvatures = loss.family.curvature(block.matrix.scores(coef), block.targets)
+    curvatures = curvatures * (1 if row_weights is None else row_weights) + 1e-300
+    sizes = np.sqrt(loss.design.moments.square[1 : 1 + len(numeric)]) + 1e-300
+    terms = np.ascontiguousarray((numeric / sizes[:, None]).T, np.float32)
+    marks = (np.arange(_ROWS_PER_TERM * len(numeric)) + 0.5) / (_ROWS_PER_TERM * len(numeric))
+    for curvature, variance in zip(curvatures, variances, strict=True):
+        running = curvature.cumsum()
+        rows, counts = np.unique(running.searchsorted(marks * running[-1]), return_counts=True)
+        shares, taken = (counts / counts.sum()).astype(np.float32), terms[rows]
+        taken -= shares @ taken
+        taken *= np.sqrt(shares)[:, None]
+        products = (taken.T @ taken).astype(np.float64)
+        scales = (variance + ridges + 1e-300) ** -0.5
+        lengths = np.sqrt(_TRUST * variance / (products.diagonal() + 1e-6)) * scales
+        products *= lengths * lengths[:, None]
+        np.fill_diagonal(products, 1)
+        factor, failed = dpotrf(products.T, lower=True, overwrite_a=True, clean=False)
+        blocks.append((np.eye(len(numeric)) if failed else factor, scales))
+    return blocks
 
 
 def _correlation(loss: MeanLoss) -> coo_array | None:

@@ -12,8 +12,7 @@ from slopewise.engine.data.target import label_text
 from slopewise.engine.model import Model
 from slopewise.engine.prediction.words import WordEffect, word_effects
 from slopewise.engine.steps import Step, operands
-
-EffectColumns = tuple[str, ...]
+from slopewise.engine.terms.effects import EffectColumns
 
 _WORDS_IN_A_CELL = 5
 
@@ -71,10 +70,12 @@ def explain(model: Model, frame: Frame) -> Explanation:
     names = effect_names(model)
     places = {effect: place for place, effect in enumerate(names)}
     base = np.array(model.base)
-    contributions = np.zeros((frame.rows, len(base), len(names)))
+    contributions = np.zeros((len(names), frame.rows, len(base)))
     for group in model.groups:
         base += group.mean
-        contributions[:, :, places[group.effect]] += group.contribution(frame) - group.mean
+    for effect, contribution in model.decomposition.contributions(frame):
+        contributions[places[effect]] += contribution
+    contributions = contributions.transpose(1, 2, 0)
     outputs = None if len(base) == 1 else list(map(label_text, model.classes or range(len(base))))
     return Explanation(
         list(names.values()), outputs, base, contributions, word_effects(model, frame)
@@ -82,14 +83,14 @@ def explain(model: Model, frame: Frame) -> Explanation:
 
 
 def effect_names(model: Model) -> dict[EffectColumns, str]:
-    """How each `Group.effect` reads: `area`, `age × city`. No two read alike."""
+    """How each effect reads: `area`, `age × city`. No two read alike."""
     written = _written_orders(model.steps)
     taken = {column.name for column in model.inputs}
     names: dict[EffectColumns, str] = {}
-    for group in model.groups:
-        if group.effect not in names:
-            name = " × ".join(written.get(group.effect, group.columns))
-            names[group.effect] = name if len(group.effect) == 1 else claim_name(name, taken)
+    read = {group.effect: group.columns for group in reversed(model.groups)}
+    for effect in model.decomposition.effects:
+        name = " × ".join(written.get(effect) or read.get(effect, effect))
+        names[effect] = name if len(effect) == 1 else claim_name(name, taken)
     return names
 
 

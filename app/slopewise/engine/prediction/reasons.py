@@ -43,15 +43,15 @@ class Reasons:
 def find_reasons(model: Model, frame: Frame, scores: Floats, count: int) -> Reasons:
     """With several scores, they explain the winner's.
 
-    A term of several columns is shared equally among them, so all reasons add up as terms do.
+    An effect of several columns is shared equally among them, so reasons add up as effects do.
     """
     inputs = [column for column in model.inputs if column.used]
     places = {column.name: place for place, column in enumerate(inputs)}
     rows, outputs = np.arange(frame.rows), scores.argmax(axis=1)
     shares = np.zeros((len(inputs), frame.rows))
-    for group in model.groups:
-        share = (group.contribution(frame) - group.mean)[rows, outputs] / len(group.columns)
-        for name in group.columns:
+    for effect, contribution in model.decomposition.contributions(frame):
+        share = contribution[rows, outputs] / len(effect)
+        for name in effect:
             shares[places[name]] += share
     chosen = np.argsort(-np.abs(shares.T), axis=1, kind="stable")[:, :count]
     values = np.empty(chosen.shape, object)

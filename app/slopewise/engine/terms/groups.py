@@ -8,6 +8,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic import Field
 from scipy.sparse import csr_array
 
 from slopewise.documents import Document
@@ -270,6 +271,8 @@ class Group(Terms):
     observed: tuple[float | None, ...] = ()
     """Their mean target per unit of exposure, or the positive class's share of them."""
     std_errors: tuple[float | None, ...] | None = None
+    moments: tuple[tuple[float, ...], ...] = Field((), exclude_if=lambda rows: not rows)
+    """By factor of a rule: its training mean, and that of its product with each later factor."""
 
     @property
     def effect(self) -> tuple[str, ...]:
