@@ -21,10 +21,13 @@ export const curveFigure = (across, series) => (colours) => {
   return { data, layout: { xaxis: axis(across.name, { showgrid: false, zeroline: false }) } };
 };
 
+/** Whether each bar should have a row of its own, since its label would not fit under it. */
+export const needsRows = (labels) => labels.length <= 12 || labels.some(({ length }) => length > 8);
+
 export const levelsFigure =
   (labels, values) =>
   ({ accent, contrast }) => {
-    const isFew = labels.length <= 12;
+    const isFew = needsRows(labels);
     const [position, size] = isFew ? ["y", "x"] : ["x", "y"];
     const bars = {
       type: "bar",
@@ -37,7 +40,7 @@ export const levelsFigure =
       marker: { color: values.map((value) => (value < 0 ? contrast : accent)), cornerradius: 3 },
     };
     const range = isFew ? [labels.length - 0.5, -0.5] : undefined;
-    return { data: [bars], layout: { [`${position}axis`]: labelledAxis(labels, { range }) } };
+    return { data: [bars], layout: { [`${position}axis`]: labelledAxis(labels, { range }, 32) } };
   };
 
 /** `values[i][j]` is at point i of `across` and point j of `up`. */

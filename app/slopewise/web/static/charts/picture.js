@@ -75,9 +75,20 @@ export const regionsFigure =
         yaxis: side(columns[1], boundary.y),
         legend: titled(legend),
         showlegend: groups.length <= SERIES,
+        annotations: groups.length > SERIES ? regionNames(boundary, groups, colours) : [],
       },
     };
   };
+
+/** With more classes than colours, each region carries its own name. */
+function regionNames({ x, y, values }, groups, { ink }) {
+  const cells = values.flatMap((row, j) => row.map((region, i) => ({ region, x: x[i], y: y[j] })));
+  return [...Map.groupBy(cells, ({ region }) => region)].map(([region, own]) => {
+    const middleRow = own.filter((cell) => cell.y === own[own.length >> 1].y);
+    const { x, y } = middleRow[middleRow.length >> 1];
+    return { x, y, text: shorten(groups[region].name, 14), showarrow: false, font: { color: ink } };
+  });
+}
 
 function shading({ x, y, values, kind }, groups, positive, colours) {
   const tint = (index, opacity) => faded(colours.series(index), opacity);

@@ -75,7 +75,8 @@ export const calibrationFigure = (curves) => (colours) => {
         `${label}, in ${count(size, "row")}\nPredicted ${percent(predicted[i])}\nObserved ${percent(observed[i])}`,
     ),
     hoverinfo: "text",
-    mode: "lines+markers",
+    mode: curves.length > 3 ? "markers" : "lines+markers",
+    marker: { color: colours.series(index) },
     line: { color: colours.series(index), width: 2 },
   }));
   const highest = Math.max(
@@ -89,6 +90,48 @@ export const calibrationFigure = (curves) => (colours) => {
   };
   return { data: [...lines, diagonal(0, highest, colours)], layout };
 };
+
+export const liftFigure =
+  ({ share_of_rows, share_of_outcome, lift }, outcome) =>
+  (colours) => {
+    const describe = (share, i) =>
+      `The top ${percent(share)} of rows\nhold ${percent(share_of_outcome[i])}, a lift of ${number(lift[i], 3)}`;
+    const line = {
+      x: share_of_rows,
+      y: share_of_outcome,
+      hovertext: share_of_rows.map(describe),
+      hoverinfo: "text",
+      mode: "lines",
+      line: { color: colours.accent, width: 2 },
+    };
+    const share = { range: [-0.01, 1.02], tickformat: ".0%", zeroline: false };
+    const layout = {
+      xaxis: axis("Rows, highest predicted first", share),
+      yaxis: axis(`Share of ${outcome}`, share),
+      showlegend: false,
+    };
+    return { data: [line, diagonal(0, 1, colours)], layout };
+  };
+
+export const tenthsFigure =
+  ({ expected, actual, rows }) =>
+  (colours) => {
+    const trace = (name, y) => ({
+      name,
+      x: y.map((_, i) => i + 1),
+      y,
+      hovertext: y.map((value, i) => `${name} ${number(value)}\n${count(rows[i], "row")}`),
+      hoverinfo: "text",
+    });
+    const data = [
+      { ...trace("Actual", actual), type: "bar", marker: { color: faded(colours.accent, 0.6) } },
+      { ...trace("Expected", expected), mode: "lines+markers", line: { color: colours.contrast } },
+    ];
+    return {
+      data,
+      layout: { xaxis: axis("Tenth of the rows, lowest predicted first", { dtick: 1 }) },
+    };
+  };
 
 const diagonal = (low, high, { muted }) => ({
   x: [low, high],

@@ -3,7 +3,7 @@
 import { shorten } from "../lib/format.js";
 
 /** How many series have a colour of their own. */
-export const SERIES = 8;
+export const SERIES = 12;
 
 export function palette() {
   const style = getComputedStyle(document.body);

@@ -31,3 +31,16 @@ export const LABELS = new Map([
     holdout: "Held-out rows",
   }),
 ]);
+
+/** A message with the values that it advises named as the menus name them, and no advice on routes. */
+export function withMenuValues(message) {
+  const named = (key, value) => {
+    const { choices = [["auto", "Automatic"]] } = SETTINGS.find((each) => each.key === key) ?? {};
+    return `“${choices.find(([known]) => known === value)?.[1] ?? value}”`;
+  };
+  const solvers = (list) => list.replace(/'(\w+)'/g, (_, method) => named("solver.method", method));
+  return message
+    .replace(/(?<=`([\w.]+)` to (?:\S+, or use )?)"(\w+)"/g, (_, key, value) => named(key, value))
+    .replace(/(?<=the solver )'\w+'((, | or )'\w+')*/g, solvers)
+    .replace(/ GET \/v1\/\S+ lists [\w ]+\.$/, "");
+}

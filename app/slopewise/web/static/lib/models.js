@@ -93,3 +93,9 @@ export const thresholdRule = ({ positive_class, threshold }) =>
   `It answers “${positive_class}” from a probability of ${percent(threshold)} up.`;
 
 export const byImportance = ({ importance }) => importance.toSorted((a, b) => b.value - a.value);
+
+/** A name that Python can import. */
+export const fileStem = ({ name, version }) =>
+  `${name}_v${version}`.replace(/[^\p{L}\p{Nd}_]+/gu, "_").replace(/^(?=\p{Nd})/u, "model_");
+
+export const hasWords = ({ inputs }) => inputs.some(({ text, used }) => text && used);

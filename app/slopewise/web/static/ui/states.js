@@ -1,7 +1,7 @@
 // What is shown when there is nothing yet, while waiting, and when something fails.
 
 import { fill, h } from "../lib/dom.js";
-import { LABELS } from "../lib/labels.js";
+import { LABELS, withMenuValues } from "../lib/labels.js";
 
 export const loading = (text = "Loading…") =>
   h("p.state.loading", { role: "status" }, h("span.spinner"), text);
@@ -42,12 +42,10 @@ export function deferred(load) {
 
 /**
  * A message from the service, in the pages' words: a `field` gets the label that it has in the
- * forms, and advice to call a route is left out. What it quotes from a table is left as it is.
+ * forms. What it quotes from a table is left as it is.
  */
 export function prose(text) {
-  const pieces = text
-    .replace(/ (GET|POST) \/v1\/\S+ lists [\w ]+\.$/, "")
-    .split(/((?<!\w)'[^']*'|`[^`]+`)/);
+  const pieces = withMenuValues(text).split(/((?<!\w)'[^']*'|`[^`]+`)/);
   const term = (name) => (LABELS.has(name) ? h("em.term", LABELS.get(name)) : h("code", name));
   return pieces.map((piece, index) =>
     index % 2 && piece[0] === "`" ? term(piece.slice(1, -1)) : piece,

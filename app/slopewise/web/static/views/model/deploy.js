@@ -3,7 +3,7 @@
 import { download, path } from "../../lib/api.js";
 import { curlCommand } from "../../lib/curl.js";
 import { h } from "../../lib/dom.js";
-import { modelUrl, typicalRow } from "../../lib/models.js";
+import { fileStem, hasWords, modelUrl, typicalRow } from "../../lib/models.js";
 import { actionButton } from "../../ui/actions.js";
 import { switcher } from "../../ui/choosers.js";
 import { card, codeBlock } from "../../ui/panels.js";
@@ -16,6 +16,7 @@ const EXPORTS = [
   ["SQLite", "format=sql&dialect=sqlite", ".sqlite.sql", SELECT],
   ["PostgreSQL", "format=sql&dialect=postgresql", ".postgresql.sql", SELECT],
   ["DuckDB", "format=sql&dialect=duckdb", ".duckdb.sql", SELECT],
+  ["Table", "format=table", ".csv", "Each level and its weight, for a spreadsheet."],
   ["JSON", "format=json", ".json", "The whole model, which any Slopewise service can import."],
 ];
 
@@ -40,10 +41,6 @@ export async function deploy(model) {
   ];
 }
 
-/** A name that Python can import. */
-export const fileStem = ({ name, version }) =>
-  `${name}_v${version}`.replace(/[^\p{L}\p{Nd}_]+/gu, "_").replace(/^(?=\p{Nd})/u, "model_");
-
 function exportsCard(model) {
   const save = ([label, query, ending]) => {
     const button = actionButton("Download", () =>
@@ -55,8 +52,13 @@ function exportsCard(model) {
     { title: "Format", cell: ([label, , , note]) => [h("span.name", label), h("small", note)] },
     { title: "", numeric: true, cell: save },
   ];
+  const suits = ([label, query]) =>
+    hasWords(model) ? !/sql|table/.test(query) : label !== "Table" || model.task !== "clustering";
   const note = "Each gives the same predictions as the service.";
-  return card({ title: `Export version ${model.version}`, note }, table(columns, EXPORTS));
+  return card(
+    { title: `Export version ${model.version}`, note },
+    table(columns, EXPORTS.filter(suits)),
+  );
 }
 
 function callCard(model) {

@@ -1,18 +1,24 @@
 import { chart } from "../../charts/chart.js";
-import { curveFigure, heatMapFigure, isContinuous, levelsFigure } from "../../charts/effects.js";
-import { SERIES } from "../../charts/theme.js";
+import {
+  curveFigure,
+  heatMapFigure,
+  isContinuous,
+  levelsFigure,
+  needsRows,
+} from "../../charts/effects.js";
 import { get } from "../../lib/api.js";
 import { focusNear, h } from "../../lib/dom.js";
-import { aligned, count, number, signed } from "../../lib/format.js";
+import { aligned, count, number, percent, signed, tally } from "../../lib/format.js";
 import { byImportance, modelUrl, scoreName } from "../../lib/models.js";
 import { actionButton } from "../../ui/actions.js";
 import { switcher } from "../../ui/choosers.js";
-import { card } from "../../ui/panels.js";
+import { card, fold } from "../../ui/panels.js";
 import { empty } from "../../ui/states.js";
 import { bar, table } from "../../ui/table.js";
 import { wordsCard } from "./words.js";
 
 const PAGE = 20;
+const MOST_LINES = 8;
 const MOST_BARS = 32;
 const BARS_AT_EACH_END = 6;
 
@@ -20,9 +26,10 @@ export async function effects(model) {
   const load = (offset) => get(modelUrl(model, `effects?limit=${PAGE}&offset=${offset}`));
   const { items, total } = await load(0);
   if (total === 0) return empty("No column changes this model's answer.");
-  const grid = h("div.columns", items.map(effectCard));
+  const cardsOf = (some) => some.map((effect) => effectCard(model, effect));
+  const grid = h("div.columns", cardsOf(items));
   const more = actionButton("Show more effects", async () => {
-    const cards = (await load(grid.children.length)).items.map(effectCard);
+    const cards = cardsOf((await load(grid.children.length)).items);
     grid.append(...cards);
     focusNear(cards[0]);
     more.hidden = grid.children.length >= total;
@@ -47,13 +54,13 @@ function ranking(model) {
   return card({ title: "What matters most", note }, table(columns, ranked, 10));
 }
 
-function effectCard(effect) {
+function effectCard(model, effect) {
   if (effect.kind === "words") return wordsCard(effect);
-  const { name, axes, values } = effect;
+  const { name, axes, values, bins } = effect;
   const series = Array.isArray(values) ? [["", values]] : Object.entries(values);
   const isCurve = axes.length === 1 && isContinuous(axes[0]);
   const [chooser, body] =
-    isCurve && series.length <= SERIES
+    isCurve && series.length <= MOST_LINES
       ? [null, curves(name, axes[0], series)]
       : switcher(
           "For",
@@ -62,7 +69,27 @@ function effectCard(effect) {
         );
   const omitted = axes.reduce((sum, axis) => sum + axis.omitted, 0);
   const note = omitted > 0 && `${count(omitted, "rarer value")} left out.`;
-  return card({ title: name, note, actions: chooser }, body);
+  return card(
+    { title: name, note, actions: chooser },
+    body,
+    bins.length > 0 && observed(model, bins),
+  );
+}
+
+function observed({ target, classes, positive_class, exposure_column }, bins) {
+  const title = classes
+    ? `Share of ${positive_class}`
+    : `${target} ${exposure_column ? `per ${exposure_column}` : "on average"}`;
+  const columns = [
+    { title: "Level", cell: ({ label }) => h("span.name", label) },
+    { title: "Rows", numeric: true, cell: ({ rows }) => tally(rows) },
+    bins.some((bin) => typeof bin.observed === "number") && {
+      title,
+      numeric: true,
+      cell: (bin) => (classes ? percent : number)(bin.observed),
+    },
+  ];
+  return fold("Rows and outcomes", table(columns, bins, 12));
 }
 
 function curves(name, across, series) {
@@ -75,7 +102,8 @@ function curves(name, across, series) {
 }
 
 function bars(description, { labels }, values) {
-  if (labels.length <= MOST_BARS) return chart(description, levelsFigure(labels, values));
+  const size = labels.length > 12 && needsRows(labels) ? "tall" : "medium";
+  if (labels.length <= MOST_BARS) return chart(description, levelsFigure(labels, values), size);
   const ranked = [...values.keys()].sort((a, b) => values[b] - values[a]);
   const ends = ranked.toSpliced(BARS_AT_EACH_END, ranked.length - 2 * BARS_AT_EACH_END);
   const pick = (list) => ends.map((index) => list[index]);
@@ -108,7 +136,7 @@ function drawn(name, axes, values) {
   // A number crossed with a few levels reads best as one line for each level.
   const across = axes.findIndex(isContinuous);
   const levels = axes[1 - across];
-  if (levels?.labels.length <= SERIES) {
+  if (levels?.labels.length <= MOST_LINES) {
     const line = (label, index) => [label, slice(values, 1 - across, index)];
     return curves(name, axes[across], levels.labels.map(line));
   }

@@ -3,7 +3,7 @@
 import { h } from "../../lib/dom.js";
 import { aligned, number, percent } from "../../lib/format.js";
 import { hasScorePerClass, ofClass, scoreName, thresholdRule } from "../../lib/models.js";
-import { findings } from "../../ui/panels.js";
+import { findings, fold } from "../../ui/panels.js";
 import { bar, largestSize, signedBar, table } from "../../ui/table.js";
 import { highlightedTexts } from "./words.js";
 
@@ -16,6 +16,7 @@ export function explanation(model, prediction, row) {
       h("p.answer", model.task === "regression" ? number(value) : String(value)),
       typeof lower === "number" &&
         h("p.muted", `90% interval: ${number(lower)} to ${number(upper)}`),
+      value === model.floor && h("p.muted", `It never answers less than ${number(model.floor)}.`),
       model.classes?.length === 2 && h("p.muted", thresholdRule(model)),
     ),
     findings(warnings),
@@ -34,7 +35,7 @@ export function explanation(model, prediction, row) {
       ),
       highlightedTexts(words, row),
     ],
-    contributions && reasons(model, prediction),
+    contributions && why(model, prediction),
   ];
 }
 
@@ -51,24 +52,35 @@ function chances(probabilities) {
   );
 }
 
-function reasons(model, { value, base, contributions }) {
+function why(model, { value, base, reasons, contributions }) {
   const own = (figure) => (hasScorePerClass(model) ? ofClass(figure, value) : figure);
-  const parts = Object.entries(own(contributions)).sort(
-    ([, a], [, b]) => Math.abs(b) - Math.abs(a),
-  );
-  const largest = largestSize(parts.map(([, part]) => part));
-  const total = parts.reduce((sum, [, part]) => sum + part, own(base));
+  const terms = Object.entries(own(contributions)).map(([column, contribution]) => ({
+    column,
+    contribution,
+  }));
+  const total = terms.reduce((sum, { contribution }) => sum + contribution, own(base));
+  const note =
+    `What each input adds to ${scoreName(model)}. ` +
+    `An average row scores ${number(own(base))}, and this one ${number(total)}.`;
+  return [
+    h("div.group", h("h3", "Why"), h("small", note)),
+    partsTable(reasons),
+    model.importance.some(({ columns }) => columns.length > 1) &&
+      fold("With each interaction apart", partsTable(terms)),
+  ];
+}
+
+function partsTable(parts) {
+  const largest = largestSize(parts.map(({ contribution }) => contribution));
   const columns = [
-    { title: "Column", cell: ([name]) => h("span.name", name) },
+    { title: "Column", cell: ({ column }) => h("span.name", column) },
     {
       title: "Contribution",
       numeric: true,
-      cell: ([, part]) => aligned(part, largest, "exceptZero"),
+      cell: ({ contribution }) => aligned(contribution, largest, "exceptZero"),
     },
-    { title: "", cell: ([, part]) => signedBar(part, largest) },
+    { title: "", cell: ({ contribution }) => signedBar(contribution, largest) },
   ];
-  const note =
-    `What each adds to ${scoreName(model)}. ` +
-    `An average row scores ${number(own(base))}, and this one ${number(total)}.`;
-  return [h("div.group", h("h3", "Why"), h("small", note)), table(columns, parts, 10)];
+  const bySize = parts.toSorted((a, b) => Math.abs(b.contribution) - Math.abs(a.contribution));
+  return table(columns, bySize, 10);
 }

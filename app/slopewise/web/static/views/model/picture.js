@@ -42,9 +42,16 @@ function pictureCard(model, rows, inputs, axes) {
   const isLine = axes.length === 1;
   const title = isLine ? "Fitted line" : model.centroids ? "Clusters" : "Decision boundary";
   // Where a category matters, a single line would miss most of the rows.
+  const ranked = byImportance(model);
+  const matters = (name) =>
+    ranked.some(({ columns, value }) => columns.includes(name) && value >= ranked[0].value / 4);
   const split =
     isLine &&
-    inputs.slice(0, 3).find(({ levels }) => levels.length > 1 && levels.length <= MOST_LINES);
+    inputs
+      .slice(0, 3)
+      .find(
+        ({ name, levels }) => levels.length > 1 && levels.length <= MOST_LINES && matters(name),
+      );
   const slot = h("div");
   const draw = () => {
     const figure = isLine

@@ -12,6 +12,7 @@ import { explanation } from "./explanation.js";
 import { scoringCard } from "./scoring.js";
 import { rowOf, valueField } from "./values.js";
 
+const MOST_REASONS = 10_000;
 const PAUSE_MS = 300;
 
 export async function predict(model) {
@@ -30,7 +31,10 @@ export async function predict(model) {
     const interval = model.has_intervals ? 0.9 : undefined;
     const body = (latest = {
       rows: [rowOf(fields)],
-      explain: model.task !== "clustering",
+      ...(model.task !== "clustering" && {
+        explain: true,
+        reasons: Math.min(fields.length, MOST_REASONS),
+      }),
       interval,
     });
     answer.ariaBusy = "true";

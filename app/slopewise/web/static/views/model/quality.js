@@ -4,8 +4,10 @@ import { chart } from "../../charts/chart.js";
 import {
   againstActualFigure,
   calibrationFigure,
+  liftFigure,
   residualsFigure,
   rocFigure,
+  tenthsFigure,
 } from "../../charts/quality.js";
 import { path, post } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
@@ -48,29 +50,38 @@ export function unlessLarge({ rows }, load) {
 
 /** `rows` is a sentence that says which they are. */
 export function qualityPanels(model, { metrics, curves }, rows, matrix) {
-  const panels = model.classes
-    ? [
-        plotted("ROC curve", rows, rocFigure(curves.roc ?? [])),
-        plotted(
-          "Calibration",
-          `${rows} Sound probabilities lie on the diagonal.`,
-          calibrationFigure(curves.calibration),
-        ),
-        matrix ?? confusion(model, metrics.confusion, rows),
-      ]
-    : [
-        plotted(
-          "Predicted against actual",
-          rows,
-          againstActualFigure(curves.predicted_vs_actual, model.target),
-        ),
-        plotted(
-          "Errors",
-          "Best when narrow and centred on zero.",
-          residualsFigure(curves.residuals),
-        ),
-      ];
-  return h("div.columns", panels);
+  const { roc, calibration, lift, actual_vs_expected: tenths, predicted_vs_actual: pairs } = curves;
+  const liftPanel = () =>
+    lift &&
+    plotted(
+      "Lift",
+      "The further above the diagonal, the better it ranks.",
+      liftFigure(lift, model.positive_class ?? model.target),
+    );
+  const tenthsPanel = () =>
+    tenths && plotted("Actual against expected", rows, tenthsFigure(tenths));
+  const kinds = {
+    classes: () => [
+      model.classes.length <= 8 && (matrix ?? confusion(model, metrics.confusion, rows)),
+      plotted("ROC curve", rows, rocFigure(roc ?? [])),
+      plotted(
+        "Calibration",
+        "Sound probabilities lie on the diagonal.",
+        calibrationFigure(calibration),
+      ),
+      liftPanel(),
+      model.classes.length > 8 && (matrix ?? confusion(model, metrics.confusion, rows)),
+    ],
+    // Single counts are mostly chance, so only their totals say much.
+    counts: () => [tenthsPanel(), liftPanel()],
+    amounts: () => [
+      plotted("Predicted against actual", rows, againstActualFigure(pairs, model.target)),
+      plotted("Errors", "Best when narrow and centred on zero.", residualsFigure(curves.residuals)),
+      model.link === "log" && [tenthsPanel(), liftPanel()],
+    ],
+  };
+  const isCount = ["poisson", "tweedie"].includes(model.family);
+  return h("div.columns", kinds[model.classes ? "classes" : isCount ? "counts" : "amounts"]());
 }
 
 const panel = (title, note, body) =>

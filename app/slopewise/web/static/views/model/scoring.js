@@ -1,8 +1,9 @@
 // Scoring a whole file, and what became of its rows.
 
 import { fileForm, request, save } from "../../lib/api.js";
+import { csvRecords } from "../../lib/csv.js";
 import { fill, h } from "../../lib/dom.js";
-import { count, words } from "../../lib/format.js";
+import { count, tally, words } from "../../lib/format.js";
 import { modelUrl } from "../../lib/models.js";
 import { actionButton, refuse, whileBusy } from "../../ui/actions.js";
 import { dropZone } from "../../ui/fields.js";
@@ -63,7 +64,7 @@ function summary(filename, { rows, warned, kinds, aboutFile }) {
   return [
     h(
       "p",
-      `Scored ${count(rows, "row")}, ${warned ? `${warned.toLocaleString("en")} with` : "with no"} warnings. Saved as `,
+      `Scored ${count(rows, "row")}, ${warned ? `${tally(warned)} with` : "with no"} warnings. Saved as `,
       h("strong", filename),
       ".",
     ),
@@ -74,8 +75,8 @@ function summary(filename, { rows, warned, kinds, aboutFile }) {
 /** Counts the notes in an answer's last column, where each is written as `code: message`. */
 async function tallyNotes(answer) {
   const found = { rows: -1, warned: 0, kinds: new Map(), aboutFile: [] };
-  for await (const cells of lastCells(answer)) {
-    for (const cell of cells) {
+  for await (const records of csvRecords(answer.stream())) {
+    for (const cell of records.map((cells) => cells.at(-1))) {
       if (found.rows++ < 0 || !cell) continue;
       const notes = cell.split(/(?<=[.?…]) (?=[a-z]+_[a-z_]+: )/).map((note) => {
         const [code] = note.split(": ", 1);
@@ -98,23 +99,4 @@ async function tallyNotes(answer) {
     }
   }
   return found;
-}
-
-/** Yields the last cell of each CSV record, a piece of the file at a time. */
-async function* lastCells(blob) {
-  const reader = blob.stream().pipeThrough(new TextDecoderStream()).getReader();
-  let [cell, isQuoted, last] = ["", false, ""];
-  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
-    const cells = [];
-    for (const [token] of piece.value.matchAll(/[",\r\n]|[^",\r\n]+/g)) {
-      if (token === '"') {
-        isQuoted = !isQuoted;
-        if (isQuoted && last === '"') cell += token;
-      } else if (isQuoted || !",\r\n".includes(token)) cell += token;
-      else if (token === "\n") cells.push(cell);
-      if (!isQuoted && (token === "," || token === "\n")) cell = "";
-      last = token;
-    }
-    yield cells;
-  }
 }

@@ -8,10 +8,15 @@ import { card } from "../../ui/panels.js";
 import { empty } from "../../ui/states.js";
 import { largestSize, signedBar, table } from "../../ui/table.js";
 import { retrainAddress } from "../train/start.js";
+import { ratingCard } from "./rating.js";
 
-const FIRST_SHOWN = 20;
+const FIRST_SHOWN = 15;
 
-export const weights = (model) => [weightsCard(model), model.steps.length > 0 && recipe(model)];
+export const weights = (model) => [
+  weightsCard(model),
+  ratingCard(model),
+  model.steps.length > 0 && recipe(model),
+];
 
 function weightsCard(model) {
   const slot = h("div");

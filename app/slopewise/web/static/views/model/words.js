@@ -1,12 +1,12 @@
 // What a model makes of free text: the words that count most, and those of one row.
 
 import { h } from "../../lib/dom.js";
-import { aligned, signed } from "../../lib/format.js";
+import { percent, signed } from "../../lib/format.js";
 import { switcher } from "../../ui/choosers.js";
 import { card } from "../../ui/panels.js";
-import { bar, largestSize, table } from "../../ui/table.js";
+import { largestSize } from "../../ui/table.js";
 
-const FIRST_SHOWN = 8;
+const MOST_SIDES = 6;
 
 /** Each of a row's texts, with the words that raise the score in one colour and the rest in another. */
 export function highlightedTexts(words, row) {
@@ -33,30 +33,18 @@ function marked(text, words, largest) {
   });
 }
 
-export function wordsCard({ name, axes: [{ points }], values, top }) {
-  const isPerClass = !Array.isArray(values);
-  const ranked = ([label, words]) => {
-    const weightOf = (word) => (isPerClass ? values[label] : values)[points.indexOf(word)];
-    const largest = largestSize(words.map(weightOf));
-    const columns = [
-      { title: `Towards ${label}`, cell: (word) => h("span.name", word) },
-      {
-        title: "Adds",
-        numeric: true,
-        cell: (word) => aligned(weightOf(word), largest, "exceptZero"),
-      },
-      { title: "", cell: (word) => bar(Math.abs(weightOf(word)) / largest, weightOf(word) < 0) },
-    ];
-    return table(columns, words, FIRST_SHOWN);
-  };
-  const lists = Object.entries(top);
-  const [chooser, body] = isPerClass
-    ? switcher("For", Object.keys(top), (index) => ranked(lists[index]))
-    : [null, h("div.columns", lists.map(ranked))];
-  const element = card(
-    { title: name, note: "The words and pairs that count most.", actions: chooser },
-    body,
-  );
+export function wordsCard({ name, axes: [{ points, shares }], top }) {
+  const chip = (word) => h("li", word, " ", h("small", percent(shares[points.indexOf(word)])));
+  const side = ([label, words]) =>
+    h("div.stack.tight", h("h3", `Towards ${label}`), h("ul.chips", words.map(chip)));
+  const sides = Object.entries(top);
+  const [chooser, body] =
+    sides.length > MOST_SIDES
+      ? switcher("For", Object.keys(top), (index) => side(sides[index]))
+      : [null, h("div.columns", sides.map(side))];
+  const note =
+    "The words and pairs that count most, best first, with the share of texts that hold each.";
+  const element = card({ title: name, note, actions: chooser }, body);
   element.classList.add("wide");
   return element;
 }

@@ -20,9 +20,10 @@ export const section = (title, ...body) =>
 export function optionFields(dataset, start, datasets) {
   const others = datasets.filter(({ id }) => id !== dataset.id);
   const groups = Object.entries(SECTIONS).map(([title, settings]) => {
-    const controls = settings
-      .filter(({ key }) => key in DEFAULTS || key === "name")
-      .map((setting) => ({ ...setting, ...control(setting, start, dataset.columns, others) }));
+    const controls = settings.map((setting) => ({
+      ...setting,
+      ...control(setting, start, dataset.columns, others),
+    }));
     return {
       controls,
       element: section(
