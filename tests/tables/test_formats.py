@@ -149,6 +149,11 @@ def test_parquet_types(upload):
     assert table.codes == []
 
 
+def test_long_whole_numbers_in_json_keep_their_digits(upload):
+    keys = [10**24 + 1, 10**24 + 2]
+    assert upload(json.dumps([{"a": key} for key in keys]))["a"] == list(map(str, keys))
+
+
 def test_json_fields_may_come_and_go(upload):
     table = upload('{"a": 1}\n\n{"b": "x", "a": NaN}\n{}\n')
     assert table.rows == [{"a": 1, "b": None}, {"a": None, "b": "x"}, {"a": None, "b": None}]

@@ -55,6 +55,7 @@ class ColumnReader:
         self._read = cell_reader(self._plain)
         self._codes = list(missing_numbers(self._plain))
         self._blanks: set[Cell] = set()
+        self._is_padded: bool | None = None
 
     def markers_met(self) -> set[str]:
         """Those of the rule's own markers of a missing value that some cell has held."""
@@ -70,16 +71,28 @@ class ColumnReader:
                 met.add(marker)
         return met
 
+    def needs_only_a_cast(self, cells: pl.Series) -> bool:
+        if self.rule.type != "number":
+            return False
+        if cells.dtype != pl.String:
+            return True
+        if self._is_padded is None:
+            self._is_padded = any(
+                cell and cell != cell.strip() for cell in cells.head(20).to_list()
+            )
+        return not self._is_padded and self.rule.decimal != ","
+
     def plain_numbers(self, cells: pl.Series) -> pl.Expr | None:
-        """The cells that polars can read as the rule would, with null for the rest."""
-        column, rule = pl.col(cells.name), self.rule
+        """The cells of text that polars can read as the rule would, with null for the rest."""
+        rule = self.rule
         if rule.type == "datetime" and cells.dtype == pl.String and not rule.missing:
             return _iso_microseconds(cells, rule.local)
         if rule.type != "number":
             return None
-        if cells.dtype == pl.String and _is_padded(cells):
+        column = pl.col(cells.name)
+        if self._is_padded:
             column = column.str.strip_chars(" ")
-        if cells.dtype == pl.String and rule.decimal == ",":
+        if rule.decimal == ",":
             column = column.str.replace_many([".", ","], ["_", "."])
         return column.cast(pl.Float64, strict=False)
 
@@ -151,7 +164,12 @@ class ColumnReader:
 
 def type_block(cells: Sequence[pl.Series], readers: Sequence[ColumnReader]) -> list[Typed]:
     pairs = list(zip(cells, readers, strict=True))
-    expressions = [reader.plain_numbers(column) for column, reader in pairs]
+    # One expression for all of these, since polars plans each one apart.
+    cast = {column.name for column, reader in pairs if reader.needs_only_a_cast(column)}
+    expressions = [
+        reader.plain_numbers(column) for column, reader in pairs if column.name not in cast
+    ]
+    expressions += [pl.col(list(cast)).cast(pl.Float64, strict=False)] if cast else []
     plain = pl.DataFrame(cells).select(e for e in expressions if e is not None).to_dict()
     return [reader.finish(column, plain.get(column.name)) for column, reader in pairs]
 
@@ -161,10 +179,6 @@ def _is_blank(read: Callable[[Cell], Value], cell: Cell) -> bool:
         return read(cell) is None
     except UnreadableError:
         return False
-
-
-def _is_padded(cells: pl.Series) -> bool:
-    return any(cell and cell != cell.strip() for cell in cells.head(20).to_list())
 
 
 def _padded_with_zeros(cells: pl.Series, values: Floats) -> NDArray[np.bool_] | bool:

@@ -72,6 +72,8 @@ FEW_VALUES = 10
 """So few different cells may be levels, whatever they look like."""
 
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(\.[0-9]+)?")
+_PLAIN_CELLS = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,30})? )+")
+_SURE_POINT = re.compile(r"\.(?![0-9]{3} )|(?<![0-9])0\.")
 _DIGIT = re.compile(r"\d")
 _LONGEST_VALUE = 400
 
@@ -120,6 +122,16 @@ def _kind_of_date(text: str) -> Kind | None:
     if month_first is None:
         return Kind.DAY_FIRST
     return Kind.DATE if day_first == month_first else Kind.EITHER_FIRST
+
+
+def plain_example(sample: Sample) -> str | None:
+    """One cell that says all that the sample does, if that holds only plain numbers as text."""
+    if not all(type(cell) is str for cell in sample):
+        return None
+    text = "".join([f"{cell} " for cell in sample])
+    if text.count(" ") != len(sample) or not _PLAIN_CELLS.fullmatch(text):
+        return None
+    return "1" if "." not in text else "0.5" if _SURE_POINT.search(text) else None
 
 
 class Evidence:

@@ -12,7 +12,16 @@ from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.tables.cells import parse_number, split_amount
 from slopewise.tables.clocks import are_clocks, clock_of, minutes_doubt
 from slopewise.tables.conventions import Conventions, proven_day_first, proven_decimal, time_zone_of
-from slopewise.tables.evidence import DATES, FEW_VALUES, FRACTIONS, NUMBERS, Evidence, Kind, Sample
+from slopewise.tables.evidence import (
+    DATES,
+    FEW_VALUES,
+    FRACTIONS,
+    NUMBERS,
+    Evidence,
+    Kind,
+    Sample,
+    plain_example,
+)
 from slopewise.tables.options import ReadOptions
 from slopewise.tables.schema import ReadAs, Rule, Schema
 from slopewise.tables.suffixes import are_abbreviated, shared_unit
@@ -39,15 +48,34 @@ def infer_rules(
 ) -> Typing:
     """`keys` are the columns whose whole numbers name things, and do not measure them."""
     _check_names(options, samples)
-    columns = [_Column.of(name, sample, options, name in keys) for name, sample in samples.items()]
+    # Columns of plain numbers all come to the same rule, so a wide table works it out once.
+    examples = {
+        name: example
+        for name, sample in samples.items()
+        if not (options.missing or name in options.types or name in keys)
+        and (example := plain_example(sample))
+    }
+    plain = {cell: _Column.of("", {cell: 1}, options, False) for cell in set(examples.values())}
+    others = {
+        name: _Column.of(name, sample, options, name in keys)
+        for name, sample in samples.items()
+        if name not in examples
+    }
+    columns = [*plain.values(), *others.values()]
     numbers = [column.evidence for column in columns if column.natural == "number"]
     dates = [column.evidence for column in columns if column.type == "datetime"]
     conventions = Conventions(
         options, read_as.delimiter, proven_decimal(numbers), proven_day_first(dates)
     )
+    shared = {cell: column.rule(conventions) for cell, column in plain.items()}
     return Typing(
-        tuple(column.rule(conventions) for column in columns),
-        tuple(finding for column in columns for finding in column.doubts(conventions)),
+        tuple(
+            shared[examples[name]].model_copy(update={"name": name})
+            if name in examples
+            else others[name].rule(conventions)
+            for name in samples
+        ),
+        tuple(finding for column in others.values() for finding in column.doubts(conventions)),
     )
 
 

@@ -15,6 +15,7 @@ _MOST_FIRST = 120
 _LATER_BLOCKS = 8
 _MOST_SPREAD = 2_000
 _MOST_EXACT = 600
+_FEW_ROWS = 300
 
 
 class Sampler:
@@ -30,10 +31,12 @@ class Sampler:
             return
         present = cells.drop_nulls() if cells.has_nulls() else cells
         size = _LATER_BLOCKS if self._spread else self._first_block
-        chosen = [present[row] for row in _scattered(len(present), size)]
+        indexed = present.to_list() if len(present) < _FEW_ROWS else present
+        chosen = [indexed[row] for row in _scattered(len(present), size)]
+        weight = len(present) / max(len(chosen), 1)
         for cell in chosen:
             if cell == cell:  # NaN is missing.
-                self._spread[cell] += len(present) / len(chosen)
+                self._spread[cell] += weight
 
     def add_counts(self, counts: dict[Cell, int]) -> None:
         room = len(self._exact) < _MOST_EXACT

@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, Literal
 
+import orjson
 import polars as pl
 
 from slopewise.documents import nesting_depth
@@ -30,6 +32,8 @@ _START = re.compile(
     r'\s*(?:(?://|#|```).*\n\s*){0,9}(?:\[\s*(?:[{\]"]|-?[\d.]+\s*,|\[\s*[-"\d\[tfn])|\{\s*["}])'
 )
 _NEXT_OBJECT = re.compile(r"\}[ \t]*[\r\n]\s*\{")
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_TOO_LONG_FOR_ORJSON = b"0" * 19
 _NULL = type(None)
 
 
@@ -92,12 +96,18 @@ def _lines(text: Text) -> Iterator[Any]:
     with text.open() as stream:
         lines = iter(lambda: stream.readline(limits.max_json_bytes + 1), "")
         for number, line in enumerate(lines, 1):
-            limits.check("max_json_bytes", len(line), f"Line {number} is too long")
+            if len(line) > limits.max_json_bytes:
+                limits.check("max_json_bytes", len(line), f"Line {number} is too long")
             if not line.isspace():
                 yield _parse(line.rstrip(), number, limits)
 
 
 def _parse(document: str, line: int, limits: ReadLimits) -> Any:
+    """orjson is quicker, but rounds long whole numbers and refuses NaN. `json` takes those."""
+    with suppress(orjson.JSONDecodeError, UnicodeError):
+        data = document.encode()
+        if _TOO_LONG_FOR_ORJSON not in data.translate(_DIGITS_AS_ZEROS):
+            return orjson.loads(data)
     try:
         return json.loads(document)
     except json.JSONDecodeError as error:
@@ -166,6 +176,8 @@ def _series(cells: list[Any]) -> pl.Series:
     kinds = set(map(type, cells)) - {_NULL}
     if kinds == {float}:
         return pl.Series(cells, dtype=pl.Float64)
+    if kinds == {int} and max(map(abs, filter(None, cells)), default=0) < 2**63:
+        return pl.Series(cells, dtype=pl.Int64).cast(pl.String)
     return pl.Series(cells if kinds <= {str} else list(map(_text, cells)), dtype=pl.String)
 
 

@@ -143,7 +143,7 @@ class Header:
 
 def rows_that_fit(row_bytes: int) -> int:
     """The largest even share of the engine's block that keeps a block's memory bounded."""
-    sizes = (BLOCK_ROWS // parts for parts in (1, 2, 4, 8, 16, 40, 80, 200))
+    sizes = (BLOCK_ROWS // parts for parts in (1, 2, 4, 8, 16, 40, 80, 200, 250, 400))
     return next((size for size in sizes if size * row_bytes <= _BLOCK_BYTES), 50)
 
 
