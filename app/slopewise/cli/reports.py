@@ -75,8 +75,8 @@ def show_job(job: Job) -> None:
     lines = [f"Trains {job.name} on {job.dataset_id}"]
     if job.model_id:
         lines.append(f"Model {job.model_id}")
-    if job.error:
-        lines.append(job.error["detail"])
+    if problem := job.error or job.get("waiting_for"):
+        lines.append(problem["detail"])
     output.show(_heading(job.id, state(job), *lines))
 
 
