@@ -11,6 +11,7 @@ import pytest
 from slopewise.errors import InvalidInputError, UnavailableError
 from slopewise.worker import dask_executor
 from slopewise.worker.dask_executor import connected
+from tests.data import ROOT
 from tests.faults.processes import costs, result, state, wait_for_fitting
 from tests.scale.servers import Dask
 from tests.service import wait_until
@@ -95,6 +96,13 @@ def test_a_validation_dataset_reaches_the_cluster(service, dataset):
     spec = descent(2) | {"validation": {"dataset_id": dataset["id"]}}
     metrics = service.train(dataset, "amount", **spec)["metrics"]
     assert metrics["validation"]["rmse"] == pytest.approx(metrics["train"]["rmse"])
+
+
+def test_text_gives_the_same_model_on_the_cluster(service):
+    messages = service.upload(ROOT / "examples" / "messages.csv")
+    spec = {"penalty": {"strength": 1e-3}, "validation": {"dataset_id": messages["id"]}}
+    here, there = (service.train(messages, "label", executor=x, **spec) for x in ("memory", "dask"))
+    assert there["weights"] == here["weights"]
 
 
 def test_killing_a_dask_worker_changes_nothing_but_the_time(service, dataset, dask):

@@ -18,6 +18,8 @@ from slopewise.engine.data.target import Targets
 # A block holds at most this many numbers, and is worth a second thread from that many.
 _BLOCK_SIZE = 8_000_000
 _TWO_THREAD_SIZE = 400_000
+# Each block of text spells the common words again, and returns a long gradient.
+_TWO_THREAD_TEXT_SIZE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,8 @@ class Rows:
         """Blocks whose frames have at least the named columns."""
         read = tuple(dict.fromkeys([*names, *self.roles.helpers, *self.split.dealer.columns]))
         reader = partial(_read, self.table, read, self.roles, self.split, self.held_out)
-        return self.executor.blocks(_spans(self.table.rows, self.row_size)).map(reader)
+        least = _TWO_THREAD_TEXT_SIZE if self.roles.texts else _TWO_THREAD_SIZE
+        return self.executor.blocks(_spans(self.table.rows, self.row_size, least)).map(reader)
 
     def reduce(
         self, names: Sequence[str], function: Callable[[Batch], U], merge: Callable[[U, U], U] = add
@@ -115,10 +118,10 @@ class Rows:
         return replace(self, held_out=True)
 
 
-def _spans(rows: int, row_size: int) -> list[tuple[int, int]]:
+def _spans(rows: int, row_size: int, two_thread_size: int) -> list[tuple[int, int]]:
     """Row ranges that depend on the table alone, so that sums repeat on any machine."""
     pieces = ceil(min(rows, BLOCK_ROWS) * row_size / _BLOCK_SIZE)
-    if rows < 2 * BLOCK_ROWS and rows * row_size > _TWO_THREAD_SIZE:
+    if rows < 2 * BLOCK_ROWS and rows * row_size > two_thread_size:
         count = min(2 * pieces, rows)
         return list(pairwise(rows * index // count for index in range(count + 1)))
     return list(pairwise([*range(0, rows, ceil(BLOCK_ROWS / pieces)), rows]))

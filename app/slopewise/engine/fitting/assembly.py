@@ -14,6 +14,7 @@ from slopewise.engine.terms.effects import Decomposition, with_moments
 from slopewise.engine.terms.exposure import exposure_group
 from slopewise.engine.terms.expressions import Bins, Source, amounts, conditions, values_of
 from slopewise.engine.terms.groups import Group, Terms, TrainingGroup
+from slopewise.engine.terms.layout import as_tuples
 from slopewise.engine.terms.survey import Survey
 from slopewise.engine.terms.words import exactly_summable
 
@@ -34,7 +35,7 @@ def groups_of(
         groups.append(
             Group.model_construct(
                 **{name: getattr(terms, name) for name in Terms.model_fields},
-                weights=tuple(map(tuple, weights[:, cells].T.tolist())),
+                weights=as_tuples(weights[:, cells]),
                 fallback=tuple(coef[:, cells.stop if terms.keys else cells.start].tolist()),
                 mean=tuple((coef[:, cells] @ moments.mean[cells]).tolist()),
                 shares=tuple(_by_cell(terms, moments.shares[cells]).clip(0, 1).tolist()),
@@ -89,7 +90,7 @@ def with_outcomes(model: Model, design: Design) -> Model:
             }
         groups.append(group.model_copy(update=found))
     sample = design.small_sample
-    outcomes = design.sample_block.outcomes()[:, design.sample.thinning(sample.rows)]
+    outcomes = design.sample_outcomes()[:, design.sample.thinning(sample.rows)]
     for column in model.inputs:
         found = {}
         if column.used and column.name not in sample.frame.levels and column.shares:

@@ -213,13 +213,9 @@ class _Walker:
         if key not in self.losses:
             fits = self.fits.setdefault(key[0], {})
             if point not in fits:
-                start = self.start(trial.train, point)
-                subjects, penalty = (
-                    [problem.loss.within(trial.train)],
-                    self.penalty(point, trial.train),
-                )
-                [coef] = fit_all(problem, subjects, penalty, [start])
-                fits[point] = coef
+                start, penalty = self.start(trial.train, point), self.penalty(point, trial.train)
+                subject = problem.loss.within(trial.train)
+                [fits[point]] = fit_all(problem, [subject], penalty, [start])
             coef = problem.design.with_fallbacks(fits[point])
             self.losses[key] = problem.loss.within(trial.test).value(coef)
         return self.losses[key]

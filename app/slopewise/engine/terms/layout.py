@@ -174,7 +174,7 @@ def _settled(
         centred = centred and spec.features.scaling != "none" and spec.penalty.strength != 0
     return draft.but(
         summary=summary,
-        cells=_whole_lines(draft, cells) if draft.directions else tuple(map(tuple, cells.tolist())),
+        cells=_whole_lines(draft, cells) if draft.directions else as_tuples(cells.T),
         center=summary.mean if summary and centred else 0.0,
         reference=(0,) if _marks_missing(draft.keys) and draft.value is None else (),
     )
@@ -226,6 +226,11 @@ def _with_references(groups: Sequence[TrainingGroup], intercept: bool) -> list[T
 
 def _from_its_lowest(table: TrainingGroup) -> TrainingGroup:
     return table.but(reference=(int(table.signs.argmin()),))
+
+
+def as_tuples(columns: Floats | Codes) -> tuple[tuple[Any, ...], ...]:
+    """A tuple for each column. Making a list of each first takes several times as long."""
+    return tuple(zip(*columns.tolist(), strict=True)) or ((),) * columns.shape[1]
 
 
 def placed(groups: Sequence[TrainingGroup]) -> tuple[TrainingGroup, ...]:
