@@ -224,3 +224,15 @@ def test_a_tuned_quantile_holds_its_share_of_new_outcomes():
     assert np.mean(1e6 * new["y"] < result.scores(new)) == pytest.approx(0.9, abs=0.02)
     scores = result.model.metrics
     assert scores.validation.pinball < 0.4 * scores.baseline.pinball
+
+
+def test_tuning_finds_a_quantile_that_fits_exactly():
+    x = np.random.default_rng(0).normal(size=100)
+    assert fit({"x": x, "y": 2 * x + 1}, family="quantile").model.metrics.validation.pinball < 1e-4
+
+
+def test_a_level_with_no_claims_is_reported_unless_it_is_penalised():
+    columns = policies("poisson")
+    columns["y"] *= columns["kind"] != "r"
+    assert "kind=r" in fit(columns, **EXPOSED, **PLAIN).finding("separation").message
+    assert fit(columns, **EXPOSED).codes == []

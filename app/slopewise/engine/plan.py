@@ -214,6 +214,8 @@ def _check_monotone(
         column = _column(columns, name, "features.monotone")
         if target is None or len(target.classes) > 2:
             raise _invalid("`features.monotone` needs a number or two classes to predict.")
+        if name == spec.exposure_column:
+            raise _invalid(f"`features.monotone` cannot take the exposure {name!r}. Remove it.")
         if column not in inputs:
             raise _invalid(f"`features.monotone` names {name!r}, which is not an input.")
         if column.type not in ("number", "boolean"):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.isotonic import IsotonicRegression
 
+from slopewise.engine.steps import operands
 from slopewise.errors import InvalidInputError
 from tests.engine.fits import PLAIN, fit
 from tests.engine.frames import table_of
@@ -64,6 +65,23 @@ def test_no_recipe_breaches_a_constraint(seed):
     assert_monotone(result, monotone, random)
 
 
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.extended) for n in range(1, 8))]
+)
+def test_the_search_breaches_no_constraint(seed):
+    random = np.random.default_rng(seed)
+    columns, family = wavy(random, 600), ("auto", "auto", "poisson", "quantile")[seed % 4]
+    if seed % 4 == 1:
+        columns["y"] = columns["y"] > 0
+    elif family == "poisson":
+        columns["y"] = random.poisson(np.exp(columns["y"] / 2))
+    monotone = {name: random.choice(["increasing", "decreasing"]) for name in ("x", "z", "flag")}
+    features = {"monotone": monotone, "search": True}
+    result = fit(table_of(columns, flag="boolean"), family=family, features=features)
+    assert any(set(operands(step)) & monotone.keys() for step in result.model.steps)
+    assert_monotone(result, monotone, random)
+
+
 @pytest.mark.parametrize("way", ["increasing", "decreasing"])
 def test_unpenalised_bins_are_an_isotonic_regression(way):
     random = np.random.default_rng(0)
@@ -105,3 +123,9 @@ def test_a_step_that_could_breach_is_refused(step, cause):
 def test_a_job_that_cannot_be_monotone_is_refused(name, spec, cause):
     with pytest.raises(InvalidInputError, match=cause):
         fit(wavy(np.random.default_rng(0)), features={"monotone": {name: "increasing"}}, **spec)
+
+
+def test_the_exposure_cannot_be_constrained():
+    features = {"columns": ["years"], "monotone": {"years": "decreasing"}}
+    with pytest.raises(InvalidInputError, match="cannot take the exposure"):
+        fit({"years": [1, 2, 3], "y": [0, 1, 3]}, exposure_column="years", features=features)

@@ -56,9 +56,15 @@ class Family(ABC):
         """The unit of a raw score, given a mean square of the target."""
         return (target_square**0.5 or 1) if self.link == "identity" else 1
 
-    def loss_scale(self, baseline: float) -> float:
-        """The unit of the loss, per squared unit of the score."""
+    def loss_scale(self, target_mean: float, target_variance: float) -> float:
+        """The unit of the loss per squared unit of the score, and so of a ridge's strength."""
         return 1
+
+    def slope_scale(self, cost: float, target_mean: float, target_variance: float) -> float:
+        """The size of a typical row's ∂ℓ/∂z at this cost. For least squares, of a residual."""
+        unit = self.loss_scale(target_mean, target_variance)
+        negligible = 1e-6 * unit * self.score_scale(target_variance) ** 2
+        return float(np.sqrt(2 * unit * max(cost, negligible)))
 
     @abstractmethod
     def constant(self, baseline: Floats) -> Floats:

@@ -41,8 +41,8 @@ class Regression(Family):
         """From the targets' mean, and a sample of them."""
         return mean
 
-    def loss_scale(self, baseline: float) -> float:
-        return self.curvature_scale(baseline)
+    def loss_scale(self, target_mean: float, target_variance: float) -> float:
+        return self.curvature_scale(target_mean)
 
     def metric_sums(self, block: Kept, baseline: Floats) -> tuple[Floats, Floats]:
         """Weighted sums of 1, d, d², e², |e|, b² and |b|, and then the family's own.
@@ -246,6 +246,13 @@ class Quantile(Regression):
     def curvature_scale(self, target_mean: float) -> float:
         """About the density of the residuals, of which the bandwidth is a small part."""
         return 0.05 / self.bandwidth
+
+    def loss_scale(self, target_mean: float, target_variance: float) -> float:
+        return 1 / self.score_scale(target_variance)
+
+    def slope_scale(self, cost: float, target_mean: float, target_variance: float) -> float:
+        """It stays this size however closely the model fits."""
+        return float(np.sqrt(self.quantile * (1 - self.quantile)))
 
     def pinball(self, residuals: Floats) -> Floats:
         return residuals * (self.quantile - (residuals < 0))

@@ -100,6 +100,23 @@ def separation(objective: Objective, coef: Floats, train: Metrics) -> list[Findi
     return [Finding(code="separation", message=message, columns=columns)]
 
 
+def cells_of_zeros(objective: Objective) -> list[Finding]:
+    """Under a log link, a level whose targets are all 0 has a weight of −∞. The others hold."""
+    layout = objective.layout
+    if objective.loss.family.link != "log" or not objective.penalty.is_zero:
+        return []
+    rows, totals, _ = objective.design.cell_outcomes
+    empty = (np.flatnonzero((rows > 0) & (totals == 0)) + 1 + len(layout.numeric)).tolist()
+    if not (cells := [cell for cell in empty if layout.owner(cell).value is None]):
+        return []
+    message = (
+        f"The target is always 0 where {listed(map(layout.label, cells[:20]))}, so with no penalty "
+        'those rows are predicted to have no risk at all. Set `penalty.strength` to "auto", or '
+        "merge each into another level."
+    )
+    return [Finding(code="separation", message=message, columns=layout.columns_at(cells))]
+
+
 def _cells_lacking_a_class(objective: Objective) -> Codes:
     design, layout = objective.design, objective.layout
     if not layout.keyed:

@@ -18,7 +18,7 @@ from slopewise.engine.fitting.assembly import (
 )
 from slopewise.engine.fitting.decisions import miscalibrated, never_predicted
 from slopewise.engine.fitting.dependence import dependent_rows, duplicate_rows
-from slopewise.engine.fitting.identifiability import collinear, separation
+from slopewise.engine.fitting.identifiability import cells_of_zeros, collinear, separation
 from slopewise.engine.fitting.intervals import with_intervals
 from slopewise.engine.fitting.leakage import possible_leakage
 from slopewise.engine.fitting.problem import Encoded, Job, Problem
@@ -74,6 +74,7 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
         *duplicate_rows(encoded.split),
         *dependent_rows(job, encoded.split, fitted, unseen),
         *separated,
+        *cells_of_zeros(fitted.objective),
         *_fit_findings(fitted, scores),
         *miscalibrated(problem, trained, unseen.total if unseen else None),
     )

@@ -216,7 +216,7 @@ def _penalties(problem: Problem) -> list[FittedPenalty]:
     spreads = variances[penalised].clip(min=1e-300) / shape.factors[penalised]
     numeric = spreads[: penalised[: 1 + len(design.layout.numeric)].sum()]
     highest = round(log10(1e2 * problem.family.curvature_scale(design.target_mean) * spreads.max()))
-    least = 1e-8 * problem.family.loss_scale(design.target_mean)
+    least = 1e-8 * problem.family.loss_scale(design.target_mean, design.target_variance)
     lowest = round(log10(least * min(numeric.min(initial=np.inf), spreads.max())))
     top, bottom, points = 10.0**highest, 10.0**lowest, min(2 * (highest - lowest) + 1, 60)
     if ratio > 0:

@@ -105,7 +105,8 @@ class Objective:
             subgradient = self.penalty.subgradient(coef, gradient)
             # For least squares this ratio is the residuals' correlation with the features.
             size = np.linalg.norm(self._standard.gradient(subgradient) * self.free)
-            optimality = size / np.sqrt(2 * max(cost, self._negligible_cost) * self._loss_scale)
+            mean, variance = self.design.target_mean, self.design.target_variance
+            optimality = size / self.loss.family.slope_scale(cost, mean, variance)
         return Point(coef, cost, gradient, subgradient, float(optimality))
 
     def batch_gradient(self, batch: Block, coef: Floats) -> Floats:
@@ -163,12 +164,3 @@ class Objective:
         shift[0] = 0
         spread = moments.square - shift**2 + self.penalty.diagonal / self.curvature_scale
         return Scaler(shift, np.sqrt(np.where(spread > 0, spread, 1)))
-
-    @cached_property
-    def _loss_scale(self) -> float:
-        return self.loss.family.loss_scale(self.design.target_mean)
-
-    @cached_property
-    def _negligible_cost(self) -> float:
-        unit = self.loss.family.score_scale(self.design.target_variance)
-        return 1e-6 * unit**2 * self._loss_scale

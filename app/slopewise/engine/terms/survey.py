@@ -8,7 +8,7 @@ import numpy as np
 
 from slopewise.engine.data.distribution import Distribution
 from slopewise.engine.data.rows import Batch, Rows
-from slopewise.engine.data.table import Codes, Floats, Table
+from slopewise.engine.data.table import BOOLEAN_LEVELS, Codes, Floats, Table
 from slopewise.engine.data.text import typical_bytes
 from slopewise.engine.steps import Bin, Step, TextUnit, operands
 from slopewise.engine.terms.expressions import (
@@ -62,6 +62,8 @@ class ProfileFacts:
         ]
 
     def levels_key(self, name: str) -> Levels:
+        if self._columns[name].type == "boolean":  # Their order matters to a monotone effect.
+            return Levels(name=name, levels=BOOLEAN_LEVELS)
         return Levels.model_construct(name=name, levels=("",) * self._columns[name].distinct)
 
     def quantile_edges(self, expression: Expression, step: Bin) -> tuple[float, ...]:
