@@ -4,10 +4,13 @@ import csv
 import io
 import json
 import re
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.scale.servers import Nginx
 from tests.service import wait_until
 from tests.web.pages import EXAMPLES
 
@@ -141,3 +144,22 @@ def test_scoring_a_file_exporting_promoting_and_deleting(service, visit):
     tab.page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(tab.card("Models")).to_contain_text("production: 2")
     assert service.client.get(f"/v1/models/{first['id']}").status_code == 404
+
+
+@pytest.mark.extended
+def test_the_pages_work_under_a_path_prefix(service, visit):
+    """A request outside the prefix counts as one to another host, and fails the test."""
+    with closing(Nginx()) as nginx:
+        address = f"127.0.0.1:{nginx.port}"
+        headers = "proxy_set_header Host $http_host; proxy_set_header X-Forwarded-Prefix /sw;"
+        location = f"location /sw/ {{ proxy_pass {service.url}/; {headers} }}"
+        nginx.start(f"server {{ listen {address}; {location} }}")
+        tab = visit(SimpleNamespace(url=f"http://{address}/sw"))
+        tab.press("House prices")
+        tab.page.get_by_role("switch", name="Search for").uncheck()
+        tab.press("Train")
+        tab.follow("Open the model")
+        tab.chart("Fitted line")
+        tab.follow("Deploy")
+        expect(tab.page.locator("pre")).to_contain_text(f"http://{address}/sw/v1/models/")
+        assert "def predict(" in tab.download(lambda: tab.press("Download Python"))

@@ -85,3 +85,59 @@ def test_the_words_of_a_text_are_highlighted(service, visit):
     text = tab.card("Prediction").locator(".text")
     expect(text).to_have_text(f"\N{GRINNING FACE} <b> {strongest}")
     expect(text.locator("mark").last).to_have_text(re.compile(f"^{strongest.split()[-1]}$"))
+
+
+def test_claims_take_an_exposure_and_a_direction_and_give_a_rating_table(service, visit):
+    random = np.random.default_rng(0)
+    years, age = random.uniform(0.2, 2, 400), random.integers(20, 70, 400)
+    claims = random.poisson(years * np.exp(age / 40 - 1))
+    lines = (f"{y},{a},{'ab'[a % 2]},{c}" for y, a, c in zip(years, age, claims, strict=True))
+    dataset = service.upload("\n".join(["years,age,zone,claims", *lines]))
+    tab = visit(service, f"#/datasets/{dataset['id']}")
+    tab.page.get_by_role("switch", name=SEARCH).uncheck()
+    tab.more_options()
+    tab.field("Family").select_option(label="Counts (Poisson)")
+    tab.field("Exposure").select_option(label="years")
+    tab.page.get_by_text("Direction of effects").click()
+    tab.field("Effect of age").select_option(label="Only rises")
+    tab.press("Train")
+    tab.follow("Open the model")
+    model = service.get(f"/v1/models/{tab.shown_id('models')}")
+    assert (model["family"], model["exposure_column"]) == ("poisson", "years")
+    assert model["spec"]["features"]["monotone"] == {"age": "increasing"}
+    expect(tab.card("Metrics")).to_contain_text(f"{model['metrics']['validation']['d2']:.3f}")
+    url = f"/v1/models/{model['id']}/evaluate"
+    curves = service.client.post(url, json={"dataset_id": dataset["id"]}).json()["curves"]
+    assert tab.traces("Lift")[0]["y"] == curves["lift"]["share_of_outcome"]
+    assert tab.traces("Actual against expected")[0]["y"] == curves["actual_vs_expected"]["actual"]
+
+    tab.follow("Weights")
+    [slope] = [weight for weight in model["weights"] if weight["term"] == "age"]
+    line = tab.card("Rating table").get_by_role("row", name="age per unit")
+    expect(line).to_contain_text(f"{slope['relativity']:.4g}")
+
+
+def test_a_threshold_by_cost_a_scorecard_and_a_new_threshold(service, visit):
+    tab = visit(service, f"#/datasets/{service.upload(EXAMPLES / 'churn.csv')['id']}")
+    tab.page.get_by_role("switch", name=SEARCH).uncheck()
+    tab.more_options()
+    tab.field("Decide by").select_option(label="The lowest cost")
+    tab.field("Cost of a miss").fill("6")
+    tab.press("Train")
+    tab.follow("Open the model")
+    model = service.get(f"/v1/models/{tab.shown_id('models')}")
+    assert model["spec"]["threshold"] == {"false_positive": 1, "false_negative": 6}
+    expect(tab.card("Metrics")).to_contain_text(f"a probability of {model['threshold']:.1%} up")
+
+    tab.press("Change the threshold")
+    tab.field("Threshold").fill("0.4")
+    tab.press("Make a version")
+    expect(tab.card("Metrics")).to_contain_text("a probability of 40.0% up")
+
+    tab.follow("Weights")
+    tab.field("Points to double them").fill("40")
+    tab.field("Points to double them").blur()
+    [calls] = [weight["weight"] for weight in model["weights"] if weight["term"] == "support_calls"]
+    line = tab.card("Scorecard").get_by_role("row", name="support_calls")
+    expect(line).to_contain_text(f"{40 * calls / np.log(2):.4g}")
+    assert "points" in tab.download(lambda: tab.press("Download CSV")).splitlines()[0]

@@ -217,6 +217,8 @@ def test_the_ranking_holds_every_effect_and_a_year_has_no_comma(service, visit):
     tab = visit(service, f"#/models/{model['id']}/effects")
     tab.press("Show 35 more")
     expect(tab.card("What matters most").locator("tbody tr")).to_have_count(45)
+    share = service.get(f"/v1/models/{model['id']}/effects", limit=1)["first_ten_share"]
+    expect(tab.card("What matters most")).to_contain_text(f"The first ten carry {share:.1%}")
     tab.follow("Predict")
     expect(tab.page.locator(".answer")).to_have_text("2008")
 

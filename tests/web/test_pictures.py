@@ -10,7 +10,7 @@ from tests.web.pages import EXAMPLES
 
 pytestmark = pytest.mark.extended
 
-TABS = ("Overview", "Effects", "Weights", "Training", "Predict", "Deploy")
+TABS = ("Overview", "Effects", "Weights", "Training", "Predict", "Evaluate", "Deploy", "Traffic")
 
 
 def blobs():

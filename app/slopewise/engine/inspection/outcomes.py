@@ -30,7 +30,9 @@ def outcomes(model: Model, groups: Sequence[Group], column: Input | None) -> lis
     if column is None or not column.observed:
         return []
     name, dates = column.name, column.type == "datetime"
-    deciles = Bins(name=name, of=Source(name=name), edges=column.edges, dates=dates)
+    # An edge between two values may end in rounding noise, such as 58.730000000000004.
+    edges = tuple(float(f"{edge:.15g}") for edge in column.edges)
+    deciles = Bins(name=name, of=Source(name=name), edges=edges, dates=dates)
     return [
         Outcome(label=deciles.label(code), rows=round(share * model.fit.rows), observed=observed)
         for code, (share, observed) in enumerate(zip(column.shares, column.observed, strict=True))

@@ -36,7 +36,7 @@ export const linesFigure =
 
 /** `groups` are the classes or clusters in order, each `{name, points}`; a point is `[x, y]`. */
 export const regionsFigure =
-  ({ boundary, legend, groups, positive, centres }) =>
+  ({ boundary, legend, groups, positive, threshold, centres }) =>
   (colours) => {
     const { columns, lines } = boundary;
     const total = countPoints(groups);
@@ -69,7 +69,12 @@ export const regionsFigure =
     const side = (name, values) =>
       axis(name, { range: [values[0], values.at(-1)], showgrid: false, zeroline: false });
     return {
-      data: [shading(boundary, groups.length, positive, colours), ...scatter, borders, centreMarks],
+      data: [
+        shading(boundary, groups.length, { positive, threshold }, colours),
+        ...scatter,
+        borders,
+        centreMarks,
+      ],
       layout: {
         xaxis: side(columns[0], boundary.x),
         yaxis: side(columns[1], boundary.y),
@@ -90,14 +95,15 @@ function regionNames({ x, y, values }, groups, { ink }) {
   });
 }
 
-function shading({ x, y, values, kind }, groups, positive, colours) {
+function shading({ x, y, values, kind }, groups, { positive, threshold }, colours) {
   const tint = (index, opacity) => faded(colours.series(index), opacity);
   const map = { type: "heatmap", x, y, z: values, showscale: false, hoverinfo: "skip" };
   if (kind === "probability") {
+    const turn = Math.min(Math.max(threshold, 0.002), 0.998);
     const colorscale = [
       [0, tint(1 - positive, 0.2)],
-      [0.499, tint(1 - positive, 0.03)],
-      [0.501, tint(positive, 0.03)],
+      [turn - 0.001, tint(1 - positive, 0.03)],
+      [turn + 0.001, tint(positive, 0.03)],
       [1, tint(positive, 0.2)],
     ];
     return { ...map, colorscale, zmin: 0, zmax: 1, zsmooth: "best" };

@@ -28,7 +28,7 @@ export const trafficFigure = (hours) => (colours) => {
   return {
     data: [bars],
     layout: {
-      xaxis: axis("Time (UTC)", { type: "date", range, showgrid: false }),
+      xaxis: axis("Time (UTC)", { type: "date", range, showgrid: false, tickangle: 0, nticks: 5 }),
       yaxis: axis("Rows"),
     },
   };

@@ -42,5 +42,6 @@ export function withMenuValues(message) {
   return message
     .replace(/(?<=`([\w.]+)` to (?:\S+, or use )?)"(\w+)"/g, (_, key, value) => named(key, value))
     .replace(/(?<=the solver )'\w+'((, | or )'\w+')*/g, solvers)
+    .replace(/list (it|them) in (?=`features.columns`)/, "tick $1 under Inputs and turn on ")
     .replace(/ GET \/v1\/\S+ lists [\w ]+\.$/, "");
 }

@@ -9,7 +9,7 @@ import { bar, table } from "./table.js";
 const FULL_BAR = 0.5;
 
 export function driftCard({ drift, score_psi, findings }) {
-  // A few rows give a high index by chance, so only a finding marks a column.
+  // Few rows, or one season's, give a high index, so only a finding marks a column.
   const moved = new Set(
     findings.filter(({ code }) => code === "drift").flatMap(({ columns }) => columns),
   );
@@ -24,7 +24,7 @@ export function driftCard({ drift, score_psi, findings }) {
   ];
   const note = [
     "Each input against the training rows, by the population stability index.",
-    "Under 0.1 is stable, but few rows give more by chance.",
+    "Under 0.1 is stable, but chance or the season may give more. Only a move beyond those is marked.",
     score_psi !== null && `The model's own score is at ${score(score_psi)}.`,
   ];
   return drift.length > 0 && card({ title: "Drift", note }, table(columns, drift, 8));

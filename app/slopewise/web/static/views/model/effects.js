@@ -24,7 +24,7 @@ const BARS_AT_EACH_END = 6;
 
 export async function effects(model) {
   const load = (offset) => get(modelUrl(model, `effects?limit=${PAGE}&offset=${offset}`));
-  const { items, total } = await load(0);
+  const { items, total, first_ten_share } = await load(0);
   if (total === 0) return empty("No column changes this model's answer.");
   const cardsOf = (some) => some.map((effect) => effectCard(model, effect));
   const grid = h("div.columns", cardsOf(items));
@@ -34,10 +34,10 @@ export async function effects(model) {
     focusNear(cards[0]);
     more.hidden = grid.children.length >= total;
   });
-  return [ranking(model), grid, total > PAGE && more];
+  return [total > 1 && ranking(model, first_ten_share), grid, total > PAGE && more];
 }
 
-function ranking(model) {
+function ranking(model, firstTen) {
   const ranked = byImportance(model);
   const columns = [
     { title: "Column or cross", cell: (effect) => h("span.name", effect.columns.join(" × ")) },
@@ -48,9 +48,13 @@ function ranking(model) {
     },
     { title: "", cell: (effect) => bar(effect.value / (ranked[0].value || 1)) },
   ];
-  const note =
-    `How far each moves ${scoreName(model)}, on average. ` +
-    "The charts below show what each value adds, against an average row, each on its own scale.";
+  const note = [
+    `How far each moves ${scoreName(model)}, on average.`,
+    ranked.length > 10 &&
+      typeof firstTen === "number" &&
+      `The first ten carry ${percent(firstTen)} of the model's variation.`,
+    "The charts below show what each value adds, against an average row, each on its own scale.",
+  ];
   return card({ title: "What matters most", note }, table(columns, ranked, 10));
 }
 

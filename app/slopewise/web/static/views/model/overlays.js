@@ -63,6 +63,7 @@ export async function regions(model, rows, axes, held) {
     legend: model.target ?? "",
     groups: (model.classes ?? model.centroids.map(({ cluster }) => cluster)).map(group),
     positive: model.classes?.indexOf(model.positive_class),
+    threshold: model.threshold,
     centres: (model.centroids ?? []).map(({ center }) => [center[x], center[y]]),
   });
 }

@@ -55,7 +55,7 @@ export function qualityPanels(model, { metrics, curves }, rows, matrix) {
     lift &&
     plotted(
       "Lift",
-      "The further above the diagonal, the better it ranks.",
+      `${rows} Higher is better.`,
       liftFigure(lift, model.positive_class ?? model.target),
     );
   const tenthsPanel = () =>
@@ -64,11 +64,7 @@ export function qualityPanels(model, { metrics, curves }, rows, matrix) {
     classes: () => [
       model.classes.length <= 8 && (matrix ?? confusion(model, metrics.confusion, rows)),
       plotted("ROC curve", rows, rocFigure(roc ?? [])),
-      plotted(
-        "Calibration",
-        "Sound probabilities lie on the diagonal.",
-        calibrationFigure(calibration),
-      ),
+      plotted("Calibration", `${rows} Best on the diagonal.`, calibrationFigure(calibration)),
       liftPanel(),
       model.classes.length > 8 && (matrix ?? confusion(model, metrics.confusion, rows)),
     ],

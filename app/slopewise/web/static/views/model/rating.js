@@ -14,8 +14,8 @@ import { table } from "../../ui/table.js";
 const MOST_WEIGHTS_SHOWN = 20_000;
 const SCALE = [
   ["base_points", "Base points", 600],
-  ["base_odds", "At odds against of", 50],
-  ["pdo", "Points to double the odds", 20],
+  ["base_odds", "Base odds against", 50],
+  ["pdo", "Points to double them", 20],
 ];
 
 export function ratingCard(model) {
@@ -74,7 +74,7 @@ function linesTable(lines, hasPoints) {
     { title: "Effect", cell: ({ effect }) => h("span.name", effect) },
     { title: "Level", cell: ({ level, times }) => h("span", { title: times || null }, level) },
     { title: "Rows", numeric: true, minor: true, cell: ({ rows }) => tally(Number(rows)) },
-    { title, numeric: true, cell: (line) => number(line[key] ? Number(line[key]) : null, 5) },
+    { title, numeric: true, cell: (line) => number(line[key] ? Number(line[key]) : null) },
   ];
   return table(columns, lines, 10);
 }

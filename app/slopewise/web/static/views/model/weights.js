@@ -76,7 +76,7 @@ function weightsTable(rows, search, isLog) {
     { title: "Term", cell: (row) => h(row.columns ? "span.name" : "span.muted", row.term) },
     figure("Weight", (row) => number(row.weight)),
     isLog && figure("Relativity", (row) => number(Math.exp(row.weight))),
-    { title: "", cell: (row) => row.columns && signedBar(row.weight, largest) },
+    { title: "", minor: isLog, cell: (row) => row.columns && signedBar(row.weight, largest) },
     ...(rows.some((row) => row.std_error !== null) ? inference : []),
   ];
   return table(columns, found, FIRST_SHOWN);
@@ -98,6 +98,9 @@ function recipe(model) {
     { href: retrainAddress(model, { recipe: "" }) },
     "Edit and retrain",
   );
-  const note = "The feature steps that made these terms, with any that the search found.";
+  const note = [
+    "The feature steps that made these terms, with any that the search found.",
+    steps.some(({ when }) => when) && "A rule fades in from 0 to 1 as its numbers rise or fall.",
+  ];
   return card({ title: "Recipe", note, actions }, table(columns, steps, 12));
 }
