@@ -11,6 +11,7 @@ from slopewise.engine.data.blocks import Executor, LocalExecutor
 from slopewise.engine.data.splits import split_rows
 from slopewise.engine.data.table import Table
 from slopewise.engine.data.text import TextTable
+from slopewise.engine.fitting.dependence import dependent_rows
 from slopewise.engine.fitting.future import plans_ahead, with_time_steps
 from slopewise.engine.fitting.learning_curve import learning_curve
 from slopewise.engine.fitting.problem import (
@@ -56,7 +57,8 @@ def train(
     # Blocks already run a thread per core, and one BLAS thread sums in the same order everywhere.
     with _thread_pools().limit(limits=1, user_api="blas"):
         split = split_rows(spec, replace(table, fingerprinted=True), plan.roles)
-        recipe, rehearsals = _choose_steps(Recipe(job, split))
+        asked = Recipe(job, split)
+        recipe, rehearsals = _choose_steps(asked)
         job = recipe.job
         if spec.features.search:
             job = replace(job, progress=replace(progress, span=(0.7, 1)))
@@ -72,6 +74,8 @@ def train(
         unseen = score_rehearsals(rehearsals, fitted, split, scoring)
         unseen = unseen or score_unseen(job, fitted, encoded)
         model = report(job, encoded, fitted, unseen)
+        dependence = dependent_rows(asked, fitted, unseen, _choose_steps)
+        model = model.model_copy(update={"findings": (*model.findings, *dependence)})
         if spec.learning_curve:
             holds_out = split.holds_out or validation is not None
             trials = [recipe] if holds_out else rehearsals or recipe.rehearsals()

@@ -73,6 +73,8 @@ class Dealer:
     """Where each period after the first begins."""
     held_from: float = np.inf
     assigned: Folds | None = None
+    parts: int = 1
+    """Each fold is then dealt, row by row, into this many."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -131,7 +133,10 @@ class Split:
         return bool(self.dealer.cutoffs)
 
     def of(self, frame: Frame, start: int) -> Folds:
-        folds, trial = self.dealer.of(frame, start), self.narrowing
+        folds, trial, parts = self.dealer.of(frame, start), self.narrowing, self.dealer.parts
+        if parts > 1:
+            part = row_uniforms(start, start + frame.rows, self.seed, purpose=2) * parts
+            folds = np.where(folds < 0, folds, folds * parts + part).astype(np.int8)
         if trial is None:
             return folds
         others = np.where(trial.test[folds], np.int8(HELD_OUT), np.int8(UNUSED))
@@ -140,6 +145,21 @@ class Split:
     def narrowed(self, trial: Trial) -> "Split":
         """The split of a job that trains on the trial's training rows and holds out its test."""
         return replace(self, scoring=(), tuning=trial.inner, holds_out=True, narrowing=trial)
+
+    def shuffled_within(self, parts: int) -> "Split":
+        """The same scored rows, but a search's own trials no longer keep any rows together."""
+
+        def spread(trial: Trial) -> Trial:
+            train, test = (
+                np.append(x[:-1].repeat(parts), x[-1]) for x in (trial.train, trial.test)
+            )
+            return Trial(train, test, tuple(map(spread, trial.inner)))
+
+        scoring, tuning = (tuple(map(spread, trials)) for trials in (self.scoring, self.tuning))
+        dealer = replace(self.dealer, parts=parts)
+        return replace(
+            self, dealer=dealer, folds=self.folds * parts, scoring=scoring, tuning=tuning
+        )
 
     def searching(self, folds: Folds) -> list[tuple[Mask, Mask]]:
         """Of training rows with these folds: those to fit and those to test, for each trial."""

@@ -1,5 +1,6 @@
 """Findings about rows that are not independent of one another."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import sqrt
 
@@ -14,12 +15,17 @@ from slopewise.engine.fitting.problem import Job, Recipe
 from slopewise.engine.fitting.solving import Fitted
 from slopewise.engine.fitting.text_tuning import tuned_steps
 from slopewise.engine.fitting.validation import Unseen, score_rehearsals
+from slopewise.engine.monitor import Monitor, Progress
+from slopewise.engine.spec import Validation
 
 _WEIGHTS_PER_ROW = 0.02
+_PARTS = 3
 _RUNS, _SHORTEST_RUN = 50, 10
 _ROWS_FOR_ONE_TRIAL = 20_000
 # A share that matters, and the standard errors that rule out luck.
 _CLEARLY, _CHANCE = 0.1, 4
+
+StepChooser = Callable[[Recipe], tuple[Recipe, Sequence[Recipe]]]
 
 
 def duplicate_rows(split: Split) -> list[Finding]:
@@ -33,22 +39,26 @@ def duplicate_rows(split: Split) -> list[Finding]:
     return [Finding(code="duplicate_rows", message=message)]
 
 
-def dependent_rows(job: Job, split: Split, fitted: Fitted, unseen: Unseen | None) -> list[Finding]:
-    """Scores the model's terms again with suspect rows kept together, if they could matter."""
+def dependent_rows(
+    asked: Recipe, fitted: Fitted, unseen: Unseen | None, choose_steps: StepChooser
+) -> list[Finding]:
+    """Makes the model again in the same way, and scores it with suspect rows kept together."""
+    job, split = replace(asked.job, progress=Progress(Monitor())), asked.split
+    spec = job.spec.model_copy(update={"validation": Validation(method="cv")})
     roles, design = job.plan.roles, fitted.problem.design
     if unseen is None or split.method != "cv" or roles.group_by is not None:
         return []
     # A model with few weights for its rows has nowhere to keep an entity.
-    if not job.spec.features.search and design.layout.width < _WEIGHTS_PER_ROW * design.rows:
+    if fitted.problem.spec == job.spec and design.layout.width < _WEIGHTS_PER_ROW * design.rows:
         return []
     table = TextTable(job.table, roles.texts, fingerprinted=True)
     if key := repeating_key((c for c in roles.inputs if c.name not in roles.texts), job.table.rows):
-        stricter = split_rows(job.spec, table, replace(roles, group_by=key))
+        stricter = split_rows(spec, table, replace(roles, group_by=key))
         kinds = f"a {key!r} that training has seen", "a new one"
         remedy = f"If you will score new ones, set `validation.group_by` to {key!r}."
     elif _neighbours_agree(job):
         run = max(job.table.rows // _RUNS, _SHORTEST_RUN)
-        stricter = split_rows(job.spec, table, roles, run=run)
+        stricter = split_rows(spec, table, roles, run=run)
         kinds = "rows whose neighbours in the file were trained on", "rows from elsewhere"
         remedy = (
             "Neighbouring rows share their errors, as rows of one person, place or day do. If you "
@@ -57,10 +67,13 @@ def dependent_rows(job: Job, split: Split, fitted: Fitted, unseen: Unseen | None
     else:
         return []
     steps = tuned_steps(job.spec.features.steps, design.layout, fitted.tuned.penalty)
+    if design.rows > _ROWS_FOR_ONE_TRIAL or roles.texts:
+        stricter = replace(stricter, scoring=stricter.scoring[:1])
+    # Steps that were found on every row would know the rows that score them.
+    searched = fitted.problem.spec.features.steps != job.spec.features.steps
+    rehearsals = choose_steps(Recipe(job, stricter.shuffled_within(_PARTS)))[1] if searched else ()
     recipe = Recipe(job, stricter).with_features(steps=steps).with_steps((), fitted.tuned.penalty)
-    rehearsals = recipe.rehearsals()[
-        : 1 if design.rows > _ROWS_FOR_ONE_TRIAL or roles.texts else None
-    ]
+    rehearsals = rehearsals or recipe.rehearsals()
     apart = score_rehearsals(rehearsals, fitted, stricter, lambda fraction: None)
     if apart is None:
         return []

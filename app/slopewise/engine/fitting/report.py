@@ -17,7 +17,7 @@ from slopewise.engine.fitting.assembly import (
     with_outcomes,
 )
 from slopewise.engine.fitting.decisions import miscalibrated, never_predicted
-from slopewise.engine.fitting.dependence import dependent_rows, duplicate_rows
+from slopewise.engine.fitting.dependence import duplicate_rows
 from slopewise.engine.fitting.identifiability import cells_of_zeros, collinear, separation
 from slopewise.engine.fitting.intervals import with_intervals
 from slopewise.engine.fitting.leakage import possible_leakage
@@ -72,7 +72,6 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
     findings = (
         *_data_findings(job, fitted, covariance),
         *duplicate_rows(encoded.split),
-        *dependent_rows(job, encoded.split, fitted, unseen),
         *separated,
         *cells_of_zeros(fitted.objective),
         *_fit_findings(fitted, scores),
