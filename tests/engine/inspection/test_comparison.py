@@ -4,6 +4,7 @@ from scipy import stats
 from scipy.special import expit
 from sklearn import metrics
 
+from slopewise.engine.inspection.comparison import Mean
 from slopewise.engine.inspection.evaluation import evaluate
 from slopewise.engine.spec import Spec
 from slopewise.engine.train import train
@@ -35,12 +36,6 @@ def compared(model, rival, columns, **options):
         ({}, {}, 400),
         pytest.param({"classes": True}, {}, 1_000, marks=pytest.mark.extended),
         pytest.param({}, {"weight_column": "w"}, 1_000, marks=pytest.mark.extended),
-        pytest.param(
-            {"people": 60},
-            {"validation": {"group_by": "person"}},
-            1_000,
-            marks=pytest.mark.extended,
-        ),
     ],
 )
 def test_the_limits_of_equal_models_span_zero_19_times_in_20(kind, spec, trials):
@@ -56,6 +51,32 @@ def test_the_limits_of_equal_models_span_zero_19_times_in_20(kind, spec, trials)
     ]
     spans = sum(each.lower < 0 < each.upper for each in found)
     assert stats.binomtest(spans, trials, 0.95).pvalue > 0.01, spans
+
+
+@pytest.mark.extended
+def test_the_limits_hold_when_rows_come_in_groups():
+    trials, spans = 10_000, 0
+    for seed in range(1, trials + 1):
+        columns, mean = world(600, seed, people=60), Mean()
+        ours, theirs = ((columns["y"] - columns[name]) ** 2 for name in "ab")
+        mean.add(ours - theirs, np.ones(600), columns["person"])
+        estimate = mean.estimate()
+        spans += bool(abs(estimate.mean) < estimate.margin(0.975))
+    assert stats.binomtest(spans, trials, 0.95).pvalue > 0.01, spans
+
+
+def test_a_group_that_validation_kept_together_is_one_observation():
+    spec = {"validation": {"group_by": "person"}}
+    model, rival = (fitted(world(600, 0, people=60), [name], **spec) for name in "ab")
+    columns = world(200, 1, people=20)
+    ours, theirs = (
+        0.5 * (each.scores(table_of(columns).frame)[:, 0] - columns["y"]) ** 2
+        for each in (model, rival)
+    )
+    by_person = (ours - theirs).reshape(10, 20).mean(axis=0)
+    found = compared(model, rival, columns).comparison
+    expected = stats.ttest_1samp(by_person, 0).confidence_interval()
+    assert (found.lower, found.upper) == pytest.approx(expected)
 
 
 def test_the_limits_are_those_of_the_paired_t_test():
