@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from slopewise.errors import InvalidInputError
-from tests.engine.fits import fit
+from tests.engine.fits import fit, public_table
 from tests.engine.frames import table_of
 
 
@@ -90,3 +90,9 @@ def test_a_few(seed):
 def test_many(first):
     for seed in range(first, first + 40):
         check(seed)
+
+
+def test_rows_whose_target_is_a_code_are_left_out():
+    table = public_table("tables/AirQualityUCI.csv")
+    model = fit(table, "NO2(GT)", features={"columns": ["PT08.S3(NOx)"]}).model
+    assert model.fit.rows == np.count_nonzero(table.frame.values["NO2(GT)"] != -200) == 7_715

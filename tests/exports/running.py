@@ -30,7 +30,12 @@ _TYPES = {bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE PRECISION"}
 def schema_of(model, **rules):
     """Plain rules for the model's inputs, with the given fields changed."""
     columns = [
-        Rule(name=c.name, type=c.type, **{"decimal": "."} if c.type == "number" else {})
+        Rule(
+            name=c.name,
+            type=c.type,
+            respelled=True,
+            **{"decimal": "."} if c.type == "number" else {},
+        )
         for c in model.inputs
     ]
     columns = [rule.model_copy(update=rules.get(rule.name, {})) for rule in columns]

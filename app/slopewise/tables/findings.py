@@ -124,7 +124,7 @@ def _missing_code(summary: Summary, is_typed: bool) -> str | None:
         "The option `types` makes each count as an amount."
         if is_typed
         else "As an input, each such code gets a term of its own, unless the option `types` "
-        "calls the column a number. In a target, it counts as an amount."
+        "calls the column a number. Rows whose target is a code are left out."
     )
     return (
         f"holds {held}, far from its other values. {treatment} If a code stands for a missing "

@@ -168,6 +168,7 @@ class _Column:
             clock=clock_of(self.evidence) if self.type == "number" else None,
             **time_zone_of(self.evidence) if self.type == "datetime" else {},
             widened=False,
+            respelled=True,
             missing=conventions.options.missing,
             not_missing=_markers_that_are_levels(self.evidence) if self.type == "category" else (),
         )

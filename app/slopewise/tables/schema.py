@@ -59,6 +59,8 @@ class Rule(Document):
     """Set where numbers are seconds, written `1:02:03`. With `minutes`, `2:03` is 123."""
     widened: bool = True
     """Whether a 32-bit float is read with every binary digit: 0.3 as 0.30000001192092896."""
+    respelled: bool = False
+    """Whether another spelling of exactly one level is that level, as `PARIS` is `Paris`."""
     single: bool = False
     """Whether training had 32-bit floats, so that a row's 0.30000001192092896 means their 0.3."""
     missing: tuple[str, ...] = ()
@@ -87,7 +89,7 @@ class Schema(Document):
                 update={"levels": tuple(levels[rule.name])}
             )
             # Where training took `yes` for stray text, it stays that.
-            if rule.name in levels and not rule.stray
+            if rule.name in levels and rule.respelled and not rule.stray
             else rule
             for rule in self.columns
         )

@@ -69,7 +69,7 @@ class Roles:
         """The rows that have a target value and some weight."""
         keep = np.ones(frame.rows, np.bool_)
         if self.target is not None:
-            keep = ~frame.is_missing(self.target.column.name)
+            keep = self.target.column.has_amount(frame)
         return keep if self.weight is None else keep & (frame.values[self.weight] > 0)
 
 

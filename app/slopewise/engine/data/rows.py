@@ -94,7 +94,7 @@ class Rows:
     @property
     def is_whole_table(self) -> bool:
         """Whether these are all the rows, at equal weight, so that the profile describes them."""
-        gaps = self.roles.target is not None and self.roles.target.column.missing > 0
+        gaps = (target := self.roles.target) and (target.column.missing or target.column.codes)
         return not (gaps or self.split.holds_out or self.roles.weight is not None)
 
     def batches(self, names: Sequence[str]) -> Blocks[Batch]:

@@ -47,6 +47,11 @@ class Column(Document):
     def is_discrete(self) -> bool:
         return self.type in ("category", "boolean")
 
+    def has_amount(self, frame: "Frame") -> Mask:
+        """The rows whose value is neither missing nor a code."""
+        present = ~frame.is_missing(self.name)
+        return present & ~np.isin(frame.values[self.name], self.codes) if self.codes else present
+
 
 @dataclass(frozen=True)
 class Frame:

@@ -225,7 +225,7 @@ class _Judge:
         if self.target is None:
             nothing = np.zeros(frame.rows, np.bool_)
             return _Block(frame, scores, nothing, None, None, nothing)
-        targets, is_judged = frame.values[self.target.name], ~frame.is_missing(self.target.name)
+        targets, is_judged = frame.values[self.target.name], self.target.has_amount(frame)
         if self._classes:
             labelled, targets = targets[is_judged], np.full(frame.rows, -1)
             targets[is_judged] = self._indices(labelled, frame.levels.get(self.target.name))

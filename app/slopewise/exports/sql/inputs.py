@@ -194,7 +194,7 @@ def _level(sql: Dialect, cell: str, rule: Rule, levels: Sequence[str]) -> Lines:
         branches.append((f"t IN {_listed(sql, levels)}", ["t"]))
     if spellings:
         branches.append((f"t IN ({', '.join(dict(spellings))})", lookup("t", spellings, ["t"])))
-    return _let(steps, case("", branches, _respelt(sql, levels)))
+    return _let(steps, case("", branches, _respelt(sql, levels if rule.respelled else ())))
 
 
 def _respelt(sql: Dialect, levels: Sequence[str]) -> Lines:
