@@ -73,6 +73,8 @@ def miscalibrated(problem: Problem, trained: Tally, unseen: Tally | None) -> lis
     if cause is None:
         return []
     remedy = "Do not rely on them as they stand. `features.search` may find what the model misses."
+    if target.classes and problem.design.layout.texts:
+        remedy = "New texts hold words that training never saw, which hides rare classes. Add rows."
     if problem.class_weights is not None:
         remedy = "`class_weight` does that. For true probabilities, remove it and set `threshold`."
     message = f"{cause} {remedy}"
