@@ -51,6 +51,7 @@ def dataset(service):
         "income": income,
         "city": np.array(list("abcdef"))[city],
         "amount": score,
+        "claims": random.poisson(income * age / 200),
         "bought": score > 1,
         "band": np.array(["low", "middle", "high"])[np.digitize(score, [0, 1])],
     }
@@ -59,10 +60,12 @@ def dataset(service):
     return service.upload(file.getvalue())
 
 
-@pytest.mark.parametrize("target", ["amount", "bought", "band"])
+@pytest.mark.parametrize("target", ["amount", "bought", "band", "claims"])
 def test_every_executor_reaches_the_same_cost(service, dataset, target):
+    is_rate = target == "claims"
     spec = {
-        "features": FEATURES,
+        "features": FEATURES | {"monotone": {"age": "increasing"} if is_rate else {}},
+        "exposure_column": "income" if is_rate else None,
         "penalty": {"strength": 1e-3},
         "validation": {"method": "holdout"},
     }

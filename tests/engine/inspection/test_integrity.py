@@ -25,6 +25,11 @@ def exact(*factor):
     return ExactSpread(sigma=1, degrees_of_freedom=5, factor=factor)
 
 
+def learned(**changes):
+    plain = {"unit": 1, "power": 0, "factors": [], "shapes": {}, "probabilities": [0.5]}
+    return model_of(spread={"kind": "learned", "quantiles": [[0], [0]]} | plain | changes)
+
+
 WIDE_KEY = Levels(name="city", levels=tuple(map(str, range(999))))
 DAMAGED = {
     "`base` has length 2 where 1": model_of(base=[0, 0]),
@@ -57,6 +62,16 @@ DAMAGED = {
     "shares` must lie between": city(shares=(1, -1, 1)),
     "`spread.factor` has length 2 where 1": model_of(spread=exact([1], [1])),
     "`spread` is only for a regression": model_of(**TWO, spread=exact([1])),
+    "`spread.quantiles` has length 1 where 2": learned(quantiles=[[0]]),
+    "`spread.power` holds": learned(power=0.5),
+    "`spread.factors` reads 'city'": learned(factors=[{"key": CITY, "values": [1] * 5}]),
+    "`spread.shapes` must be a small table": learned(shapes={"keys": [WIDE_KEY] * 3}),
+    "`power` must be given": model_of(family="tweedie"),
+    "`family` is for a regression": model_of(**TWO, family="poisson"),
+    "`floor` is only for least squares": model_of(family="poisson", floor=0),
+    "`exposure_column` needs a log link": model_of(exposure_column="area"),
+    "must end with the logarithm": model_of(family="poisson", exposure_column="area"),
+    "rows` has length 1 where 3": city(rows=(1,)),
     "`spread.half_widths` has length 1": model_of(
         spread=ResidualSpread(coverage=(0.5, 0.9), half_widths=(1,))
     ),

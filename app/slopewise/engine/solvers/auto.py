@@ -43,7 +43,7 @@ def auto_tolerance(objective: Objective) -> float:
     # Unpenalised weights are read, and checked against other tools, digit by digit.
     if (size > _LARGE_SIZE and not objective.penalty.is_zero) or not objective.is_narrow:
         return _LARGE_TOLERANCE if size > _LARGE_SIZE / 10 else 1e-7
-    return 1e-9
+    return 1e-10 if objective.penalty.is_zero else 1e-9
 
 
 def auto_method(objective: Objective) -> str:
