@@ -6,8 +6,10 @@ does not answer is a reference taken to mean what it last did.
 """
 
 import asyncio
+import gc
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 
 from anyio import CapacityLimiter, to_thread
@@ -140,12 +142,22 @@ def load(context: Context, model_id: str, document: str | None = None) -> Loaded
         return loaded
     record = models.get(context.store, model_id)
     document = document or models.document(context.store, model_id)
-    with _parsing:
+    with _parsing, _without_collecting():
         loaded = kept.get(model_id) or LoadedModel(model_id, document)
         kept.put(loaded)
     for selector in (record.version, *record.aliases):
         kept.note(f"{record.name}@{selector}", model_id)
     return loaded
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Each search for garbage among a large model's new objects would hold up every request."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def delete(context: Context, model_id: str, *, force: bool) -> None:
