@@ -1,35 +1,48 @@
-"""Test loss and training time of the feature search, beside LightGBM at its defaults.
+"""Test loss and time of the feature search, beside CatBoost, LightGBM and explainable boosting.
 
-    python -m benchmarks.accuracy [DATA_FOLDER] [--only NAME ...] [--others] [--fold 4] [--seed 0]
+    python -m benchmarks.accuracy [DATA_FOLDER] [--suite NAME ...] [--only TABLE ...] [--rerun]
 
-Every fifth row is the test set. The loss is RMSE or log loss. Both sides start from the same typed
-columns in memory; Slopewise's time is its whole job: the search, the untouched split and the fit.
+Every fifth row is the test set, and the loss is RMSE or log loss. Peers run at their defaults, and
+their losses are kept in peers.json. `--rerun` fits them again, which also gives the ratio of times:
+Slopewise's whole job over the peer's fit, both from typed columns in memory.
 """
 
 import argparse
+import csv
+import json
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import lightgbm
 import numpy as np
+import pandas as pd
 
 from slopewise.engine.data.table import Floats, Frame, MemoryTable
-from slopewise.engine.spec import Features, Spec
+from slopewise.engine.spec import Features, Spec, Validation
 from slopewise.engine.train import train
 from slopewise.tables.ingest import ingest
-from slopewise.tables.options import ReadOptions
 from slopewise.tables.parquet import ParquetTable
 from tests.data import PUBLIC_DATA
 
-# Gives rows × classes of probabilities, or one column of values.
+PEERS = Path(__file__).with_name("peers.json")
+SMALL_ROWS = 10_000
+
+
+class Problem(NamedTuple):
+    table: MemoryTable
+    test: Frame
+    target: str
+    is_classes: bool
+
+
+# Gives rows × classes of probabilities, or a value by row.
 Predictor = Callable[[Frame], Floats]
+Learner = Callable[[Problem], Predictor]
 
 
 @dataclass(frozen=True)
@@ -37,122 +50,191 @@ class Case:
     file: str
     target: str
     left_out: tuple[str, ...] = ()
-    options: ReadOptions = field(default_factory=ReadOptions)
+    has_numbered_classes: bool = False
+
+    def load(self, folder: Path) -> Problem:
+        with TemporaryDirectory() as scratch:
+            parquet = Path(scratch) / "table.parquet"
+            info = ingest(folder / self.file, parquet)
+            types = {c.name: c.type for c in info.columns if c.name not in self.left_out}
+            frame = ParquetTable(str(parquet), info).read(list(types), 0, info.rows)
+        known, tested = ~frame.is_missing(self.target), np.arange(frame.rows) % 5 == 4
+        table = MemoryTable.of(frame.take(known & ~tested), types)
+        is_classes = self.has_numbered_classes or self.target in frame.levels
+        return Problem(table, frame.take(known & tested), self.target, is_classes)
 
 
-SUITE = {
-    "adult": Case("adult.data", "column_15"),
-    "telco": Case("Telco-Customer-Churn.csv", "Churn", ("customerID",)),
-    "bank": Case("bank.csv", "y"),
-    "california": Case("california_housing.csv", "median_house_value"),
-    "diamonds": Case("diamonds.csv", "price"),
-    "bike": Case("bike_hour.csv", "cnt", ("instant", "dteday", "casual", "registered")),
-    "insurance": Case("insurance.csv", "charges"),
-    "wine": Case("winequality-white.csv", "quality"),
+EVERYDAY = {
+    "adult": Case("tables/adult.data", "column_15"),
+    "telco": Case("tables/Telco-Customer-Churn.csv", "Churn", ("customerID",)),
+    "bank": Case("tables/bank.csv", "y"),
+    "california": Case("tables/california_housing.csv", "median_house_value"),
+    "diamonds": Case("tables/diamonds.csv", "price"),
+    "bike": Case("tables/bike_hour.csv", "cnt", ("instant", "dteday", "casual", "registered")),
+    "insurance": Case("tables/insurance.csv", "charges"),
+    "wine": Case("tables/winequality-white.csv", "quality"),
 }
-OTHERS = {
-    "seoul": Case("SeoulBikeData.csv", "Rented Bike Count"),
-    "air": Case("AirQualityUCI.csv", "NO2(GT)", options=ReadOptions(missing=("-200",))),
-    "energy": Case("ENB2012_data.xlsx", "Y1", ("Y2",)),
-    "mpg": Case("auto-mpg.csv", "mpg", ("name",)),
-    "heart": Case("SAheart.data", "chd", ("row.names",)),
-    "cut": Case("diamonds.csv", "cut"),
-    "letters": Case("letter_recognition.csv", "letter"),
-}
 
 
-class Trial(NamedTuple):
-    loss: float
-    seconds: float
+def harder(folder: Path, most_rows: float = np.inf) -> dict[str, Case]:
+    with (folder / "accuracy" / "index.csv").open() as index:
+        entries = [entry for entry in csv.DictReader(index) if int(entry["rows"]) < most_rows]
+    return {
+        e["name"]: Case(f"accuracy/{e['name']}.csv.gz", e["target"], (), e["task"] != "regression")
+        for e in entries
+    }
+
+
+def million(rows: int = 1_000_000) -> Problem:
+    """Curves, pairs and triples among 12 numbers and 2 categories, under noise of variance 1."""
+    random, count = np.random.default_rng(0), rows + rows // 4
+    x, (shop, plan) = random.normal(size=(12, count)), random.integers([[20], [4]], size=(2, count))
+    by_shop, by_both = random.normal(size=20), random.normal(size=(20, 4))
+    y = (
+        np.sin(2 * x[0])
+        + 0.5 * x[1] * x[2]
+        + np.abs(x[3]) * np.tanh(x[4])
+        + 1.5 * ((x[5] > 0.5) & (x[6] < 0) & (plan == 1))
+        + 0.5 * by_shop[shop] * np.tanh(x[7])
+        + 0.2 * by_both[shop, plan]
+        + 0.1 * np.sign(x[8] * x[9])
+        + random.normal(size=count)
+    )
+    values = {f"x{index}": column for index, column in enumerate(x)}
+    levels = {"shop": tuple(f"s{code:02}" for code in range(20)), "plan": tuple("abcd")}
+    frame = Frame(count, values | {"shop": shop, "plan": plan, "y": y}, levels)
+    return Problem(
+        MemoryTable.of(frame.take(slice(rows))), frame.take(slice(rows, None)), "y", False
+    )
+
+
+def slopewise(problem: Problem, order: int | None = None) -> Predictor:
+    spec = Spec(
+        target=problem.target,
+        task="classification" if problem.is_classes else "regression",
+        features=Features(search=True, search_order=order),
+        validation=Validation(method="cv"),
+    )
+    model = train(spec, problem.table)
+    answer = model.probabilities if problem.is_classes else model.answers
+    return lambda frame: np.asarray(answer(model.scores(frame)))
+
+
+def catboost(problem: Problem) -> Predictor:
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    categories = [name for name in problem.test.levels if name != problem.target]
+    kind = CatBoostClassifier if problem.is_classes else CatBoostRegressor
+    return _fitted(kind(cat_features=categories, verbose=0, allow_writing_files=False), problem)
+
+
+def lightgbm(problem: Problem) -> Predictor:
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    return _fitted((LGBMClassifier if problem.is_classes else LGBMRegressor)(verbose=-1), problem)
+
+
+def ebm(problem: Problem) -> Predictor:
+    from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
+
+    kind = ExplainableBoostingClassifier if problem.is_classes else ExplainableBoostingRegressor
+    return _fitted(kind(n_jobs=-1), problem)
+
+
+def _fitted(model: Any, problem: Problem) -> Predictor:
+    def inputs(frame: Frame) -> pd.DataFrame:
+        columns = {name: values for name, values in frame.values.items() if name != problem.target}
+        for name in columns.keys() & frame.levels.keys():
+            labels = [*frame.levels[name], "(missing)"]
+            columns[name] = pd.Categorical.from_codes(columns[name] % len(labels), labels)
+        return pd.DataFrame(columns)
+
+    model.fit(inputs(problem.table.frame), problem.table.frame.values[problem.target])
+    predict = model.predict_proba if problem.is_classes else model.predict
+    return lambda frame: np.asarray(predict(inputs(frame)))
+
+
+class Suite(NamedTuple):
+    problems: Mapping[str, Callable[[], Problem]]
+    peer: Learner
+    ours: Learner = slopewise
+
+
+def suites(folder: Path) -> dict[str, Suite]:
+    def loaders(cases: Mapping[str, Case]) -> dict[str, Callable[[], Problem]]:
+        return {name: partial(case.load, folder) for name, case in cases.items()}
+
+    return {
+        "harder": Suite(loaders(harder(folder)), catboost),
+        "everyday": Suite(loaders(EVERYDAY), lightgbm),
+        "pairs": Suite(loaders(harder(folder, SMALL_ROWS)), ebm, partial(slopewise, order=2)),
+        "million": Suite({"million": million}, catboost),
+    }
+
+
+def measure(learn: Learner, problem: Problem) -> tuple[float, float]:
+    """The test loss, and the seconds that learning took."""
+    start = time.perf_counter()
+    predict = learn(problem)
+    seconds = time.perf_counter() - start
+    predicted, actual = predict(problem.test), problem.test.values[problem.target]
+    if not problem.is_classes:
+        return float(np.sqrt(np.mean((predicted - actual) ** 2))), seconds
+    classes = np.unique(problem.table.frame.values[problem.target]).searchsorted(actual)
+    return float(-np.log(predicted[np.arange(len(actual)), classes]).mean()), seconds
 
 
 class Comparison(NamedTuple):
-    linear: Trial
-    search: Trial
-    trees: Trial
-
-    @property
-    def ratio(self) -> float:
-        return self.search.loss / self.trees.loss
+    table: str
+    loss: float
+    peer_loss: float
+    seconds: float
+    peer_seconds: float | None
 
 
-def load(case: Case, folder: Path, fold: int) -> tuple[MemoryTable, Frame]:
-    """The training table and the test rows."""
-    with TemporaryDirectory() as scratch:
-        parquet = Path(scratch) / "table.parquet"
-        info = ingest(folder / "tables" / case.file, parquet, case.options)
-        types = {c.name: c.type for c in info.columns if c.name not in case.left_out}
-        frame = ParquetTable(str(parquet), info).read(list(types), 0, info.rows)
-    known, tested = ~frame.is_missing(case.target), np.arange(frame.rows) % 5 == fold
-    return MemoryTable.of(frame.take(known & ~tested), types), frame.take(known & tested)
-
-
-def is_classes(table: MemoryTable, target: str) -> bool:
-    return any(c.name == target and (c.is_discrete or c.distinct == 2) for c in table.columns)
-
-
-def slopewise(table: MemoryTable, target: str, *, search: bool, seed: int) -> Predictor:
-    model = train(Spec(target=target, features=Features(search=search), seed=seed), table)
-    if model.classes is None:
-        return model.scores
-    return lambda frame: model.probabilities(model.scores(frame))
-
-
-def boosted_trees(table: MemoryTable, target: str) -> Predictor:
-    names = [name for name in table.frame.values if name != target]
-
-    def matrix(frame: Frame) -> Floats:
-        columns = [np.where(frame.is_missing(name), np.nan, frame.values[name]) for name in names]
-        return np.column_stack(columns)
-
-    classes = is_classes(table, target)
-    model = (lightgbm.LGBMClassifier if classes else lightgbm.LGBMRegressor)(verbose=-1)
-    categories = [index for index, name in enumerate(names) if name in table.frame.levels]
-    model.fit(matrix(table.frame), table.frame.values[target], categorical_feature=categories)
-    predict = model.predict_proba if classes else model.predict
-    return lambda frame: np.asarray(predict(matrix(frame))).reshape(frame.rows, -1)
-
-
-def measure(
-    learn: Callable[[MemoryTable, str], Predictor], table: MemoryTable, test: Frame, target: str
-) -> Trial:
-    start = time.perf_counter()
-    predict = learn(table, target)
-    seconds = time.perf_counter() - start
-    predicted, actual = predict(test), test.values[target]
-    if not is_classes(table, target):
-        return Trial(float(np.sqrt(np.mean((predicted[:, 0] - actual) ** 2))), seconds)
-    classes = np.unique(table.frame.values[target]).searchsorted(actual)
-    return Trial(float(-np.log(predicted[np.arange(test.rows), classes]).mean()), seconds)
-
-
-def compare(case: Case, folder: Path, fold: int, seed: int) -> Comparison:
-    table, test = load(case, folder, fold)
-    ours = partial(slopewise, seed=seed)
-    learners = partial(ours, search=False), partial(ours, search=True), boosted_trees
-    return Comparison(*(measure(learn, table, test, case.target) for learn in learners))
+def compare(
+    suite: Suite, only: list[str] | None = None, *, rerun: bool = False
+) -> Iterator[Comparison]:
+    """A peer is fitted, and its loss stored, if it has none or `rerun` is set."""
+    for name in (name for name in suite.problems if not only or name in only):
+        problem, stored, peer_seconds = suite.problems[name](), json.loads(PEERS.read_text()), None
+        losses = stored.setdefault(suite.peer.__name__, {})
+        if rerun or name not in losses:
+            loss, peer_seconds = measure(suite.peer, problem)
+            losses[name] = float(f"{loss:.5g}")
+            PEERS.write_text(json.dumps(stored, indent=2, sort_keys=True) + "\n")
+        loss, seconds = measure(suite.ours, problem)
+        yield Comparison(name, loss, losses[name], seconds, peer_seconds)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", nargs="?", type=Path, default=PUBLIC_DATA, help="holds tables/")
-    parser.add_argument("--only", nargs="+", choices=SUITE | OTHERS, metavar="NAME")
-    parser.add_argument("--others", action="store_true", help="the second set of tables")
-    parser.add_argument("--fold", type=int, default=4, choices=range(5), help="which rows test")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--suite", nargs="+", choices=["harder", "everyday", "pairs", "million"])
+    parser.add_argument("--only", nargs="+", metavar="TABLE")
+    parser.add_argument("--rerun", action="store_true", help="fit and time the peers again")
     arguments = parser.parse_args()
 
-    print(f"LightGBM {version('lightgbm')}\n")
-    print("| Table | Linear | Search | LightGBM | Loss ratio | Seconds | Time ratio |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    ratios = []
-    for name in arguments.only or (OTHERS if arguments.others else SUITE):
-        result = compare((SUITE | OTHERS)[name], arguments.data, arguments.fold, arguments.seed)
-        ratios.append(result.ratio)
-        losses = " | ".join(f"{trial.loss:,.5g}" for trial in result)
-        times = f"{result.search.seconds:.1f} | {result.search.seconds / result.trees.seconds:.1f}"
-        print(f"| {name} | {losses} | {result.ratio:.3f} | {times} |", flush=True)
-    print(f"\nLoss ratio: geometric mean {geometric_mean(ratios):.3f}, worst {max(ratios):.3f}")
+    for title, suite in suites(arguments.data).items():
+        if arguments.suite and title not in arguments.suite:
+            continue
+        print(f"\n| {title} | Search | {suite.peer.__name__} | Loss ratio | Seconds | Time ratio |")
+        print("|---|--:|--:|--:|--:|--:|")
+        ratios: dict[str, list[float]] = {"Loss": [], "Time": []}
+        for name, loss, theirs, seconds, taken in compare(
+            suite, arguments.only, rerun=arguments.rerun
+        ):
+            ratios["Loss"].append(loss / theirs)
+            ratios["Time"] += [seconds / taken] if taken else []
+            times = f"{seconds:.1f} | {f'{seconds / taken:.2f}' if taken else ''}"
+            print(
+                f"| {name} | {loss:,.5g} | {theirs:,.5g} | {loss / theirs:.3f} | {times} |",
+                flush=True,
+            )
+        for kind, found in ratios.items():
+            if found:
+                mean = geometric_mean(found)
+                print(f"{kind} ratio: geometric mean {mean:.3f}, worst {max(found):.3f}")
 
 
 if __name__ == "__main__":

@@ -48,6 +48,7 @@ def show_model(client: Client, model: Model) -> None:
         metrics(scores),
         text(summary, "dim") if (summary := (scores["Validation"] or {}).get("summary")) else None,
         _centroids(model) if model.centroids else _importance(effects),
+        _carried(model),
         *(_words(effect) for effect in effects if effect["kind"] == "words"),
         _weights(model, [effect for effect in effects if effect["kind"] != "words"]),
         _learning_curve(model.learning_curve),
@@ -150,6 +151,15 @@ def _fit(model: Model) -> str:
     elif validation:
         parts.append(f"validated on {count(validation['rows'], 'row')}")
     return ", ".join(parts)
+
+
+def _carried(model: Model) -> Text | None:
+    ranked = model["importance"]
+    if model.centroids or len(ranked) <= 10 or (share := ranked[9].get("carried")) is None:
+        return None
+    return text(
+        f"The first 10 of {len(ranked):,} effects carry {share:.0%} of the variation.", "dim"
+    )
 
 
 def _importance(effects: list[Json]) -> Table | None:

@@ -32,7 +32,11 @@ def train(
     name: Annotated[
         str | None, typer.Option(help="The model's name. Each success is its next version.")
     ] = None,
-    search: Annotated[bool, flag("--search", "Find useful bins and crosses.")] = False,
+    search: Annotated[bool, flag("--search", "Find useful curves and interactions.")] = False,
+    search_order: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Search for terms of at most N columns: 1 gives curves."),
+    ] = None,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
     ] = None,
@@ -99,7 +103,12 @@ def train(
         _given(target=target, name=name, task=task, learning_curve=learning_curve or None),
         _given(family=family, quantile=quantile, exposure_column=exposure),
         _given(
-            features=_given(search=search or None, exclude=exclude, monotone=monotone or None)
+            features=_given(
+                search=search or bool(search_order) or None,
+                search_order=search_order,
+                exclude=exclude,
+                monotone=monotone or None,
+            )
             or None
         ),
         _given(validation=_given(method=validation, order_by=order_by, group_by=group_by) or None),

@@ -31,6 +31,7 @@ from slopewise.engine.monitor import Monitor, Progress
 from slopewise.engine.plan import check_executor, plan_training
 from slopewise.engine.prediction.census import Census, describe_scores
 from slopewise.engine.prediction.shifts import measure_swings
+from slopewise.engine.search.misfit import misfit
 from slopewise.engine.search.scoring import search_steps
 from slopewise.engine.spec import DEFAULT_LIMITS, Limits, Spec
 from slopewise.engine.text_steps import with_words
@@ -74,6 +75,8 @@ def train(
         unseen = score_rehearsals(rehearsals, fitted, split, scoring)
         unseen = unseen or score_unseen(job, fitted, encoded)
         model = report(job, encoded, fitted, unseen)
+        findings = (*model.findings, *misfit(job, fitted, model.importance))
+        model = model.model_copy(update={"findings": findings})
         dependence = dependent_rows(asked, fitted, unseen, _choose_steps)
         model = model.model_copy(update={"findings": (*model.findings, *dependence)})
         if spec.learning_curve:

@@ -25,7 +25,10 @@ def test_clean_synthetic_data_gets_none(task, seed, spec):
     ],
 )
 def test_clean_public_data_gets_none(name, target):
-    assert fit(public_table(f"tables/{name}"), target).codes == []
+    # Prices curve with carats, and charges jump with BMI for smokers alone.
+    assert fit(public_table(f"tables/{name}"), target).codes == ["misfit"] * (
+        target in ("price", "charges")
+    )
 
 
 def test_a_constant_is_unused_but_a_faint_signal_is_not():

@@ -17,7 +17,7 @@ from slopewise.engine.objective.penalty import PenaltyShape
 from slopewise.engine.objective.scaling import fit_scaler
 from slopewise.engine.search.rules import Columns, Subject
 from slopewise.engine.search.sample import Likelihood, Units, pose, read_sample
-from slopewise.engine.search.variables import Variable, find_variables, number_names
+from slopewise.engine.search.variables import Number, Variable, find_variables, number_names
 from slopewise.engine.search.working_fit import FixedTerms, WorkingFit
 from slopewise.engine.steps import Clip, Trend
 from slopewise.engine.terms.drafts import scope_after
@@ -71,6 +71,10 @@ class Baseline:
             recipe, batch, layout, matrix, Columns(scope, batch.frame), *posed, stands_for, room
         )
 
+    @property
+    def is_classes(self) -> bool:
+        return self.recipe.job.plan.task == "classification"
+
     @cached_property
     def monotone(self) -> dict[str, int]:
         asked = self.recipe.job.spec.features.monotone
@@ -95,6 +99,10 @@ class Baseline:
             if not derived.intersection(variable.subject)
             and not (variable.subject.column in held and getattr(variable, "is_gap", False))
         ]
+
+    @cached_property
+    def numbers(self) -> dict[Subject, Number]:
+        return {v.subject: v for v in self.variables if isinstance(v, Number)}
 
     @cached_property
     def plain(self) -> FixedTerms:

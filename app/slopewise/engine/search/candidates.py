@@ -25,6 +25,7 @@ from slopewise.engine.search.variables import Category, Number, Variable
 
 _PARENTS, _SLOTS = 72, 16
 _ZOOMED_SLOTS = 4
+_FEW_VARIABLES, _CAUTIONS = 4, (0.2, 0.75)
 _MOST_CONDITIONS = 6
 # The chances that a rule is a parent without one of its conditions, or with one reversed.
 _SHORTENED, _REVERSED = 0.35, 0.3
@@ -60,7 +61,9 @@ class Candidates:
             [*islice(drawn, _PARENTS * 7 // 8), *self._strangers([*ramps, *levels], outputs)]
         )
         parents = list(islice(drawn, _PARENTS))
-        screen = Screen(columns, derivatives, parents, ramps, levels, ridge)
+        # The more variables there are, the more ways a narrow ramp has to be lucky.
+        caution = float(np.clip(1 - _FEW_VARIABLES / len(self.variables), *_CAUTIONS))
+        screen = Screen(columns, derivatives, parents, ramps, levels, ridge, caution)
         return list(islice(self._best(screen, parents, set(rules), length), length))
 
     def _best(

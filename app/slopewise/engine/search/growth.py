@@ -1,6 +1,7 @@
 """Grows one model on some rows, for as long as it does better on others."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import exp, sqrt
 
@@ -8,37 +9,41 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from slopewise.engine.data.table import Codes, Floats
-from slopewise.engine.search import crosses
 from slopewise.engine.search.baseline import PINNED, Baseline
 from slopewise.engine.search.candidates import Candidates
-from slopewise.engine.search.crosses import Axes, Table
-from slopewise.engine.search.rules import Rule, Subject, required_sign
+from slopewise.engine.search.rules import Rule, Subject, columns_of, required_sign
 from slopewise.engine.search.sample import Derivatives
-from slopewise.engine.search.selection import Effects, beside, select
+from slopewise.engine.search.selection import beside, select
+from slopewise.engine.search.tables import Axes, Table, category_pairs, extensions, fine_grids
 from slopewise.engine.search.variables import Category
 from slopewise.engine.search.working_fit import FixedTerms, WorkingFit
 
 MOST_COLUMNS = 4
-_ROUNDS, _PATIENCE, _AS_GOOD = 20, 5, 0.5
+# Growth ends after this many rounds, or this many that save less than a share of the test loss.
+_ROUNDS, _PATIENCE, _BETTER = 20, 5, 5e-4
+# In standard errors from the best so far: a round that is as good, and one that counts twice.
+_AS_GOOD, _WORSE = 0.6, 2
 # A round adds this share of the rules that there are, from a shortlist this many times as long.
 _GROWTH, _LEAST_ADDED, _SHORTLISTED = 0.35, 10, 3
-# A round has done better if it saves this share of the test loss.
-_BETTER = 5e-4
+_NEARLY_FULL = 0.93
 _ITERATIONS = 6
-# A rule's penalty is ½ ridge · conditions · |w|² + l1 · √dispersion · |w|, times a tuned scale.
-_RIDGE, _L1 = 0.03, 0.6
-_FIRST_SCALE = 1.5
-_SPREAD_POWER = 0.25
-# What a rule must gain for being the first on its set of columns, in units of the dispersion.
-_NEW_EFFECT = 0.0
+
+# A rule's penalty is scale · (½ ridge · conditions · |w|² + l1 · √dispersion · spread^power · |w|).
+_RIDGE, _L1, _SPREAD_POWER = 0.03, 0.6, 0.25
+_FIRST_SCALE, _SCALES = 1.5, (1 / 8, 64)
+# A candidate is let in at this share of its l1, since a refit may find it more to do.
 _ADMISSION = 0.5
-_SCALES = 1 / 8, 64
-# A penalty's logarithm moves this far for each standard error of its slope on the test rows.
-_TUNING_RATE = 0.2
 # A rule is dropped once its weights would save less than this, in units of the dispersion.
 _IDLE = 0.1
+# A penalty's logarithm moves this far for each standard error of its slope on the test rows.
+_TUNING_RATE = 0.2
+# An average of models overfits less than one does, so rules get this many standard errors' grace.
+_BOLDNESS = 0.5
+
 _LADDER_STEP, _LADDER_RUNGS = 6, 9
-_CROSS_ROUNDS, _CROSSES_PER_ROUND, _CROSS_EVIDENCE = 4, 3, 4.0
+# Lines alone may need huge log-odds. Beside rules, they are held by at least this ridge.
+_LEAST_CLASS_RIDGE = 0.1
+_TABLE_ROUNDS, _TABLES_PER_ROUND, _TABLE_EVIDENCE = 4, 3, 4.0
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,7 @@ class Grown:
     plain_losses: Floats
     losses: Floats
     clipping_gain: float = 0
-    crosses: Mapping[Axes, tuple[float, float]] = field(default_factory=dict)
+    tables: Mapping[Axes, tuple[float, float]] = field(default_factory=dict)
     """Each one's ridge and gain."""
     rules: Sequence[Rule] = ()
     coef: Floats = field(default_factory=lambda: np.zeros((1, 0)))
@@ -81,9 +86,10 @@ class Grown:
 
 class Growth:
     def __init__(
-        self, baseline: Baseline, train: Codes, test: Codes, most_rules: int, seed: Sequence[int]
+        self, baseline: Baseline, train: Codes, test: Codes, most_rules: int, turn: int
     ) -> None:
-        self._baseline, self._most_rules, self._seed = baseline, most_rules, seed
+        self._baseline, self._most_rules = baseline, most_rules
+        self._seed = baseline.recipe.job.spec.seed, turn, len(train)
         self._rows, self._training = np.concatenate([train, test]), len(train)
         self._columns, self._likelihood = (
             baseline.columns.take(self._rows),
@@ -97,52 +103,78 @@ class Growth:
         effects = {
             category.subject: self._effects(category.subject) for category in self._categories
         }
+        variables = baseline.variables
+        # With a weight for every class, ratios and differences overfit as often as they help.
+        if len(self._fit.coef) > 1 and turn % 2:
+            variables = [variable for variable in variables if len(variable.subject.columns) == 1]
         self._candidates = Candidates(
-            baseline.variables, effects, self._most_columns, baseline.monotone, self._fit.random
+            variables, effects, self._most_columns, baseline.monotone, self._fit.random
         )
         self._factors, self._signs = self._fixed.factors.copy(), self._fixed.signs
         self._strength, self._penalty = 1.0, RulePenalty()
         self._rules: list[Rule] = []
         self._tables: dict[Axes, slice] = {}
-        self.is_full = False
-        """Whether it stopped for want of room, and not of evidence."""
+        self._crossable = [
+            c
+            for c in self._categories
+            if not c.is_gap and c.subject.column not in baseline.monotone
+        ]
 
     def run(self, earlier: Grown | None = None) -> Grown:
         """`earlier` is a model from fewer rows, whose rules it starts with."""
-        best = self._add_crosses(self._fit_baseline())
+        pairs = category_pairs(self._crossable) if self._most_columns > 1 else ()
+        best = self._add_tables(self._fit_baseline(), pairs)
         if earlier is not None and earlier.rules:
             self._adopt(earlier)
             best = min(best, self._snapshot(best), key=lambda grown: grown.losses.sum())
         idle, kept = 0, best
         for _ in range(_ROUNDS if self._baseline.variables else 0):
-            self.is_full = len(self._rules) > 0.93 * self._most_rules
-            if idle >= _PATIENCE or self.is_full:
+            if idle >= _PATIENCE or len(self._rules) > _NEARLY_FULL * self._most_rules:
                 break
             self._add_rules()
             grown = self._snapshot(best)
             change = grown.losses - best.losses
             worse, error = change.sum(), change.std() * sqrt(len(change))
             is_better = worse < -_BETTER * best.losses.sum()
-            idle = 0 if is_better else idle + 1 + (worse > error)
+            idle = 0 if is_better else idle + 1 + (worse > _WORSE * error)
             best = grown if worse < 0 else best
             # Few test rows cannot tell close models apart, and the larger adds more to an average.
             kept = grown if worse <= _AS_GOOD * error else kept
-        return kept
+        last = self._snapshot(best)
+        finer = self._add_tables(last, fine_grids(self._telling_numbers(), self._most_columns))
+        return finer if finer is not last and finer.losses.sum() < kept.losses.sum() else kept
+
+    def _telling_numbers(self) -> list[str]:
+        """Those that rules bend most, if they are free to go either way."""
+        fit, used = self._fit, defaultdict[str, float](float)
+        sizes = np.linalg.norm(fit.coef[:, len(fit.ridges) - len(self._rules) :], axis=0)
+        for rule, size in zip(self._rules, sizes * np.sqrt(self._spreads()), strict=True):
+            for name in columns_of(rule):
+                used[name] += size
+        free = (
+            n
+            for n in used
+            if Subject(n) in self._baseline.numbers and n not in self._baseline.monotone
+        )
+        return sorted(sorted(free), key=lambda name: -used[name])
 
     def _start(self, fixed: FixedTerms, room: int) -> WorkingFit:
         return WorkingFit(fixed, self._likelihood, self._training, room, self._seed)
 
     def _effects(self, subject: Subject) -> Floats:
         codes, labels = self._columns.category(subject)
-        residual, curvature = Table((), codes, len(labels)).sums(self._fit.derivatives)
+        residual, curvature = Table((), codes, len(labels), len(labels)).sums(self._fit.derivatives)
         return residual / (curvature + 1)
+
+    @property
+    def _typical_factor(self) -> float:
+        penalised = self._factors[(self._factors > 0) & (self._factors < PINNED)]
+        return float(np.median(penalised)) if len(penalised) else 1
 
     def _fit_baseline(self) -> Grown:
         """Weakens the user's own penalty step by step, for as long as the test rows gain."""
         fit, fixed = self._fit, self._baseline.units.fixed_ridge
-        penalised = self._factors[(self._factors > 0) & (self._factors < PINNED)]
-        top = fit.derivatives.curvature.sum() / len(fit.coef) / 3
-        top /= float(np.median(penalised)) if len(penalised) else 1
+        top = fit.derivatives.curvature.sum() / len(fit.coef) / 3 / self._typical_factor
         ladder = top / _LADDER_STEP ** np.arange(_LADDER_RUNGS) if fixed is None else [fixed] * 3
         best = None
         for strength in ladder:
@@ -170,33 +202,28 @@ class Growth:
         fit.measure()
         fit.refit(_ITERATIONS * (2 if fit.first_dense else 1))
 
-    def _add_crosses(self, best: Grown) -> Grown:
+    def _add_tables(self, best: Grown, first: Iterable[Axes]) -> Grown:
         """By their evidence, each if one Newton step on it does better on the test rows."""
         fit, job = self._fit, self._baseline.recipe.job
-        categories = [
-            c
-            for c in self._categories
-            if not c.is_gap and c.subject.column not in self._baseline.monotone
-        ]
-        usable = self._is_penalised and self._most_columns > 1
-        waiting, tried = list(crosses.pairs(categories) if usable else ()), set[Axes]()
+        waiting, tried = list(first) if self._is_penalised else [], set[Axes]()
         tables: list[Table] = []
-        room = job.spec.features.search_width
-        for _ in range(_CROSS_ROUNDS):
+        room = job.spec.features.search_width - len(self._rules)
+        for _ in range(_TABLE_ROUNDS):
             tables += [
-                Table.of(axes, self._columns)
+                Table.of(axes, self._columns, self._baseline.numbers)
                 for axes in dict.fromkeys(waiting)
                 if axes not in tried
             ]
             tried.update(waiting)
-            derivatives, waiting, found = fit.derivatives, [], dict(best.crosses)
-            judged = [
-                (*table.evidence(derivatives, derivatives.dispersion), table) for table in tables
-            ]
-            judged = sorted((j for j in judged if j[0] > _CROSS_EVIDENCE), key=lambda j: -j[0])
+            derivatives, waiting, found = fit.derivatives, [], dict(best.tables)
+            dispersion = derivatives.dispersion
+            judged = [(*table.evidence(derivatives, dispersion), table) for table in tables]
+            judged = sorted((j for j in judged if j[0] > _TABLE_EVIDENCE), key=lambda j: -j[0])
             tables, loss = [table for *_, table in judged], float(best.losses.sum())
-            for _, ridge, table in judged[:_CROSSES_PER_ROUND]:
+            for _, ridge, table in judged[:_TABLES_PER_ROUND]:
                 tables.remove(table)
+                if table.evidence(fit.derivatives, dispersion)[0] <= _TABLE_EVIDENCE:
+                    continue
                 residual, curvature = table.sums(fit.derivatives)
                 weights = residual / (curvature + ridge)
                 change = weights.take(table.cells[fit.rows :], 1).astype("f4")
@@ -206,11 +233,11 @@ class Growth:
                     fit.coef[:, cells] = weights
                     fit.set_coef(fit.coef)
                     found[table.axes], loss, room = (ridge, gain), loss - gain, room - table.size
-                    waiting += crosses.extensions(table.axes, categories, self._most_columns)
-            if len(found) == len(best.crosses):
+                    waiting += extensions(table.axes, self._crossable, self._most_columns)
+            if len(found) == len(best.tables):
                 break
             self._settle()
-            best = self._snapshot(replace(best, crosses=found))
+            best = self._snapshot(replace(best, tables=found))
         return best
 
     def _adopt(self, earlier: Grown) -> None:
@@ -244,7 +271,6 @@ class Growth:
             np.array([required_sign(rule, self._baseline.monotone) for rule in listed]),
             l1=l1 * _ADMISSION,
             most=count,
-            effects=Effects.of(listed, rules, _NEW_EFFECT * self._penalty.dispersion),
         )
         added = [listed[index] for index in chosen]
         gram_parts = across[:, chosen], among[np.ix_(chosen, chosen)]
@@ -269,7 +295,7 @@ class Growth:
     def _dispersion(self) -> float:
         """From the test rows, since the others' residuals shrink with every rule."""
         fit = self._fit
-        if fit.test.family.link not in ("identity", "log"):
+        if self._baseline.is_classes:
             return 1
         scores = fit.test_scores(fit.coef)
         tested = Derivatives(fit.test.at(scores)[1], fit.test.curvature(scores)).dispersion
@@ -296,7 +322,7 @@ class Growth:
 
     @property
     def _own(self) -> Codes:
-        """The positions of the user's own terms, between which the crosses are."""
+        """The positions of the user's own terms, between which the tables are."""
         sparse, fit = self._fixed.sparse.shape[1], self._fit
         own: Codes = np.r_[:sparse, fit.first_dense : len(fit.ridges) - len(self._rules)]
         return own
@@ -322,15 +348,17 @@ class Growth:
         fit = self._fit
         residual = fit.test.at(fit.test_scores(fit.coef))[1]
 
-        def change(terms: Codes | slice) -> float:
+        def change(terms: Codes | slice, bias: float = 0) -> float:
             pulled = np.zeros_like(fit.coef)
             pulled[:, terms] = fit.coef[:, terms] * fit.ridges[terms]
             slopes = (residual * fit.test_scores(solve(pulled))).sum(axis=0, dtype=np.float64)
             sureness = np.nan_to_num(slopes.sum() / (np.linalg.norm(slopes) + 1e-30))
-            return exp(-_TUNING_RATE * float(np.clip(sureness, -3, 3)))
+            return exp(-_TUNING_RATE * float(np.clip(sureness + bias, -3, 3)))
 
         if self._baseline.units.fixed_ridge is None:
             self._strength *= change(self._own[self._factors < PINNED]) ** 2
+            least = _LEAST_CLASS_RIDGE * self._baseline.is_classes / self._typical_factor
+            self._strength = max(self._strength, least)
         if self._tables:
             cells = slice(self._fixed.sparse.shape[1], fit.first_dense)
             fit.ridges[cells] *= change(cells)
@@ -339,7 +367,7 @@ class Growth:
             len(fit.ridges) - len(is_curve) + np.flatnonzero(kind) for kind in (is_curve, ~is_curve)
         )
         curves, others = (
-            float(np.clip(scale * change(terms), *_SCALES)) if len(terms) else scale
+            float(np.clip(scale * change(terms, _BOLDNESS), *_SCALES)) if len(terms) else scale
             for scale, terms in zip(self._penalty.scales, kinds, strict=True)
         )
         self._penalty = replace(self._penalty, scales=(curves, others))
@@ -351,7 +379,7 @@ class Growth:
             earlier,
             strength=self._strength,
             losses=np.nan_to_num(fit.test_losses(), nan=1e30, posinf=1e30),
-            crosses={axes: (ridges[axes], gain) for axes, (_, gain) in earlier.crosses.items()},
+            tables={axes: (ridges[axes], gain) for axes, (_, gain) in earlier.tables.items()},
             rules=tuple(self._rules),
             coef=fit.coef[:, len(fit.ridges) - len(self._rules) :].copy(),
             ridges=fit.ridges[len(fit.ridges) - len(self._rules) :].copy(),

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from math import prod, sqrt
-from statistics import geometric_mean
+from math import sqrt
+from statistics import geometric_mean, median
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from slopewise.engine.data.table import Floats
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.objective.scaling import origin_and_unit
 from slopewise.engine.search.baseline import PINNED, Baseline
-from slopewise.engine.search.crosses import Axes, Table
 from slopewise.engine.search.growth import Grown, RulePenalty
-from slopewise.engine.search.rules import Rule, Subject, columns_of, required_sign
+from slopewise.engine.search.rules import Rule, columns_of, required_sign
 from slopewise.engine.search.selection import Effects, beside, select
+from slopewise.engine.search.tables import Axes, Table
 from slopewise.engine.search.working_fit import WorkingFit
 from slopewise.engine.terms.groups import Summary
 
@@ -29,6 +29,7 @@ _WORTH_A_RULE, _WORTH_AN_EFFECT = 1e-5, 4e-5
 _WORTH_A_COLUMN = 2.0
 # The models' rules are compared on this many rows, and the largest of them at most.
 _MERGING_ROWS, _LARGE_MERGING_ROWS, _MOST_POOLED = 6_000, 0.1, 2_400
+_SOFTENING = 0.7
 _MERGED_SCALE = 1.0
 
 
@@ -50,12 +51,12 @@ def is_convincing(models: Sequence[Grown], margin: float = _MARGIN) -> bool:
 
 def propose(baseline: Baseline, models: Sequence[Grown], most_rules: int) -> Proposal:
     """The steps whose fit comes nearest to the average of the models."""
-    strength = geometric_mean(model.strength + 1e-300 for model in models)
+    strength = median(model.strength for model in models)
     penalty = baseline.units.chosen(strength)
     total = sum(float(model.plain_losses.sum()) for model in models)
     saved = max(1 - sum(float(model.losses.sum()) for model in models) / total, 0)
     room = min(baseline.recipe.job.spec.features.search_width, baseline.room // 2)
-    tables, room = _common_crosses(baseline, models, room)
+    tables, room = _common_tables(baseline, models, room)
     rules = _merge_rules(baseline, models, strength, min(most_rules, room))
     clipping = max(sum(model.clipping_gain for model in models) / total, 0)
     crossed = {axes: gain / total for axes, (_, gain) in tables.items()}
@@ -66,27 +67,27 @@ def propose(baseline: Baseline, models: Sequence[Grown], most_rules: int) -> Pro
     writer = _Writer(baseline, penalty)
     used = {name for rule in rules for name in columns_of(rule.rule)}
     found: tuple[steps.Step, ...] = (
-        *(writer.cross(axes, ridge, kept * crossed[axes]) for axes, (ridge, _) in tables.items()),
+        *(writer.table(axes, ridge, kept * crossed[axes]) for axes, (ridge, _) in tables.items()),
         *(writer.rule(rule, by_rule * rule.gain) for rule in rules),
         *writer.clips(used, kept * clipping),
     )
     return Proposal(found, penalty)
 
 
-def _common_crosses(
+def _common_tables(
     baseline: Baseline, models: Sequence[Grown], room: int
 ) -> tuple[dict[Axes, tuple[float, float]], int]:
     """The ridge and gain of each that fits, the best first; and the room that is left."""
     variances, gains = defaultdict[Axes, float](float), defaultdict[Axes, float](float)
     for model in models:
-        for axes, (ridge, gain) in model.crosses.items():
+        for axes, (ridge, gain) in model.tables.items():
             variances[axes] += 1 / ridge / len(models)
             gains[axes] += gain
     kept, allowed = {}, baseline.room // 2
     for axes in sorted(gains, key=lambda axes: -gains[axes]):
-        possible = prod(len(baseline.columns.category(Subject(name)).labels) for name in axes)
-        cells = min(int(Table.of(axes, baseline.columns).size * baseline.stands_for), possible)
-        reserved = min(possible, baseline.recipe.job.table.rows)
+        table = Table.of(axes, baseline.columns, baseline.numbers)
+        cells = min(int(table.size * baseline.stands_for), table.possible) + len(axes)
+        reserved = min(table.possible, baseline.recipe.job.table.rows)
         if cells <= room and reserved <= allowed:
             kept[axes] = 1 / variances[axes], gains[axes]
             room, allowed = room - cells, allowed - reserved
@@ -144,7 +145,7 @@ def _merge_rules(
     downhill = coef.astype("f4") @ products
     loss = len(rows) * sum(m.losses.sum() for m in models) / sum(len(m.losses) for m in models)
     signs = np.array([required_sign(rule, baseline.monotone) for rule in pool])
-    effects = Effects.of(pool, (), _WORTH_AN_EFFECT * loss)
+    effects = Effects.of(pool, _WORTH_AN_EFFECT * loss)
     choose = partial(
         select, products, downhill, ridges, signs, most=most, least_gain=_WORTH_A_RULE * loss
     )
@@ -188,6 +189,15 @@ def _fit_beside(baseline: Baseline, scores: Floats, strength: float, terms: int)
     for _ in range(0 if likelihood.family.is_quadratic else 3):
         fit.measure()
         fit.refit(5)
+    if baseline.is_classes:
+        # Other rows will be less surely classed than these, which the rules have seen.
+        softer = replace(likelihood, offsets=_SOFTENING * likelihood.offsets)
+        coef, fit = (
+            fit.coef,
+            WorkingFit(fixed, softer, len(rows), 0, (baseline.recipe.job.spec.seed,)),
+        )
+        fit.ridges = np.where(fixed.factors < PINNED, fixed.factors * strength, PINNED)
+        fit.set_coef(_SOFTENING * coef)
     fit.measure(terms)
     return fit
 
@@ -197,8 +207,14 @@ class _Writer:
     baseline: Baseline
     penalty: FittedPenalty
 
-    def cross(self, axes: Axes, ridge: float, gain: float) -> steps.Cross:
-        return steps.Cross(columns=axes, penalty_factor=self._factor(ridge), gain=_short(gain))
+    def table(self, axes: Axes, ridge: float, gain: float) -> steps.Bin | steps.Cross:
+        fields = {"penalty_factor": self._factor(ridge), "gain": _short(gain)}
+        names = [axis.name for axis in axes]
+        edges = {a.name: a.edges(self.baseline.numbers).tolist() for a in axes if a.bins}
+        if len(axes) > 1:
+            return steps.Cross.model_validate({"columns": names, "edges": edges} | fields)
+        own = {"column": names[0], "strategy": "edges", "edges": edges[names[0]], "keep": True}
+        return steps.Bin.model_validate(own | fields)
 
     def rule(self, merged: _Merged, gain: float) -> steps.Rule:
         scaling = self.baseline.recipe.job.spec.features.scaling

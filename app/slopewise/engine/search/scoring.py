@@ -5,7 +5,7 @@ steps are merged from all of them, so no search is run only to be thrown away.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
@@ -16,7 +16,8 @@ from slopewise.engine.fitting.problem import Recipe
 from slopewise.engine.plan import most_rules
 from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.growth import Grown, Growth
-from slopewise.engine.search.proposal import is_convincing, propose
+from slopewise.engine.search.proposal import Proposal, is_convincing, propose
+from slopewise.engine.steps import Rule
 
 _LEAST_ROWS = 30
 # Models to grow in all, on a table of up to this many rows and on a larger one.
@@ -67,10 +68,21 @@ def search_steps(
         proposal = propose(baseline, models[baseline], most_rules(job.spec, job.table.rows))
         if not proposal.steps:
             return baseline.recipe
-        return baseline.recipe.with_steps(proposal.steps, proposal.penalty)
+        return _adopting(baseline.recipe, proposal)
 
     found, *own = threads.visit(adopt, [whole, *parts])
     return None if found is final else (found, own)
+
+
+def _adopting(recipe: Recipe, proposal: Proposal) -> Recipe:
+    """Rules need no planning, which would compile them all: each is one more number in a row."""
+    others = [step for step in proposal.steps if not isinstance(step, Rule)]
+    steps = (*recipe.job.spec.features.steps, *proposal.steps)
+    recipe = recipe.with_steps(others, proposal.penalty).with_features(steps=steps)
+    row_size = recipe.job.plan.row_size + len(proposal.steps) - len(others)
+    return replace(
+        recipe, job=replace(recipe.job, plan=replace(recipe.job.plan, row_size=row_size))
+    )
 
 
 def _tasks(baseline: Baseline, count: int, turn: int) -> list[_Task]:
@@ -97,7 +109,7 @@ def _grow(task: _Task) -> Grown:
     rows, room, grown = min(len(train), _FIRST_ROWS), most, None
     while True:
         test = task.test[: min(max(rows // 3, _FIRST_ROWS // 2), _TEST_ROWS)]
-        growth = Growth(baseline, train[:rows], test, room, (job.spec.seed, task.turn, rows))
+        growth = Growth(baseline, train[:rows], test, room, task.turn)
         grown = growth.run(grown)
         room = min(2 * len(grown.rules) + 40, most)
         more = min(len(train), values // (room + len(baseline.clipped.dense)))

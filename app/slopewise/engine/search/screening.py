@@ -19,8 +19,6 @@ from slopewise.engine.search.variables import Category, Number
 
 PIECES = 8
 _STARTS, _ENDS = np.triu_indices(PIECES + 1, 1)
-# A ramp over k pieces keeps 1 − this / k of its gain, since narrow ones fit noise more easily.
-_NARROWNESS = 0.7
 _TILE_ROWS = 8_192
 # The best way to split k sets of noise gains about this much for each set after the second.
 _SORTING_LUCK = 0.5
@@ -101,7 +99,9 @@ class Screen:
         ramps: Sequence[RampSlot],
         levels: Sequence[LevelSlot],
         ridge: float,
+        caution: float,
     ) -> None:
+        """A ramp over k pieces keeps 1 − `caution` / k of its gain, as narrow ones fit noise."""
         self.slots: list[RampSlot | LevelSlot] = [*ramps, *levels]
         sums: Floats = np.array([*_tile_sums(columns, derivatives, parents, self.slots)], "f8").sum(
             0
@@ -110,7 +110,7 @@ class Screen:
         by_slot = sums[:, :, :-1].reshape(2, len(parents), -1, PIECES).transpose(0, 2, 1, 3)
         self._ridge = ridge
         ramp_gains, self._ramps, ramp_flips = self._best(
-            *_ramp_sums(by_slot[:, : len(ramps)], ramps), 1 - _NARROWNESS / (_ENDS - _STARTS)
+            *_ramp_sums(by_slot[:, : len(ramps)], ramps), 1 - caution / (_ENDS - _STARTS)
         )
         set_sums, self._orders, counts = _set_sums(by_slot[:, len(ramps) :], ridge)
         set_gains, self._sizes, set_flips = self._best(*set_sums, 1)

@@ -29,12 +29,10 @@ class Effects(NamedTuple):
     """By candidate."""
 
     @classmethod
-    def of(cls, candidates: Sequence[Rule], model: Sequence[Rule], cost: float) -> "Effects":
+    def of(cls, candidates: Sequence[Rule], cost: float) -> "Effects":
         sets = [frozenset(columns_of(rule)) for rule in candidates]
-        known = {frozenset(columns_of(rule)) for rule in model}
         numbers = {columns: number for number, columns in enumerate(sets)}
-        costs = [0.0 if columns in known else cost for columns in sets]
-        return cls(np.array([numbers[columns] for columns in sets]), np.array(costs))
+        return cls(np.array([numbers[columns] for columns in sets]), np.full(len(sets), cost))
 
 
 def beside(factor: Floats, across: Singles, among: Singles) -> tuple[Singles, Singles]:
@@ -53,7 +51,7 @@ def select(
     *,
     l1: Floats | float = 0,
     most: int,
-    effects: Effects,
+    effects: Effects | None = None,
     least_gain: float = 0,
 ) -> Selection:
     """A Cholesky factorisation that pivots on the gain ½(|g| − l1)² / (h + ridge).
@@ -63,7 +61,8 @@ def select(
     downhill, stiffness = downhill.astype(np.float64), products.diagonal().clip(min=0) + ridges
     factor = np.zeros((most, len(stiffness)), np.float32)
     chosen, gains, sizes = [], [], []
-    costs, floor = effects.costs.copy(), ridges + 1e-9
+    sets, costs = effects or np.zeros((2, len(stiffness)))
+    costs, floor = costs.copy(), ridges + 1e-9
     for step in range(min(most, len(stiffness))):
         lengths = np.sqrt(np.einsum("ij,ij->j", downhill, downhill))
         pulls = lengths - l1
@@ -79,6 +78,6 @@ def select(
         downhill -= (downhill[:, best, None] / root * (pulls[best] / lengths[best])) * row
         stiffness = np.maximum(stiffness - row * row, floor)
         if costs[best]:
-            costs[(effects.sets == effects.sets[best]) & np.isfinite(costs)] = 0
+            costs[(sets == sets[best]) & np.isfinite(costs)] = 0
         costs[best] = np.inf
     return Selection(chosen, np.array(gains), np.array(sizes))

@@ -115,6 +115,8 @@ def children(expression: Expression) -> tuple[Expression, ...]:
 
 def sources(expression: Expression) -> tuple[str, ...]:
     """The columns that an expression reads, each once."""
+    while isinstance(expression, Ramp | Fill):
+        expression = expression.of
     if isinstance(expression, Source):
         return (expression.name,)
     if isinstance(expression, Indicator):
@@ -153,14 +155,21 @@ def _is_condition(expression: Expression | None) -> bool:
 
 def values_of(expression: Expression, frame: Frame) -> Floats:
     """One value per row, NaN for missing. The result may be the frame's own array."""
+    # A searched model has thousands of ramps, so they do not wait their turn below.
+    if isinstance(expression, Ramp):
+        ramp: Floats = values_of(expression.of, frame).clip(*expression.limits)
+        ramp -= expression.start
+        ramp /= expression.end - expression.start
+        return ramp
+    if isinstance(expression, Fill):
+        given = values_of(expression.of, frame)
+        missing = np.isnan(given)
+        return np.where(missing, expression.value, given) if missing.any() else given
     values = [values_of(child, frame) for child in children(expression)]
     match expression:
         case Source():
             column, codes = frame.values[expression.name], expression.without
             return np.where(np.isin(column, codes), np.nan, column) if codes else column
-        case Fill():
-            missing = np.isnan(values[0])
-            return np.where(missing, expression.value, values[0]) if missing.any() else values[0]
         case Clamp():
             return np.clip(values[0], expression.min, expression.max)
         case Function():
@@ -174,11 +183,6 @@ def values_of(expression: Expression, frame: Frame) -> Floats:
         case Difference():
             with np.errstate(over="ignore", invalid="ignore"):
                 return values[0] - values[1]
-        case Ramp(start=start, end=end):
-            ramp: Floats = values[0].clip(*expression.limits)
-            ramp -= start
-            ramp /= end - start
-            return ramp
         case Indicator(key=key, negated=negated):
             # One entry more than the key has codes, which UNSEEN (-1) indexes.
             table = np.full(key.size + 1, float(negated))

@@ -37,7 +37,7 @@ def constrain(
 ) -> list[TrainingGroup]:
     signs = {name: 1 if way == "increasing" else -1 for name, way in monotone.items()}
     return [
-        _constrained(draft, signs, facts) if signs.keys() & set(draft.columns) else draft
+        _constrained(draft, signs, facts) if signs and signs.keys() & set(draft.columns) else draft
         for draft in drafts
     ]
 

@@ -32,13 +32,14 @@ def _ramp(condition: Condition, scope: Scope) -> tuple[str, Expression]:
     start, end, number = condition.start, condition.end, scope.number(condition.column)
     assert start is not None
     assert end is not None
-    value, dates = number.filled, number.dates and len(condition.columns) == 1
+    value, dates = number.filled, number.dates and not (condition.minus or condition.over)
     if condition.minus is not None:
         value = Difference(left=value, right=scope.number(condition.minus).filled)
     elif condition.over is not None:
         ratio = Ratio(numerator=value, denominator=scope.number(condition.over).filled)
         value = Fill(of=ratio, value=start)
-    scope.check_size(value)
+    if value is not number.filled:
+        scope.check_size(value)
     label = f"ramp({condition.subject}, {edge_label(start, dates)}, {edge_label(end, dates)})"
     return label, Ramp(of=value, start=start, end=end)
 

@@ -1,4 +1,4 @@
-"""Tables over categories, for where too many combinations matter to list them in rules.
+"""Tables with a weight in each cell, for where too many cells matter to list them in rules.
 
 A ridge is a Gaussian prior on a table's weights. Given each cell's sums of residuals G and of
 curvatures H, and the dispersion φ, the log of the Bayes factor for having the table at all is
@@ -8,10 +8,11 @@ curvatures H, and the dispersion φ, the log of the Bayes factor for having the 
 which is what the best weights gain, less what they would gain on noise.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -20,14 +21,32 @@ from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.objective.matrix import fixed_width_rows
 from slopewise.engine.search.rules import Columns, Subject
 from slopewise.engine.search.sample import Derivatives
-from slopewise.engine.search.variables import Category
+from slopewise.engine.search.variables import Category, Number
 
 # Rules can list the cells of a smaller table.
 _LEAST_CELLS = 100
 _MOST_CATEGORIES, _MOST_AXES = 10, 3
 _RIDGES = 4.0 ** np.arange(-1, 5)
 
-Axes = tuple[str, ...]
+_BINNED_NUMBERS, _FINEST = 20, 256
+_CROSSED_NUMBERS, _GRID_BINS = 5, (32, 100)
+
+
+class Axis(NamedTuple):
+    name: str
+    bins: int = 0
+    """The most that a number is cut into. A category has its levels."""
+
+    def edges(self, numbers: Mapping[Subject, Number]) -> Floats:
+        if (number := numbers.get(Subject(self.name))) is None:
+            return np.empty(0)
+        places = number.ranks.searchsorted(np.arange(1, self.bins) / self.bins)
+        return (
+            number.knots[1:] if len(number.knots) <= self.bins else number.knots[np.unique(places)]
+        )
+
+
+Axes = tuple[Axis, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,18 +55,28 @@ class Table:
     cells: Codes
     """By row."""
     size: int
+    possible: int
+    """How many cells it would have if rows filled them all."""
 
     @classmethod
-    def of(cls, axes: Axes, columns: Columns) -> "Table":
-        cells, size = np.zeros((), np.intp), 1
-        for name in axes:
-            codes, labels = columns.category(Subject(name))
-            cells, size = cells * len(labels) + codes, size * len(labels)
+    def of(cls, axes: Axes, columns: Columns, numbers: Mapping[Subject, Number]) -> "Table":
+        cells: Codes = np.zeros((), np.intp)
+        size = 1
+        for axis in axes:
+            if axis.bins:
+                values, origin, unit = columns.number(Subject(axis.name))
+                edges = ((axis.edges(numbers) - origin) / unit).astype("f4")
+                codes: Codes = edges.searchsorted(values, "right")
+                count = len(edges) + 1
+            else:
+                codes, labels = columns.category(Subject(axis.name))
+                count = len(labels)
+            cells, size = cells * count + codes, size * count
         if size > 8 * len(cells):
             seen, cells = np.unique(cells, return_inverse=True)
-            return cls(axes, cells, len(seen))
+            return cls(axes, cells, len(seen), size)
         places = (np.bincount(cells) > 0).cumsum() - 1
-        return cls(axes, places.take(cells), int(places[-1]) + 1)
+        return cls(axes, places.take(cells), int(places[-1]) + 1, size)
 
     @property
     def terms(self) -> csr_array:
@@ -73,16 +102,23 @@ class Table:
         return float(evidence.max()), float(_RIDGES[evidence.argmax()])
 
 
-def pairs(categories: Sequence[Category]) -> Iterator[Axes]:
+def category_pairs(categories: Sequence[Category]) -> Iterator[Axes]:
     for pair in combinations(_largest(categories), 2):
         if prod(category.levels for category in pair) >= _LEAST_CELLS:
-            yield tuple(sorted(category.subject.column for category in pair))
+            yield tuple(sorted(Axis(category.subject.column) for category in pair))
 
 
 def extensions(axes: Axes, categories: Sequence[Category], most_axes: int) -> Iterator[Axes]:
-    if len(axes) < min(most_axes, _MOST_AXES):
-        names = (category.subject.column for category in _largest(categories))
-        yield from (tuple(sorted([*axes, name])) for name in names if name not in axes)
+    if len(axes) < min(most_axes, _MOST_AXES) and not any(axis.bins for axis in axes):
+        others = (Axis(category.subject.column) for category in _largest(categories))
+        yield from (tuple(sorted([*axes, axis])) for axis in others if axis not in axes)
+
+
+def fine_grids(names: Sequence[str], most_axes: int) -> Iterator[Axes]:
+    """Of numbers, the most telling first: for detail too fine for ramps, such as a map's."""
+    yield from ((Axis(name, _FINEST),) for name in names[:_BINNED_NUMBERS])
+    for pair in combinations(names[: _CROSSED_NUMBERS * (most_axes > 1)], 2):
+        yield from (tuple(Axis(name, bins) for name in sorted(pair)) for bins in _GRID_BINS)
 
 
 def _largest(categories: Sequence[Category]) -> list[Category]:
