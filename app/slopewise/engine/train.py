@@ -25,7 +25,7 @@ from slopewise.engine.fitting.problem import (
 from slopewise.engine.fitting.report import report
 from slopewise.engine.fitting.solving import solve
 from slopewise.engine.fitting.text_tuning import tune_penalties, with_text_strengths
-from slopewise.engine.fitting.validation import score_rehearsals, score_unseen
+from slopewise.engine.fitting.validation import choose_threshold, score_rehearsals, score_unseen
 from slopewise.engine.model import Model
 from slopewise.engine.monitor import Monitor, Progress
 from slopewise.engine.plan import check_executor, plan_training
@@ -70,7 +70,7 @@ def train(
             return _ready_to_watch(fit_clusters(job, encoded), spec, encoded)
         problem = pose_problem(job, encoded.design)
         tuned = tune_penalties(problem, split, job.progress.stage("validating", 0.1, 0.6))
-        fitted = solve(job, problem, tuned, encoded.held)
+        fitted = choose_threshold(job, solve(job, problem, tuned, encoded.held), split)
         scoring = job.progress.stage("scoring", 0.9, 0.95 if spec.learning_curve else 1)
         unseen = score_rehearsals(rehearsals, fitted, split, scoring)
         unseen = unseen or score_unseen(job, fitted, encoded)

@@ -14,7 +14,7 @@ from slopewise.engine.families.regression import Quantile
 BINS = 10
 # A gap has to be beyond chance at this level, and large enough to act on.
 _SIGNIFICANCE = 1e-4
-_LEAST_RATIO = 0.1
+_LEAST_RATIO, _LEAST_SHARE_RATIO = 0.1, 0.2
 _LEAST_GAP, _LEAST_MEAN_GAP = 0.01, 0.05
 _FEWEST_ROWS = 30
 
@@ -93,7 +93,7 @@ def _chances_off(label: str, chances: Floats, happened: Floats, row_weights: Flo
     variances = shares * rows * bins.predicted * (1 - bins.predicted) + 1
     excess = gaps * shares * rows
     expected, observed = shares @ bins.predicted, shares @ bins.observed
-    matters = max(_LEAST_GAP, _LEAST_RATIO * min(observed, 1 - observed))
+    matters = max(_LEAST_GAP, _LEAST_SHARE_RATIO * min(observed, 1 - observed))
     if (
         abs(expected - observed) > matters
         and excess.sum() ** 2 > chdtri(1, _SIGNIFICANCE) * variances.sum()

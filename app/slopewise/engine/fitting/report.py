@@ -34,7 +34,6 @@ from slopewise.engine.fitting.validation import (
     score_rows,
     score_sample,
     validation_metrics,
-    with_threshold,
 )
 from slopewise.engine.model import (
     CostSurface,
@@ -57,7 +56,6 @@ _PATH_POINTS = 500
 
 
 def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) -> Model:
-    fitted = with_threshold(job, fitted, encoded.split)
     problem, descent, design = fitted.problem, fitted.descent, fitted.problem.design
     family, classes, path = problem.family, problem.target.classes, fitted.tuned.path
     binary = family if isinstance(family, Binomial) else None

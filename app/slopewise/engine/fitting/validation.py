@@ -63,7 +63,6 @@ def score_unseen(job: Job, fitted: Fitted, encoded: Encoded) -> Unseen | None:
     """For a job whose steps were all given, so that its trials can share one design."""
     problem, split, trials = fitted.problem, encoded.split, list(fitted.tuned.choices)
     if encoded.held is not None:
-        problem = with_threshold(job, fitted, split).problem
         tally = score_rows(problem, encoded.held, fitted.coef)
         return Unseen(split, (tally,), score_sample(problem, encoded.held, fitted.coef))
     if not trials or (_stopped_far(job, fitted) and split.method == "none"):
@@ -82,7 +81,7 @@ def score_unseen(job: Job, fitted: Fitted, encoded: Encoded) -> Unseen | None:
     return Unseen(split, tallies, tuple(samples))
 
 
-def with_threshold(job: Job, fitted: Fitted, split: Split) -> Fitted:
+def choose_threshold(job: Job, fitted: Fitted, split: Split) -> Fitted:
     """With the threshold that the spec asks to have chosen, if it does."""
     family = _deciding(job, fitted, fitted.problem, Choice(fitted.tuned.penalty), split.tuning)
     return replace(fitted, problem=replace(fitted.problem, family=family))
