@@ -116,3 +116,17 @@ def test_wide_smoothed_crosses_reach_the_optimum_in_a_few_steps():
     quick, plain = (fit(columns, solver={"method": m}, **spec).model.fit for m in ("auto", "lbfgs"))
     assert quick.cost == pytest.approx(plain.cost, rel=1e-9)
     assert quick.iterations < 10 < plain.iterations
+
+
+def test_many_classes_on_many_rows_reach_the_optimum_and_are_tuned_in_few_passes():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(45_000, 36))
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    y = (x @ random.normal(size=(36, 20)) / 6 + random.gumbel(size=(45_000, 20))).argmax(axis=1)
+    columns = {f"x{index}": column for index, column in enumerate(x.T)}
+    result = fit(columns | {"y": y}, task="classification")
+    inverse = 1 / (result.model.penalty.strength * len(y))
+    peer = LogisticRegression(C=inverse, tol=1e-8).fit(x, y)
+    assert result.probabilities(columns) == pytest.approx(peer.predict_proba(x), abs=1e-4)
+    assert result.model.metrics.validation.log_loss < 1.02 * result.model.metrics.train.log_loss
+    assert result.model.fit.passes < 70

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from slopewise.engine.data.splits import Split, Trial
-from slopewise.engine.data.table import Floats
+from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.families.metrics import finite
 from slopewise.engine.fitting.problem import Problem
 from slopewise.engine.model import FittedPenalty
@@ -29,6 +29,7 @@ _AS_GOOD = 2e-5
 # An iterative path ends this many powers of ten beyond its best point.
 _PATIENCE_DECADES = 1.9
 _LASSO_POINTS = 100
+_ROWS_PER_WEIGHT, _ROWS_PER_CLASS = 10, 100
 # Beyond this many terms, a direct solve costs enough that its path ends early too.
 _QUICK_WIDTH = 200
 _ROWS_TO_SHOW_A_TRIAL = 20_000
@@ -72,7 +73,9 @@ class _Chooser:
     best: int = 0
     choice: Choice | None = None
 
-    def see(self, penalty: FittedPenalty, loss: float, fits: Mapping[bytes, Floats]) -> None:
+    def see(
+        self, penalty: FittedPenalty, loss: float, fits: Mapping[bytes, Floats], *, is_whole: bool
+    ) -> None:
         """A weaker penalty must be better beyond rounding. With no loss to go by, it wins."""
         self.losses.append(loss)
         lowest = self.losses[self.best]
@@ -84,7 +87,7 @@ class _Chooser:
             return
         start = fits[self.trials[0].train.tobytes()] if self.trials else None
         self.best = len(self.losses) - 1
-        self.choice = Choice(penalty, fits.get(self.rows, start), self.rows in fits)
+        self.choice = Choice(penalty, fits.get(self.rows, start), is_whole and self.rows in fits)
 
     def is_well_past_the_best(self, strength: float) -> bool:
         assert self.choice is not None
@@ -127,26 +130,33 @@ def _trace_path(
     design, loss = problem.design, problem.loss
     # Where every step is a pass over a large table, the path is coarser and ends sooner.
     iterative = loss.gram_at_hand is None
-    costly = iterative and is_large
+    share = _sampled_share(problem)
+    costly = iterative and (is_large or share < 1)
     stops_early = iterative or design.layout.width > _QUICK_WIDTH
     penalties = _penalties(problem)[:: 2 if costly else 1]
+
+    def rows_of(folds: Mask) -> MeanLoss:
+        return loss.within(folds).sampled if share < 1 else loss.within(folds)
+
     trials = list(dict.fromkeys(trial for chooser in choosers for trial in chooser.trials))
-    subjects = {trial.train.tobytes(): loss.within(trial.train) for trial in trials}
+    subjects = {trial.train.tobytes(): rows_of(trial.train) for trial in trials}
     # The weights shown are for all the rows or, where passes are slow, for the first trial's.
     if not (trials and iterative and design.rows > _ROWS_TO_SHOW_A_TRIAL):
         subjects = {choosers[0].rows: loss} | subjects
-    tests = {trial: loss.within(trial.test) for trial in trials}
+    tests = {trial: rows_of(trial.test) for trial in trials}
     sizes = {trial: design.totals[trial.test].sum() for trial in trials}
     path: list[Candidate] = []
+    # A ridge stands for a prior, whose strength in a mean loss is inverse to the number of rows.
+    restated = [p.model_copy(update={"strength": p.strength / share}) for p in penalties]
     for penalty, coefs in zip(
-        penalties, fit_along(problem, [*subjects.values()], penalties), strict=True
+        penalties, fit_along(problem, [*subjects.values()], restated), strict=True
     ):
         fits = dict(zip(subjects, coefs, strict=True))
         losses = {t: tests[t].value(design.with_fallbacks(fits[t.train.tobytes()])) for t in trials}
         for chooser in choosers:
             total = sum(sizes[trial] for trial in chooser.trials)
             summed = sum(losses[trial] * sizes[trial] for trial in chooser.trials)
-            chooser.see(penalty, summed / total if total else np.inf, fits)
+            chooser.see(penalty, summed / total if total else np.inf, fits, is_whole=share == 1)
         path.append(Candidate(penalty, finite(choosers[0].losses[-1]), coefs[0]))
         progress(len(path) / len(penalties))
         if stops_early and all(
@@ -156,6 +166,16 @@ def _trace_path(
         ):
             break
     return path
+
+
+def _sampled_share(problem: Problem) -> float:
+    """Of the rows, those that choose the strength: all, unless the sample can do as well."""
+    design, weights = problem.design, problem.family.outputs * problem.design.layout.width
+    is_ridge = problem.loss.gram_at_hand is None and not problem.spec.penalty.l1_ratio
+    rarest = design.counts.sum(axis=0).min() * design.sample.rows / design.rows
+    is_ample = design.sample.rows >= _ROWS_PER_WEIGHT * weights and rarest >= _ROWS_PER_CLASS
+    share = design.sample.rows / design.rows
+    return share if is_ridge and is_ample and share < 0.5 else 1
 
 
 def fit_along(

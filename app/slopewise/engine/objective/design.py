@@ -6,10 +6,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from slopewise.engine.data.blocks import Blocks, U, add
+from slopewise.engine.data.blocks import Blocks, LocalExecutor, U, add
 from slopewise.engine.data.rows import Batch, Passes, Rows, join
 from slopewise.engine.data.splits import Folds, Trial
-from slopewise.engine.data.table import Codes, Floats
+from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.regression import Regression
@@ -143,6 +143,26 @@ class Design:
         for cells in (group.positions for group in self.layout.keyed):
             coef[:, cells.stop] = coef[:, cells] @ self.moments.shares[cells]
         return coef
+
+    def of_sample(self, folds: Mask | None) -> "Design":
+        """The sample's rows in those folds, held in memory. The moments stay the table's."""
+        block, (count, classes) = self.sample_block, self.totals.shape
+        rows = np.arange(block.matrix.rows) if folds is None else np.flatnonzero(folds[block.folds])
+        halves = [block.take(half) for half in np.array_split(rows, 2)]
+        totals = sum(
+            half.by_fold_and_class(count, classes, half.row_weights_or_ones) for half in halves
+        )
+        counts = sum(
+            half.by_fold_and_class(count, classes, np.ones(half.matrix.rows)) for half in halves
+        )
+        return replace(
+            self,
+            blocks=LocalExecutor().blocks(halves),
+            totals=np.asarray(totals),
+            counts=np.asarray(counts, np.int64),
+            sample=self.sample.take(rows),
+            passes=Passes(),
+        )
 
     def usable(self, trials: Sequence[Trial]) -> list[Trial]:
         """Those with rows on both sides."""

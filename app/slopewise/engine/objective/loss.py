@@ -13,8 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from slopewise.engine.data.blocks import LocalExecutor
-from slopewise.engine.data.rows import Passes
 from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.family import Family
@@ -204,17 +202,9 @@ class RowLoss(MeanLoss):
     @cached_property
     def sampled(self) -> "RowLoss":
         """The same loss over the design's sample, which costs no pass."""
-        design = self.design
-        if design.sample.rows == design.rows:
+        if self.design.sample.rows == self.design.rows:
             return self
-        block = design.sample_block
-        folds, classes = design.totals.shape
-        totals = block.by_fold_and_class(folds, classes, block.row_weights_or_ones)
-        halves = np.array_split(np.arange(block.matrix.rows), 2)
-        blocks = LocalExecutor().blocks([block.take(half) for half in halves])
-        sampled = replace(
-            self, design=replace(design, blocks=blocks, totals=totals, passes=Passes())
-        )
+        sampled = replace(self, design=self.design.of_sample(self.weighting.folds))
         return sampled if sampled.total else self
 
 

@@ -11,6 +11,7 @@ from slopewise.engine.objective.hessian import DenseHessian
 from slopewise.engine.objective.loss import MeanLoss, fused_loss_and_gradient
 from slopewise.engine.objective.penalty import Regulariser, levelled
 from slopewise.engine.objective.preconditioners import (
+    BlockJacobi,
     Float32Cholesky,
     Preconditioner,
     SparsePreconditioner,
@@ -125,6 +126,8 @@ class Objective:
 
     def preconditioner(self, coef: Floats, *, sampled: bool = True) -> Preconditioner:
         """The nearest to the inverse Hessian that is worth its cost."""
+        if sampled and BlockJacobi.suits(self.loss, self.penalty):
+            return BlockJacobi(self.loss, self.penalty, coef)
         # A text's terms are so little alike that descent is quick without their correlations.
         if self.is_narrow and not self.layout.texts:
             return self.hessian(coef, sampled=sampled)

@@ -9,8 +9,9 @@ from scipy.sparse import coo_array, csc_array, csr_array, diags_array, hstack
 from scipy.sparse.linalg import splu
 
 from slopewise.engine.data.table import Floats
+from slopewise.engine.families.family import Family
 from slopewise.engine.objective.design import Block
-from slopewise.engine.objective.hessian import DenseHessian
+from slopewise.engine.objective.hessian import Cholesky, DenseHessian
 from slopewise.engine.objective.loss import MeanLoss, RowLoss, RowWeighting
 from slopewise.engine.objective.penalty import Regulariser, levelled
 from slopewise.engine.terms.expressions import conditions
@@ -24,6 +25,10 @@ _ROWS_PER_TERM, _TRUST = 3, 0.998
 # The single-precision factor of this many terms takes 200 MB and about as long as 400 passes.
 _WIDEST = 7_000
 _MOST_TERMS_IN_A_ROW = 150
+_HESSIAN_ROWS_PER_TERM = 40
+# Up to this many coefficients, the couplings are worth measuring however many classes there are.
+_CHEAP_DENSE = 700
+_MANY_CLASSES, _WIDEST_BLOCK, _ROWS_PER_TERM, _BLOCK_FLOOR = 8, 200, 100, 1e-3
 
 
 class Preconditioner(Protocol):
@@ -160,6 +165,44 @@ def _correlation(loss: MeanLoss) -> coo_array | None:
     return coo_array((correlation[rows, columns], (rows + 1, columns + 1)), (layout.width,) * 2)
 
 
+class BlockJacobi:
+    """Each output's own Hessian, from the sample: outputs × terms × terms.
+
+    Among many classes each probability is small, so the couplings, which cost as many times more
+    to measure as there are classes, add little.
+    """
+
+    def __init__(self, loss: MeanLoss, penalty: Regulariser, coef: Floats) -> None:
+        sampled, design = loss.sampled.by_rows, loss.design
+        self._free, self._floating = design.layout.free, penalty.floating_groups(design.layout)
+        sizes = np.sqrt(np.where(design.moments.square > 0, design.moments.square, 1))
+        work = partial(_own_hessians, sampled.family, sampled.weighting, coef, sizes)
+        hessians = sampled.design.reduce(work) / sampled.total * np.outer(sizes, sizes)
+        # A sample can miss a rare level, which would then seem to cost nothing to move.
+        floor = np.diag(design.moments.square) * hessians[:, :1, :1] * _BLOCK_FLOOR
+        free = np.ix_(self._free, self._free)
+        self._factors = [
+            Cholesky(each[free]) for each in hessians + floor + penalty.dense_hessian()
+        ]
+
+    @staticmethod
+    def suits(loss: MeanLoss, penalty: Regulariser) -> bool:
+        family, design = loss.family, loss.design
+        many = family.couples_outputs and family.outputs >= _MANY_CLASSES and penalty.is_smooth
+        width = design.layout.width
+        return (
+            many
+            and _CHEAP_DENSE / family.outputs < width <= _WIDEST_BLOCK
+            and design.rows > _ROWS_PER_TERM * width
+        )
+
+    def solve(self, gradient: Floats) -> Floats:
+        direction, centred = np.zeros_like(gradient), gradient - gradient.mean(axis=0)
+        for row, factor, own in zip(direction, self._factors, centred, strict=True):
+            row[self._free] = factor.solve(own[self._free])
+        return levelled(direction - direction.mean(axis=0), self._floating)
+
+
 class Float32Cholesky:
     """The whole Hessian of wide least squares, factored in single precision.
 
@@ -203,3 +246,22 @@ def _sparse_gram(weighting: RowWeighting, block: Block) -> csr_array:
     terms = hstack([dense, matrix.keyed], format="csr")
     weighted = terms if row_weights is None else diags_array(row_weights) @ terms
     return csr_array(terms.T.tocsr() @ weighted)
+
+
+def _own_hessians(
+    family: Family, weighting: RowWeighting, coef: Floats, sizes: Floats, block: Block
+) -> Floats:
+    """Xᵀ diag(w · ∂²ℓ/∂zₖ²) X for each output k, with each term divided by its size."""
+    stride = max(block.matrix.rows // (_HESSIAN_ROWS_PER_TERM * block.matrix.width), 1)
+    block = block.take(np.arange(0, block.matrix.rows, stride))
+    matrix, row_weights = block.matrix, weighting.of(block)
+    curvatures = family.curvature(matrix.scores(coef), block.targets).clip(min=1e-12)
+    scale = 1 if row_weights is None else row_weights.max(initial=0) or 1
+    roots = np.sqrt(curvatures if row_weights is None else curvatures * (row_weights / scale))
+    hessians = np.zeros((len(coef), matrix.width, matrix.width))
+    for rows in matrix.tiles(2 * matrix.width):
+        terms = (matrix.expand(rows) / sizes[:, None]).astype(np.float32)
+        for hessian, root in zip(hessians, roots[:, rows].astype(np.float32), strict=True):
+            tile = terms * root
+            hessian += tile @ tile.T
+    return hessians * (scale * stride)
