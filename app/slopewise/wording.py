@@ -1,6 +1,6 @@
-"""How messages quote users' names and values."""
+"""How messages and tables quote users' names and values."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 
@@ -20,6 +20,18 @@ def listed(values: Iterable[Any], most: int = 10) -> str:
     items = [shown(value) for value in everything[:most]]
     items += [f"{len(everything) - most:,} more"] if len(everything) > most else []
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def giving_way(names: Sequence[str], added: Collection[str]) -> list[str]:
+    """A table's column names, with `_input` after any that an added column takes."""
+    taken, kept = {*names, *added}, []
+    for name in names:
+        free = name
+        while name in added and free in taken:
+            free += "_input"
+        taken.add(free)
+        kept.append(free)
+    return kept
 
 
 def counted(count: int, noun: str) -> str:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 
+import polars as pl
 import pytest
 
 from slopewise.errors import InvalidInputError
@@ -159,6 +160,7 @@ def test_a_download_holds_no_formula(upload, score):
     content = column(risky + harmless, name="=name")
     [batch] = score(upload(content), content)
     added = {"n": [-2.5] * batch.frame.rows, "label": ["=yes"] * batch.frame.rows}
+    added = pl.DataFrame(added).to_dict()
     header, *rows = csv.reader(io.StringIO(csv_block(batch, added, header=True).decode()))
     assert header == ["n_input", "'=name", "n", "label"]
     assert [row[1] for row in rows] == ["'" + text for text in risky] + harmless

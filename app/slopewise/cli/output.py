@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from slopewise import terminal
+from slopewise.errors import InvalidInputError
 
 Cell = str | int | float | None
 
@@ -20,6 +21,15 @@ def data(pieces: Iterable[str]) -> None:
         sys.stdout.buffer.write(
             (terminal.printable(piece) if sys.stdout.isatty() else piece).encode()
         )
+    sys.stdout.buffer.flush()
+
+
+def binary(pieces: Iterable[bytes]) -> None:
+    if sys.stdout.isatty():
+        raise InvalidInputError(
+            "binary_output", "Send the output to a file, as in `> out.parquet`."
+        )
+    sys.stdout.buffer.writelines(pieces)
     sys.stdout.buffer.flush()
 
 

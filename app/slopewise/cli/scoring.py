@@ -30,10 +30,13 @@ def predict(
     allow_missing: Annotated[
         bool, flag("--allow-missing", "Score a file that lacks some of the model's inputs.")
     ] = False,
+    parquet: Annotated[bool, flag("--parquet", "Write Parquet, with typed columns.")] = False,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
-    """Print the rows with their predictions, as CSV."""
+    """Print the rows with their predictions, as CSV or Parquet."""
+    if parquet and as_json:
+        raise typer.BadParameter("Give --parquet or --json, and not both.")
     client, rows = connect(url), options.table(file)
     asked: PredictOptions = {
         "explain": explain,
@@ -44,6 +47,8 @@ def predict(
     }
     if as_json:
         output.as_json(client.predict(model, rows, **asked))
+    elif parquet:
+        output.binary(client.predict_parquet(model, rows, **asked))
     else:
         output.data(client.predict_csv(model, rows, **asked))
 

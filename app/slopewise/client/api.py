@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import date
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack, overload
+from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 from urllib.parse import quote
+
+import httpx
 
 from slopewise.client import inputs
 from slopewise.client import progress as bars
@@ -27,6 +29,9 @@ from slopewise.client.results import (
 from slopewise.errors import ConflictError, SlopewiseError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+_PARQUET = "application/vnd.apache.parquet"
+
+AnyFrame = TypeVar("AnyFrame", bound=inputs.DataFrame)
 
 
 class JobFailedError(SlopewiseError):
@@ -226,10 +231,35 @@ class Client:
         self, model: Model | str, data: Data, **options: Unpack[PredictOptions]
     ) -> Iterator[str]:
         """The rows with their predictions, as CSV, piece by piece as they arrive."""
-        with self._scoring(data, options) as body:
-            body["headers"] = body.get("headers", {}) | {"Accept": "text/csv"}
-            with self._api.open("POST", _path("models", model, "predict"), **body) as response:
-                yield from response.iter_text()
+        with self._scored_table(model, data, options, "text/csv") as response:
+            yield from response.iter_text()
+
+    def predict_parquet(
+        self, model: Model | str, data: Data, **options: Unpack[PredictOptions]
+    ) -> Iterator[bytes]:
+        """The same columns, typed, as the pieces of a Parquet file."""
+        with self._scored_table(model, data, options, _PARQUET) as response:
+            yield from response.iter_bytes()
+
+    @overload
+    def predict_frame(
+        self, model: Model | str, data: AnyFrame, **options: Unpack[PredictOptions]
+    ) -> AnyFrame: ...
+    @overload
+    def predict_frame(
+        self, model: Model | str, data: Data, **options: Unpack[PredictOptions]
+    ) -> Any: ...
+    def predict_frame(
+        self, model: Model | str, data: Data, **options: Unpack[PredictOptions]
+    ) -> Any:
+        """The same columns as a frame: of pandas if `data` is one, and otherwise of polars."""
+        from slopewise.client import frames
+
+        # A frame's own columns are here already, so they need not come back.
+        echo = not inputs.is_frame(data)
+        with self._scored_table(model, data, options, _PARQUET, echo) as response:
+            answer = frames.read(response.read())
+        return answer if echo else frames.beside(data, answer)
 
     def evaluate(
         self,
@@ -316,6 +346,16 @@ class Client:
         else:
             path = _path({Dataset: "datasets", Job: "jobs", Model: "models"}[type(item)], item)
         self._api.json("DELETE", path, params=_given({"force": force}), pauses=())
+
+    @contextmanager
+    def _scored_table(
+        self, model: Model | str, data: Data, options: PredictOptions, kind: str, echo: bool = True
+    ) -> Iterator[httpx.Response]:
+        with self._scoring(data, options) as body:
+            body["headers"] = body.get("headers", {}) | {"Accept": kind}
+            body["params"] = body.get("params", {}) | {"echo": echo}
+            with self._api.open("POST", _path("models", model, "predict"), **body) as response:
+                yield response
 
     @contextmanager
     def _scoring(self, data: Data, options: PredictOptions) -> Iterator[Json]:

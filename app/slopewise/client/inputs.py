@@ -61,7 +61,7 @@ def opened(table: Any) -> Iterator[File | list[Json]]:
             raise TypeError("Open the file in binary mode ('rb'), or give its path.")
         if _is_whole_file(table):
             yield File(_name(table), table)
-        elif _is_frame(table):
+        elif is_frame(table):
             yield _from_frame(table, stack.enter_context(tempfile.TemporaryFile()))
         elif hasattr(table, "read"):
             copy = stack.enter_context(tempfile.TemporaryFile())
@@ -81,7 +81,7 @@ def rows_if_small(table: Any) -> Any:
 
     They go as a file of JSON, so that a frame that lacks an input is refused whatever its size.
     """
-    if not _is_frame(table) or math.prod(table.shape) > _SMALL_FRAME_CELLS:
+    if not is_frame(table) or math.prod(table.shape) > _SMALL_FRAME_CELLS:
         return table
     if any(str(dtype).lower() in ("float16", "float32") for dtype in table.dtypes):
         return table  # Only Parquet can say that 0.3 has been rounded to 32 bits.
@@ -91,7 +91,7 @@ def rows_if_small(table: Any) -> Any:
 
 def declared_types(table: Any) -> dict[str, str]:
     """A frame's categorical columns, which stay categories even if their levels are numbers."""
-    pairs = zip(table.columns, table.dtypes, strict=True) if _is_frame(table) else ()
+    pairs = zip(table.columns, table.dtypes, strict=True) if is_frame(table) else ()
     kinds = ("category", "Categorical", "Enum")
     return {str(name): "category" for name, dtype in pairs if str(dtype).startswith(kinds)}
 
@@ -102,7 +102,7 @@ def json_body(document: Mapping[str, Any]) -> Json:
     return {"content": content, "headers": {"Content-Type": "application/json"}}
 
 
-def _is_frame(table: object) -> bool:
+def is_frame(table: object) -> bool:
     return hasattr(table, "to_parquet") or _is_polars(table)
 
 

@@ -4,6 +4,7 @@ It reads its own parameters and writes its own JSON: for one row, FastAPI's depe
 response validation would cost more than the prediction does.
 """
 
+import re
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -29,11 +30,11 @@ from slopewise.models.params import REF
 from slopewise.models.requests import options_among, overridden, understand
 from slopewise.models.schemas import Predictions, PredictOptions, PredictRequest
 from slopewise.models.scoring import Scoring
-from slopewise.models.writing import seen_in
+from slopewise.models.writing import CSV, JSON, PARQUET, seen_in
 from slopewise.store import datasets
 from slopewise.tables.options import ReadOptions
 
-_JSON, _CSV = "application/json", "text/csv"
+_ANSWER_TYPES = re.compile("|".join(map(re.escape, (JSON, CSV, PARQUET))))
 _HOUSE = {"area": 90, "rooms": 3, "city": "Lyon"}
 _OPTIONS = PredictOptions.model_json_schema()["properties"]
 _DEFAULTS = Options()
@@ -59,6 +60,12 @@ _OPENAPI = request_body(
             "schema": {"type": "boolean", "default": False},
             "description": "Leave these rows out of the model's traffic, as for made-up ones.",
         },
+        {
+            "name": "echo",
+            "in": "query",
+            "schema": {"type": "boolean", "default": True},
+            "description": "Start an answer in CSV or Parquet with the columns that were sent.",
+        },
     ]
 }
 
@@ -77,18 +84,26 @@ router = APIRouter(prefix="/v1", tags=["Models"], route_class=_DirectRoute)
     "/models/{ref}/predict",
     summary="Predict",
     response_model=Predictions,
-    responses={200: {"content": {_CSV: {"schema": {"type": "string"}}}}},
+    responses={
+        200: {
+            "content": {
+                CSV: {"schema": {"type": "string"}},
+                PARQUET: {"schema": {"type": "string", "format": "binary"}},
+            }
+        }
+    },
     openapi_extra=_OPENAPI,
 )
 async def predict(request: Request) -> Response:
     """Predict for JSON rows, a file in any format that uploads take, or a stored dataset.
 
-    Values are read as the training file's were. With `Accept: text/csv`, the rows come back with a
-    `prediction` column. For a file, the options go in the query.
+    Values are read as the training file's were. With `Accept: text/csv` or
+    `Accept: application/vnd.apache.parquet`, the rows come back with a `prediction` column. For a
+    file, the options go in the query.
     """
     context = context_of(request)
     settings, kind = context.settings, media_type(request)
-    if kind == _JSON:
+    if kind == JSON:
         request = within_json_limit(request)
     # A small request never touches the disk, so it is answered when that is full.
     text, request = await peek(request, LARGEST_JSON_IN_THE_API)
@@ -109,7 +124,7 @@ async def _from_json(request: Request, context: Context, body: Any, size: int) -
             raise forbidden_to_predict_key()
         dataset = await run_in_threadpool(datasets.get, context.store, dataset_id)
         return await _stream(scoring, BatchPrediction(context, scoring).of_dataset(dataset))
-    if scoring.as_csv or scoring.is_heavy(len(rows)):
+    if scoring.media_type != JSON or scoring.is_heavy(len(rows)):
         return await _stream(scoring, BatchPrediction(context, scoring).of_rows(rows))
     if (answers := scoring.answer_familiar(rows)) or scoring.is_quick(rows):
         return _answered(context, scoring, answers or scoring.answer(rows))
@@ -126,7 +141,7 @@ def _answered(context: Context, scoring: Scoring, answers: Answers) -> Response:
     elif scoring.is_traffic:
         context.count(loaded.id, seen_in(answers))
     content = orjson.dumps({"model_id": loaded.id, "predictions": answers.records()})
-    return Response(content, media_type=_JSON)
+    return Response(content, media_type=JSON)
 
 
 async def _from_upload(
@@ -145,15 +160,18 @@ async def _from_upload(
 async def _scoring(
     request: Request, context: Context, given: dict[str, Any], size: int = 0
 ) -> Scoring:
-    """Options in the body override those in the query. CSV must be accepted before JSON."""
-    is_trial = False
+    """Options in the body override those in the query. The first type that is accepted is used."""
+    is_trial, echo = False, True
     if request.scope["query_string"]:
         given = options_among(request.query_params) | given
         is_trial = parse(_Flag, request.query_params.get("trial") or False, field="trial").root
+        echo = parse(_Flag, request.query_params.get("echo") or True, field="echo").root
+    accepted = _ANSWER_TYPES.search(request.headers.get("accept", "").lower())
     return Scoring(
         await cache.find(context, request.path_params["ref"]),
         overridden(_DEFAULTS, given),
-        as_csv=_CSV in request.headers.get("accept", "").lower().partition(_JSON)[0],
+        media_type=accepted[0] if accepted else JSON,
+        echo=echo,
         is_traffic=not is_trial,
         sent_bytes=size,
     )
@@ -169,4 +187,4 @@ async def _stream(scoring: Scoring, chunks: Chunks) -> Response:
             yield chunk
 
     headers = {"X-Model-Id": scoring.loaded.id}
-    return StreamingResponse(body(), headers=headers, media_type=_CSV if scoring.as_csv else _JSON)
+    return StreamingResponse(body(), headers=headers, media_type=scoring.media_type)

@@ -14,7 +14,7 @@ from slopewise.engine.prediction.answers import Answers
 from slopewise.engine.prediction.predictor import Options
 from slopewise.errors import InvalidInputError
 from slopewise.models.loaded import LoadedModel
-from slopewise.models.writing import write_csv, write_json
+from slopewise.models.writing import CSV, JSON, PARQUET, write_csv, write_json, write_typed
 from slopewise.store.traffic import Seen
 from slopewise.tables.options import ReadLimits, ReadOptions
 from slopewise.tables.scoring import Batch, read_batches
@@ -38,7 +38,9 @@ class Scoring:
 
     loaded: LoadedModel
     options: Options
-    as_csv: bool = False
+    media_type: str = JSON
+    echo: bool = True
+    """Whether an answer that is a table starts with the rows as they came."""
     is_traffic: bool = True
     sent_bytes: int = 0
     """The size of the rows as they came. Free text costs by its length."""
@@ -86,14 +88,14 @@ class Scoring:
         return self.loaded.predictor.predict(frame, self.options, gaps)
 
     def write_rows(self, rows: Rows, limits: ReadLimits, answer: Path) -> Seen:
-        names, cells = _as_table(rows if self.as_csv else [], limits)
+        names, cells = _as_table(rows if self.echo and self.media_type != JSON else [], limits)
         size = max(_CELLS_IN_A_BATCH // (len(self.loaded.predictor.columns) + 1), 1)
 
         def batch(start: int) -> Batch:
             frame, gaps = self.loaded.reader.read(rows[start : start + size], start)
             return Batch(start, frame, gaps, names, cells[start : start + size], findings=())
 
-        return self._write(map(batch, range(0, len(rows), size)), None, answer)
+        return self._write(map(batch, range(0, len(rows) or 1, size)), None, answer)
 
     def write_file(
         self,
@@ -114,13 +116,16 @@ class Scoring:
             limits,
             keep_empty_rows=max_rows is not None,
             optional=names if self.options.allow_missing else [model.exposure_column],
+            keep_types=self.echo and self.media_type == PARQUET,
         )
         return self._write(batches, max_rows, answer)
 
     def _write(self, batches: Iterable[Batch], max_rows: int | None, answer: Path) -> Seen:
         blocks = chain.from_iterable(self._blocks(batch, max_rows) for batch in batches)
-        if self.as_csv:
+        if self.media_type == CSV:
             return write_csv(blocks, answer)
+        if self.media_type == PARQUET:
+            return write_typed(self.loaded.schema, blocks, answer)
         return write_json(self.loaded.id, blocks, answer)
 
     def _blocks(self, batch: Batch, max_rows: int | None) -> Iterator[tuple[Batch, Answers]]:
@@ -130,7 +135,10 @@ class Scoring:
             frame, self.options, batch.gaps, batch.start + 1
         ):
             findings = batch.findings if rows.stop >= frame.rows else ()
-            yield replace(batch, cells=batch.cells[rows], findings=findings), answers
+            part = replace(
+                batch, frame=frame.take(rows), cells=batch.cells[rows], findings=findings
+            )
+            yield part if self.echo else part.without_cells(), answers
 
 
 def check_row_count(count: int, limit: int | None) -> None:

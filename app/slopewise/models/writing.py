@@ -1,14 +1,19 @@
-"""Answers written to a file a block at a time, as JSON or as CSV."""
+"""Answers written to a file a block at a time, as JSON, CSV or Parquet."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import orjson
+import polars as pl
 
 from slopewise.engine.prediction.answers import Answers
+from slopewise.engine.prediction.cells import Cells, Choices
 from slopewise.store.traffic import Seen
-from slopewise.tables.download import csv_block
+from slopewise.tables.download import csv_block, write_parquet
+from slopewise.tables.schema import Schema
 from slopewise.tables.scoring import Batch
+
+JSON, CSV, PARQUET = "application/json", "text/csv", "application/vnd.apache.parquet"
 
 Blocks = Iterable[tuple[Batch, Answers]]
 
@@ -32,15 +37,33 @@ def write_json(model_id: str, blocks: Blocks, answer: Path) -> Seen:
 
 def write_csv(blocks: Blocks, answer: Path) -> Seen:
     seen = Seen()
-    for index, (batch, answers) in enumerate(blocks):
-        columns = answers.columns()
-        # A table has no other place to say that rows of the file were left out.
-        *earlier, last = columns["warnings"]
-        notes = [f"{finding.code}: {finding.message}" for finding in batch.findings]
-        columns["warnings"] = [*earlier, " ".join([last, *notes]).strip()]
-        _append(answer, csv_block(batch, columns, header=index == 0))
-        seen.add(seen_in(answers))
+    for index, (batch, added) in enumerate(_with_columns(blocks, seen, as_text=True)):
+        _append(answer, csv_block(batch, added, header=index == 0))
     return seen
+
+
+def write_typed(schema: Schema, blocks: Blocks, answer: Path) -> Seen:
+    seen = Seen()
+    write_parquet(answer, schema, _with_columns(blocks, seen, as_text=False))
+    return seen
+
+
+def _with_columns(
+    blocks: Blocks, seen: Seen, as_text: bool
+) -> Iterator[tuple[Batch, dict[str, pl.Series]]]:
+    for batch, answers in blocks:
+        # A table has no other place than `warnings` to say that rows of the file were left out.
+        notes = [f"{finding.code}: {finding.message}" for finding in batch.findings]
+        columns = answers.columns(as_text=as_text, notes=notes)
+        seen.add(seen_in(answers))
+        yield batch, {name: _series(cells) for name, cells in columns.items()}
+
+
+def _series(cells: Cells) -> pl.Series:
+    if not isinstance(cells, Choices):
+        return pl.Series(cells)
+    values = pl.Series(cells.values, strict=False)
+    return (values.cast(pl.String) if values.dtype == pl.Null else values).gather(cells.codes)
 
 
 def _append(answer: Path, content: bytes) -> None:

@@ -55,6 +55,16 @@ def _levels(name: str) -> str:
 def write_table(path: Path, rules: Sequence[Rule], groups: Iterator[Sequence[Typed]]) -> None:
     """Write groups of rows as they come. All but the last are of one size."""
     frames = (_group_frame(rules, group) for group in groups)
+    sink(path, frames, "uncompressed", rows_that_fit(_VALUE_BYTES * len(rules)))
+
+
+def sink(
+    path: Path,
+    frames: Iterator[pl.DataFrame],
+    compression: Literal["uncompressed", "lz4"],
+    row_group: int | None = None,
+) -> None:
+    """Write frames of one schema as they come. There is at least one."""
     start = list(islice(frames, 2))
     failures: list[Exception] = []
 
@@ -68,11 +78,10 @@ def write_table(path: Path, rules: Sequence[Rule], groups: Iterator[Sequence[Typ
             failures.append(error)
 
     rows = register_io_source(stream, schema=start[0].schema) if start[1:] else start[0].lazy()
-    row_group = rows_that_fit(_VALUE_BYTES * len(rules))
     with path.open("wb") as file:
         try:
             rows.sink_parquet(
-                file, compression="uncompressed", statistics=False, row_group_size=row_group
+                file, compression=compression, statistics=False, row_group_size=row_group
             )
         except pl.exceptions.ComputeError as error:  # How polars reports a full disk.
             raise OSError(str(error)) from error

@@ -1,7 +1,7 @@
 """A file to be scored, typed block by block by a model's schema."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from slopewise.documents import Finding
 from slopewise.engine.data.table import Frame
 from slopewise.tables.columns import ColumnReader, Typed, type_block
 from slopewise.tables.formats.opening import open_source
-from slopewise.tables.formats.source import Notes, Reading, Source, place, rows_that_fit
+from slopewise.tables.formats.source import STORED, Notes, Reading, Source, place, rows_that_fit
 from slopewise.tables.inference import adapt_rules
 from slopewise.tables.options import ReadLimits, ReadOptions
 from slopewise.tables.rows import Gap, absences, missing_columns, near_misses, no_inputs, unreadable
@@ -32,6 +32,13 @@ class Batch:
     cells: pl.DataFrame
     findings: Sequence[Finding]
     """What reading the file has left out or made up since the batch before."""
+    is_typed: bool = False
+    """Whether `cells` have the types that their file gave them."""
+    plain_numbers: Collection[int] = ()
+    """The positions of the columns in which every cell is known to be a bare number."""
+
+    def without_cells(self) -> "Batch":
+        return replace(self, names=(), cells=pl.DataFrame(), plain_numbers=())
 
 
 def read_batches(
@@ -43,6 +50,7 @@ def read_batches(
     limits: ReadLimits | None = None,
     keep_empty_rows: bool = True,
     optional: Collection[str | None] = (),
+    keep_types: bool = False,
 ) -> Iterator[Batch]:
     """Frames of the columns `names`, each with the levels that occur in it.
 
@@ -51,7 +59,8 @@ def read_batches(
     no header may lack.
     """
     options = options or ReadOptions()
-    reading = Reading(path, options, limits or ReadLimits(), schema, target, keep_empty_rows)
+    limits = limits or ReadLimits()
+    reading = Reading(path, options, limits, schema, target, keep_empty_rows, keep_types)
     source = open_source(reading)
     given = reading.as_known(source.names)
     absent = near_misses(names, given, reading.rules)
@@ -78,8 +87,14 @@ def read_batches(
             gaps += _stray_gaps(rule, cells[rule.name], typed[rule.name], block, start)
         shown = _shown_columns(source, block, is_whole_file=start == 0 and block.height < most_rows)
         frame = _frame(block.height, {name: typed[name] for name in names})
-        echoed = block[:, list(shown.values())]
-        yield Batch(start, frame, gaps, list(shown), echoed, notes.findings[reported:])
+        is_typed = STORED.format(0) in block
+        echoed = block[[STORED.format(at) if is_typed else str(at) for at in shown.values()]]
+        plain = {
+            rule.name for rule in rules if rule.type == "number" and not typed[rule.name].noted
+        }
+        numbers = [index for index, at in enumerate(shown.values()) if given[at] in plain]
+        findings = notes.findings[reported:]
+        yield Batch(start, frame, gaps, list(shown), echoed, findings, is_typed, numbers)
         start, reported = start + block.height, len(notes.findings)
 
 

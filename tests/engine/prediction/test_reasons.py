@@ -20,7 +20,8 @@ def test_a_cross_is_shared_and_the_largest_come_first():
         {"column": "age", "value": 10, "contribution": -10},
         {"column": "city", "value": "New York", "contribution": -10},
     ]
-    assert answers.columns()["reason_2"] == ["city"]
+    names, [code] = answers.columns(as_text=True)["reason_2"]
+    assert names[code] == "city"
 
 
 @pytest.mark.parametrize("outputs", [1, 3])

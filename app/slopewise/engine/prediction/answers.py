@@ -5,7 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from slopewise.engine.data.target import label_text
+import numpy as np
+
+from slopewise.engine.data.table import Floats
+from slopewise.engine.data.target import Targets
+from slopewise.engine.prediction.cells import Cells, Choices
 from slopewise.engine.prediction.census import Counts
 from slopewise.engine.prediction.explain import Explanation
 from slopewise.engine.prediction.reasons import Reasons
@@ -15,12 +19,13 @@ from slopewise.engine.spec import Label
 
 @dataclass
 class Answers:
-    values: Sequence[Label]
-    classes: Sequence[str] = ()
-    """The labels as text."""
-    probabilities: Sequence[Sequence[float]] = ()
+    values: Targets
+    """By row: a number, a cluster, or an index into `classes`."""
+    classes: Mapping[str, Label] = field(default_factory=dict)
+    """The labels, by their text."""
+    probabilities: Floats | None = None
     """Rows × classes."""
-    limits: Sequence[Sequence[float]] = ()
+    limits: Floats | None = None
     """Each row's lower and upper limit."""
     explanation: Explanation | None = None
     reasons: Reasons | None = None
@@ -32,11 +37,16 @@ class Answers:
 
     def records(self) -> list[dict[str, Any]]:
         """One object per row, with only the fields that apply."""
-        records: list[dict[str, Any]] = [{"value": value} for value in self.values]
-        for record, shares in zip(records, self.probabilities, strict=False):
-            record["probabilities"] = dict(zip(self.classes, shares, strict=False))
-        for record, limits in zip(records, self.limits, strict=False):
-            record["lower"], record["upper"] = limits
+        values = self.values.tolist()
+        if self.classes:
+            values = map(list(self.classes.values()).__getitem__, values)
+        records: list[dict[str, Any]] = [{"value": value} for value in values]
+        if self.probabilities is not None:
+            for record, shares in zip(records, self.probabilities.tolist(), strict=True):
+                record["probabilities"] = dict(zip(self.classes, shares, strict=False))
+        if self.limits is not None:
+            for record, limits in zip(records, self.limits.tolist(), strict=True):
+                record["lower"], record["upper"] = limits
         if self.explanation is not None:
             for record, parts in zip(records, self.explanation.records(), strict=True):
                 record.update(parts)
@@ -47,21 +57,29 @@ class Answers:
             record["warnings"] = self.warnings.get(row, ())
         return records
 
-    def columns(self) -> dict[str, Sequence[Any]]:
-        """The same as flat columns, for a table."""
-        values = list(map(label_text, self.values)) if self.classes else self.values
-        columns: dict[str, Sequence[Any]] = {"prediction": values}
-        names = [f"probability_{label}" for label in self.classes]
-        columns.update(zip(names, zip(*self.probabilities, strict=True), strict=True))
-        columns.update(zip(("lower", "upper"), zip(*self.limits, strict=True), strict=False))
+    def columns(self, *, as_text: bool, notes: Sequence[str] = ()) -> dict[str, Cells]:
+        """The same as flat columns, for a table. `notes` join the last row's warnings."""
+        columns: dict[str, Cells] = {"prediction": np.asarray(self.values)}
+        if self.probabilities is not None:
+            labels = list(self.classes if as_text else self.classes.values())
+            columns["prediction"] = Choices(labels, np.asarray(self.values))
+            names = (f"probability_{label}" for label in self.classes)
+            columns.update(zip(names, self.probabilities.T, strict=True))
+        if self.limits is not None:
+            columns["lower"], columns["upper"] = self.limits.T
         if self.explanation is not None:
             columns.update(self.explanation.columns())
         if self.reasons is not None:
             columns.update(self.reasons.columns())
-        columns["warnings"] = [
-            " ".join(f"{found.code}: {found.message}" for found in self.warnings.get(row, ()))
-            for row in range(len(self.values))
-        ]
+        said = {
+            row: [f"{warning.code}: {warning.message}" for warning in found]
+            for row, found in self.warnings.items()
+        }
+        if notes:
+            said.setdefault(len(self.values) - 1, []).extend(notes)
+        codes = np.zeros(len(self.values), np.intp)
+        codes[list(said)] = range(1, len(said) + 1)
+        columns["warnings"] = Choices([None, *map(" ".join, said.values())], codes)
         return columns
 
     def warning_counts(self) -> Counter[str]:

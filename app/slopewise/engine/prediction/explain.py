@@ -10,6 +10,7 @@ import numpy as np
 from slopewise.engine.data.table import Floats, Frame
 from slopewise.engine.data.target import label_text
 from slopewise.engine.model import Model
+from slopewise.engine.prediction.cells import Cells, Choices
 from slopewise.engine.prediction.words import WordEffect, word_effects
 from slopewise.engine.steps import Step, operands
 from slopewise.engine.terms.effects import EffectColumns
@@ -44,22 +45,23 @@ class Explanation:
             record["words"] = list(map(vars, words))
         return records
 
-    def columns(self) -> dict[str, list[Any]]:
+    def columns(self) -> dict[str, Cells]:
         """`base` and `contribution_area`, each with `_` and the class where there are several."""
-        columns: dict[str, list[Any]] = {}
+        columns: dict[str, Cells] = {}
         taken: set[str] = set()
         for output, label in enumerate(self.outputs or [""]):
             suffix = f"_{label}" if self.outputs else ""
-            columns[f"base{suffix}"] = [float(self.base[output])] * len(self.contributions)
+            columns[f"base{suffix}"] = np.full(len(self.contributions), self.base[output])
             for name, parts in zip(self.names, self.contributions[:, output].T, strict=True):
-                columns[claim_name(f"contribution_{name}{suffix}", taken)] = parts.tolist()
+                columns[claim_name(f"contribution_{name}{suffix}", taken)] = parts
         if self.words is not None:
-            columns["words"] = [
+            texts = [
                 " ".join(
                     f"{word.word} ({word.contribution:+.3g})" for word in row[:_WORDS_IN_A_CELL]
                 )
                 for row in self.words
             ]
+            columns["words"] = Choices(texts, np.arange(len(texts)))
         return columns
 
     def _by_output(self, items: Sequence[Any]) -> Any:

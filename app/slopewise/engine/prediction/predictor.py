@@ -41,7 +41,7 @@ class Predictor:
         self._watches = [
             Watch(_as_watched(column, model)) for column in model.inputs if column.used
         ]
-        self._classes = [label_text(label) for label in model.classes or ()]
+        self._classes = {label_text(label): label for label in model.classes or ()}
         self._intervals = Intervals(model)
         self._safe_score = 700 if model.response.link == "log" else 1e307
         self._score_row = compile_scores(model)
@@ -62,11 +62,11 @@ class Predictor:
             raise InvalidInputError(warnings[row][0].code, detail)
         with np.errstate(over="ignore", invalid="ignore"):
             scores = self._finite(self.model.scores(frame), frame, first_row)
-            self._finite(self.model.answers(scores), frame, first_row)
             answers = self._answers(scores)
+            self._finite(answers.values, frame, first_row)
             if options.interval is not None:
                 limits = self._intervals.limits(frame, scores, options.interval)
-                answers.limits = self._finite(limits, frame, first_row).tolist()
+                answers.limits = self._finite(limits, frame, first_row)
             if options.explain:
                 answers.explanation = explain(self.model, frame)
                 self._finite(answers.explanation.contributions, frame, first_row)
@@ -84,7 +84,7 @@ class Predictor:
         by_block: defaultdict[int, list[Gap]] = defaultdict(list)
         for row, column, reason, text in gaps:
             by_block[row // size].append((row % size, column, reason, text))
-        for block, start in enumerate(range(0, frame.rows, size)):
+        for block, start in enumerate(range(0, frame.rows or 1, size)):
             rows = slice(start, start + size)
             yield rows, self.predict(frame.take(rows), options, by_block[block], first_row + start)
 
@@ -117,11 +117,10 @@ class Predictor:
         return numbers + len(self.columns)
 
     def _answers(self, scores: Floats) -> Answers:
-        model, values = self.model, self.model.answers(scores).tolist()
+        model, values = self.model, self.model.answers(scores)
         if model.classes is None:
             return Answers(values)
-        labels = [model.classes[index] for index in values]
-        return Answers(labels, self._classes, model.probabilities(scores).tolist())
+        return Answers(values, self._classes, model.probabilities(scores))
 
     def _finite(self, figures: Floats, frame: Frame, first_row: int) -> Floats:
         """The figures, whose first axis is the frame's rows, unless a row has overflowed."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.model import Input, Model
+from slopewise.engine.prediction.cells import Cells, Choices
 
 _Value = float | str | bool | None
 
@@ -17,25 +18,32 @@ _Value = float | str | bool | None
 class Reasons:
     """Rows × reasons, the largest first."""
 
-    names: Sequence[Sequence[str]]
-    values: Sequence[Sequence[_Value]]
+    inputs: Sequence[Input]
+    frame: Frame
+    chosen: Codes
+    """Indices into `inputs`."""
     contributions: Floats
 
     def records(self) -> list[list[dict[str, Any]]]:
-        rows = zip(self.names, self.values, self.contributions.tolist(), strict=True)
+        values = np.empty(self.chosen.shape, object)
+        for place in np.unique(self.chosen).tolist():
+            at = np.nonzero(self.chosen == place)
+            values[at] = _values(self.inputs[place], self.frame, at[0])
+        rows = zip(self.chosen.tolist(), values.tolist(), self.contributions.tolist(), strict=True)
         return [
             [
-                {"column": name, "value": value, "contribution": contribution}
-                for name, value, contribution in zip(*row, strict=True)
+                {"column": self.inputs[place].name, "value": value, "contribution": contribution}
+                for place, value, contribution in zip(*row, strict=True)
             ]
             for row in rows
         ]
 
-    def columns(self) -> dict[str, Sequence[Any]]:
+    def columns(self) -> dict[str, Cells]:
         """`reason_1` and `reason_1_contribution`, and so on. The values are in the row itself."""
-        columns: dict[str, Sequence[Any]] = {}
-        for rank, contributions in enumerate(self.contributions.T.tolist()):
-            columns[f"reason_{rank + 1}"] = [names[rank] for names in self.names]
+        names = [column.name for column in self.inputs]
+        columns: dict[str, Cells] = {}
+        for rank, contributions in enumerate(self.contributions.T):
+            columns[f"reason_{rank + 1}"] = Choices(names, self.chosen[:, rank])
             columns[f"reason_{rank + 1}_contribution"] = contributions
         return columns
 
@@ -54,12 +62,7 @@ def find_reasons(model: Model, frame: Frame, scores: Floats, count: int) -> Reas
         for name in effect:
             shares[places[name]] += share
     chosen = np.argsort(-np.abs(shares.T), axis=1, kind="stable")[:, :count]
-    values = np.empty(chosen.shape, object)
-    for place in np.unique(chosen).tolist():
-        at = np.nonzero(chosen == place)
-        values[at] = _values(inputs[place], frame, at[0])
-    names = np.array(list(places), object)[chosen]
-    return Reasons(names.tolist(), values.tolist(), np.take_along_axis(shares.T, chosen, axis=1))
+    return Reasons(inputs, frame, chosen, np.take_along_axis(shares.T, chosen, axis=1))
 
 
 def _values(column: Input, frame: Frame, rows: Codes) -> list[_Value]:

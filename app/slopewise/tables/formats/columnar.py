@@ -10,6 +10,7 @@ from slopewise.errors import InvalidInputError
 from slopewise.tables.formats.arrow_types import Converter, converter
 from slopewise.tables.formats.damage import library_reading
 from slopewise.tables.formats.source import (
+    STORED,
     Declared,
     Header,
     Notes,
@@ -75,8 +76,9 @@ def open_parquet(reading: Reading) -> Source:
         unpacked = 0
         window = max(_WINDOW_BYTES // row_bytes // size, 1) * size
         for start in range(0, rows, window):
-            for block in _read(scan.slice(start, window), converters, file_bytes).iter_slices(size):
-                unpacked += int(block.estimated_size())
+            cells = _read(scan.slice(start, window), converters, file_bytes, reading.keep_types)
+            for block in cells.iter_slices(size):
+                unpacked += int(block[:, : len(names)].estimated_size())
                 limits.check("max_unpacked_bytes", unpacked, subject)
                 yield block
 
@@ -90,7 +92,9 @@ def _first_cells(scan: pl.LazyFrame, position: int) -> pl.Series:
         return query.collect(engine="in-memory").to_series()
 
 
-def _read(window: pl.LazyFrame, converters: Mapping[int, Converter], size: int) -> pl.DataFrame:
+def _read(
+    window: pl.LazyFrame, converters: Mapping[int, Converter], size: int, keep_types: bool
+) -> pl.DataFrame:
     """A few columns at a time: polars loads all of a row group, which may be all `size` bytes."""
     columns: list[pl.Series] = []
     for positions in batched(converters, max(len(converters) * _LOADED_BYTES // size, 1)):
@@ -98,4 +102,6 @@ def _read(window: pl.LazyFrame, converters: Mapping[int, Converter], size: int) 
         with library_reading():
             columns += query.collect(engine="in-memory").get_columns()
     pairs = enumerate(zip(converters.values(), columns, strict=True))
-    return pl.DataFrame([convert(column).alias(str(i)) for i, (convert, column) in pairs])
+    cells = [convert(column).alias(str(i)) for i, (convert, column) in pairs]
+    stored = [column.alias(STORED.format(i)) for i, column in enumerate(columns) if keep_types]
+    return pl.DataFrame(cells + stored)

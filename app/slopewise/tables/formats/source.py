@@ -25,6 +25,8 @@ LINE = "line"
 """In blocks of a text file or a sheet, the column that says where each row stood."""
 FIELDS = "fields"
 """How many fields each row had before it was padded or cut to the table's width."""
+STORED = "stored {}"
+"""The name, by position, of a column in its file's own type."""
 
 _BLOCK_BYTES = 48_000_000
 _CELL_BYTES = 16
@@ -42,6 +44,8 @@ class Reading:
     target: str | None = None
     keep_empty_rows: bool = False
     """Whether `,,` is a row of missing values, so that answers line up with the file's rows."""
+    keep_types: bool = False
+    """Whether blocks of Parquet also hold each column as it was stored, named by STORED."""
 
     def as_known(self, names: Sequence[str]) -> list[str]:
         """The names, spelt as the model spells those that can only mean one of its columns."""
