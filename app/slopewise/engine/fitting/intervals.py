@@ -5,7 +5,8 @@ it can also give the quantiles.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 from scipy.special import expit, ndtri, stdtrit, xlogy
@@ -21,7 +22,7 @@ from slopewise.engine.model import Input, Model
 from slopewise.engine.terms.expressions import UNSEEN, Bins, Key, Levels, Source
 from slopewise.engine.terms.groups import Terms, combine
 
-_MOST_INPUTS, _MOST_ROWS = 30, 10_000
+_MOST_INPUTS, _MOST_ROWS = 20, 10_000
 _ROUNDS = 8
 # The fewest rows that can tell a scale, a distribution, and one tail from the other.
 _SCALE_ROWS, _SHAPE_ROWS, _SKEW_ROWS = 10, 150, 100
@@ -38,10 +39,13 @@ class _Keyed:
     key: Key
     codes: Codes
     """By row, with UNSEEN last."""
+    counts: Codes
 
     @classmethod
     def of(cls, key: Key, frame: Frame) -> "_Keyed":
-        return cls(key, key.codes(frame) % (key.size + 1))
+        codes = key.codes(frame)
+        codes = np.where(codes == UNSEEN, key.size, codes)
+        return cls(key, codes, np.bincount(codes, minlength=key.size + 1))
 
 
 def with_intervals(
@@ -54,12 +58,12 @@ def with_intervals(
     target = model.target
     if not isinstance(family, Regression) or target is None or model.spread is not None:
         return model
-    rows = join([part.rows for part in scored])
+    inputs = _ranked_inputs(model)
+    rows = join([_with_only(part.rows, inputs) for part in scored])
     kept = np.flatnonzero(rows.thinning(_MOST_ROWS))
     scores = np.concatenate([part.scores[0] for part in scored])
     frame = with_scores(rows.frame, target, scores).take(kept)
     periods = np.arange(len(scored)).repeat([part.rows.rows for part in scored])[kept]
-    inputs = _ranked_inputs(model)
     spread = _learn(
         family, frame, rows.targets[kept], target, inputs, periods if is_forward else None
     )
@@ -71,6 +75,11 @@ def with_intervals(
             scores = scores + spread.margins(frame, scores, coverage=1)[:, 0]
         floor = floor if scores.min(initial=floor) < floor else None
     return model.model_copy(update={"spread": spread, "floor": floor})
+
+
+def _with_only(rows: Batch, inputs: Sequence[Input]) -> Batch:
+    values = {column.name: rows.frame.values[column.name] for column in inputs}
+    return replace(rows, frame=replace(rows.frame, values=values))
 
 
 def _ranked_inputs(model: Model) -> list[Input]:
@@ -95,7 +104,8 @@ def _learn(
     usable = np.flatnonzero(np.abs(errors) < 1e140)
     if not len(usable):
         return None
-    frame, actual, errors = frame.take(usable), actual[usable], errors[usable]
+    if len(usable) < frame.rows:
+        frame, actual, errors = frame.take(usable), actual[usable], errors[usable]
     unit = float(np.abs(errors).mean())
     errors = errors / (unit or 1)
     fine = _candidates(frame, target, inputs, min(frame.rows // 50, 20), 10, _SCALE_ROWS)
@@ -129,13 +139,17 @@ def _candidates(
 ) -> list[_Keyed]:
     """`bands` of the score, `bins` of each number, and the levels that have `fewest` rows."""
     keys: list[Key] = []
-    for name, count in [(target, bands), *((column.name, min(bins, bands)) for column in inputs)]:
-        values = frame.values[name]
+    if bands > 1:
+        edges = Distribution(frame.values[target], None).edges(bands)
+        keys.append(Bins(name=target, of=Source(name=target), edges=edges))
+    for name, deciles in ((column.name, column.edges) for column in inputs):
         if name in frame.levels:
-            common = np.flatnonzero(np.bincount(values[values >= 0]) >= fewest)
+            codes = frame.values[name]
+            common = np.flatnonzero(np.bincount(codes[codes >= 0]) >= fewest)
             keys.append(Levels(name=name, levels=[frame.levels[name][code] for code in common]))
-        elif count > 1:
-            edges = Distribution(values, None).edges(count)
+        elif bands > 1:
+            step = ceil(len(deciles) / min(bins, bands)) or 1
+            edges = deciles[step - 1 :: step][: min(bins, bands) - 1]
             keys.append(Bins(name=name, of=Source(name=name), edges=edges))
     return [_Keyed.of(key, frame) for key in keys]
 
@@ -159,7 +173,8 @@ def _fit_scale(sizes: Floats, candidates: Sequence[_Keyed]) -> tuple[list[Factor
 def _scale_table(sizes: Floats, keyed: _Keyed) -> tuple[float, Floats]:
     """The evidence that sizes of mean 1 differ by cell, as gamma variables, and their factors."""
     length = keyed.key.size + 1
-    counts, sums, squares = (np.bincount(keyed.codes, x, length) for x in (None, sizes, sizes**2))
+    counts = keyed.counts
+    sums, squares = (np.bincount(keyed.codes, x, length) for x in (sizes, sizes**2))
     known = counts >= _SCALE_ROWS
     if known.sum() < 2:
         return 0, np.ones(length)
