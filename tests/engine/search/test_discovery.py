@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.engine.fits import fit, synthetic
-from tests.engine.frames import table_of
+from tests.engine.frames import frame_of, table_of
 from tests.engine.search.worlds import NOISE, curved, error, gain_of, gains, search
 
 
@@ -125,3 +125,40 @@ def test_a_triple_that_shows_in_no_pair(kind):
     result = search(columns | {"y": y})
     assert gains(result).most_common(1)[0][0] == set("bdf")
     assert result.model.metrics.validation.rmse < 0.45
+
+
+def test_a_cross_of_many_levels_becomes_a_table():
+    random = np.random.default_rng(0)
+    shop, item = random.integers(25, size=(2, 3_000))
+    y = random.normal(size=(25, 25))[shop, item] + NOISE * random.normal(size=3_000)
+    names = np.array([f"n{index}" for index in range(25)])
+    first = search({"shop": names[shop], "item": names[item], "y": y}).model.steps[0]
+    assert (first.op, first.columns) == ("cross", ("item", "shop"))
+    assert first.gain > 0.7
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma", "quantile"])
+def test_every_family_finds_an_interaction(family):
+    random = np.random.default_rng(0)
+    a, b, time = random.uniform(0.2, 1, (3, 1_000))
+    mean = np.exp(1 + 1.5 * ((a > 0.6) & (b > 0.6)))
+    y = random.poisson(mean * time) if family == "poisson" else random.gamma(9, mean / 9)
+    exposure = {"exposure_column": "time"} if family == "poisson" else {}
+    model = search({"a": a, "b": b, "time": time, "y": y}, family=family, **exposure).model
+    corners = frame_of({"a": [0.9, 0.9, 0.3], "b": [0.9, 0.3, 0.9], "time": [1.0] * 3})
+    assert model.answers(model.scores(corners)) == pytest.approx(np.exp([2.5, 1, 1]), rel=0.2)
+
+
+@pytest.mark.extended
+def test_ten_times_the_rows_find_what_a_sample_cannot():
+    def faint(rows):
+        random = np.random.default_rng(0)
+        a, b, c = random.uniform(-1, 1, (3, rows))
+        y = np.abs(a) + 0.015 * np.sign(b * c) + random.normal(size=rows)
+        return search({"a": a, "b": b, "c": c, "y": y})
+
+    def twist(result):
+        corners = {"a": [0] * 4, "b": [0.7, -0.7, 0.7, -0.7], "c": [0.7, -0.7, -0.7, 0.7]}
+        return result.scores(corners) @ [1, 1, -1, -1] / 4
+
+    assert twist(faint(40_000)) < 0.008 < twist(faint(400_000))

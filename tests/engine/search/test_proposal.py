@@ -146,3 +146,20 @@ def test_a_monitor_can_cancel_the_search():
 
     with pytest.raises(InterruptedError, match="searching"):
         train(SEARCH, table_of(curved()), monitor=Impatient())
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_the_order_limits_the_columns_in_a_term(order):
+    columns = curved(600)
+    columns["y"] += (columns["a"] > 5) * columns["b"] * (columns["kind"] == "p")
+    steps = search(columns, {"search_order": order}).model.steps
+    assert max(len(operands(step)) for step in steps) == order
+
+
+def test_a_monotone_effect_holds_at_any_values_of_the_others():
+    result = search(curved(), {"monotone": {"b": "increasing"}})
+    assert gain_of(result, "a") > 0.3
+    rows, grid = curved(50, seed=1), np.linspace(-1, 11, 40)
+    scores = np.array([result.scores(rows | {"b": np.full(50, b)}) for b in grid])
+    assert np.diff(scores, axis=0).min() > -1e-9
+    assert np.ptp(scores, axis=0).max() > 3

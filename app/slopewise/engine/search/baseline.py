@@ -18,15 +18,13 @@ from slopewise.engine.objective.scaling import fit_scaler
 from slopewise.engine.search.rules import Columns, Subject
 from slopewise.engine.search.sample import Likelihood, Units, pose, read_sample
 from slopewise.engine.search.variables import Number, Variable, find_variables, number_names
-from slopewise.engine.search.working_fit import FixedTerms, WorkingFit
+from slopewise.engine.search.working_fit import PINNED, FixedTerms, WorkingFit
 from slopewise.engine.steps import Clip, Trend
 from slopewise.engine.terms.drafts import scope_after
 from slopewise.engine.terms.layout import Layout
 
 # Terms beyond these stay sparse, where the preconditioner does not know how they correlate.
 _DENSE_NUMBERS, _DENSE_CELLS = 500, 260
-# Holds a weight at zero.
-PINNED = 1e12
 _CLIPPING_ROWS = 20_000
 # Log-likelihood by which outliers must bear out a linear term, to be left in it.
 _LINEAR_TAIL = 2.0

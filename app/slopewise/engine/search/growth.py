@@ -9,14 +9,14 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from slopewise.engine.data.table import Codes, Floats
-from slopewise.engine.search.baseline import PINNED, Baseline
+from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.candidates import Candidates
 from slopewise.engine.search.rules import Rule, Subject, columns_of, required_sign
 from slopewise.engine.search.sample import Derivatives
 from slopewise.engine.search.selection import beside, select
 from slopewise.engine.search.tables import Axes, Table, category_pairs, extensions, fine_grids
 from slopewise.engine.search.variables import Category
-from slopewise.engine.search.working_fit import FixedTerms, WorkingFit
+from slopewise.engine.search.working_fit import PINNED, FixedTerms, WorkingFit, ridges_at
 
 MOST_COLUMNS = 4
 # Growth ends after this many rounds, or this many that save less than a share of the test loss.
@@ -135,7 +135,7 @@ class Growth:
             grown = self._snapshot(best)
             change = grown.losses - best.losses
             worse, error = change.sum(), change.std() * sqrt(len(change))
-            is_better = worse < -_BETTER * best.losses.sum()
+            is_better = worse < -min(_BETTER * best.losses.sum(), _WORSE * error)
             idle = 0 if is_better else idle + 1 + (worse > _WORSE * error)
             best = grown if worse < 0 else best
             # Few test rows cannot tell close models apart, and the larger adds more to an average.
@@ -198,7 +198,7 @@ class Growth:
         return Grown(self._strength, plain_losses, losses, float((plain_losses - losses).sum()))
 
     def _refit_fixed(self, fit: WorkingFit, factors: Floats, strength: float) -> None:
-        fit.ridges = np.where(factors < PINNED, factors * strength, PINNED)
+        fit.ridges = ridges_at(factors, strength)
         fit.measure()
         fit.refit(_ITERATIONS * (2 if fit.first_dense else 1))
 
@@ -333,9 +333,7 @@ class Growth:
 
     def _set_ridges(self) -> None:
         fit, first = self._fit, len(self._fit.ridges) - len(self._rules)
-        fit.ridges[self._own] = np.where(
-            self._factors < PINNED, self._factors * self._strength, PINNED
-        )
+        fit.ridges[self._own] = ridges_at(self._factors, self._strength)
         fit.ridges[first:] = self._ridges(
             self._rules, self._spreads(), np.linalg.norm(fit.coef[:, first:], axis=0)
         )

@@ -26,7 +26,7 @@ Singles = NDArray[np.float32]
 
 # The most numbers read into memory, unless that would leave too few rows.
 _MOST_VALUES, _LEAST_ROWS = 40_000_000, 15_000
-_STREAMED_SHARE = 0.25
+_STREAMED_SHARE, _VALUES_PER_CLASS = 0.25, 4
 
 
 class Derivatives(NamedTuple):
@@ -120,7 +120,9 @@ def read_sample(recipe: Recipe) -> tuple[Batch, float]:
     """Training rows in a seeded random order, and how many rows of the table each stands for."""
     job = recipe.job
     room = _MOST_VALUES * (1 if job.executor.name == "memory" else _STREAMED_SHARE)
-    wanted = max(int(room // job.plan.row_size), _LEAST_ROWS)
+    target = job.plan.roles.target
+    row_size = job.plan.row_size + _VALUES_PER_CLASS * len(target.classes if target else ())
+    wanted = max(int(room // row_size), _LEAST_ROWS)
     batch = job.rows(recipe.split).sample([column.name for column in job.plan.roles.inputs], wanted)
     return batch.take(np.argsort(batch.uniforms, kind="stable")), max(job.table.rows / wanted, 1)
 

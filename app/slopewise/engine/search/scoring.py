@@ -22,6 +22,9 @@ from slopewise.engine.steps import Rule
 _LEAST_ROWS = 30
 # Models to grow in all, on a table of up to this many rows and on a larger one.
 _MODELS, _MANY_ROWS, _MODELS_OF_MANY_ROWS = 5, 20_000, 2
+_FORWARD_MODELS, _FEW_SCORES = 4, 150_000
+# Rules × outputs, which bounds the time and the size of a model of very many classes.
+_MOST_WEIGHTS = 30_000
 _RULES_PER_MODEL, _RULES_OF_MANY_ROWS = 500, 900
 # A model is first grown on at most this many rows, and tested on at most that many.
 _FIRST_ROWS, _TEST_ROWS = 50_000, 100_000
@@ -47,10 +50,15 @@ def search_steps(
     threads = job.executor if isinstance(job.executor, LocalExecutor) else LocalExecutor()
     whole, *parts = (Baseline.of(recipe) for recipe in (final, *rehearsals))
     wanted = _MODELS if job.table.rows <= _MANY_ROWS else _MODELS_OF_MANY_ROWS
+    # A rule has a weight for each class, so one model of many classes is noisier.
+    if 1 < whole.likelihood.family.outputs <= _FEW_SCORES / whole.batch.rows:
+        wanted *= 2
     # Earlier origins lack the latest rows, so under forward validation the job grows its own.
     counts = dict.fromkeys(parts, ceil(wanted / max(len(parts), 1)))
     if final.split.is_forward or not parts:
-        counts = dict.fromkeys(parts, 1) | {whole: wanted if not parts else max(wanted - 2, 2)}
+        counts = dict.fromkeys(parts, 1) | {
+            whole: wanted if not parts else min(wanted, _FORWARD_MODELS)
+        }
     tasks: list[_Task] = []
     for baseline, count in counts.items():
         tasks += _tasks(baseline, count, len(tasks))
@@ -65,7 +73,7 @@ def search_steps(
     def adopt(baseline: Baseline) -> Recipe:
         if baseline is not whole and not is_convincing(models[baseline], _TRIAL_MARGIN):
             return baseline.recipe
-        proposal = propose(baseline, models[baseline], most_rules(job.spec, job.table.rows))
+        proposal = propose(baseline, models[baseline], _most_rules(baseline))
         if not proposal.steps:
             return baseline.recipe
         return _adopting(baseline.recipe, proposal)
@@ -83,6 +91,11 @@ def _adopting(recipe: Recipe, proposal: Proposal) -> Recipe:
     return replace(
         recipe, job=replace(recipe.job, plan=replace(recipe.job.plan, row_size=row_size))
     )
+
+
+def _most_rules(baseline: Baseline) -> int:
+    job, outputs = baseline.recipe.job, baseline.likelihood.family.outputs
+    return min(most_rules(job.spec, job.table.rows), _MOST_WEIGHTS // outputs)
 
 
 def _tasks(baseline: Baseline, count: int, turn: int) -> list[_Task]:
@@ -104,15 +117,16 @@ def _grow(task: _Task) -> Grown:
     baseline, job = task.baseline, task.baseline.recipe.job
     train = np.roll(task.train, task.turn * len(task.train) // 2)
     most = _RULES_PER_MODEL if job.table.rows <= _MANY_ROWS else _RULES_OF_MANY_ROWS
-    most = min(most, most_rules(job.spec, job.table.rows))
+    most = min(most, _most_rules(baseline))
     values = _VALUES if job.executor.name == "memory" else _STREAMED_VALUES
     rows, room, grown = min(len(train), _FIRST_ROWS), most, None
     while True:
         test = task.test[: min(max(rows // 3, _FIRST_ROWS // 2), _TEST_ROWS)]
         growth = Growth(baseline, train[:rows], test, room, task.turn)
         grown = growth.run(grown)
-        room = min(2 * len(grown.rules) + 40, most)
-        more = min(len(train), values // (room + len(baseline.clipped.dense)))
+        fixed = len(baseline.clipped.dense)
+        room = min(max(3 * len(grown.rules) // 2 + 40, values // len(train) - fixed), most)
+        more = min(len(train), values // (room + fixed))
         if more < 1.5 * rows:
             return grown
         rows = more

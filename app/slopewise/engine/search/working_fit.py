@@ -15,6 +15,8 @@ from scipy.sparse.linalg import splu
 from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.search.sample import Derivatives, Likelihood, Singles
 
+# A ridge that holds a weight at zero.
+PINNED = 1e12
 # Added to the Gram matrix's diagonal, as a share of it, to cover the rounding of its sums.
 NUDGE = 1e-5
 # An iteration that expects to gain less than this share of the noise of one row is not made.
@@ -44,6 +46,10 @@ class FixedTerms:
         return replace(self, sparse=csr_array(self.sparse[rows]), dense=self.dense.take(rows, 1))
 
 
+def ridges_at(factors: Floats, strength: float) -> Floats:
+    return np.where(factors < PINNED, factors * strength, PINNED)
+
+
 @dataclass(frozen=True)
 class Active:
     """The training rows that still have something to say, weighted to stand for the rest."""
@@ -52,6 +58,10 @@ class Active:
     derivatives: Derivatives
     roots: Singles | None
     """Of each row's weight in the Gram matrix. None where all are 1."""
+
+    def of(self, values: Singles) -> Singles:
+        """Terms × these rows. `take` keeps each term's values together, as indexing would not."""
+        return values[:, self.rows] if isinstance(self.rows, slice) else values.take(self.rows, 1)
 
     def weighted(self, values: Singles) -> Singles:
         return values if self.roots is None else values * self.roots
@@ -117,9 +127,7 @@ class WorkingFit:
         self.active = _choose_active(
             self.derivatives, len(self.dense) + terms, is_quadratic, self.random
         )
-        rows = self.active.rows
-        dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, 1)
-        self._weighted = self.active.weighted(dense)
+        self._weighted = self.active.weighted(self.active.of(self.dense))
         gram: Floats = (self._weighted @ self._weighted.T).astype(np.float64)
         self._gram = gram
         return gram

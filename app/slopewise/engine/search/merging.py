@@ -1,0 +1,125 @@
+"""Merges the rules of several models into one short list that scores as their average does.
+
+It is forward selection with the average's scores as the target. Those have no noise to chase, so
+the list keeps what averaging gained, with one rule where the models had five that were alike.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import geometric_mean
+
+import numpy as np
+
+from slopewise.engine.data.table import Floats
+from slopewise.engine.search.baseline import Baseline
+from slopewise.engine.search.growth import Grown, RulePenalty
+from slopewise.engine.search.rules import Rule, columns_of, required_sign
+from slopewise.engine.search.sample import Likelihood, Singles
+from slopewise.engine.search.selection import Effects, Selection, beside, select
+from slopewise.engine.search.working_fit import WorkingFit, ridges_at
+from slopewise.engine.terms.groups import Summary
+
+# The share of the loss that a rule must save, and how much more if it is the first of an effect.
+_WORTH_A_RULE, _WORTH_AN_EFFECT = 1e-5, 4e-5
+# What a column's rules must save together, in units of the dispersion.
+_WORTH_A_COLUMN = 2.0
+# Rules are compared on this many rows or this share of them, within this many values.
+_ROWS, _ROW_SHARE, _VALUES = 6_000, 0.1, 40_000_000
+# Rows to come will be less surely classed than these, so rules are compared at softer scores.
+_SOFTENING = 0.7
+
+
+@dataclass(frozen=True)
+class Merged:
+    rule: Rule
+    ridge: float
+    gain: float
+    """Beside the rules before it, in any unit."""
+    deviation: float
+    summary: Summary
+
+
+def merge_rules(
+    baseline: Baseline, models: Sequence[Grown], strength: float, most: int
+) -> list[Merged]:
+    pool, coef = _pooled(models)
+    if not pool or most < 1:
+        return []
+    rows = max(_ROWS, min(int(_ROW_SHARE * baseline.batch.rows), _VALUES // len(pool)))
+    rows = min(rows, baseline.batch.rows)
+    share, penalty = rows / baseline.batch.rows, _typical([m.penalty for m in models if m.rules])
+    values = baseline.columns.take(slice(rows)).fill(pool, np.empty((len(pool), rows), "f4"))
+    fit = _fit_beside(baseline, coef @ values, strength)
+    fit.measure(len(pool))
+    across, among, _ = fit.products(fit.active.of(values))
+    _, products = beside(fit.factor(), across, among)
+    spreads = (among.diagonal() - across[0] ** 2 / fit.gram[0, 0]) / share
+    ridges, downhill = penalty.parts(pool, spreads)[0] * share, coef @ products
+
+    loss = rows * float(np.concatenate([model.losses for model in models]).mean())
+    signs = np.array([required_sign(rule, baseline.monotone) for rule in pool])
+    choose = partial(select, products, downhill, ridges, signs, most=most)
+    effects = Effects.of(pool, _WORTH_AN_EFFECT * loss)
+    selection = choose(effects=effects, least_gain=_WORTH_A_RULE * loss)
+    if idle := _idle_columns(pool, selection, _WORTH_A_COLUMN * penalty.dispersion * share):
+        effects.costs[[not idle.isdisjoint(columns_of(rule)) for rule in pool]] = np.inf
+        selection = choose(effects=effects, least_gain=_WORTH_A_RULE * loss)
+    if not (chosen := selection.chosen):
+        return []
+
+    system = products[np.ix_(chosen, chosen)] + np.diag(ridges[chosen])
+    sizes = np.linalg.norm(np.linalg.solve(system, downhill[:, chosen].T), axis=1)
+    rules, values = [pool[index] for index in chosen], values[chosen]
+    shares = (fit.train.row_weights / fit.train.row_weights.sum()).astype("f4")
+    deviations = np.sqrt(np.square(values - (values @ shares)[:, None]) @ shares).tolist()
+    summaries = (Summary(min=float(row.min()), max=float(row.max())) for row in values)
+    own = penalty.ridges(rules, spreads[chosen], sizes).tolist()
+    return list(map(Merged, rules, own, selection.gains.tolist(), deviations, summaries))
+
+
+def _pooled(models: Sequence[Grown]) -> tuple[list[Rule], Floats]:
+    """Every rule, and the average's weights: outputs × rules."""
+    average: dict[Rule, Floats] = {}
+    for model in models:
+        for rule, weights in zip(model.rules, model.coef.T / len(models), strict=True):
+            average[rule] = average.get(rule, 0) + weights
+    return list(average), np.array(list(average.values()), "f4").T
+
+
+def _typical(penalties: Sequence[RulePenalty]) -> RulePenalty:
+    curves, others = map(geometric_mean, zip(*(p.scales for p in penalties), strict=True))
+    return RulePenalty((curves, others), geometric_mean(p.dispersion for p in penalties))
+
+
+def _idle_columns(pool: Sequence[Rule], selection: Selection, least: float) -> set[str]:
+    gains = defaultdict[str, float](float)
+    for index, gain in zip(selection.chosen, selection.gains.tolist(), strict=True):
+        for name in columns_of(pool[index]):
+            gains[name] += gain
+    return {name for rule in pool for name in columns_of(rule) if gains[name] < least}
+
+
+def _fit_beside(baseline: Baseline, scores: Singles | Floats, strength: float) -> WorkingFit:
+    """The user's own terms, fitted beside these scores of the first rows."""
+    rows = np.arange(scores.shape[1])
+    fixed, likelihood = baseline.clipped.take(rows), baseline.likelihood.take(rows)
+
+    def start(likelihood: Likelihood) -> WorkingFit:
+        fit = WorkingFit(fixed, likelihood, len(rows), 0, (baseline.recipe.job.spec.seed,))
+        fit.ridges = ridges_at(fixed.factors, strength)
+        return fit
+
+    centred = scores - scores.mean(axis=1, keepdims=True) * baseline.layout.intercept
+    offsets = likelihood.offsets + likelihood.unit * centred.astype(np.float64)
+    fit = start(replace(likelihood, offsets=offsets))
+    # The fit is only wanted for its curvature, which a quadratic loss has anywhere.
+    for _ in range(0 if likelihood.family.is_quadratic else 3):
+        fit.measure()
+        fit.refit(5)
+    if not baseline.is_classes:
+        return fit
+    softer = start(replace(likelihood, offsets=_SOFTENING * offsets))
+    softer.set_coef(_SOFTENING * fit.coef)
+    return softer
