@@ -182,3 +182,18 @@ def test_limits_hold_on_the_rows_that_come_next():
         seen, new = parted(table, times >= times[int(0.8 * table.rows)])
         covered.append(with_limits(fit(seen, entry["target"]).model, new)[3].mean())
     assert 0.84 <= np.mean(covered) <= 0.96
+
+
+def test_one_row_gets_the_limits_that_it_has_in_a_batch():
+    rng = np.random.default_rng(0)
+    x, kind = rng.uniform(1, 9, 3_000), rng.choice(["calm", "wild"], 3_000)
+    y = 5 * x + x * np.where(
+        kind == "wild", 4 * rng.exponential(size=3_000), rng.normal(size=3_000)
+    )
+    columns = {"x": x.tolist(), "kind": kind.tolist()}
+    predictor, options = Predictor(fit(columns | {"y": y})), Options(interval=0.8)
+    assert predictor.model.spread.factors
+    batch = predictor.predict(frame_of(columns), options).records()
+    for row in range(100):
+        cells = {name: values[row] for name, values in columns.items()}
+        assert predictor.predict_familiar([cells], options).records() == [batch[row]]

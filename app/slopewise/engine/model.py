@@ -5,10 +5,10 @@ per class otherwise, and one per cluster. The nearest centroid is the highest li
 clustering is stored, scored and exported like any other model.
 """
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-import numpy as np
 from pydantic import Field
 
 from slopewise.documents import Document, Finding
@@ -213,11 +213,14 @@ class Model(Document):
     centroids: tuple[Centroid, ...] | None = None
 
     def scores(self, frame: Frame) -> Floats:
-        """Raw scores, rows × outputs. Groups add in order, so no row depends on its batch."""
-        scores = np.tile(np.array(self.base), (frame.rows, 1))
-        for group in self.groups:
-            scores += group.contribution(frame)
-        return scores
+        """Raw scores, rows × outputs."""
+        return self.decomposition.scores(self.base, frame)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        if copy.groups is not self.groups:
+            vars(copy).pop("decomposition", None)  # Pydantic copies what was cached, too.
+        return copy
 
     @property
     def fitted_groups(self) -> tuple[Group, ...]:

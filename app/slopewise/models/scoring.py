@@ -48,7 +48,7 @@ class Scoring:
     def is_quick(self, rows: Rows) -> bool:
         """Whether `answer` takes so few milliseconds that an event loop may call it."""
         is_little = self._work(len(rows) + _OVERHEAD_ROWS) <= _MOST_QUICK_NUMBERS
-        return is_little and not self.loaded.is_large
+        return is_little and self._is_prepared and not self.loaded.is_large
 
     def is_heavy(self, rows: int) -> bool:
         """Whether so many rows are too much for the API's own process."""
@@ -61,17 +61,21 @@ class Scoring:
         rows = max(map(content.count, b"\n\r{"))
         return replace(self, sent_bytes=len(content)).is_heavy(rows)
 
+    @property
+    def _is_prepared(self) -> bool:
+        is_split = self.options.explain or self.options.reasons
+        return not is_split or self.loaded.predictor.has_explained
+
     def _work(self, rows: int) -> int:
-        model = self.loaded.model
-        work = rows * (self.loaded.predictor.numbers_per_row(self.options) + len(model.groups))
-        if self.sent_bytes > _SHORT_BYTES and any(column.text for column in model.inputs):
+        predictor = self.loaded.predictor
+        work = rows * (predictor.numbers_per_row(self.options) + predictor.steps)
+        if self.sent_bytes > _SHORT_BYTES and predictor.texts:
             work += self.sent_bytes * _NUMBERS_PER_TEXT_BYTE
         return work
 
     def answer_familiar(self, rows: Rows) -> Answers | None:
         """The answers, if the one-row path has them. That is quick for any model."""
-        options = self.options
-        if not 0 < len(rows) <= _FEW_ROWS or options.explain or options.reasons or options.interval:
+        if not 0 < len(rows) <= _FEW_ROWS or not self._is_prepared:
             return None
         if self._work(len(rows)) > _MOST_QUICK_NUMBERS:
             return None
@@ -81,7 +85,7 @@ class Scoring:
             if gaps:
                 return None
             typed.append(values)
-        return self.loaded.predictor.predict_familiar(typed)
+        return self.loaded.predictor.predict_familiar(typed, self.options)
 
     def answer(self, rows: Rows) -> Answers:
         frame, gaps = self.loaded.reader.read(rows)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from slopewise.engine.inspection.effects import MAX_CELLS, effects
-from slopewise.engine.prediction.explain import explain
 from slopewise.engine.spec import Spec
 from slopewise.engine.train import train
 from tests.engine.frames import frame_of, table_of
+from tests.engine.prediction.built import explain
 
 ROWS = 600
 

@@ -7,6 +7,8 @@ import numpy as np
 from slopewise.engine.data.table import Frame
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.model import Fit, Input, Model, Scorecard
+from slopewise.engine.prediction.predictor import Options, Predictor
+from slopewise.engine.terms.effects import with_moments
 from slopewise.engine.terms.expressions import (
     CALENDAR_LABELS,
     Bins,
@@ -60,6 +62,10 @@ def model_of(*groups, base=(0,), **fields):
     return Model(base=base, groups=groups, **defaults | fields)
 
 
+def explain(model, frame):
+    return Predictor(model).predict(frame, Options(explain=True)).explanation
+
+
 def filled(name, value=0):
     return Fill(of=Source(name=name), value=value)
 
@@ -98,9 +104,10 @@ def random_model(rng, outputs):
     terms += [(keys, None) for keys in [(CITY,), (SIZE,), (bins,), (logs,), (bins, CITY, SIZE)]]
     terms += [((part,), None) for part in parts]
     groups = [_random_group(rng, keys, value, outputs) for keys, value in terms]
-    groups += [
-        group_of(rng.normal(size=(1, outputs)), value=rule, value_name="rule") for rule in _rules()
-    ]
+    seen = frame_of_rows(random_rows(np.random.default_rng(0), 50))
+    for rule in _rules():
+        group = group_of(rng.normal(size=(1, outputs)), value=rule, value_name="rule", center=0.25)
+        groups.append(with_moments(group, seen, None))
     return model_of(*groups, base=rng.normal(size=outputs).tolist())
 
 

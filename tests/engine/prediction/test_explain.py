@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from slopewise.engine.model import Input
-from slopewise.engine.prediction.explain import effect_names, explain
+from slopewise.engine.prediction.explain import effect_names
 from slopewise.engine.steps import Cross, Transform
 from slopewise.engine.terms.expressions import Bins, Levels, Source
 from tests.engine.frames import frame_of
@@ -10,6 +10,7 @@ from tests.engine.prediction.built import (
     CITY,
     INPUTS,
     SIZE,
+    explain,
     frame_of_rows,
     group_of,
     model_of,

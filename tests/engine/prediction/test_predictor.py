@@ -39,9 +39,21 @@ def test_one_row_and_a_batch_agree_to_the_last_bit(task, seed):
     outputs, fields = TASKS[task]
     predictor = Predictor(random_model(rng, outputs).model_copy(update=fields))
     rows = random_rows(rng, 150)
-    batch = predictor.predict(frame_of_rows(rows), Options()).records()
-    assert [predictor.predict_familiar([row]).records()[0] for row in rows] == batch
-    assert predictor.predict(frame_of_rows(rows[:1]), Options()).records() == batch[:1]
+    for options in (Options(), Options(explain=True, reasons=4)):
+        batch = predictor.predict(frame_of_rows(rows), options).records()
+        assert [predictor.predict_familiar([row], options).records()[0] for row in rows] == batch
+        assert predictor.predict_familiar(rows[:3], options).records() == batch[:3]
+        assert predictor.predict(frame_of_rows(rows[:1]), options).records() == batch[:1]
+
+
+def test_rules_that_are_scored_together_give_the_sum_of_their_groups():
+    rng = np.random.default_rng(0)
+    model, frame = random_model(rng, 3), frame_of_rows(random_rows(rng, 150))
+    assert model.decomposition.subjects
+    for groups in (model.groups, model.groups[-2:]):
+        expected = model.base + sum(group.contribution(frame) for group in groups)
+        scores = model.model_copy(update={"groups": groups}).scores(frame)
+        np.testing.assert_allclose(scores, expected, rtol=1e-12, atol=1e-12)
 
 
 @pytest.mark.parametrize(

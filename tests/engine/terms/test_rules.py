@@ -6,11 +6,11 @@ from pydantic import ValidationError
 
 from slopewise.engine.inspection.effects import effects
 from slopewise.engine.inspection.integrity import check_integrity
-from slopewise.engine.prediction.explain import explain
 from slopewise.engine.steps import Rule
 from slopewise.errors import InvalidInputError
 from tests.engine.fits import fit
 from tests.engine.frames import frame_of
+from tests.engine.prediction.built import explain
 
 ROWS = 400
 RANDOM = np.random.default_rng(0)

@@ -6,6 +6,7 @@ The scale is a product of small tables. u has one distribution, of any skew, in 
 another table. The keys of both may read the raw score, under the target's name.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Literal
@@ -13,7 +14,7 @@ from typing import Literal
 import numpy as np
 
 from slopewise.documents import Document
-from slopewise.engine.data.table import Floats, Frame
+from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.terms.expressions import Key
 from slopewise.engine.terms.groups import Terms
 
@@ -36,21 +37,33 @@ class LearnedSpread(Document):
     """Of u at each probability: for each cell of `shapes`, and last for any other row."""
 
     def margins(self, frame: Frame, predicted: Floats, coverage: float) -> Floats:
-        """Rows × 2: what to add to a prediction for its lower and upper limit.
+        """Rows × 2: what to add to a prediction for its lower and upper limit."""
+        return (
+            self.scale(predicted, self.codes(frame))
+            * self.ends(coverage)[self.shapes.locate(frame)]
+        )
+
+    def codes(self, frame: Frame) -> list[Codes]:
+        return [table.key.codes(frame) for table in self.factors]
+
+    def scale(self, predicted: Floats, codes: Sequence[Codes]) -> Floats:
+        """Rows × 1, given the rows' codes in each factor."""
+        scale = self.unit * predicted**self.power
+        for values, found in zip(self._values, codes, strict=True):
+            scale *= values[found]
+        return scale[:, None]
+
+    def ends(self, coverage: float) -> Floats:
+        """Cells × 2: the limits of u.
 
         The tails are equal, unless one has to give way for the limits to hold the prediction.
         """
-        scale = self.unit * predicted**self.power
-        for table, values in zip(self.factors, self._values, strict=True):
-            scale = scale * values[table.key.codes(frame)]
         ends = np.empty((len(self.quantiles), 2))
         for row, quantiles in zip(ends, self.quantiles, strict=True):
             below = np.interp(0, quantiles, self.probabilities)
             tail = min(max((1 - coverage) / 2, below - coverage), below)
             row[:] = np.interp([tail, tail + coverage], self.probabilities, quantiles)
-        ends = ends.clip([-np.inf, 0], [0, np.inf])
-        margins: Floats = scale[:, None] * ends[self.shapes.locate(frame)]
-        return margins
+        return ends.clip([-np.inf, 0], [0, np.inf])
 
     @cached_property
     def _values(self) -> list[Floats]:

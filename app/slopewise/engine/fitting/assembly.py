@@ -128,12 +128,10 @@ def with_exposure(model: Model, name: str | None, table: Table) -> Model:
 def rank_effects(groups: Sequence[Group], design: Design) -> tuple[Importance, ...]:
     """Most important first."""
     decomposition, outputs = Decomposition(groups), len(groups[0].mean) if groups else 1
-    places = {effect: place for place, effect in enumerate(decomposition.effects)}
+    places = decomposition.effects
     rows = min(_IMPORTANCE_ROWS, max(_IMPORTANCE_VALUES // (len(groups) * outputs or 1), 500))
     sample = design.scoring_sample(rows)
-    parts = np.zeros((len(places), sample.rows, outputs))
-    for effect, contribution in decomposition.contributions(sample.frame):
-        parts[places[effect]] += contribution
+    parts = decomposition.contributions(sample.frame, outputs)
     shares = np.ones(sample.rows) if sample.row_weights is None else sample.row_weights
     shares = shares / (shares.sum() or 1)
     sizes = np.array([np.abs(part).mean(axis=1) @ shares for part in parts])

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.engine.data.table import Floats, Frame
+from slopewise.engine.data.table import Floats
 from slopewise.engine.data.target import label_text
 from slopewise.engine.model import Model
 from slopewise.engine.prediction.cells import Cells, Choices
-from slopewise.engine.prediction.words import WordEffect, word_effects
+from slopewise.engine.prediction.words import WordEffect
 from slopewise.engine.steps import Step, operands
 from slopewise.engine.terms.effects import EffectColumns
 
@@ -68,20 +68,19 @@ class Explanation:
         return items[0] if self.outputs is None else dict(zip(self.outputs, items, strict=True))
 
 
-def explain(model: Model, frame: Frame) -> Explanation:
-    names = effect_names(model)
-    places = {effect: place for place, effect in enumerate(names)}
-    base = np.array(model.base)
-    contributions = np.zeros((len(names), frame.rows, len(base)))
-    for group in model.groups:
-        base += group.mean
-    for effect, contribution in model.decomposition.contributions(frame):
-        contributions[places[effect]] += contribution
-    contributions = contributions.transpose(1, 2, 0)
-    outputs = None if len(base) == 1 else list(map(label_text, model.classes or range(len(base))))
-    return Explanation(
-        list(names.values()), outputs, base, contributions, word_effects(model, frame)
-    )
+class Explainer:
+    def __init__(self, model: Model) -> None:
+        self._names = list(effect_names(model).values())
+        self._base = np.array(model.base)
+        for group in model.groups:
+            self._base += group.mean
+        labels = model.classes or range(len(model.base))
+        self._outputs = None if len(model.base) == 1 else list(map(label_text, labels))
+
+    def explain(self, effects: Floats, words: Sequence[Sequence[WordEffect]] | None) -> Explanation:
+        """`effects` are effects × rows × outputs."""
+        contributions = effects.transpose(1, 2, 0)
+        return Explanation(self._names, self._outputs, self._base, contributions, words)
 
 
 def effect_names(model: Model) -> dict[EffectColumns, str]:

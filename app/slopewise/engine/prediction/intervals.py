@@ -1,6 +1,7 @@
 """How far a regression's outcome may fall from its prediction."""
 
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.special import stdtrit
@@ -9,6 +10,7 @@ from slopewise.engine.data.table import Floats, Frame
 from slopewise.engine.families.regression import Regression
 from slopewise.engine.families.spread import LearnedSpread, with_scores
 from slopewise.engine.model import ExactSpread, Model
+from slopewise.engine.prediction.one_row import Row, compile_cell, compile_code
 from slopewise.errors import InvalidInputError
 
 
@@ -16,14 +18,16 @@ class Intervals:
     def __init__(self, model: Model) -> None:
         self._model = model
 
-    def limits(self, frame: Frame, scores: Floats, coverage: float) -> Floats:
-        """Rows × 2, from the frame's raw scores."""
+    @property
+    def suits_few_rows(self) -> bool:
+        return isinstance(self._model.spread, LearnedSpread)
+
+    def limits(self, frame: Frame, scores: Floats, predicted: Floats, coverage: float) -> Floats:
+        """Rows × 2, from the frame's raw scores and its predictions."""
         model, spread = self._model, self._model.spread
         if spread is None:
             raise InvalidInputError("no_interval", f"{self._why_none()} Leave out `interval`.")
-        assert isinstance(model.response, Regression)
         assert model.target is not None
-        predicted, floor = model.answers(scores), model.response.floor
         if isinstance(spread, LearnedSpread):
             keyed = with_scores(frame, model.target, scores[:, 0])
             margins = spread.margins(keyed, predicted, coverage)
@@ -32,8 +36,32 @@ class Intervals:
             margins = np.outer(width * np.sqrt(1 + self._leverage(frame)), (-1, 1))
         else:
             margins = np.outer(np.interp(coverage, spread.coverage, spread.half_widths), (-1, 1))
+        return self._around(predicted, margins)
+
+    def limits_of_few(
+        self, rows: Sequence[Row], scores: Floats, predicted: Floats, coverage: float
+    ) -> Floats:
+        """The same, with each row's cells looked up in plain Python."""
+        spread, (finders, ends) = self._model.spread, self._lookups
+        assert isinstance(spread, LearnedSpread)
+        target = self._model.target or ""
+        keyed = [{**row, target: z} for row, (z,) in zip(rows, scores.tolist(), strict=True)]
+        cells, *codes = np.array([[find(row) for row in keyed] for find in finders])
+        margins = spread.scale(predicted, codes) * ends(coverage).take(cells, axis=0)
+        return self._around(predicted, margins)
+
+    @cached_property
+    def _lookups(self) -> tuple[list[Callable[[Row], int]], Callable[[float], Floats]]:
+        spread = self._model.spread
+        assert isinstance(spread, LearnedSpread)
+        codes = (compile_code(table.key) for table in spread.factors)
+        return [compile_cell(spread.shapes), *codes], lru_cache(maxsize=8)(spread.ends)
+
+    def _around(self, predicted: Floats, margins: Floats) -> Floats:
+        family = self._model.response
+        assert isinstance(family, Regression)
         limits: Floats = predicted[:, None] + margins
-        return limits if floor is None else np.maximum(limits, floor)
+        return limits if family.floor is None else np.maximum(limits, family.floor)
 
     def _why_none(self) -> str:
         if self._model.task == "regression":

@@ -36,7 +36,7 @@ from slopewise.engine.terms.expressions import (
     Source,
     children,
 )
-from slopewise.engine.terms.groups import Group
+from slopewise.engine.terms.groups import Group, Terms
 from slopewise.engine.terms.tokens import text_terms
 from slopewise.engine.terms.words import Vocabulary
 
@@ -60,20 +60,47 @@ _CALENDAR: dict[CalendarPart, Callable[[int], int]] = {
 }
 
 
-def compile_scores(model: Model) -> Callable[[Row], list[float]]:
-    groups = [(_weights(group), _multiplier(group)) for group in model.groups]
+Weighted = list[tuple[Sequence[float], float]]
+"""By plain group: a row's weight for each output, and what that is multiplied by."""
 
-    def scores(row: Row) -> list[float]:
-        terms = [(weights(row), times(row) if times else 1.0) for weights, times in groups]
+
+class RowScorer:
+    def __init__(self, model: Model) -> None:
+        self._base, parts = model.base, model.decomposition
+        self._groups = [(_weights(group), _multiplier(group)) for group in parts.plain]
+        self._subjects = list(map(_number, parts.subjects))
+        self._rules = parts.rule_scores if parts.subjects else None
+
+    def weighted(self, row: Row) -> Weighted:
+        return [(weights(row), times(row) if times else 1.0) for weights, times in self._groups]
+
+    def subjects(self, rows: Sequence[Row]) -> Floats:
+        """What the rules read: subjects × rows."""
+        return np.array([[subject(row) for subject in self._subjects] for row in rows]).T
+
+    def scores(self, rows: Sequence[Weighted], subjects: Floats) -> Floats:
+        """Rows × outputs."""
         totals = []
-        for output, total in enumerate(model.base):
-            # Not `sum`, which rounds differently from Python 3.12 on.
-            for weights, multiplier in terms:
-                total += weights[output] * multiplier
-            totals.append(total)
-        return totals
+        for terms in rows:
+            for output, total in enumerate(self._base):
+                # Not `sum`, which rounds differently from Python 3.12 on.
+                for weights, multiplier in terms:
+                    total += weights[output] * multiplier
+                totals.append(total)
+        scores = np.array(totals).reshape(len(rows), -1)
+        return scores if self._rules is None else scores + self._rules.at(subjects).T
 
-    return scores
+    def contributions(self, rows: Sequence[Weighted]) -> Floats:
+        """Plain groups × rows × outputs."""
+        values = [w * times for group in zip(*rows, strict=True) for ws, times in group for w in ws]
+        return np.array(values).reshape(len(self._groups), len(rows), len(self._base))
+
+
+def compile_cell(terms: Terms) -> Callable[[Row], int]:
+    """A row's index into `cells`, or UNSEEN."""
+    places = {cell: place for place, cell in enumerate(terms.cells)}
+    codes = list(map(compile_code, terms.keys))
+    return lambda row: places.get(tuple([code(row) for code in codes]), UNSEEN)
 
 
 def _text_weights(key: Vocabulary, table: Floats) -> Callable[[Row], Sequence[float]]:
@@ -96,7 +123,7 @@ def _weights(group: Group) -> Callable[[Row], Sequence[float]]:
         only = group.weights[0]
         return lambda row: only
     table, fallback = dict(zip(group.cells, group.weights, strict=True)), group.fallback
-    codes = [_code(key) for key in group.keys]
+    codes = [compile_code(key) for key in group.keys]
     if len(codes) == 1:
         code = codes[0]
         return lambda row: table.get((code(row),), fallback)
@@ -110,7 +137,7 @@ def _multiplier(group: Group) -> Callable[[Row], float] | None:
     return lambda row: value(row) - center
 
 
-def _code(key: Key) -> Callable[[Row], int]:
+def compile_code(key: Key) -> Callable[[Row], int]:
     assert not isinstance(key, Vocabulary)
     missing = key.size - 1
     match key:
@@ -133,8 +160,20 @@ def _number(expression: Expression) -> Callable[[Row], float]:
         if codes_left_out:
             return lambda row: nan if (x := row[name]) is None or x in codes_left_out else x
         return lambda row: nan if (x := row[name]) is None else x
+    if isinstance(expression, Fill) and isinstance(of := expression.of, Source) and not of.without:
+        name, value = of.name, expression.value
+        return lambda row: value if (x := row[name]) is None else x
+    if isinstance(expression, Indicator) and isinstance(key := expression.key, Levels):
+        name, levels, negated = key.name, (*key.levels, None), expression.negated
+        chosen = {levels[code]: float(not negated) for code in expression.codes}
+        otherwise = float(negated)
+        return lambda row: chosen.get(row[name], otherwise)
     if isinstance(expression, Indicator):
-        code, codes, negated = _code(expression.key), set(expression.codes), expression.negated
+        code, codes, negated = (
+            compile_code(expression.key),
+            set(expression.codes),
+            expression.negated,
+        )
         return lambda row: float((code(row) in codes) != negated)
     parts = [_number(child) for child in children(expression)]
     first, last = parts[0], parts[-1]

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
+from math import isfinite
 
 import numpy as np
 
@@ -11,16 +13,18 @@ from slopewise.engine.data.target import label_text
 from slopewise.engine.model import ExactSpread, Input, Model
 from slopewise.engine.prediction.answers import Answers
 from slopewise.engine.prediction.census import Census
-from slopewise.engine.prediction.explain import explain
+from slopewise.engine.prediction.explain import Explainer
 from slopewise.engine.prediction.intervals import Intervals
-from slopewise.engine.prediction.one_row import Row, compile_scores
-from slopewise.engine.prediction.reasons import find_reasons
+from slopewise.engine.prediction.one_row import Row, RowScorer
+from slopewise.engine.prediction.reasons import Reasoner, cell_of
 from slopewise.engine.prediction.warnings import Gap, Watch, find_warnings
+from slopewise.engine.prediction.words import word_effects
 from slopewise.errors import InvalidInputError
 
 # As Python floats in an answer, this many take some tens of megabytes.
 _BLOCK_NUMBERS = 500_000
 _TEXT_NUMBERS = 100
+_RULES_IN_A_STEP = 10
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,9 @@ class Options:
     strict: bool = False
     reasons: int | None = None
     allow_missing: bool = False
+
+
+_BARE = Options()
 
 
 class Predictor:
@@ -44,7 +51,14 @@ class Predictor:
         self._classes = {label_text(label): label for label in model.classes or ()}
         self._intervals = Intervals(model)
         self._safe_score = 700 if model.response.link == "log" else 1e307
-        self._score_row = compile_scores(model)
+        self._row_scorer = RowScorer(model)
+        self.texts = sum(column.text for column in model.inputs)
+        parts = model.decomposition
+        rules = len(model.groups) - len(parts.plain)
+        self.steps = len(parts.plain) + len(parts.subjects) + rules // _RULES_IN_A_STEP
+        """What scoring costs, in plain groups."""
+        self.has_explained = not rules
+        """Preparing rules for that takes a moment, the first time."""
 
     def predict(
         self, frame: Frame, options: Options, gaps: Sequence[Gap] = (), first_row: int = 1
@@ -65,13 +79,18 @@ class Predictor:
             answers = self._answers(scores)
             self._finite(answers.values, frame, first_row)
             if options.interval is not None:
-                limits = self._intervals.limits(frame, scores, options.interval)
+                limits = self._intervals.limits(frame, scores, answers.values, options.interval)
                 answers.limits = self._finite(limits, frame, first_row)
+            if options.explain or options.reasons:
+                effects = self.model.decomposition.contributions(frame, scores.shape[1])
+                self._finite(effects.transpose(1, 0, 2), frame, first_row)
+                self.has_explained = True
             if options.explain:
-                answers.explanation = explain(self.model, frame)
-                self._finite(answers.explanation.contributions, frame, first_row)
+                words = word_effects(self.model, frame)
+                answers.explanation = self._explainer.explain(effects, words)
             if options.reasons:
-                answers.reasons = find_reasons(self.model, frame, scores, options.reasons)
+                cell = partial(cell_of, frame)
+                answers.reasons = self._reasoner.find(effects, scores, options.reasons, cell)
                 self._finite(answers.reasons.contributions, frame, first_row)
         answers.warnings, answers.counts = warnings, self.census.count(frame, scores)
         return answers
@@ -88,33 +107,65 @@ class Predictor:
             rows = slice(start, start + size)
             yield rows, self.predict(frame.take(rows), options, by_block[block], first_row + start)
 
-    def predict_familiar(self, rows: Sequence[Row]) -> Answers | None:
+    def predict_familiar(self, rows: Sequence[Row], options: Options = _BARE) -> Answers | None:
         """The same answers, sooner for a few rows. None if there is anything to warn of."""
-        scores, positions = [], []
+        if (options.explain and self.texts) or (
+            options.interval is not None and not self._intervals.suits_few_rows
+        ):
+            return None
         for row in rows:
             for watch in self._watches:
                 if not watch.is_familiar(row[watch.name]):
                     return None
-            scores.append(self._score_row(row))
-            if not sum(map(abs, scores[-1])) < self._safe_score:
+        scorer, positions = self._row_scorer, []
+        weighted, subjects = list(map(scorer.weighted, rows)), scorer.subjects(rows)
+        scores = scorer.scores(weighted, subjects)
+        for row, figures in zip(rows, scores.tolist(), strict=True):
+            if not sum(map(abs, figures)) < self._safe_score:
                 return None
-            positions += self.census.positions(row, scores[-1])
-        answers = self._answers(np.array(scores))
+            positions += self.census.positions(row, figures)
+        answers = self._answers(scores)
         answers.positions = positions
+        if options.interval is not None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                limits = self._intervals.limits_of_few(
+                    rows, scores, answers.values, options.interval
+                )
+            if not np.isfinite(limits).all():
+                return None
+            answers.limits = limits
+        if options.explain or options.reasons:
+            with np.errstate(over="ignore", invalid="ignore"):
+                effects = self.model.decomposition.share(scorer.contributions(weighted), subjects)
+                # If their sizes add up, so does any share of them.
+                if not isfinite(np.abs(effects).sum()):
+                    return None
+        if options.explain:
+            answers.explanation = self._explainer.explain(effects, None)
+        if options.reasons:
+            answers.reasons = self._reasoner.find(
+                effects, scores, options.reasons, lambda row, name: rows[row][name]
+            )
         return answers
 
     def numbers_per_row(self, options: Options) -> int:
         """About how many figures a row needs at once."""
-        model = self.model
-        numbers = len(model.base) * (1 + len(model.groups) * options.explain)
+        model, is_split = self.model, bool(options.explain or options.reasons)
+        numbers = len(model.base) * (1 + len(model.groups) * is_split)
         if options.interval is not None and isinstance(model.spread, ExactSpread):
             numbers += len(model.spread.factor[0])
-        numbers += (
-            sum(column.text for column in model.inputs) * _TEXT_NUMBERS * (1 + 9 * options.explain)
-        )
+        numbers += self.texts * _TEXT_NUMBERS * (1 + 9 * options.explain)
         if options.reasons:
             numbers += len(self.columns) + 10 * min(options.reasons, len(self.columns))
         return numbers + len(self.columns)
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.model)
+
+    @cached_property
+    def _reasoner(self) -> Reasoner:
+        return Reasoner(self.model)
 
     def _answers(self, scores: Floats) -> Answers:
         model, values = self.model, self.model.answers(scores)

@@ -1,17 +1,17 @@
 """The inputs that moved each row's raw score most, as a letter of refusal has to give them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import isnan
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from slopewise.engine.data.table import Codes, Floats, Frame
+from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame
 from slopewise.engine.model import Input, Model
 from slopewise.engine.prediction.cells import Cells, Choices
-
-_Value = float | str | bool | None
+from slopewise.engine.prediction.warnings import Cell
 
 
 @dataclass(frozen=True)
@@ -19,23 +19,24 @@ class Reasons:
     """Rows × reasons, the largest first."""
 
     inputs: Sequence[Input]
-    frame: Frame
+    cell: Callable[[int, str], Cell]
+    """The typed value in a row and column."""
     chosen: Codes
     """Indices into `inputs`."""
     contributions: Floats
 
     def records(self) -> list[list[dict[str, Any]]]:
-        values = np.empty(self.chosen.shape, object)
-        for place in np.unique(self.chosen).tolist():
-            at = np.nonzero(self.chosen == place)
-            values[at] = _values(self.inputs[place], self.frame, at[0])
-        rows = zip(self.chosen.tolist(), values.tolist(), self.contributions.tolist(), strict=True)
+        rows = zip(self.chosen.tolist(), self.contributions.tolist(), strict=True)
         return [
             [
-                {"column": self.inputs[place].name, "value": value, "contribution": contribution}
-                for place, value, contribution in zip(*row, strict=True)
+                {
+                    "column": (column := self.inputs[place]).name,
+                    "value": _as_sent(column, self.cell(row, column.name)),
+                    "contribution": contribution,
+                }
+                for place, contribution in zip(*found, strict=True)
             ]
-            for row in rows
+            for row, found in enumerate(rows)
         ]
 
     def columns(self) -> dict[str, Cells]:
@@ -48,32 +49,40 @@ class Reasons:
         return columns
 
 
-def find_reasons(model: Model, frame: Frame, scores: Floats, count: int) -> Reasons:
-    """With several scores, they explain the winner's.
+class Reasoner:
+    """An effect is shared equally among its columns, so reasons add up as effects do."""
 
-    An effect of several columns is shared equally among them, so reasons add up as effects do.
-    """
-    inputs = [column for column in model.inputs if column.used]
-    places = {column.name: place for place, column in enumerate(inputs)}
-    rows, outputs = np.arange(frame.rows), scores.argmax(axis=1)
-    shares = np.zeros((len(inputs), frame.rows))
-    for effect, contribution in model.decomposition.contributions(frame):
-        share = contribution[rows, outputs] / len(effect)
-        for name in effect:
-            shares[places[name]] += share
-    chosen = np.argsort(-np.abs(shares.T), axis=1, kind="stable")[:, :count]
-    return Reasons(inputs, frame, chosen, np.take_along_axis(shares.T, chosen, axis=1))
+    def __init__(self, model: Model) -> None:
+        self._inputs = [column for column in model.inputs if column.used]
+        places = {column.name: place for place, column in enumerate(self._inputs)}
+        effects = model.decomposition.effects
+        shares = np.array([1 / len(effect) for effect in effects for _ in effect])
+        columns = np.array([places[name] for effect in effects for name in effect], np.intp)
+        starts = np.cumsum([0, *map(len, effects)])
+        by_effect = csr_array((shares, columns, starts), shape=(len(effects), len(places)))
+        self._sharing = by_effect.T.tocsr()
+
+    def find(
+        self, effects: Floats, scores: Floats, count: int, cell: Callable[[int, str], Cell]
+    ) -> Reasons:
+        """`effects` are effects × rows × outputs. With several scores, the winner's count."""
+        rows = np.arange(len(scores))
+        shares = (self._sharing @ effects[:, rows, scores.argmax(axis=1)]).T
+        chosen = (-np.abs(shares)).argsort(axis=1, kind="stable")[:, :count]
+        return Reasons(self._inputs, cell, chosen, shares[rows[:, None], chosen])
 
 
-def _values(column: Input, frame: Frame, rows: Codes) -> list[_Value]:
-    """As they were read, in the form that a request would have."""
-    cells = frame.values[column.name][rows].tolist()
-    if column.name in frame.levels:
-        # The code for missing, -1, indexes the last entry.
-        levels: list[_Value] = [*frame.levels[column.name], None]
-        if column.type == "boolean":
-            levels = [level and level == "true" for level in levels]
-        return [levels[code] for code in cells]
-    if column.type == "datetime":
-        return [None if isnan(x) else str(np.datetime64(int(x // 1), "s")) for x in cells]
-    return [None if isinstance(cell, float) and isnan(cell) else cell for cell in cells]
+def cell_of(frame: Frame, row: int, name: str) -> Cell:
+    value = frame.values[name].item(row)
+    if name in frame.levels:
+        return None if value == MISSING_CODE else frame.levels[name][value]
+    return None if isinstance(value, float) and isnan(value) else value
+
+
+def _as_sent(column: Input, cell: Cell) -> Cell | bool:
+    """As it was read, in the form that a request would have."""
+    if column.type == "boolean":
+        return cell and cell == "true"
+    if column.type == "datetime" and isinstance(cell, float):
+        return str(np.datetime64(int(cell // 1), "s"))
+    return cell

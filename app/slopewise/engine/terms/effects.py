@@ -10,13 +10,14 @@ that column varies, and a larger effect holds only what its columns do together.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import combinations
 from math import prod, sqrt
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from slopewise.engine.data.table import Floats, Frame
 from slopewise.engine.terms.expressions import (
@@ -33,6 +34,7 @@ from slopewise.engine.terms.expressions import (
     values_of,
 )
 from slopewise.engine.terms.groups import Group
+from slopewise.engine.terms.polynomials import Conditions, Monomial, Polynomials
 
 EffectColumns = tuple[str, ...]
 Part = tuple[int, ...]
@@ -41,6 +43,7 @@ Part = tuple[int, ...]
 MOST_FACTORS = 12
 # A pair with no term of its own becomes an effect if it is this large, beside the largest part.
 _WORTH_A_PAIR = 0.02
+_SUBJECT_VALUES = 2_000_000
 
 
 def subject(condition: Expression) -> tuple[str, ...]:
@@ -109,58 +112,151 @@ class SharedRule:
         spread = prod(self.means[index] * (1 - self.means[index]) for index in part)
         return max(map(abs, self.group.weights[0])) * self.others(part) * sqrt(spread)
 
+    def expansion(self, part: Part) -> dict[Part, float]:
+        """What multiplies the rule's weights in this part: a coefficient by product of factors."""
+        first, last, others = part[0], part[-1], self.others(part)
+        if first == last:
+            return {part: others, (): -others * self.means[first]}
+        a, b = self.means[first], self.means[last]
+        covariance = self.group.moments[first][last - first] - a * b
+        return {
+            part: others,
+            (first,): -others * b,
+            (last,): -others * a,
+            (): others * (a * b - covariance),
+        }
+
     def value(self, part: Part, values: Mapping[int, Floats]) -> Floats:
-        """What multiplies the rule's weights in this part, centred. `values` are by factor."""
-        first, last = part[0], part[-1]
-        centred = values[first] - self.means[first]
-        if last != first:
-            centred *= values[last] - self.means[last]
-            centred -= (
-                self.group.moments[first][last - first] - self.means[first] * self.means[last]
-            )
-        centred *= self.others(part)
-        return centred
+        """The same on some rows. `values` are by factor."""
+        terms = self.expansion(part).items()
+        return np.asarray(sum(coef * prod(values[at] for at in these) for these, coef in terms))
 
 
 @dataclass(frozen=True)
 class Decomposition:
+    """Groups ready to be scored and shared: rules all together, and the `plain` ones in turn."""
+
     groups: Sequence[Group]
+
+    @cached_property
+    def plain(self) -> list[Group]:
+        return [group for group in self.groups if not group.moments]
+
+    @cached_property
+    def subjects(self) -> list[Expression]:
+        """All that the rules read from a row."""
+        return self._conditions.subjects
 
     @cached_property
     def rules(self) -> dict[int, tuple[SharedRule, dict[Part, EffectColumns]]]:
         """By position among the groups: each rule, and the parts that it gives away."""
-        rules = {
-            position: SharedRule(group, factors_of(group))
-            for position, group in enumerate(self.groups)
-            if group.moments
-        }
         sizes = defaultdict[EffectColumns, float](float)
-        for rule in rules.values():
+        for rule in self._rules.values():
             for part, columns in rule.parts.items():
                 sizes[columns] += rule.size(part) ** 2
         least = _WORTH_A_PAIR**2 * max(sizes.values(), default=0)
         shown = {group.effect for group in self.groups}
         shown |= {columns for columns, size in sizes.items() if size > least}
-        return {position: (rule, _given(rule, shown)) for position, rule in rules.items()}
+        return {position: (rule, _given(rule, shown)) for position, rule in self._rules.items()}
 
     @cached_property
-    def effects(self) -> tuple[EffectColumns, ...]:
+    def effects(self) -> dict[EffectColumns, int]:
+        """Each with its position."""
         given = (columns for _, parts in self.rules.values() for columns in parts.values())
-        return tuple(dict.fromkeys([*(group.effect for group in self.groups), *given]))
+        effects = dict.fromkeys([*(group.effect for group in self.groups), *given])
+        return {effect: place for place, effect in enumerate(effects)}
 
-    def contributions(self, frame: Frame) -> Iterator[tuple[EffectColumns, Floats]]:
-        """Rows × outputs, several for an effect. They add up to the scores less their means."""
-        for position, group in enumerate(self.groups):
-            if position not in self.rules:
-                yield group.effect, group.contribution(frame) - group.mean
-                continue
-            rule, parts = self.rules[position]
-            values = dict(enumerate(factor_values(factor, frame) for factor in rule.factors))
-            rest = reduce(np.multiply, values.values()) - group.center
+    def scores(self, base: Sequence[float], frame: Frame) -> Floats:
+        """Rows × outputs. Groups add in order, so no row depends on its batch."""
+        scores = np.tile(np.array(base), (frame.rows, 1))
+        for group in self.plain:
+            scores += group.contribution(frame)
+        if self.subjects:
+            step = _SUBJECT_VALUES // len(self.subjects) + 1
+            for start in range(0, frame.rows, step):
+                rows = slice(start, start + step)
+                scores[rows] += self.rule_scores.at(self._subject_values(frame.take(rows))).T
+        return scores
+
+    @cached_property
+    def rule_scores(self) -> Polynomials:
+        """What the rules add to each output."""
+        sums = [defaultdict[Monomial, float](float) for _ in self.groups[0].mean]
+        for rule, factors in zip(self._rules.values(), self._factors, strict=True):
+            whole = _monomial(factors, range(len(factors)))
+            for terms, weight in zip(sums, rule.group.weights[0], strict=True):
+                terms[whole] += weight
+                terms[()] -= weight * rule.group.center
+        return Polynomials(self._conditions, sums)
+
+    def contributions(self, frame: Frame, outputs: int) -> Floats:
+        """Effects × rows × outputs. They add up to the scores less their means."""
+        plain = np.empty((len(self.plain), frame.rows, outputs))
+        for values, group in zip(plain, self.plain, strict=True):
+            values[:] = group.contribution(frame)
+        return self.share(plain, self._subject_values(frame))
+
+    def share(self, plain: Floats, subjects: Floats) -> Floats:
+        """The same, from each plain group's contribution (which is spoilt) and subjects × rows."""
+        groups, rows, outputs = plain.shape
+        adding, means = self._plain_effects
+        plain -= means
+        effects: Floats = adding @ plain.reshape(groups, rows * outputs)
+        effects = effects.reshape(len(effects), rows, outputs)
+        if self.subjects:
+            sums = self._rule_effects.at(subjects)
+            effects += sums.reshape(len(effects), outputs, rows).transpose(0, 2, 1)
+        return effects
+
+    def _subject_values(self, frame: Frame) -> Floats:
+        values = [values_of(subject, frame) for subject in self.subjects]
+        return np.array(values).reshape(len(values), frame.rows)
+
+    @cached_property
+    def _rules(self) -> dict[int, SharedRule]:
+        numbered = enumerate(self.groups)
+        return {at: SharedRule(group, factors_of(group)) for at, group in numbered if group.moments}
+
+    @cached_property
+    def _conditions(self) -> Conditions:
+        return Conditions(factor for rule in self._rules.values() for factor in rule.factors)
+
+    @cached_property
+    def _factors(self) -> list[list[Monomial]]:
+        """By rule and then by factor."""
+        positions = iter(self._conditions.positions)
+        return [[next(positions) for _ in rule.factors] for rule in self._rules.values()]
+
+    @cached_property
+    def _plain_effects(self) -> tuple[csr_array, Floats]:
+        """Effects × plain groups, with a 1 where a group belongs; and the groups' means."""
+        count, places = len(self.plain), [self.effects[group.effect] for group in self.plain]
+        entries = np.ones(count), (np.array(places, np.intp), np.arange(count))
+        means = np.array([[group.mean] for group in self.plain]) if count else np.zeros(1)
+        return csr_array(entries, shape=(len(self.effects), count)), means
+
+    @cached_property
+    def _rule_effects(self) -> Polynomials:
+        """By effect and then by output."""
+        outputs = len(self.groups[0].mean)
+        sums = [defaultdict[Monomial, float](float) for _ in range(len(self.effects) * outputs)]
+        for (rule, parts), factors in zip(self.rules.values(), self._factors, strict=True):
+            group = rule.group
+            own = self.effects[group.effect]
+            terms = [(own, _monomial(factors, range(len(factors))), 1.0), (own, (), -group.center)]
             for part, columns in parts.items():
-                rest -= (given := rule.value(part, values))
-                yield columns, given[:, None] * group.table[0]
-            yield group.effect, rest[:, None] * group.table[0] - group.mean
+                for these, coef in rule.expansion(part).items():
+                    monomial = _monomial(factors, these)
+                    terms += [(self.effects[columns], monomial, coef), (own, monomial, -coef)]
+            for output, weight in enumerate(group.weights[0]):
+                sums[own * outputs + output][()] -= group.mean[output]
+                for effect, monomial, coef in terms:
+                    sums[effect * outputs + output][monomial] += weight * coef
+        return Polynomials(self._conditions, sums)
+
+
+def _monomial(factors: Sequence[Monomial], part: Iterable[int]) -> Monomial:
+    return tuple(sorted([condition for index in part for condition in factors[index]]))
 
 
 def _given(rule: SharedRule, shown: Collection[EffectColumns]) -> dict[Part, EffectColumns]:
