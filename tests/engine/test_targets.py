@@ -191,7 +191,7 @@ def test_one_row_gets_the_limits_that_it_has_in_a_batch():
         kind == "wild", 4 * rng.exponential(size=3_000), rng.normal(size=3_000)
     )
     columns = {"x": x.tolist(), "kind": kind.tolist()}
-    predictor, options = Predictor(fit(columns | {"y": y})), Options(interval=0.8)
+    predictor, options = Predictor(fit(columns | {"y": y}).model), Options(interval=0.8)
     assert predictor.model.spread.factors
     batch = predictor.predict(frame_of(columns), options).records()
     for row in range(100):
