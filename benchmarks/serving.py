@@ -66,10 +66,10 @@ def empty_server() -> Iterator[int]:
             process.terminate()
 
 
-def request_of(rows: Sequence[dict[str, Any]]) -> bytes:
-    body = json.dumps({"rows": rows})
+def request_of(rows: Sequence[dict[str, Any]], path: str = PATH, **options: Any) -> bytes:
+    body = json.dumps({"rows": rows, **options})
     headers = f"Host: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
-    return f"POST {PATH} HTTP/1.1\r\n{headers}\r\n\r\n{body}".encode()
+    return f"POST {path} HTTP/1.1\r\n{headers}\r\n\r\n{body}".encode()
 
 
 def latencies(
