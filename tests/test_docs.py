@@ -92,5 +92,7 @@ def test_what_cannot_be_run_names_real_commands_settings_and_fields(page):
     settings = re.findall(r"SLOPEWISE_(?!TEST_|URL)([A-Z_]+)", page.read_text())
     assert {name.lower() for name in settings} <= Settings.model_fields.keys()
     for _, code in blocks(page, "json"):
-        if code.startswith('{"dataset_id"'):
-            JobRequest.model_validate(json.loads(code))
+        spec = f'{{"features": {{"steps": {code}}}}}' if code.startswith('[{"op"') else code
+        first_field = re.match(r'{\s*"(\w+)"', spec)
+        if first_field and first_field[1] in JobRequest.model_fields:
+            JobRequest.model_validate({"dataset_id": "ds_1", "target": "y"} | json.loads(spec))
