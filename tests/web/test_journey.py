@@ -137,7 +137,7 @@ def test_scoring_a_file_exporting_promoting_and_deleting(service, visit):
     assert json.loads(exported) == service.get(f"/v1/models/{first['id']}/export", format="json")
     tab.page.get_by_role("row", name="Version 2").get_by_role("button").click()
     tab.page.get_by_role("dialog").get_by_role("button", name="Promote").click()
-    expect(tab.page.get_by_role("row", name="Version 2")).to_contain_text("production")
+    expect(tab.card("Versions").get_by_role("row", name="Version 2")).to_contain_text("production")
     assert service.get("/v1/models/web-deploy@production")["id"] == second["id"]
 
     tab.press("Delete")

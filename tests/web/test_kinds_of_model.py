@@ -78,7 +78,7 @@ def test_the_words_of_a_text_are_highlighted(service, visit):
     ]
     strongest = next(iter(effect["top"].values()))[0]
     tab = visit(service, f"#/models/{model['id']}/effects")
-    expect(tab.card(effect["name"]).get_by_role("cell", name=strongest, exact=True)).to_be_visible()
+    expect(tab.card(effect["name"]).get_by_role("listitem").first).to_contain_text(strongest)
     tab.follow("Predict")
     # A letter outside the basic plane takes two places in JavaScript's strings.
     tab.field(column).fill(f"  \N{GRINNING FACE} <b> {strongest}")
@@ -137,7 +137,7 @@ def test_a_threshold_by_cost_a_scorecard_and_a_new_threshold(service, visit):
     tab.follow("Weights")
     tab.field("Points to double them").fill("40")
     tab.field("Points to double them").blur()
-    [calls] = [weight["weight"] for weight in model["weights"] if weight["term"] == "support_calls"]
-    line = tab.card("Scorecard").get_by_role("row", name="support_calls")
-    expect(line).to_contain_text(f"{40 * calls / np.log(2):.4g}")
+    [months] = [weight["weight"] for weight in model["weights"] if weight["term"] == "months"]
+    line = tab.card("Scorecard").get_by_role("row", name="months")
+    expect(line).to_contain_text(f"{40 * abs(months) / np.log(2):.4g}")
     assert "points" in tab.download(lambda: tab.press("Download CSV")).splitlines()[0]

@@ -157,7 +157,7 @@ def test_every_setting_of_a_job_survives_the_form(service, visit):
         "positive_class": "no",
         "threshold": 0.3,
         "intercept": False,
-        "executor": "stream",
+        "executor": "memory",
         "seed": 4,
     }
     job = service.start_job(service.upload(EXAMPLES / "churn.csv"), "churned", **spec)

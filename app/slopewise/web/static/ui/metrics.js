@@ -29,7 +29,7 @@ export function metricFigures(task, metrics, beside = []) {
   return figures(metricsOf(task, metrics).map(figure));
 }
 
-export function scoredOn({ metrics: { validation } }) {
+function scoredOn({ metrics: { validation } }) {
   if (!validation) return "Scored on the training rows.";
   if (validation.summary) return validation.summary;
   if (validation.method === "cv") return `Scored by ${validation.folds}-fold cross-validation.`;

@@ -33,11 +33,13 @@ export async function compareView({ query, signal }) {
   const draw = async () => {
     const shown = jobs.filter(({ id }) => chosen.has(id)).reverse();
     await Promise.all(shown.map((job) => catchUp(histories, job)));
-    const settings = shown.map(({ spec }) => differences(spec));
-    const isShared = (setting) =>
-      shown.length > 1 && settings.every((list) => list.includes(setting));
-    const run = (job, index) => {
-      const own = settings[index].filter((setting) => !isShared(setting)).join(", ");
+    // A legend has room only for what sets a run apart.
+    const peers = (shown.length > 1 ? shown : jobs).map(({ spec }) => differences(spec));
+    const isShared = (setting) => peers.every((list) => list.includes(setting));
+    const run = (job) => {
+      const own = differences(job.spec)
+        .filter((setting) => !isShared(setting))
+        .join(", ");
       const place = jobs.length - jobs.indexOf(job);
       const name = own ? `${place}. ${shorten(own, 40)}` : `Run ${place}`;
       return { name, colour: place - 1, history: histories.get(job.id).history };

@@ -4,7 +4,7 @@ import { get, nullIfGone, path, post } from "../lib/api.js";
 import { trainingTable } from "../lib/datasets.js";
 import { fill, h } from "../lib/dom.js";
 import { ago, number, percent, seconds } from "../lib/format.js";
-import { follow, historyOf, isActive } from "../lib/jobs.js";
+import { follow, historyOf, isActive, poll } from "../lib/jobs.js";
 import { settingsOf } from "../lib/spec.js";
 import { actionButton, deleteButton } from "../ui/actions.js";
 import { costCard } from "../ui/cost.js";
@@ -45,6 +45,13 @@ export async function jobView({ params: [id], signal }) {
     run.job.status = "deleted";
     update(true);
   });
+  // The stream does not say why a job is kept waiting.
+  const askWhy = async () => {
+    if (run.job.status !== "queued") return;
+    run.job.waiting_for = (await get(path`v1/jobs/${id}`)).waiting_for;
+    meter.show(run, true);
+  };
+  poll(() => isActive(run.job), askWhy, signal);
   return [top, cost.element];
 }
 
