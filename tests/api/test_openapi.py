@@ -46,6 +46,11 @@ def test_every_reference_resolves(document):
     assert "$defs" not in json.dumps(document)
 
 
+def test_no_two_schemas_share_a_name(document):
+    # Pydantic tells such a pair apart by their modules, which generated clients then spell out.
+    assert [name for name in document["components"]["schemas"] if "__" in name] == []
+
+
 def test_every_dataset_example_works(service, document, houses):
     for example in examples(document, "/v1/datasets"):
         assert body(post_example(service, "/v1/datasets", example, houses), 201)["findings"] == []

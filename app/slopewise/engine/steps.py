@@ -169,11 +169,14 @@ class Condition(Document):
         return ("-" if self.over is None else "/").join(self.columns)
 
 
-class Rule(_Step):
+class RuleStep(_Step):
     """One term: the product of its conditions, which is 1 where a row fully meets them all."""
 
     op: Literal["rule"] = "rule"
     when: tuple[Condition, ...] = Field(min_length=1, max_length=12)
+
+
+Rule = RuleStep
 
 
 class Words(_Step):
@@ -190,13 +193,13 @@ class Words(_Step):
 
 
 Step = Annotated[
-    Polynomial | Bin | Cross | Clip | Transform | Combine | Trend | Season | Words | Rule,
+    Polynomial | Bin | Cross | Clip | Transform | Combine | Trend | Season | Words | RuleStep,
     Field(discriminator="op"),
 ]
 
 
 def operands(step: Step) -> tuple[str, ...]:
     """The names that a step reads."""
-    if isinstance(step, Rule):
+    if isinstance(step, RuleStep):
         return tuple(dict.fromkeys(name for part in step.when for name in part.columns))
     return step.columns if isinstance(step, Polynomial | Cross | Combine) else (step.column,)

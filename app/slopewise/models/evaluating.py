@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import Field
 
 from slopewise.documents import Document, Finding, Name
-from slopewise.engine.inspection.comparison import Difference
+from slopewise.engine.inspection.comparison import LossDifference
 from slopewise.engine.inspection.curves import Curves
 from slopewise.engine.inspection.drift import Drift
 from slopewise.engine.inspection.evaluation import evaluate, optional_columns
@@ -38,7 +38,7 @@ class EvaluateRequest(Document):
     """For a datetime. By default, the shortest of which there are at most 40."""
 
 
-class Comparison(Difference):
+class Comparison(LossDifference):
     against: str
     """The other model's id."""
     better: str | None
@@ -98,7 +98,7 @@ def evaluate_file(
         )
     found = evaluate(model, table, by=request.by, period=request.period, against=against)
 
-    def comparison(gap: Difference | None) -> Comparison | None:
+    def comparison(gap: LossDifference | None) -> Comparison | None:
         if gap is None or rival is None:
             return None
         ours, theirs = entrant.loaded.id, rival.loaded.id

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from slopewise.engine.inspection.effects import effects
 from slopewise.engine.inspection.integrity import check_integrity
-from slopewise.engine.steps import Rule
+from slopewise.engine.steps import RuleStep
 from slopewise.errors import InvalidInputError
 from tests.engine.fits import fit
 from tests.engine.frames import frame_of
@@ -65,7 +65,7 @@ def test_a_rules_weight_is_what_it_adds_where_it_is_met(condition, label, values
 )
 def test_a_condition_is_exactly_one_test(condition):
     with pytest.raises(ValidationError):
-        Rule.model_validate({"when": [{"column": "a"} | condition]})
+        RuleStep.model_validate({"when": [{"column": "a"} | condition]})
 
 
 @pytest.mark.parametrize(

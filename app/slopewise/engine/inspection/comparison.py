@@ -74,7 +74,7 @@ class Mean:
         return Estimate(mean, np.sqrt(squares * units / (units - 1)) / weight, units - 1)
 
 
-class Difference(Document):
+class LossDifference(Document):
     loss: str
     """What is compared, such as `the log loss`."""
     rows: int
@@ -114,10 +114,10 @@ class Contest:
         is_level = np.isclose(ours, theirs, rtol=_ROUNDING, atol=0)
         return np.array([np.where(is_level, 0, ours - theirs), theirs])
 
-    def result(self, differences: Mean, rival_losses: Mean) -> Difference:
+    def result(self, differences: Mean, rival_losses: Mean) -> LossDifference:
         estimate = differences.estimate()
         mean, margin = estimate.mean, estimate.margin(0.975)
-        return Difference(
+        return LossDifference(
             loss=self.loss,
             rows=differences.rows,
             other_loss=finite(rival_losses.estimate().mean),

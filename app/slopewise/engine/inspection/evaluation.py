@@ -17,7 +17,7 @@ from slopewise.engine.families.regression import Regression
 from slopewise.engine.inspection.comparison import (
     CLUSTERS,
     Contest,
-    Difference,
+    LossDifference,
     Mean,
     degradation,
     row_losses,
@@ -45,7 +45,7 @@ class Slice(Document):
     value: Label | None
     rows: int
     metrics: Metrics | None
-    comparison: Difference | None
+    comparison: LossDifference | None
 
 
 class Evaluation(Drift):
@@ -53,7 +53,7 @@ class Evaluation(Drift):
     metrics: Metrics | None
     curves: Curves
     slices: tuple[Slice, ...] | None
-    comparison: Difference | None
+    comparison: LossDifference | None
 
 
 def optional_columns(model: Model) -> list[str]:

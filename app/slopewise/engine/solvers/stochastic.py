@@ -14,7 +14,7 @@ from slopewise.engine.solvers.gd import stable_rate
 from slopewise.engine.solvers.updates import SolverOptions, Update, Updates
 
 # Turns a batch's gradient into the direction to step against.
-Rule = Callable[[Floats], Floats]
+UpdateRule = Callable[[Floats], Floats]
 
 _BATCHES_PER_EPOCH = 32
 _LARGEST_BATCH = 1_024
@@ -84,7 +84,7 @@ class _MiniBatches:
         squares = (moments.variance + (moments.mean - scaler.shift) ** 2) / scaler.scale**2
         return squares[self.objective.free]
 
-    def epochs(self, point: Point, rule: Rule, rate: float, adaptive: bool) -> Updates:
+    def epochs(self, point: Point, rule: UpdateRule, rate: float, adaptive: bool) -> Updates:
         """An adaptive run reports each epoch's mean position, which has far less noise in it."""
         objective, scaler = self.objective, self.scaler
         random = np.random.default_rng(self.seed)

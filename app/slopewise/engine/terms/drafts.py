@@ -16,7 +16,7 @@ from slopewise.engine.steps import (
     Combine,
     Cross,
     Polynomial,
-    Rule,
+    RuleStep,
     Season,
     Step,
     Transform,
@@ -138,7 +138,7 @@ class _Drafter:
                 self._polynomial(step, blank)
             case Cross():
                 self._cross(step, blank, position)
-            case Rule():
+            case RuleStep():
                 self._rule(step, blank, position)
             case Transform() | Combine():
                 self._derive(step, blank)
@@ -255,7 +255,7 @@ class _Drafter:
             self.scope.name_keys(step.name, draft.keys)
         self.drafts["step", position] = draft
 
-    def _rule(self, step: Rule, blank: TrainingGroup, position: int) -> None:
+    def _rule(self, step: RuleStep, blank: TrainingGroup, position: int) -> None:
         label, value = compile_rule(step, self.scope)
         self._reserve(1, self.scope.where, numeric=True)
         if step.name is not None:

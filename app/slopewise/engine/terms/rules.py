@@ -1,6 +1,6 @@
 """A rule as an expression: the product of its conditions, each of which is from 0 to 1."""
 
-from slopewise.engine.steps import Condition, Rule
+from slopewise.engine.steps import Condition, RuleStep
 from slopewise.engine.terms.expressions import (
     CALENDAR_LABELS,
     MISSING_LABEL,
@@ -21,7 +21,7 @@ from slopewise.engine.terms.scope import Scope
 _LEVELS_SHOWN = 6
 
 
-def compile_rule(rule: Rule, scope: Scope) -> tuple[str, Expression]:
+def compile_rule(rule: RuleStep, scope: Scope) -> tuple[str, Expression]:
     """Its label and its value."""
     parts = [(_member if c.start is None else _ramp)(c, scope) for c in rule.when]
     labels, factors = zip(*parts, strict=True)
