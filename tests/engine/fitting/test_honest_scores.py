@@ -248,8 +248,33 @@ def test_a_repeating_key_that_is_left_out_groups_the_folds():
     assert result.model.metrics.validation.accuracy < 0.65
 
 
-def test_a_key_among_the_inputs_gives_the_figure_for_new_entities_too():
-    result = fit(patients())
+def test_an_id_with_a_stray_repeat_does_not_displace_the_key_of_the_entity():
+    columns = patients() | {"visit_id": [f"v{max(k, 1)}" for k in range(300)]}
+    spec = Spec(target="y", features={"exclude": ["patient_id"]})
+    assert plan_training(spec, table_of(columns)).roles.group_by == "patient_id"
+
+
+@pytest.mark.parametrize("shops", [2, 3, 4])
+def test_a_few_groups_are_scored_at_every_origin_and_their_undated_rows_stay_with_them(shops):
+    shop = np.arange(240) % shops
+    date = np.where(np.arange(240) % 11 == 0, np.nan, days(240))
+    columns = {"date": date, "shop": [f"s{k}" for k in shop], "y": np.sin(np.arange(240))}
+    table, validation = table_of(columns, date="datetime"), {"group_by": "shop"}
+    for seed in range(8):
+        split = split_of(table, validation=validation, seed=seed)
+        folds = split.of(table.frame, 0)
+        assert len(split.scoring) == 3
+        for trial in split.scoring:
+            trained, tested = set(shop[trial.train[folds]]), set(shop[trial.test[folds]])
+            assert (bool(trained), bool(tested), trained & tested) == (True, True, set())
+    model = fit(table, validation=validation).model
+    assert (model.metrics.validation.folds, model.fit.rows) == (3, 240)
+
+
+@pytest.mark.parametrize("method", ["auto", "holdout"])
+def test_a_key_among_the_inputs_gives_the_figure_for_new_entities_too(method):
+    result = fit(patients(), validation={"method": method})
+    assert "'patient_id' that training has seen" in result.model.metrics.validation.summary
     known, new = re.findall(r"accuracy ([\d.]*\d)", result.finding("dependent_rows").message)
     assert (float(known), float(new)) == (pytest.approx(1, abs=0.02), pytest.approx(0.5, abs=0.15))
 

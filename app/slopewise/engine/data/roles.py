@@ -55,6 +55,11 @@ class Roles:
     """The inputs that are read as free text."""
 
     @property
+    def plain_inputs(self) -> tuple[Column, ...]:
+        """Those that are not free text."""
+        return tuple(column for column in self.inputs if column.name not in self.texts)
+
+    @property
     def helpers(self) -> tuple[str, ...]:
         """The columns that every pass reads, whatever terms it needs."""
         names = (self.target.column.name if self.target else None, self.weight, self.exposure)
@@ -93,7 +98,9 @@ def repeating_key(columns: Iterable[Column], rows: int) -> str | None:
         else:
             is_key = named and column.type == "number" and column.whole
         if is_key and _VALUES_TO_JUDGE_KEYS <= column.distinct < present > rows / 2:
-            ranked.append((named, column.distinct, column.name))
+            # A row's own id, with a stray repeat, must not displace the customer's.
+            repeats = column.distinct < _KEY_SHARE * present
+            ranked.append((repeats, named, column.distinct, column.name))
     return max(ranked)[-1] if ranked else None
 
 

@@ -30,7 +30,7 @@ from slopewise.wording import listed
 Folds = NDArray[np.int8]
 Method = Literal["forward", "cv", "holdout", "dataset", "none"]
 
-# A row that always trains: the only one of its class, or one with no date.
+# A row that always trains: the only one of its class, or one with no date and no group.
 NEVER_VALIDATED = -1
 HELD_OUT = -2
 UNUSED = -3
@@ -93,9 +93,12 @@ class Dealer:
             folds = np.where(drawn < held, HELD_OUT, sides).astype(np.int8)
         if self.order_by is not None:
             moments = frame.values[self.order_by]
-            folds += (np.searchsorted(self.cutoffs, moments, "right") * self.sides).astype(np.int8)
+            undated = np.isnan(moments)
+            # No trial tests the first period, so there an undated row only keeps its group's side.
+            periods = np.where(undated, 0, np.searchsorted(self.cutoffs, moments, "right"))
+            folds += (periods * self.sides).astype(np.int8)
             folds[moments >= self.held_from] = HELD_OUT
-            folds[np.isnan(moments)] = NEVER_VALIDATED
+            folds[undated & (not self.keys)] = NEVER_VALIDATED
         return folds
 
     def units(self, frame: Frame, start: int) -> Hashes:
@@ -209,9 +212,9 @@ def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split
 def _by_time(table: Table, roles: Roles, dealer: Dealer, held: float) -> Split:
     """Rolling origins. Rows of one moment share a period, whatever their order in the table."""
     assert roles.order_by is not None
-    frame = sample_rows(table, [*{*roles.helpers, roles.order_by}], _LARGE_TABLE_ROWS, dealer.seed)
-    moments = np.sort(frame.values[roles.order_by][roles.usable(frame)])
-    moments = moments[~np.isnan(moments)]
+    frame = sample_rows(table, [*{*roles.helpers, *dealer.columns}], _LARGE_TABLE_ROWS, dealer.seed)
+    frame = frame.take(roles.usable(frame) & ~frame.is_missing(roles.order_by))
+    moments = np.sort(frame.values[roles.order_by])
     if not len(moments) or moments[0] == moments[-1]:
         raise _too_few(f"rows with different values of {roles.order_by!r} to order them")
     held_from, last = np.inf, moments[-1]
@@ -222,7 +225,11 @@ def _by_time(table: Table, roles: Roles, dealer: Dealer, held: float) -> Split:
     starts = np.unique(moments[np.arange(_PERIODS) * len(moments) // _PERIODS])
     if len(starts) == 1 and not held:
         starts = np.unique(moments)[:2]
-    periods, sides = len(starts), _ORIGINS if dealer.keys else 1
+    if dealer.keys:
+        salted = _best_salted(table, Dealer(dealer.seed, _ORIGINS, keys=dealer.keys))
+        dealer = replace(dealer, seed=salted.seed, sides=salted.sides)
+    dealer = replace(dealer, cutoffs=tuple(starts[1:].tolist()), held_from=held_from)
+    periods, sides, folds = len(starts), dealer.sides, dealer.of(frame, 0)
     ahead = max(round(periods * _AHEAD / _PERIODS), 1)
     period, side = np.divmod(np.arange(periods * sides), sides)
 
@@ -239,16 +246,19 @@ def _by_time(table: Table, roles: Roles, dealer: Dealer, held: float) -> Split:
         own = np.unique(side[among]).tolist()
         return tuple(trial(o, end, among, own[k % len(own)]) for k, o in enumerate(origins))
 
-    everything, scoring = np.ones(len(period), np.bool_), []
+    everything, scoring = np.ones(len(period), np.bool_), list[Trial]()
     origins = list(range(periods - ahead, 0, -ahead))[:_ORIGINS][::-1]
     for turn, origin in enumerate(origins):
-        outer = trial(origin, periods, everything, turn)
-        scoring.append(replace(outer, inner=choosing(origin, outer.train[:-1])))
+        # Groups come and go, so a side that has no rows here gives up its turn.
+        outers = (trial(origin, periods, everything, turn + skipped) for skipped in range(sides))
+        if outer := next((t for t in outers if t.train[folds].any() and t.test[folds].any()), None):
+            scoring.append(replace(outer, inner=choosing(origin, outer.train[:-1])))
+    if dealer.keys and not scoring:
+        raise _too_few(f"values of {listed(dealer.keys)} to score later rows of some by the others")
     # From the last moment before each origin to the last one tested after it.
     ends = np.append(moments[moments.searchsorted(starts[1:]) - 1], moments[-1])
     reach = [ends[origin + ahead - 1] - ends[origin - 1] for origin in origins]
     horizon = last - moments[-1] if held else max(reach)
-    dealer = replace(dealer, sides=sides, cutoffs=tuple(starts[1:].tolist()), held_from=held_from)
     tuning = choosing(periods, everything)
     return Split("forward", dealer, len(period), tuple(scoring), tuning, horizon=float(horizon))
 
@@ -331,6 +341,9 @@ def _best_salted(table: Table, dealer: Dealer) -> Dealer:
     if len(dealer.keys) != 1:
         return dealer
     frame = sample_rows(table, dealer.keys, _MEDIUM_TABLE_ROWS, dealer.seed)
+    dealer = replace(
+        dealer, sides=min(dealer.sides, max(len(np.unique(dealer.units(frame, 0))), 2))
+    )
 
     def unevenness(salted: Dealer) -> tuple[int, float]:
         sizes = np.unique(salted.of(frame, 0), return_counts=True)[1]

@@ -46,13 +46,14 @@ def dependent_rows(
     job, split = replace(asked.job, progress=Progress(Monitor())), asked.split
     spec = job.spec.model_copy(update={"validation": Validation(method="cv")})
     roles, design = job.plan.roles, fitted.problem.design
-    if unseen is None or split.method != "cv" or roles.group_by is not None:
+    is_shuffled = split.method in ("cv", "holdout") and roles.order_by is None
+    if unseen is None or not is_shuffled or roles.group_by is not None:
         return []
     # A model with few weights for its rows has nowhere to keep an entity.
     if fitted.problem.spec == job.spec and design.layout.width < _WEIGHTS_PER_ROW * design.rows:
         return []
     table = TextTable(job.table, roles.texts, fingerprinted=True)
-    if key := repeating_key((c for c in roles.inputs if c.name not in roles.texts), job.table.rows):
+    if key := repeating_key(roles.plain_inputs, job.table.rows):
         stricter = split_rows(spec, table, replace(roles, group_by=key))
         kinds = f"a {key!r} that training has seen", "a new one"
         remedy = f"If you will score new ones, set `validation.group_by` to {key!r}."

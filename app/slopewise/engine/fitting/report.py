@@ -137,7 +137,7 @@ def _scorecard(job: Job, problem: Problem, trained: Tally, unseen: Unseen | None
         return Scorecard(train=train, baseline=family.baseline_metrics(trained, problem.baseline))
     return Scorecard(
         train=train,
-        validation=validation_metrics(unseen, family, job.plan.roles),
+        validation=validation_metrics(unseen, family, job),
         baseline=family.baseline_metrics(unseen.total, problem.baseline),
     )
 

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from slopewise.engine.data.roles import Roles
+from slopewise.engine.data.roles import repeating_key
 from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.splits import Method, Split, Trial
 from slopewise.engine.data.table import Floats, Mask
@@ -152,16 +152,16 @@ def score_sample(
     return (Scored(sample.take(rows), scores[:, rows]),)
 
 
-def validation_metrics(unseen: Unseen, family: Family, roles: Roles) -> Metrics:
+def validation_metrics(unseen: Unseen, family: Family, job: Job) -> Metrics:
     """With how they were measured, and why."""
-    split, folds = unseen.split, len(unseen.trials)
+    split, folds, roles = unseen.split, len(unseen.trials), job.plan.roles
     method = "holdout" if split.method == "cv" and folds == 1 else split.method
     how = {
         "method": method,
         "folds": folds if method in ("cv", "forward") else None,
         "order_by": roles.order_by if method in ("forward", "holdout") else None,
         "group_by": None if method == "dataset" else roles.group_by,
-        "summary": _summary(method, folds, unseen.total.rows, split, roles),
+        "summary": _summary(method, folds, unseen.total.rows, split, job),
     }
     return family.metrics(unseen.total).model_copy(update=how)
 
@@ -181,8 +181,8 @@ def horizon(column: Input, job: Job, split: Split) -> float | None:
     return None
 
 
-def _summary(method: Method, folds: int, rows: int, split: Split, roles: Roles) -> str:
-    scored = f"Scored on {counted(rows, 'row')}"
+def _summary(method: Method, folds: int, rows: int, split: Split, job: Job) -> str:
+    scored, roles = f"Scored on {counted(rows, 'row')}", job.plan.roles
     if method == "dataset":
         return f"{scored} of the validation dataset, which took no part in training."
     if roles.order_by is not None:
@@ -199,10 +199,12 @@ def _summary(method: Method, folds: int, rows: int, split: Split, roles: Roles) 
         reason = f"with each {roles.group_by!r} on one side, because its rows resemble one another"
     elif split.copies:
         reason = "with copies on one side, because a model could look them up"
-    elif split.method == "cv" and not any(column.type == "datetime" for column in roles.inputs):
-        reason = "shuffled because no date or repeating key ties the rows together"
-    else:
+    elif any(column.type == "datetime" for column in roles.inputs):
         reason = "shuffled as if new rows will be of the same period"
+    elif key := repeating_key(roles.plain_inputs, job.table.rows):
+        reason = f"shuffled as if new rows will be of a {key!r} that training has seen"
+    else:
+        reason = "shuffled because no input is a date or a repeating key"
     return f"{scored} {fits}, {reason}."
 
 
