@@ -29,7 +29,7 @@ def test_metrics_are_those_of_the_task(regression, classifier, clustering):
     assert "roc_auc" in names(classifier)
     assert "rmse" not in names(classifier)
     assert names(clustering) == {"inertia", "silhouette"}
-    assert regression["metrics"]["validation"]["method"] == "cv"
+    assert regression["metrics"]["validation"]["method"] == "forward"
 
 
 def test_three_classes_key_weights_by_class(multiclass):

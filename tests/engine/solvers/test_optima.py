@@ -118,6 +118,7 @@ def test_wide_smoothed_crosses_reach_the_optimum_in_a_few_steps():
     assert quick.iterations < 10 < plain.iterations
 
 
+@pytest.mark.extended
 def test_many_classes_on_many_rows_reach_the_optimum_and_are_tuned_in_few_passes():
     random = np.random.default_rng(0)
     x = random.normal(size=(45_000, 36))

@@ -247,7 +247,7 @@ def test_odd_texts_draw_no_warning_and_score_alike_alone_or_together(result):
     predictor = Predictor(result.model)
     together = predictor.predict(frame_of({"review": ODD_TEXTS}), Options(strict=True))
     alone = predictor.predict_familiar([{"review": text} for text in ODD_TEXTS])
-    assert alone.probabilities == together.probabilities
+    assert np.array_equal(alone.probabilities, together.probabilities)
 
 
 def test_the_end_of_a_very_long_text_is_not_read(result):
