@@ -176,6 +176,17 @@ def test_series_that_drift_apart_each_keep_their_own_level():
     assert rmse(dated(past), future) < 1.1 * np.sqrt(np.mean((future["y"] - held) ** 2))
 
 
+@pytest.mark.parametrize(
+    ("period", "cause"), [(slice(40), "no scored row"), (slice(200, None), "seen none")]
+)
+def test_a_class_at_one_end_of_time_is_named_and_the_model_is_not_blamed(period, cause):
+    x, y = np.random.default_rng(0).normal(size=240), np.zeros(240)
+    y[period] = x[period] > 0
+    result = dated({"date": days(240), "x": x, "y": y})
+    assert cause in result.finding("unscored_class").message
+    assert not {"no_better_than_baseline", "miscalibrated"} & set(result.codes)
+
+
 def test_monthly_rows_have_no_weekday():
     months = np.arange("2015-01", "2023-01", dtype="M8[M]").astype("M8[s]").astype(float)
     result = dated({"date": months, "y": np.random.default_rng(0).normal(size=96)})

@@ -2,9 +2,12 @@
 
 from math import log
 
+import numpy as np
 from scipy.special import chdtri
 
 from slopewise.documents import Finding
+from slopewise.engine.data.splits import Split
+from slopewise.engine.data.table import Mask
 from slopewise.engine.data.target import label_text
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.fitting.problem import Problem
@@ -30,6 +33,41 @@ def rare_class(problem: Problem) -> list[Finding]:
         "or to measure. Add rows, or merge them into another class."
     )
     return [Finding(code="rare_class", message=message, columns=(target.column.name,))]
+
+
+def late_classes(problem: Problem, split: Split) -> Mask:
+    """By class: whether most of its scored rows came before any fit had seen one."""
+    counts = problem.design.counts
+    scored, blind = np.zeros((2, counts.shape[1]))
+    for trial in split.scoring if split.method == "forward" and problem.target.classes else ():
+        tested = counts[trial.test].sum(axis=0)
+        scored += tested
+        blind += tested * (counts[trial.train].sum(axis=0) == 0)
+    late: Mask = (blind > scored / 2) & (blind >= _FEWEST_ROWS)
+    return late
+
+
+def unscored_class(problem: Problem, late: Mask, unseen: Metrics | None) -> list[Finding]:
+    """Rows in order cannot be dealt so that each side has each class."""
+    if unseen is None or unseen.order_by is None or unseen.confusion is None:
+        return []
+    is_common = problem.design.counts.sum(axis=0) >= _FEWEST_ROWS
+    early = is_common & (np.sum(unseen.confusion, axis=1) == 0)
+    causes = (
+        "in no scored row, so the score says nothing of how well that is caught",
+        "mostly in rows scored by a fit that had seen none, so the score understates the model",
+    )
+    target, findings = problem.target, []
+    for classes, cause in zip((early, late), causes, strict=True):
+        if labels := [label_text(target.classes[index]) for index in np.flatnonzero(classes)]:
+            message = (
+                f"Going forward by {unseen.order_by!r}, {target.column.name!r} is {listed(labels)} "
+                f'{cause}. Evaluate it on newer rows, or set `validation.method` to "cv".'
+            )
+            findings.append(
+                Finding(code="unscored_class", message=message, columns=(target.column.name,))
+            )
+    return findings
 
 
 def no_better_than_baseline(

@@ -22,7 +22,13 @@ from slopewise.engine.fitting.identifiability import cells_of_zeros, collinear, 
 from slopewise.engine.fitting.intervals import with_intervals
 from slopewise.engine.fitting.leakage import possible_leakage
 from slopewise.engine.fitting.problem import Encoded, Job, Problem
-from slopewise.engine.fitting.quality import no_better_than_baseline, overfitting, rare_class
+from slopewise.engine.fitting.quality import (
+    late_classes,
+    no_better_than_baseline,
+    overfitting,
+    rare_class,
+    unscored_class,
+)
 from slopewise.engine.fitting.rarity import rare_differences, with_rare_values
 from slopewise.engine.fitting.solving import Fitted
 from slopewise.engine.fitting.text_tuning import tuned_steps
@@ -67,13 +73,16 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
     scores = _scorecard(job, problem, trained, unseen)
     separated = separation(fitted.objective, fitted.coef, scores.train)
     covariance = None if separated else _covariance(fitted)
+    late = late_classes(problem, encoded.split)
     findings = (
         *_data_findings(job, fitted, covariance),
         *duplicate_rows(encoded.split),
         *separated,
         *cells_of_zeros(fitted.objective),
-        *_fit_findings(fitted, scores),
-        *miscalibrated(problem, trained, unseen.total if unseen else None),
+        *descent.findings,
+        *unscored_class(problem, late, scores.validation),
+        # A class that the fits never saw swamps their loss, and would be blamed on the model.
+        *([] if late.any() else _score_findings(problem, scores, trained, unseen)),
     )
     sure = covariance if covariance and covariance.is_defined else None
     groups = groups_of(design, fitted.coef, sure.std_errors() if sure else None)
@@ -192,14 +201,16 @@ def _data_findings(job: Job, fitted: Fitted, covariance: Covariance | None) -> l
     ]
 
 
-def _fit_findings(fitted: Fitted, scores: Scorecard) -> list[Finding]:
-    problem, unseen, baseline = fitted.problem, scores.validation, scores.baseline
+def _score_findings(
+    problem: Problem, scores: Scorecard, trained: Tally, held: Unseen | None
+) -> list[Finding]:
+    unseen, baseline = scores.validation, scores.baseline
     assert baseline is not None
     useless = no_better_than_baseline(problem, unseen or scores.train, baseline, unseen is not None)
     return [
-        *fitted.descent.findings,
         *(overfitting(problem, scores.train, unseen, baseline) if unseen else []),
         *(useless or never_predicted(problem, unseen or scores.train)),
+        *miscalibrated(problem, trained, held.total if held else None),
     ]
 
 
