@@ -63,10 +63,14 @@ function exportsCard(model) {
 
 function callCard(model) {
   const refs = [...model.aliases, model.version];
+  const texts = model.inputs
+    .filter(({ text, used }) => text && used)
+    .map(({ name }) => [name, "Your text"]);
+  const row = { ...typicalRow(model), ...Object.fromEntries(texts) };
   const command = (index) =>
     codeBlock(
       curlCommand(path`v1/models/${model.name}@${refs[index]}/predict`, {
-        rows: [typicalRow(model)],
+        rows: [row],
       }),
     );
   const [chooser, call] = switcher(
