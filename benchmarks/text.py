@@ -67,7 +67,7 @@ def run_slopewise(training: pl.DataFrame, test: pl.DataFrame, target: str, clock
     predictor, rows = Predictor(model), test.to_dicts()
     reader = RowReader(table.info.schema, predictor.columns)
     answers = predictor.predict(reader.read(rows)[0], Options())
-    actual = [answers.classes.index(label) for label in test[target]]
+    actual = [list(answers.classes).index(label) for label in test[target]]
     loss = log_loss(actual, answers.probabilities, labels=range(len(answers.classes)))
     one = rate(lambda rows: predictor.predict_familiar([reader.read_one(rows[0])[0]]), rows, clock)
     return Result(loss, seconds, one)
