@@ -4,11 +4,11 @@ Unknown terms count towards the length too, so a row's values do not depend on t
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, count, repeat
+from itertools import count, repeat
 from typing import Literal
 
 import numpy as np
@@ -16,9 +16,9 @@ from scipy.sparse import csr_array
 
 from slopewise.documents import Document
 from slopewise.engine.data.sampling import Hashes
-from slopewise.engine.data.table import Codes, Floats, Frame, Mask
+from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.steps import TextUnit
-from slopewise.engine.terms.tokens import HAN_AND_KANA, LONGEST_GRAM, fold_text, text_pieces
+from slopewise.engine.terms.tokens import HAN_AND_KANA, LONGEST_GRAM, WORD, fold_text
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 # Weights keep this many bits, which leaves room in a float for the sum of a whole text's.
@@ -75,16 +75,18 @@ class Vocabulary(Document):
         """It has a last column with no entries, as every keyed group has one for UNSEEN."""
         folded = (fold_text(text or "") for text in frame.texts(self.name).tolist())
         if self.unit == "words":
-            position = self.positions.get
-            found, starts = _numbered(folded, "words", lambda own: map(position, own, repeat(-1)))
-            lengths = np.diff(starts).clip(min=1)
-            return Bag(_ones(found, starts, self.size), None, 1 / np.sqrt(lengths))
+            pieces, words = _words(folded)
+            names = words.names(np.arange(pieces.shape[1]))
+            codes = np.fromiter(map(self.positions.get, names, repeat(-1)), np.int32)
+            lengths = np.diff(pieces.indptr).clip(min=1)
+            known = _ones(codes[pieces.indices], pieces.indptr, self.size)
+            return Bag(known, None, 1 / np.sqrt(lengths))
         pieces, runs = _runs(folded)
         hashes, order = self._hashes
-        found = np.empty((len(runs.text), LONGEST_GRAM), np.int32)
-        for size, (own, is_gram) in enumerate(runs.grams()):
-            nearest = hashes.searchsorted(own).clip(max=len(hashes) - 1)
-            found[:, size] = np.where(is_gram & (hashes[nearest] == own), order[nearest], -1)
+        found = np.full((len(runs.text), LONGEST_GRAM), -1, np.int32)
+        for size, (places, distinct, which) in enumerate(runs.grams()):
+            nearest = hashes.searchsorted(distinct).clip(max=len(hashes) - 1)
+            found[places, size] = np.where(hashes[nearest] == distinct, order[nearest], -1)[which]
         spelling = _ones(found.ravel(), LONGEST_GRAM * runs.starts, self.size)
         lengths = (pieces @ (LONGEST_GRAM * (np.diff(runs.starts) - 2))).clip(min=1)
         return Bag(pieces, spelling, 1 / np.sqrt(lengths))
@@ -105,11 +107,28 @@ class _Runs:
     text: str
     starts: Codes
 
-    def grams(self) -> Iterator[tuple[Hashes, Mask]]:
-        """For each size: the hash at each position, and whether it is among `character_grams`."""
+    def grams(self) -> Iterator[tuple[Codes, Hashes, Codes]]:
+        """By size: where the `character_grams` start, their distinct hashes, and which each has."""
         room = self.starts[1:].repeat(np.diff(self.starts)) - np.arange(len(self.text))
         for size, hashes in enumerate(_gram_hashes(self.text), 1):
-            yield hashes, room >= size if size > 1 else hashes != ord(" ")
+            places = np.flatnonzero(room >= size if size > 1 else hashes != ord(" "))
+            yield places, *np.unique(hashes[places], return_inverse=True)
+
+
+@dataclass(frozen=True)
+class _Words:
+    """Distinct words, and then distinct pairs. A pair is a number until its name is needed."""
+
+    words: list[str]
+    pairs: Codes
+    """The first word's number × the count of words + the second's."""
+
+    def names(self, pieces: Codes) -> list[str]:
+        """Of pieces in increasing order."""
+        words, first_pair = np.array(self.words, object), pieces.searchsorted(len(self.words))
+        pairs = np.divmod(self.pairs[pieces[first_pair:] - len(words)], len(words))
+        joined = map(" ".join, zip(*(words[side].tolist() for side in pairs), strict=True))
+        return [*words[pieces[:first_pair]].tolist(), *joined]
 
 
 def _gram_hashes(text: str) -> Iterator[Hashes]:
@@ -123,22 +142,41 @@ def _gram_hashes(text: str) -> Iterator[Hashes]:
 
 def _runs(folded: Iterable[str]) -> tuple[csr_array, _Runs]:
     """Rows × distinct runs, and those runs."""
-    distinct = defaultdict[str, int](count().__next__)
-    found, starts = _numbered(folded, "characters", lambda own: map(distinct.__getitem__, own))
-    bounds = np.cumsum([0, *(len(run) + 2 for run in distinct)])
-    return _ones(found, starts, len(distinct)), _Runs("".join(map(" {} ".format, distinct)), bounds)
+    runs, found, starts = _numbered(folded, str.split)
+    bounds = np.cumsum([0, *(len(run) + 2 for run in runs)])
+    return _once_each(found, starts, len(runs)), _Runs("".join(map(" {} ".format, runs)), bounds)
+
+
+def _words(folded: Iterable[str]) -> tuple[csr_array, _Words]:
+    """Rows × distinct words and pairs, and those."""
+    words, found, starts = _numbered(folded, WORD.findall)
+    seconds = np.delete(np.arange(len(found) + 1), starts)
+    keys = found[seconds - 1].astype(np.int64) * len(words) + found[seconds]
+    pairs, which = np.unique(keys, return_inverse=True)
+    pieces = np.full((len(found), 2), -1, np.int32)
+    pieces[:, 0], pieces[seconds, 1] = found, len(words) + which
+    return _once_each(pieces.ravel(), 2 * starts, len(words) + len(pairs)), _Words(words, pairs)
 
 
 def _numbered(
-    folded: Iterable[str], unit: TextUnit, number: Callable[[Iterable[str]], Iterable[int]]
-) -> tuple[Codes, Codes]:
-    """The number of each piece of each text, and where each text's begin."""
+    folded: Iterable[str], split: Callable[[str], list[str]]
+) -> tuple[list[str], Codes, Codes]:
+    """The texts' distinct parts, the number of each part in turn, and where each text's begin."""
+    distinct = defaultdict[str, int](count().__next__)
     found: list[int] = []
     starts = [0]
-    for text in folded:
-        found += number(text_pieces(text, unit))
+    for parts in map(split, folded):
+        found += map(distinct.__getitem__, parts)
         starts.append(len(found))
-    return np.array(found, np.int32), np.array(starts)
+    return list(distinct), np.fromiter(found, np.int32, len(found)), np.array(starts)
+
+
+def _once_each(columns: Codes, starts: Codes, width: int) -> csr_array:
+    """As in `text_pieces`, saying a thing again adds nothing."""
+    ones = _ones(columns, starts, width)
+    ones.sum_duplicates()
+    ones.data[:] = 1
+    return ones
 
 
 def _ones(columns: Codes, starts: Codes, width: int) -> csr_array:
@@ -154,25 +192,30 @@ def common_terms(texts: Iterable[str | None], unit: TextUnit) -> list[str]:
     A model gets shared, so it must not quote what one person wrote, even if they sent it twice.
     """
     folded = dict.fromkeys(fold_text(text) for text in texts if text)
-    if unit == "words":
-        counts = Counter(chain.from_iterable(text_pieces(text, unit) for text in folded))
-    else:
-        counts = Counter(dict(_shared_grams(*_runs(folded))))
-    shared = [term for term, times in counts.items() if times > 1]
-    return sorted(shared, key=counts.__getitem__, reverse=True)
+    terms, times = (
+        _shared_words(*_words(folded)) if unit == "words" else _shared_grams(*_runs(folded))
+    )
+    return [terms[code] for code in np.argsort(-times, kind="stable").tolist()]
 
 
-def _shared_grams(pieces: csr_array, runs: _Runs) -> Iterator[tuple[str, int]]:
-    """Each n-gram that is in several texts, and in how many."""
-    for size, (hashes, is_gram) in enumerate(runs.grams(), 1):
-        distinct, found = np.unique(hashes, return_inverse=True)
-        places = np.empty(len(distinct), np.intp)
-        places[found] = np.arange(len(found))
-        spelling = _ones(np.where(is_gram, found, -1).astype(np.int32), runs.starts, len(distinct))
+def _shared_words(pieces: csr_array, words: _Words) -> tuple[list[str], Codes]:
+    """The words and pairs that are in several texts, and in how many."""
+    times = np.bincount(pieces.indices)
+    shared = np.flatnonzero(times > 1)
+    return words.names(shared), times[shared]
+
+
+def _shared_grams(pieces: csr_array, runs: _Runs) -> tuple[list[str], Codes]:
+    """The n-grams that are in several texts, and in how many."""
+    grams, counts, text = list[str](), [], runs.text
+    for size, (places, distinct, which) in enumerate(runs.grams(), 1):
+        examples = np.empty(len(distinct), np.intp)
+        examples[which] = places
+        spelling = _ones(which.astype(np.int32), places.searchsorted(runs.starts), len(distinct))
         times = np.bincount((pieces @ spelling).indices, minlength=len(distinct))
-        shared = np.flatnonzero(times > 1)
-        grams = (runs.text[place : place + size] for place in places[shared].tolist())
-        yield from zip(grams, times[shared].tolist(), strict=True)
+        grams += [text[place : place + size] for place in examples[times > 1].tolist()]
+        counts.append(times[times > 1])
+    return grams, np.concatenate(counts)
 
 
 def exactly_summable(coef: Floats) -> Floats:
