@@ -5,7 +5,7 @@
 Every fifth row is the test set. Slopewise starts from the CSV file, is given only the target, and
 ends with the model as JSON. A peer starts from lists in memory, and is a vectoriser with
 LogisticRegressionCV. Times are compared with the quickest peer whose loss is within 2% of ours or,
-if none is, with the most accurate.
+if none is, with the most accurate. Each side first runs once on a few rows, untimed.
 """
 
 import argparse
@@ -38,6 +38,7 @@ CHARACTERS = WORDS | {"analyzer": "char_wb", "ngram_range": (1, 4)}
 PEERS = {"words": [WORDS], "characters": [CHARACTERS], "both": [WORDS, CHARACTERS]}
 EQUAL_LOSS = 1.02
 SINGLE_ROWS = 300
+WARM_UP_ROWS = 60
 
 Clock = Callable[[], float]
 
@@ -94,8 +95,18 @@ def parts_of(name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
     return table.filter(~is_test), table.filter(is_test)
 
 
+def warm_up(case: dict[str, Any], peers: Sequence[str], clock: Clock) -> None:
+    """So that the first table does not pay for what each side loads once in a process."""
+    rows = parts_of(case["name"])[0].head(WARM_UP_ROWS)
+    rows = rows.with_columns(pl.Series(case["target"], ["a", "b"] * (WARM_UP_ROWS // 2)))
+    run_slopewise(rows, rows, case["target"], clock)
+    for peer in peers:
+        run_peer(peer, rows, rows, case, clock)
+
+
 def compare(cases: Sequence[dict[str, Any]], peers: Sequence[str], clock: Clock) -> None:
     ratios: dict[str, list[float]] = {"loss": [], "job": [], "one row": []}
+    warm_up(cases[0], peers, clock)
     for case in cases:
         training, test = parts_of(case["name"])
         ours = run_slopewise(training, test, case["target"], clock)
