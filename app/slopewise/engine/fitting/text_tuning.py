@@ -7,6 +7,7 @@ Each scoring trial walks by its own inner trials, and all the walks share their 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
@@ -23,6 +24,7 @@ from slopewise.engine.fitting.problem import (
     learn_terms,
     pose_problem,
 )
+from slopewise.engine.fitting.text_subspace import Fit, Subspace, TextRows
 from slopewise.engine.fitting.tuning import Candidate, Choice, Tuned, fit_all, informative, tune
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.objective.design import build_design
@@ -56,8 +58,7 @@ def tune_penalties(problem: Problem, split: Split, progress: Callable[[float], N
         progress(done / (len(scoring) + 1))
         trials = informative(design, outer.inner)
         own, _ = walker.walk(trials)
-        start = walker.start(trials[0].train, own) if trials else None
-        choices[outer] = Choice(walker.penalty(own, outer.train), start)
+        choices[outer] = walker.choice(outer.train, own, trials)
     return Tuned(walker.penalty(point), choices, path)
 
 
@@ -114,8 +115,9 @@ def tuned_steps(steps: Sequence[Step], layout: Layout, penalty: FittedPenalty) -
 @dataclass
 class _Walker:
     problem: Problem
-    fits: dict[bytes, dict[Point, Floats]] = field(default_factory=dict)
+    fits: dict[bytes, dict[Point, Floats | Fit]] = field(default_factory=dict)
     """By training folds."""
+    subspaces: dict[bytes, Subspace] = field(default_factory=dict)
     losses: dict[tuple[bytes, bytes, Point], float] = field(default_factory=dict)
 
     def walk(self, trials: Sequence[Trial]) -> tuple[Point, list[Candidate]]:
@@ -152,11 +154,24 @@ class _Walker:
         rest, *own = (usual * mix * 10 ** np.array(point)).tolist()
         return TextPenalty(strength=rest, l1_ratio=min(ratio * unit / mix, 1), own=tuple(own))
 
-    def start(self, folds: Mask, point: Point) -> Floats:
+    def choice(self, folds: Mask, point: Point, inner: Sequence[Trial]) -> Choice:
+        """For a scoring trial that trains on those folds."""
+        penalty = self.penalty(point, folds)
+        if self._rows is None:
+            return Choice(penalty, self._start(inner[0].train, point) if inner else None)
+        subspace = Subspace(self._rows, folds, self._constant(folds))
+        fit = subspace.fit(self.problem.objective(penalty).penalty)
+        return Choice(penalty, fit.coef, is_fitted=True)
+
+    @cached_property
+    def _rows(self) -> TextRows | None:
+        return TextRows.of(self.problem)
+
+    def _start(self, folds: Mask, point: Point) -> Floats:
         """The nearest fit on those very folds, since any other has seen their test rows."""
         fits = self.fits.get(folds.tobytes(), {})
         nearest = min(fits, key=lambda at: np.square(np.subtract(at, point)).sum(), default=None)
-        return self._constant(folds) if nearest is None else fits[nearest]
+        return self._constant(folds) if nearest is None else _coef(fits[nearest])
 
     def _constant(self, folds: Mask) -> Floats:
         problem, design = self.problem, self.problem.design
@@ -213,17 +228,31 @@ class _Walker:
         if key not in self.losses:
             fits = self.fits.setdefault(key[0], {})
             if point not in fits:
-                start, penalty = self.start(trial.train, point), self.penalty(point, trial.train)
-                subject = problem.loss.within(trial.train)
-                [fits[point]] = fit_all(problem, [subject], penalty, [start])
-            coef = problem.design.with_fallbacks(fits[point])
-            self.losses[key] = problem.loss.within(trial.test).value(coef)
+                fits[point] = self._fit(trial.train, point)
+            if isinstance(fit := fits[point], Fit):
+                self.losses[key] = fit.data.loss(fit.scores, trial.test)
+            else:
+                coef = problem.design.with_fallbacks(fit)
+                self.losses[key] = problem.loss.within(trial.test).value(coef)
         return self.losses[key]
+
+    def _fit(self, folds: Mask, point: Point) -> Floats | Fit:
+        problem, penalty, key = self.problem, self.penalty(point, folds), folds.tobytes()
+        if self._rows is None:
+            starts = [self._start(folds, point)]
+            return fit_all(problem, [problem.loss.within(folds)], penalty, starts)[0]
+        if key not in self.subspaces:
+            self.subspaces[key] = Subspace(self._rows, folds, self._constant(folds))
+        return self.subspaces[key].fit(problem.objective(penalty).penalty)
 
     def _candidate(self, trials: Sequence[Trial], at: Floats) -> Candidate:
         point = tuple(at.tolist())
-        coef = self.fits[trials[0].train.tobytes()][point]
+        coef = _coef(self.fits[trials[0].train.tobytes()][point])
         return Candidate(self.penalty(point), finite(self._loss(trials, at)), coef)
+
+
+def _coef(fit: Floats | Fit) -> Floats:
+    return fit.coef if isinstance(fit, Fit) else fit
 
 
 def _vertex(line: dict[float, float], best: float) -> float:

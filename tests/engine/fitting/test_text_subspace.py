@@ -1,0 +1,82 @@
+"""Fits of text among a few directions, against descent on every term."""
+
+import numpy as np
+import pytest
+
+from slopewise.engine.data.blocks import LocalExecutor
+from slopewise.engine.data.splits import split_rows
+from slopewise.engine.data.text import TextTable
+from slopewise.engine.fitting import text_subspace
+from slopewise.engine.fitting.problem import (
+    Job,
+    TextPenalty,
+    encode_rows,
+    learn_terms,
+    pose_problem,
+)
+from slopewise.engine.fitting.text_subspace import Subspace, TextRows
+from slopewise.engine.monitor import Monitor, Progress
+from slopewise.engine.plan import plan_training
+from slopewise.engine.solvers.auto import preconditioned_descent, settle
+from slopewise.engine.spec import DEFAULT_LIMITS, Spec
+from slopewise.engine.text_steps import with_words
+from tests.engine.frames import table_of
+from tests.engine.texts import reviews
+
+ROWS = 300
+TRAINING = np.array([True, True, False, True, False, True])
+
+
+def posed(columns, **fields):
+    table = table_of(columns)
+    spec = with_words(Spec(target="y", **fields), table)
+    plan = plan_training(spec, table)
+    texts = TextTable(table, plan.roles.texts)
+    job = Job(spec, plan, texts, LocalExecutor(), DEFAULT_LIMITS, Progress(Monitor()))
+    split = split_rows(spec, TextTable(table, texts.names, fingerprinted=True), plan.roles)
+    return pose_problem(job, encode_rows(job, split, *learn_terms(job, split)).design)
+
+
+def mixed_columns(is_class):
+    """Texts wide enough to have no direct solve, a number, a rare level and weights."""
+    (columns, mood), random = reviews(ROWS), np.random.default_rng(3)
+    names = ["".join(letters) for letters in random.choice(list("abcdefghijklmnop"), (150, 7))]
+    texts = [f"{text} {random.choice(names)}" for text in columns["review"]]
+    x = random.normal(size=ROWS)
+    return {
+        "review": [None, *texts[1:]],
+        "x": 1000 * x,
+        "shop": ["rare"] * 3 + list("abc") * 99,
+        "w": random.uniform(0.5, 2, ROWS),
+        "y": mood + x > 0 if is_class else 50 + mood + x,
+    }
+
+
+@pytest.mark.parametrize("room", [100, 20])
+@pytest.mark.parametrize("is_class", [True, False])
+def test_each_strength_gets_its_optimum(is_class, room, monkeypatch):
+    monkeypatch.setattr(text_subspace, "_MOST_DIRECTIONS", room)
+    problem = posed(mixed_columns(is_class), weight_column="w")
+    rows = TextRows.of(problem)
+    subspace = Subspace(rows, TRAINING, np.zeros((1, problem.design.layout.width)))
+    for own in [(1e-3, 1e-3), (1e-4, 1e-4), (1e-5, 1e-3), (10, 10)]:
+        objective = problem.objective(TextPenalty(strength=1e-3, l1_ratio=0, own=own))
+        objective = objective.within(TRAINING)
+        fit = subspace.fit(objective.penalty)
+        point = objective.at(fit.coef)
+        least = settle(preconditioned_descent(objective, point), point, 1e-6, 500)
+        assert point.cost == pytest.approx(least.cost, rel=0.01)
+        unseen = problem.loss.within(~TRAINING).value(fit.coef)
+        assert rows.loss(fit.scores, ~TRAINING) == pytest.approx(unseen)
+
+
+def test_the_targets_of_other_folds_change_nothing():
+    problem = posed(mixed_columns(is_class=True), weight_column="w")
+    objective = problem.objective(TextPenalty(strength=1e-3, l1_ratio=0, own=(1e-4, 1e-4)))
+    honest, flipped = TextRows.of(problem), TextRows.of(problem)
+    flipped.targets[~TRAINING[flipped.folds]] ^= 1
+    one, other = (
+        Subspace(rows, TRAINING, objective.zeros()).fit(objective.penalty).coef
+        for rows in (honest, flipped)
+    )
+    np.testing.assert_array_equal(one, other)
