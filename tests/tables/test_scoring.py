@@ -154,6 +154,14 @@ def test_a_long_file_comes_in_batches(upload, score):
     assert [(b.start, values(b.frame, "x")[0]) for b in batches] == [(0, 0), (50_000, 50_000)]
 
 
+def test_a_download_quotes_whatever_needs_it(upload, score):
+    rows = [["1,5", 'a "b"', "x\ny", "plain"], ["-2,25", "c,d", "z\rw", "text"]] * 2
+    csv.writer(file := io.StringIO(), delimiter=";").writerows([["n,1", "a", "b", "c"], *rows])
+    [batch] = score(upload(file.getvalue()), file.getvalue())
+    written = io.StringIO(csv_block(batch, {}, header=True).decode(), newline="")
+    assert list(csv.reader(written)) == [["n,1", "a", "b", "c"], *rows]
+
+
 def test_a_download_holds_no_formula(upload, score):
     risky = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", " =1"]
     harmless = ["-1.5", "-1,234.50", "+3", "-1e-05", "-$12", "-", "a=b", 'say "hi", twice', ""]

@@ -124,7 +124,7 @@ def _from_frame(frame: Any, scratch: BinaryIO) -> File | list[Json]:
     """Parquet keeps a frame's types and digits, where CSV would leave them to be guessed."""
     try:
         if _is_polars(frame):
-            frame.write_parquet(scratch)
+            frame.write_parquet(scratch, compression="lz4", statistics=False)
         else:
             _flattened(frame).to_parquet(scratch, index=False)
     except (ImportError, NotImplementedError, TypeError, ValueError):

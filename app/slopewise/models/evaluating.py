@@ -1,7 +1,9 @@
-"""Judging a model on a stored dataset, whose original is read as the training file was."""
+"""Judging a model on a stored dataset, which is read as the training file was."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import Field
@@ -18,11 +20,14 @@ from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.models.loaded import LoadedModel
 from slopewise.models.schemas import TaskMetrics
 from slopewise.models.views import task_metrics
+from slopewise.store.checksums import CheckedFiles
+from slopewise.store.files import PARQUET, DamagedError
 from slopewise.store.ids import new_id
 from slopewise.tables.formats.opening import open_source
 from slopewise.tables.formats.source import Reading
 from slopewise.tables.info import TableInfo
 from slopewise.tables.ingest import ingest
+from slopewise.tables.likeness import is_spelt_alike, is_typed_alike
 from slopewise.tables.options import ReadLimits
 from slopewise.tables.parquet import ParquetTable
 
@@ -79,17 +84,33 @@ class Entrant:
         return model.model_copy(update={"weight_column": model.weight_column or self.weight_column})
 
 
+@dataclass(frozen=True)
+class Held:
+    """A dataset, with its original in a scratch folder."""
+
+    original: Path
+    info: TableInfo
+    files: CheckedFiles
+
+    @cached_property
+    def table(self) -> ParquetTable | None:
+        """As it was typed at upload. If that file is damaged, the original still serves."""
+        with suppress(DamagedError):
+            self.files.fetch(PARQUET, copy := self.original.with_name(PARQUET))
+            return ParquetTable(str(copy), self.info)
+        return None
+
+
 def evaluate_file(
     entrant: Entrant,
     rival: Entrant | None,
     request: EvaluateRequest,
-    original: Path,
-    stored: TableInfo,
+    dataset: Held,
     limits: ReadLimits,
 ) -> ModelEvaluation:
-    """Leaves Parquet files beside `original`. This may run in a child process."""
-    model, table = entrant.model, _typed(entrant, original, stored, limits, request.by)
-    against = None if rival is None else (rival.model, _typed(rival, original, stored, limits))
+    """Leaves Parquet files beside the original. This may run in a child process."""
+    model, table = entrant.model, _typed(entrant, dataset, limits, request.by)
+    against = None if rival is None else (rival.model, _typed(rival, dataset, limits))
     if against and against[1].rows != table.rows:
         raise InvalidInputError(
             "rows_differ",
@@ -133,9 +154,10 @@ def _unfair(*entrants: Entrant) -> Iterator[Finding]:
 
 
 def _typed(
-    entrant: Entrant, original: Path, stored: TableInfo, limits: ReadLimits, by: str | None = None
+    entrant: Entrant, dataset: Held, limits: ReadLimits, by: str | None = None
 ) -> ParquetTable:
     model, schema = entrant.model, entrant.loaded.schema
+    original, stored = dataset.original, dataset.info
     reading = Reading(original, stored.options, limits, schema, model.target)
     present = reading.as_known(open_source(reading).names)
     if by is not None and by not in present:
@@ -146,6 +168,9 @@ def _typed(
         schema = schema.model_copy(update={"columns": (*schema.columns, *own)})
     optional = [name for name in (*optional_columns(model), by) if name and name in present]
     names = list(dict.fromkeys([*entrant.loaded.predictor.columns, *optional]))
+    is_alike = is_typed_alike(stored, schema, names)
+    if is_alike and dataset.table and is_spelt_alike(dataset.table, schema, names):
+        return dataset.table
     parquet = original.with_name(new_id("typed"))
     info = ingest(original, parquet, stored.options, limits, schema, names, target=model.target)
     return ParquetTable(str(parquet), info)

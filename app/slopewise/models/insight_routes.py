@@ -20,12 +20,19 @@ from slopewise.engine.inspection.weights import Weight
 from slopewise.engine.model import CostSurface, Model, RegularisationPath
 from slopewise.engine.prediction.predictor import Options
 from slopewise.errors import InvalidInputError, NotFoundError, did_you_mean
-from slopewise.models.evaluating import Entrant, EvaluateRequest, ModelEvaluation, evaluate_file
+from slopewise.models.evaluating import (
+    Entrant,
+    EvaluateRequest,
+    Held,
+    ModelEvaluation,
+    evaluate_file,
+)
 from slopewise.models.loaded import LoadedModel
 from slopewise.models.params import ViewerDep
 from slopewise.models.scoring import Scoring
 from slopewise.models.viewing import Viewer, as_json
 from slopewise.store import datasets, models
+from slopewise.store.checksums import CheckedFiles
 from slopewise.tables.info import TableInfo
 from slopewise.tables.options import ReadLimits
 
@@ -153,7 +160,8 @@ async def evaluate_model(context: ContextDep, viewer: ViewerDep, body: EvaluateR
     info = await run_in_threadpool(TableInfo.model_validate, dataset.info)
     async with contextmanager_in_threadpool(datasets.original(store, dataset.id)) as path:
         rival = rivals[0] if rivals else None
-        work = partial(as_json, evaluate_file, entrant, rival, body, path, info, limits)
+        held = Held(path, info, CheckedFiles(store.files, dataset.id, dataset.checksums))
+        work = partial(as_json, evaluate_file, entrant, rival, body, held, limits)
         is_heavy = await run_in_threadpool(lambda: any(_is_heavy(each, path) for each in viewers))
         return Response(await context.readers.call(work, is_heavy=is_heavy), media_type=JSON)
 

@@ -16,6 +16,7 @@ from slopewise.errors import InvalidInputError
 from slopewise.models.loaded import LoadedModel
 from slopewise.models.writing import CSV, JSON, PARQUET, write_csv, write_json, write_typed
 from slopewise.store.traffic import Seen
+from slopewise.tables.formats.source import read_ahead
 from slopewise.tables.options import ReadLimits, ReadOptions
 from slopewise.tables.scoring import Batch, read_batches
 
@@ -122,7 +123,7 @@ class Scoring:
             optional=names if self.options.allow_missing else [model.exposure_column],
             keep_types=self.echo and self.media_type == PARQUET,
         )
-        return self._write(batches, max_rows, answer)
+        return self._write(read_ahead(batches), max_rows, answer)
 
     def _write(self, batches: Iterable[Batch], max_rows: int | None, answer: Path) -> Seen:
         blocks = chain.from_iterable(self._blocks(batch, max_rows) for batch in batches)

@@ -18,6 +18,8 @@ from slopewise.wording import giving_way
 _FORMULA = r"^(?:\s*[-+=@]|[\t\r])"
 # A sign before nothing but an amount calls no function, and neither does a sign by itself.
 _AMOUNT = r"^\s*[-+]+ ?\p{Sc}?(?:[.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?)?[ \x{a0}]?[%\p{Sc}]?\s*$"
+_NEEDS_QUOTES = r'[,"\r\n]'
+_MAY_NEED_CARE = rf"^(?:[-+=@\s]|$)|{_NEEDS_QUOTES}"
 _DECIMAL = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?$"
 _DIGITS_A_FLOAT_HOLDS = 15
 
@@ -32,11 +34,17 @@ def csv_block(batch: Batch, added: Mapping[str, pl.Series], header: bool) -> byt
 
 
 def safe_csv(frame: pl.DataFrame, harmless: Collection[str] = ()) -> bytes:
-    text = pl.col(pl.String).exclude(*harmless) if harmless else pl.col(pl.String)
+    """Most text needs neither a guard nor quotes, so polars is spared looking at it twice."""
+    texts = frame.select(pl.col(pl.String).exclude(list(harmless)))
+    suspects = texts.select(pl.all().str.contains(_MAY_NEED_CARE).any())
+    text = pl.selectors.by_name([cells.name for cells in suspects if cells.item()]).as_expr()
     is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_AMOUNT)
     safe = pl.when(is_formula).then("'" + text).when(text != "").then(text).name.keep()
+    in_quotes = '"' + text.str.replace_all('"', '""', literal=True) + '"'
+    quoted = pl.when(text.str.contains(_NEEDS_QUOTES)).then(in_quotes).otherwise(text).name.keep()
     file = BytesIO()
-    frame.with_columns(safe).write_csv(file, include_header=False)
+    frame = frame.with_columns(safe).with_columns(quoted)
+    frame.write_csv(file, include_header=False, quote_style="never")
     return file.getvalue()
 
 

@@ -35,7 +35,7 @@ class Batch:
     is_typed: bool = False
     """Whether `cells` have the types that their file gave them."""
     plain_numbers: Collection[int] = ()
-    """The positions of the columns in which every cell is known to be a bare number."""
+    """The positions of the columns in which every cell is a bare number, with no comma."""
 
     def without_cells(self) -> "Batch":
         return replace(self, names=(), cells=pl.DataFrame(), plain_numbers=())
@@ -90,7 +90,9 @@ def read_batches(
         is_typed = STORED.format(0) in block
         echoed = block[[STORED.format(at) if is_typed else str(at) for at in shown.values()]]
         plain = {
-            rule.name for rule in rules if rule.type == "number" and not typed[rule.name].noted
+            rule.name
+            for rule in rules
+            if rule.type == "number" and rule.decimal != "," and not typed[rule.name].noted
         }
         numbers = [index for index, at in enumerate(shown.values()) if given[at] in plain]
         findings = notes.findings[reported:]

@@ -24,6 +24,7 @@ Counts = NDArray[np.int64]
 
 _MOST_LEVELS = 100
 _SCORE_BINS = 10
+_FEWEST_ROWS_COMPARED = 1_000
 
 
 class NumberCells:
@@ -53,6 +54,14 @@ class NumberCells:
         values = frame.values[self.name]
         places = np.searchsorted(self._bounds, values, "right")
         return np.where(np.isnan(values), self._missing, places)
+
+    def counts(self, frame: Frame) -> Counts:
+        """A comparison with each bound is many times quicker than a search for each row."""
+        values = frame.values[self.name]
+        if len(values) < _FEWEST_ROWS_COMPARED:
+            return np.bincount(self.cells(frame), minlength=len(self.expected))
+        from_each = [np.count_nonzero(values >= bound) for bound in (-inf, *self._bounds)]
+        return np.append(-np.diff([*from_each, 0]), len(values) - from_each[0])
 
     def binned(self, shares: Floats) -> Floats:
         """With the rows outside the range in the bins at its ends."""
@@ -103,8 +112,11 @@ class LevelCells:
     def cells(self, frame: Frame) -> Codes:
         # The code for missing, -1, indexes the last entry.
         table = np.array([*map(self.cell, frame.levels[self.name]), self._missing])
-        cells: Codes = table[frame.values[self.name]]
+        cells: Codes = table.take(frame.values[self.name])
         return cells
+
+    def counts(self, frame: Frame) -> Counts:
+        return np.bincount(self.cells(frame), minlength=len(self.expected))
 
     def binned(self, shares: Floats) -> Floats:
         return shares
@@ -144,7 +156,7 @@ class Census:
 
     def count(self, frame: Frame, scores: Floats) -> Counts:
         """`scores` are raw, rows × outputs."""
-        parts = [np.bincount(c.cells(frame), minlength=len(c.expected)) for c in self.inputs]
+        parts = [cells.counts(frame) for cells in self.inputs]
         if self.scores:
             cells = _score_cells(scores, self.scores.edges)
             parts.append(np.bincount(cells, minlength=len(self.scores.shares)))

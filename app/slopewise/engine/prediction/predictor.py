@@ -22,7 +22,7 @@ from slopewise.engine.prediction.words import word_effects
 from slopewise.errors import InvalidInputError
 
 # As Python floats in an answer, this many take some tens of megabytes.
-_BLOCK_NUMBERS = 500_000
+_BLOCK_NUMBERS = 1_000_000
 _TEXT_NUMBERS = 100
 _RULES_IN_A_STEP = 10
 

@@ -130,7 +130,9 @@ class Watch:
     def _outside(self, frame: Frame) -> Iterator[tuple[int, RowWarning]]:
         values = frame.values[self.name]
         outside = np.flatnonzero((values < self._lowest) | (values > self._highest))
-        for row in outside[~np.isin(values[outside], self._column.codes)].tolist():
+        if self._column.codes:
+            outside = outside[~np.isin(values[outside], self._column.codes)]
+        for row in outside.tolist():
             value = values[row]
             side, limit = (
                 ("below the lowest", self._lowest)
