@@ -20,6 +20,10 @@ def test_a_threshold_is_found_where_it_is():
     y = 8.0 * (smokes & (bmi >= 30)) + random.normal(size=1_500)
     result = search({"bmi": bmi, "smokes": smokes, "y": y})
     assert {part.column for part in result.model.steps[0].when} == {"bmi", "smokes"}
+    assert not any(
+        part.not_among for step in result.model.steps for part in getattr(step, "when", ())
+    )
+    assert result.codes == []
     below, above = result.scores({"bmi": [29.7, 30.3], "smokes": [True, True]})
     assert above - below == pytest.approx(8, abs=0.8)
 

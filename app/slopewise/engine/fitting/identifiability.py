@@ -10,7 +10,7 @@ from slopewise.engine.families.classification import Classification
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.objective.design import Block
 from slopewise.engine.objective.objective import NARROW, Objective
-from slopewise.engine.terms.expressions import Product
+from slopewise.engine.terms.expressions import Indicator, Product, Ramp
 from slopewise.wording import listed
 
 # Eigenvalues of the terms' correlations. A penalty copes with all but an exact restatement; without
@@ -45,12 +45,12 @@ def collinear(objective: Objective, aliased: Mask | None) -> list[Finding]:
 
 
 def _dependent(objective: Objective) -> Codes:
-    """Products are passed over: powers of one number are meant to be much alike."""
+    """Products and rules are passed over: powers of one number are meant to be much alike."""
     layout, design = objective.layout, objective.design
     with_keyed = objective.penalty.is_zero and layout.width <= NARROW
     chosen = np.zeros_like(layout.free)
     for group in layout.groups if with_keyed else layout.numeric:
-        chosen[group.positions] = not isinstance(group.value, Product)
+        chosen[group.positions] = not isinstance(group.value, Product | Ramp | Indicator)
     positions = np.flatnonzero(chosen & layout.free)
     if not 1 < len(positions) <= NARROW or design.sample.rows < len(positions) + 3:
         return np.zeros(0, np.intp)

@@ -76,18 +76,26 @@ class Candidates:
         for slot, place in zip(
             *(part.tolist() for part in np.divmod(best, len(parents))), strict=True
         ):
-            rule = parents[place].rule
+            rule, pull = parents[place].rule, screen.pulls[slot, place]
             if not quotas[slot]:
                 continue
             if slot < len(screen.slots):
                 subject = screen.slots[slot].variable.subject
                 if len(read[place].union(subject.columns)) > self.most_columns:
                     continue
-                rule = _extended(rule, screen.condition(slot, place))
-            if rule and rule not in taken and required_sign(rule, self.monotone) is not None:
+                condition = screen.condition(slot, place)
+                # Beside its parent, the opposite condition does the same with the other sign.
+                if self.monotone and not self._is_allowed(_extended(rule, condition), pull):
+                    condition, pull = condition.opposite(), -pull
+                rule = _extended(rule, condition)
+            if rule and rule not in taken and self._is_allowed(rule, pull):
                 taken.add(rule)
                 quotas[slot] -= 1
                 yield rule
+
+    def _is_allowed(self, rule: Rule, pull: float) -> bool:
+        """Whether a weight of that sign would keep the model monotone."""
+        return (sign := required_sign(rule, self.monotone)) is not None and sign * pull >= 0
 
     def _roots(self, outputs: int) -> list[Parent]:
         return [Parent((), k) for k in self.random.permutation(outputs)[: _PARENTS // 4].tolist()]

@@ -14,7 +14,7 @@ from slopewise.engine.objective.scaling import origin_and_unit
 from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.growth import Grown
 from slopewise.engine.search.merging import Merged, merge_rules
-from slopewise.engine.search.rules import columns_of
+from slopewise.engine.search.rules import Among, Condition, columns_of
 from slopewise.engine.search.tables import Axes, Table
 
 # Standard errors by which the grown models must beat the plain one, on their test rows together.
@@ -100,10 +100,20 @@ class _Writer:
         scaling = self.baseline.recipe.job.spec.features.scaling
         _, unit = origin_and_unit(merged.summary, merged.deviation, scaling)
         return steps.Rule(
-            when=tuple(condition.written() for condition in merged.rule),
+            when=tuple(self._plainly(condition).written() for condition in merged.rule),
             penalty_factor=self._factor(merged.ridge / (unit or 1) ** 2),
             gain=_short(gain),
         )
+
+    def _plainly(self, condition: Condition) -> Condition:
+        """Of two levels, "not one" is written as the other."""
+        if not (isinstance(condition, Among) and condition.negated):
+            return condition
+        codes, labels = self.baseline.columns.category(condition.subject)
+        others = tuple(level for level in labels[:-1] if level not in condition.levels)
+        if len(labels) != 3 or len(others) != 1 or (codes == 2).any():
+            return condition
+        return Among(condition.subject, others, negated=False)
 
     def clips(self, used: set[str], gain: float) -> Iterator[steps.Clip]:
         """They were tested together, so those that cut outliers share their gain evenly."""

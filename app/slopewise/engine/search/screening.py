@@ -109,15 +109,17 @@ class Screen:
         self._totals = sums[:, :, -1]
         by_slot = sums[:, :, :-1].reshape(2, len(parents), -1, PIECES).transpose(0, 2, 1, 3)
         self._ridge = ridge
-        ramp_gains, self._ramps, ramp_flips = self._best(
+        ramp_gains, self._ramps, ramp_flips, ramp_pulls = self._best(
             *_ramp_sums(by_slot[:, : len(ramps)], ramps), 1 - caution / (_ENDS - _STARTS)
         )
         set_sums, self._orders, counts = _set_sums(by_slot[:, len(ramps) :], ridge)
-        set_gains, self._sizes, set_flips = self._best(*set_sums, 1)
+        set_gains, self._sizes, set_flips, set_pulls = self._best(*set_sums, 1)
         set_gains -= _SORTING_LUCK * derivatives.dispersion * (counts - 2).clip(min=0)
         self.gains: Floats = np.vstack([ramp_gains, set_gains])
         """Slots × parents."""
         self._flips = np.vstack([ramp_flips, set_flips])
+        self.pulls: Floats = np.vstack([ramp_pulls, set_pulls, self._totals[0]])
+        """With the sign of the weight that each wants, and last each parent's own."""
         self.own_gains: Floats = self._totals[0] ** 2 / (self._totals[1] + ridge)
         """Of each parent as it is."""
 
@@ -133,7 +135,7 @@ class Screen:
 
     def _best(
         self, residual: Floats, mean: Floats, square: Floats, favour: Floats | float
-    ) -> tuple[Floats, Codes, Mask]:
+    ) -> tuple[Floats, Codes, Mask, Floats]:
         """From Σ Pr·c, Σ P²h·c and Σ P²h·c² for conditions c: slots × parents × choices.
 
         The gain is that of c beside its parent. Of c and 1 − c, the one that gains more alone wins.
@@ -148,7 +150,8 @@ class Screen:
         )
         opposite = (total - residual) ** 2 / (np.abs(weight - 2 * mean + square) + self._ridge)
         flips = opposite > residual**2 / (square + self._ridge)
-        return gain[:, :, 0], best[:, :, 0], flips[:, :, 0]
+        pulls = (residual - mean / weight * total) * np.where(flips, -1, 1)
+        return gain[:, :, 0], best[:, :, 0], flips[:, :, 0], pulls[:, :, 0]
 
 
 def _tile_sums(
