@@ -124,7 +124,7 @@ class Subspace:
         self._owners: Codes = np.full(others, -1)
         """By direction: its vocabulary."""
 
-    def fit(self, penalty: Regulariser) -> "Fit":
+    def fit(self, penalty: Regulariser) -> "SubspaceFit":
         data, problem = self._data, self._data.problem
         firsts = [group.start for group in problem.design.layout.texts]
         strengths = penalty.l2[firsts] / _roots(problem, firsts) ** 2
@@ -144,7 +144,7 @@ class Subspace:
             is_near = self._widen(slopes, strengths, _GAP * cost) <= _GAP * cost
         scores = self._amounts @ self._scores[: len(self._amounts)] + data.offsets
         duals = [self._dual(owner) for owner in range(len(data.texts))]
-        return Fit(data, self._amounts[: len(rest)], duals, scores)
+        return SubspaceFit(data, self._amounts[: len(rest)], duals, scores)
 
     def _newton_step(self, ridge: Floats) -> tuple[float, float, Floats]:
         """The new cost, how much lower it is, and each training row's weighted ∂ℓ/∂z."""
@@ -217,7 +217,7 @@ class Subspace:
 
 
 @dataclass(frozen=True)
-class Fit:
+class SubspaceFit:
     data: TextRows
     others: Floats
     duals: list[Floats]

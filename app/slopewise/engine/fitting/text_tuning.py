@@ -24,7 +24,7 @@ from slopewise.engine.fitting.problem import (
     learn_terms,
     pose_problem,
 )
-from slopewise.engine.fitting.text_subspace import Fit, Subspace, TextRows
+from slopewise.engine.fitting.text_subspace import Subspace, SubspaceFit, TextRows
 from slopewise.engine.fitting.tuning import Candidate, Choice, Tuned, fit_all, informative, tune
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.objective.design import build_design
@@ -32,7 +32,7 @@ from slopewise.engine.objective.matrix import encode
 from slopewise.engine.steps import Step, Words
 from slopewise.engine.terms.layout import Layout
 
-Point = tuple[float, ...]
+Setting = tuple[float, ...]
 """log₁₀ of each strength times the rows, over the usual: the rest's, and then each open group's."""
 
 # In powers of ten. Steps lengthen, so that a useless text is soon penalised away.
@@ -115,12 +115,12 @@ def tuned_steps(steps: Sequence[Step], layout: Layout, penalty: FittedPenalty) -
 @dataclass
 class _Walker:
     problem: Problem
-    fits: dict[bytes, dict[Point, Floats | Fit]] = field(default_factory=dict)
+    fits: dict[bytes, dict[Setting, Floats | SubspaceFit]] = field(default_factory=dict)
     """By training folds."""
     subspaces: dict[bytes, Subspace] = field(default_factory=dict)
-    losses: dict[tuple[bytes, bytes, Point], float] = field(default_factory=dict)
+    losses: dict[tuple[bytes, bytes, Setting], float] = field(default_factory=dict)
 
-    def walk(self, trials: Sequence[Trial]) -> tuple[Point, list[Candidate]]:
+    def walk(self, trials: Sequence[Trial]) -> tuple[Setting, list[Candidate]]:
         """Where the loss is least, and the line along which the spec's own strength was varied."""
         point = np.zeros(1 + len(self.problem.design.layout.untuned))
         between, path = np.zeros_like(point), list[Candidate]()
@@ -140,7 +140,7 @@ class _Walker:
             ) * direction
         return tuple((point + between).tolist()), path
 
-    def penalty(self, point: Point, folds: Mask | slice = slice(None)) -> TextPenalty:
+    def penalty(self, point: Setting, folds: Mask | slice = slice(None)) -> TextPenalty:
         """For a fit on those folds. The same prior is a weaker penalty on a mean over more rows."""
         problem, design, ratio = (
             self.problem,
@@ -154,7 +154,7 @@ class _Walker:
         rest, *own = (usual * mix * 10 ** np.array(point)).tolist()
         return TextPenalty(strength=rest, l1_ratio=min(ratio * unit / mix, 1), own=tuple(own))
 
-    def choice(self, folds: Mask, point: Point, inner: Sequence[Trial]) -> Choice:
+    def choice(self, folds: Mask, point: Setting, inner: Sequence[Trial]) -> Choice:
         """For a scoring trial that trains on those folds."""
         penalty = self.penalty(point, folds)
         if self._rows is None:
@@ -167,7 +167,7 @@ class _Walker:
     def _rows(self) -> TextRows | None:
         return TextRows.of(self.problem)
 
-    def _start(self, folds: Mask, point: Point) -> Floats:
+    def _start(self, folds: Mask, point: Setting) -> Floats:
         """The nearest fit on those very folds, since any other has seen their test rows."""
         fits = self.fits.get(folds.tobytes(), {})
         nearest = min(fits, key=lambda at: np.square(np.subtract(at, point)).sum(), default=None)
@@ -223,20 +223,20 @@ class _Walker:
         loss = np.average(losses, weights=[design.totals[trial.test].sum() for trial in trials])
         return float(loss) if np.isfinite(loss) else np.inf
 
-    def _trial_loss(self, trial: Trial, point: Point) -> float:
+    def _trial_loss(self, trial: Trial, point: Setting) -> float:
         problem, key = self.problem, (trial.train.tobytes(), trial.test.tobytes(), point)
         if key not in self.losses:
             fits = self.fits.setdefault(key[0], {})
             if point not in fits:
                 fits[point] = self._fit(trial.train, point)
-            if isinstance(fit := fits[point], Fit):
+            if isinstance(fit := fits[point], SubspaceFit):
                 self.losses[key] = fit.data.loss(fit.scores, trial.test)
             else:
                 coef = problem.design.with_fallbacks(fit)
                 self.losses[key] = problem.loss.within(trial.test).value(coef)
         return self.losses[key]
 
-    def _fit(self, folds: Mask, point: Point) -> Floats | Fit:
+    def _fit(self, folds: Mask, point: Setting) -> Floats | SubspaceFit:
         problem, penalty, key = self.problem, self.penalty(point, folds), folds.tobytes()
         if self._rows is None:
             starts = [self._start(folds, point)]
@@ -251,8 +251,8 @@ class _Walker:
         return Candidate(self.penalty(point), finite(self._loss(trials, at)), coef)
 
 
-def _coef(fit: Floats | Fit) -> Floats:
-    return fit.coef if isinstance(fit, Fit) else fit
+def _coef(fit: Floats | SubspaceFit) -> Floats:
+    return fit.coef if isinstance(fit, SubspaceFit) else fit
 
 
 def _vertex(line: dict[float, float], best: float) -> float:
