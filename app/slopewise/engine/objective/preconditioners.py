@@ -89,15 +89,14 @@ class SparsePreconditioner:
     def solve(self, gradient: Floats) -> Floats:
         # Adding a constant to all of a group's cells, or to all classes, changes no prediction, and
         # at the optimum those weights sum to zero. Steps stay in that plane, off the slow valleys.
-        gradient = gradient - gradient.mean(axis=0) * self._sums_to_zero
+        gradient = gradient - (gradient.mean(axis=0) if self._sums_to_zero else 0)
         for cells in self._floating:
             excess = gradient[:, cells].sum(axis=1, keepdims=True) - gradient[:, :1]
             gradient[:, cells] -= excess / (cells.stop - cells.start)
         direction = self._solve_centred(gradient - gradient[:, :1] * self._means) * self._free
         direction[:, 0] -= (direction * self._means).sum(axis=1)
         direction = levelled(direction, self._floating)
-        centred: Floats = direction - direction.mean(axis=0) * self._sums_to_zero
-        return centred
+        return direction - direction.mean(axis=0) if self._sums_to_zero else direction
 
     def _solve_centred(self, gradient: Floats) -> Floats:
         if self._factors is None:
