@@ -187,6 +187,17 @@ def test_a_class_at_one_end_of_time_is_named_and_the_model_is_not_blamed(period,
     assert not {"no_better_than_baseline", "miscalibrated"} & set(result.codes)
 
 
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_quantile_follows_a_steady_trend(seed):
+    random = np.random.default_rng(seed)
+    t, x = np.sort(random.integers(0, 620, 750)), random.normal(size=750)
+    columns = {"date": START + DAY * t, "x": x, "y": x + t / 50 + random.normal(size=750)}
+    result = dated(part(columns, t < 500), family="quantile", quantile=0.9)
+    future = part(columns, t >= 500)
+    assert np.mean(future["y"] < result.scores(future)) == pytest.approx(0.9, abs=0.08)
+    assert result.codes == []
+
+
 def test_monthly_rows_have_no_weekday():
     months = np.arange("2015-01", "2023-01", dtype="M8[M]").astype("M8[s]").astype(float)
     result = dated({"date": months, "y": np.random.default_rng(0).normal(size=96)})

@@ -2,7 +2,7 @@
 
 Each candidate is ridge regression with other penalties on one design, θ = (XᵀWX + P)⁻¹XᵀWz, so a
 trial's Gram matrix serves them all. z is the loss's slope at the constant fit, negated (outputs ×
-rows): for least squares the centred target, and for any other family its first Newton step.
+rows): for least squares and quantiles the centred target, and otherwise the first Newton step.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -15,6 +15,7 @@ import numpy as np
 from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.table import Codes, Column, Floats, Mask
 from slopewise.engine.families.choice import choose_family
+from slopewise.engine.families.regression import Quantile
 from slopewise.engine.fitting.problem import Job, Recipe, learn_terms
 from slopewise.engine.objective.hessian import Cholesky
 from slopewise.engine.objective.matrix import Matrix, encode
@@ -275,6 +276,9 @@ def _at_the_constant(
         totals = row_weights.sum(keepdims=True)
         baseline = np.array([np.average(sample.targets, weights=row_weights)])
     family = choose_family(job.spec, target, totals)
+    if isinstance(family, Quantile):
+        # Its slope has only a sign, in which a steady trend looks like one step.
+        return (sample.targets - baseline)[None], family.curvature_scale(float(baseline[0]))
     coef = np.zeros((family.outputs, matrix.width))
     coef[:, 0] = family.constant(baseline)
     scores = matrix.scores(coef)

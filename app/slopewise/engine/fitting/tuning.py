@@ -28,6 +28,8 @@ _STEPS = 300
 _AS_GOOD = 2e-5
 # An iterative path ends this many powers of ten beyond its best point.
 _PATIENCE_DECADES = 1.9
+# It never ends above this many units of strength, where a standardised term is still held back.
+_FAINT = 0.01
 _LASSO_POINTS = 100
 _ROWS_PER_WEIGHT, _ROWS_PER_CLASS = 10, 100
 # Beyond this many terms, a direct solve costs enough that its path ends early too.
@@ -134,6 +136,8 @@ def _trace_path(
     costly = iterative and (is_large or share < 1)
     stops_early = iterative or design.layout.width > _QUICK_WIDTH
     penalties = _penalties(problem)[:: 2 if costly else 1]
+    # A lightly penalised term comes in first, and its harm says nothing of the terms to follow.
+    all_in = _FAINT * problem.family.loss_scale(design.target_mean, design.target_variance)
 
     def rows_of(folds: Mask) -> MeanLoss:
         return loss.within(folds).sampled if share < 1 else loss.within(folds)
@@ -159,7 +163,8 @@ def _trace_path(
             chooser.see(penalty, summed / total if total else np.inf, fits, is_whole=share == 1)
         path.append(Candidate(penalty, finite(choosers[0].losses[-1]), coefs[0]))
         progress(len(path) / len(penalties))
-        if stops_early and all(
+        may_stop = stops_early and penalty.strength <= all_in
+        if may_stop and all(
             chooser.is_well_past_the_best(penalty.strength)
             or (costly and chooser.has_levelled_off())
             for chooser in choosers
