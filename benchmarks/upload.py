@@ -1,6 +1,6 @@
 """Time a file from upload to stored, against the least that storing it could take.
 
-    python -m benchmarks.upload [--megabytes 100] [--repeats 3]
+    python -m benchmarks.upload [--megabytes 60] [--repeats 3]
 
 The upload goes over HTTP to a real service, and ends when the dataset is typed, profiled and synced
 to disk. The floor receives the same bytes over a socket, parses them with polars, writes Parquet
@@ -137,7 +137,7 @@ def upload_while_polling(service: Service, path: Path, rows: int) -> tuple[float
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=100)
+    parser.add_argument("--megabytes", type=int, default=60)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     print(f"polars {pl.__version__}, {os.cpu_count()} cores")

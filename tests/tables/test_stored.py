@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from slopewise.engine.data.table import BLOCK_ROWS
-from slopewise.errors import ConflictError
+from slopewise.errors import ConflictError, InvalidInputError
 from slopewise.tables.info import TableInfo
 from slopewise.tables.parquet import ParquetTable
 from slopewise.tables.summaries import DistinctCount
@@ -100,3 +100,28 @@ def test_a_newer_format_is_refused(upload):
     table = upload("a\n1\n").table
     with pytest.raises(ConflictError, match="Upgrade"):
         ParquetTable(table.location, table.info.model_copy(update={"format_version": 99}))
+
+
+def test_columns_typed_together_read_as_each_does_alone(upload):
+    random = np.random.default_rng(0)
+    oddities = ["0.5", "", "NA", "oops", " 7", "007", "-9999", "1e308", "$12"]
+    columns = {}
+    for position, odd in enumerate(oddities * 3):
+        numbers = random.normal(50, 9, 60).round(2) if position % 2 else random.integers(9, size=60)
+        cells = list(map(str, numbers))
+        cells[30 + position] = cells[position] = odd
+        columns[f"c{position}"] = cells
+    table = pl.DataFrame(columns).with_row_index("row")
+    together = upload(table.write_csv())
+    for name in columns:
+        alone = upload(table.select(pl.format("r{}", "row"), name).write_csv())
+        assert together.profile(name) == alone.profile(name)
+        assert together[name] == alone[name]
+        assert [f for f in together.info.findings if name in f.columns] == list(alone.info.findings)
+
+
+def test_a_fault_late_in_json_lines_names_its_line(upload):
+    lines = ['{"x": 1.5, "note": "some words to fill the line"}'] * 20_000
+    lines[9_000], lines[19_000] = "", '{"x": }'
+    with pytest.raises(InvalidInputError, match="line 19001,"):
+        upload("\r\n".join(lines))

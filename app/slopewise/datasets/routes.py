@@ -6,7 +6,7 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
 from slopewise.api.bodies import JSON
-from slopewise.api.context import Context, ContextDep
+from slopewise.api.context import ContextDep
 from slopewise.api.idempotency import IdempotencyKey
 from slopewise.api.openapi import request_body
 from slopewise.api.paging import Page, PagingDep
@@ -22,7 +22,6 @@ from slopewise.tables.parquet import ParquetTable
 router = api_router("Datasets")
 
 _MOST_CELLS_IN_A_PAGE = 1_000_000
-_MOST_PROFILES_IN_A_THREAD = 1_000
 _MOST_CELLS_IN_A_THREAD = 50_000
 _NAME = "A label for the dataset."
 _OPTIONS = 'Overrides for what would be detected, as JSON: `{"types": {"rank": "category"}}`.'
@@ -61,17 +60,13 @@ async def create_dataset(
         asked = reading_from_text({**query, **upload.fields}, context.settings)
         dataset = await service.create(context, upload, asked, key)
     headers = {"Location": f"/v1/datasets/{dataset.id}"}
-    return Response(await _profile(context, dataset), 201, headers, JSON)
+    return Response(await run_in_threadpool(_as_json, dataset), 201, headers, JSON)
 
 
-async def _profile(context: Context, dataset: datasets.Dataset) -> str:
-    if len(dataset.info["columns"]) <= _MOST_PROFILES_IN_A_THREAD:
-        return await run_in_threadpool(_as_json, dataset)
-    return await context.scorers.call(partial(_as_json, dataset), is_heavy=True)
-
-
-def _as_json(dataset: datasets.Dataset) -> str:
-    return Dataset.of(dataset).model_dump_json()
+def _as_json(dataset: datasets.Dataset) -> bytes:
+    """The profiles go out as they were stored: checking thousands again would take a second."""
+    answer = Dataset.without_columns(dataset).model_dump(mode="json")
+    return orjson.dumps(answer | {"columns": dataset.info["columns"]})
 
 
 @router.get("/datasets", summary="List datasets")
@@ -85,7 +80,7 @@ def list_datasets(context: ContextDep, paging: PagingDep) -> Page[DatasetSummary
 async def get_dataset(dataset_id: str, context: ContextDep) -> Response:
     """The same document that its upload returned. Datasets never change."""
     dataset = await run_in_threadpool(datasets.get, context.store, dataset_id)
-    return Response(await _profile(context, dataset), media_type=JSON)
+    return Response(await run_in_threadpool(_as_json, dataset), media_type=JSON)
 
 
 @router.get(

@@ -10,7 +10,7 @@ from slopewise.api.paging import Page
 from slopewise.documents import Document, Finding, Name
 from slopewise.engine.data.table import ColumnType
 from slopewise.store import datasets
-from slopewise.tables.info import Profile, TableInfo
+from slopewise.tables.info import Profile
 from slopewise.tables.options import ReadOptions
 from slopewise.tables.schema import ReadAs
 
@@ -85,17 +85,17 @@ class Dataset(DatasetSummary):
     columns: tuple[Profile, ...]
 
     @classmethod
-    def of(cls, dataset: datasets.Dataset) -> Self:
-        info = TableInfo.model_validate(dataset.info)
+    def without_columns(cls, dataset: datasets.Dataset) -> Self:
+        info = dataset.info
         return cls(
             id=dataset.id,
             name=dataset.name,
-            rows=info.rows,
-            column_count=len(info.columns),
+            rows=info["rows"],
+            column_count=len(info["columns"]),
             created_at=dataset.created_at,
-            findings=info.findings,
-            read_as=info.read_as,
-            columns=info.columns,
+            findings=info["findings"],
+            read_as=info["schema"]["read_as"],
+            columns=(),
         )
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from hashlib import file_digest
+from typing import Any
 
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
@@ -19,8 +20,7 @@ from slopewise.store.disk import sync
 from slopewise.store.documents import parse_in_turns
 from slopewise.store.handle import Store
 from slopewise.store.idempotency import Idempotency
-from slopewise.tables.info import TableInfo
-from slopewise.tables.ingest import ingest
+from slopewise.tables.ingest import ingest_as_json
 from slopewise.tables.options import ReadLimits, ReadOptions
 from slopewise.tables.schema import Schema
 
@@ -43,21 +43,21 @@ async def create(
             if like or options != ReadOptions(types=options.types):
                 raise _not_for_joining()
             info = await join_into(context, draft, request.source, options.types)
+            stored = await run_in_threadpool(info.model_dump, mode="json")
         else:
             schema = await run_in_threadpool(_schema_of, store, like, options) if like else None
-            info = await _read(context, draft, options, schema)
-        stored = await run_in_threadpool(info.model_dump, mode="json")
+            stored = await _read(context, draft, options, schema)
         return await run_in_threadpool(datasets.add, store, draft, name, stored, retry)
 
 
 async def _read(
     context: Context, draft: datasets.Draft, options: ReadOptions, like: Schema | None
-) -> TableInfo:
+) -> dict[str, Any]:
     arguments = draft.original, draft.parquet, options, ReadLimits.of(context.settings), like
     # The disk can take in the original while the processors read it.
     syncing = asyncio.ensure_future(run_in_threadpool(sync, draft.original))
     try:
-        return await context.readers.run(draft.original, ingest, *arguments)
+        return await context.readers.run(draft.original, ingest_as_json, *arguments)
     finally:
         await syncing
 

@@ -83,9 +83,13 @@ def add(
         checksums = {file: future.result() for file, future in sums.items()}
         with store.database.write() as db:
             dataset_id = insert_once(db, datasets, request, checksums=checksums, **values)
-            if dataset_id == draft.id:
-                orphans.adopt(db, draft.id)
-            return _get(db, dataset_id)
+            if dataset_id != draft.id:
+                return _get(db, dataset_id)
+            orphans.adopt(db, draft.id)
+            # Not the whole row, since a wide table's `info` is megabytes to parse.
+            made = sa.select(datasets.c.created_at, datasets.c.checksums)
+            created_at, checksums = db.execute(made.where(datasets.c.id == draft.id)).one()
+            return Dataset(draft.id, name, created_at, info, checksums)
 
 
 def _summary(info: dict[str, Any]) -> dict[str, Any]:

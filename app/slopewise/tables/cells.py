@@ -89,7 +89,8 @@ _DAYS = [
     )
 ]
 _MOMENT = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.+?)"
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    rf"(?=\d|{'|'.join(_MONTHS)})(?P<day>.+?)"
     r"(?:(?:t|,? (?:at )?)(?P<h>\d\d?):(?P<min>[0-5]\d)(?::(?P<s>[0-5]\d)(?:[.,](?P<part>\d+))?)?"
     r" ?(?P<half>am|pm)? ?(?P<utc>z|utc|gmt)? ?(?:(?P<zone>[-+]\d\d):?(?P<zone_min>\d\d)?)?)?"
 )

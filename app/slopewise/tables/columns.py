@@ -5,15 +5,17 @@ Polars takes the cells whose reading is plain. Each other distinct cell goes thr
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from slopewise.engine.data.table import MISSING_CODE, Codes, Floats
+from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Mask
 from slopewise.tables.cells import (
     BLANKS,
     UnreadableError,
@@ -23,6 +25,7 @@ from slopewise.tables.cells import (
     normal,
 )
 from slopewise.tables.evidence import Cell
+from slopewise.tables.formats.source import batched
 from slopewise.tables.rows import may_be_widened
 from slopewise.tables.schema import Rule
 
@@ -30,6 +33,7 @@ _NO_ROWS: Codes = np.empty(0, np.intp)
 _MOST_NOTED = 150
 _FEW_LEVELS = 300
 _MICROSECONDS = 1e6
+_STACKED_CELLS = 50_000
 _OFFSET = "Z|[-+][0-9]{2}:[0-9]{2}"
 _ISO = re.compile(
     rf"\d{{4}}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.(\d{{3}}|\d{{6}}|\d{{9}}))?({_OFFSET})?)?"
@@ -51,11 +55,16 @@ class Typed:
 class ColumnReader:
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
-        self._plain = dict(rule)
-        self._read = cell_reader(self._plain)
-        self._codes = list(missing_numbers(self._plain))
         self._blanks: set[Cell] = set()
         self._is_padded: bool | None = None
+
+    @cached_property
+    def _plain(self) -> dict[str, Any]:
+        return dict(self.rule)
+
+    @cached_property
+    def _read(self) -> Callable[[Cell], Value]:
+        return cell_reader(self._plain)
 
     def markers_met(self) -> set[str]:
         """Those of the rule's own markers of a missing value that some cell has held."""
@@ -71,55 +80,53 @@ class ColumnReader:
                 met.add(marker)
         return met
 
-    def needs_only_a_cast(self, cells: pl.Series) -> bool:
-        if self.rule.type != "number":
-            return False
-        if cells.dtype != pl.String:
-            return True
-        if self._is_padded is None:
-            self._is_padded = any(
-                cell and cell != cell.strip() for cell in cells.head(20).to_list()
-            )
-        return not self._is_padded and self.rule.decimal != ","
-
-    def plain_numbers(self, cells: pl.Series) -> pl.Expr | None:
-        """The cells of text that polars can read as the rule would, with null for the rest."""
+    def likeness(self, cells: pl.Series) -> Hashable:
+        """Equal for columns that `plain_numbers` and `unsettled` can take as one."""
         rule = self.rule
-        if rule.type == "datetime" and cells.dtype == pl.String and not rule.missing:
-            return _iso_microseconds(cells, rule.local)
         if rule.type != "number":
-            return None
-        column = pl.col(cells.name)
-        if self._is_padded:
-            column = column.str.strip_chars(" ")
-        if rule.decimal == ",":
-            column = column.str.replace_many([".", ","], ["_", "."])
-        return column.cast(pl.Float64, strict=False)
+            return self
+        return cells.dtype, rule.decimal, rule.missing, rule.single
 
-    def finish(self, cells: pl.Series, plain: pl.Series | None) -> Typed:
-        if self.rule.type in ("category", "boolean"):
-            return self._levels(cells)
-        values = np.full(len(cells), np.nan) if plain is None else plain.to_numpy()
-        if self.rule.type == "datetime":
-            values = values / _MICROSECONDS
+    def plain_numbers(self, cells: pl.Series, rows: int) -> pl.Series:
+        """The cells that polars can read as the rule would, with null for the rest.
+
+        `cells` are columns of that many `rows`, end to end.
+        """
+        rule, is_text = self.rule, cells.dtype == pl.String
+        if rule.type == "datetime":
+            moments = _iso_microseconds(cells, rule.local) if is_text and not rule.missing else None
+            if moments is None:
+                return pl.Series(dtype=pl.Float64).clear(rows)
+            return cells.to_frame("cells").select(moments).to_series()
+        if is_text and self._is_padded is None:
+            some = cells.gather_every(max(rows // 20, 1))
+            self._is_padded = some.str.contains("^ | $").any()
+        if is_text and self._is_padded:
+            cells = cells.str.strip_chars(" ")
+        if is_text and rule.decimal == ",":
+            cells = cells.str.replace_many([".", ","], ["_", "."])
+        return cells.cast(pl.Float64, strict=False)
+
+    def unsettled(self, cells: pl.Series, values: Floats) -> Mask:
+        """Which plain `values`, of shape (columns, rows), need the rule after all."""
         left = ~np.isfinite(values)
-        if self._codes:
-            left |= np.isin(values, self._codes)
+        if self.rule.missing:
+            left |= np.isin(values, list(missing_numbers(self._plain)))
         if self.rule.single:
             left |= may_be_widened(values)
         if cells.dtype == pl.String and self.rule.type == "number":
             left |= _padded_with_zeros(cells, values)
-        if np.count_nonzero(left) == cells.null_count():
-            return Typed(values)
-        return self._numbers(cells, values.copy(), np.flatnonzero(left))
+        return left
 
-    def _numbers(self, cells: pl.Series, values: Floats, rows: Codes) -> Typed:
+    def settle(self, cells: pl.Series, plain: Floats, rows: Codes) -> Typed:
+        """The column's `plain` values, with those `rows` read by the rule."""
         distinct, codes = _factorize(cells.gather(rows))
         read, stray = self._read_each(distinct.to_list())
+        values = plain.copy()
         values[rows] = np.array([*read, None], np.float64)[codes]
         return Typed(values, None, rows[np.isin(codes, stray)], _noted(distinct, codes, stray))
 
-    def _levels(self, cells: pl.Series) -> Typed:
+    def levels(self, cells: pl.Series) -> Typed:
         distinct, codes = _factorize(cells)
         irregular = self._irregular(distinct)
         read, stray = self._read_each(distinct.gather(irregular).to_list())
@@ -163,15 +170,36 @@ class ColumnReader:
 
 
 def type_block(cells: Sequence[pl.Series], readers: Sequence[ColumnReader]) -> list[Typed]:
-    pairs = list(zip(cells, readers, strict=True))
-    # One expression for all of these, since polars plans each one apart.
-    cast = {column.name for column, reader in pairs if reader.needs_only_a_cast(column)}
-    expressions = [
-        reader.plain_numbers(column) for column, reader in pairs if column.name not in cast
-    ]
-    expressions += [pl.col(list(cast)).cast(pl.Float64, strict=False)] if cast else []
-    plain = pl.DataFrame(cells).select(e for e in expressions if e is not None).to_dict()
-    return [reader.finish(column, plain.get(column.name)) for column, reader in pairs]
+    """Short columns of numbers are typed end to end, as a call costs more than their cells."""
+    typed: dict[int, Typed] = {}
+    alike = defaultdict(list)
+    for position, (column, reader) in enumerate(zip(cells, readers, strict=True)):
+        if reader.rule.type in ("category", "boolean"):
+            typed[position] = reader.levels(column)
+        else:
+            alike[reader.likeness(column)].append(position)
+    rows = len(cells[0]) if cells else 0
+    for stack in (stack for positions in alike.values() for stack in stacked(positions, rows)):
+        first = readers[stack[0]]
+        column = pl.concat([cells[position] for position in stack], rechunk=len(stack) > 1)
+        values = first.plain_numbers(column, rows).to_numpy().reshape(len(stack), rows)
+        if first.rule.type == "datetime":
+            values = values / _MICROSECONDS
+        left = first.unsettled(column, values)
+        is_settled = np.count_nonzero(left) == column.null_count()
+        for index, position in enumerate(stack):
+            own = cells[position]
+            if is_settled or np.count_nonzero(left[index]) == own.null_count():
+                typed[position] = Typed(values[index])
+            else:
+                unread = np.flatnonzero(left[index])
+                typed[position] = readers[position].settle(own, values[index], unread)
+    return [typed[position] for position in range(len(cells))]
+
+
+def stacked(positions: list[int], rows: int) -> Iterator[list[int]]:
+    """The positions of columns, in as many at a time as the processor's cache holds."""
+    return batched(positions, max(_STACKED_CELLS // max(rows, 1), 1))
 
 
 def _is_blank(read: Callable[[Cell], Value], cell: Cell) -> bool:
@@ -181,14 +209,15 @@ def _is_blank(read: Callable[[Cell], Value], cell: Cell) -> bool:
         return False
 
 
-def _padded_with_zeros(cells: pl.Series, values: Floats) -> NDArray[np.bool_] | bool:
-    """Cells such as `007`, which read as numbers but may make the column one of codes."""
-    head = values[:100]
-    if (head > np.floor(head)).any():
+def _padded_with_zeros(cells: pl.Series, values: Floats) -> Mask | bool:
+    """Cells such as `007`, which read as numbers but may make their column one of codes."""
+    head = values[:, :100]
+    may_be_codes = ~(head > np.floor(head)).any(axis=1, keepdims=True)
+    if not may_be_codes.any():
         return False
     # By order, since that is several times faster than a pattern. ":" follows "9".
-    padded: NDArray[np.bool_] = cells.is_between("00", "0:").fill_null(False).to_numpy()
-    return padded
+    padded: Mask = ((cells >= "00") & (cells <= "0:")).fill_null(False).to_numpy()
+    return padded.reshape(values.shape) & may_be_codes
 
 
 def _iso_microseconds(cells: pl.Series, local: bool) -> pl.Expr | None:
@@ -201,7 +230,7 @@ def _iso_microseconds(cells: pl.Series, local: bool) -> pl.Expr | None:
         form, shape = f"{form}{first[1]}%H:%M:%S", f"{shape}{first[1]}[0-9]{{2}}(:[0-5][0-9]){{2}}"
     if first[2]:
         form, shape = f"{form}.%{len(first[2])}f", rf"{shape}\.[0-9]{{{len(first[2])}}}"
-    column, zone = pl.col(cells.name), first[3] or ""
+    column, zone = pl.first(), first[3] or ""
     clock = column.str.head(len(first[0]) - len(zone)) if zone else column
     if zone:
         zone = f"(?:{_OFFSET})" if local else r"(?:Z|\+00:00)"

@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import Enum, auto
 from functools import lru_cache
+from typing import cast
 
 from slopewise.tables.cells import (
     ACCOUNTING_ZERO,
@@ -126,9 +127,9 @@ def _kind_of_date(text: str) -> Kind | None:
 
 def plain_example(sample: Sample) -> str | None:
     """One cell that says all that the sample does, if that holds only plain numbers as text."""
-    if not all(type(cell) is str for cell in sample):
+    if set(map(type, sample)) != {str}:
         return None
-    text = "".join([f"{cell} " for cell in sample])
+    text = " ".join(cast("Iterable[str]", sample)) + " "
     if text.count(" ") != len(sample) or not _PLAIN_CELLS.fullmatch(text):
         return None
     return "1" if "." not in text else "0.5" if _SURE_POINT.search(text) else None

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -29,9 +30,9 @@ from slopewise.tables.keys import is_repeating_key
 from slopewise.tables.options import ReadLimits, ReadOptions
 from slopewise.tables.parquet import write_table
 from slopewise.tables.rows import missing_columns, near_misses
-from slopewise.tables.sampling import Sampler
+from slopewise.tables.sampling import Sampler, sample_block
 from slopewise.tables.schema import ReadAs, Rule, Schema
-from slopewise.tables.summaries import Summary
+from slopewise.tables.summaries import Summary, add_block
 from slopewise.tables.wording import EXPECTED
 from slopewise.wording import shown
 
@@ -73,6 +74,13 @@ def ingest(
     if like:
         attempt.refuse_unreadable_columns()
     return attempt.describe(reading.options, typing.findings)
+
+
+def ingest_as_json(
+    original: Path, parquet: Path, options: ReadOptions, limits: ReadLimits, like: Schema | None
+) -> dict[str, Any]:
+    """As it is stored. Plain data passes between processes several times faster than documents."""
+    return ingest(original, parquet, options, limits, like).model_dump(mode="json")
 
 
 def _known_names(source: Source, like: Schema, needed: Collection[str]) -> list[str]:
@@ -129,16 +137,18 @@ class _Pass:
         write_table(parquet, self.rules, self._typed_blocks())
 
     def _sampled(self, block: pl.DataFrame) -> pl.DataFrame:
-        for name, sampler in self._samplers.items():
-            sampler.add_block(block.to_series(self._positions[name]))
+        sample_block({self._positions[name]: s for name, s in self._samplers.items()}, block)
         return block
 
     def _typed_blocks(self) -> Iterator[list[Typed]]:
         for block in self._blocks:
-            cells = [block.to_series(self._positions[rule.name]) for rule in self.rules]
+            columns = block.get_columns()
+            cells = [columns[self._positions[rule.name]] for rule in self.rules]
             group = type_block(cells, self._readers)
+            add_block(self._summaries, group)
             for summary, column, typed in zip(self._summaries, cells, group, strict=True):
-                summary.add(typed)
+                if not typed.noted:  # Stray cells are among those noted.
+                    continue
                 self._samplers[summary.rule.name].add_counts(typed.noted)
                 strays = self._strays[summary.rule.name]
                 strays.count += len(typed.stray_rows)
@@ -195,7 +205,7 @@ class _Pass:
             "stray": self._strays[rule.name].count > 0,
             "not_totals": totals,
         }
-        return rule.model_copy(update=learnt)
+        return rule.model_copy(update=learnt) if learnt.items() - vars(rule).items() else rule
 
     def _read_as(self, options: ReadOptions, rules: Sequence[Rule]) -> ReadAs:
         marks = Counter(rule.decimal for rule in rules if rule.decimal)

@@ -1,13 +1,16 @@
 """A bounded sample of a column's cells, from which its rule is chosen."""
 
 from collections import Counter, defaultdict
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
 
 import numpy as np
 import polars as pl
 
 from slopewise.engine.data.table import Codes
 from slopewise.tables.evidence import Cell, Sample
+
+AtRows = Callable[[list[int]], list[Cell]]
 
 _CELLS_IN_ALL = 10_000
 _FEWEST_FIRST = 20
@@ -24,15 +27,16 @@ class Sampler:
     def __init__(self, columns: int = 1) -> None:
         self._first_block = min(max(_CELLS_IN_ALL // columns, _FEWEST_FIRST), _MOST_FIRST)
         self._spread: dict[Cell, float] = defaultdict(float)
-        self._exact = Counter[Cell]()
+        self._exact: Counter[Cell] = Counter()
 
-    def add_block(self, cells: pl.Series) -> None:
+    def add_block(self, cells: pl.Series, at_rows: AtRows | None = None) -> None:
+        """`at_rows` is a quicker way to some of the cells, if the caller has one."""
         if len(self._spread) > _MOST_SPREAD:
             return
         present = cells.drop_nulls() if cells.has_nulls() else cells
         size = _LATER_BLOCKS if self._spread else self._first_block
-        indexed = present.to_list() if len(present) < _FEW_ROWS else present
-        chosen = [indexed[row] for row in _scattered(len(present), size)]
+        rows = _scattered(len(present), size)
+        chosen = at_rows(rows) if at_rows and present is cells else _at_rows(present, rows)
         weight = len(present) / max(len(chosen), 1)
         for cell in chosen:
             if cell == cell:  # NaN is missing.
@@ -45,6 +49,19 @@ class Sampler:
     @property
     def sample(self) -> Sample:
         return {**self._spread, **self._exact}
+
+
+def sample_block(samplers: Mapping[int, Sampler], block: pl.DataFrame) -> None:
+    """Add the columns at those positions. Those with no gaps share rows, which are read once."""
+    row = cache(block.row)
+    for position, cells in enumerate(block.get_columns()):
+        if sampler := samplers.get(position):
+            sampler.add_block(cells, lambda rows: [row(i)[position] for i in rows])  # noqa: B023
+
+
+def _at_rows(cells: pl.Series, rows: list[int]) -> list[Cell]:
+    indexed = cells.to_list() if len(cells) < _FEW_ROWS else cells
+    return [indexed[row] for row in rows]
 
 
 def sample_of(cells: pl.Series) -> Sample:

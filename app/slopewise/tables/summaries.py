@@ -2,27 +2,32 @@
 
 import math
 from collections import Counter
-from fractions import Fraction
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from slopewise.engine.data.table import MISSING_CODE, Floats
+from slopewise.engine.data.table import MISSING_CODE, Floats, Mask
 from slopewise.tables.codes import find_codes
-from slopewise.tables.columns import Typed
+from slopewise.tables.columns import Typed, stacked
 from slopewise.tables.info import Histogram, LevelCount, Profile
 from slopewise.tables.schema import Rule
 
 Hashes = NDArray[np.uint64]
 
+_NO_HASHES: Hashes = np.empty(0, np.uint64)
 _BINS = 20
+_FEW_COLUMNS = _FIRST_ROWS = 20
 _TOP_LEVELS = 10
 _COUNTED_LEVELS = 1_000
 _SHOWN_CHARACTERS = 100
 _EXACT_COUNTS = 1_024
 _HASHES_IN_ALL = 3_000_000
+_STEPS = np.linspace(0, 1, _BINS + 1)
+_FRACTION_BITS = 1074  # Every float is a whole multiple of 2 ** -1074.
 
 
 class DistinctCount:
@@ -30,7 +35,7 @@ class DistinctCount:
 
     def __init__(self, room: int) -> None:
         self._room = room
-        self._parts: list[Hashes] = [np.empty(0, np.uint64)]
+        self._parts: list[Hashes] = [_NO_HASHES]
         self._held = 0
         self._ceiling: np.uint64 | None = None
         self._repeats = False
@@ -55,8 +60,9 @@ class DistinctCount:
         return present if is_key else min(estimate, present - 1)
 
     def _merge(self, trim: bool) -> int:
-        hashes = np.sort(np.concatenate(self._parts))
-        distinct = hashes[np.append(True, hashes[1:] != hashes[:-1])] if len(hashes) else hashes
+        hashes = np.concatenate(self._parts)
+        hashes.sort()
+        distinct = np.concatenate([hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]]])
         self._repeats |= len(distinct) < len(hashes)
         if trim and len(distinct) > self._room:
             distinct = distinct[: self._room].copy()
@@ -71,25 +77,18 @@ class Summary:
     def __init__(self, rule: Rule, columns: int) -> None:
         self.rule = rule
         self.rows = self.present = 0
-        self.levels = Counter[str]()
+        self.levels: Counter[str] = Counter()
         self.lowest, self.highest = math.inf, -math.inf
         self._room = min(max(_HASHES_IN_ALL // columns, _EXACT_COUNTS), 200_000)
         self._distinct = DistinctCount(
             self._room if rule.type == "category" else max(self._room // 8, _EXACT_COUNTS)
         )
-        self._total = Fraction()
+        self._total = 0
         self._whole = True
         self._kept: list[Floats] = []
         self._stride = 1
 
-    def add(self, typed: Typed) -> None:
-        if typed.levels is None:
-            self._add_numbers(typed.values)
-        else:
-            self._add_levels(typed.values, typed.levels)
-        self.rows += len(typed.values)
-
-    def _add_levels(self, codes: NDArray[np.int32], levels: pl.Series) -> None:
+    def add_levels(self, codes: NDArray[np.int32], levels: pl.Series) -> None:
         counts = np.bincount(codes - MISSING_CODE, minlength=len(levels) + 1)[1:]
         self.present += int(counts.sum())
         self._distinct.add(levels.hash().to_numpy(), repeats=bool((counts > 1).any()))
@@ -100,22 +99,15 @@ class Summary:
         if len(self.levels) > 2 * _COUNTED_LEVELS:
             self.levels = Counter(dict(self.levels.most_common(_COUNTED_LEVELS)))
 
-    def _add_numbers(self, column: Floats) -> None:
-        values, low = column, column.min()
-        if np.isnan(low):
-            values = column[~np.isnan(column)]
-            low = values.min(initial=np.inf)
-        if not len(values):
-            return
-        high = values.max()
+    def add_numbers(
+        self, values: Floats, low: float, high: float, total: int, whole: bool, hashes: Hashes
+    ) -> None:
+        """A block's values, none missing, with what `add_block` has worked out about them."""
         self.present += len(values)
-        self.lowest, self.highest = min(self.lowest, float(low)), max(self.highest, float(high))
-        self._whole = self._whole and bool((values == np.floor(values)).all())
-        different = values
-        if self._whole and high < low + len(values) / 2:
-            different = np.flatnonzero(np.bincount((values - low).astype(np.intp))) + low
-        self._distinct.add(_hashes(different), repeats=len(different) < len(values))
-        self._total += _sum(values)
+        self.lowest, self.highest = min(self.lowest, low), max(self.highest, high)
+        self._whole = self._whole and whole
+        self._distinct.add(hashes, repeats=len(hashes) < len(values))
+        self._total += total
         self._kept.append(values[:: self._stride].copy())
         while len(self._kept) > 1 and sum(map(len, self._kept)) > self._room:
             self._kept, self._stride = [np.concatenate(self._kept)[::3].copy()], self._stride * 3
@@ -142,45 +134,108 @@ class Summary:
         return self._stride == 1
 
     def profile(self, with_codes: bool) -> Profile:
-        profile = Profile(
+        shape: dict[str, Any] = {}
+        if self._kept:
+            low, high = self.lowest, self.highest
+            shape = {
+                "min": low,
+                "max": high,
+                "mean": min(max(self._total / (self.present << _FRACTION_BITS), low), high),
+                "whole": self._whole,
+                "histogram": self._histogram(low, high),
+                "codes": tuple(self.codes) if with_codes else (),
+                "time_of_day": self.rule.clock == "time_of_day",
+            }
+        elif self.levels:
+            shape["top"] = tuple(
+                LevelCount(value=level[:_SHOWN_CHARACTERS], count=count)
+                for level, count in self.levels.most_common(_TOP_LEVELS)
+            )
+        return Profile(
             name=self.rule.name,
             type=self.rule.type,
             missing=self.rows - self.present,
             distinct=self._distinct.result(self.present),
-            top=tuple(
-                LevelCount(value=level[:_SHOWN_CHARACTERS], count=count)
-                for level, count in self.levels.most_common(_TOP_LEVELS)
-            ),
+            **shape,
         )
-        if not self._kept:
-            return profile
-        low, high = self.lowest, self.highest
-        mean = min(max(float(self._total / self.present), low), high)
-        extent = {"min": low, "max": high, "mean": mean, "whole": self._whole}
-        shape = {
-            "histogram": self._histogram(low, high),
-            "codes": tuple(self.codes) if with_codes else (),
-            "time_of_day": self.rule.clock == "time_of_day",
-        }
-        return profile.model_copy(update=extent | shape)
 
     def _histogram(self, low: float, high: float) -> Histogram:
         if self._whole and high - low < _BINS:
             edges = low - 0.5 + np.arange(high - low + 2)
         else:
-            steps = np.linspace(0, 1, _BINS + 1 if low < high else 2)
-            edges = np.sort(np.clip(low * (1 - steps) + high * steps, low, high))
+            steps = _STEPS if low < high else _STEPS[::_BINS]
+            edges = np.minimum(np.maximum(low * (1 - steps) + high * steps, low), high)
+            edges.sort()
         kept = self._ordered
-        below = np.concatenate([[0], np.searchsorted(kept, edges[1:-1]), [len(kept)]])
-        counts = np.diff(np.round(below * (self.present / len(kept))).astype(int))
-        return Histogram(edges=tuple(edges.tolist()), counts=tuple(counts.tolist()))
+        below = kept.searchsorted(edges)
+        below[0], below[-1] = 0, len(kept)
+        if not self.is_exact:
+            below = np.rint(below * (self.present / len(kept))).astype(np.intp)
+        return Histogram(edges=edges.tolist(), counts=(below[1:] - below[:-1]).tolist())
 
 
-def _sum(values: Floats) -> Fraction:
-    """Blocks add up exactly. One whose own sum overflows is scaled by a power of two."""
+def add_block(summaries: Sequence[Summary], group: Sequence[Typed]) -> None:
+    """Add each typed column to its summary. Short columns of numbers are measured together."""
+    numeric = []
+    for position, (summary, typed) in enumerate(zip(summaries, group, strict=True)):
+        summary.rows += len(typed.values)
+        if typed.levels is None:
+            numeric.append(position)
+        else:
+            summary.add_levels(typed.values, typed.levels)
+    for stack in stacked(numeric, len(group[0].values)):
+        columns = [group[position].values for position in stack]
+        values = np.array(columns) if columns[1:] else columns[0][None]
+        _add_numbers([summaries[position] for position in stack], values)
+
+
+def _add_numbers(summaries: Sequence[Summary], values: Floats) -> None:
+    """`values` has the shape (columns, rows), with NaN for missing."""
+    lows, highs, filled = values.min(axis=1), values.max(axis=1), values
+    has_gaps = np.isnan(lows)
+    if has_gaps.any():
+        lows, highs = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+        filled = np.where(np.isnan(values), 0, values)
+    wholes = _are_whole(filled[:, :_FIRST_ROWS])
+    if wholes.any():
+        wholes = _are_whole(filled)
+    # In a long column, whole numbers in a narrow range are quicker to count than to hash.
+    is_long = len(values) < _FEW_COLUMNS
+    are_counted = wholes & (highs < lows + values.shape[1] / 2) & is_long
+    hashes = values.view(np.uint64) if are_counted.all() else _hashes(values)
+    facts = zip(lows.tolist(), highs.tolist(), _sums(filled), wholes.tolist(), strict=True)
+    for i, (low, high, total, whole) in enumerate(facts):
+        if math.isnan(low):
+            continue
+        present = ~np.isnan(values[i]) if has_gaps[i] else slice(None)
+        column = values[i][present]
+        if are_counted[i]:
+            own = _hashes(np.flatnonzero(np.bincount((column - low).astype(np.intp))) + low)
+        else:
+            own = hashes[i][present]
+        summaries[i].add_numbers(column, low, high, total, whole, own)
+
+
+def _are_whole(values: Floats) -> Mask:
+    return np.asarray((values == np.floor(values)).all(axis=1))
+
+
+def _sums(values: Floats) -> list[int]:
+    """Each row's, in units of the smallest float, so that blocks add up exactly.
+
+    A sum that overflows is scaled by a power of two.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
-        total = float(values.sum())
-    return Fraction(total) if math.isfinite(total) else _sum(values / 2.0**64) * 2**64
+        totals = values.sum(axis=1).tolist()
+    return [
+        _in_units(total) if math.isfinite(total) else _sums(values[[row]] / 2.0**64)[0] << 64
+        for row, total in enumerate(totals)
+    ]
+
+
+def _in_units(number: float) -> int:
+    numerator, power_of_two = number.as_integer_ratio()
+    return numerator << (_FRACTION_BITS + 1 - power_of_two.bit_length())
 
 
 def _hashes(values: Floats) -> Hashes:

@@ -106,10 +106,12 @@ def _without_headings(piece: pl.DataFrame, layout: Layout, notes: Notes) -> pl.D
     if heading.filled < 2 or heading.has_values:
         return piece
     last = max(position for position, text in enumerate(heading.texts) if text)
-    suspects = piece.filter(piece.to_series(last).str.ends_with(heading.cells[last].lstrip()))
+    suspects = piece.to_series(last).str.ends_with(heading.cells[last].lstrip())
+    if not suspects.any():
+        return piece
     repeats = [
         line
-        for *cells, line, _ in suspects.iter_rows()
+        for *cells, line, _ in piece.filter(suspects).iter_rows()
         if [normal(cell or "") for cell in cells] == heading.texts
     ]
     for line in repeats:
@@ -126,11 +128,12 @@ def _without_footer(last: pl.DataFrame, width: int, reading: Reading, notes: Not
     )
     if count is None:
         count = found
-        for *cells, line, _ in last.tail(count).iter_rows():
+        for *cells, line, _ in map(last.row, range(last.height - count, last.height)):
             _left_out(notes, line, cells, "as a total or a note below the table", "skip_footer")
-    for *cells, line, _ in last.tail(count).head(max(count - found, 0)).iter_rows():
-        if all(cells):
-            _left_out(notes, line, cells, "as asked, though it looks like data", "skip_footer")
+    elif count > found:
+        for *cells, line, _ in last.tail(count).head(count - found).iter_rows():
+            if all(cells):
+                _left_out(notes, line, cells, "as asked, though it looks like data", "skip_footer")
     notes.footer_rows = count
     return last.head(max(last.height - count, 0))
 

@@ -14,6 +14,7 @@ from slopewise.tables.schema import Schema
 
 MOST_TITLES = 60
 _COMPARED_ROWS = 20
+_COMPARED_COLUMNS = 1_000
 _SHORT_WHOLE = re.compile(r"0|[1-9][0-9]{0,8}")
 _YEAR = re.compile(r"(19|20)\d\d")
 
@@ -38,10 +39,10 @@ class Record:
     def kinds(self) -> list[Kind]:
         return [kind_of(text) for text in self.texts]
 
-    @property
+    @cached_property
     def has_values(self) -> bool:
         """Whether it holds a number, a date or a boolean, as names seldom do."""
-        return any(kind.is_value for kind in self.kinds)
+        return any(kind_of(text).is_value for text in self.texts)
 
 
 def count_titles(head: Sequence[Record]) -> int:
@@ -86,17 +87,18 @@ def _is_sparse(record: Record, header: Record) -> bool:
     return record.filled <= most or _is_comment(record, header)
 
 
-def _value_columns(below: Sequence[Record]) -> list[int]:
-    """The positions at which these rows mostly hold numbers, dates or booleans."""
+def _value_columns(below: Sequence[Record], step: int = 1) -> list[int]:
+    """The positions, at every `step`, where these rows mostly hold numbers, dates or booleans."""
     votes = Counter[int]()
     for record in below[:_COMPARED_ROWS]:
-        for position, kind in enumerate(record.kinds):
+        for position in range(0, len(record.texts), step):
+            kind = kind_of(record.texts[position])
             votes[position] += 1 if kind.is_value else -(kind is Kind.WORD)
     return [position for position, vote in votes.items() if vote > 0]
 
 
-def _kinds_over_values(record: Record, below: Sequence[Record]) -> list[Kind]:
-    return [record.kinds[i] for i in _value_columns(below) if i < len(record.kinds)]
+def _kinds_over_values(record: Record, below: Sequence[Record], step: int = 1) -> list[Kind]:
+    return [kind_of(record.texts[i]) for i in _value_columns(below, step) if i < len(record.texts)]
 
 
 def _is_header_over_values(record: Record, below: Sequence[Record]) -> bool:
@@ -109,7 +111,8 @@ def _is_clear_header(record: Record, below: Sequence[Record]) -> bool:
 
 def is_header(first: Record, below: Sequence[Record], like: Schema | None) -> bool:
     """Whether `first` names the columns. A model trained with no header expects none."""
-    over_values = _kinds_over_values(first, below)
+    # In a very wide table, an even share of the columns is evidence enough.
+    over_values = _kinds_over_values(first, below, len(first.texts) // _COMPARED_COLUMNS + 1)
     if like and like.read_as.header is False and not (over_values and not first.has_values):
         return False
     words, values = over_values.count(Kind.WORD), sum(kind.is_value for kind in over_values)

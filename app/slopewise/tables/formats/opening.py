@@ -100,10 +100,13 @@ def _refuse_other_formats(start: bytes) -> None:
 
 
 def _check_cell_lengths(block: pl.DataFrame, source: Source, start: int, reading: Reading) -> None:
-    longest = block.select(pl.col(pl.String).str.len_bytes().max())
-    for column in longest.iter_columns():
-        if (column.item() or 0) > reading.limits.max_cell_length:
-            lengths = block[column.name].str.len_chars()
+    # No cell is longer than its whole column, which spares a wide table's short ones.
+    most = reading.limits.max_cell_length
+    for column in block.get_columns():
+        if column.estimated_size() <= most or column.dtype != pl.String:
+            continue
+        if column.str.len_bytes().gt(most).any():
+            lengths = column.str.len_chars()
             row, name = lengths.arg_max() or 0, source.names[int(column.name)]
             subject = f"Row {start + row + 1} has {lengths[row]:,} characters in {shown(name)}"
             reading.limits.check("max_cell_length", lengths[row], subject)

@@ -1,9 +1,12 @@
 """JSON and JSON Lines."""
 
+import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from functools import cache
+from itertools import chain, repeat
 from typing import Any, Literal
 
 import orjson
@@ -35,6 +38,9 @@ _NEXT_OBJECT = re.compile(r"\}[ \t]*[\r\n]\s*\{")
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _TOO_LONG_FOR_ORJSON = b"0" * 19
 _NULL = type(None)
+_CHUNK_CHARACTERS = 1 << 18
+_CACHED_ROWS = 200
+_HELD_BYTES = 1 << 25
 
 
 def is_json(start: str) -> bool:
@@ -67,47 +73,82 @@ def open_json(text: Text) -> Source:
     def blocks(size: int, notes: Notes) -> Iterator[pl.DataFrame]:
         for index, batch in enumerate(batched(rows(), size)):
             columns = {}
-            for position, (key, name) in enumerate(zip(keys, header.names, strict=True)):
-                cells = [row.get(key) for row in batch]
-                _check_nesting(cells, name, index * size, limits, allowed=name not in typed)
-                columns[str(position)] = _series(cells)
+            by_name = zip(header.names, _columns(batch, keys), strict=True)
+            for position, (name, (cells, kinds)) in enumerate(by_name):
+                if kinds & {dict, list}:
+                    _check_nesting(cells, name, index * size, limits, allowed=name not in typed)
+                columns[str(position)] = _series(cells, kinds)
             yield pl.DataFrame(columns)
 
     read_as = ReadAs(format=kind, compression=text.compression, encoding=text.encoding)
     return Source(read_as, header.names, blocks, [*text.findings, *header.findings], header.unnamed)
 
 
+def _columns(rows: list[Row], keys: Collection[str]) -> list[tuple[list[Any], set[type]]]:
+    """Each key's cells, and their types apart from null."""
+    columns: list[tuple[list[Any], set[type]]] = [([], set()) for _ in keys]
+    # So few rows stay in the processor's cache from one key to the next.
+    for some in batched(rows, _CACHED_ROWS):
+        for key, (cells, kinds) in zip(keys, columns, strict=True):
+            found = list(map(dict.get, some, repeat(key)))
+            cells += found
+            kinds.update(map(type, found))
+    return [(cells, kinds - {_NULL}) for cells, kinds in columns]
+
+
 def _rows(text: Text) -> tuple[Literal["json", "jsonl"], Callable[[], Iterator[Any]]]:
-    """JSON Lines are streamed. A single document has to be held whole."""
+    """A single document has to be held whole. JSON Lines are streamed, unless they are short."""
     limits = text.reading.limits
     with text.open() as stream:
         start = stream.read(1 << 20).lstrip()
         if not (start.startswith("{") and _NEXT_OBJECT.search(start)):
             start += stream.read(limits.max_json_bytes)
     if start.startswith("{") and _NEXT_OBJECT.search(start):
-        return "jsonl", lambda: _lines(text)
+        if text.compression or text.reading.path.stat().st_size > _HELD_BYTES:
+            return "jsonl", lambda: chain.from_iterable(_lines(text))
+        held = cache(lambda: list(chain.from_iterable(_lines(text))))
+        return "jsonl", lambda: iter(held())
     limits.check("max_json_bytes", len(start), "The JSON is too long (JSON Lines may be longer)")
     rows = _table_in(_parse(start, 1, limits))
     return "json", lambda: iter(rows)
 
 
-def _lines(text: Text) -> Iterator[Any]:
-    limits = text.reading.limits
+def _lines(text: Text) -> Iterator[list[Any]]:
+    """The values of the lines, many at a time."""
+    limits, first = text.reading.limits, 1
     with text.open() as stream:
-        lines = iter(lambda: stream.readline(limits.max_json_bytes + 1), "")
-        for number, line in enumerate(lines, 1):
-            if len(line) > limits.max_json_bytes:
-                limits.check("max_json_bytes", len(line), f"Line {number} is too long")
-            if not line.isspace():
-                yield _parse(line.rstrip(), number, limits)
+        while chunk := stream.read(_CHUNK_CHARACTERS):
+            chunk += stream.readline(limits.max_json_bytes + 1)
+            values = _parse_quickly(chunk, bytes.splitlines)
+            if values is None or len(chunk) > limits.max_json_bytes:
+                lines = io.StringIO(chunk, newline="").readlines()
+                yield list(_each_line(lines, first, limits))
+                first += len(lines)
+            else:
+                yield values
+                first += len(values)
+
+
+def _each_line(lines: list[str], first: int, limits: ReadLimits) -> Iterator[Any]:
+    for number, line in enumerate(lines, first):
+        if len(line) > limits.max_json_bytes:
+            limits.check("max_json_bytes", len(line), f"Line {number} is too long")
+        if not line.isspace():
+            yield _parse(line.rstrip(), number, limits)
+
+
+def _parse_quickly(text: str, documents: Callable[[bytes], list[bytes]]) -> list[Any] | None:
+    """orjson is quicker, but rounds long whole numbers and refuses NaN. `json` takes those."""
+    with suppress(orjson.JSONDecodeError, UnicodeError):
+        data = text.encode()
+        if _TOO_LONG_FOR_ORJSON not in data.translate(_DIGITS_AS_ZEROS):
+            return list(map(orjson.loads, documents(data)))
+    return None
 
 
 def _parse(document: str, line: int, limits: ReadLimits) -> Any:
-    """orjson is quicker, but rounds long whole numbers and refuses NaN. `json` takes those."""
-    with suppress(orjson.JSONDecodeError, UnicodeError):
-        data = document.encode()
-        if _TOO_LONG_FOR_ORJSON not in data.translate(_DIGITS_AS_ZEROS):
-            return orjson.loads(data)
+    if values := _parse_quickly(document, lambda whole: [whole]):
+        return values[0]
     try:
         return json.loads(document)
     except json.JSONDecodeError as error:
@@ -160,8 +201,6 @@ def _zipped(names: list[str], values: Any) -> Row:
 def _check_nesting(
     cells: list[Any], name: str, start: int, limits: ReadLimits, allowed: bool
 ) -> None:
-    if {dict, list}.isdisjoint(map(type, cells)):
-        return
     limits.check("max_json_depth", nesting_depth(cells) + 1, f"{shown(name)} is nested too deeply")
     if not allowed:
         index = next(i for i, cell in enumerate(cells) if isinstance(cell, dict | list))
@@ -172,8 +211,7 @@ def _check_nesting(
         )
 
 
-def _series(cells: list[Any]) -> pl.Series:
-    kinds = set(map(type, cells)) - {_NULL}
+def _series(cells: list[Any], kinds: set[type]) -> pl.Series:
     if kinds == {float}:
         return pl.Series(cells, dtype=pl.Float64)
     if kinds == {int} and max(map(abs, filter(None, cells)), default=0) < 2**63:
