@@ -425,3 +425,17 @@ def test_the_future_bears_out_the_score_on_seouls_bikes(searched):
     outcome = forward.slopewise(forward.load(public("forward"), entry), search=searched)
     assert 0.4 < outcome.future / outcome.reported < 1.25
     assert outcome.covered > 0.84
+
+
+def test_steadily_rising_odds_keep_rising():
+    ratios = []
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        t, x = np.sort(random.uniform(0, 1, 5_000)), random.normal(size=5_000)
+        chance = 1 / (1 + np.exp(3 - 3 * t - x))
+        columns = {"date": START + DAY * np.floor(400 * t), "x": x}
+        columns["y"] = (random.random(5_000) < chance) * 1.0
+        result = dated(part(columns, t < 0.8), validation={"method": "none"})
+        later = result.probabilities(part(columns, t >= 0.8))[:, 1]
+        ratios.append(later.mean() / chance[t >= 0.8].mean())
+    assert ratios == pytest.approx([1] * 4, abs=0.2)

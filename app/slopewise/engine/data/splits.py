@@ -216,7 +216,7 @@ def _by_time(table: Table, roles: Roles, dealer: Dealer, held: float) -> Split:
     frame = frame.take(roles.usable(frame) & ~frame.is_missing(roles.order_by))
     moments = np.sort(frame.values[roles.order_by])
     if not len(moments) or moments[0] == moments[-1]:
-        raise _too_few(f"rows with different values of {roles.order_by!r} to order them")
+        raise _too_few(f"rows with different values of {roles.order_by!r} to order them", "cv")
     held_from, last = np.inf, moments[-1]
     if held:
         second = moments[moments.searchsorted(moments[0], "right")]
@@ -358,6 +358,6 @@ def _held_count(fraction: float, rows: int) -> int:
     return min(max(round(fraction * rows), 1), rows - 2)
 
 
-def _too_few(what: str) -> InvalidInputError:
-    detail = f'The table has too few {what}. Set `validation.method` to "none".'
+def _too_few(what: str, method: Method = "none") -> InvalidInputError:
+    detail = f'The table has too few {what}. Set `validation.method` to "{method}".'
     return InvalidInputError("too_few_rows", detail)

@@ -163,7 +163,10 @@ class _Contest:
 
     def best(self) -> _Settings:
         """A season is judged only from origins whose test rows see the year come round again."""
-        seasonless = self._descend(_Settings(), ("level", "trend", "ridge"), slice(None))
+        # A level and a trend explain much the same, so each gets its turn to go first.
+        orders = ("level", "trend", "ridge"), ("trend", "level", "ridge")
+        found = (self._descend(_Settings(), order, slice(None)) for order in orders)
+        seasonless = min(found, key=lambda settings: self._losses_of(settings).mean())
         reach = np.array([self.moments[test].max() for _, test in self.masks]) - self.moments.min()
         if "season" not in self._groups or not (again := reach > _CYCLES * _YEAR).any():
             return seasonless
