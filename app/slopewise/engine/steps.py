@@ -176,9 +176,6 @@ class RuleStep(_Step):
     when: tuple[Condition, ...] = Field(min_length=1, max_length=12)
 
 
-Rule = RuleStep
-
-
 class Words(_Step):
     """The words, word pairs and character n-grams of a text, in place of its levels."""
 

@@ -163,3 +163,10 @@ def test_a_monotone_effect_holds_at_any_values_of_the_others():
     scores = np.array([result.scores(rows | {"b": np.full(50, b)}) for b in grid])
     assert np.diff(scores, axis=0).min() > -1e-9
     assert np.ptp(scores, axis=0).max() > 3
+
+
+def test_the_gains_on_a_step_function_are_shares_of_the_loss():
+    x = np.random.default_rng(0).uniform(0, 10, 300)
+    gains = [step.gain for step in search({"x": x, "y": np.floor(x / 2.5) % 2}).model.steps]
+    assert min(gains) >= 0
+    assert 0.8 < sum(gains) <= 1

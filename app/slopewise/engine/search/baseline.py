@@ -64,7 +64,8 @@ class Baseline:
             job.plan.roles.features, job.spec.features.steps, survey, job.limits
         )
         likelihood, units = pose(recipe, batch, matrix.offsets, stands_for)
-        posed = replace(likelihood, offsets=likelihood.offsets + by_text), units
+        offsets = likelihood.offsets + by_text * (likelihood.unit / units.unit)
+        posed = replace(likelihood, offsets=offsets), units
         return cls(
             recipe, batch, layout, matrix, Columns(scope, batch.frame), *posed, stands_for, room
         )

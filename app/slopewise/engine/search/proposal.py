@@ -96,10 +96,10 @@ class _Writer:
         own = {"column": names[0], "strategy": "edges", "edges": edges[names[0]], "keep": True}
         return steps.Bin.model_validate(own | fields)
 
-    def rule(self, merged: Merged, gain: float) -> steps.Rule:
+    def rule(self, merged: Merged, gain: float) -> steps.RuleStep:
         scaling = self.baseline.recipe.job.spec.features.scaling
         _, unit = origin_and_unit(merged.summary, merged.deviation, scaling)
-        return steps.Rule(
+        return steps.RuleStep(
             when=tuple(self._plainly(condition).written() for condition in merged.rule),
             penalty_factor=self._factor(merged.ridge / (unit or 1) ** 2),
             gain=_short(gain),
@@ -130,9 +130,9 @@ class _Writer:
                 )
 
     def _factor(self, ridge: float) -> float:
-        return _short(self.baseline.units.factor(ridge, self.penalty))
+        return _short(self.baseline.units.factor(ridge, self.penalty), digits=5)
 
 
-def _short(number: float) -> float:
-    """Three digits, within what a step allows."""
-    return float(f"{min(number, 1e15):.3g}")
+def _short(number: float, digits: int = 3) -> float:
+    """A few digits, within what a step allows."""
+    return float(f"{min(number, 1e15):.{digits}g}")

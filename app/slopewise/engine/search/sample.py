@@ -147,6 +147,11 @@ def pose(
         unit = family.score_scale(float(np.average(squares, weights=row_weights)))
         exposure = 1 if log_exposures is None else np.average(np.exp(log_exposures), 0, row_weights)
         baseline = np.array([mean / exposure])
+    score_unit = unit
+    if family.is_quadratic:
+        # Rounded once, so that the target's units leave no trace in sums of single precision.
+        standard = ((targets - baseline * spec.intercept) / unit).astype(np.float32)
+        targets, baseline, unit = standard.astype(np.float64), np.zeros(1), 1.0
     offsets = family.constant(baseline)[:, None] * spec.intercept
     offsets = offsets + (np.zeros(batch.rows) if log_exposures is None else log_exposures)
     squares = np.square(family.loss(offsets, targets)[1]) @ row_weights
@@ -155,7 +160,7 @@ def pose(
     )
     per_ridge = dispersion / unit**2 / (float(row_weights.sum()) * stands_for)
     likelihood = Likelihood(family, targets, row_weights / dispersion, offsets, unit)
-    return likelihood, Units(spec.penalty, per_ridge, unit)
+    return likelihood, Units(spec.penalty, per_ridge, score_unit)
 
 
 def _effective(row_weights: Floats) -> Floats:

@@ -17,7 +17,7 @@ from slopewise.engine.plan import most_rules
 from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.growth import Grown, Growth
 from slopewise.engine.search.proposal import Proposal, is_convincing, propose
-from slopewise.engine.steps import Rule
+from slopewise.engine.steps import RuleStep
 
 _LEAST_ROWS = 30
 # Models to grow in all, on a table of up to this many rows and on a larger one.
@@ -84,7 +84,7 @@ def search_steps(
 
 def _adopting(recipe: Recipe, proposal: Proposal) -> Recipe:
     """Rules need no planning, which would compile them all: each is one more number in a row."""
-    others = [step for step in proposal.steps if not isinstance(step, Rule)]
+    others = [step for step in proposal.steps if not isinstance(step, RuleStep)]
     steps = (*recipe.job.spec.features.steps, *proposal.steps)
     recipe = recipe.with_steps(others, proposal.penalty).with_features(steps=steps)
     row_size = recipe.job.plan.row_size + len(proposal.steps) - len(others)
