@@ -124,4 +124,5 @@ def _exchange(child: Child, work: Callable[[], T]) -> T | Exception:
 
 
 def _new_child() -> Child:
-    return Child("slopewise.api.reader_process", _REUSED_MEMORY)
+    # Its matrix products are small, and OpenBLAS's other threads would only spin between them.
+    return Child("slopewise.api.reader_process", _REUSED_MEMORY | {"OPENBLAS_NUM_THREADS": "1"})
