@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -23,7 +22,7 @@ from slopewise.tables.findings import (
 )
 from slopewise.tables.formats.footer import TOTAL_LABEL
 from slopewise.tables.formats.opening import open_source
-from slopewise.tables.formats.source import Notes, Reading, Source, place
+from slopewise.tables.formats.source import Notes, Reading, Source, place, read_ahead
 from slopewise.tables.inference import Typing, adapt_rules, infer_rules
 from slopewise.tables.info import TableInfo
 from slopewise.tables.keys import is_repeating_key
@@ -91,15 +90,6 @@ def _known_names(source: Source, like: Schema, needed: Collection[str]) -> list[
     return [name for name in needed or known if name not in absent]
 
 
-def _read_ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """The next block is parsed on another core while this one is typed."""
-    with ThreadPoolExecutor(1, thread_name_prefix="read-ahead") as pool:
-        ahead = pool.submit(next, blocks, None)
-        while (block := ahead.result()) is not None:
-            ahead = pool.submit(next, blocks, None)
-            yield block
-
-
 class _Pass:
     """One pass over a file, under the rules that `known` samples or the first block call for."""
 
@@ -109,7 +99,7 @@ class _Pass:
         self._reading, self._source, self._notes = reading, source, Notes()
         self._samplers = {name: Sampler(len(names)) for name in names}
         self._positions = {name: position for position, name in enumerate(source.names)}
-        blocks = map(self._sampled, _read_ahead(source.blocks(source.block_rows, self._notes)))
+        blocks = map(self._sampled, read_ahead(source.blocks(source.block_rows, self._notes)))
         first = next(blocks)
         self._keys = {
             name
