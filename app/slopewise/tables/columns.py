@@ -87,25 +87,23 @@ class ColumnReader:
             return self
         return cells.dtype, rule.decimal, rule.missing, rule.single
 
-    def plain_numbers(self, cells: pl.Series, rows: int) -> pl.Series:
+    def plain_numbers(self, cells: pl.Series, rows: int) -> pl.Expr:
         """The cells that polars can read as the rule would, with null for the rest.
 
         `cells` are columns of that many `rows`, end to end.
         """
-        rule, is_text = self.rule, cells.dtype == pl.String
+        rule, column, is_text = self.rule, pl.first(), cells.dtype == pl.String
         if rule.type == "datetime":
             moments = _iso_microseconds(cells, rule.local) if is_text and not rule.missing else None
-            if moments is None:
-                return pl.Series(dtype=pl.Float64).clear(rows)
-            return cells.to_frame("cells").select(moments).to_series()
+            return pl.repeat(None, rows, dtype=pl.Float64) if moments is None else moments
         if is_text and self._is_padded is None:
             some = cells.gather_every(max(rows // 20, 1))
             self._is_padded = some.str.contains("^ | $").any()
         if is_text and self._is_padded:
-            cells = cells.str.strip_chars(" ")
+            column = column.str.strip_chars(" ")
         if is_text and rule.decimal == ",":
-            cells = cells.str.replace_many([".", ","], ["_", "."])
-        return cells.cast(pl.Float64, strict=False)
+            column = column.str.replace_many([".", ","], ["_", "."])
+        return column.cast(pl.Float64, strict=False)
 
     def unsettled(self, cells: pl.Series, values: Floats) -> Mask:
         """Which plain `values`, of shape (columns, rows), need the rule after all."""
@@ -179,10 +177,16 @@ def type_block(cells: Sequence[pl.Series], readers: Sequence[ColumnReader]) -> l
         else:
             alike[reader.likeness(column)].append(position)
     rows = len(cells[0]) if cells else 0
-    for stack in (stack for positions in alike.values() for stack in stacked(positions, rows)):
-        first = readers[stack[0]]
-        column = pl.concat([cells[position] for position in stack], rechunk=len(stack) > 1)
-        values = first.plain_numbers(column, rows).to_numpy().reshape(len(stack), rows)
+    stacks = [stack for positions in alike.values() for stack in stacked(positions, rows)]
+    joined = [pl.concat([cells[i] for i in stack], rechunk=len(stack) > 1) for stack in stacks]
+    queries = [
+        column.to_frame("cells").lazy().select(readers[stack[0]].plain_numbers(column, rows))
+        for stack, column in zip(stacks, joined, strict=True)
+    ]
+    # All at once, so that polars spreads them over the cores.
+    results = pl.collect_all(queries, engine="in-memory", optimizations=pl.QueryOptFlags.none())
+    for stack, column, plain in zip(stacks, joined, results, strict=True):
+        first, values = readers[stack[0]], plain.to_series().to_numpy().reshape(len(stack), rows)
         if first.rule.type == "datetime":
             values = values / _MICROSECONDS
         left = first.unsettled(column, values)
