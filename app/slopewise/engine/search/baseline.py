@@ -17,7 +17,7 @@ from slopewise.engine.objective.penalty import PenaltyShape
 from slopewise.engine.objective.scaling import fit_scaler
 from slopewise.engine.search.rules import Columns, Subject
 from slopewise.engine.search.sample import Likelihood, Units, pose, read_sample
-from slopewise.engine.search.variables import Number, Variable, find_variables, number_names
+from slopewise.engine.search.variables import NumberVariable, Variable, find_variables, number_names
 from slopewise.engine.search.working_fit import PINNED, FixedTerms, WorkingFit
 from slopewise.engine.steps import Clip, Trend
 from slopewise.engine.terms.drafts import scope_after
@@ -100,8 +100,8 @@ class Baseline:
         ]
 
     @cached_property
-    def numbers(self) -> dict[Subject, Number]:
-        return {v.subject: v for v in self.variables if isinstance(v, Number)}
+    def numbers(self) -> dict[Subject, NumberVariable]:
+        return {v.subject: v for v in self.variables if isinstance(v, NumberVariable)}
 
     @cached_property
     def plain(self) -> FixedTerms:

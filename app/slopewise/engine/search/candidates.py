@@ -21,7 +21,7 @@ from slopewise.engine.search.rules import (
 )
 from slopewise.engine.search.sample import Derivatives
 from slopewise.engine.search.screening import PIECES, LevelSlot, Parent, RampSlot, Screen
-from slopewise.engine.search.variables import Category, Number, Variable
+from slopewise.engine.search.variables import CategoryVariable, NumberVariable, Variable
 
 _PARENTS, _SLOTS = 72, 16
 _ZOOMED_SLOTS = 4
@@ -159,7 +159,7 @@ class Candidates:
         """Also the parents that the zoomed slots look at: their rules, less the zoomed ramp."""
         ramps, levels, zoomed = [], [], []
         for variable, count in zip(self.variables, self._shares(rules, sizes), strict=True):
-            if isinstance(variable, Number):
+            if isinstance(variable, NumberVariable):
                 shifts = self.random.random(min(count, 1 + (len(variable.knots) - 2) // PIECES))
                 ramps += [RampSlot.of(variable, 0, 1, shift - 0.5) for shift in shifts.tolist()]
             else:
@@ -192,7 +192,7 @@ class Candidates:
         counts: list[int] = np.diff(ends, prepend=0)[np.argsort(order)].tolist()
         return counts
 
-    def _level_slot(self, variable: Category, columns: Columns) -> LevelSlot:
+    def _level_slot(self, variable: CategoryVariable, columns: Columns) -> LevelSlot:
         """Few levels have a set each. Many are drawn singly, or dealt by order or by effect."""
         labels = columns.category(variable.subject).labels
         listed, sets = variable.listable, np.full(len(labels), PIECES - 1)
@@ -215,8 +215,8 @@ class Candidates:
         return LevelSlot(variable, sets, labels)
 
     @cached_property
-    def _numbers(self) -> dict[Subject, Number]:
-        return {v.subject: v for v in self.variables if isinstance(v, Number)}
+    def _numbers(self) -> dict[Subject, NumberVariable]:
+        return {v.subject: v for v in self.variables if isinstance(v, NumberVariable)}
 
 
 def _extended(rule: Rule, condition: Condition) -> Rule:

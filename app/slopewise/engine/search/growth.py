@@ -14,8 +14,8 @@ from slopewise.engine.search.candidates import Candidates
 from slopewise.engine.search.rules import Rule, Subject, columns_of, required_sign
 from slopewise.engine.search.sample import Derivatives
 from slopewise.engine.search.selection import beside, select
-from slopewise.engine.search.tables import Axes, Table, category_pairs, extensions, fine_grids
-from slopewise.engine.search.variables import Category
+from slopewise.engine.search.tables import Axes, CellTable, category_pairs, extensions, fine_grids
+from slopewise.engine.search.variables import CategoryVariable
 from slopewise.engine.search.working_fit import PINNED, FixedTerms, WorkingFit, ridges_at
 
 MOST_COLUMNS = 4
@@ -99,7 +99,7 @@ class Growth:
         self._fit = self._start(self._fixed, most_rules)
         self._most_columns = baseline.recipe.job.spec.features.search_order or MOST_COLUMNS
         self._is_penalised = baseline.units.fixed_ridge != 0
-        self._categories = [v for v in baseline.variables if isinstance(v, Category)]
+        self._categories = [v for v in baseline.variables if isinstance(v, CategoryVariable)]
         effects = {
             category.subject: self._effects(category.subject) for category in self._categories
         }
@@ -163,7 +163,9 @@ class Growth:
 
     def _effects(self, subject: Subject) -> Floats:
         codes, labels = self._columns.category(subject)
-        residual, curvature = Table((), codes, len(labels), len(labels)).sums(self._fit.derivatives)
+        residual, curvature = CellTable((), codes, len(labels), len(labels)).sums(
+            self._fit.derivatives
+        )
         return residual / (curvature + 1)
 
     @property
@@ -206,11 +208,11 @@ class Growth:
         """By their evidence, each if one Newton step on it does better on the test rows."""
         fit, job = self._fit, self._baseline.recipe.job
         waiting, tried = list(first) if self._is_penalised else [], set[Axes]()
-        tables: list[Table] = []
+        tables: list[CellTable] = []
         room = job.spec.features.search_width - len(self._rules)
         for _ in range(_TABLE_ROUNDS):
             tables += [
-                Table.of(axes, self._columns, self._baseline.numbers)
+                CellTable.of(axes, self._columns, self._baseline.numbers)
                 for axes in dict.fromkeys(waiting)
                 if axes not in tried
             ]

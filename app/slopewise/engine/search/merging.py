@@ -17,7 +17,7 @@ from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.growth import Grown, RulePenalty
 from slopewise.engine.search.rules import Rule, columns_of, required_sign
 from slopewise.engine.search.sample import Likelihood, Singles
-from slopewise.engine.search.selection import Effects, Selection, beside, select
+from slopewise.engine.search.selection import EffectCosts, Selection, beside, select
 from slopewise.engine.search.working_fit import WorkingFit, ridges_at
 from slopewise.engine.terms.groups import Summary
 
@@ -61,7 +61,7 @@ def merge_rules(
     loss = rows * float(np.concatenate([model.losses for model in models]).mean())
     signs = np.array([required_sign(rule, baseline.monotone) for rule in pool])
     choose = partial(select, products, downhill, ridges, signs, most=most)
-    effects = Effects.of(pool, _WORTH_AN_EFFECT * loss)
+    effects = EffectCosts.of(pool, _WORTH_AN_EFFECT * loss)
     selection = choose(effects=effects, least_gain=_WORTH_A_RULE * loss)
     if idle := _idle_columns(pool, selection, _WORTH_A_COLUMN * penalty.dispersion * share):
         effects.costs[[not idle.isdisjoint(columns_of(rule)) for rule in pool]] = np.inf

@@ -15,7 +15,7 @@ from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.growth import Grown
 from slopewise.engine.search.merging import Merged, merge_rules
 from slopewise.engine.search.rules import Among, Condition, columns_of
-from slopewise.engine.search.tables import Axes, Table
+from slopewise.engine.search.tables import Axes, CellTable
 
 # Standard errors by which the grown models must beat the plain one, on their test rows together.
 _MARGIN = 2.0
@@ -73,7 +73,7 @@ def _common_tables(
             gains[axes] += gain
     kept, allowed = {}, baseline.room // 2
     for axes in sorted(gains, key=lambda axes: -gains[axes]):
-        table = Table.of(axes, baseline.columns, baseline.numbers)
+        table = CellTable.of(axes, baseline.columns, baseline.numbers)
         cells = min(int(table.size * baseline.stands_for), table.possible) + len(axes)
         reserved = min(table.possible, baseline.recipe.job.table.rows)
         if cells <= room and reserved <= allowed:

@@ -15,7 +15,7 @@ import numpy as np
 from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.search.rules import Among, Columns, Condition, Ramp, Rule
 from slopewise.engine.search.sample import Derivatives, Singles
-from slopewise.engine.search.variables import Category, Number
+from slopewise.engine.search.variables import CategoryVariable, NumberVariable
 
 PIECES = 8
 _STARTS, _ENDS = np.triu_indices(PIECES + 1, 1)
@@ -32,12 +32,12 @@ class Parent(NamedTuple):
 
 @dataclass(frozen=True)
 class RampSlot:
-    variable: Number
+    variable: NumberVariable
     knots: Floats
     """Nine, of which the last may repeat."""
 
     @classmethod
-    def of(cls, variable: Number, low: float, high: float, shift: float) -> "RampSlot":
+    def of(cls, variable: NumberVariable, low: float, high: float, shift: float) -> "RampSlot":
         """Knots evenly spread between two ranks. `shift` moves the inner ones by under a step."""
         ranks = variable.ranks
         first, last = (
@@ -66,7 +66,7 @@ class RampSlot:
 
 @dataclass(frozen=True)
 class LevelSlot:
-    variable: Category
+    variable: CategoryVariable
     sets: Codes
     """By code: which of the eight sets it is in."""
     labels: Sequence[str | None]

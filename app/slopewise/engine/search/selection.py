@@ -20,7 +20,7 @@ class Selection(NamedTuple):
     """The length of its weights then."""
 
 
-class Effects(NamedTuple):
+class EffectCosts(NamedTuple):
     """Each new set of columns is one more effect to read, so its first rule must gain more."""
 
     sets: Codes
@@ -29,7 +29,7 @@ class Effects(NamedTuple):
     """By candidate."""
 
     @classmethod
-    def of(cls, candidates: Sequence[Rule], cost: float) -> "Effects":
+    def of(cls, candidates: Sequence[Rule], cost: float) -> "EffectCosts":
         sets = [frozenset(columns_of(rule)) for rule in candidates]
         numbers = {columns: number for number, columns in enumerate(sets)}
         return cls(np.array([numbers[columns] for columns in sets]), np.full(len(sets), cost))
@@ -51,7 +51,7 @@ def select(
     *,
     l1: Floats | float = 0,
     most: int,
-    effects: Effects | None = None,
+    effects: EffectCosts | None = None,
     least_gain: float = 0,
 ) -> Selection:
     """A Cholesky factorisation that pivots on the gain ½(|g| − l1)² / (h + ridge).

@@ -21,7 +21,7 @@ from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.objective.matrix import fixed_width_rows
 from slopewise.engine.search.rules import Columns, Subject
 from slopewise.engine.search.sample import Derivatives
-from slopewise.engine.search.variables import Category, Number
+from slopewise.engine.search.variables import CategoryVariable, NumberVariable
 
 # Rules can list the cells of a smaller table.
 _LEAST_CELLS = 100
@@ -32,12 +32,12 @@ _BINNED_NUMBERS, _FINEST = 20, 256
 _CROSSED_NUMBERS, _GRID_BINS = 5, (32, 100)
 
 
-class Axis(NamedTuple):
+class CellAxis(NamedTuple):
     name: str
     bins: int = 0
     """The most that a number is cut into. A category has its levels."""
 
-    def edges(self, numbers: Mapping[Subject, Number]) -> Floats:
+    def edges(self, numbers: Mapping[Subject, NumberVariable]) -> Floats:
         if (number := numbers.get(Subject(self.name))) is None:
             return np.empty(0)
         places = number.ranks.searchsorted(np.arange(1, self.bins) / self.bins)
@@ -46,11 +46,11 @@ class Axis(NamedTuple):
         )
 
 
-Axes = tuple[Axis, ...]
+Axes = tuple[CellAxis, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class CellTable:
     axes: Axes
     cells: Codes
     """By row."""
@@ -59,7 +59,9 @@ class Table:
     """How many cells it would have if rows filled them all."""
 
     @classmethod
-    def of(cls, axes: Axes, columns: Columns, numbers: Mapping[Subject, Number]) -> "Table":
+    def of(
+        cls, axes: Axes, columns: Columns, numbers: Mapping[Subject, NumberVariable]
+    ) -> "CellTable":
         cells: Codes = np.zeros((), np.intp)
         size = 1
         for axis in axes:
@@ -102,24 +104,26 @@ class Table:
         return float(evidence.max()), float(_RIDGES[evidence.argmax()])
 
 
-def category_pairs(categories: Sequence[Category]) -> Iterator[Axes]:
+def category_pairs(categories: Sequence[CategoryVariable]) -> Iterator[Axes]:
     for pair in combinations(_largest(categories), 2):
         if prod(category.levels for category in pair) >= _LEAST_CELLS:
-            yield tuple(sorted(Axis(category.subject.column) for category in pair))
+            yield tuple(sorted(CellAxis(category.subject.column) for category in pair))
 
 
-def extensions(axes: Axes, categories: Sequence[Category], most_axes: int) -> Iterator[Axes]:
+def extensions(
+    axes: Axes, categories: Sequence[CategoryVariable], most_axes: int
+) -> Iterator[Axes]:
     if len(axes) < min(most_axes, _MOST_AXES) and not any(axis.bins for axis in axes):
-        others = (Axis(category.subject.column) for category in _largest(categories))
+        others = (CellAxis(category.subject.column) for category in _largest(categories))
         yield from (tuple(sorted([*axes, axis])) for axis in others if axis not in axes)
 
 
 def fine_grids(names: Sequence[str], most_axes: int) -> Iterator[Axes]:
     """Of numbers, the most telling first: for detail too fine for ramps, such as a map's."""
-    yield from ((Axis(name, _FINEST),) for name in names[:_BINNED_NUMBERS])
+    yield from ((CellAxis(name, _FINEST),) for name in names[:_BINNED_NUMBERS])
     for pair in combinations(names[: _CROSSED_NUMBERS * (most_axes > 1)], 2):
-        yield from (tuple(Axis(name, bins) for name in sorted(pair)) for bins in _GRID_BINS)
+        yield from (tuple(CellAxis(name, bins) for name in sorted(pair)) for bins in _GRID_BINS)
 
 
-def _largest(categories: Sequence[Category]) -> list[Category]:
+def _largest(categories: Sequence[CategoryVariable]) -> list[CategoryVariable]:
     return sorted(categories, key=lambda category: -category.levels)[:_MOST_CATEGORIES]

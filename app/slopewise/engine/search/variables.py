@@ -24,7 +24,7 @@ _PAIR_SPREAD = 0.9
 
 
 @dataclass(frozen=True, eq=False)
-class Number:
+class NumberVariable:
     subject: Subject
     knots: Floats
     """Where a ramp may start or end: round numbers near the quantiles."""
@@ -33,7 +33,7 @@ class Number:
 
 
 @dataclass(frozen=True, eq=False)
-class Category:
+class CategoryVariable:
     subject: Subject
     counts: Codes
     """Rows by code."""
@@ -51,7 +51,7 @@ class Category:
         return int(np.count_nonzero(self.counts))
 
 
-Variable = Number | Category
+Variable = NumberVariable | CategoryVariable
 
 
 def number_names(layout: Layout, roles: Roles) -> list[str]:
@@ -87,24 +87,26 @@ def find_variables(
 
 def _categories(
     columns: Columns, layout: Layout, roles: Roles, numbers: Sequence[str]
-) -> Iterator[Category]:
+) -> Iterator[CategoryVariable]:
     features = {column.name for column in roles.features}
     for key in {key.name: key for group in layout.keyed for key in group.keys}.values():
         is_part = isinstance(key, Calendar) and key.part != "day"
         is_usable = is_part or (isinstance(key, Levels) and key.name in features)
         if is_usable and columns.scope.keys(key.name) == (key,):
             codes, labels = columns.category(Subject(key.name))
-            category = Category(Subject(key.name), np.bincount(codes, None, len(labels)), is_part)
+            category = CategoryVariable(
+                Subject(key.name), np.bincount(codes, None, len(labels)), is_part
+            )
             if category.levels > 1:
                 yield category
     for name in numbers:
         if columns.scope.number(name).gaps is not None:
             counts = np.bincount(columns.category(Subject(name)).codes, None, 2)
             if counts.min() >= _LEAST_GAPS:
-                yield Category(Subject(name), counts, is_gap=True)
+                yield CategoryVariable(Subject(name), counts, is_gap=True)
 
 
-def _number(columns: Columns, subject: Subject) -> Number | None:
+def _number(columns: Columns, subject: Subject) -> NumberVariable | None:
     values = np.sort(columns.exact(subject)[:_KNOT_ROWS])
     knots = _knots(values)
     _, origin, unit = columns.number(subject)
@@ -115,7 +117,7 @@ def _number(columns: Columns, subject: Subject) -> Number | None:
         return None
     rows = values.searchsorted(knots) + values.searchsorted(knots, "right")
     by_rows = (rows - rows[0]) / max(rows[-1] - rows[0], 1)
-    return Number(subject, knots, (by_rows + np.linspace(0, 1, len(knots))) / 2)
+    return NumberVariable(subject, knots, (by_rows + np.linspace(0, 1, len(knots))) / 2)
 
 
 def _knots(ordered: Floats) -> Floats:
