@@ -87,8 +87,8 @@ def add(
                 return _get(db, dataset_id)
             orphans.adopt(db, draft.id)
             # Not the whole row, since a wide table's `info` is megabytes to parse.
-            made = sa.select(datasets.c.created_at, datasets.c.checksums)
-            created_at, checksums = db.execute(made.where(datasets.c.id == draft.id)).one()
+            made = sa.select(datasets.c.name, datasets.c.created_at, datasets.c.checksums)
+            name, created_at, checksums = db.execute(made.where(datasets.c.id == draft.id)).one()
             return Dataset(draft.id, name, created_at, info, checksums)
 
 
