@@ -35,7 +35,7 @@ def rare_class(problem: Problem) -> list[Finding]:
     return [Finding(code="rare_class", message=message, columns=(target.column.name,))]
 
 
-def late_classes(problem: Problem, split: Split) -> Mask:
+def _late_classes(problem: Problem, split: Split) -> Mask:
     """By class: whether most of its scored rows came before any fit had seen one."""
     counts = problem.design.counts
     scored, blind = np.zeros((2, counts.shape[1]))
@@ -47,7 +47,7 @@ def late_classes(problem: Problem, split: Split) -> Mask:
     return late
 
 
-def unscored_class(problem: Problem, late: Mask, unseen: Metrics | None) -> list[Finding]:
+def unscored_class(problem: Problem, split: Split, unseen: Metrics | None) -> list[Finding]:
     """Rows in order cannot be dealt so that each side has each class."""
     if unseen is None or unseen.order_by is None or unseen.confusion is None:
         return []
@@ -58,7 +58,7 @@ def unscored_class(problem: Problem, late: Mask, unseen: Metrics | None) -> list
         "mostly in rows scored by a fit that had seen none, so the score understates the model",
     )
     target, findings = problem.target, []
-    for classes, cause in zip((early, late), causes, strict=True):
+    for classes, cause in zip((early, _late_classes(problem, split)), causes, strict=True):
         if labels := [label_text(target.classes[index]) for index in np.flatnonzero(classes)]:
             message = (
                 f"Going forward by {unseen.order_by!r}, {target.column.name!r} is {listed(labels)} "

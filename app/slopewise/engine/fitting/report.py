@@ -23,7 +23,6 @@ from slopewise.engine.fitting.intervals import with_intervals
 from slopewise.engine.fitting.leakage import possible_leakage
 from slopewise.engine.fitting.problem import Encoded, Job, Problem
 from slopewise.engine.fitting.quality import (
-    late_classes,
     no_better_than_baseline,
     overfitting,
     rare_class,
@@ -73,16 +72,15 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
     scores = _scorecard(job, problem, trained, unseen)
     separated = separation(fitted.objective, fitted.coef, scores.train)
     covariance = None if separated else _covariance(fitted)
-    late = late_classes(problem, encoded.split)
+    unscored = unscored_class(problem, encoded.split, scores.validation)
     findings = (
         *_data_findings(job, fitted, covariance),
         *duplicate_rows(encoded.split),
         *separated,
         *cells_of_zeros(fitted.objective),
         *descent.findings,
-        *unscored_class(problem, late, scores.validation),
-        # A class that the fits never saw swamps their loss, and would be blamed on the model.
-        *([] if late.any() else _score_findings(problem, scores, trained, unseen)),
+        # A class at one end of time skews the loss, which would be blamed on the model.
+        *(unscored or _score_findings(problem, scores, trained, unseen)),
     )
     sure = covariance if covariance and covariance.is_defined else None
     groups = groups_of(design, fitted.coef, sure.std_errors() if sure else None)
