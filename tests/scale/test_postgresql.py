@@ -25,7 +25,11 @@ def test_four_workers_run_200_jobs_once_each_through_a_crash_of_the_database(
     finished = [api.finish(job) for job in posted]
     assert {job["status"] for job in finished} == {"succeeded"}
     started = [json.loads(line) for line in pool.log().splitlines() if '"job started"' in line]
-    assert sorted(event["job_id"] for event in started) == sorted(job["id"] for job in posted)
+    # A job that was claimed just before the crash cannot read its dataset, and goes back untrained.
+    put_back = [json.loads(line) for line in pool.log().splitlines() if '"postponed"' in line]
+    starts = [job["id"] for job in posted] + [event["job_id"] for event in put_back]
+    assert sorted(event["job_id"] for event in started) == sorted(starts)
+    assert len(put_back) <= 4
     assert len({event["worker_id"] for event in started}) > 1
     models = api.get("/v1/models", limit=200)
     assert models["next_cursor"] is None
