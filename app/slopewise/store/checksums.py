@@ -1,14 +1,16 @@
 """Telling whether a stored file still holds what was stored.
 
 The enemy is a failing disk or a broken copy, not a forger, so a length and a CRC-32 will do.
+Every job checks its whole table first, and zlib-ng adds up as fast as the file can be read.
 """
 
-import zlib
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TypedDict, cast
+
+from zlib_ng import zlib_ng
 
 from slopewise.settings import MIB
 from slopewise.store.files import Files, Stat, chunks_of, damaged
@@ -24,7 +26,7 @@ class Checksum(TypedDict):
 def checksum(chunks: Iterable[bytes]) -> Checksum:
     size = crc = 0
     for chunk in chunks:
-        size, crc = size + len(chunk), zlib.crc32(chunk, crc)
+        size, crc = size + len(chunk), zlib_ng.crc32(chunk, crc)
     return {"bytes": size, "crc32": crc}
 
 
