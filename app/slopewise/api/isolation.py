@@ -17,7 +17,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
 from slopewise.settings import MIB
-from slopewise.worker.child import Child, Spare
+from slopewise.worker.child import NUMERIC_WORK, Child, Spare
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -29,8 +29,6 @@ _MOST_COLUMNS_FOR_A_THREAD = 300
 _THREADS = _CHILDREN = 2
 # As a child stands just after a file. About half of that goes back within a second.
 _LARGEST_IDLE_CHILD = 500 * MIB
-# glibc would map fresh pages for every chunk of text, which costs more than decoding it.
-_REUSED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * MIB), "MALLOC_TRIM_THRESHOLD_": str(64 * MIB)}
 _PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
 _SAMPLE_BYTES = 1 << 16
 
@@ -125,4 +123,4 @@ def _exchange(child: Child, work: Callable[[], T]) -> T | Exception:
 
 def _new_child() -> Child:
     # Its matrix products are small, and OpenBLAS's other threads would only spin between them.
-    return Child("slopewise.api.reader_process", _REUSED_MEMORY | {"OPENBLAS_NUM_THREADS": "1"})
+    return Child("slopewise.api.reader_process", NUMERIC_WORK)

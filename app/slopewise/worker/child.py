@@ -16,6 +16,16 @@ from pathlib import Path
 
 import psutil
 
+from slopewise.settings import MIB
+
+# Blocks have a thread each already. And glibc would map fresh pages for every large array, which
+# costs more than most of what is done with one.
+NUMERIC_WORK = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(32 * MIB),
+    "MALLOC_TRIM_THRESHOLD_": str(64 * MIB),
+}
+
 
 class Child:
     """The parent's side. The child runs `module`, and calls `connect_to_parent`."""

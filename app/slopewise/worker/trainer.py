@@ -9,20 +9,16 @@ import time
 from collections.abc import Iterator
 
 from slopewise.settings import MIB, Settings
-from slopewise.worker.child import Child, Spare
+from slopewise.worker.child import NUMERIC_WORK, Child, Spare
 from slopewise.worker.messages import Assignment, Crashed, Interrupted, Message, Outcome
 
 # A fresh trainer holds about a third of this. Allocators keep the rest for reuse, which pays
 # while jobs follow one another, so only an idle trainer is replaced.
 _BLOATED_BYTES = 400 * MIB
 _IDLE_SECONDS = 5
-# By default OpenBLAS, glibc and polars' allocator each set memory aside for every thread. It is
+# By default glibc and polars' allocator each set memory aside for every thread. It is
 # never touched, but counts against a process's limit: several times what a streamed job uses.
-_FRUGAL_LIBRARIES = {
-    "OPENBLAS_NUM_THREADS": "1",
-    "MALLOC_ARENA_MAX": "2",
-    "_RJEM_MALLOC_CONF": "retain:false",
-}
+_FRUGAL_LIBRARIES = {"MALLOC_ARENA_MAX": "2", "_RJEM_MALLOC_CONF": "retain:false"}
 
 
 class Trainer:
@@ -61,7 +57,7 @@ class Trainer:
         self._child.kill()
 
     def _spawn(self) -> Child:
-        environment = dict(_FRUGAL_LIBRARIES)
+        environment = NUMERIC_WORK | _FRUGAL_LIBRARIES
         if threads := self._settings.training_threads:
             environment["POLARS_MAX_THREADS"] = str(threads)
         child = Child("slopewise.worker.trainer_process", environment)
