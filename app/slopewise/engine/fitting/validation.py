@@ -34,8 +34,7 @@ from slopewise.wording import counted
 
 # A fit whose optimality measure is above this predicts noticeably unlike the optimum.
 _FAR = 0.02
-
-Tallier = Callable[[Block], Tally]
+_STACKED_SCORES = 10
 
 
 @dataclass(frozen=True)
@@ -71,14 +70,11 @@ def score_unseen(job: Job, fitted: Fitted, encoded: Encoded) -> Unseen | None:
         fits = [_repeat_descent(job, problem, fitted.tuned.choices[t], t.train) for t in trials]
     else:
         fits = _fit_optima(problem, fitted.tuned.choices)
-    rows = sum(int(problem.design.counts[trial.test].sum()) for trial in trials)
-    talliers, samples = list[Tallier](), list[Scored]()
+    families, samples = list[Family](), list[Scored]()
     for trial, coef in zip(trials, fits, strict=True):
-        family = _deciding(job, fitted, problem, fitted.tuned.choices[trial], trial.inner)
-        talliers.append(partial(_tally, family, problem.baseline, rows, coef))
+        families.append(_deciding(job, fitted, problem, fitted.tuned.choices[trial], trial.inner))
         samples += score_sample(problem, problem.design, coef, trial.test)
-    tallies = problem.design.reduce(partial(_tally_trials, talliers, trials))
-    return Unseen(split, tallies, tuple(samples))
+    return Unseen(split, _score_trials(problem, trials, families, fits), tuple(samples))
 
 
 def choose_threshold(job: Job, fitted: Fitted, split: Split) -> Fitted:
@@ -102,9 +98,7 @@ def _deciding(
         fits = [_repeat_descent(job, problem, choice, trial.train) for trial in trials]
     else:
         fits = fit_all(problem, [problem.loss.within(t.train) for t in trials], choice.penalty)
-    rows = sum(int(design.counts[trial.test].sum()) for trial in trials)
-    talliers = [partial(_tally, family, problem.baseline, rows, coef) for coef in fits]
-    first, *others = design.reduce(partial(_tally_trials, talliers, trials))
+    first, *others = _score_trials(problem, trials, [family] * len(trials), fits)
     return replace(family, threshold=best_threshold(family, sum(others, first).kept(), costs))
 
 
@@ -237,10 +231,38 @@ def _tally(family: Family, baseline: Floats, all_rows: int, coef: Floats, block:
     return family.tally(scored, baseline, all_rows)
 
 
-def _tally_trials(
-    talliers: Sequence[Tallier], trials: Sequence[Trial], block: Block
+def _score_trials(
+    problem: Problem, trials: Sequence[Trial], families: Sequence[Family], fits: Sequence[Floats]
 ) -> tuple[Tally, ...]:
-    return tuple(
-        tally(block.take(np.flatnonzero(trial.test[block.folds])))
-        for trial, tally in zip(trials, talliers, strict=True)
+    rows = sum(int(problem.design.counts[trial.test].sum()) for trial in trials)
+    tally = partial(_tally_trials, trials, families, fits, problem.baseline, rows)
+    return problem.design.reduce(tally)
+
+
+def _tally_trials(
+    trials: Sequence[Trial],
+    families: Sequence[Family],
+    fits: Sequence[Floats],
+    baseline: Floats,
+    all_rows: int,
+    block: Block,
+) -> tuple[Tally, ...]:
+    tested = [np.flatnonzero(trial.test[block.folds]) for trial in trials]
+    with np.errstate(over="ignore", invalid="ignore"):
+        # Scoring every row with a few fits is quicker than gathering the terms of each fit's rows.
+        if sum(map(len, fits)) <= _STACKED_SCORES:
+            every = np.split(block.matrix.scores(np.vstack(fits)), len(fits))
+            scores = [own[:, rows] for own, rows in zip(every, tested, strict=True)]
+        else:
+            scores = [block.matrix.take(r).scores(c) for c, r in zip(fits, tested, strict=True)]
+    row_weights, exposures = block.row_weights_or_ones, block.exposures
+    kept = (
+        Kept(
+            own,
+            block.targets[rows],
+            row_weights[rows],
+            None if exposures is None else exposures[rows],
+        )
+        for own, rows in zip(scores, tested, strict=True)
     )
+    return tuple(f.tally(k, baseline, all_rows) for f, k in zip(families, kept, strict=True))
