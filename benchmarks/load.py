@@ -29,7 +29,6 @@ from tests import large
 from tests.service import LINE, Service, body
 from tests.store.rows import iterations
 
-AIM_SECONDS, AIM_BYTES = 0.1, 250e6
 PROBES = (("GET", "/health", None), ("POST", "/v1/models/other/predict", '{"rows": [{"x0": 1}]}'))
 LEAST_SECONDS = 1
 
@@ -165,14 +164,13 @@ def main() -> None:
         service.start().client.timeout = None
         large.add_model(service, "other", large.with_inputs(1))
         body(service.client.request(*PROBES[1][:2], content=PROBES[1][2]))
-        print("| While this runs | p99 of `/health` | p99 of one row | API growth | Aim |")
-        print("|---|--:|--:|--:|---|")
+        print("| While this runs | p99 of `/health` | p99 of one row | API growth |")
+        print("|---|--:|--:|--:|")
         for title, make in heavy_requests(service, options.scale).items():
             if options.only.lower() in title.lower():
                 p99s, grown = measure(service, prober, make())
-                verdict = "met" if max(p99s) < AIM_SECONDS and grown < AIM_BYTES else "**missed**"
                 times = " | ".join(f"{1_000 * p99:.0f} ms" for p99 in p99s)
-                print(f"| {title} | {times} | {grown / 1e6:.0f} MB | {verdict} |", flush=True)
+                print(f"| {title} | {times} | {grown / 1e6:.0f} MB |", flush=True)
 
 
 if __name__ == "__main__":

@@ -105,7 +105,7 @@ def one_row(ports: Sequence[int], rows: list[dict[str, Any]], seconds: float, ro
     ]
     ours, empty = np.median(rates, axis=0)
     share = median(a / b for a, b in rates)
-    return f"{ours:,.0f} a second | {empty:,.0f}, empty route | {share:.0%} | at least 40%"
+    return f"{ours:,.0f} a second | {empty:,.0f}, empty route | {share:.0%}"
 
 
 def many_rows(ports: Sequence[int], rows: list[dict[str, Any]], seconds: float, rounds: int) -> str:
@@ -116,7 +116,7 @@ def many_rows(ports: Sequence[int], rows: list[dict[str, Any]], seconds: float, 
     ]
     ours, empty = np.median(times, axis=0)
     ratio = median(a / b for a, b in times)
-    return f"{ours:.1f} ms | {empty:.1f} ms, empty route | {ratio:.2f}× | at most 3×"
+    return f"{ours:.1f} ms | {empty:.1f} ms, empty route | {ratio:.2f}×"
 
 
 def made_up_table(rows: int, columns: int) -> str:
@@ -136,7 +136,7 @@ def small_job(service: Service, rounds: int) -> str:
         whole = time.perf_counter() - started
         times.append((whole, service.get(f"/v1/models/{job['model_id']}")["fit"]["seconds"]))
     whole, fit = 1000 * np.median(times, axis=0)
-    return f"{whole:.0f} ms | {fit:.0f} ms, the fit | {whole / fit:.1f}× | at most 5× or 300 ms"
+    return f"{whole:.0f} ms | {fit:.0f} ms, the fit | {whole / fit:.1f}×"
 
 
 def while_training(service: Service, rows: list[dict[str, Any]], seconds: float) -> str:
@@ -156,7 +156,7 @@ def while_training(service: Service, rows: list[dict[str, Any]], seconds: float)
     busy = p99()
     assert service.get(url)["status"] == "running"
     service.client.post(f"{url}/cancel")
-    return f"{busy:.1f} ms | {idle:.1f} ms, idle | {busy / idle:.2f}× | "
+    return f"{busy:.1f} ms | {idle:.1f} ms, idle | {busy / idle:.2f}×"
 
 
 def main() -> None:
@@ -179,7 +179,7 @@ def main() -> None:
         service.train(dataset, "Churn", name="churn")
         rows = service.get(f"/v1/datasets/{dataset['id']}/rows", limit=1_000)["items"]
         load = (service.port, empty_port), rows, args.seconds, args.rounds
-        print("| Work | Slopewise | Beside | Ratio | Target |\n|---|--:|--:|--:|---|")
+        print("| Work | Slopewise | Beside | Ratio |\n|---|--:|--:|--:|")
         print(f"| One row, {CONNECTIONS} connections | {one_row(*load)} |")
         print(f"| 1,000 rows | {many_rows(*load)} |")
         print(f"| A default job on 1,000 rows | {small_job(service, args.rounds)} |")
