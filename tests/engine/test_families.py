@@ -1,5 +1,6 @@
 """Regression families, against statsmodels and scikit-learn."""
 
+import glum
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,7 +69,6 @@ def test_weights_errors_and_deviance_match_statsmodels(family, weights):
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 @pytest.mark.parametrize("family", POWERS)
 def test_penalised_fits_reach_the_optimum_of_glum(family, l1_ratio):
-    glum = pytest.importorskip("glum")
     columns, strength = policies(family), 0.02
     x, offset = standard_matrix(columns), np.log(columns["years"])
     peer = glum.GeneralizedLinearRegressor(

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 
 import duckdb
+import psycopg
 import pytest
 
 from tests.exports.running import Database
@@ -26,8 +27,7 @@ def database(request):
         connection = duckdb.connect(config=offline)
         connection.execute("SET TimeZone = 'Asia/Kathmandu'")
     else:
-        connect = pytest.importorskip("psycopg").connect
-        connection = connect(request.getfixturevalue("postgresql_url"))
+        connection = psycopg.connect(request.getfixturevalue("postgresql_url"))
         # None of these may change a result.
         connection.execute("SET TimeZone = 'Asia/Kathmandu'; SET DateStyle = 'ISO, DMY'")
         connection.execute("SET standard_conforming_strings = off")
