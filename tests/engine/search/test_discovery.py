@@ -28,6 +28,18 @@ def test_a_threshold_is_found_where_it_is():
     assert above - below == pytest.approx(8, abs=0.8)
 
 
+def test_rules_chase_little_of_the_noise_in_a_noisy_region():
+    errors = []
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        a, b, c = random.uniform(0, 1, (3, 2_000))
+        y = np.sin(12 * b) + 3 * (a > 0.8) + np.where(a > 0.8, 5, 0.3) * random.normal(size=2_000)
+        result = search({"a": a, "b": b, "c": c, "y": y})
+        scores = result.scores({"a": 0.85 + 0.15 * a, "b": b[::-1], "c": c})
+        errors.append(np.sqrt(np.mean((scores - np.sin(12 * b[::-1]) - 3) ** 2)))
+    assert np.mean(errors) < 0.22 * 5
+
+
 def test_a_triple_grows_from_its_pairs():
     random = np.random.default_rng(0)
     columns = {name: random.choice(["no", "yes"], 2_000) for name in "abcdef"}

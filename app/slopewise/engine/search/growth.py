@@ -53,12 +53,15 @@ class RulePenalty:
     scales: tuple[float, float] = 1, 1
     """For rules of one condition, and of more."""
     dispersion: float = 1
+    noise: Mapping[Rule, float] = field(default_factory=dict)
+    """The dispersion on a rule's own rows, as a multiple of that on all rows."""
 
     def parts(self, rules: Sequence[Rule], spreads: Floats) -> tuple[Floats, Floats]:
         """The ridge and the l1 of each. A spread is Σ h (x − x̄)² over the rows."""
         conditions = np.array([len(rule) for rule in rules])
         scales = np.where(conditions > 1, self.scales[1], self.scales[0])
-        l1 = _L1 * sqrt(self.dispersion) * (spreads.clip(min=0) + 0.1) ** _SPREAD_POWER
+        dispersions = self.dispersion * np.array([self.noise.get(rule, 1) for rule in rules])
+        l1 = _L1 * np.sqrt(dispersions) * (spreads.clip(min=0) + 0.1) ** _SPREAD_POWER
         return scales * _RIDGE * conditions, scales * l1
 
     def ridges(self, rules: Sequence[Rule], spreads: Floats, sizes: Floats) -> Floats:
@@ -265,6 +268,11 @@ class Growth:
         spanned, products = beside(factor, across, among)
         pull = solve_triangular(factor, fit.active_gradient().T, lower=True, check_finite=False)
         spreads = among.diagonal() - across[0] ** 2 / gram[0, 0]
+        # Where a number is noisier, a rule finds more by chance. A class has no such freedom.
+        if not self._baseline.is_classes:
+            ratios = fit.noise_ratios(values, across[0] / gram[0, 0], spreads).tolist()
+            noise = {**self._penalty.noise, **dict(zip(listed, ratios, strict=True))}
+            self._penalty = replace(self._penalty, noise=noise)
         ridges, l1 = self._penalty.parts(listed, spreads)
         chosen, _, lengths = select(
             products,

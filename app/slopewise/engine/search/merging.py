@@ -90,7 +90,8 @@ def _pooled(models: Sequence[Grown]) -> tuple[list[Rule], Floats]:
 
 def _typical(penalties: Sequence[RulePenalty]) -> RulePenalty:
     curves, others = map(geometric_mean, zip(*(p.scales for p in penalties), strict=True))
-    return RulePenalty((curves, others), geometric_mean(p.dispersion for p in penalties))
+    noise = {rule: ratio for p in penalties for rule, ratio in p.noise.items()}
+    return RulePenalty((curves, others), geometric_mean(p.dispersion for p in penalties), noise)
 
 
 def _idle_columns(pool: Sequence[Rule], selection: Selection, least: float) -> set[str]:

@@ -25,6 +25,8 @@ _HALVINGS = 12
 # A row with less than this share of the typical curvature is only sampled.
 _FULL_CURVATURE = 0.7
 _ROWS_PER_TERM, _LEAST_ACTIVE = 4, 1_000
+# A few rows can be quiet by chance, so a term's noise starts from this many typical ones.
+_NOISE_PRIOR_ROWS, _LEAST_NOISE = 10, 0.25
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,17 @@ class WorkingFit:
             )
         weighted = self.active.weighted(values)
         return self._weighted @ weighted.T, weighted @ weighted.T, residual @ values.T
+
+    def noise_ratios(self, values: Singles, means: Floats, spreads: Floats) -> Floats:
+        """Of new terms on the active rows, for one output: Σ r²(x − x̄)² / Σ h(x − x̄)², over φ."""
+        [residual], [curvature] = self.active.derivatives
+        # Only one factor carries the weight that a sampled row has.
+        squares = residual * self.residual[0, self.active.rows]
+        dispersion = squares.sum(dtype=np.float64) / (curvature.sum(dtype=np.float64) + 1e-30)
+        own = np.square(values - means.astype("f4")[:, None]) @ squares / (dispersion + 1e-30)
+        prior = _NOISE_PRIOR_ROWS * float(curvature.mean()) + 1e-30
+        ratios: Floats = (own + prior) / (spreads.clip(min=0) + prior)
+        return ratios.clip(min=_LEAST_NOISE)
 
     def active_gradient(self) -> Floats:
         """Downhill for the dense terms, as the active rows alone would have it."""
