@@ -87,6 +87,17 @@ def test_the_limits_of_a_rare_count_start_at_zero():
     assert held.mean() >= 0.9
 
 
+def test_a_cheap_row_of_a_kind_that_varies_widely_has_no_negative_limit():
+    random = np.random.default_rng(0)
+    is_bespoke = np.arange(4_000) % 2 == 0
+    size = random.uniform(1, 10, 4_000) + 30 * is_bespoke
+    y = 10 * size + random.uniform(-1, 1, 4_000) * np.where(is_bespoke, 40, 1)
+    model = fit({"size": size, "kind": np.where(is_bespoke, "bespoke", "stock"), "y": y}).model
+    new = frame_of({"size": [1.0, 2.0], "kind": ["bespoke"] * 2, "y": [10.0, 20.0]})
+    assert model.floor == 0
+    assert with_limits(model, new)[1].min() >= 0
+
+
 def test_a_line_that_never_nears_zero_runs_on_below_it():
     model = fit({"x": [1, 2, 3, 4], "y": [3, 5, 7, 9]}).model
     assert model.floor is None

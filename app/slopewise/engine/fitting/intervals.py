@@ -72,7 +72,8 @@ def with_intervals(
         scores = model.scores(own.frame)[:, 0]
         if spread is not None:
             frame = with_scores(own.frame, target, scores)
-            scores = scores + spread.margins(frame, scores, coverage=1)[:, 0]
+            # A new row may have the low prediction of one row here, and the width of another.
+            scores = scores + spread.margins(frame, scores, coverage=1)[:, 0].min(initial=0)
         floor = floor if scores.min(initial=floor) < floor else None
     return model.model_copy(update={"spread": spread, "floor": floor})
 
