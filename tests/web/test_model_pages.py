@@ -92,7 +92,7 @@ def test_a_promotion_that_would_break_callers_is_asked_about_again(service, visi
     body(service.client.put("/v1/aliases/swapped/production", json={"version": 1}))
     tab = visit(service, f"#/models/{other['id']}/deploy").allow("status of 409")
     tab.page.get_by_role("row", name="Version 2").get_by_role("button").click()
-    tab.page.keyboard.press("Enter")
+    tab.field("Alias").press("Enter")
     expect(tab.page.get_by_role("dialog")).to_contain_text("would become a regression of 'x'")
     tab.press("Promote anyway")
     expect(tab.card("Alias history")).to_contain_text("Forced")
