@@ -8,7 +8,7 @@ import numpy as np
 from slopewise.documents import Document
 from slopewise.engine.data.distribution import sort_with_weights
 from slopewise.engine.data.sampling import row_uniforms
-from slopewise.engine.data.table import Floats, Mask
+from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.data.target import Targets
 
 # Rank statistics need the scores themselves. Beyond this many, they use a sample of rows.
@@ -53,6 +53,10 @@ class Kept:
     row_weights: Floats
     exposures: Floats | None = None
 
+    def take(self, rows: Codes | slice) -> "Kept":
+        exposures = None if self.exposures is None else self.exposures[rows]
+        return Kept(self.scores[:, rows], self.targets[rows], self.row_weights[rows], exposures)
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -66,9 +70,7 @@ class Tally:
         """`all_rows` is about how many rows will be tallied, over every block."""
         rows, share = len(block.targets), _KEPT_SCORES / max(all_rows * len(block.scores), 1)
         keep = np.flatnonzero(row_uniforms(0, rows, seed=0) < share) if share < 1 else slice(None)
-        exposures = None if block.exposures is None else block.exposures[keep]
-        kept = Kept(block.scores[:, keep], block.targets[keep], block.row_weights[keep], exposures)
-        return cls(rows, sums, (kept,))
+        return cls(rows, sums, (block.take(keep),))
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.rows + other.rows, self.sums + other.sums, self.parts + other.parts)

@@ -225,10 +225,13 @@ def _fit_optima(problem: Problem, choices: Mapping[Trial, Choice]) -> list[Float
 
 
 def _tally(family: Family, baseline: Floats, all_rows: int, coef: Floats, block: Block) -> Tally:
+    return family.tally(_scored(block, coef), baseline, all_rows)
+
+
+def _scored(block: Block, coef: Floats) -> Kept:
     with np.errstate(over="ignore", invalid="ignore"):
         scores = block.matrix.scores(coef)
-    scored = Kept(scores, block.targets, block.row_weights_or_ones, block.exposures)
-    return family.tally(scored, baseline, all_rows)
+    return Kept(scores, block.targets, block.row_weights_or_ones, block.exposures)
 
 
 def _score_trials(
@@ -248,21 +251,11 @@ def _tally_trials(
     block: Block,
 ) -> tuple[Tally, ...]:
     tested = [np.flatnonzero(trial.test[block.folds]) for trial in trials]
-    with np.errstate(over="ignore", invalid="ignore"):
-        # Scoring every row with a few fits is quicker than gathering the terms of each fit's rows.
-        if sum(map(len, fits)) <= _STACKED_SCORES:
-            every = np.split(block.matrix.scores(np.vstack(fits)), len(fits))
-            scores = [own[:, rows] for own, rows in zip(every, tested, strict=True)]
-        else:
-            scores = [block.matrix.take(r).scores(c) for c, r in zip(fits, tested, strict=True)]
-    row_weights, exposures = block.row_weights_or_ones, block.exposures
-    kept = (
-        Kept(
-            own,
-            block.targets[rows],
-            row_weights[rows],
-            None if exposures is None else exposures[rows],
-        )
-        for own, rows in zip(scores, tested, strict=True)
-    )
+    # Scoring every row with a few fits is quicker than gathering the terms of each fit's rows.
+    if sum(map(len, fits)) <= _STACKED_SCORES:
+        every = _scored(block, np.vstack(fits))
+        by_fit = zip(np.split(every.scores, len(fits)), tested, strict=True)
+        kept = (replace(every, scores=scores).take(rows) for scores, rows in by_fit)
+    else:
+        kept = (_scored(block.take(rows), coef) for coef, rows in zip(fits, tested, strict=True))
     return tuple(f.tally(k, baseline, all_rows) for f, k in zip(families, kept, strict=True))
