@@ -122,5 +122,4 @@ def _exchange(child: Child, work: Callable[[], T]) -> T | Exception:
 
 
 def _new_child() -> Child:
-    # Its matrix products are small, and OpenBLAS's other threads would only spin between them.
     return Child("slopewise.api.reader_process", NUMERIC_WORK)

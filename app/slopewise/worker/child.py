@@ -18,8 +18,8 @@ import psutil
 
 from slopewise.settings import MIB
 
-# Blocks have a thread each already. And glibc would map fresh pages for every large array, which
-# costs more than most of what is done with one.
+# Blocks have a thread each already, and OpenBLAS's others would only spin between small products.
+# glibc would map fresh pages for every large array, which costs more than most work on one.
 NUMERIC_WORK = {
     "OPENBLAS_NUM_THREADS": "1",
     "MALLOC_MMAP_THRESHOLD_": str(32 * MIB),
