@@ -24,7 +24,8 @@ export const linesFigure =
           ...trace(band),
           mode: "none",
           fill: "toself",
-          fillcolor: faded(color, 0.11),
+          // Bands overlap, and together must stay light enough to show the points.
+          fillcolor: faded(color, Math.min(0.11, 0.22 / groups.length)),
           hoverinfo: "skip",
         },
         { ...trace(points), ...dots(colours.series(index), total) },
