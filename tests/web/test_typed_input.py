@@ -93,6 +93,15 @@ def test_types_options_and_the_form_are_one_set_of_changes(service, visit, butto
     assert service.get(f"/v1/datasets/{posted['dataset_id']}")["rows"] == 58
 
 
+def test_the_form_does_not_start_by_predicting_a_text(service, visit):
+    rows = [
+        {"label": "ab"[n % 2], "note": f"message number {n} says a few words"} for n in range(200)
+    ]
+    dataset = service.upload(rows)
+    assert dataset["columns"][-1]["name"] == "note"
+    assert visit(service, f"#/datasets/{dataset['id']}").train()["target"] == "label"
+
+
 def test_another_sheet_keeps_the_types_that_still_apply_and_a_type_can_be_cleared(service, visit):
     book, file = openpyxl.Workbook(), io.BytesIO()
     for sheet, names in [

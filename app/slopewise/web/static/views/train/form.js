@@ -51,7 +51,10 @@ export function trainCard({ start, ...view }) {
 function trainForm({ dataset, datasets, draft, changes }, start, onEdit) {
   const names = dataset.columns.map(({ name }) => name);
   const targets = [...names.map((name) => [name, name]), [null, "Nothing: find clusters"]];
-  const wanted = start.task === "clustering" ? null : (start.target ?? names.at(-1));
+  // Free text and ids have a level for most rows, so they are no classes to predict.
+  const isLikely = ({ type, distinct }) => type !== "category" || distinct <= dataset.rows / 2;
+  const likeliest = dataset.columns.findLast(isLikely)?.name;
+  const wanted = start.task === "clustering" ? null : (start.target ?? likeliest);
   const hasTarget = targets.some(([name]) => name === wanted);
   const target = choice(
     hasTarget ? targets : [[undefined, "Choose…"], ...targets],
