@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import httpx
@@ -32,9 +33,17 @@ def wait_until(condition, seconds=120):
     return value
 
 
+# A server binds its port some time after it is chosen. These lie below the ports that the system
+# gives to outgoing connections, and each test worker has its own, so none is taken meanwhile.
+_FIRST_PORT = 12_000 + 2_000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10)
+_PORTS = cycle(range(_FIRST_PORT, _FIRST_PORT + 2_000))
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    for port in islice(_PORTS, 2_000):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("No port is free.")
 
 
 def environment(**settings):
