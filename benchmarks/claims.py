@@ -20,6 +20,17 @@ from tests.data import PUBLIC_DATA
 TARGET, EXPOSURE, HELD = "ClaimNb", "Exposure", "BonusMalus"
 
 
+def split(data: Path, fifth: int = 4) -> tuple[Frame, Frame]:
+    """The rows to train on, and those whose index leaves this remainder by five."""
+    with TemporaryDirectory() as scratch:
+        parquet = Path(scratch) / "table.parquet"
+        info = ingest(data / "claims" / "french_motor.csv.gz", parquet)
+        table = ParquetTable(str(parquet), info)
+        frame = table.read([column.name for column in table.columns], 0, table.rows)
+    is_new = np.arange(frame.rows) % 5 == fifth
+    return frame.take(~is_new), frame.take(is_new)
+
+
 def slopewise(seen: Frame, new: Frame, *, search: bool, monotone: bool) -> Floats:
     features = {"search": search, "monotone": {HELD: "increasing"} if monotone else {}}
     spec = Spec(target=TARGET, exposure_column=EXPOSURE, features=features)
@@ -56,20 +67,15 @@ def main() -> None:
     parser.add_argument("data", nargs="?", type=Path, default=PUBLIC_DATA, help="holds claims/")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--monotone", action="store_true", help=f"hold {HELD} increasing")
+    parser.add_argument("--fifth", type=int, choices=range(5), default=4, help="the one to test on")
     options = parser.parse_args()
-    with TemporaryDirectory() as scratch:
-        parquet = Path(scratch) / "table.parquet"
-        info = ingest(options.data / "claims" / "french_motor.csv.gz", parquet)
-        table = ParquetTable(str(parquet), info)
-        frame = table.read([column.name for column in table.columns], 0, table.rows)
-    is_new = np.arange(frame.rows) % 5 == 4
-    seen, new = frame.take(~is_new), frame.take(is_new)
+    seen, new = split(options.data, options.fifth)
     print("| Model | Test deviance | Processor seconds |\n|---|--:|--:|")
     for name in options.models:
         started = time.process_time()
         predicted = MODELS[name](seen, new, monotone=options.monotone)
         deviance = mean_poisson_deviance(new.values[TARGET], predicted)
-        print(f"| {name} | {deviance:.4f} | {time.process_time() - started:.0f} |", flush=True)
+        print(f"| {name} | {deviance:.5f} | {time.process_time() - started:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from scipy.linalg import solve_triangular
 from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.candidates import Candidates
+from slopewise.engine.search.pockets import Pocket, find_pockets
 from slopewise.engine.search.rules import Rule, Subject, columns_of, required_sign
 from slopewise.engine.search.sample import Derivatives
 from slopewise.engine.search.selection import beside, select
@@ -85,6 +86,8 @@ class Grown:
     """Outputs × rules."""
     ridges: Floats = field(default_factory=lambda: np.zeros(0))
     penalty: RulePenalty = field(default_factory=RulePenalty)
+    pockets: Sequence[Pocket] = ()
+    """What they save comes on top of `losses`."""
 
 
 class Growth:
@@ -145,7 +148,22 @@ class Growth:
             kept = grown if worse <= _AS_GOOD * error else kept
         last = self._snapshot(best)
         finer = self._add_tables(last, fine_grids(self._telling_numbers(), self._most_columns))
-        return finer if finer is not last and finer.losses.sum() < kept.losses.sum() else kept
+        if finer is not last and finer.losses.sum() < kept.losses.sum():
+            kept = finer
+        return replace(kept, pockets=self._pockets())
+
+    def _pockets(self) -> list[Pocket]:
+        """A weight on so few rows needs a penalty, and a window on a column is not monotone."""
+        if not self._is_penalised:
+            return []
+        free = [
+            variable
+            for variable in self._baseline.variables
+            if len(variable.subject.columns) == 1
+            and variable.subject.column not in self._baseline.monotone
+            and not (isinstance(variable, CategoryVariable) and variable.is_gap)
+        ]
+        return find_pockets(self._fit, self._columns, free, self._most_columns)
 
     def _telling_numbers(self) -> list[str]:
         """Those that rules bend most, if they are free to go either way."""

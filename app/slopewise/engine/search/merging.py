@@ -21,8 +21,11 @@ from slopewise.engine.search.selection import EffectCosts, Selection, beside, se
 from slopewise.engine.search.working_fit import WorkingFit, ridges_at
 from slopewise.engine.terms.groups import Summary
 
-# The share of the loss that a rule must save, and how much more if it is the first of an effect.
-_WORTH_A_RULE, _WORTH_AN_EFFECT = 1e-5, 4e-5
+# The share of the loss that a rule must save, and how many times more for the first of an effect.
+_WORTH_A_RULE, _WORTH_AN_EFFECT = 1e-5, 4
+# Where the loss is nearly all noise, as with claims, that would cut much of what was found. Then
+# this share of the models' saving will do, down to this much in units of the dispersion.
+_SHARE_OF_SAVING, _LEAST_WORTH = 2e-4, 0.1
 # What a column's rules must save together, in units of the dispersion.
 _WORTH_A_COLUMN = 2.0
 # Rules are compared on this many rows or this share of them, within this many values.
@@ -59,24 +62,55 @@ def merge_rules(
     ridges, downhill = penalty.parts(pool, spreads)[0] * share, coef @ products
 
     loss = rows * float(np.concatenate([model.losses for model in models]).mean())
+    saving = rows * float(np.concatenate([m.plain_losses for m in models]).mean()) - loss
+    noise = penalty.dispersion * share
+    worth = min(_WORTH_A_RULE * loss, max(_SHARE_OF_SAVING * saving, _LEAST_WORTH * noise))
     signs = np.array([required_sign(rule, baseline.monotone) for rule in pool])
-    choose = partial(select, products, downhill, ridges, signs, most=most)
-    effects = EffectCosts.of(pool, _WORTH_AN_EFFECT * loss)
-    selection = choose(effects=effects, least_gain=_WORTH_A_RULE * loss)
-    if idle := _idle_columns(pool, selection, _WORTH_A_COLUMN * penalty.dispersion * share):
+    choose = partial(select, products, downhill, ridges, signs, most=most, least_gain=worth)
+    effects = EffectCosts.of(pool, _WORTH_AN_EFFECT * worth)
+    selection = choose(effects=effects)
+    if idle := _idle_columns(pool, selection, _WORTH_A_COLUMN * noise):
         effects.costs[[not idle.isdisjoint(columns_of(rule)) for rule in pool]] = np.inf
-        selection = choose(effects=effects, least_gain=_WORTH_A_RULE * loss)
+        selection = choose(effects=effects)
     if not (chosen := selection.chosen):
         return []
 
     system = products[np.ix_(chosen, chosen)] + np.diag(ridges[chosen])
     sizes = np.linalg.norm(np.linalg.solve(system, downhill[:, chosen].T), axis=1)
     rules, values = [pool[index] for index in chosen], values[chosen]
-    shares = (fit.train.row_weights / fit.train.row_weights.sum()).astype("f4")
-    deviations = np.sqrt(np.square(values - (values @ shares)[:, None]) @ shares).tolist()
-    summaries = (Summary(min=float(row.min()), max=float(row.max())) for row in values)
     own = penalty.ridges(rules, spreads[chosen], sizes).tolist()
-    return list(map(Merged, rules, own, selection.gains.tolist(), deviations, summaries))
+    return [
+        Merged(rule, ridge, gain, *_described(row, fit.train.row_weights))
+        for rule, ridge, gain, row in zip(rules, own, selection.gains.tolist(), values, strict=True)
+    ]
+
+
+def merge_pockets(baseline: Baseline, models: Sequence[Grown], most: int) -> list[Merged]:
+    """The best of those that cover the same rows, with what they all saved on their test rows.
+
+    They are too small to show in the sample on which other rules are compared.
+    """
+    rows, found = baseline.batch.rows, [pocket for model in models for pocket in model.pockets]
+    merged: list[Merged] = []
+    owners = np.full(rows, -1)
+    for rule, ridge, savings in sorted(found, key=lambda pocket: -pocket.savings.sum()):
+        [values] = baseline.columns.fill([rule], np.empty((1, rows), "f4"))
+        inside, gain = values > 0.5, float(savings.sum())
+        owner = int(np.bincount(owners[inside] + 1, minlength=1).argmax()) - 1
+        if owner >= 0:
+            merged[owner] = replace(merged[owner], gain=merged[owner].gain + gain)
+        elif len(merged) < most:
+            owners[inside] = len(merged)
+            described = _described(values, baseline.likelihood.row_weights)
+            merged.append(Merged(rule, ridge, gain, *described))
+    return merged
+
+
+def _described(values: Singles, row_weights: Floats) -> tuple[float, Summary]:
+    """A rule's standard deviation and range, by which training will scale it."""
+    shares = (row_weights / row_weights.sum()).astype("f4")
+    deviation = float(np.sqrt(np.square(values - values @ shares) @ shares))
+    return deviation, Summary(min=float(values.min()), max=float(values.max()))
 
 
 def _pooled(models: Sequence[Grown]) -> tuple[list[Rule], Floats]:

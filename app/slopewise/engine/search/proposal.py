@@ -13,12 +13,14 @@ from slopewise.engine.model import FittedPenalty
 from slopewise.engine.objective.scaling import origin_and_unit
 from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.growth import Grown
-from slopewise.engine.search.merging import Merged, merge_rules
+from slopewise.engine.search.merging import Merged, merge_pockets, merge_rules
 from slopewise.engine.search.rules import Among, Condition, columns_of
 from slopewise.engine.search.tables import Axes, CellTable
 
 # Standard errors by which the grown models must beat the plain one, on their test rows together.
 _MARGIN = 2.0
+# Where there is room for few rules, most of it goes to those that cover many rows.
+_POCKETS_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,16 @@ class Proposal:
 def is_convincing(models: Sequence[Grown], margin: float = _MARGIN) -> bool:
     if not models:
         return False
-    savings = np.concatenate([model.plain_losses - model.losses for model in models])
+    without = np.concatenate([model.plain_losses - model.losses for model in models])
+    # A pocket's few large savings widen the standard error, which must not hide the rest.
+    by_pockets = np.concatenate(
+        [sum((p.savings for p in model.pockets), np.zeros(len(model.losses))) for model in models]
+    )
     # Each model is the best of several on these rows, and on an exact fit only rounding differs.
-    least = max(margin * savings.std() * sqrt(len(savings)), 1e-7 * len(savings))
-    return bool(savings.sum() > least)
+    return any(
+        savings.sum() > max(margin * savings.std() * sqrt(len(savings)), 1e-7 * len(savings))
+        for savings in (without, without + by_pockets)
+    )
 
 
 def propose(baseline: Baseline, models: Sequence[Grown], most_rules: int) -> Proposal:
@@ -45,18 +53,23 @@ def propose(baseline: Baseline, models: Sequence[Grown], most_rules: int) -> Pro
     saved = max(1 - sum(float(model.losses.sum()) for model in models) / total, 0)
     room = min(baseline.recipe.job.spec.features.search_width, baseline.room // 2)
     tables, room = _common_tables(baseline, models, room)
-    rules = merge_rules(baseline, models, strength, min(most_rules, room))
+    most_rules = min(most_rules, room)
+    pockets = merge_pockets(baseline, models, int(_POCKETS_SHARE * most_rules))
+    rules = merge_rules(baseline, models, strength, most_rules - len(pockets))
     clipping = max(sum(model.clipping_gain for model in models) / total, 0)
     crossed = {axes: gain / total for axes, (_, gain) in tables.items()}
     # Later stages can lose some of what the earlier ones saved.
     earlier = clipping + sum(crossed.values())
     kept = min(saved / earlier, 1) if earlier else 1
     by_rule = (saved - kept * earlier) / (sum(rule.gain for rule in rules) or 1)
+    # Pockets were tested beside the last round's rules, which may have left more than those kept.
+    by_pocket = min(1 / total, (1 - saved) / (sum(pocket.gain for pocket in pockets) or 1))
     writer = _Writer(baseline, penalty)
-    used = {name for rule in rules for name in columns_of(rule.rule)}
+    used = {name for rule in (*rules, *pockets) for name in columns_of(rule.rule)}
     found: tuple[steps.Step, ...] = (
         *(writer.table(axes, ridge, kept * crossed[axes]) for axes, (ridge, _) in tables.items()),
         *(writer.rule(rule, by_rule * rule.gain) for rule in rules),
+        *(writer.rule(pocket, by_pocket * pocket.gain) for pocket in pockets),
         *writer.clips(used, kept * clipping),
     )
     return Proposal(found, penalty)
