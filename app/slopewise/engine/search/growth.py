@@ -148,12 +148,11 @@ class Growth:
             kept = grown if worse <= _AS_GOOD * error else kept
         last = self._snapshot(best)
         finer = self._add_tables(last, fine_grids(self._telling_numbers(), self._most_columns))
-        if finer is not last and finer.losses.sum() < kept.losses.sum():
-            kept = finer
-        return replace(kept, pockets=self._pockets())
+        return finer if finer is not last and finer.losses.sum() < kept.losses.sum() else kept
 
-    def _pockets(self) -> list[Pocket]:
-        """A weight on so few rows needs a penalty, and a window on a column is not monotone."""
+    def pockets(self) -> list[Pocket]:
+        """In what the run has left unexplained."""
+        # A weight on so few rows needs a penalty, and a window on a column is not monotone.
         if not self._is_penalised:
             return []
         free = [

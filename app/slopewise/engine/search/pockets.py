@@ -106,8 +106,8 @@ class _Boxes:
         cells, counts, windows = [], [], []
         for index, variable in enumerate(variables):
             if isinstance(variable, NumberVariable):
-                values, knots = _scaled(columns, variable)
-                own, count = knots[1:].searchsorted(values, "right"), len(knots)
+                number, count = columns.number(variable.subject), len(variable.knots)
+                own = number.place(variable.knots[1:]).searchsorted(number.values, "right")
                 widths = 2 ** np.arange((count - 1).bit_length())
             else:
                 codes, labels = columns.category(variable.subject)
@@ -180,16 +180,11 @@ class _Boxes:
             codes, labels = self.columns.category(variable.subject)
             yield Among(variable.subject, (labels[codes[rows[0]]],), negated=False)
             return
-        values, knots = _scaled(self.columns, variable)
-        low = int(knots.searchsorted(values[rows].min(), "right")) - 1
-        high = int(knots.searchsorted(values[rows].max()))
+        number = self.columns.number(variable.subject)
+        values, knots = number.values[rows], number.place(variable.knots)
+        low = int(knots.searchsorted(values.min(), "right")) - 1
+        high = int(knots.searchsorted(values.max()))
         if low > 0:
             yield Ramp(variable.subject, *variable.knots[[low - 1, low]].tolist())
         if high < len(knots) - 1:
             yield Ramp(variable.subject, *variable.knots[[high + 1, high]].tolist())
-
-
-def _scaled(columns: Columns, variable: NumberVariable) -> tuple[Singles, Singles]:
-    """Its values and its knots, rounded alike."""
-    values, origin, unit = columns.number(variable.subject)
-    return values, ((variable.knots - origin) / unit).astype(np.float32)

@@ -95,6 +95,10 @@ class Scaled(NamedTuple):
     origin: float
     unit: float
 
+    def place(self, points: Floats) -> Singles:
+        """On the same scale and rounded alike, so that a point equals the values that lie on it."""
+        return ((points - self.origin) / self.unit).astype(np.float32)
+
 
 class Coded(NamedTuple):
     codes: Codes

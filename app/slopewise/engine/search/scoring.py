@@ -128,5 +128,5 @@ def _grow(task: _Task) -> Grown:
         room = min(max(3 * len(grown.rules) // 2 + 40, values // len(train) - fixed), most)
         more = min(len(train), values // (room + fixed))
         if more < 1.5 * rows:
-            return grown
+            return replace(grown, pockets=growth.pockets())
         rows = more

@@ -54,9 +54,9 @@ class RampSlot:
         return cls(variable, variable.knots[chosen.clip(max=len(ranks) - 1)])
 
     def write(self, columns: Columns, out: Singles) -> None:
-        values, origin, unit = columns.number(self.variable.subject)
-        widths = np.diff(self.knots) / unit
-        np.subtract(values, ((self.knots[:-1, None] - origin) / unit).astype("f4"), out=out)
+        number = columns.number(self.variable.subject)
+        widths = np.diff(self.knots) / number.unit
+        np.subtract(number.values, number.place(self.knots[:-1, None]), out=out)
         out *= ((widths > 0) / np.where(widths > 0, widths, 1)).astype("f4")[:, None]
         out.clip(np.float32(0), np.float32(1), out=out)
 

@@ -66,9 +66,9 @@ class CellTable:
         size = 1
         for axis in axes:
             if axis.bins:
-                values, origin, unit = columns.number(Subject(axis.name))
-                edges = ((axis.edges(numbers) - origin) / unit).astype("f4")
-                codes: Codes = edges.searchsorted(values, "right")
+                number = columns.number(Subject(axis.name))
+                edges = number.place(axis.edges(numbers))
+                codes: Codes = edges.searchsorted(number.values, "right")
                 count = len(edges) + 1
             else:
                 codes, labels = columns.category(Subject(axis.name))

@@ -109,9 +109,9 @@ def _categories(
 def _number(columns: Columns, subject: Subject) -> NumberVariable | None:
     values = np.sort(columns.exact(subject)[:_KNOT_ROWS])
     knots = _knots(values)
-    _, origin, unit = columns.number(subject)
+    number = columns.number(subject)
     with np.errstate(over="ignore"):
-        scaled = ((knots - origin) / unit).astype(np.float32)
+        scaled = number.place(knots)
     distinct = np.append(True, np.diff(scaled) > 1e-5 * np.abs(scaled[1:]) + 1e-12)
     if len(knots := knots[distinct & (np.abs(scaled) < 1e12) & (np.abs(knots) < 1e140)]) < 2:
         return None
