@@ -28,13 +28,12 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.workloads import STRENGTH, WORKLOADS, Workload
 from slopewise.engine.data.blocks import LocalExecutor
-from slopewise.engine.data.splits import split_rows
 from slopewise.engine.data.table import Floats
-from slopewise.engine.fitting.problem import Job, encode_rows, learn_terms, pose_problem
-from slopewise.engine.fitting.solving import solve
+from slopewise.engine.fitting.fit import solve_as_asked
+from slopewise.engine.fitting.problem import encode_rows, pose
+from slopewise.engine.fitting.recipe import Job, Recipe
 from slopewise.engine.fitting.tuning import tune
-from slopewise.engine.monitor import Monitor, Progress
-from slopewise.engine.plan import plan_training
+from slopewise.engine.monitor import SILENT
 from slopewise.engine.spec import DEFAULT_LIMITS, Spec
 from slopewise.tables.ingest import ingest
 from slopewise.tables.parquet import ParquetTable
@@ -99,16 +98,14 @@ def solver_alone(bench: Bench, workload: Workload, path: Path) -> tuple[float, A
     stored = bench.folder / "stored.parquet"
     table = ParquetTable(str(stored), ingest(path, stored))
     spec = Spec(target="y", **workload.spec)
-    plan = plan_training(spec, table)
-    job = Job(spec, plan, table, LocalExecutor(), DEFAULT_LIMITS, Progress(Monitor()))
-    split = split_rows(spec, table, plan.roles)
+    recipe = Recipe.as_asked(Job.of(spec, table, LocalExecutor(), DEFAULT_LIMITS))
 
     def fit() -> Any:
-        problem = pose_problem(job, encoded.design)
-        return solve(job, problem, tune(problem, split, lambda fraction: None), None)
+        problem = pose(recipe, encoded=encoded)
+        return solve_as_asked(problem, tune(problem, recipe.split, lambda fraction: None), SILENT)
 
     with threadpool_limits(1, "blas"):
-        encoded = encode_rows(job, split, *learn_terms(job, split))
+        encoded = encode_rows(recipe)
         return bench.best(fit)
 
 

@@ -24,9 +24,9 @@ from tests.service import Service, environment, free_port, wait_until
 UNCOUNTED = """
 from slopewise.api.traffic import TrafficRecorder
 from slopewise.cli import main
-from slopewise.engine.prediction.census import Census
+from slopewise.engine.prediction.histograms import Histograms
 
-Census.positions = lambda *_: []
+Histograms.positions = lambda *_: []
 TrafficRecorder.add_few = lambda *_: None
 main()
 """

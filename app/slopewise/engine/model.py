@@ -86,7 +86,8 @@ class Fit(Document):
     converged: bool
     stopped: Literal["tolerance", "exact", "precision", "max_iterations"]
     """Why it ended. `precision` means that no step could lower the cost in floating point."""
-    seconds: float
+    seconds: float = 0
+    """The time that the whole job took."""
     rows: int
     sample_rows: int = 0
     """The rows that each input's distribution was measured on."""

@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from slopewise.documents import Document
 
 Stage = Literal["preparing", "searching", "validating", "fitting", "scoring"]
 StepKind = Literal["start", "warm_start", "descent", "exact"]
+Report = Callable[[float], None]
+"""Is told how far through its stage some work is, from 0 to 1."""
 
 
 class Iteration(Document):
@@ -41,22 +43,34 @@ class Progress:
     monitor: Monitor
     span: tuple[float, float] = (0, 1)
     """The part of the job that these stages cover."""
+    within: Stage | None = None
+    """The stage to report in place of any other, for work that repeats earlier stages."""
     started: float = field(default_factory=time.perf_counter)
 
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self.started
 
-    def stage(self, stage: Stage, start: float, stop: float) -> Callable[[float], None]:
-        """Enter a stage. The result takes how far through the stage the work is."""
+    def part(self, start: float, stop: float, within: Stage | None = None) -> "Progress":
+        """Returns the progress of the work between two fractions of this span."""
         first, last = self.span
+        span = first + (last - first) * start, first + (last - first) * stop
+        return replace(self, span=span, within=self.within or within)
+
+    def stage(self, stage: Stage, start: float, stop: float) -> Report:
+        """Enters a stage that lies between two fractions of this span."""
+        first, last = self.part(start, stop).span
         furthest = 0.0
 
         def report(fraction: float) -> None:
             nonlocal furthest
             furthest = min(max(furthest, fraction), 1)
-            done = start + (stop - start) * furthest
-            self.monitor.progress(stage, first + (last - first) * done)
+            self.monitor.progress(
+                self.within or stage, min(first + (last - first) * furthest, last)
+            )
 
         report(0)
         return report
+
+
+SILENT = Progress(Monitor())

@@ -200,3 +200,10 @@ def operands(step: Step) -> tuple[str, ...]:
     if isinstance(step, RuleStep):
         return tuple(dict.fromkeys(name for part in step.when for name in part.columns))
     return step.columns if isinstance(step, Polynomial | Cross | Combine) else (step.column,)
+
+
+def added_row_size(step: Step) -> int:
+    """Returns how many numbers a proposed step adds to one row of the design matrix."""
+    if isinstance(step, Clip | Trend):
+        return 0
+    return 2 if isinstance(step, Bin | Cross | Season) else 1

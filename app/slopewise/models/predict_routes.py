@@ -136,7 +136,7 @@ async def _from_json(request: Request, context: Context, body: Any, size: int) -
 def _answered(context: Context, scoring: Scoring, answers: Answers) -> Response:
     loaded = scoring.loaded
     if scoring.is_traffic and answers.counts is None:
-        size = loaded.predictor.census.size
+        size = loaded.predictor.histograms.size
         context.traffic.add_few(loaded.id, len(answers.values), answers.positions, size)
     elif scoring.is_traffic:
         context.count(loaded.id, seen_in(answers))

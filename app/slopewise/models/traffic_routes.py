@@ -89,7 +89,7 @@ def _added_up(
 
 
 def _drift(loaded: LoadedModel, seen: Seen) -> Drift:
-    return measure_drift(loaded.predictor.census, seen.cells)
+    return measure_drift(loaded.predictor.histograms, seen.cells)
 
 
 def _hour_of(moment: datetime) -> int:

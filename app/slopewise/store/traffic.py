@@ -25,7 +25,7 @@ class Seen:
     rows: int = 0
     warnings: Counter[str] = field(default_factory=Counter)
     cells: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
-    """As the model's Census lays them out. Empty until something is counted."""
+    """As the model's Histograms lays them out. Empty until something is counted."""
 
     def add(self, other: "Seen") -> None:
         self.rows += other.rows

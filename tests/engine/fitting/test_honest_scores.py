@@ -257,7 +257,7 @@ def test_no_trial_chooses_with_the_rows_that_it_scores(validation, rows):
 
 def test_held_out_rows_do_not_choose_the_strength():
     columns, spec = synthetic("regression"), {"validation": {"method": "holdout"}}
-    held = split_of(table_of(columns), **spec).dealer.assigned == HELD_OUT
+    held = split_of(table_of(columns), **spec).assigner.assigned == HELD_OUT
     spoiled = columns | {"y": np.where(held, 20.0, columns["y"])}
     assert fit(spoiled, **spec).weights == pytest.approx(fit(columns, **spec).weights)
 
@@ -439,3 +439,17 @@ def test_steadily_rising_odds_keep_rising():
         later = result.probabilities(part(columns, t >= 0.8))[:, 1]
         ratios.append(later.mean() / chance[t >= 0.8].mean())
     assert ratios == pytest.approx([1] * 4, abs=0.2)
+
+
+def test_a_dated_poisson_model_is_the_same_in_any_unit_of_exposure():
+    random, days = np.random.default_rng(0), np.arange(1_100.0)
+    years = random.uniform(0.5, 1.5, len(days))
+    rate = 20 * np.exp(days / 1_500 + 0.3 * np.sin(2 * np.pi * days / 365.25))
+    columns = {"day": 1.6e9 + 86_400 * days, "y": random.poisson(rate * years)}
+    scores = []
+    for exposure in (years, 365 * years):
+        own = columns | {"exposure": exposure}
+        result = fit(table_of(own, day="datetime"), exposure_column="exposure")
+        assert "season" in {step.op for step in result.model.steps}
+        scores.append(result.scores(own))
+    assert scores[1] == pytest.approx(scores[0], abs=0.02)

@@ -4,22 +4,15 @@ import numpy as np
 import pytest
 
 from slopewise.engine.data.blocks import LocalExecutor
-from slopewise.engine.data.splits import split_rows
-from slopewise.engine.data.text import TextTable
 from slopewise.engine.fitting import text_subspace
 from slopewise.engine.fitting.problem import (
-    Job,
     TextPenalty,
-    encode_rows,
-    learn_terms,
-    pose_problem,
+    pose,
 )
+from slopewise.engine.fitting.recipe import Job, Recipe
 from slopewise.engine.fitting.text_subspace import Subspace, TextRows
-from slopewise.engine.monitor import Monitor, Progress
-from slopewise.engine.plan import plan_training
 from slopewise.engine.solvers.auto import preconditioned_descent, settle
 from slopewise.engine.spec import DEFAULT_LIMITS, Spec
-from slopewise.engine.text_steps import with_words
 from tests.engine.frames import table_of
 from tests.engine.texts import reviews
 
@@ -28,13 +21,8 @@ TRAINING = np.array([True, True, False, True, False, True])
 
 
 def posed(columns, **fields):
-    table = table_of(columns)
-    spec = with_words(Spec(target="y", **fields), table)
-    plan = plan_training(spec, table)
-    texts = TextTable(table, plan.roles.texts)
-    job = Job(spec, plan, texts, LocalExecutor(), DEFAULT_LIMITS, Progress(Monitor()))
-    split = split_rows(spec, TextTable(table, texts.names, fingerprinted=True), plan.roles)
-    return pose_problem(job, encode_rows(job, split, *learn_terms(job, split)).design)
+    job = Job.of(Spec(target="y", **fields), table_of(columns), LocalExecutor(), DEFAULT_LIMITS)
+    return pose(Recipe.as_asked(job))
 
 
 def mixed_columns(is_class):

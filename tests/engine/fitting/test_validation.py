@@ -14,7 +14,7 @@ from tests.engine.frames import table_of
 
 def folds_of(columns, **spec):
     table, spec = table_of(columns), Spec(target="y", **spec)
-    return split_rows(spec, table, plan_training(spec, table).roles).dealer.assigned
+    return split_rows(spec, table, plan_training(spec, table).roles).assigner.assigned
 
 
 def test_cv_reports_out_of_fold_errors():

@@ -5,14 +5,12 @@ import pytest
 from scipy.sparse import csr_array
 
 from slopewise.engine.data.blocks import LocalExecutor
-from slopewise.engine.data.splits import split_rows
 from slopewise.engine.families.regression import Gaussian
-from slopewise.engine.fitting.problem import Job, encode_rows, learn_terms, pose_problem
-from slopewise.engine.monitor import Monitor, Progress
+from slopewise.engine.fitting.problem import pose
+from slopewise.engine.fitting.recipe import Job, Recipe
 from slopewise.engine.objective.loss import plain_hessian, plain_loss_and_gradient
 from slopewise.engine.objective.matrix import Matrix, side_by_side
 from slopewise.engine.objective.objective import Objective
-from slopewise.engine.plan import plan_training
 from slopewise.engine.spec import DEFAULT_LIMITS, Spec
 from slopewise.engine.terms.groups import Entries
 from tests.engine.fits import synthetic
@@ -27,11 +25,7 @@ STEPS = [
 def problem_for(task, steps=STEPS, **spec):
     columns = synthetic(task, rows=80) | {"w": np.random.default_rng(1).uniform(0.5, 2, 80)}
     spec = Spec(target="y", weight_column="w", features={"steps": steps}, **spec)
-    table = table_of(columns)
-    plan = plan_training(spec, table)
-    job = Job(spec, plan, table, LocalExecutor(), DEFAULT_LIMITS, Progress(Monitor()))
-    split = split_rows(spec, table, plan.roles)
-    return pose_problem(job, encode_rows(job, split, *learn_terms(job, split)).design)
+    return pose(Recipe.as_asked(Job.of(spec, table_of(columns), LocalExecutor(), DEFAULT_LIMITS)))
 
 
 def central_differences(function, weights):

@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 
 from slopewise.engine.data.blocks import LocalExecutor
-from slopewise.engine.data.splits import split_rows
-from slopewise.engine.fitting.problem import Job, Recipe
-from slopewise.engine.monitor import Monitor, Progress
-from slopewise.engine.plan import plan_training
-from slopewise.engine.search.scoring import search_steps
+from slopewise.engine.fitting.recipe import Job, Recipe
+from slopewise.engine.monitor import SILENT, Monitor
+from slopewise.engine.proposers import propose
 from slopewise.engine.spec import Limits, Spec
 from slopewise.engine.steps import operands
 from slopewise.engine.train import train
@@ -33,21 +31,19 @@ def test_posting_the_recipe_back_reproduces_the_model(l1_ratio):
 
 
 def recipes(columns):
-    table = table_of(columns)
-    plan = plan_training(SEARCH, table)
-    job = Job(SEARCH, plan, table, LocalExecutor(), Limits(), Progress(Monitor()))
-    recipe = Recipe(job, split_rows(SEARCH, table, plan.roles))
-    return search_steps(recipe, recipe.rehearsals(), lambda fraction: None)
+    job = Job.of(SEARCH, table_of(columns), LocalExecutor(), Limits())
+    found, _ = propose(Recipe.as_asked(job), SILENT)
+    return found.final, found.outer
 
 
 def test_the_score_comes_from_rows_that_chose_nothing(found):
     columns = curved()
     final, [first, second, *_] = recipes(columns)
-    untouched = final.split.dealer.assigned == 0
+    untouched = final.split.assigner.assigned == 0
     _, spoiled = recipes(columns | {"y": columns["y"] + 3 * untouched * columns["idle"]})
-    assert first.job.spec.features.steps
-    assert spoiled[0].job.spec == first.job.spec
-    assert spoiled[1].job.spec != second.job.spec
+    assert first.steps
+    assert spoiled[0].spec == first.spec
+    assert spoiled[1].spec != second.spec
     assert (found.model.metrics.validation.rows, found.model.fit.rows) == (1_200, 1_200)
 
 

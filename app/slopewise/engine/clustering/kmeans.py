@@ -15,9 +15,10 @@ from slopewise.engine.clustering.quality import SILHOUETTE_ROWS, choose_k, silho
 from slopewise.engine.data.table import Floats
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.fitting.assembly import describe_inputs, groups_of, rank_effects
-from slopewise.engine.fitting.problem import Encoded, Job
+from slopewise.engine.fitting.problem import Encoded
+from slopewise.engine.fitting.recipe import Job
 from slopewise.engine.model import Centroid, Fit, Model, Scorecard
-from slopewise.engine.monitor import Iteration, StepKind
+from slopewise.engine.monitor import Iteration, Progress, StepKind
 from slopewise.engine.objective.design import Block, Design
 from slopewise.engine.objective.scaling import fit_scaler
 from slopewise.errors import InvalidInputError
@@ -34,7 +35,7 @@ class _Descent:
     stopped: Literal["tolerance", "max_iterations"]
 
 
-def fit_clusters(job: Job, encoded: Encoded) -> Model:
+def fit_clusters(job: Job, encoded: Encoded, progress: Progress) -> Model:
     design, options = encoded.design, job.spec.clusters
     scale = fit_scaler(
         design.layout, design.moments.mean, design.moments.square, job.spec.features.scaling
@@ -45,18 +46,20 @@ def fit_clusters(job: Job, encoded: Encoded) -> Model:
     rng = np.random.default_rng(job.spec.seed)
     few = sample.take(rng.permutation(sample.rows)[:SILHOUETTE_ROWS])
 
-    progress = job.progress.stage("searching", 0, 0.7)
+    report = progress.stage("searching", 0, 0.7)
     k = options.k
     if k == "auto":
         k = choose_k(few, _most_clusters(job, design), rng)
-    search = CentroidSearch(sample, rng, progress)
+    search = CentroidSearch(sample, rng, report)
     find = search.genetic if options.method == "genetic" else search.restarts
     winner = find(k, options.restarts)
 
     # If the search saw every row, its winning run is repeated from its start, for the history.
     is_whole = design.sample.rows == design.rows
-    descent = _descend(job, design, sample, winner.start if is_whole else winner.end, is_whole)
-    job.progress.stage("scoring", 0.95, 1)
+    descent = _descend(
+        job, design, sample, winner.start if is_whole else winner.end, is_whole, progress
+    )
+    progress.stage("scoring", 0.95, 1)
     return _model(job, encoded, descent, few, scale)
 
 
@@ -88,22 +91,22 @@ def _sample(job: Job, design: Design, unit: Floats) -> Points:
     return sample + rare
 
 
-def _descend(job: Job, design: Design, sample: Points, start: Floats, is_whole: bool) -> _Descent:
+def _descend(
+    job: Job, design: Design, sample: Points, start: Floats, is_whole: bool, progress: Progress
+) -> _Descent:
     """Lloyd's algorithm over every block, recorded as the job's history."""
     solver, unit = job.spec.solver, sample.unit
-    progress = job.progress.stage("fitting", 0.7, 0.95)
+    report = progress.stage("fitting", 0.7, 0.95)
     most = solver.max_iterations or _MAX_ITERATIONS
     tolerance = solver.tolerance or (0 if is_whole else _LARGE_TABLE_TOLERANCE)
     norms = design.totals.sum() * design.moments.square @ unit**2
     states = lloyd(lambda at: design.reduce(partial(_assign, unit, at)), norms, sample, start)
 
     def record(iteration: int, kind: StepKind, state: LloydState) -> LloydState:
-        job.progress.monitor.record(
-            Iteration(
-                iteration=iteration, kind=kind, cost=state.inertia, seconds=job.progress.seconds
-            )
+        progress.monitor.record(
+            Iteration(iteration=iteration, kind=kind, cost=state.inertia, seconds=progress.seconds)
         )
-        progress(iteration / (iteration + 20))
+        report(iteration / (iteration + 20))
         return state
 
     last = record(0, "start" if is_whole else "warm_start", next(states))
@@ -149,8 +152,6 @@ def _model(job: Job, encoded: Encoded, descent: _Descent, few: Points, scale: Fl
             stopped=descent.stopped,
             rows=design.rows,
             sample_rows=design.small_sample.rows,
-            passes=job.passes.count,
-            seconds=job.progress.seconds,
         ),
     )
 

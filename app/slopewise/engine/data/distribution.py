@@ -1,8 +1,12 @@
-"""Quantiles and quantile bin edges of weighted values."""
+"""Summaries of weighted values: quantiles, quantile bin edges, and sums by cell."""
+
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from slopewise.engine.data.table import Floats
+from slopewise.engine.data.table import Codes, Floats
 
 
 class Distribution:
@@ -59,3 +63,8 @@ def sort_with_weights(values: Floats, row_weights: Floats) -> tuple[Floats, Floa
         return np.sort(values), row_weights
     order = np.argsort(values)
     return values[order], row_weights[order]
+
+
+def cell_sums(cells: Codes, values: Iterable[NDArray[Any]], size: int) -> Floats:
+    """Adds up each series of `values` (series × rows) by each row's cell: series × `size`."""
+    return np.array([np.bincount(cells, series, size) for series in values], np.float64)

@@ -99,7 +99,7 @@ class Rows:
 
     def batches(self, names: Sequence[str]) -> Blocks[Batch]:
         """Blocks whose frames have at least the named columns."""
-        read = tuple(dict.fromkeys([*names, *self.roles.helpers, *self.split.dealer.columns]))
+        read = tuple(dict.fromkeys([*names, *self.roles.helpers, *self.split.assigner.columns]))
         reader = partial(_read, self.table, read, self.roles, self.split, self.held_out)
         least = _TWO_THREAD_TEXT_SIZE if self.roles.texts else _TWO_THREAD_SIZE
         return self.executor.blocks(_spans(self.table.rows, self.row_size, least)).map(reader)

@@ -58,7 +58,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Dealer:
+class FoldAssigner:
     """Gives each row its fold: period × sides + side, or as listed in `assigned`."""
 
     seed: int
@@ -113,7 +113,7 @@ class Dealer:
 @dataclass(frozen=True)
 class Split:
     method: Method
-    dealer: Dealer
+    assigner: FoldAssigner
     folds: int = 1
     scoring: tuple[Trial, ...] = ()
     """Their test rows give the reported score, unless rows are held out for it."""
@@ -128,15 +128,15 @@ class Split:
 
     @property
     def seed(self) -> int:
-        return self.dealer.seed
+        return self.assigner.seed
 
     @property
     def is_forward(self) -> bool:
         """Whether choices are judged on later rows."""
-        return bool(self.dealer.cutoffs)
+        return bool(self.assigner.cutoffs)
 
     def of(self, frame: Frame, start: int) -> Folds:
-        folds, trial, parts = self.dealer.of(frame, start), self.narrowing, self.dealer.parts
+        folds, trial, parts = self.assigner.of(frame, start), self.narrowing, self.assigner.parts
         if parts > 1:
             part = row_uniforms(start, start + frame.rows, self.seed, purpose=2) * parts
             folds = np.where(folds < 0, folds, folds * parts + part).astype(np.int8)
@@ -159,9 +159,9 @@ class Split:
             return Trial(train, test, tuple(map(spread, trial.inner)))
 
         scoring, tuning = (tuple(map(spread, trials)) for trials in (self.scoring, self.tuning))
-        dealer = replace(self.dealer, parts=parts)
+        assigner = replace(self.assigner, parts=parts)
         return replace(
-            self, dealer=dealer, folds=self.folds * parts, scoring=scoring, tuning=tuning
+            self, assigner=assigner, folds=self.folds * parts, scoring=scoring, tuning=tuning
         )
 
     def searching(self, folds: Folds) -> list[tuple[Mask, Mask]]:
@@ -175,7 +175,7 @@ class Split:
 
 def all_held_out(seed: int) -> Split:
     """The split of a validation dataset."""
-    return Split("dataset", Dealer(seed, held_fraction=1), holds_out=True)
+    return Split("dataset", FoldAssigner(seed, held_fraction=1), holds_out=True)
 
 
 def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split:
@@ -192,15 +192,19 @@ def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split
     scores |= method == "none" and spec.learning_curve
     chooses = spec.penalty.strength == "auto" or spec.features.search or spec.chooses_threshold
     if roles.target is None or not (scores or chooses or held):
-        return Split(method, Dealer(spec.seed), is_large=is_large)
+        return Split(method, FoldAssigner(spec.seed), is_large=is_large)
     copies = find_copies(table, roles, spec.seed)
     keys = () if roles.group_by is None else (roles.group_by,)
     if roles.order_by is not None:
-        split = _by_time(table, roles, Dealer(spec.seed, keys=keys, order_by=roles.order_by), held)
+        split = _by_time(
+            table, roles, FoldAssigner(spec.seed, keys=keys, order_by=roles.order_by), held
+        )
     else:
         folds = _FOLDS if is_large or method != "cv" else asked.folds
-        dealer = Dealer(spec.seed, folds, held, keys or (copies.columns if copies else ()), run)
-        split = _at_random(table, roles, dealer, copies)
+        assigner = FoldAssigner(
+            spec.seed, folds, held, keys or (copies.columns if copies else ()), run
+        )
+        split = _at_random(table, roles, assigner, copies)
     scoring = split.scoring if scores else ()
     if spec.features.search and not split.is_forward and table.rows > _MEDIUM_TABLE_ROWS:
         scoring = scoring[:1]
@@ -209,10 +213,12 @@ def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split
     )
 
 
-def _by_time(table: Table, roles: Roles, dealer: Dealer, held: float) -> Split:
+def _by_time(table: Table, roles: Roles, assigner: FoldAssigner, held: float) -> Split:
     """Rolling origins. Rows of one moment share a period, whatever their order in the table."""
     assert roles.order_by is not None
-    frame = sample_rows(table, [*{*roles.helpers, *dealer.columns}], _LARGE_TABLE_ROWS, dealer.seed)
+    frame = sample_rows(
+        table, [*{*roles.helpers, *assigner.columns}], _LARGE_TABLE_ROWS, assigner.seed
+    )
     frame = frame.take(roles.usable(frame) & ~frame.is_missing(roles.order_by))
     moments = np.sort(frame.values[roles.order_by])
     if not len(moments) or moments[0] == moments[-1]:
@@ -225,11 +231,11 @@ def _by_time(table: Table, roles: Roles, dealer: Dealer, held: float) -> Split:
     starts = np.unique(moments[np.arange(_PERIODS) * len(moments) // _PERIODS])
     if len(starts) == 1 and not held:
         starts = np.unique(moments)[:2]
-    if dealer.keys:
-        salted = _best_salted(table, Dealer(dealer.seed, _ORIGINS, keys=dealer.keys))
-        dealer = replace(dealer, seed=salted.seed, sides=salted.sides)
-    dealer = replace(dealer, cutoffs=tuple(starts[1:].tolist()), held_from=held_from)
-    periods, sides, folds = len(starts), dealer.sides, dealer.of(frame, 0)
+    if assigner.keys:
+        salted = _best_salted(table, FoldAssigner(assigner.seed, _ORIGINS, keys=assigner.keys))
+        assigner = replace(assigner, seed=salted.seed, sides=salted.sides)
+    assigner = replace(assigner, cutoffs=tuple(starts[1:].tolist()), held_from=held_from)
+    periods, sides, folds = len(starts), assigner.sides, assigner.of(frame, 0)
     ahead = max(round(periods * _AHEAD / _PERIODS), 1)
     period, side = np.divmod(np.arange(periods * sides), sides)
 
@@ -253,31 +259,33 @@ def _by_time(table: Table, roles: Roles, dealer: Dealer, held: float) -> Split:
         outers = (trial(origin, periods, everything, turn + skipped) for skipped in range(sides))
         if outer := next((t for t in outers if t.train[folds].any() and t.test[folds].any()), None):
             scoring.append(replace(outer, inner=choosing(origin, outer.train[:-1])))
-    if dealer.keys and not scoring:
-        raise _too_few(f"values of {listed(dealer.keys)} to score later rows of some by the others")
+    if assigner.keys and not scoring:
+        raise _too_few(
+            f"values of {listed(assigner.keys)} to score later rows of some by the others"
+        )
     # From the last moment before each origin to the last one tested after it.
     ends = np.append(moments[moments.searchsorted(starts[1:]) - 1], moments[-1])
     reach = [ends[origin + ahead - 1] - ends[origin - 1] for origin in origins]
     horizon = last - moments[-1] if held else max(reach)
     tuning = choosing(periods, everything)
-    return Split("forward", dealer, len(period), tuple(scoring), tuning, horizon=float(horizon))
+    return Split("forward", assigner, len(period), tuple(scoring), tuning, horizon=float(horizon))
 
 
-def _at_random(table: Table, roles: Roles, dealer: Dealer, copies: Copies | None) -> Split:
+def _at_random(table: Table, roles: Roles, assigner: FoldAssigner, copies: Copies | None) -> Split:
     """K-fold validation, nested: the fold beside a scored one is tested to choose for it."""
-    folds = dealer.sides
+    folds = assigner.sides
     # Two folds would leave an inner trial nothing to fit, so each is dealt in three parts.
-    dealer = replace(dealer, sides=6) if folds == 2 else dealer
+    assigner = replace(assigner, sides=6) if folds == 2 else assigner
     if table.rows > _LARGE_TABLE_ROWS:
-        dealer = _best_salted(table, dealer)
+        assigner = _best_salted(table, assigner)
     else:
-        dealer = _stratified(table, roles, dealer, copies)
-    folds, sides = min(folds, dealer.sides), np.arange(dealer.sides + 1)
+        assigner = _stratified(table, roles, assigner, copies)
+    folds, sides = min(folds, assigner.sides), np.arange(assigner.sides + 1)
     scoring = []
     for fold in range(folds if folds > 1 else 0):
-        test = (sides % folds == fold) & (sides < dealer.sides)
+        test = (sides % folds == fold) & (sides < assigner.sides)
         # Partners fit the same rows, so one path serves them both.
-        partner = fold ^ 1 if fold ^ 1 < dealer.sides else 0
+        partner = fold ^ 1 if fold ^ 1 < assigner.sides else 0
         others = [side for side in np.roll(sides[:-1], -fold).tolist() if not test[side]]
         tested = others[: _FOLDS - 1] if table.rows <= _SMALL_TABLE_ROWS else [partner]
         inner = tuple(Trial(~test & (sides != side), sides == side) for side in tested)
@@ -288,41 +296,43 @@ def _at_random(table: Table, roles: Roles, dealer: Dealer, copies: Copies | None
     tuning = (
         inner if table.rows > _MEDIUM_TABLE_ROWS else tuple(Trial(t.train, t.test) for t in scoring)
     )
-    return Split("cv", dealer, dealer.sides, tuple(scoring), tuning)
+    return Split("cv", assigner, assigner.sides, tuple(scoring), tuning)
 
 
-def _stratified(table: Table, roles: Roles, dealer: Dealer, copies: Copies | None) -> Dealer:
+def _stratified(
+    table: Table, roles: Roles, assigner: FoldAssigner, copies: Copies | None
+) -> FoldAssigner:
     """Deals rows, or sets of rows that must stay together, so that each fold has each class."""
     assert roles.target is not None
-    names = {*roles.helpers, *dealer.keys, *(copies.columns if copies else ())}
+    names = {*roles.helpers, *assigner.keys, *(copies.columns if copies else ())}
     frame = table.read(sorted(names), 0, table.rows)
     rows = np.flatnonzero(roles.usable(frame))
     firsts, units = rows, np.arange(len(rows))
-    if dealer.keys or dealer.run > 1:
-        links = [dealer.units(frame, 0), *([row_hashes(frame, copies.columns)] if copies else [])]
+    if assigner.keys or assigner.run > 1:
+        links = [assigner.units(frame, 0), *([row_hashes(frame, copies.columns)] if copies else [])]
         _, first, units = np.unique(_linked([x[rows] for x in links]), True, True)
         firsts = rows[first]
         if len(firsts) < 2:
-            raise _too_few(f"values of {listed(dealer.keys)} to keep any apart")
+            raise _too_few(f"values of {listed(assigner.keys)} to keep any apart")
     classes = np.zeros(len(firsts), np.intp)
     if roles.target.classes:
         classes = roles.target.read(frame.take(firsts))
-    if len(firsts) < len(rows) and np.bincount(classes).max() < dealer.sides:
+    if len(firsts) < len(rows) and np.bincount(classes).max() < assigner.sides:
         classes[:] = 0
     sizes = np.bincount(classes)
     # Shuffled within each class, so that dealing in turn gives every fold its share of each.
-    order = np.argsort(classes + row_uniforms(0, table.rows, dealer.seed)[firsts])
+    order = np.argsort(classes + row_uniforms(0, table.rows, assigner.seed)[firsts])
     dealt = order[sizes[classes[order]] > 1]
     folds = np.full(len(firsts), NEVER_VALIDATED, np.int8)
-    if dealer.held_fraction:
-        count = _held_count(dealer.held_fraction, len(dealt))
+    if assigner.held_fraction:
+        count = _held_count(assigner.held_fraction, len(dealt))
         held = ((np.arange(count) + 0.5) * len(dealt) / count).astype(int)
         folds[dealt[held]], dealt = HELD_OUT, np.delete(dealt, held)
-    sides = min(dealer.sides, int(sizes.max(initial=1)))
+    sides = min(assigner.sides, int(sizes.max(initial=1)))
     folds[dealt] = np.arange(len(dealt)) % sides
     assigned = np.full(table.rows, NEVER_VALIDATED, np.int8)
     assigned[rows] = folds[units]
-    return replace(dealer, sides=sides, assigned=assigned)
+    return replace(assigner, sides=sides, assigned=assigned)
 
 
 def _linked(links: Sequence[Hashes]) -> Codes:
@@ -336,20 +346,22 @@ def _linked(links: Sequence[Hashes]) -> Codes:
     return connected_components(edges, directed=False)[1]
 
 
-def _best_salted(table: Table, dealer: Dealer) -> Dealer:
+def _best_salted(table: Table, assigner: FoldAssigner) -> FoldAssigner:
     """A hash deals few groups unevenly, so the most even of several hashes is taken."""
-    if len(dealer.keys) != 1:
-        return dealer
-    frame = sample_rows(table, dealer.keys, _MEDIUM_TABLE_ROWS, dealer.seed)
-    dealer = replace(
-        dealer, sides=min(dealer.sides, max(len(np.unique(dealer.units(frame, 0))), 2))
+    if len(assigner.keys) != 1:
+        return assigner
+    frame = sample_rows(table, assigner.keys, _MEDIUM_TABLE_ROWS, assigner.seed)
+    assigner = replace(
+        assigner, sides=min(assigner.sides, max(len(np.unique(assigner.units(frame, 0))), 2))
     )
 
-    def unevenness(salted: Dealer) -> tuple[int, float]:
+    def unevenness(salted: FoldAssigner) -> tuple[int, float]:
         sizes = np.unique(salted.of(frame, 0), return_counts=True)[1]
         return -len(sizes), float(sizes.std())
 
-    return min((replace(dealer, seed=dealer.seed + salt) for salt in range(_SALTS)), key=unevenness)
+    return min(
+        (replace(assigner, seed=assigner.seed + salt) for salt in range(_SALTS)), key=unevenness
+    )
 
 
 def _held_count(fraction: float, rows: int) -> int:

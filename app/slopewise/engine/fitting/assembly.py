@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse.linalg import spsolve
 
-from slopewise.engine.data.distribution import Distribution
+from slopewise.engine.data.distribution import Distribution, cell_sums
 from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.table import Column, Floats, Table
 from slopewise.engine.model import Importance, Input, Model
@@ -96,7 +96,7 @@ def with_outcomes(model: Model, design: Design) -> Model:
         if column.used and column.name not in sample.frame.levels and column.shares:
             bins = Bins(name=column.name, of=Source(name=column.name), edges=column.edges)
             codes = bins.codes(sample.frame)
-            sums = np.array([np.bincount(codes, row, bins.size) for row in outcomes], np.float64)
+            sums = cell_sums(codes, outcomes, bins.size)
             found = {"observed": _rates(model, sums)}
         inputs.append(column.model_copy(update=found))
     return model.model_copy(update={"groups": tuple(groups), "inputs": tuple(inputs)})

@@ -5,7 +5,6 @@ scaling learned from that share alone, and measures the mean loss there and on t
 rows. The shares are nested, and the penalty and the solver stay the model's.
 """
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,10 +12,11 @@ import numpy as np
 from slopewise.engine.data.sampling import row_uniforms
 from slopewise.engine.data.splits import NEVER_VALIDATED, UNUSED, Folds, Split
 from slopewise.engine.data.table import Frame
-from slopewise.engine.fitting.problem import Recipe, encode_rows, learn_terms, pose_problem
-from slopewise.engine.fitting.solving import Fitted, solve
+from slopewise.engine.fitting.fit import Fitted, fit, solve_as_asked
+from slopewise.engine.fitting.recipe import Recipe, Recipes
+from slopewise.engine.fitting.text_tuning import tuned_steps
 from slopewise.engine.model import LearningPoint
-from slopewise.engine.monitor import Monitor, Progress
+from slopewise.engine.monitor import Report
 from slopewise.errors import InvalidInputError
 
 _POINTS = 8
@@ -38,16 +38,17 @@ class _Thinned(Split):
         return np.where(spared & (folds >= NEVER_VALIDATED), np.int8(UNUSED), folds)
 
 
-def learning_curve(
-    trials: Sequence[Recipe], fitted: Fitted, progress: Callable[[float], None]
-) -> tuple[LearningPoint, ...]:
-    """Each of `trials` holds rows out. A share too small to fit in all of them is left out."""
+def learning_curve(recipes: Recipes, fitted: Fitted, report: Report) -> tuple[LearningPoint, ...]:
+    """It is empty unless the spec asks. A share too small to fit in every trial is left out."""
+    if not fitted.problem.spec.learning_curve:
+        return ()
+    trials = recipes.outer if fitted.problem.encoded.held is None else (recipes.final,)
     rows = fitted.problem.design.rows
     trials = trials if rows <= _SMALL_TABLE_ROWS else trials[-1:]
     shares = np.geomspace(np.clip(_FEWEST_ROWS / rows, _SMALLEST_SHARE, 1), 1, _POINTS)
     points = {}
     for done, share in enumerate(shares if trials else ()):
-        progress(done / _POINTS)
+        report(done / _POINTS)
         try:
             measured = np.mean([_measure(trial, share, fitted) for trial in trials], axis=0)
         except InvalidInputError:
@@ -60,11 +61,11 @@ def learning_curve(
 
 def _measure(trial: Recipe, share: float, fitted: Fitted) -> tuple[int, float, float]:
     """The training rows, their mean loss, and that of the held-out rows."""
-    job = replace(trial.job, progress=Progress(Monitor()))
-    split = _Thinned(**vars(trial.split), share=share)
-    encoded = encode_rows(job, split, *learn_terms(job, split))
-    problem = pose_problem(job, encoded.design, fitted.problem.family)
-    coef = solve(job, problem, fitted.tuned, held=None).coef
+    penalty, final = fitted.tuned.penalty, fitted.problem
+    recipe = replace(trial, split=_Thinned(**vars(trial.split), share=share))
+    recipe = recipe.with_steps(tuned_steps(trial.steps, final.design.layout, penalty))
+    own = fit(recipe.with_penalty(penalty), solve_as_asked, family=final.family)
+    problem, encoded, coef = own.problem, own.problem.encoded, own.coef
     assert encoded.held is not None
     with np.errstate(over="ignore", invalid="ignore"):
         unseen = problem.loss_on(encoded.held).value(problem.design.with_fallbacks(coef))

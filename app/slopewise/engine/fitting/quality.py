@@ -135,3 +135,14 @@ def _ranks_well(metrics: Metrics) -> bool:
     sizes = [sum(row) for row in metrics.confusion]
     rarest = (metrics.rows or 0) * min(size for size in sizes if size) / sum(sizes)
     return bool(metrics.roc_auc - 0.5 > 3 / (6 * rarest) ** 0.5)
+
+
+def duplicate_rows(split: Split) -> list[Finding]:
+    if split.copies is None:
+        return []
+    message = (
+        f"About {split.copies.share:.0%} of the rows repeat an earlier row, which is more than "
+        "chance explains. Copies were kept on one side of every split, so the score holds for new "
+        "rows. If they are a mistake, remove them: each counts again in the fit."
+    )
+    return [Finding(code="duplicate_rows", message=message)]

@@ -17,19 +17,20 @@ from slopewise.engine.fitting.assembly import (
     with_outcomes,
 )
 from slopewise.engine.fitting.decisions import miscalibrated, never_predicted
-from slopewise.engine.fitting.dependence import duplicate_rows
+from slopewise.engine.fitting.fit import Descended
 from slopewise.engine.fitting.identifiability import cells_of_zeros, collinear, separation
 from slopewise.engine.fitting.intervals import with_intervals
 from slopewise.engine.fitting.leakage import possible_leakage
-from slopewise.engine.fitting.problem import Encoded, Job, Problem
+from slopewise.engine.fitting.problem import Problem
 from slopewise.engine.fitting.quality import (
+    duplicate_rows,
     no_better_than_baseline,
     overfitting,
     rare_class,
     unscored_class,
 )
 from slopewise.engine.fitting.rarity import rare_differences, with_rare_values
-from slopewise.engine.fitting.solving import Fitted
+from slopewise.engine.fitting.recipe import Job
 from slopewise.engine.fitting.text_tuning import tuned_steps
 from slopewise.engine.fitting.tuning import Candidate
 from slopewise.engine.fitting.uncertainty import Covariance, estimate_covariance
@@ -60,8 +61,9 @@ _GRID = 31
 _PATH_POINTS = 500
 
 
-def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) -> Model:
+def report(fitted: Descended, unseen: Unseen | None) -> Model:
     problem, descent, design = fitted.problem, fitted.descent, fitted.problem.design
+    job, split = problem.job, problem.recipe.split
     family, classes, path = problem.family, problem.target.classes, fitted.tuned.path
     binary = family if isinstance(family, Binomial) else None
     rare_prior = float(
@@ -72,10 +74,10 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
     scores = _scorecard(job, problem, trained, unseen)
     separated = separation(fitted.objective, fitted.coef, scores.train)
     covariance = None if separated else _covariance(fitted)
-    unscored = unscored_class(problem, encoded.split, scores.validation)
+    unscored = unscored_class(problem, split, scores.validation)
     findings = (
         *_data_findings(job, fitted, covariance),
-        *duplicate_rows(encoded.split),
+        *duplicate_rows(split),
         *separated,
         *cells_of_zeros(fitted.objective),
         *descent.findings,
@@ -89,7 +91,7 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
     model = Model(
         task=job.plan.task,
         target=job.spec.target,
-        inputs=_inputs(job, encoded),
+        inputs=_inputs(problem),
         classes=classes or None,
         positive_class=classes[binary.positive] if binary else None,
         threshold=binary.threshold if binary else None,
@@ -117,8 +119,6 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
             stopped=descent.stopped,
             rows=design.rows,
             sample_rows=design.small_sample.rows,
-            passes=job.passes.count,
-            seconds=job.progress.seconds,
         ),
         **(family.settings() if isinstance(family, Regression) else {}),
     )
@@ -130,10 +130,11 @@ def report(job: Job, encoded: Encoded, fitted: Fitted, unseen: Unseen | None) ->
     )
 
 
-def _inputs(job: Job, encoded: Encoded) -> tuple[Input, ...]:
+def _inputs(problem: Problem) -> tuple[Input, ...]:
+    job, encoded = problem.job, problem.encoded
     described = describe_inputs(job.plan.roles.inputs, encoded.survey, encoded.design)
     return tuple(
-        column.model_copy(update={"horizon": horizon(column, job, encoded.split)})
+        column.model_copy(update={"horizon": horizon(column, job, problem.recipe.split)})
         for column in with_rare_values(described, encoded.design)
     )
 
@@ -167,7 +168,7 @@ def _path(path: Sequence[Candidate], design: Design) -> RegularisationPath:
     return RegularisationPath(terms=tuple(map(layout.label, shown)), points=tuple(points))
 
 
-def _covariance(fitted: Fitted) -> Covariance | None:
+def _covariance(fitted: Descended) -> Covariance | None:
     """Textbook errors hold for the unpenalised optimum of one output, with no class reweighted."""
     objective, problem = fitted.objective, fitted.problem
     textbook = objective.penalty.is_zero and problem.class_weights is None
@@ -180,7 +181,7 @@ def _covariance(fitted: Fitted) -> Covariance | None:
     return estimate_covariance(objective, fitted.descent.point, problem.spec.weight_kind)
 
 
-def _data_findings(job: Job, fitted: Fitted, covariance: Covariance | None) -> list[Finding]:
+def _data_findings(job: Job, fitted: Descended, covariance: Covariance | None) -> list[Finding]:
     problem, plan = fitted.problem, job.plan
     identifiers = sum(finding.code == "identifier" for finding in plan.findings)
     aside = (job.spec.target, job.spec.weight_column, job.spec.exposure_column)

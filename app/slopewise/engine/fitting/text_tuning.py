@@ -5,7 +5,7 @@ cost too much. So a point moves along one direction at a time, while the loss on
 Each scoring trial walks by its own inner trials, and all the walks share their fits.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
@@ -18,16 +18,14 @@ from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.families.metrics import finite
 from slopewise.engine.fitting.problem import (
     Problem,
-    Recipe,
     TextPenalty,
-    encode_rows,
-    learn_terms,
-    pose_problem,
+    pose,
 )
+from slopewise.engine.fitting.recipe import Recipe
 from slopewise.engine.fitting.text_subspace import Subspace, SubspaceFit, TextRows
 from slopewise.engine.fitting.tuning import Candidate, Choice, Tuned, fit_all, informative, tune
 from slopewise.engine.model import FittedPenalty
-from slopewise.engine.objective.design import build_design
+from slopewise.engine.monitor import Report
 from slopewise.engine.objective.matrix import encode
 from slopewise.engine.steps import Step, Words
 from slopewise.engine.terms.layout import Layout
@@ -44,7 +42,7 @@ _WORTHWHILE = 2e-3
 _SETTLING_TRIALS = 2
 
 
-def tune_penalties(problem: Problem, split: Split, progress: Callable[[float], None]) -> Tuned:
+def tune_penalties(problem: Problem, split: Split, progress: Report) -> Tuned:
     """As `tune`, which it is for a model without text."""
     if not problem.design.layout.texts or problem.spec.penalty.strength != "auto":
         return tune(problem, split, progress)
@@ -64,25 +62,22 @@ def tune_penalties(problem: Problem, split: Split, progress: Callable[[float], N
 
 def with_text_strengths(recipe: Recipe) -> Recipe:
     """With its texts' strengths settled, for a later stage that chooses only the rest's."""
-    job, split = recipe.job, recipe.split
-    if not job.plan.roles.texts or job.spec.penalty.strength != "auto":
+    if not recipe.job.plan.roles.texts or recipe.spec.penalty.strength != "auto":
         return recipe
-    design = encode_rows(job, split, *learn_terms(job, split)).design
-    walker = _Walker(pose_problem(job, design))
-    point, _ = walker.walk(informative(design, split.tuning)[:_SETTLING_TRIALS])
-    return recipe.with_features(
-        steps=tuned_steps(job.spec.features.steps, design.layout, walker.penalty(point))
-    )
+    problem = pose(recipe)
+    design, walker = problem.design, _Walker(problem)
+    point, _ = walker.walk(informative(design, recipe.split.tuning)[:_SETTLING_TRIALS])
+    return recipe.with_steps(tuned_steps(recipe.steps, design.layout, walker.penalty(point)))
 
 
-def text_scores(recipe: Recipe, layout: Layout, batch: Batch) -> Floats:
+def text_scores(recipe: Recipe, batch: Batch) -> Floats:
     """What the texts add to the scores of some training rows, less its mean: outputs × rows.
 
     A fit would explain its own rows' noise by their rare terms, so half the folds score the others.
     """
-    job, matrix = recipe.job, encode(layout, batch.frame)
-    problem = pose_problem(job, build_design(job.rows(recipe.split), layout))
-    walker, asked = _Walker(problem), job.spec.penalty
+    problem = pose(recipe)
+    layout, walker, asked = problem.design.layout, _Walker(problem), recipe.spec.penalty
+    matrix = encode(layout, batch.frame)
     is_text, scores = np.zeros(layout.width), np.zeros((problem.family.outputs, batch.rows))
     for group in layout.texts:
         is_text[group.positions] = 1
@@ -179,8 +174,10 @@ class _Walker:
             problem.objective(self.penalty((0.0,))).start(),
             design.totals[folds].sum(axis=0),
         )
+        # A class that these folds lack would otherwise start at a score of minus infinity.
+        smoothed = totals + totals.mean() / 100
         if problem.target.classes and design.layout.intercept:
-            coef[:, 0] = problem.family.constant((totals + totals.mean() / 100) / totals.sum())
+            coef[:, 0] = problem.family.constant(design.baseline(problem.family, smoothed))
         return coef
 
     def _directions(self, point: Floats) -> Iterator[tuple[Floats, Sequence[float]]]:

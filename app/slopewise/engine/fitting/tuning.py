@@ -1,6 +1,6 @@
 """Chooses the penalty's strength: fit along a path from strong to weak, and keep the best."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from math import log10
@@ -13,6 +13,7 @@ from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.families.metrics import finite
 from slopewise.engine.fitting.problem import Problem
 from slopewise.engine.model import FittedPenalty
+from slopewise.engine.monitor import Report
 from slopewise.engine.objective.design import Design
 from slopewise.engine.objective.hessian import DenseHessian
 from slopewise.engine.objective.loss import MeanLoss
@@ -102,7 +103,7 @@ class _Chooser:
         return len(rest) > 1 and rest[-2] < 0.999 * first and rest[-1] > rest[-2] * (1 - _AS_GOOD)
 
 
-def tune(problem: Problem, split: Split, progress: Callable[[float], None]) -> Tuned:
+def tune(problem: Problem, split: Split, progress: Report) -> Tuned:
     """One path serves the model and, each by its own inner trials, every scoring trial."""
     asked, design = problem.spec.penalty, problem.design
     scoring = design.usable(split.scoring)
@@ -126,7 +127,7 @@ def _trace_path(
     problem: Problem,
     choosers: Sequence[_Chooser],
     is_large: bool,
-    progress: Callable[[float], None],
+    progress: Report,
 ) -> list[Candidate]:
     """Each strength's fits start from the last one's."""
     design, loss = problem.design, problem.loss
@@ -263,9 +264,7 @@ def _strength_that_zeroes_all(problem: Problem) -> float:
     coef = np.zeros((family.outputs, design.layout.width))
     if design.layout.intercept:
         totals = problem.loss.by_rows.weighting.by_class(design)
-        coef[:, 0] = family.constant(
-            totals / totals.sum() if problem.target.classes else problem.baseline
-        )
+        coef[:, 0] = family.constant(design.baseline(family, totals))
     gradient = np.abs(problem.loss.value_and_gradient(coef)[1]).max(axis=0)
     penalised = shape.factors > 0
     return float((gradient[penalised] / (shape.scale * shape.factors)[penalised]).max())

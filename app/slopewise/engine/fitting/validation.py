@@ -1,6 +1,6 @@
-"""Scores the likenesses of a model on rows that they did not see."""
+"""Scores a model by fitting its recipe again without the rows that are scored."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -14,26 +14,24 @@ from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.metrics import Kept, Metrics, Tally
 from slopewise.engine.fitting.decisions import best_threshold
-from slopewise.engine.fitting.problem import (
-    Encoded,
-    Job,
-    Problem,
-    Recipe,
-    encode_rows,
-    learn_terms,
-    pose_problem,
+from slopewise.engine.fitting.fit import (
+    Descended,
+    Fitted,
+    fit,
+    solve_as_asked,
+    solve_quickly,
+    solver_options,
 )
-from slopewise.engine.fitting.solving import Fitted, solver_options
-from slopewise.engine.fitting.text_tuning import tune_penalties
+from slopewise.engine.fitting.problem import Problem
+from slopewise.engine.fitting.recipe import Job, Recipe, Recipes
 from slopewise.engine.fitting.tuning import Choice, fit_all
 from slopewise.engine.model import Input
+from slopewise.engine.monitor import Report
 from slopewise.engine.objective.design import Block, Design
 from slopewise.engine.solvers.loop import Observer, descend
-from slopewise.engine.spec import Costs, Solver
+from slopewise.engine.spec import Costs
 from slopewise.wording import counted
 
-# A fit whose optimality measure is above this predicts noticeably unlike the optimum.
-_FAR = 0.02
 _STACKED_SCORES = 10
 
 
@@ -58,72 +56,77 @@ class Unseen:
         return sum(self.trials[1:], self.trials[0])
 
 
-def score_unseen(job: Job, fitted: Fitted, encoded: Encoded) -> Unseen | None:
-    """For a job whose steps were all given, so that its trials can share one design."""
-    problem, split, trials = fitted.problem, encoded.split, list(fitted.tuned.choices)
-    if encoded.held is not None:
-        tally = score_rows(problem, encoded.held, fitted.coef)
-        return Unseen(split, (tally,), score_sample(problem, encoded.held, fitted.coef))
-    if not trials or (_stopped_far(job, fitted) and split.method == "none"):
+def score_unseen(recipes: Recipes, fitted: Descended, report: Report) -> Unseen | None:
+    """Scores the held-out rows if there are any, and otherwise each outer fold's test rows."""
+    problem, split = fitted.problem, recipes.final.split
+    if recipes.outer and not recipes.are_as_asked:
+        return score_outer_folds(recipes.outer, fitted, split, report)
+    if (held := problem.encoded.held) is not None:
+        tally = score_rows(problem, held, fitted.coef)
+        return Unseen(split, (tally,), score_sample(problem, held, fitted.coef))
+    return _score_on_one_design(fitted, split)
+
+
+def score_outer_folds(
+    outer: Sequence[Recipe], fitted: Descended, split: Split, report: Report
+) -> Unseen | None:
+    """Fits each recipe on its own training rows, and scores it on those that it holds out."""
+    final, tallies, samples = fitted.problem, list[Tally](), list[Scored]()
+    rows = sum(int(final.design.counts[trial.test].sum()) for trial in split.scoring)
+    # The model is where its solver stopped, so that is what a fold must measure.
+    solve = solve_as_asked if fitted.stopped_far else solve_quickly
+    for done, recipe in enumerate(outer):
+        report(done / len(outer))
+        own: Fitted = fit(recipe, solve, family=final.family)
+        problem, held = own.problem, own.problem.encoded.held
+        assert held is not None
+        family = _deciding(fitted, problem, Choice(own.tuned.penalty), recipe.split.tuning)
+        coef = problem.design.with_fallbacks(own.coef)
+        tallies.append(held.reduce(partial(_tally, family, final.baseline, rows, coef)))
+        samples += score_sample(problem, held, own.coef)
+    return Unseen(split, tuple(tallies), tuple(samples)) if tallies else None
+
+
+def _score_on_one_design(fitted: Descended, split: Split) -> Unseen | None:
+    """Where rows chose no steps, the outer folds share the model's design matrix and its path."""
+    problem, choices = fitted.problem, fitted.tuned.choices
+    if not choices or (fitted.stopped_far and split.method == "none"):
         return None
-    if _stopped_far(job, fitted):
-        fits = [_repeat_descent(job, problem, fitted.tuned.choices[t], t.train) for t in trials]
+    if fitted.stopped_far:
+        fits = [_repeat_descent(problem, choice, trial.train) for trial, choice in choices.items()]
     else:
-        fits = _fit_optima(problem, fitted.tuned.choices)
+        fits = _fit_optima(problem, choices)
     families, samples = list[Family](), list[Scored]()
-    for trial, coef in zip(trials, fits, strict=True):
-        families.append(_deciding(job, fitted, problem, fitted.tuned.choices[trial], trial.inner))
+    for (trial, choice), coef in zip(choices.items(), fits, strict=True):
+        families.append(_deciding(fitted, problem, choice, trial.inner))
         samples += score_sample(problem, problem.design, coef, trial.test)
-    return Unseen(split, _score_trials(problem, trials, families, fits), tuple(samples))
+    return Unseen(split, _score_trials(problem, list(choices), families, fits), tuple(samples))
 
 
-def choose_threshold(job: Job, fitted: Fitted, split: Split) -> Fitted:
-    """With the threshold that the spec asks to have chosen, if it does."""
-    family = _deciding(job, fitted, fitted.problem, Choice(fitted.tuned.penalty), split.tuning)
-    return replace(fitted, problem=replace(fitted.problem, family=family))
+def choose_threshold(fitted: Descended) -> Descended:
+    """Returns the fit with the threshold that the spec asks to have chosen, if it does."""
+    problem = fitted.problem
+    family = _deciding(fitted, problem, Choice(fitted.tuned.penalty), problem.recipe.split.tuning)
+    return replace(fitted, problem=replace(problem, family=family))
 
 
 def _deciding(
-    job: Job, fitted: Fitted, problem: Problem, choice: Choice, trials: Sequence[Trial]
+    fitted: Descended, problem: Problem, choice: Choice, trials: Sequence[Trial]
 ) -> Family:
-    """The family, with any threshold chosen on the test rows of these trials and no others."""
-    family, asked, design = problem.family, job.spec.threshold, problem.design
-    if not (isinstance(family, Binomial) and job.spec.chooses_threshold):
+    """Returns the family, with any threshold chosen on these trials' test rows and no others."""
+    family, asked, design = problem.family, problem.spec.threshold, problem.design
+    if not (isinstance(family, Binomial) and problem.spec.chooses_threshold):
         return family
     costs = asked if isinstance(asked, Costs) else None
     family = replace(family, threshold=costs.break_even if costs else 0.5)
     if not (trials := design.usable(trials)):
         return family
-    if _stopped_far(job, fitted):
-        fits = [_repeat_descent(job, problem, choice, trial.train) for trial in trials]
+    if fitted.stopped_far:
+        fits = [_repeat_descent(problem, choice, trial.train) for trial in trials]
     else:
         fits = fit_all(problem, [problem.loss.within(t.train) for t in trials], choice.penalty)
     first, *others = _score_trials(problem, trials, [family] * len(trials), fits)
     return replace(family, threshold=best_threshold(family, sum(others, first).kept(), costs))
-
-
-def score_rehearsals(
-    rehearsals: Sequence[Recipe], fitted: Fitted, split: Split, progress: Callable[[float], None]
-) -> Unseen | None:
-    """For a job that chose steps: each trial fits the ones that its own training rows chose."""
-    final, tallies, samples = fitted.problem, list[Tally](), list[Scored]()
-    rows = sum(int(final.design.counts[trial.test].sum()) for trial in split.scoring)
-    for done, rehearsal in enumerate(rehearsals):
-        progress(done / len(rehearsals))
-        job, own = rehearsal.job, rehearsal.split
-        encoded = encode_rows(job, own, *learn_terms(job, own))
-        problem = pose_problem(job, encoded.design, final.family)
-        choice = Choice(tune_penalties(problem, own, lambda fraction: None).penalty)
-        if _stopped_far(job, fitted):
-            coef = _repeat_descent(job, problem, choice, np.ones(own.folds + 1, np.bool_))
-        else:
-            [coef] = fit_all(problem, [problem.loss], choice.penalty)
-        assert encoded.held is not None
-        family = _deciding(job, fitted, problem, choice, own.tuning)
-        tally = partial(_tally, family, final.baseline, rows, problem.design.with_fallbacks(coef))
-        tallies.append(encoded.held.reduce(tally))
-        samples += score_sample(problem, encoded.held, coef)
-    return Unseen(split, tuple(tallies), tuple(samples)) if tallies else None
 
 
 def score_rows(problem: Problem, design: Design, coef: Floats) -> Tally:
@@ -202,14 +205,10 @@ def _summary(method: Method, folds: int, rows: int, split: Split, job: Job) -> s
     return f"{scored} {fits}, {reason}."
 
 
-def _stopped_far(job: Job, fitted: Fitted) -> bool:
-    return fitted.descent.point.optimality > _FAR and job.spec.solver != Solver()
-
-
-def _repeat_descent(job: Job, problem: Problem, choice: Choice, folds: Mask) -> Floats:
+def _repeat_descent(problem: Problem, choice: Choice, folds: Mask) -> Floats:
     """The model is where its solver stopped, so that is what a trial must measure."""
     objective = problem.objective(choice.penalty).within(folds)
-    return descend(objective, solver_options(job, problem), Observer()).point.coef
+    return descend(objective, solver_options(problem), Observer()).point.coef
 
 
 def _fit_optima(problem: Problem, choices: Mapping[Trial, Choice]) -> list[Floats]:

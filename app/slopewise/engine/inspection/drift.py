@@ -7,7 +7,7 @@ import numpy as np
 
 from slopewise.documents import Document, Finding
 from slopewise.engine.data.table import Floats
-from slopewise.engine.prediction.census import Census, Counts, InputCells
+from slopewise.engine.prediction.histograms import Counts, Histograms, InputCells
 from slopewise.engine.prediction.shifts import real_changes, shift
 
 LARGE_MOVE = 0.1
@@ -29,15 +29,15 @@ class Drift(Document):
     findings: tuple[Finding, ...] = ()
 
 
-def measure_drift(census: Census, counts: Counts) -> Drift:
+def measure_drift(histograms: Histograms, counts: Counts) -> Drift:
     if not counts.any():
         return Drift()
-    by_input, scores = census.split(counts)
+    by_input, scores = histograms.split(counts)
     columns, findings = [], []
-    for cells, seen in zip(census.inputs, by_input, strict=True):
+    for cells, seen in zip(histograms.inputs, by_input, strict=True):
         index = psi(cells.binned(cells.expected), cells.binned(seen / seen.sum()))
         columns.append(ColumnDrift(column=cells.name, psi=index))
-        if move := _largest_move(census, cells, seen):
+        if move := _largest_move(histograms, cells, seen):
             message = (
                 f"{cells.name!r} has moved since training: {move}. If these rows are like the "
                 "ones you will score, retrain on them; if not, check how they were collected."
@@ -45,7 +45,8 @@ def measure_drift(census: Census, counts: Counts) -> Drift:
             findings.append(Finding(code="drift", message=message, columns=(cells.name,)))
     return Drift(
         drift=sorted(columns, key=lambda column: -column.psi),
-        score_psi=census.scores and psi(np.array(census.scores.shares), scores / scores.sum()),
+        score_psi=histograms.scores
+        and psi(np.array(histograms.scores.shares), scores / scores.sum()),
         findings=findings,
     )
 
@@ -56,16 +57,16 @@ def psi(expected: Floats, actual: Floats) -> float:
     return float((after - before) @ np.log(after / before))
 
 
-def _largest_move(census: Census, cells: InputCells, counts: Counts) -> str | None:
+def _largest_move(histograms: Histograms, cells: InputCells, counts: Counts) -> str | None:
     before, after = cells.expected, counts / counts.sum()
     # No season explains values that are gone, or unlike any in training.
-    gains = real_changes(census, before, after, counts.sum())
+    gains = real_changes(histograms, before, after, counts.sum())
     most = max(cells.strange, key=lambda cell: gains[cell])
     if gains[most] >= LARGE_MOVE:
         name = cells.strange[most]
     else:
-        moved, change = shift(census, cells, counts)
-        if moved < LARGE_MOVE + census.swings.get(cells.name, 0):
+        moved, change = shift(histograms, cells, counts)
+        if moved < LARGE_MOVE + histograms.swings.get(cells.name, 0):
             return None
         # Of a loss and the gain that mirrors it, the gain says more.
         most = int(change.argmax() if change.max() > -change.min() - 1e-9 else change.argmin())

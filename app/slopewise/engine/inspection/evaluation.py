@@ -26,7 +26,7 @@ from slopewise.engine.inspection.curves import Curves, draw_curves
 from slopewise.engine.inspection.drift import Drift, measure_drift
 from slopewise.engine.inspection.slices import Period, slice_by
 from slopewise.engine.model import Model
-from slopewise.engine.prediction.census import Census
+from slopewise.engine.prediction.histograms import Histograms
 from slopewise.engine.spec import Label
 from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.wording import listed
@@ -73,7 +73,7 @@ def evaluate(
     against: tuple[Model, Table] | None = None,
 ) -> Evaluation:
     """`table` is typed as the training table was. `against` has the same rows, typed for it."""
-    judge, census = _Judge(model, table), Census(model)
+    judge, histograms = _Judge(model, table), Histograms(model)
     rival = _Judge(*against) if against else None
     contest = Contest(model, rival.model) if rival else None
     if rival and not (judge.target and rival.target):
@@ -85,7 +85,7 @@ def evaluate(
     most = int(np.clip(_BLOCK_SIZE // len(model.base) ** 2, 1, _MOST_SLICES))
     slicing = None if by is None else slice_by(table, judge.column(by), period, most)
     whole, parts = _Part(), defaultdict[int, _Part](_Part)
-    counts = np.zeros(census.size, np.int64)
+    counts = np.zeros(histograms.size, np.int64)
 
     def blocks() -> Iterator[tuple[Frame, Floats]]:
         step = min(each.block_rows for each in (judge, rival) if each)
@@ -94,7 +94,7 @@ def evaluate(
             block = judge.block(*span)
             if rival and contest:
                 block = block.against(rival.block(*span), contest)
-            counts[:] += census.count(block.frame, block.scores)
+            counts[:] += histograms.count(block.frame, block.scores)
             whole.add(judge, block, np.arange(block.frame.rows))
             if slicing:
                 codes = slicing.codes(table.read([slicing.name], *span))
@@ -111,7 +111,7 @@ def evaluate(
         findings = judge.findings(whole)
         metrics = whole.metrics(model)
         curves = draw_curves(model, whole.tally.kept()) if whole.tally else Curves()
-    drift = measure_drift(census, counts)
+    drift = measure_drift(histograms, counts)
     values = [*slicing.values, None] if slicing else []
     return Evaluation(
         **dict(drift) | {"findings": (*findings, *drift.findings)},

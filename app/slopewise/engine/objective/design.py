@@ -11,8 +11,8 @@ from slopewise.engine.data.rows import Batch, Passes, Rows, join
 from slopewise.engine.data.splits import Folds, Trial
 from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.data.target import Targets
+from slopewise.engine.families.constant import constant_prediction
 from slopewise.engine.families.family import Family
-from slopewise.engine.families.regression import Regression
 from slopewise.engine.objective.matrix import Matrix, encode
 from slopewise.engine.terms.layout import Layout
 from slopewise.errors import InvalidInputError
@@ -125,13 +125,17 @@ class Design:
         sums = numeric.sum(axis=1, keepdims=True)
         return np.block([[np.array([[self.sample.rows]]), sums.T], [sums, numeric @ numeric.T]])
 
-    def baseline(self, family: Family) -> Floats:
-        """The constant prediction: each class's share, or a number per unit of exposure."""
-        if not isinstance(family, Regression):
-            shares: Floats = self.totals.sum(axis=0) / self.totals.sum()
-            return shares
-        mean, sample = self.target_mean / self.exposure_mean, self.sample
-        return np.array([family.best_constant(mean, sample.targets, sample.row_weights)])
+    @property
+    def class_totals(self) -> Floats:
+        totals: Floats = self.totals.sum(axis=0)
+        return totals
+
+    def baseline(self, family: Family, totals: Floats | None = None) -> Floats:
+        """Returns the constant prediction, for these weights by class or else the rows' own."""
+        totals = self.class_totals if totals is None else totals
+        return constant_prediction(
+            family, totals, self.target_mean, self.exposure_mean, self.sample
+        )
 
     def reduce(self, function: Callable[[Block], U], merge: Callable[[U, U], U] = add) -> U:
         self.passes.count += 1

@@ -2,29 +2,37 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
+from numpy.typing import NDArray
+from scipy.linalg.lapack import dpotrf, dpotrs, spotrf, spotrs
 
 from slopewise.engine.data.table import Floats, Mask
 
+_ROUTINES: dict[str, Any] = {"float32": (spotrf, spotrs), "float64": (dpotrf, dpotrs)}
+
 
 class Cholesky:
-    """Solves with a positive semi-definite matrix, nudged just enough to be definite."""
+    """LLᵀ = A + j · diag(A), for a positive semi-definite A in single or double precision.
 
-    def __init__(self, matrix: Floats) -> None:
+    The jitter j starts at `jitter`, and grows until the factor exists.
+    """
+
+    def __init__(self, matrix: NDArray[Any], jitter: float = 1e-12) -> None:
+        factorise, self._solve = _ROUTINES[matrix.dtype.name]
         diagonal = np.where(matrix.diagonal() > 0, matrix.diagonal(), 1)
-        for nudge in (1e-12, 1e-9, 1e-6, 1e-3, 1):
-            nudged = matrix.copy()
-            nudged.flat[:: len(matrix) + 1] = diagonal * (1 + nudge)
+        while True:
+            jittered = matrix.copy()
+            jittered.flat[:: len(matrix) + 1] = diagonal * (1 + jitter)
             # Transposed, it is the same matrix in the order that LAPACK can work on in place.
-            self.factor, failed = dpotrf(nudged.T, lower=True, overwrite_a=True, clean=False)
-            if not failed:
+            self.factor, failed = factorise(jittered.T, lower=True, overwrite_a=True, clean=False)
+            if not failed or jitter >= 1:
                 return
+            jitter = min(1_000 * jitter, 1)
 
-    def solve(self, vector: Floats) -> Floats:
-        solution: Floats = dpotrs(self.factor, vector, lower=True)[0] if len(vector) else vector
-        return solution
+    def solve(self, vector: NDArray[Any]) -> NDArray[Any]:
+        return self._solve(self.factor, vector, lower=True)[0] if len(vector) else vector
 
 
 @dataclass(frozen=True)

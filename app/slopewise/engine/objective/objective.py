@@ -143,7 +143,7 @@ class Objective:
         if (coef := self.loss.solve_by_qr(self.penalty)) is not None:
             return self.at(coef)
         hessian = self.hessian(point.coef)
-        # Iterative refinement: later rounds remove what rounding and the factor's nudge left.
+        # Iterative refinement: later rounds remove what rounding and the factor's jitter left.
         for _ in range(3):
             point = self.at(self.penalty.newton_target(hessian, point.gradient, point.coef))
         return point

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs, spotrf, spotrs
 from scipy.sparse import coo_array, csc_array, csr_array, diags_array, hstack
 from scipy.sparse.linalg import splu
 
@@ -21,7 +20,7 @@ _CORRELATED_TERMS = 400
 # Beyond this many, rules get a block for each output, up to this many numbers in all.
 _MANY_TERMS, _BLOCK_SIZE = 50, 40_000_000
 # A block's correlations come from this many draws a term, and are shrunk to this share.
-_ROWS_PER_TERM, _TRUST = 3, 0.998
+_DRAWS_PER_TERM, _TRUST = 3, 0.998
 # The single-precision factor of this many terms takes 200 MB and about as long as 400 passes.
 _WIDEST = 7_000
 _MOST_TERMS_IN_A_ROW = 150
@@ -105,7 +104,7 @@ class SparsePreconditioner:
             solved = np.array([lu.solve(g) for lu, g in zip(self._factors, gradient, strict=True)])
         for output, (factor, scales) in enumerate(self._blocks or ()):
             own = output, self._numeric
-            solved[own] = dpotrs(factor, gradient[own] * scales, lower=True)[0] * scales
+            solved[own] = factor.solve(gradient[own] * scales) * scales
         return solved
 
     def _matrix(
@@ -122,7 +121,7 @@ class SparsePreconditioner:
 
 def _numeric_blocks(
     loss: MeanLoss, coef: Floats, variances: Floats, ridges: Floats
-) -> list[tuple[Floats, Floats]]:
+) -> list[tuple[Cholesky, Floats]]:
     """By output: a Cholesky factor of the numeric terms' scaled Hessian, and the scales.
 
     Rules overlap, and overlap differently among the rows where each class is in doubt. So their
@@ -134,7 +133,7 @@ def _numeric_blocks(
     curvatures = curvatures * (1 if row_weights is None else row_weights) + 1e-300
     sizes = np.sqrt(loss.design.moments.square[1 : 1 + len(numeric)]) + 1e-300
     terms = np.ascontiguousarray((numeric / sizes[:, None]).T, np.float32)
-    marks = (np.arange(_ROWS_PER_TERM * len(numeric)) + 0.5) / (_ROWS_PER_TERM * len(numeric))
+    marks = (np.arange(_DRAWS_PER_TERM * len(numeric)) + 0.5) / (_DRAWS_PER_TERM * len(numeric))
     for curvature, variance in zip(curvatures, variances, strict=True):
         running = curvature.cumsum()
         rows, counts = np.unique(running.searchsorted(marks * running[-1]), return_counts=True)
@@ -146,8 +145,7 @@ def _numeric_blocks(
         lengths = np.sqrt(_TRUST * variance / (products.diagonal() + 1e-6)) * scales
         products *= lengths * lengths[:, None]
         np.fill_diagonal(products, 1)
-        factor, failed = dpotrf(products.T, lower=True, overwrite_a=True, clean=False)
-        blocks.append((np.eye(len(numeric)) if failed else factor, scales))
+        blocks.append((Cholesky(products), scales))
     return blocks
 
 
@@ -216,12 +214,7 @@ class Float32Cholesky:
         self._scales = np.where(hessian.diagonal() > 0, hessian.diagonal(), 1) ** -0.5
         scaling = diags_array(self._scales)
         scaled = (scaling @ hessian @ scaling).astype(np.float32)
-        for nudge in (1e-5, 1e-3, 1):
-            matrix = scaled.toarray()
-            np.fill_diagonal(matrix, 1 + nudge)
-            self._factor, failed = spotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
-            if not failed:
-                return
+        self._factor = Cholesky(scaled.toarray(), jitter=1e-5)
 
     @staticmethod
     def suits(loss: MeanLoss, penalty: Regulariser) -> bool:
@@ -233,7 +226,7 @@ class Float32Cholesky:
     def solve(self, gradient: Floats) -> Floats:
         scaled = gradient[0, self._free] * self._scales
         size = np.abs(scaled).max() or 1  # Single precision has a narrow range.
-        solution = spotrs(self._factor, (scaled / size).astype(np.float32), lower=True)[0]
+        solution = self._factor.solve((scaled / size).astype(np.float32))
         direction = np.zeros_like(gradient)
         direction[0, self._free] = solution * (self._scales * size)
         return direction

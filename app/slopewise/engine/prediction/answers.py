@@ -10,8 +10,8 @@ import numpy as np
 from slopewise.engine.data.table import Floats
 from slopewise.engine.data.target import Targets
 from slopewise.engine.prediction.cells import Cells, Choices
-from slopewise.engine.prediction.census import Counts
 from slopewise.engine.prediction.explain import Explanation
+from slopewise.engine.prediction.histograms import Counts
 from slopewise.engine.prediction.reasons import Reasons
 from slopewise.engine.prediction.warnings import RowWarning
 from slopewise.engine.spec import Label
@@ -32,7 +32,7 @@ class Answers:
     warnings: Mapping[int, Sequence[RowWarning]] = field(default_factory=dict)
     """By row, for the rows that have any."""
     counts: Counts | None = None
-    """The rows in each cell of the model's Census. The one-row path gives `positions` instead."""
+    """The rows in each cell of the model's histograms. One row gives `positions` instead."""
     positions: Sequence[int] = ()
 
     def records(self) -> list[dict[str, Any]]:

@@ -12,8 +12,8 @@ from slopewise.engine.data.table import Floats, Frame
 from slopewise.engine.data.target import label_text
 from slopewise.engine.model import ExactSpread, Input, Model
 from slopewise.engine.prediction.answers import Answers
-from slopewise.engine.prediction.census import Census
 from slopewise.engine.prediction.explain import Explainer
+from slopewise.engine.prediction.histograms import Histograms
 from slopewise.engine.prediction.intervals import Intervals
 from slopewise.engine.prediction.one_row import Row, RowScorer
 from slopewise.engine.prediction.reasons import Reasoner, cell_of
@@ -44,7 +44,7 @@ class Predictor:
         self.model = model
         self.columns = [column.name for column in model.inputs if column.used]
         """Those that a row is read for."""
-        self.census = Census(model)
+        self.histograms = Histograms(model)
         self._watches = [
             Watch(_as_watched(column, model)) for column in model.inputs if column.used
         ]
@@ -92,7 +92,7 @@ class Predictor:
                 cell = partial(cell_of, frame)
                 answers.reasons = self._reasoner.find(effects, scores, options.reasons, cell)
                 self._finite(answers.reasons.contributions, frame, first_row)
-        answers.warnings, answers.counts = warnings, self.census.count(frame, scores)
+        answers.warnings, answers.counts = warnings, self.histograms.count(frame, scores)
         return answers
 
     def predict_blocks(
@@ -123,7 +123,7 @@ class Predictor:
         for row, figures in zip(rows, scores.tolist(), strict=True):
             if not sum(map(abs, figures)) < self._safe_score:
                 return None
-            positions += self.census.positions(row, figures)
+            positions += self.histograms.positions(row, figures)
         answers = self._answers(scores)
         answers.positions = positions
         if options.interval is not None:

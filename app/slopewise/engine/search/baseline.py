@@ -10,13 +10,14 @@ from scipy.sparse import csr_array, diags_array, hstack
 
 from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.table import Floats
-from slopewise.engine.fitting.problem import Recipe, learn_terms
+from slopewise.engine.fitting.problem import learn_terms
+from slopewise.engine.fitting.recipe import Recipe
 from slopewise.engine.fitting.text_tuning import text_scores
 from slopewise.engine.objective.matrix import Matrix, encode
 from slopewise.engine.objective.penalty import PenaltyShape
 from slopewise.engine.objective.scaling import fit_scaler
 from slopewise.engine.search.rules import Columns, Subject
-from slopewise.engine.search.sample import Likelihood, Units, pose, read_sample
+from slopewise.engine.search.sample import Likelihood, Units, read_sample, standardise
 from slopewise.engine.search.variables import NumberVariable, Variable, find_variables, number_names
 from slopewise.engine.search.working_fit import PINNED, FixedTerms, WorkingFit
 from slopewise.engine.steps import Clip, Trend
@@ -56,14 +57,12 @@ class Baseline:
     @classmethod
     def of(cls, recipe: Recipe) -> "Baseline":
         job, (batch, stands_for) = recipe.job, read_sample(recipe)
-        survey, layout = learn_terms(job, recipe.split)
-        by_text = text_scores(recipe, layout, batch) if layout.texts else 0
+        survey, layout = learn_terms(recipe)
+        by_text = text_scores(recipe, batch) if layout.texts else 0
         layout = layout.without_texts()
         matrix = encode(layout, batch.frame)
-        scope, room = scope_after(
-            job.plan.roles.features, job.spec.features.steps, survey, job.limits
-        )
-        likelihood, units = pose(recipe, batch, matrix.offsets, stands_for)
+        scope, room = scope_after(job.plan.roles.features, recipe.steps, survey, job.limits)
+        likelihood, units = standardise(recipe, batch, matrix.offsets, stands_for)
         offsets = likelihood.offsets + by_text * (likelihood.unit / units.unit)
         posed = replace(likelihood, offsets=offsets), units
         return cls(

@@ -280,8 +280,8 @@ class Growth:
             columns, derivatives, rules, sizes, typical + 1e-3, int(_SHORTLISTED * count) + 20
         )
         values = columns.fill(listed, np.empty((len(listed), derivatives.residual.shape[1]), "f4"))
-        across, among, downhill = fit.products(values)
-        factor = fit.factor()
+        across, among, negative_gradient = fit.products(values)
+        factor = fit.factor().factor
         spanned, products = beside(factor, across, among)
         pull = solve_triangular(factor, fit.active_gradient().T, lower=True, check_finite=False)
         spreads = among.diagonal() - across[0] ** 2 / gram[0, 0]
@@ -293,7 +293,7 @@ class Growth:
         ridges, l1 = self._penalty.parts(listed, spreads)
         chosen, _, lengths = select(
             products,
-            downhill - pull.T @ spanned,
+            negative_gradient - pull.T @ spanned,
             ridges,
             np.array([required_sign(rule, self._baseline.monotone) for rule in listed]),
             l1=l1 * _ADMISSION,
@@ -336,8 +336,8 @@ class Growth:
         if self._is_penalised:
             self._tune(solve)
         coef = fit.coef[:, len(fit.ridges) - len(self._rules) :]
-        stiffness = fit.gram.diagonal()[len(fit.gram) - len(self._rules) :]
-        dropped = np.square(coef).sum(axis=0) * stiffness < _IDLE * self._penalty.dispersion
+        hessian_diagonal = fit.gram.diagonal()[len(fit.gram) - len(self._rules) :]
+        dropped = np.square(coef).sum(axis=0) * hessian_diagonal < _IDLE * self._penalty.dispersion
         if monotone := self._baseline.monotone:
             dropped |= coef[0] * [required_sign(rule, monotone) for rule in self._rules] < 0
             self._factors[self._own_coef[0] * self._signs < 0] = PINNED
@@ -377,8 +377,8 @@ class Growth:
             pulled = np.zeros_like(fit.coef)
             pulled[:, terms] = fit.coef[:, terms] * fit.ridges[terms]
             slopes = (residual * fit.test_scores(solve(pulled))).sum(axis=0, dtype=np.float64)
-            sureness = np.nan_to_num(slopes.sum() / (np.linalg.norm(slopes) + 1e-30))
-            return exp(-_TUNING_RATE * float(np.clip(sureness + bias, -3, 3)))
+            z_score = np.nan_to_num(slopes.sum() / (np.linalg.norm(slopes) + 1e-30))
+            return exp(-_TUNING_RATE * float(np.clip(z_score + bias, -3, 3)))
 
         if self._baseline.units.fixed_ridge is None:
             self._strength *= change(self._own[self._factors < PINNED]) ** 2

@@ -57,16 +57,18 @@ def merge_rules(
     fit = _fit_beside(baseline, coef @ values, strength)
     fit.measure(len(pool))
     across, among, _ = fit.products(fit.active.of(values))
-    _, products = beside(fit.factor(), across, among)
+    _, products = beside(fit.factor().factor, across, among)
     spreads = (among.diagonal() - across[0] ** 2 / fit.gram[0, 0]) / share
-    ridges, downhill = penalty.parts(pool, spreads)[0] * share, coef @ products
+    ridges, negative_gradient = penalty.parts(pool, spreads)[0] * share, coef @ products
 
     loss = rows * float(np.concatenate([model.losses for model in models]).mean())
     saving = rows * float(np.concatenate([m.plain_losses for m in models]).mean()) - loss
     noise = penalty.dispersion * share
     worth = min(_WORTH_A_RULE * loss, max(_SHARE_OF_SAVING * saving, _LEAST_WORTH * noise))
     signs = np.array([required_sign(rule, baseline.monotone) for rule in pool])
-    choose = partial(select, products, downhill, ridges, signs, most=most, least_gain=worth)
+    choose = partial(
+        select, products, negative_gradient, ridges, signs, most=most, least_gain=worth
+    )
     effects = EffectCosts.of(pool, _WORTH_AN_EFFECT * worth)
     selection = choose(effects=effects)
     if idle := _idle_columns(pool, selection, _WORTH_A_COLUMN * noise):
@@ -76,7 +78,7 @@ def merge_rules(
         return []
 
     system = products[np.ix_(chosen, chosen)] + np.diag(ridges[chosen])
-    sizes = np.linalg.norm(np.linalg.solve(system, downhill[:, chosen].T), axis=1)
+    sizes = np.linalg.norm(np.linalg.solve(system, negative_gradient[:, chosen].T), axis=1)
     rules, values = [pool[index] for index in chosen], values[chosen]
     own = penalty.ridges(rules, spreads[chosen], sizes).tolist()
     return [

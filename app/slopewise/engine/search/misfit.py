@@ -11,9 +11,9 @@ from itertools import combinations
 import numpy as np
 
 from slopewise.documents import Finding
+from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.table import Codes, Floats, Frame
-from slopewise.engine.fitting.problem import Job
-from slopewise.engine.fitting.solving import Fitted
+from slopewise.engine.fitting.fit import Descended
 from slopewise.engine.model import Importance
 
 _ROWS, _LEAST_ROWS = 2_000, 100
@@ -22,11 +22,11 @@ _BINS, _PAIR_BINS = 12, 4
 # A cell's weight is shrunk as if by this many typical rows.
 _PRIOR_ROWS = 5
 # A clear misfit costs this share of the loss, and this many standard errors.
-_SHARE, _SURENESS = 0.05, 4
+_SHARE, _Z_SCORE = 0.05, 4
 
 
-def misfit(job: Job, fitted: Fitted, importance: Sequence[Importance]) -> list[Finding]:
-    problem, roles = fitted.problem, job.plan.roles
+def misfit(fitted: Descended, importance: Sequence[Importance]) -> list[Finding]:
+    problem, job, roles = fitted.problem, fitted.problem.job, fitted.problem.job.plan.roles
     # A text would have to be split again, and an unfinished descent leaves more than its shape.
     if job.spec.features.search or roles.texts or not fitted.descent.converged:
         return []
@@ -77,7 +77,7 @@ class _Halves:
     def saving(self, cells: Codes) -> float:
         return sum(float(g @ w - h @ w**2 / 2) for g, h, w in self._fits(2 * cells + self._sides))
 
-    def sureness(self, cells: Codes) -> float:
+    def z_score(self, cells: Codes) -> float:
         """The saving, in standard errors."""
         places, by_row = 2 * cells + self._sides, np.zeros(len(cells))
         for (residual, curvature), (*_, w) in zip(self._pairs, self._fits(places), strict=True):
@@ -88,10 +88,7 @@ class _Halves:
         """By output: G and H by cell and half, and the weights that the other half gives."""
         fits = []
         for residual, curvature in self._pairs:
-            g, h = (
-                np.asarray(np.bincount(places, x, 2 * _PAIR_BINS**2), "f8")
-                for x in (residual, curvature)
-            )
+            g, h = cell_sums(places, (residual, curvature), 2 * _PAIR_BINS**2)
             own = g / (h + _PRIOR_ROWS * h.sum() / len(places) + 1e-300)
             fits.append((g, h, own.reshape(-1, 2)[:, ::-1].ravel()))
         return fits
@@ -113,7 +110,7 @@ def _clearest(frame: Frame, halves: _Halves, loss: float) -> tuple[tuple[str, ..
         tables[first, second] = cells = coarse[first] * _PAIR_BINS + coarse[second]
         saved[first, second] = halves.saving(cells) - alone[first] - alone[second]
     best = max(saved, key=saved.__getitem__, default=None)
-    if best is None or saved[best] < _SHARE * loss or halves.sureness(tables[best]) < _SURENESS:
+    if best is None or saved[best] < _SHARE * loss or halves.z_score(tables[best]) < _Z_SCORE:
         return None
     return best, min(saved[best] / loss, 0.99)
 

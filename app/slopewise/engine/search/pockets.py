@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 
+from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.search.rules import Among, Columns, Condition, Ramp, Rule, rule_of
 from slopewise.engine.search.sample import Derivatives, Likelihood, Singles
@@ -166,7 +167,7 @@ class _Boxes:
         sums = np.zeros((2, self.firsts[-1] + 1))
         for cells, first, last in zip(self.cells, self.firsts, self.firsts[1:], strict=False):
             own = cells[rows].astype(np.intp)
-            sums[:, first + 1 : last + 1] = [np.bincount(own, part, last - first) for part in parts]
+            sums[:, first + 1 : last + 1] = cell_sums(own, parts, last - first)
         starts, ends = self.firsts[self.windows[0]] + self.windows[1:]
         totals = sums.cumsum(axis=1)
         residual, curvature = totals.take(ends, 1) - totals.take(starts, 1)

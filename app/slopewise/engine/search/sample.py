@@ -16,8 +16,9 @@ from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.choice import choose_class_weights, choose_family
+from slopewise.engine.families.constant import class_totals, constant_on
 from slopewise.engine.families.family import Family
-from slopewise.engine.fitting.problem import Recipe
+from slopewise.engine.fitting.recipe import Recipe
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.spec import Penalty
 
@@ -121,32 +122,28 @@ def read_sample(recipe: Recipe) -> tuple[Batch, float]:
     job = recipe.job
     room = _MOST_VALUES * (1 if job.executor.name == "memory" else _STREAMED_SHARE)
     target = job.plan.roles.target
-    row_size = job.plan.row_size + _VALUES_PER_CLASS * len(target.classes if target else ())
+    row_size = recipe.rows.row_size + _VALUES_PER_CLASS * len(target.classes if target else ())
     wanted = max(int(room // row_size), _LEAST_ROWS)
-    batch = job.rows(recipe.split).sample([column.name for column in job.plan.roles.inputs], wanted)
+    batch = recipe.rows.sample([column.name for column in job.plan.roles.inputs], wanted)
     return batch.take(np.argsort(batch.uniforms, kind="stable")), max(job.table.rows / wanted, 1)
 
 
-def pose(
+def standardise(
     recipe: Recipe, batch: Batch, log_exposures: Floats | None, stands_for: float
 ) -> tuple[Likelihood, Units]:
-    spec, target, targets = recipe.job.spec, recipe.job.plan.roles.target, batch.targets
+    spec, target, targets = recipe.spec, recipe.job.plan.roles.target, batch.targets
     assert target is not None
     row_weights = np.ones(batch.rows) if batch.row_weights is None else batch.row_weights
-    totals = row_weights
-    if target.classes:
-        totals = np.bincount(targets, row_weights, len(target.classes)).astype(np.float64)
+    totals = class_totals(batch, len(target.classes))
     family = choose_family(spec, target, totals)
     if (class_weights := choose_class_weights(spec, target, totals)) is not None:
         row_weights, totals = row_weights * class_weights[targets], totals * class_weights
     row_weights = _effective(row_weights)
-    baseline, unit = totals / totals.sum(), 1.0
+    baseline, unit = constant_on(family, batch, totals, log_exposures), 1.0
     if not target.classes:
         mean = float(np.average(targets, weights=row_weights))
         squares = np.square(targets - mean * spec.intercept)
         unit = family.score_scale(float(np.average(squares, weights=row_weights)))
-        exposure = 1 if log_exposures is None else np.average(np.exp(log_exposures), 0, row_weights)
-        baseline = np.array([mean / exposure])
     score_unit = unit
     if family.is_quadratic:
         # Rounded once, so that the target's units leave no trace in sums of single precision.

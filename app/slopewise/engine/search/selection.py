@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.search.rules import Rule, columns_of
 from slopewise.engine.search.sample import Singles
-from slopewise.engine.search.working_fit import NUDGE
+from slopewise.engine.search.working_fit import JITTER
 
 
 class Selection(NamedTuple):
@@ -39,13 +39,13 @@ def beside(factor: Floats, across: Singles, among: Singles) -> tuple[Singles, Si
     """Z = L⁻¹·across, and among − ZᵀZ: the candidates' products, less what the model spans."""
     spanned: Singles = solve_triangular(factor.astype("f4"), across, lower=True, check_finite=False)
     left = among - spanned.T @ spanned
-    np.einsum("ii->i", left)[:] += NUDGE * among.diagonal()
+    np.einsum("ii->i", left)[:] += JITTER * among.diagonal()
     return spanned, left
 
 
 def select(
     products: Singles,
-    downhill: Floats,
+    negative_gradient: Floats,
     ridges: Floats,
     signs: Floats,
     *,
@@ -56,27 +56,33 @@ def select(
 ) -> Selection:
     """A Cholesky factorisation that pivots on the gain ½(|g| − l1)² / (h + ridge).
 
-    `downhill` is g by output and candidate. A candidate is passed over while g is against its sign.
+    g is the negative gradient: outputs × candidates.
+    A candidate is passed over while g is against its sign.
     """
-    downhill, stiffness = downhill.astype(np.float64), products.diagonal().clip(min=0) + ridges
-    factor = np.zeros((most, len(stiffness)), np.float32)
+    negative_gradient, hessian_diagonal = (
+        negative_gradient.astype(np.float64),
+        products.diagonal().clip(min=0) + ridges,
+    )
+    factor = np.zeros((most, len(hessian_diagonal)), np.float32)
     chosen, gains, sizes = [], [], []
-    sets, costs = effects or np.zeros((2, len(stiffness)))
+    sets, costs = effects or np.zeros((2, len(hessian_diagonal)))
     costs, floor = costs.copy(), ridges + 1e-9
-    for step in range(min(most, len(stiffness))):
-        lengths = np.sqrt(np.einsum("ij,ij->j", downhill, downhill))
+    for step in range(min(most, len(hessian_diagonal))):
+        lengths = np.sqrt(np.einsum("ij,ij->j", negative_gradient, negative_gradient))
         pulls = lengths - l1
-        saved = pulls * np.abs(pulls) / (2 * stiffness) * (downhill[0] * signs >= 0)
+        saved = pulls * np.abs(pulls) / (2 * hessian_diagonal) * (negative_gradient[0] * signs >= 0)
         best = int((saved - costs).argmax())
         if not saved[best] - costs[best] > least_gain:
             break
         chosen.append(best)
         gains.append(saved[best])
-        sizes.append(pulls[best] / stiffness[best])
-        root = stiffness[best] ** 0.5
+        sizes.append(pulls[best] / hessian_diagonal[best])
+        root = hessian_diagonal[best] ** 0.5
         factor[step] = row = (products[best] - factor[:step, best] @ factor[:step]) / root
-        downhill -= (downhill[:, best, None] / root * (pulls[best] / lengths[best])) * row
-        stiffness = np.maximum(stiffness - row * row, floor)
+        negative_gradient -= (
+            negative_gradient[:, best, None] / root * (pulls[best] / lengths[best])
+        ) * row
+        hessian_diagonal = np.maximum(hessian_diagonal - row * row, floor)
         if costs[best]:
             costs[(sets == sets[best]) & np.isfinite(costs)] = 0
         costs[best] = np.inf

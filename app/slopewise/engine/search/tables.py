@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.objective.matrix import fixed_width_rows
 from slopewise.engine.search.rules import Columns, Subject
@@ -89,10 +90,7 @@ class CellTable:
     def sums(self, derivatives: Derivatives) -> tuple[Floats, Floats]:
         """G and H over the training rows, which come first: outputs × cells."""
         cells = self.cells[: derivatives.residual.shape[1]]
-        residual, curvature = (
-            np.array([np.bincount(cells, row, self.size) for row in part], np.float64)
-            for part in derivatives
-        )
+        residual, curvature = (cell_sums(cells, part, self.size) for part in derivatives)
         return residual, curvature
 
     def evidence(self, derivatives: Derivatives, dispersion: float) -> tuple[float, float]:

@@ -8,17 +8,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cho_solve
 from scipy.sparse import block_diag, csc_array, csr_array, diags_array, hstack
 from scipy.sparse.linalg import splu
 
 from slopewise.engine.data.table import Codes, Floats, Mask
+from slopewise.engine.objective.hessian import Cholesky
 from slopewise.engine.search.sample import Derivatives, Likelihood, Singles
 
 # A ridge that holds a weight at zero.
 PINNED = 1e12
 # Added to the Gram matrix's diagonal, as a share of it, to cover the rounding of its sums.
-NUDGE = 1e-5
+JITTER = 1e-5
 # An iteration that expects to gain less than this share of the noise of one row is not made.
 _SETTLED = 0.05
 _HALVINGS = 12
@@ -159,27 +159,19 @@ class WorkingFit:
         return ratios.clip(min=_LEAST_NOISE)
 
     def active_gradient(self) -> Floats:
-        """Downhill for the dense terms, as the active rows alone would have it."""
+        """The negative gradient of the dense terms, as the active rows alone would have it."""
         residual, own = self.active.derivatives.residual, slice(self.first_dense, None)
         if self.train.family.is_quadratic or self.active.roots is None:
             sums = residual @ self.dense[:, : self.rows].T
         else:
             sums = (residual / self.active.roots) @ self._weighted.T
-        downhill: Floats = sums - self.coef[:, own] * self.ridges[own]
-        return downhill
+        negative_gradient: Floats = sums - self.coef[:, own] * self.ridges[own]
+        return negative_gradient
 
-    def factor(self) -> Floats:
-        """The lower Cholesky factor of the dense terms' penalised Gram matrix."""
-        matrix = self.gram.copy()
-        diagonal = np.einsum("ii->i", matrix)
-        diagonal += self.ridges[self.first_dense :] + 1e-9
-        for nudge in (NUDGE, 1e-3, 1e-1):
-            diagonal += nudge * self.gram.diagonal()
-            try:
-                return np.asarray(np.linalg.cholesky(matrix), np.float64)
-            except np.linalg.LinAlgError:
-                continue
-        return np.diag(np.sqrt(diagonal))
+    def factor(self) -> Cholesky:
+        """Factors the dense terms' penalised Gram matrix."""
+        ridges = self.ridges[self.first_dense :] + 1e-9 + JITTER * self.gram.diagonal()
+        return Cholesky(self.gram + np.diag(ridges))
 
     def add(self, ridges: Floats, gram: tuple[Singles, Singles] | None = None) -> Singles:
         """Room for the values of more dense terms. `gram` has their first two `products`."""
@@ -226,7 +218,7 @@ class WorkingFit:
         return lambda gradient: np.hstack(
             [
                 solve_sparse(gradient[:, :first]),
-                cho_solve((factor.T, False), gradient[:, first:].T, check_finite=False).T,
+                factor.solve(gradient[:, first:].T).T,
             ]
         )
 
@@ -234,22 +226,26 @@ class WorkingFit:
         """Nonlinear conjugate gradients (Polak and Ribière). Returns the preconditioner used."""
         solve, dense = self.preconditioner(), self.dense[:, : self.rows]
         settled = _SETTLED * self.derivatives.dispersion
-        direction, last_downhill, last_gain = 0 * self.coef, 0 * self.coef, np.inf
+        direction, last_pull, last_gain = 0 * self.coef, 0 * self.coef, np.inf
         for _ in range(iterations):
             penalty = self._penalty_gradient(self.coef)
-            downhill = (
+            negative_gradient = (
                 np.hstack([self._sparse.sums(self.residual), self.residual @ dense.T]) - penalty
             )
-            steepest = solve(downhill)
-            if not (gain := float(np.vdot(downhill, steepest))) > settled:
+            steepest = solve(negative_gradient)
+            if not (gain := float(np.vdot(negative_gradient, steepest))) > settled:
                 break
-            momentum = max((gain - float(np.vdot(last_downhill, steepest))) / last_gain, 0)
-            direction, last_downhill, last_gain = steepest + momentum * direction, downhill, gain
+            momentum = max((gain - float(np.vdot(last_pull, steepest))) / last_gain, 0)
+            direction, last_pull, last_gain = (
+                steepest + momentum * direction,
+                negative_gradient,
+                gain,
+            )
             change = self._product(direction, dense, self._sparse.train)
             slope = float(np.vdot(direction, penalty))
             bend = float(np.vdot(direction, self._penalty_gradient(direction)))
             curvature = self.train.curvature_along(self.scores, change) + bend + 1e-30
-            rate = float(np.vdot(downhill, direction)) / curvature
+            rate = float(np.vdot(negative_gradient, direction)) / curvature
             if not self._step(direction, change, rate, slope, bend):
                 break
         return solve

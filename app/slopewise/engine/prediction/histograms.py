@@ -134,7 +134,7 @@ class LevelCells:
 InputCells = NumberCells | LevelCells
 
 
-class Census:
+class Histograms:
     """Every cell of one model, end to end: the inputs' in order, and then the score's."""
 
     def __init__(self, model: Model) -> None:

@@ -4,7 +4,6 @@ Each trial grows models on its own training rows, and its steps come from those 
 steps are merged from all of them, so no search is run only to be thrown away.
 """
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 
@@ -12,12 +11,13 @@ import numpy as np
 
 from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.data.table import Codes
-from slopewise.engine.fitting.problem import Recipe
+from slopewise.engine.fitting.recipe import Proposer, Recipe, Recipes
+from slopewise.engine.fitting.text_tuning import with_text_strengths
+from slopewise.engine.monitor import Report
 from slopewise.engine.plan import most_rules
 from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.growth import Grown, Growth
-from slopewise.engine.search.proposal import Proposal, is_convincing, propose
-from slopewise.engine.steps import RuleStep
+from slopewise.engine.search.proposal import is_convincing, propose
 
 _LEAST_ROWS = 30
 # Models to grow in all, on a table of up to this many rows and on a larger one.
@@ -42,13 +42,16 @@ class _Task:
     turn: int
 
 
-def search_steps(
-    final: Recipe, rehearsals: Sequence[Recipe], progress: Callable[[float], None]
-) -> tuple[Recipe, Sequence[Recipe]] | None:
-    """None if there is nothing to find, so that the job is scored as a plain one is."""
-    job = final.job
+def _has_columns_to_search(recipe: Recipe) -> bool:
+    """The search combines numbers and categories, so text alone leaves it nothing to try."""
+    return recipe.spec.features.search and bool(recipe.job.plan.roles.plain_inputs)
+
+
+def _search(recipes: Recipes, report: Report) -> Recipes:
+    """Returns the recipes as they were if there is nothing to find."""
+    final, job = recipes.final, recipes.final.job
     threads = job.executor if isinstance(job.executor, LocalExecutor) else LocalExecutor()
-    whole, *parts = (Baseline.of(recipe) for recipe in (final, *rehearsals))
+    whole, *parts = (Baseline.of(recipe) for recipe in recipes.map(with_text_strengths))
     wanted = _MODELS if job.table.rows <= _MANY_ROWS else _MODELS_OF_MANY_ROWS
     # A rule has a weight for each class, so one model of many classes is noisier.
     if 1 < whole.likelihood.family.outputs <= _FEW_SCORES / whole.batch.rows:
@@ -65,10 +68,10 @@ def search_steps(
     models: dict[Baseline, list[Grown]] = {baseline: [] for baseline in (whole, *parts)}
     for done, (task, grown) in enumerate(zip(tasks, threads.visit(_grow, tasks), strict=True), 1):
         models[task.baseline].append(grown)
-        progress(0.9 * done / len(tasks))
+        report(0.9 * done / len(tasks))
     models[whole] = models[whole] or [grown for part in parts for grown in models[part]]
     if not is_convincing(models[whole]):
-        return None
+        return recipes
 
     def adopt(baseline: Baseline) -> Recipe:
         if baseline is not whole and not is_convincing(models[baseline], _TRIAL_MARGIN):
@@ -76,21 +79,10 @@ def search_steps(
         proposal = propose(baseline, models[baseline], _most_rules(baseline))
         if not proposal.steps:
             return baseline.recipe
-        return _adopting(baseline.recipe, proposal)
+        return baseline.recipe.adding(proposal.steps).with_penalty(proposal.penalty)
 
     found, *own = threads.visit(adopt, [whole, *parts])
-    return None if found is final else (found, own)
-
-
-def _adopting(recipe: Recipe, proposal: Proposal) -> Recipe:
-    """Rules need no planning, which would compile them all: each is one more number in a row."""
-    others = [step for step in proposal.steps if not isinstance(step, RuleStep)]
-    steps = (*recipe.job.spec.features.steps, *proposal.steps)
-    recipe = recipe.with_steps(others, proposal.penalty).with_features(steps=steps)
-    row_size = recipe.job.plan.row_size + len(proposal.steps) - len(others)
-    return replace(
-        recipe, job=replace(recipe.job, plan=replace(recipe.job.plan, row_size=row_size))
-    )
+    return recipes if found is whole.recipe else Recipes(found, tuple(own))
 
 
 def _most_rules(baseline: Baseline) -> int:
@@ -130,3 +122,6 @@ def _grow(task: _Task) -> Grown:
         if more < 1.5 * rows:
             return replace(grown, pockets=growth.pockets())
         rows = more
+
+
+SEARCH = Proposer(_has_columns_to_search, _search, "searching", share=0.7)

@@ -1,6 +1,5 @@
-"""Findings about rows that are not independent of one another."""
+"""Checks whether a shuffled score flatters, because rows are not independent of one another."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import sqrt
 
@@ -8,14 +7,14 @@ import numpy as np
 
 from slopewise.documents import Finding
 from slopewise.engine.data.roles import repeating_key
-from slopewise.engine.data.splits import Split, split_rows
-from slopewise.engine.data.text import TextTable
+from slopewise.engine.data.splits import split_rows
 from slopewise.engine.families.metrics import Tally
-from slopewise.engine.fitting.problem import Job, Recipe
-from slopewise.engine.fitting.solving import Fitted
+from slopewise.engine.fitting.fit import Descended
+from slopewise.engine.fitting.recipe import Job, Recipe, Recipes
 from slopewise.engine.fitting.text_tuning import tuned_steps
-from slopewise.engine.fitting.validation import Unseen, score_rehearsals
-from slopewise.engine.monitor import Monitor, Progress
+from slopewise.engine.fitting.validation import Unseen, score_outer_folds
+from slopewise.engine.monitor import Progress
+from slopewise.engine.proposers import propose
 from slopewise.engine.spec import Validation
 
 _WEIGHTS_PER_ROW = 0.02
@@ -25,34 +24,21 @@ _ROWS_FOR_ONE_TRIAL = 20_000
 # A share that matters, and the standard errors that rule out luck.
 _CLEARLY, _CHANCE = 0.1, 4
 
-StepChooser = Callable[[Recipe], tuple[Recipe, Sequence[Recipe]]]
-
-
-def duplicate_rows(split: Split) -> list[Finding]:
-    if split.copies is None:
-        return []
-    message = (
-        f"About {split.copies.share:.0%} of the rows repeat an earlier row, which is more than "
-        "chance explains. Copies were kept on one side of every split, so the score holds for new "
-        "rows. If they are a mistake, remove them: each counts again in the fit."
-    )
-    return [Finding(code="duplicate_rows", message=message)]
-
 
 def dependent_rows(
-    asked: Recipe, fitted: Fitted, unseen: Unseen | None, choose_steps: StepChooser
+    asked: Recipe, fitted: Descended, unseen: Unseen | None, progress: Progress
 ) -> list[Finding]:
     """Makes the model again in the same way, and scores it with suspect rows kept together."""
-    job, split = replace(asked.job, progress=Progress(Monitor())), asked.split
+    job, split, final = asked.job, asked.split, fitted.problem.recipe
     spec = job.spec.model_copy(update={"validation": Validation(method="cv")})
     roles, design = job.plan.roles, fitted.problem.design
     is_shuffled = split.method in ("cv", "holdout") and roles.order_by is None
     if unseen is None or not is_shuffled or roles.group_by is not None:
         return []
     # A model with few weights for its rows has nowhere to keep an entity.
-    if fitted.problem.spec == job.spec and design.layout.width < _WEIGHTS_PER_ROW * design.rows:
+    if final.steps == asked.steps and design.layout.width < _WEIGHTS_PER_ROW * design.rows:
         return []
-    table = TextTable(job.table, roles.texts, fingerprinted=True)
+    table = job.comparable_table
     if key := repeating_key(roles.plain_inputs, job.table.rows):
         stricter = split_rows(spec, table, replace(roles, group_by=key))
         kinds = f"a {key!r} that training has seen", "a new one"
@@ -67,15 +53,17 @@ def dependent_rows(
         )
     else:
         return []
-    steps = tuned_steps(job.spec.features.steps, design.layout, fitted.tuned.penalty)
     if design.rows > _ROWS_FOR_ONE_TRIAL or roles.texts:
         stricter = replace(stricter, scoring=stricter.scoring[:1])
     # Steps that were found on every row would know the rows that score them.
-    searched = fitted.problem.spec.features.steps != job.spec.features.steps
-    rehearsals = choose_steps(Recipe(job, stricter.shuffled_within(_PARTS)))[1] if searched else ()
-    recipe = Recipe(job, stricter).with_features(steps=steps).with_steps((), fitted.tuned.penalty)
-    rehearsals = rehearsals or recipe.rehearsals()
-    apart = score_rehearsals(rehearsals, fitted, stricter, lambda fraction: None)
+    again = Recipes.of(Recipe(job, stricter.shuffled_within(_PARTS)))
+    if final.steps != asked.steps:
+        again, progress = propose(again.final, progress)
+    if again.are_as_asked:
+        steps = tuned_steps(asked.steps, design.layout, fitted.tuned.penalty)
+        tuned = Recipe(job, stricter).with_steps(steps).with_penalty(fitted.tuned.penalty)
+        again = Recipes.of(tuned)
+    apart = score_outer_folds(again.outer, fitted, stricter, progress.stage("scoring", 0, 1))
     if apart is None:
         return []
     family = fitted.problem.family
@@ -92,7 +80,7 @@ def dependent_rows(
     ]
 
 
-def _losses(fitted: Fitted, total: Tally) -> tuple[float, float]:
+def _losses(fitted: Descended, total: Tally) -> tuple[float, float]:
     """The model's mean squared error or log loss, and the constant's."""
     problem = fitted.problem
     both = problem.family.metrics(total), problem.family.baseline_metrics(total, problem.baseline)

@@ -1,7 +1,7 @@
 import numpy as np
 
 from slopewise.engine.model import Input
-from slopewise.engine.prediction.census import NumberCells
+from slopewise.engine.prediction.histograms import NumberCells
 from tests.engine.frames import frame_of
 
 

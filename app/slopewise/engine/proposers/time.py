@@ -12,11 +12,14 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.table import Codes, Column, Floats, Mask
 from slopewise.engine.families.choice import choose_family
+from slopewise.engine.families.constant import class_totals, constant_on
 from slopewise.engine.families.regression import Quantile
-from slopewise.engine.fitting.problem import Job, Recipe, learn_terms
+from slopewise.engine.fitting.problem import learn_terms
+from slopewise.engine.fitting.recipe import Proposer, Recipe, each
 from slopewise.engine.objective.hessian import Cholesky
 from slopewise.engine.objective.matrix import Matrix, encode
 from slopewise.engine.objective.penalty import PenaltyShape, difference_matrix
@@ -65,7 +68,7 @@ _OPTIONS: dict[str, tuple[Any, ...]] = {
 _SERIES_SMOOTHING = (3, 0.3, 0.03)
 
 
-def plans_ahead(recipe: Recipe) -> bool:
+def _plans_ahead(recipe: Recipe) -> bool:
     """Not if the spec fixes the strength, or has steps of its own for the date."""
     spec, roles = recipe.job.spec, recipe.job.plan.roles
     dated = any(c.name == roles.order_by and c.type == "datetime" for c in roles.features)
@@ -73,19 +76,19 @@ def plans_ahead(recipe: Recipe) -> bool:
     return recipe.split.is_forward and dated and spec.penalty.strength == "auto" and not own
 
 
-def with_time_steps(recipe: Recipe) -> Recipe:
+def _with_time_steps(recipe: Recipe) -> Recipe:
     job, roles = recipe.job, recipe.job.plan.roles
     name, wanted = str(roles.order_by), min(_ROWS, max(_VALUES // job.plan.row_size, 2_000))
-    sample = job.rows(recipe.split).sample([column.name for column in roles.inputs], wanted)
+    sample = recipe.rows.sample([column.name for column in roles.inputs], wanted)
     sample = sample.take(~sample.frame.is_missing(name))
     masks = _origins(sample.frame.values[name])
     if not masks or not np.ptp(sample.targets):
-        return recipe.with_steps([Trend(column=name)])
+        return recipe.adding([Trend(column=name)])
     offered = _offered(name, sample.frame.values[name])
-    contest = _Contest(recipe.with_steps(list(offered.values())), offered, sample, masks)
+    contest = _Contest(recipe.adding(list(offered.values())), offered, sample, masks)
     chosen = contest.best()
     steps = [*contest.steps(chosen)]
-    return recipe.with_steps([*steps, *_series_steps(contest, chosen, roles.features)])
+    return recipe.adding([*steps, *_series_steps(contest, chosen, roles.features)])
 
 
 def _origins(moments: Floats) -> list[tuple[Mask, Mask]]:
@@ -141,10 +144,10 @@ class _Contest:
         self.row_weights = (
             np.ones(sample.rows) if sample.row_weights is None else sample.row_weights
         )
-        layout = _narrow(learn_terms(job, recipe.split)[1], self.name)
+        layout = _narrow(learn_terms(recipe)[1], self.name)
         self._groups = {part: g for g in layout.groups if (part := _part_of(g, self.name, offered))}
         self._matrix, self._free = encode(layout, sample.frame), layout.free
-        self.slopes, self.curvature = _at_the_constant(job, sample, self._matrix, self.row_weights)
+        self.slopes, self.curvature = _at_the_constant(recipe, sample, self._matrix)
         shares = self.row_weights / self.row_weights.sum()
         [mean], [square] = self._matrix.sums_and_squares(shares[None])
         self._ridge = PenaltyShape.of(layout, fit_scaler(layout, mean, square, "standard").scale)
@@ -266,19 +269,13 @@ def _part_of(group: TrainingGroup, name: str, offered: Mapping[str, Step]) -> st
     return "level" if isinstance(key, Bins) and key.edges else None
 
 
-def _at_the_constant(
-    job: Job, sample: Batch, matrix: Matrix, row_weights: Floats
-) -> tuple[Floats, float]:
-    """−∂ℓ/∂z by output and row, and the mean curvature."""
-    target = job.plan.roles.target
+def _at_the_constant(recipe: Recipe, sample: Batch, matrix: Matrix) -> tuple[Floats, float]:
+    """Returns −∂ℓ/∂z by output and row, and the mean curvature."""
+    target = recipe.job.plan.roles.target
     assert target is not None
-    if target.classes:
-        totals = np.bincount(sample.targets, row_weights, len(target.classes)).astype(np.float64)
-        baseline = totals / totals.sum()
-    else:
-        totals = row_weights.sum(keepdims=True)
-        baseline = np.array([np.average(sample.targets, weights=row_weights)])
-    family = choose_family(job.spec, target, totals)
+    totals = class_totals(sample, len(target.classes))
+    family = choose_family(recipe.spec, target, totals)
+    baseline = constant_on(family, sample, totals, matrix.offsets)
     if isinstance(family, Quantile):
         # Its slope has only a sign, in which a steady trend looks like one step.
         return (sample.targets - baseline)[None], family.curvature_scale(float(baseline[0]))
@@ -329,7 +326,7 @@ def _loss_with_series(
         edges = _edges(contest.moments[train], _SERIES_QUANTILES)
         levels, row_weights = len(edges) + 1, contest.row_weights * train
         cells = codes * levels + np.searchsorted(edges, contest.moments, "right")
-        sums = np.array([np.bincount(cells, row_weights * x, series * levels) for x in (1, *error)])
+        sums = cell_sums(cells, (row_weights * x for x in (1, *error)), series * levels)
         sums = sums.T.reshape(series, levels, -1) / row_weights.sum() * (series - 1) * levels
         steps, same = np.diff(np.eye(levels), axis=0), np.eye(levels)
         hessians = (sums[..., :1] + 1e-3) * same + smoothing * steps.T @ steps
@@ -345,3 +342,6 @@ def _sure_gain(gains: Floats, adds_terms: bool) -> float:
 
 def _short(number: float) -> float:
     return float(f"{number:.3g}")
+
+
+TIME_STEPS = Proposer(_plans_ahead, each(_with_time_steps))

@@ -1,0 +1,95 @@
+"""Fits a recipe: learns its terms, encodes its rows, tunes its penalty and solves for the weights.
+
+The model, each outer fold and each point of a learning curve are all fitted here. They differ only
+in their recipes and in how closely they solve.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+from slopewise.engine.data.table import Floats
+from slopewise.engine.families.family import Family
+from slopewise.engine.fitting.problem import Problem, pose
+from slopewise.engine.fitting.recipe import Recipe
+from slopewise.engine.fitting.text_tuning import tune_penalties
+from slopewise.engine.fitting.tuning import Tuned, fit_all
+from slopewise.engine.monitor import SILENT, Progress
+from slopewise.engine.objective.loss import MeanLoss
+from slopewise.engine.objective.objective import Objective
+from slopewise.engine.solvers.catalog import SOLVERS
+from slopewise.engine.solvers.loop import Descent, Observer, descend
+from slopewise.engine.solvers.updates import SolverOptions
+from slopewise.engine.spec import Solver
+
+# A fit whose optimality measure is above this predicts noticeably unlike the optimum.
+_FAR = 0.02
+
+
+@dataclass(frozen=True)
+class Fitted:
+    problem: Problem
+    tuned: Tuned
+    coef: Floats
+    """The weights on the design matrix: outputs × terms."""
+
+
+@dataclass(frozen=True)
+class Descended(Fitted):
+    """A fit by the spec's own solver, with the record of its descent."""
+
+    objective: Objective
+    descent: Descent
+
+    @property
+    def stopped_far(self) -> bool:
+        """Whether the user's solver settings left it well short of the optimum."""
+        return self.descent.point.optimality > _FAR and self.problem.spec.solver != Solver()
+
+
+F = TypeVar("F", bound=Fitted)
+
+
+def fit(
+    recipe: Recipe,
+    solve: Callable[[Problem, Tuned, Progress], F],
+    progress: Progress = SILENT,
+    family: Family | None = None,
+) -> F:
+    """An outer fold is given its model's `family`, so that both have the same positive class."""
+    progress.stage("preparing", 0, 0.1)
+    problem = pose(recipe, family)
+    tuned = tune_penalties(problem, recipe.split, progress.stage("validating", 0.1, 0.65))
+    return solve(problem, tuned, progress.part(0.65 if tuned.path else 0.1, 1))
+
+
+def solve_quickly(problem: Problem, tuned: Tuned, progress: Progress) -> Fitted:
+    """Comes as near to the optimum as a score can tell, for a fit that is only to be scored."""
+    [coef] = fit_all(problem, [problem.loss], tuned.penalty)
+    return Fitted(problem, tuned, coef)
+
+
+def solve_as_asked(problem: Problem, tuned: Tuned, progress: Progress) -> Descended:
+    """Runs the spec's solver, and reports each iteration."""
+    objective, held = problem.objective(tuned.penalty), problem.encoded.held
+    if SOLVERS[problem.spec.solver.method].is_stochastic:
+        objective = replace(objective, loss=objective.loss.by_rows)
+    objective = replace(objective, loss=objective.loss.conditioned(objective.penalty))
+    is_watched = progress.monitor is not SILENT.monitor
+    observer = Observer(
+        progress.monitor.record,
+        progress.stage("fitting", 0, 1),
+        partial(_held_cost, problem, problem.loss_on(held)) if held and is_watched else None,
+    )
+    descent = descend(objective, solver_options(problem), observer)
+    return Descended(problem, tuned, objective.balanced(descent.point.coef), objective, descent)
+
+
+def _held_cost(problem: Problem, held: MeanLoss, coef: Floats) -> float:
+    return held.value(problem.design.with_fallbacks(coef))
+
+
+def solver_options(problem: Problem) -> SolverOptions:
+    spec, limits = problem.spec, problem.job.limits
+    return SolverOptions(spec.solver.as_run(), problem.scaler, spec.seed, limits.max_iterations)

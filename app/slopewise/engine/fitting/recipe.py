@@ -1,0 +1,156 @@
+"""A job is what was asked. A recipe adds what rows chose for it, and names the rows to fit."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from slopewise.engine.data.blocks import Executor
+from slopewise.engine.data.rows import Passes, Rows
+from slopewise.engine.data.splits import Split, split_rows
+from slopewise.engine.data.table import Table
+from slopewise.engine.data.text import TextTable
+from slopewise.engine.model import FittedPenalty
+from slopewise.engine.monitor import Report, Stage
+from slopewise.engine.plan import Plan, check_executor, plan_training
+from slopewise.engine.spec import FamilyName, Limits, Penalty, Spec
+from slopewise.engine.steps import Step, added_row_size
+from slopewise.engine.text_steps import with_words
+
+
+@dataclass(frozen=True)
+class Job:
+    """What was asked, checked against the table. No stage changes it."""
+
+    spec: Spec
+    plan: Plan
+    table: Table
+    executor: Executor
+    limits: Limits
+    validation_table: Table | None = None
+    passes: Passes = field(default_factory=Passes)
+
+    @classmethod
+    def of(
+        cls,
+        spec: Spec,
+        table: Table,
+        executor: Executor,
+        limits: Limits,
+        validation_table: Table | None = None,
+    ) -> "Job":
+        check_executor(spec, executor.name)
+        spec = with_words(spec, table)
+        plan = plan_training(spec, table, limits)
+        table = TextTable(table, plan.roles.texts)
+        return cls(spec, plan, table, executor, limits, validation_table)
+
+    @property
+    def comparable_table(self) -> Table:
+        """The table with each text as a number, for readers that only ask which rows are equal."""
+        return TextTable(self.table, self.plan.roles.texts, fingerprinted=True)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What rows have chosen. A field that is None stays as the spec asked."""
+
+    steps: tuple[Step, ...] | None = None
+    """Every step, with the user's own first."""
+    penalty: Penalty | None = None
+    family: FamilyName | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """All that a fit needs: a job, the choices made for it, and the rows that it may learn from."""
+
+    job: Job
+    split: Split
+    choices: Choices = field(default_factory=Choices)
+
+    @classmethod
+    def as_asked(cls, job: Job) -> "Recipe":
+        return cls(job, split_rows(job.spec, job.comparable_table, job.plan.roles))
+
+    @cached_property
+    def spec(self) -> Spec:
+        """The spec that a user would write to fit this recipe with nothing left to propose."""
+        asked, chosen = self.job.spec, self.choices
+        features = asked.features
+        if chosen.steps is not None:
+            features = features.model_copy(update={"steps": chosen.steps})
+        changes = {"features": features, "penalty": chosen.penalty, "family": chosen.family}
+        return asked.model_copy(update={k: v for k, v in changes.items() if v is not None})
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return self.spec.features.steps
+
+    @cached_property
+    def rows(self) -> Rows:
+        job, proposed = self.job, self.steps[len(self.job.spec.features.steps) :]
+        row_size = job.plan.row_size + sum(map(added_row_size, proposed))
+        return Rows(
+            job.table, job.plan.roles, self.split, row_size, job.executor, passes=job.passes
+        )
+
+    def with_steps(self, steps: Sequence[Step]) -> "Recipe":
+        """Returns it with these steps in place of all that it has."""
+        return replace(self, choices=replace(self.choices, steps=tuple(steps)))
+
+    def adding(self, steps: Sequence[Step]) -> "Recipe":
+        return self.with_steps([*self.steps, *steps])
+
+    def with_penalty(self, penalty: FittedPenalty) -> "Recipe":
+        """Returns it with the strength fixed, and rare levels shrunk as they were before."""
+        fixed = Penalty(
+            strength=penalty.strength,
+            l1_ratio=penalty.l1_ratio,
+            rare_prior=self.spec.penalty.rare_rows,
+        )
+        return replace(self, choices=replace(self.choices, penalty=fixed))
+
+    def with_family(self, family: FamilyName) -> "Recipe":
+        return replace(self, choices=replace(self.choices, family=family))
+
+
+@dataclass(frozen=True)
+class Recipes:
+    """The model's recipe, and one for each outer fold, whose test rows give the reported score.
+
+    An outer fold's recipe cannot read its test rows, so nothing that is proposed for it knows them.
+    """
+
+    final: Recipe
+    outer: tuple[Recipe, ...]
+
+    @classmethod
+    def of(cls, final: Recipe) -> "Recipes":
+        splits = map(final.split.narrowed, final.split.scoring)
+        return cls(final, tuple(replace(final, split=split) for split in splits))
+
+    def __iter__(self) -> Iterator[Recipe]:
+        return iter((self.final, *self.outer))
+
+    def map(self, function: Callable[[Recipe], Recipe]) -> "Recipes":
+        return Recipes(function(self.final), tuple(map(function, self.outer)))
+
+    @property
+    def are_as_asked(self) -> bool:
+        return all(recipe.choices == Choices() for recipe in self)
+
+
+@dataclass(frozen=True)
+class Proposer:
+    """Something that lets rows choose part of a recipe."""
+
+    applies: Callable[[Recipe], bool]
+    propose: Callable[[Recipes, Report], Recipes]
+    stage: Stage = "preparing"
+    share: float = 0
+    """The share of the job's remaining time that it usually takes, for the progress bar."""
+
+
+def each(propose: Callable[[Recipe], Recipe]) -> Callable[[Recipes, Report], Recipes]:
+    """Adapts a function of one recipe, for a proposer whose folds have no work to share."""
+    return lambda recipes, report: recipes.map(propose)
