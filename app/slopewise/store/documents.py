@@ -3,14 +3,15 @@
 import json
 from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from slopewise.documents import Document
 from slopewise.engine.model import Model
 from slopewise.errors import InvalidInputError
 from slopewise.tables.schema import Schema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Raised by every release that adds a field, since earlier ones refuse what they do not know."""
 
 
 class SavedModel(Document):
@@ -40,6 +41,12 @@ class SavedModel(Document):
                 f"version reads up to {FORMAT_VERSION}). Upgrade Slopewise to use it.",
             )
         return data
+
+    @field_validator("format_version")
+    @classmethod
+    def _upgrade(cls, _: int) -> int:
+        """An older model gains the newer fields as it is read, so it is written as a new one."""
+        return FORMAT_VERSION
 
 
 def parse_in_turns(document: str) -> Any:

@@ -7,7 +7,7 @@ from slopewise.engine.data.table import Column
 from slopewise.tables.options import ReadOptions
 from slopewise.tables.schema import ReadAs, Schema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Histogram(Document):
