@@ -1,7 +1,7 @@
 """Listing, reading, deleting, exporting and importing models."""
 
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import Query, Request, Response
@@ -17,11 +17,7 @@ from slopewise.api.paging import Page, PagingDep
 from slopewise.api.routing import api_router
 from slopewise.api.uploads import spooled
 from slopewise.documents import Document, Name
-from slopewise.exports.python import to_python
-from slopewise.exports.sql import to_sql
-from slopewise.exports.table import Points, to_table
-from slopewise.models import cache, importing, views
-from slopewise.models.loaded import LoadedModel
+from slopewise.models import cache, exporting, importing, views
 from slopewise.models.params import Ref, ViewerDep
 from slopewise.models.schemas import ExportedModel, ExportQuery, ModelDetail, ModelSummary
 from slopewise.models.thresholds import with_threshold
@@ -31,13 +27,6 @@ from slopewise.store import models
 router = api_router("Models")
 
 _TEXT = {kind: {"schema": {"type": "string"}} for kind in ("text/plain", "text/csv")}
-_FORMATS = {
-    "json": ("json", "application/json"),
-    "sql": ("sql", "text/plain"),
-    "python": ("py", "text/plain"),
-    "table": ("csv", "text/csv"),
-}
-_POINTS = {"pdo", "base_points", "base_odds"}
 
 
 @router.get("/models", summary="List models")
@@ -89,28 +78,14 @@ async def export_model(viewer: ViewerDep, query: Annotated[ExportQuery, Query()]
     """
     record = viewer.record
     stem = f"{slug(record.name) or 'model'}_v{record.version}".replace("-", "_")
-    suffix, media_type = _FORMATS[query.format]
+    suffix, media_type = exporting.FORMATS[query.format]
     filename = f"{stem}.{suffix}"
     spec = await run_in_threadpool(models.spec, viewer.context.store, record.id)
     return Response(
-        await viewer.call(_export, record.name, spec, query),
+        await viewer.call(exporting.export, record.name, spec, query),
         media_type=media_type,
         headers={"Content-Disposition": f"inline; filename*=UTF-8''{quote(filename)}"},
     )
-
-
-def _export(loaded: LoadedModel, name: str, spec: dict[str, Any] | None, query: ExportQuery) -> str:
-    model, schema = loaded.model, loaded.schema
-    if query.format == "json":
-        return ExportedModel(
-            name=name, model=model, table_schema=schema, spec=spec
-        ).model_dump_json()
-    if query.format == "python":
-        return to_python(model, schema)
-    if query.format == "table":
-        scale = query.model_dump(include=_POINTS, exclude_none=True)
-        return to_table(model, Points(**scale) if scale else None)
-    return to_sql(model, schema, **query.model_dump(exclude={"format", *_POINTS}, by_alias=False))
 
 
 @router.post(

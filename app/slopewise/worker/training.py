@@ -1,9 +1,8 @@
 """From an assignment to a saved model: open the tables, choose an executor, run the engine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from slopewise.documents import Finding
 from slopewise.engine.data.blocks import Executor, ExecutorName, LocalExecutor
 from slopewise.engine.monitor import Monitor
 from slopewise.engine.plan import Plan, plan_training
@@ -15,6 +14,7 @@ from slopewise.store.documents import SavedModel
 from slopewise.store.files import ORIGINAL, PARQUET
 from slopewise.tables.info import TableInfo
 from slopewise.tables.ingest import ingest
+from slopewise.tables.inherited import inherited_findings
 from slopewise.tables.options import ReadLimits
 from slopewise.tables.parquet import ParquetTable
 from slopewise.worker.availability import check_executor
@@ -38,25 +38,11 @@ def train_assignment(assignment: Assignment, settings: Settings, monitor: Monito
         model = train(
             spec, table, executor=executor, monitor=monitor, validation=validation, limits=limits
         )
-    inherited = _inherited_findings(
-        info.findings, plan.roles.columns, assignment.training.dataset_id
+    inherited = inherited_findings(
+        info.findings, plan.roles.columns, f"the dataset {assignment.training.dataset_id}"
     )
     model = model.model_copy(update={"findings": (*inherited, *model.findings)})
     return SavedModel(model=model, table_schema=info.schema)
-
-
-def _inherited_findings(
-    findings: Sequence[Finding], columns: Sequence[str], dataset_id: str
-) -> Iterator[Finding]:
-    """What reading the file found, for those who train in one step and see only the model.
-
-    A model travels further than its data, so it quotes nothing from other columns or lines.
-    """
-    read = set(columns)
-    yield from (found for found in findings if found.columns and read.issuperset(found.columns))
-    for code in dict.fromkeys(found.code for found in findings if not found.columns):
-        message = f"Reading the file gave the finding `{code}`. See the dataset {dataset_id}."
-        yield Finding(code=code, message=message)
 
 
 def choose_executor(spec: Spec, estimated_bytes: int, settings: Settings) -> ExecutorName:
