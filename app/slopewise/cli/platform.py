@@ -3,11 +3,18 @@
 import os
 import warnings
 from importlib import import_module
+from importlib.util import find_spec
 
 from slopewise.errors import InvalidInputError
 
 
 def check_platform() -> None:
+    if find_spec("slopewise.server") is None:
+        raise InvalidInputError(
+            "client_only",
+            "Only Slopewise's client is installed here. For the service too, run "
+            "`pip uninstall slopewise-client`, and then `pip install .` in Slopewise's folder.",
+        )
     if os.name != "posix":
         raise _unsupported("The service needs a POSIX system. On Windows, use Docker or WSL.")
     # polars warns of the instructions that it lacks, and then dies of one.

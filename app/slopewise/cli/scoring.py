@@ -66,6 +66,10 @@ def export(
     table: Annotated[
         str | None, typer.Option(help="For SQL: the table to read.", show_default="input")
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="For SQL: a column to pass through. Repeat it for more."),
+    ] = None,
     pdo: Annotated[
         float | None, typer.Option(help="For a scorecard: the points that double the odds.")
     ] = None,
@@ -79,7 +83,8 @@ def export(
 ) -> None:
     """Print a model as JSON, one SQL query, a Python module, or a rating table or scorecard."""
     points = {"pdo": pdo, "base_points": base_points, "base_odds": base_odds}
-    output.data([connect(url).export(model, format, dialect=dialect, table=table, **points)])
+    query = {"dialect": dialect, "table": table, "keep": keep}
+    output.data([connect(url).export(model, format, **query, **points)])
 
 
 @commands.command("import", rich_help_panel=PANEL)

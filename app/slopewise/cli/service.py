@@ -36,17 +36,19 @@ def serve(
     workers: Annotated[int, typer.Option(min=0, help="Training workers; 0 for the API only.")] = 1,
 ) -> None:
     """Migrate the database, serve the API and run training workers."""
+    settings = _settings(data_dir)
     from slopewise import supervisor
 
-    supervisor.serve(_settings(data_dir), host=host, port=port, workers=workers)
+    supervisor.serve(settings, host=host, port=port, workers=workers)
 
 
 @commands.command(rich_help_panel=PANEL)
 def worker(data_dir: DataDir = None) -> None:
     """Run one more training worker."""
+    settings = _settings(data_dir)
     from slopewise.worker.loop import work
 
-    work(_settings(data_dir))
+    work(settings)
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -55,13 +57,15 @@ def backup(
     data_dir: DataDir = None,
 ) -> None:
     """Write a consistent copy of the service's data, even while it runs."""
+    settings = _settings(data_dir)
     from slopewise.store.backup import back_up
 
-    back_up(_settings(data_dir), destination)
+    back_up(settings, destination)
     output.note(f"Backed up to {destination}")
 
 
 def _settings(data_dir: Path | None) -> "Settings":
+    """Call this before importing the service: it says why such an import would fail."""
     check_platform()
     from pydantic import ValidationError
 

@@ -301,12 +301,11 @@ class Client:
         page = self._api.json("GET", _path("models", model, "effects"), params={"limit": limit})
         return list(page["items"])
 
-    def export(
-        self, model: Model | str, format: str = "json", **options: str | float | None
-    ) -> str:
+    def export(self, model: Model | str, format: str = "json", **options: object) -> str:
         """The model as `json`, `python`, `sql` or `table`.
 
-        `sql` takes a `dialect` and a `table`. `table` takes `pdo`, `base_points` and `base_odds`.
+        `sql` takes a `dialect`, a `table` and a list of columns to `keep`.
+        `table` takes `pdo`, `base_points` and `base_odds`.
         """
         path = _path("models", model, "export")
         with self._api.open("GET", path, params={"format": format, **options}) as response:

@@ -3,9 +3,17 @@
 from io import BytesIO
 from typing import Any
 
-import polars as pl
-
+from slopewise.errors import UnavailableError
 from slopewise.wording import giving_way
+
+try:
+    import polars as pl
+except ModuleNotFoundError:
+    raise UnavailableError(
+        "missing_extra",
+        "`predict_frame` needs polars, which the client alone does not install. "
+        "Run `pip install polars`, or call `predict`.",
+    ) from None
 
 
 def read(answer: bytes) -> pl.DataFrame:
