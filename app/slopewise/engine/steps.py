@@ -89,6 +89,10 @@ class Transform(_Step):
 
     op: Literal["log", "log1p", "sqrt"]
     column: Name
+    min: float | None = Field(None, ge=-1e150, le=1e150, exclude_if=lambda least: least is None)
+    """A lower number counts as this one, so that 0 can have a logarithm."""
+    keep: bool = Field(True, exclude_if=lambda keep: keep)
+    """Keep the number as a term too."""
 
 
 class Combine(_Step):

@@ -270,6 +270,8 @@ class _Drafter:
         label, filled = _formula(step, names, [number.term for number in numbers])
         _, raw = _formula(step, names, [number.raw_term for number in numbers])
         self.scope.check_size(filled)
+        if isinstance(step, Transform) and not step.keep:
+            self.drafts.pop(("power", step.column), None)
         gaps = None
         if step.op != "product":
             [summary] = self.facts.summaries([filled])
@@ -308,7 +310,8 @@ def _formula(
     step: Transform | Combine, names: Sequence[str], values: Sequence[Expression]
 ) -> tuple[str, Expression]:
     if isinstance(step, Transform):
-        return f"{step.op}({names[0]})", Function(op=step.op, of=values[0])
+        held = values[0] if step.min is None else Clamp(of=values[0], min=step.min, max=1e150)
+        return f"{step.op}({names[0]})", Function(op=step.op, of=held)
     if step.op == "ratio":
         return "/".join(names), Ratio(numerator=values[0], denominator=values[1])
     return "*".join(names), Product(factors=tuple(values))
