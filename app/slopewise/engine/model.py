@@ -170,6 +170,16 @@ class Importance(Document):
     """The share of the raw scores' variance that this effect and those above it account for."""
 
 
+class Size(Document):
+    """A model that the search could have returned."""
+
+    effects: int
+    lines: int
+    loss: float
+    """On rows that chose nothing in it: log loss, RMSE, or the named family's own loss."""
+    chosen: bool
+
+
 class Model(Document):
     task: Task
     target: str | None
@@ -194,6 +204,8 @@ class Model(Document):
     scales: tuple[float, ...] = ()
     """For a clustering: what each group's value is divided by when distances are measured."""
     steps: tuple[Step, ...] = ()
+    sizes: tuple[Size, ...] = ()
+    """For a searched model: the price of each size, shortest first."""
     penalty: FittedPenalty | None = None
     fit: Fit
     metrics: Scorecard

@@ -42,7 +42,13 @@ class Features(Document):
     words: bool = True
     """Give each column of free text a `words` step."""
     search: bool = False
-    """Find useful rules and crosses, and add them to the steps."""
+    """Find curves, merged levels and rules, and add them to the steps."""
+    search_effects: int | None = Field(None, ge=1, le=100)
+    """The most effects in a searched model. Each allows about 12 lines, or 6 with bands."""
+    search_tolerance: float = Field(0.01, ge=0, le=1)
+    """The share of loss that may be given up for a shorter model. 0 gives the most accurate."""
+    search_bands: bool = False
+    """Numbers enter a searched model only as bands, as in a scorecard or a tariff."""
     search_width: int = Field(100_000, ge=1)
     """The most terms that the search may add."""
     search_order: int | None = Field(None, ge=1, le=6)

@@ -10,7 +10,7 @@ from slopewise.documents import Document, Name
 
 def _increasing(edges: tuple[float, ...]) -> tuple[float, ...]:
     if any(low >= high for low, high in pairwise(edges)):
-        raise ValueError("Edges must be in increasing order, with no repeats.")
+        raise ValueError("Edges and knots must be in increasing order, with no repeats.")
     return edges
 
 
@@ -130,18 +130,48 @@ def _is_none(value: object) -> bool:
     return value is None
 
 
-class Condition(Document):
-    """How far a row meets a test, from 0 to 1: a ramp on a number, or a list of levels."""
+class Quantity(Document):
+    """A column, or the ratio or the difference of two numbers."""
 
     column: Name
     over: Name | None = Field(None, exclude_if=_is_none)
-    """The ramp is on `column` divided by this one. Division by zero does not meet it."""
+    """Take `column` divided by this one."""
     minus: Name | None = Field(None, exclude_if=_is_none)
-    """The ramp is on `column` less this one."""
-    start: float | None = Field(None, alias="from", ge=-1e150, le=1e150, exclude_if=_is_none)
+    """Take `column` less this one."""
+
+    @model_validator(mode="after")
+    def _is_one_quantity(self) -> Self:
+        if self.over is not None and self.minus is not None:
+            raise ValueError("Give only one of `over` and `minus`.")
+        return self
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.column, self.over, self.minus) if name is not None)
+
+    @property
+    def subject(self) -> str:
+        """Its name: `rooms`, `rooms/households`, `high-low`."""
+        return ("-" if self.over is None else "/").join(self.columns)
+
+
+Limit = Annotated[float, Field(ge=-1e150, le=1e150)]
+
+
+class Condition(Quantity):
+    """How far a row meets a test, from 0 to 1: a ramp, a range, or a list of levels.
+
+    A ratio whose divisor is zero meets no test.
+    """
+
+    start: Limit | None = Field(None, alias="from", exclude_if=_is_none)
     """The ramp is 0 here and beyond. It falls if this is above `to`."""
-    end: float | None = Field(None, alias="to", ge=-1e150, le=1e150, exclude_if=_is_none)
+    end: Limit | None = Field(None, alias="to", exclude_if=_is_none)
     """The ramp is 1 here and beyond."""
+    at_least: Limit | None = Field(None, exclude_if=_is_none)
+    """The range begins here."""
+    below: Limit | None = Field(None, exclude_if=_is_none)
+    """The range ends just short of this."""
     among: tuple[Name | None, ...] | None = Field(
         None, alias="in", min_length=1, exclude_if=_is_none
     )
@@ -153,24 +183,58 @@ class Condition(Document):
 
     @model_validator(mode="after")
     def _is_one_test(self) -> Self:
-        is_ramp = self.start is not None
-        tests = is_ramp + (self.among is not None) + (self.not_among is not None)
+        is_ramp, lists = self.start is not None, [self.among, self.not_among]
+        tests = is_ramp + bool(self.edges) + sum(levels is not None for levels in lists)
         if tests != 1 or is_ramp != (self.end is not None):
-            raise ValueError("A condition takes `from` with `to`, or `in`, or `not_in`.")
+            raise ValueError(
+                "A condition takes `from` with `to`; or `at_least`, `below` or both; or `in`; "
+                "or `not_in`."
+            )
         if is_ramp and self.start == self.end:
-            raise ValueError("`from` and `to` must differ. For a sharp step, put them close.")
-        if len(self.columns) > 1 + is_ramp:
-            raise ValueError("Only a ramp takes `over` or `minus`, and only one of them.")
+            raise ValueError("`from` and `to` must differ. For a sharp step, use `at_least`.")
+        if len(self.edges) == 2 and self.edges[0] >= self.edges[1]:
+            raise ValueError("`at_least` must be less than `below`.")
+        if len(self.columns) > 1 and any(lists):
+            raise ValueError("Only a ramp or a range takes `over` or `minus`.")
         return self
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        return tuple(name for name in (self.column, self.over, self.minus) if name is not None)
+    def edges(self) -> tuple[float, ...]:
+        """The ends of its range, if it is one."""
+        return tuple(edge for edge in (self.at_least, self.below) if edge is not None)
 
-    @property
-    def subject(self) -> str:
-        """What it tests: `rooms`, `rooms/households`, `high-low`."""
-        return ("-" if self.over is None else "/").join(self.columns)
+
+class Curve(_Step, Quantity):
+    """A number's effect, straight between the knots and level beyond them, in place of its line."""
+
+    op: Literal["curve"] = "curve"
+    knots: Annotated[
+        tuple[Limit, ...], Field(min_length=2, max_length=1_000), AfterValidator(_increasing)
+    ]
+    by: Name | None = Field(None, exclude_if=_is_none)
+    """A category, each of whose levels gets a curve of its own."""
+
+
+class Merge(_Step):
+    """A category in which the levels of each list share one weight. Other levels keep their own."""
+
+    op: Literal["merge"] = "merge"
+    column: Name
+    levels: tuple[Annotated[tuple[Name, ...], Field(min_length=1)], ...]
+
+    @model_validator(mode="after")
+    def _lists_are_apart(self) -> Self:
+        listed = [level for levels in self.levels for level in levels]
+        if len(set(listed)) < len(listed):
+            raise ValueError("A level can be listed only once.")
+        return self
+
+
+class Drop(_Step):
+    """Removes the terms that columns have of their own. Other steps can still read them."""
+
+    op: Literal["drop"] = "drop"
+    columns: tuple[Name, ...] = Field(min_length=1)
 
 
 class RuleStep(_Step):
@@ -194,7 +258,19 @@ class Words(_Step):
 
 
 Step = Annotated[
-    Polynomial | Bin | Cross | Clip | Transform | Combine | Trend | Season | Words | RuleStep,
+    Polynomial
+    | Bin
+    | Cross
+    | Clip
+    | Transform
+    | Combine
+    | Trend
+    | Season
+    | Words
+    | RuleStep
+    | Curve
+    | Merge
+    | Drop,
     Field(discriminator="op"),
 ]
 
@@ -203,11 +279,15 @@ def operands(step: Step) -> tuple[str, ...]:
     """The names that a step reads."""
     if isinstance(step, RuleStep):
         return tuple(dict.fromkeys(name for part in step.when for name in part.columns))
-    return step.columns if isinstance(step, Polynomial | Cross | Combine) else (step.column,)
+    if isinstance(step, Curve):
+        return step.columns if step.by is None else (*step.columns, step.by)
+    return step.columns if isinstance(step, Polynomial | Cross | Combine | Drop) else (step.column,)
 
 
 def added_row_size(step: Step) -> int:
     """Returns how many numbers a proposed step adds to one row of the design matrix."""
-    if isinstance(step, Clip | Trend):
+    if isinstance(step, Clip | Trend | Merge | Drop):
         return 0
+    if isinstance(step, Curve):
+        return len(step.knots) * (1 if step.by is None else 2)
     return 2 if isinstance(step, Bin | Cross | Season) else 1

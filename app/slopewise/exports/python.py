@@ -87,7 +87,7 @@ read_row = row_reader(RULES, OTHER_COLUMNS)
 
 def to_python(model: Model, schema: Schema) -> str:
     rules = schema.for_model(model).rules(column.name for column in model.inputs if column.used)
-    numbered = list(enumerate(model.groups, 1))
+    numbered = list(enumerate(map(Group.unmerged, model.groups), 1))
     imports, library = _library()
     return _MODULE.format(
         imports=imports,
@@ -156,6 +156,11 @@ def formula(expression: Expression) -> str:
             return f"({formula(expression.left)} - {formula(expression.right)})"
         case Ramp():
             return f"ramp({formula(expression.of)}, {expression.start!r}, {expression.end!r})"
+        case Indicator(key=Bins() as key):
+            cuts = cuts_of(key)
+            met = [int((c in expression.codes) != expression.negated) for c in cuts.codes]
+            met.append(int((cuts.missing in expression.codes) != expression.negated))
+            return f"bin_of({formula(cuts.of)}, {list(cuts.edges)!r}, {met!r})"
         case Indicator(key=key):
             outcomes = _outcomes(key)
             listed = [outcomes[code] for code in expression.codes]

@@ -102,6 +102,8 @@ def random_model(rng, outputs):
     ]
     terms = [((), value) for value in values] + [((CITY,), area), ((bins, SIZE), age)]
     terms += [(keys, None) for keys in [(CITY,), (SIZE,), (bins,), (logs,), (bins, CITY, SIZE)]]
+    merged = Levels(name="city", levels=CITY.levels, merged=(0, 1, 0))
+    terms += [((merged,), None), ((merged, bins), area)]
     terms += [((part,), None) for part in parts]
     groups = [_random_group(rng, keys, value, outputs) for keys, value in terms]
     seen = frame_of_rows(random_rows(np.random.default_rng(0), 50))
@@ -117,7 +119,12 @@ def _rules():
     size = Indicator(key=Levels(name="size", levels=("S",)), codes=(0, 1))
     weekend = Indicator(key=Calendar(column="sold", part="weekday"), codes=(5, 6))
     gap = Ramp(of=Difference(left=area, right=age), start=30, end=-20)
+    young = Indicator(key=Bins(name="age", of=age, edges=(0, 30)), codes=(1,))
+    ratio = Ratio(numerator=area, denominator=age)
+    low = Indicator(key=Bins(name="area/age", of=ratio, edges=(0.1,)), codes=(0,))
     return [
+        young,
+        Product(factors=(low, size)),
         Ramp(of=age, start=-20, end=0.1),
         Product(factors=(gap, city, is_missing(Source(name="age"), negated=True))),
         Product(factors=(size, weekend)),

@@ -49,7 +49,8 @@ def with_rare_values(inputs: Sequence[Input], design: Design) -> tuple[Input, ..
         if (rare := _rare(design, group, _VERY_FEW_ROWS)).any():
             [key], [name] = group.keys, group.columns
             codes = [group.cells[cell][0] for cell in np.flatnonzero(rare)]
-            levels = tuple(code for code in codes if code < key.size - 1)
+            members = key.members if isinstance(key, Levels) else []
+            levels = tuple(at for code in codes if code < key.size - 1 for at in members[code])
             changes = {"rare_levels": levels, "rarely_missing": key.size - 1 in codes}
             described[name] = described[name].model_copy(update=changes)
     return tuple(described.values())

@@ -231,6 +231,9 @@ def _check_key(key: Key, inputs: Inputs, at: str) -> None:
     elif isinstance(key, Levels):
         _reads(key.name, ("category", "boolean"), inputs, at)
         _distinct(key.levels, f"{at}.levels")
+        codes, count = set(key.merged), len(key.merged)
+        is_sound = not count or (count == len(key.levels) and codes == set(range(len(codes))))
+        require(is_sound, f"{at}.merged", "must give each level a code, from 0 up with no gaps")
         require(not inputs[key.name].text, at, "takes a text for a category")
         _known_levels(key.levels, inputs[key.name].levels, f"{at}.levels")
     else:
@@ -251,6 +254,7 @@ def _check_expression(expression: Expression, inputs: Inputs, at: str, depth: in
             require(expression.start != expression.end, at, "has a ramp of no width")
         case Indicator(key=key):
             _check_key(key, inputs, at)
+            require(not getattr(key, "merged", ()), at, "must list its levels singly")
             in_range = all(0 <= code < key.size for code in expression.codes)
             require(in_range, at, "holds a code that its key does not have")
     for child in children(expression):

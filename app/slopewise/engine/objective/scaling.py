@@ -47,7 +47,7 @@ def fit_scaler(
             # TF-IDF, with rows of length 1 on average: a rare term gets a weaker penalty.
             idf = 1 - np.log(shares[group.positions].clip(min=1e-12))
             scale[group.positions] = np.sqrt(square[group.positions] @ idf**2) / idf
-        if group.summary is None:
+        if group.summary is None or not group.is_scaled:
             continue
         # Over a slope's cells, the sums are those of the number itself.
         offset = mean[group.positions].sum()

@@ -142,7 +142,7 @@ def compile_code(key: Key) -> Callable[[Row], int]:
     missing = key.size - 1
     match key:
         case Levels(name=name):
-            positions = {level: code for code, level in enumerate([*key.levels, None])}
+            positions = dict([*key.positions.items(), (None, missing)])
             return lambda row: positions.get(row[name], UNSEEN)
         case Bins(edges=edges):
             value = _number(key.of)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations, combinations_with_replacement
+from itertools import combinations, combinations_with_replacement, pairwise
 from math import comb, prod
 
 import numpy as np
@@ -15,6 +15,9 @@ from slopewise.engine.steps import (
     Clip,
     Combine,
     Cross,
+    Curve,
+    Drop,
+    Merge,
     Polynomial,
     RuleStep,
     Season,
@@ -32,12 +35,13 @@ from slopewise.engine.terms.expressions import (
     Fill,
     Function,
     Key,
+    Levels,
     Product,
     Ratio,
     has_code,
 )
 from slopewise.engine.terms.groups import TrainingGroup
-from slopewise.engine.terms.rules import compile_rule
+from slopewise.engine.terms.rules import compile_ramp, compile_rule
 from slopewise.engine.terms.scope import Number, Scope
 from slopewise.engine.terms.survey import Facts
 from slopewise.engine.terms.words import Vocabulary
@@ -75,10 +79,12 @@ class _Drafter:
         # Keyed by what a draft is, so that a term is added once and a later step can replace it.
         self.drafts: dict[tuple[object, ...], TrainingGroup] = {}
         self.terms = self.numeric_terms = 0
+        self._own: dict[tuple[object, ...], TrainingGroup] = {}
 
     def run(self, features: Sequence[Column], steps: Sequence[Step]) -> tuple[Step, ...]:
         for column in features:
             self.add_column(column)
+        self._own = dict(self.drafts)
         return tuple(self.apply(step, position) for position, step in enumerate(steps))
 
     def add_column(self, column: Column) -> None:
@@ -138,6 +144,12 @@ class _Drafter:
                 self._polynomial(step, blank)
             case Cross():
                 self._cross(step, blank, position)
+            case Curve():
+                self._curve(step, blank, position)
+            case Merge():
+                self._merge(step, blank)
+            case Drop():
+                self._drop(step)
             case RuleStep():
                 self._rule(step, blank, position)
             case Transform() | Combine():
@@ -254,6 +266,55 @@ class _Drafter:
         if step.name is not None:
             self.scope.name_keys(step.name, draft.keys)
         self.drafts["step", position] = draft
+
+    def _curve(self, step: Curve, blank: TrainingGroup, position: int) -> None:
+        """Each segment is a ramp, whose weight is how far the curve rises along it."""
+        if step.name is not None or step.smoothing:
+            raise self.scope.error("makes several terms, and takes neither `as` nor `smoothing`.")
+        keys = () if step.by is None else self.scope.keys(step.by)
+        if step.by is not None and not keys:
+            raise self.scope.error(f"is `by` the number {step.by!r}. Bin it in an earlier step.")
+        # A found curve may lie beyond every row of another table, which is no fault.
+        blank = blank.but(keys=keys, is_scaled=False, optional=True)
+        for segment, (start, end) in enumerate(pairwise(step.knots)):
+            label, value = compile_ramp(step, start, end, self.scope)
+            draft = blank.but(value=value, value_name=label)
+            terms = draft.most_terms(self.facts.table.rows)
+            self._reserve(terms, self.scope.where, numeric=not keys)
+            self.drafts["step", position, segment] = draft
+        if step.subject != step.column:
+            return
+        self.drafts.pop(("power", step.column), None)
+        if keys:
+            # Each level's curve starts at a height of its own, and has one for missing values.
+            self.drafts.pop(("missing", step.column), None)
+            gaps = Bins(name=step.column, of=self.scope.number(step.column).raw, edges=())
+            self.drafts["step", position] = blank.but(keys=(*keys, gaps))
+        elif gaps_draft := self.drafts.get(("missing", step.column)):
+            self.drafts["missing", step.column] = gaps_draft.but(penalty_factor=step.penalty_factor)
+
+    def _merge(self, step: Merge, blank: TrainingGroup) -> None:
+        match self.scope.keys(step.column):
+            case (Levels() as key,) if step.name is None:
+                pass
+            case _:
+                raise self.scope.error(f"needs a category and no `as`; {step.column!r} was given.")
+        # A level that these rows lack is no error, since the recipe may come from other rows.
+        lists = {level: index for index, levels in enumerate(step.levels) for level in levels}
+        shared = [lists.get(level, ~position) for position, level in enumerate(key.levels)]
+        codes = {index: code for code, index in enumerate(dict.fromkeys(shared))}
+        merged = tuple(map(codes.__getitem__, shared)) if len(codes) < len(shared) else ()
+        key = Levels.model_construct(name=key.name, levels=key.levels, merged=merged)
+        self.scope.name_keys(None, (key,), step.column)
+        self.drafts["levels", key.name] = blank.but(keys=(key,), optional=True)
+
+    def _drop(self, step: Drop) -> None:
+        for name in step.columns:
+            self.scope.keys(name)  # It refuses an unknown name.
+        dropped = set(step.columns)
+        for place, draft in self._own.items():
+            if self.drafts.get(place) is draft and dropped.issuperset(draft.columns):
+                del self.drafts[place]
 
     def _rule(self, step: RuleStep, blank: TrainingGroup, position: int) -> None:
         label, value = compile_rule(step, self.scope)

@@ -4,6 +4,7 @@ An expression gives a number per row, or missing. Missing spreads upward until a
 A key gives a code per row, which picks a weight from a table.
 """
 
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property, reduce
 from typing import Annotated, Literal, assert_never
@@ -19,6 +20,7 @@ from slopewise.engine.terms.words import Vocabulary
 SECONDS_PER_DAY = 86_400
 UNSEEN = -1
 MISSING_LABEL = "(missing)"
+_LEVELS_SHOWN = 6
 
 
 class Source(Document):
@@ -88,7 +90,7 @@ class Indicator(Document):
     """1 where the key has one of the codes and otherwise 0, or the reverse. Never missing."""
 
     op: Literal["indicator"] = "indicator"
-    key: Annotated["Levels | Calendar", Field(discriminator="kind")]
+    key: Annotated["Levels | Bins | Calendar", Field(discriminator="kind")]
     codes: tuple[int, ...]
     negated: bool = False
 
@@ -210,10 +212,12 @@ class Levels(Document):
     kind: Literal["levels"] = "levels"
     name: str
     levels: tuple[str, ...]
+    merged: tuple[int, ...] = Field((), exclude_if=lambda codes: not codes)
+    """Where levels share codes: each level's code, in place of its position."""
 
-    @property
+    @cached_property
     def size(self) -> int:
-        return len(self.levels) + 1
+        return (max(self.merged) + 1 if self.merged else len(self.levels)) + 1
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -221,11 +225,23 @@ class Levels(Document):
 
     @cached_property
     def positions(self) -> dict[str, int]:
-        return {level: code for code, level in enumerate(self.levels)}
+        """Each level's code."""
+        return dict(zip(self.levels, self.merged or range(len(self.levels)), strict=True))
+
+    @cached_property
+    def members(self) -> list[list[int]]:
+        """For each code, the positions of its levels. Missing comes last in both."""
+        members: list[list[int]] = [[] for _ in range(self.size - 1)]
+        for position, code in enumerate(self.positions.values()):
+            members[code].append(position)
+        return [*members, [len(self.levels)]]
+
+    def unmerged(self) -> "Levels":
+        return Levels.model_construct(name=self.name, levels=self.levels) if self.merged else self
 
     def codes(self, frame: Frame) -> Codes:
         theirs = frame.levels[self.name]
-        if theirs == self.levels:
+        if theirs == self.levels and not self.merged:
             ours = np.arange(self.size, dtype=np.int32)
         else:
             known = [self.positions.get(level, UNSEEN) for level in theirs]
@@ -234,7 +250,19 @@ class Levels(Document):
         return ours.take(frame.values[self.name])
 
     def label(self, code: int) -> str:
-        return self.levels[code] if code < len(self.levels) else MISSING_LABEL
+        if code == self.size - 1:
+            return MISSING_LABEL
+        if not self.merged:
+            return self.levels[code]
+        return level_list([self.levels[position] for position in self.members[code]])
+
+
+def level_list(levels: Sequence[str]) -> str:
+    """Writes one level as it is, and several as a set that is cut short if it is long."""
+    shown = list(levels)
+    if len(shown) > _LEVELS_SHOWN + 1:
+        shown[_LEVELS_SHOWN:] = [f"{len(shown) - _LEVELS_SHOWN} more"]
+    return shown[0] if len(shown) == 1 else f"{{{', '.join(shown)}}}"
 
 
 class Bins(Document):

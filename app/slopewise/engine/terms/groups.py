@@ -19,6 +19,7 @@ from slopewise.engine.terms.expressions import (
     Calendar,
     Expression,
     Key,
+    Levels,
     sources,
     values_of,
 )
@@ -182,6 +183,8 @@ class TrainingGroup(Terms):
     """Left out without a finding if it turns out not to vary."""
     is_cyclic: bool = False
     """Whether its last cell and its first are neighbours, as December and January are."""
+    is_scaled: bool = True
+    """False for a curve's segments: a segment with few rows must not get a weaker penalty."""
     summary: Summary | None = None
     """Of the terms' value, if they have one."""
     start: int = 0
@@ -279,6 +282,24 @@ class Group(Terms):
         """The columns of the effect that this group is part of, in one order for all groups."""
         return tuple(sorted(self.columns))
 
+    def unmerged(self) -> "Group":
+        """Returns a group that scores the same, with a cell for each level of any merged key."""
+        if not any(isinstance(key, Levels) and key.merged for key in self.keys):
+            return self
+        weights = {
+            single: weight
+            for cell, weight in zip(self.cells, self.weights, strict=True)
+            for single in product(*map(_members, self.keys, cell))
+        }
+        cells = tuple(sorted(weights))
+        return Group(
+            keys=tuple(key.unmerged() if isinstance(key, Levels) else key for key in self.keys),
+            cells=cells,
+            weights=tuple(weights[cell] for cell in cells),
+            shares=(),
+            **{n: getattr(self, n) for n in ("value", "value_name", "center", "fallback", "mean")},
+        )
+
     def contribution(self, frame: Frame) -> Floats:
         """What the group adds to each row's raw scores: rows × outputs."""
         if not self.keys:
@@ -293,6 +314,10 @@ class Group(Terms):
     def table(self) -> Floats:
         """The weights, and last the fallback."""
         return np.array([*self.weights, self.fallback])
+
+
+def _members(key: Key, code: int) -> Sequence[int]:
+    return key.members[code] if isinstance(key, Levels) else (code,)
 
 
 def grid_neighbours(cells: Codes, axes: Sequence[tuple[int, bool]]) -> Codes:

@@ -77,6 +77,11 @@ def _signed_rule(
             elif isinstance(factor, Indicator) and isinstance(factor.key, Levels):
                 rises = ("true" in factor.key.levels) != factor.negated
                 needed.add(signs[name] * (1 if rises else -1))
+            elif isinstance(factor, Indicator) and isinstance(key := factor.key, Bins):
+                _rising(key.of, name, facts)
+                # A range rises at its lower edge, and falls at its upper one.
+                [code], ends = factor.codes, len(key.edges)
+                needed |= {signs[name] * way for way, at in ((1, code), (-1, code < ends)) if at}
             if len(needed) > 1:
                 raise _refusal(name, f"the rule {draft.value_name} goes both ways")
         held.append(factor)

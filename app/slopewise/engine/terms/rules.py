@@ -1,9 +1,10 @@
 """A rule as an expression: the product of its conditions, each of which is from 0 to 1."""
 
-from slopewise.engine.steps import Condition, RuleStep
+from slopewise.engine.steps import Condition, Quantity, RuleStep
 from slopewise.engine.terms.expressions import (
     CALENDAR_LABELS,
     MISSING_LABEL,
+    Bins,
     Calendar,
     Difference,
     Expression,
@@ -15,33 +16,53 @@ from slopewise.engine.terms.expressions import (
     Ratio,
     edge_label,
     is_missing,
+    level_list,
 )
 from slopewise.engine.terms.scope import Scope
-
-_LEVELS_SHOWN = 6
 
 
 def compile_rule(rule: RuleStep, scope: Scope) -> tuple[str, Expression]:
     """Its label and its value."""
-    parts = [(_member if c.start is None else _ramp)(c, scope) for c in rule.when]
+    parts = [_condition(condition, scope) for condition in rule.when]
     labels, factors = zip(*parts, strict=True)
     return "*".join(labels), Product(factors=factors) if len(factors) > 1 else factors[0]
 
 
-def _ramp(condition: Condition, scope: Scope) -> tuple[str, Expression]:
-    start, end, number = condition.start, condition.end, scope.number(condition.column)
-    assert start is not None
-    assert end is not None
-    value, dates = number.filled, number.dates and not (condition.minus or condition.over)
-    if condition.minus is not None:
-        value = Difference(left=value, right=scope.number(condition.minus).filled)
-    elif condition.over is not None:
-        ratio = Ratio(numerator=value, denominator=scope.number(condition.over).filled)
-        value = Fill(of=ratio, value=start)
-    if value is not number.filled:
-        scope.check_size(value)
-    label = f"ramp({condition.subject}, {edge_label(start, dates)}, {edge_label(end, dates)})"
+def compile_ramp(
+    quantity: Quantity, start: float, end: float, scope: Scope
+) -> tuple[str, Expression]:
+    value, dates = _quantity(quantity, scope)
+    if quantity.over is not None:
+        value = Fill(of=value, value=start)
+    label = f"ramp({quantity.subject}, {edge_label(start, dates)}, {edge_label(end, dates)})"
     return label, Ramp(of=value, start=start, end=end)
+
+
+def _condition(condition: Condition, scope: Scope) -> tuple[str, Expression]:
+    if condition.start is not None and condition.end is not None:
+        return compile_ramp(condition, condition.start, condition.end, scope)
+    return (_range if condition.edges else _member)(condition, scope)
+
+
+def _quantity(quantity: Quantity, scope: Scope) -> tuple[Expression, bool]:
+    """Returns its value, which only division by zero leaves missing, and whether it is a date."""
+    number = scope.number(quantity.column)
+    value: Expression
+    if quantity.minus is not None:
+        value = Difference(left=number.filled, right=scope.number(quantity.minus).filled)
+    elif quantity.over is not None:
+        value = Ratio(numerator=number.filled, denominator=scope.number(quantity.over).filled)
+    else:
+        return number.filled, number.dates
+    scope.check_size(value)
+    return value, False
+
+
+def _range(condition: Condition, scope: Scope) -> tuple[str, Expression]:
+    value, dates = _quantity(condition, scope)
+    key = Bins(name=condition.subject, of=value, edges=condition.edges, dates=dates)
+    code = int(condition.at_least is not None)
+    return f"{key.name}={key.label(code)}", Indicator(key=key, codes=(code,))
 
 
 def _member(condition: Condition, scope: Scope) -> tuple[str, Expression]:
@@ -68,6 +89,4 @@ def _membership_label(name: str, listed: tuple[str | None, ...], negated: bool) 
     shown = [MISSING_LABEL if level is None else level for level in listed]
     if len(shown) == 1:
         return f"{name}{'!=' if negated else '='}{shown[0]}"
-    if len(shown) > _LEVELS_SHOWN + 1:
-        shown[_LEVELS_SHOWN:] = [f"{len(shown) - _LEVELS_SHOWN} more"]
-    return f"{name} {'not in' if negated else 'in'} {{{', '.join(shown)}}}"
+    return f"{name} {'not in' if negated else 'in'} {level_list(shown)}"

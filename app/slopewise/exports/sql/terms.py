@@ -51,6 +51,7 @@ class Translator:
 
     def term(self, group: Group, output: int) -> Lines:
         """What a group adds to one raw score."""
+        group = group.unmerged()
         if group.keys:
             weights = {cell: w[output] for cell, w in zip(group.cells, group.weights, strict=True)}
             weight = self._weight(group.keys, weights, [self._sql.double(group.fallback[output])])
@@ -162,12 +163,15 @@ class Translator:
                 assert_never(expression)
 
     def _indicator(self, indicator: Indicator) -> str:
-        key, subject = indicator.key, self._subject(indicator.key)
+        met, unmet = (["0"], ["1"]) if indicator.negated else (["1"], ["0"])
+        if isinstance(key := indicator.key, Bins):
+            lines = self._by_bin(key, dict.fromkeys(indicator.codes, met), unmet)
+            return " ".join(line.strip() for line in lines)
+        subject = self._subject(key)
         known = [self._literal(key, code) for code in indicator.codes if code < key.size - 1]
         tests = [f"{subject} IN ({', '.join(known)})"] if known else []
         tests += [f"{subject} IS NULL"] if key.size - 1 in indicator.codes else []
-        met, unmet = ("0", "1") if indicator.negated else ("1", "0")
-        return f"CASE WHEN {' OR '.join(tests) or 'FALSE'} THEN {met} ELSE {unmet} END"
+        return f"CASE WHEN {' OR '.join(tests) or 'FALSE'} THEN {met[0]} ELSE {unmet[0]} END"
 
     def _part(self, expression: Expression) -> str:
         """For a place that mentions the value once."""
@@ -204,4 +208,6 @@ _FUNCTIONS = {
 
 
 def _height(expression: Expression) -> int:
+    if isinstance(expression, Indicator) and isinstance(expression.key, Bins):
+        return 1 + _height(expression.key.of)
     return 1 + max(map(_height, children(expression)), default=-1)
