@@ -18,7 +18,9 @@ FORMATS = {
 _POINTS = {"pdo", "base_points", "base_odds"}
 
 
-def export(loaded: LoadedModel, name: str, spec: dict[str, Any] | None, query: ExportQuery) -> str:
+def export(
+    loaded: LoadedModel, name: str | None, spec: dict[str, Any] | None, query: ExportQuery
+) -> str:
     model, schema = loaded.model, loaded.schema
     if query.format == "json":
         return ExportedModel(

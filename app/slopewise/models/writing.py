@@ -7,9 +7,8 @@ import orjson
 import polars as pl
 
 from slopewise.engine.prediction.answers import Answers
-from slopewise.engine.prediction.cells import Cells, Choices
 from slopewise.store.traffic import Seen
-from slopewise.tables.download import csv_block, write_parquet
+from slopewise.tables.download import as_series, csv_block, write_parquet
 from slopewise.tables.schema import Schema
 from slopewise.tables.scoring import Batch
 
@@ -56,14 +55,7 @@ def _with_columns(
         notes = [f"{finding.code}: {finding.message}" for finding in batch.findings]
         columns = answers.columns(as_text=as_text, notes=notes)
         seen.add(seen_in(answers))
-        yield batch, {name: _series(cells) for name, cells in columns.items()}
-
-
-def _series(cells: Cells) -> pl.Series:
-    if not isinstance(cells, Choices):
-        return pl.Series(cells)
-    values = pl.Series(cells.values, strict=False)
-    return (values.cast(pl.String) if values.dtype == pl.Null else values).gather(cells.codes)
+        yield batch, {name: as_series(cells) for name, cells in columns.items()}
 
 
 def _append(answer: Path, content: bytes) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from slopewise.engine.data.table import BOOLEAN_LEVELS, Frame
+from slopewise.engine.prediction.cells import Cells, Choices
 from slopewise.tables.cells import name_matcher
 from slopewise.tables.parquet import sink
 from slopewise.tables.schema import Rule, Schema
@@ -22,6 +23,13 @@ _NEEDS_QUOTES = r'[,"\r\n]'
 _MAY_NEED_CARE = rf"^(?:[-+=@\s]|$)|{_NEEDS_QUOTES}"
 _DECIMAL = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?$"
 _DIGITS_A_FLOAT_HOLDS = 15
+
+
+def as_series(cells: Cells) -> pl.Series:
+    if not isinstance(cells, Choices):
+        return pl.Series(cells)
+    values = pl.Series(cells.values, strict=False)
+    return (values.cast(pl.String) if values.dtype == pl.Null else values).gather(cells.codes)
 
 
 def csv_block(batch: Batch, added: Mapping[str, pl.Series], header: bool) -> bytes:
