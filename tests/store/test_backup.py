@@ -1,4 +1,6 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import count, takewhile
 
 import pytest
@@ -7,7 +9,10 @@ from slopewise.errors import InvalidInputError
 from slopewise.settings import Settings
 from slopewise.store import aliases, datasets, jobs, models, queue
 from slopewise.store.backup import back_up
+from slopewise.store.database import connect
 from slopewise.store.handle import open_store
+from slopewise.store.migrations import migrate
+from tests.fixtures.make import FIXTURES
 from tests.store.rows import add_dataset, add_job, iterations, stored_folders
 
 
@@ -56,3 +61,32 @@ def test_a_mistyped_data_folder_is_not_backed_up_as_empty(tmp_path):
     with pytest.raises(InvalidInputError, match="no Slopewise data"):
         back_up(Settings(data_dir=tmp_path / "typo"), tmp_path / "copy")
     assert list(tmp_path.iterdir()) == []
+
+
+def revision(settings):
+    with closing(connect(settings.database_url, settings.data_dir)) as database:
+        return database.lookup("SELECT version_num FROM alembic_version")
+
+
+@pytest.mark.parametrize("saved", sorted(FIXTURES.glob("v*")), ids=lambda folder: folder.name)
+def test_an_older_releases_folder_is_left_as_it_was(saved, tmp_path):
+    def content(folder):
+        return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+    source = Settings(data_dir=shutil.copytree(saved / "data", tmp_path / "data"))
+    before, copy = content(source.data_dir), Settings(data_dir=tmp_path / "copy")
+    back_up(source, copy.data_dir)
+    assert content(source.data_dir) == before
+    assert revision(copy) == revision(source)
+    with open_store(source) as original, open_store(copy) as restored:
+        for resource in (datasets, jobs, models, aliases):
+            assert resource.page(restored, 99) == resource.page(original, 99)
+        assert stored_folders(restored) == stored_folders(original)
+
+
+def test_a_live_database_of_an_older_release_is_not_migrated(settings, tmp_path):
+    settings.data_dir.mkdir()
+    with closing(connect(settings.database_url, settings.data_dir)) as live:
+        migrate(live, "0001")
+        back_up(settings, tmp_path / "copy")
+    assert revision(settings) == revision(Settings(data_dir=tmp_path / "copy")) == "0001"

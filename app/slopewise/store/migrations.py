@@ -17,10 +17,10 @@ _ADVISORY_LOCK = int.from_bytes(b"slopewis")
 _MIGRATION_SECONDS = 3_600
 
 
-def migrate(database: Database) -> None:
+def migrate(database: Database, revision: str = REVISION) -> None:
     """All in one transaction, and safe when several processes start at once."""
     with database.read() as db:
-        if _revision(db) == REVISION:
+        if revision_of(db) == revision:
             return
     with database.write() as db:
         if db.dialect.name == "postgresql":
@@ -28,9 +28,10 @@ def migrate(database: Database) -> None:
             driver: Any = db.connection.driver_connection
             driver.patience = _MIGRATION_SECONDS
             db.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
-            if _revision(db) is None:
+            if revision_of(db) is None:
                 _check_encoding(db)
-        _upgrade(db)
+                _check_right_to_create(db)
+        _upgrade(db, revision)
 
 
 def _check_encoding(db: sa.Connection) -> None:
@@ -42,7 +43,23 @@ def _check_encoding(db: sa.Connection) -> None:
         )
 
 
-def _revision(db: sa.Connection) -> str | None:
+def _check_right_to_create(db: sa.Connection) -> None:
+    """From PostgreSQL 15 on, only a database's owner has it by default."""
+    may_create, schema, user, database = db.exec_driver_sql(
+        """SELECT has_schema_privilege(current_schema(), 'CREATE'),
+            quote_ident(coalesce(current_schema(), 'public')), quote_ident(current_user),
+            current_database()"""
+    ).one()
+    if not may_create:
+        raise InvalidInputError(
+            "permission_denied",
+            f"The PostgreSQL user {user} may not create tables. As the owner of the database "
+            f"{database!r}, run: GRANT USAGE, CREATE ON SCHEMA {schema} TO {user};",
+        )
+
+
+def revision_of(db: sa.Connection) -> str | None:
+    """None for a database that Slopewise has never used. One that is too new is refused."""
     if not sa.inspect(db).has_table("alembic_version"):
         return None
     revision: str | None = db.scalar(sa.text("SELECT version_num FROM alembic_version"))
@@ -55,11 +72,11 @@ def _revision(db: sa.Connection) -> str | None:
     return revision
 
 
-def _upgrade(db: sa.Connection) -> None:
+def _upgrade(db: sa.Connection, revision: str) -> None:
     # Alembic is slow to import, and most starts have nothing to migrate.
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": db})
     config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
-    command.upgrade(config, REVISION)
+    command.upgrade(config, revision)
