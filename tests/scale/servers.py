@@ -98,6 +98,15 @@ class PostgreSQL(Server):
         self.wait_for(self.process, lambda: self._run(*probe).wait() == 0)
         return self
 
+    def run_sql(self, *statements):
+        options = ["-h", LOOPBACK, "-p", self.port, "-U", "postgres", "-v", "ON_ERROR_STOP=1"]
+        assert self._run("psql", *options, *(f"--command={s}" for s in statements)).wait() == 0
+
+    def stop(self):
+        """A clean shutdown, which first sends everything to any standby."""
+        self.process.send_signal(signal.SIGINT)
+        self.process.wait()
+
     def crash(self):
         """An immediate shutdown: no checkpoint, and recovery from the log at the next start."""
         if self.process is not None:
@@ -110,6 +119,17 @@ class PostgreSQL(Server):
 
     def _run(self, name, *arguments):
         return self.spawn(self.programs / name, *arguments, user=self.user)
+
+
+class Standby(PostgreSQL):
+    """A read-only server that follows `primary` until it is promoted."""
+
+    def __init__(self, primary):
+        super().__init__()
+        shutil.chown(self.folder, self.user or os.geteuid())
+        source = ["-h", LOOPBACK, "-p", primary.port, "-U", "postgres"]
+        options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync"]
+        assert self._run("pg_basebackup", "-D", "data", *source, *options).wait() == 0
 
 
 class PgBouncer(Server):

@@ -9,7 +9,7 @@ from uuid import uuid4
 import pytest
 
 from tests.faults.processes import extra_worker
-from tests.scale.servers import LOOPBACK, Nginx
+from tests.scale.servers import LOOPBACK, Nginx, Standby
 from tests.service import LINE, body, refusal, wait_until
 
 pytestmark = pytest.mark.extended
@@ -80,6 +80,46 @@ def test_no_prediction_fails_while_postgresql_restarts_or_freezes(postgresql, st
     postgresql.start()
     assert service.train(service.upload(LINE), "y")
     assert "Traceback" not in service.log()
+
+
+def test_the_service_follows_a_failover_by_itself(postgresql, start_service):
+    def set_read_only(value):
+        """Only new sessions follow this setting, so those in a pool stay as they began."""
+        postgresql.run_sql(
+            "SET default_transaction_read_only = off",
+            f"ALTER DATABASE postgres SET default_transaction_read_only = {value}",
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid <> pg_backend_pid() "
+            f"AND datname = 'postgres' AND '{value}'::boolean",
+        )
+
+    service = start_service(database_url=postgresql.url, lease_seconds=4)
+    dataset = service.upload(LINE)
+    service.train(dataset, "y", name="line")
+
+    set_read_only("on")
+    assert "read-only" in refusal(service.client.get("/ready"), 503)["detail"]
+    assert refusal(service.post_job(dataset, "y"), 503)["code"] == "database_unavailable"
+    assert service.get("/v1/jobs")["items"]
+    assert service.predict("line", LINE)
+    wait_until(lambda: "heartbeat failed" in service.log())
+
+    set_read_only("off")
+    assert service.train(dataset, "y", name="line")["version"] == 2
+    wait_until(lambda: service.get("/ready")["workers"] == 1)
+    assert "Traceback" not in service.log()
+
+
+def test_of_several_servers_the_primary_is_used(postgresql, start_service):
+    with closing(Standby(postgresql)) as standby:
+        hosts = "&".join(f"host={LOOPBACK}:{each.port}" for each in (standby.start(), postgresql))
+        service = start_service(workers=0, database_url=f"postgresql://postgres@/postgres?{hosts}")
+        service.upload(LINE)
+        postgresql.stop()
+        refusal(service.client.get("/ready"), 503)
+        standby.run_sql("SELECT pg_promote()")
+        service.upload(LINE)
+        assert len(service.get("/v1/datasets")["items"]) == 2
+        service.stop()
 
 
 @pytest.fixture(scope="module")

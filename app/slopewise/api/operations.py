@@ -36,10 +36,11 @@ async def get_health() -> Health:
 
 @router.get("/ready", summary="Check the database, the storage and the workers")
 def get_readiness(context: ContextDep) -> Readiness:
-    """Answers 503 while the database or the storage cannot be used, or the disk is full.
+    """Answers 503 while the database or the storage cannot be written to, or the disk is full.
 
     Loaded models predict all the same, so route traffic by `/health`, and raise alarms by this.
     """
+    context.store.database.check_writable()
     alive, counts = len(workers.alive(context.store)), jobs.counts(context.store)
     context.store.check_storage()
     return Readiness(

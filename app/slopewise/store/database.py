@@ -25,6 +25,11 @@ _PRAGMAS = (
     "fullfsync=ON",  # On macOS, a plain fsync stops at the drive's cache.
     "foreign_keys=ON",
 )
+# Gives "on" if the connection is read-only. The timeout keeps a process that stalls from holding
+# its row locks past its lease.
+_BEGIN_WRITING = f"""SELECT current_setting('transaction_read_only'),
+    set_config('idle_in_transaction_session_timeout', '{WAIT_SECONDS}s', true)"""
+_PERMISSION_DENIED = "42501"
 _OUTAGES = (
     sa.exc.OperationalError,
     sa.exc.InterfaceError,
@@ -54,6 +59,12 @@ class Database(ABC):
     @abstractmethod
     def lookup(self, sql: str, **parameters: str | int) -> Any:
         """One value as last committed, or None, at the least possible cost."""
+
+    def check_writable(self) -> None:
+        """Raise if a server takes no writes. A local file is checked with its folder."""
+        if not self.is_local:
+            with self.write():
+                pass
 
     def close(self) -> None:
         self.engine.dispose()
@@ -157,10 +168,14 @@ class _PostgreSQL(Database):
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
-        with _reporting_outages(), self._connect(self.engine) as db, db.begin():
-            # A process that stalls here would otherwise hold its row locks past its lease.
-            db.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout='{WAIT_SECONDS}s'")
-            yield db
+        # Connections may stay read-only after a failover, so new ones get a second try.
+        for _ in range(2):
+            with _reporting_outages(), self._connect(self.engine) as db, db.begin():
+                if db.exec_driver_sql(_BEGIN_WRITING).scalar() == "off":
+                    yield db
+                    return
+            self.engine.dispose()
+        raise _outage("it is read-only, as a standby is")
 
     def lookup(self, sql: str, **parameters: str | int) -> Any:
         with _reporting_outages(), self._connect(self._lookups) as db:
@@ -193,16 +208,19 @@ def _reporting_outages() -> Iterator[None]:
         yield
     except (sa.exc.SQLAlchemyError, sqlite3.Error) as error:
         cause = getattr(error, "orig", error)
+        if getattr(cause, "sqlstate", None) == _PERMISSION_DENIED:
+            raise _outage(cause, "Connect as the user who owns Slopewise's tables") from error
         # SQLite reports a damaged file with the bare base class.
         if isinstance(error, _OUTAGES) or type(cause) is sqlite3.DatabaseError:
             raise _outage(cause) from error
         raise
 
 
-def _outage(cause: object) -> UnavailableError:
+def _outage(
+    cause: object, remedy: str = "Check that it is running and has free disk space"
+) -> UnavailableError:
     reason = str(cause).partition("\n")[0]
     return UnavailableError(
         "database_unavailable",
-        f"The database cannot be used just now ({reason}). "
-        "Check that it is running and has free disk space, then try again.",
+        f"The database cannot be used just now ({reason}). {remedy}, then try again.",
     )

@@ -50,6 +50,9 @@ def create_engine(url: sa.URL, patience: float) -> sa.Engine:
 
     @sa.event.listens_for(engine, "do_connect")
     def connect(_: Any, __: Any, args: Any, options: Any) -> Connection:
+        if "," in options.get("host", ""):
+            # Of several servers, the first to answer may be a standby.
+            options = {"target_session_attrs": "read-write"} | options
         # PgBouncer may hand each transaction to a server that has not seen a prepared statement.
         return Connection.connect(*args, **options, prepare_threshold=None)
 
