@@ -45,7 +45,13 @@ def test_the_job_ends_as_if_nothing_had_happened(service, undisturbed, victim, f
 
 def test_a_job_that_keeps_killing_its_trainer_fails_and_the_queue_moves_on(service):
     dataset = service.upload(LINE)
-    killer, waiting = service.start_job(dataset, "y", **ENDLESS), service.start_job(dataset, "y")
+    texts = service.upload([row | {"note": "a long text " * row["x"]} for row in LINE])
+    streamed = ENDLESS | {
+        "executor": "stream",
+        "solver": ENDLESS["solver"] | {"method": "gd"},
+        "features": {"steps": [{"op": "words", "column": "note"}]},
+    }
+    killer, waiting = service.start_job(texts, "y", **streamed), service.start_job(dataset, "y")
     for attempt in (1, 2, 3):
         wait_for_fitting(service, killer, attempt)
         _, trainer = worker_and_trainer(service)
@@ -53,7 +59,8 @@ def test_a_job_that_keeps_killing_its_trainer_fails_and_the_queue_moves_on(servi
     error = service.finish(killer)["error"]
     assert error["code"] == "worker_died"
     assert "3 attempts" in error["detail"]
-    assert "memory" in error["detail"]
+    assert "Memory grows with the length of the texts in 'note'" in error["detail"]
+    assert "stream" not in error["detail"]
     assert service.finish(waiting)["status"] == "succeeded"
 
 

@@ -132,8 +132,8 @@ def recover(store: Store, dead_worker_id: str | None = None) -> None:
     """Free the jobs whose lease ran out, and those of a worker that is known to be dead."""
     lost = _RUNNING & ((jobs.c.lease_ends_at < Now()) | (jobs.c.worker_id == dead_worker_id))
     reason = (
-        "its worker died or stopped responding. If the machine ran out of memory, use "
-        'executor "stream" or fewer features; otherwise see the worker\'s log.'
+        "its worker died or stopped responding. If the machine ran out of memory, run "
+        "fewer workers on it or give it more; otherwise see the worker's log."
     )
     with store.database.write() as db:
         _retry_or_fail(db, lost, "worker_died", reason)

@@ -33,6 +33,13 @@ class StageReached:
 
 
 @dataclass(frozen=True)
+class MemoryAdvice:
+    """What to tell the user if this job runs out of memory, which may leave no chance to ask."""
+
+    text: str = "Use fewer columns or rows, or give the worker more memory."
+
+
+@dataclass(frozen=True)
 class Trained:
     document: str
     summary: dict[str, Any]

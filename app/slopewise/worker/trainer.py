@@ -10,7 +10,14 @@ from collections.abc import Iterator
 
 from slopewise.settings import MIB, Settings
 from slopewise.worker.child import NUMERIC_WORK, Child, Spare
-from slopewise.worker.messages import Assignment, Crashed, Interrupted, Message, Outcome
+from slopewise.worker.messages import (
+    Assignment,
+    Crashed,
+    Interrupted,
+    MemoryAdvice,
+    Message,
+    Outcome,
+)
 
 # A fresh trainer holds about a third of this. Allocators keep the rest for reuse, which pays
 # while jobs follow one another, so only an idle trainer is replaced.
@@ -27,6 +34,7 @@ class Trainer:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._busy = False
+        self._advice = MemoryAdvice()
         self._idle_since = time.monotonic()
         self._spare = Spare(self._spawn)
         self._child = self._spare.take()
@@ -34,6 +42,7 @@ class Trainer:
     def begin(self, assignment: Assignment) -> None:
         self._spare.keep(self._child)
         self._child, self._busy = self._spare.take(), True
+        self._advice = MemoryAdvice()
         self._child.send(assignment)
 
     def listen(self, seconds: float) -> Iterator[Message]:
@@ -42,6 +51,9 @@ class Trainer:
         while self._busy and (left := deadline - time.monotonic()) > 0:
             if self._child.connection.poll(left):
                 message = self._receive()
+                if isinstance(message, MemoryAdvice):
+                    self._advice = message
+                    continue
                 if isinstance(message, Outcome):
                     self._busy, self._idle_since = False, time.monotonic()
                 yield message
@@ -72,15 +84,15 @@ class Trainer:
         is_idle = time.monotonic() - self._idle_since > _IDLE_SECONDS
         return is_idle and self._child.resident_bytes() > _BLOATED_BYTES
 
-    def _receive(self) -> Message:
+    def _receive(self) -> Message | MemoryAdvice:
         try:
-            message: Message = self._child.connection.recv()
+            message: Message | MemoryAdvice = self._child.connection.recv()
         except (EOFError, OSError):
-            return _explain_exit(self._child.process.wait())
+            return _explain_exit(self._child.process.wait(), self._advice)
         return message
 
 
-def _explain_exit(code: int) -> Outcome:
+def _explain_exit(code: int, advice: MemoryAdvice) -> Outcome:
     # Service managers send SIGTERM to every process of a service, not only the first.
     if code == -signal.SIGTERM:
         return Interrupted()
@@ -89,5 +101,5 @@ def _explain_exit(code: int) -> Outcome:
     return Crashed(
         "worker_died",
         f"the training process was ended by signal {-code}, most likely for lack of memory. "
-        'Use executor "stream" or fewer features, or give the worker more memory.',
+        + advice.text,
     )

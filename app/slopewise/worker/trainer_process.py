@@ -18,6 +18,7 @@ from slopewise.worker.messages import (
     Crashed,
     CrashError,
     Failed,
+    MemoryAdvice,
     Outcome,
     Postponed,
     StageReached,
@@ -36,6 +37,11 @@ class _Relay(Monitor):
     def __init__(self, worker: Connection) -> None:
         self._worker = worker
         self._sent = StageReached("preparing", 0.0)
+        self.advice = MemoryAdvice()
+
+    def advise(self, advice: MemoryAdvice) -> None:
+        self.advice = advice
+        self._worker.send(advice)
 
     def progress(self, stage: Stage, fraction: float) -> None:
         if stage != self._sent.stage or fraction >= self._sent.fraction + _PROGRESS_STEP:
@@ -58,10 +64,10 @@ def main() -> None:
             gc.collect()
 
 
-def _outcome(assignment: Assignment, settings: Settings, monitor: Monitor) -> Outcome:
+def _outcome(assignment: Assignment, settings: Settings, relay: _Relay) -> Outcome:
     try:
         with reporting_disk_faults():
-            saved = train_assignment(assignment, settings, monitor)
+            saved = train_assignment(assignment, settings, relay, relay.advise)
         return Trained(saved.model_dump_json(), saved.summary())
     except CrashError as error:
         return Crashed(error.code, error.detail)
@@ -71,11 +77,7 @@ def _outcome(assignment: Assignment, settings: Settings, monitor: Monitor) -> Ou
         return Failed(error.code, error.detail)
     except MemoryError:
         log.exception("training ran out of memory", job_id=assignment.job_id)
-        return Failed(
-            "out_of_memory",
-            'The job ran out of memory. Use executor "stream" or fewer features, '
-            "or give the worker more memory.",
-        )
+        return Failed("out_of_memory", f"The job ran out of memory. {relay.advice.text}")
     except Exception as error:
         log.exception("training failed unexpectedly", job_id=assignment.job_id)
         return Failed(

@@ -1,6 +1,6 @@
 """From an assignment to a saved model: open the tables, choose an executor, run the engine."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 from slopewise.engine.data.blocks import Executor, ExecutorName, LocalExecutor
@@ -17,15 +17,21 @@ from slopewise.tables.ingest import ingest
 from slopewise.tables.inherited import inherited_findings
 from slopewise.tables.options import ReadLimits
 from slopewise.tables.parquet import ParquetTable
+from slopewise.wording import listed
 from slopewise.worker.availability import check_executor
-from slopewise.worker.messages import Assignment
+from slopewise.worker.messages import Assignment, MemoryAdvice
 from slopewise.worker.resources import available_memory, available_processors
 
 # The rest is for the solver's working arrays, the API and other workers.
 _MEMORY_SHARE = 0.5
 
 
-def train_assignment(assignment: Assignment, settings: Settings, monitor: Monitor) -> SavedModel:
+def train_assignment(
+    assignment: Assignment,
+    settings: Settings,
+    monitor: Monitor,
+    advise: Callable[[MemoryAdvice], None],
+) -> SavedModel:
     spec = Spec.model_validate(assignment.spec)
     info = TableInfo.model_validate(assignment.training.info)
     location = assignment.training.stored.location(PARQUET)
@@ -33,6 +39,7 @@ def train_assignment(assignment: Assignment, settings: Settings, monitor: Monito
     limits = Limits(settings.max_width, settings.max_classes, settings.max_iterations)
     plan = plan_training(spec, table, limits)
     where = choose_executor(spec, plan.estimated_bytes, settings)
+    advise(memory_advice(spec, where, plan.roles.texts))
     validation = _validation_table(assignment, table, spec, plan, where, settings)
     with _executor(where, location, settings) as executor:
         model = train(
@@ -54,6 +61,25 @@ def choose_executor(spec: Spec, estimated_bytes: int, settings: Settings) -> Exe
     if estimated_bytes <= room or SOLVERS[spec.solver.method].is_stochastic:
         return "memory"
     return "dask" if settings.dask_address else "stream"
+
+
+def memory_advice(spec: Spec, where: ExecutorName, texts: Collection[str]) -> MemoryAdvice:
+    """The remedies that this job has not used yet."""
+    remedies = []
+    if where == "memory" and not SOLVERS[spec.solver.method].is_stochastic:
+        remedies.append('Use executor "stream", which holds only a few blocks of rows at once.')
+    if texts:
+        remedies.append(
+            f"Memory grows with the length of the texts in {listed(sorted(texts))}: shorten them, "
+            'or give each a `words` step with `"units": ["words"]` and a lower `max_terms`.'
+        )
+    if where == "stream":
+        remedies.append("Each thread holds blocks of its own, so lower SLOPEWISE_TRAINING_THREADS.")
+    return MemoryAdvice(
+        " ".join([*remedies, "Fewer columns help too, as does more memory for the worker."])
+        if remedies
+        else MemoryAdvice().text
+    )
 
 
 @contextmanager
