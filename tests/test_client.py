@@ -24,6 +24,7 @@ from slopewise import Client, SlopewiseError
 from slopewise.client import JobFailedError
 from slopewise.client.progress import sparkline
 from slopewise.errors import InvalidInputError, NotFoundError, TooLargeError, UnavailableError
+from tests import large
 from tests.data import ROOT
 from tests.service import ENDLESS, LINE, free_port
 
@@ -285,3 +286,10 @@ def test_the_sparkline_keeps_both_ends_of_a_long_curve():
     assert sparkline([3.0, 2.0, 1.0, 1.0]) == "█▅▁▁"
     assert sparkline([9.0, *[5.0] * 1000, 1.0], width=4) == "█▅▅▁"
     assert sparkline([0.5, 0.5]) == "▁▁"
+
+
+def test_every_effect_is_fetched(service, client):
+    model = large.add_model(service, "many-effects", large.with_inputs(381))
+    effects = client.effects(model["id"])
+    assert len({tuple(effect["columns"]) for effect in effects}) == len(effects) == 381
+    assert client.effects(model["id"], limit=250) == effects[:250]

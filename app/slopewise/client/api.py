@@ -46,6 +46,9 @@ class PredictOptions(TypedDict, total=False):
     allow_missing: bool
 
 
+_EFFECTS_PER_PAGE = 200
+
+
 class Client:
     """Talks to the service at `url`, or else at SLOPEWISE_URL, or else on this machine.
 
@@ -297,9 +300,18 @@ class Client:
         return Model(self._api.json("POST", path, pauses=(), **body))
 
     def effects(self, model: Model | str, *, limit: int | None = None) -> list[Json]:
-        """What each column and cross adds to the score, the most important first."""
-        page = self._api.json("GET", _path("models", model, "effects"), params={"limit": limit})
-        return list(page["items"])
+        """What each column and cross adds to the score, the most important first.
+
+        All of them, unless `limit` says how many.
+        """
+        found: list[Json] = []
+        while True:
+            wanted = _EFFECTS_PER_PAGE if limit is None else limit - len(found)
+            params = {"limit": min(wanted, _EFFECTS_PER_PAGE), "offset": len(found)}
+            page = self._api.json("GET", _path("models", model, "effects"), params=params)
+            found += page["items"]
+            if not page["items"] or len(found) in (page["total"], limit):
+                return found
 
     def export(self, model: Model | str, format: str = "json", **options: object) -> str:
         """The model as `json`, `python`, `sql` or `table`.
