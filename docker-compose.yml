@@ -16,6 +16,7 @@ x-settings: &settings
   SLOPEWISE_API_KEY:
   SLOPEWISE_PREDICT_KEY:
   SLOPEWISE_READ_KEY:
+  SLOPEWISE_METRICS_KEY:
   SLOPEWISE_LOG_LEVEL:
   SLOPEWISE_ENCODINGS:
   SLOPEWISE_LEASE_SECONDS:
@@ -36,6 +37,11 @@ x-settings: &settings
   SLOPEWISE_MAX_PREDICTION_ROWS:
   SLOPEWISE_MAX_QUEUED_JOBS:
   SLOPEWISE_MAX_JOB_SECONDS:
+
+# For a database and a bucket of your own. The cluster has its own, which a session token would
+# make refuse every request.
+x-own-servers: &own-servers
+  <<: *settings
   AWS_ACCESS_KEY_ID:
   AWS_SECRET_ACCESS_KEY:
   AWS_SESSION_TOKEN:
@@ -72,14 +78,14 @@ services:
   api:
     <<: *slopewise
     command: serve --host 0.0.0.0 --workers 0
-    environment: *settings
+    environment: *own-servers
     ports: ["127.0.0.1:8000:8000"]
     volumes: ["data:/data"]
 
   worker:
     <<: *slopewise
     command: worker
-    environment: *settings
+    environment: *own-servers
     depends_on:
       api: { condition: service_healthy }
     healthcheck: { disable: true }

@@ -1,6 +1,5 @@
 """The HTTP application, and the server that runs it."""
 
-import asyncio
 import gc
 import resource
 import socket
@@ -8,14 +7,13 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from importlib.metadata import version
-from typing import ClassVar
 
 import uvicorn
 from fastapi import FastAPI
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from slopewise import web
 from slopewise.api import operations
+from slopewise.api.connections import WatchedConnection
 from slopewise.api.context import Context
 from slopewise.api.gateway import Gateway
 from slopewise.api.metrics import ServiceMetrics
@@ -32,6 +30,7 @@ from slopewise.store.handle import open_store
 
 # Longer than clients and proxies keep a connection, so that they close it first.
 _KEEP_ALIVE_SECONDS = 75
+_TICKS_PER_SECOND = 10  # As uvicorn calls `on_tick`.
 
 DESCRIPTION = """
 Train a readable model on a table, and predict with it. The whole job can be done on this page:
@@ -84,34 +83,12 @@ def create_app(settings: Settings) -> FastAPI:
     return app
 
 
-class _ImpatientProtocol(HttpToolsProtocol):
-    """uvicorn would wait for ever for a request's headers."""
-
-    seconds: ClassVar[float]
-    _deadline: asyncio.TimerHandle
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._deadline = self.loop.call_later(_KEEP_ALIVE_SECONDS, transport.close)
-
-    def data_received(self, data: bytes) -> None:
-        self._deadline.cancel()
-        request = self.cycle
-        super().data_received(data)
-        if self.cycle is request and (request is None or request.response_complete):
-            self._deadline = self.loop.call_later(self.seconds, self.transport.close)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._deadline.cancel()
-        super().connection_lost(exc)
-
-
 class ApiServer(uvicorn.Server):
     def __init__(self, settings: Settings, host: str, port: int) -> None:
         _allow_all_descriptors()
         # A request needs the interpreter several times, and waits this long each time for a thread.
         sys.setswitchinterval(0.001)
-        _ImpatientProtocol.seconds = settings.read_timeout_seconds
+        self._patience = settings.read_timeout_seconds
         self.app = create_app(settings)
         gc.freeze()  # Searching all that the imports made for garbage would stall requests.
         super().__init__(
@@ -119,7 +96,7 @@ class ApiServer(uvicorn.Server):
                 self.app,
                 host=host,
                 port=port,
-                http=_ImpatientProtocol,
+                http=WatchedConnection,
                 ws="none",
                 log_config=None,
                 access_log=False,
@@ -129,6 +106,14 @@ class ApiServer(uvicorn.Server):
                 timeout_graceful_shutdown=5,
             )
         )
+
+    async def on_tick(self, counter: int) -> bool:
+        """Time is counted in ticks, so that a stall of this process is not blamed on clients."""
+        if counter % _TICKS_PER_SECOND == 0:
+            for connection in list(self.server_state.connections):
+                if isinstance(connection, WatchedConnection):
+                    connection.drop_if_silent(1, self._patience)
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Answer long polls and end event streams now: uvicorn waits for every open request."""

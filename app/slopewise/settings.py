@@ -46,6 +46,7 @@ class Settings(BaseSettings):
     api_key: Key | None = None
     predict_key: Key | None = None
     read_key: Key | None = None
+    metrics_key: Key | None = None
     log_level: LogLevel = "info"
 
     encodings: Annotated[str, AfterValidator(_known_encodings)] = "utf-8,utf-16,cp1252,gb18030"
@@ -71,4 +72,4 @@ class Settings(BaseSettings):
 
     @property
     def has_keys(self) -> bool:
-        return not (self.api_key is self.predict_key is self.read_key is None)
+        return not (self.api_key is self.predict_key is self.read_key is self.metrics_key is None)

@@ -19,6 +19,9 @@ from slopewise.worker.repeating import repeating
 
 _SWEEP_SECONDS = 60
 _SEALING_SECONDS = 5
+# The system would otherwise take megabytes of an answer at once, and a client that reads them
+# slowly could not be told from one that reads nothing.
+_MOST_UNSENT_BYTES = 1 << 17
 
 
 def serve(settings: Settings, host: str, port: int, workers: int) -> None:
@@ -80,6 +83,7 @@ def _listen(host: str, port: int) -> socket.socket:
             f"Cannot listen on {host} port {port}: {reason}. Choose another --port or --host.",
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MOST_UNSENT_BYTES)
     return listener
 
 

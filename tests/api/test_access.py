@@ -7,6 +7,7 @@ import pytest
 from tests.service import LINE, body, refusal, wait_until
 
 FULL, PREDICT, READ = "full-key-4711", "predict-key-0815", "read-key-1234"
+METRICS = "metrics-key-42"
 OPEN = {"/", "/health", "/docs", "/openapi.json"}
 
 
@@ -17,7 +18,7 @@ def bearer(key):
 @pytest.fixture(scope="module")
 def keyed(start_module_service):
     service = start_module_service(
-        api_key=FULL, predict_key=PREDICT, read_key=READ, log_level="debug"
+        api_key=FULL, predict_key=PREDICT, read_key=READ, metrics_key=METRICS, log_level="debug"
     )
     service.train(service.upload(LINE), "y", name="line")
     return service
@@ -125,3 +126,27 @@ def test_the_read_key_reads_everything_and_changes_nothing(keyed, stranger):
         if method != "GET":
             response = stranger.request(method, path, headers=bearer(READ))
             assert refusal(response, 403)["code"] == "read_only_key"
+
+
+def test_the_metrics_key_reads_the_metrics_and_nothing_else(keyed, stranger):
+    stranger.headers.update(bearer(METRICS))
+    assert "slopewise_requests_total" in stranger.get("/metrics").text
+    for method, path in routes(keyed):
+        if path not in {*OPEN, "/metrics"}:
+            assert refusal(stranger.request(method, path), 403)["code"] == "metrics_only_key"
+
+
+@pytest.mark.parametrize("header", ["Forwarded", "Via", "X-Forwarded-For", "X-Real-IP"])
+def test_a_forwarded_request_needs_a_service_with_a_key(service, keyed, header):
+    problem = refusal(service.client.get("/v1/jobs", headers={header: "somewhere"}), 403)
+    assert problem["code"] == "forwarded_request"
+    body(keyed.client.get("/v1/jobs", headers={header: "somewhere"}))
+
+
+@pytest.mark.parametrize(
+    "start", [b"1.0\r\n", b"1.0\r\nConnection: Keep-Alive\r\n", b"1.1\r\nConnection: close\r\n"]
+)
+def test_plain_local_clients_are_not_taken_for_a_proxy(service, start):
+    with socket.create_connection(("127.0.0.1", service.port), timeout=60) as connection:
+        connection.sendall(b"GET /v1/jobs HTTP/%bHost: localhost\r\n\r\n" % start)
+        assert connection.recv(12) == b"HTTP/1.1 200"

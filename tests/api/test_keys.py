@@ -45,8 +45,9 @@ def test_a_key_that_was_set_is_used_and_not_stored(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_predict_key_brings_a_full_key_with_it(tmp_path):
-    settings = Settings(data_dir=tmp_path, api_key=None, predict_key="limited")
+@pytest.mark.parametrize("lesser", ["predict_key", "read_key", "metrics_key"])
+def test_a_lesser_key_brings_a_full_key_with_it(tmp_path, lesser):
+    settings = Settings(data_dir=tmp_path, api_key=None, **{lesser: "limited"})
     assert with_key_for("127.0.0.1", settings).api_key is not None
 
 

@@ -20,9 +20,10 @@ import yaml
 from slopewise import Client, SlopewiseError
 from slopewise.client import connection
 from slopewise.settings import Settings
+from slopewise.store.handle import open_store
 from tests.data import ROOT
 from tests.scale.servers import LOOPBACK, Nginx, PgBouncer, program
-from tests.service import LINE, body, environment, free_port
+from tests.service import LINE, body, environment, free_port, refusal
 
 KEY = "the-key"
 
@@ -122,11 +123,11 @@ def test_pgbouncer_in_transaction_mode(postgresql, start_service):
     assert "Traceback" not in service.log()
 
 
-def refusal_to_start(tmp_path, prelude="", **settings):
+def refusal_to_start(tmp_path, prelude="", exit_code=1, **settings):
     script = f"{prelude}\nfrom slopewise.cli import main; main()"
     command = [sys.executable, "-c", script, "serve", "--port", "0", "--data-dir", tmp_path]
     run = subprocess.run(command, env=environment(**settings), capture_output=True, text=True)
-    assert run.returncode == 1
+    assert run.returncode == exit_code
     assert "Traceback" not in run.stderr
     return run.stderr
 
@@ -153,12 +154,30 @@ check._read_cpu_flags = lambda: flags
 
 
 @pytest.mark.extended
-def test_a_database_that_is_not_utf8_is_named(postgresql, tmp_path):
-    url = sqlalchemy.make_url(postgresql.url).set(drivername="postgresql+psycopg")
-    engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
-    with engine.execution_options(isolation_level="AUTOCOMMIT").connect() as db:
-        db.exec_driver_sql("CREATE DATABASE old ENCODING 'SQL_ASCII' TEMPLATE template0")
+def test_a_database_that_will_not_do_is_named_in_one_line(postgresql, tmp_path):
+    url = sqlalchemy.make_url(postgresql.url)
+    postgresql.run_sql("CREATE DATABASE old ENCODING 'SQL_ASCII' TEMPLATE template0")
     assert "UTF8" in refusal_to_start(tmp_path, database_url=url.set(database="old"))
+
+    postgresql.run_sql('CREATE USER "Ann"', "CREATE USER bob")
+    as_ann = url.set(username="Ann").render_as_string()
+    (line,) = refusal_to_start(tmp_path, database_url=as_ann).splitlines()
+    postgresql.run_sql(line[line.index("GRANT") :])
+    open_store(Settings(data_dir=tmp_path, database_url=as_ann)).close()
+
+    as_bob = url.set(username="bob")
+    (line,) = refusal_to_start(tmp_path, exit_code=3, database_url=as_bob).splitlines()
+    assert "permission denied" in line
+
+
+def test_with_no_key_nothing_is_answered_through_nginx(start_service):
+    service = start_service(workers=0)
+    with closing(Nginx()) as nginx:
+        address = f"{LOOPBACK}:{nginx.port}"
+        nginx.start(f"server {{ listen {address}; location / {{ proxy_pass {service.url}; }} }}")
+        for path in ("/", "/v1/datasets"):
+            answer = httpx.get(f"http://{address}{path}", trust_env=False)
+            assert refusal(answer, 403)["code"] == "forwarded_request"
 
 
 def test_compose_passes_every_setting_on():
@@ -168,6 +187,8 @@ def test_compose_passes_every_setting_on():
         given = services[name]["environment"]
         assert settings - given.keys() == set(), name
         assert "PASSWORD" not in (given["SLOPEWISE_DATABASE_URL"] or "")
+        # The cluster's own S3 server would refuse a token from the shell.
+        assert ("AWS_SESSION_TOKEN" in given) == (not name.startswith("cluster"))
 
 
 @pytest.mark.extended

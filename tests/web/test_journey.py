@@ -147,11 +147,13 @@ def test_scoring_a_file_exporting_promoting_and_deleting(service, visit):
 
 
 @pytest.mark.extended
-def test_the_pages_work_under_a_path_prefix(service, visit):
+def test_the_pages_work_under_a_path_prefix(start_service, visit):
     """A request outside the prefix counts as one to another host, and fails the test."""
+    service = start_service(api_key="key")
     with closing(Nginx()) as nginx:
         address = f"127.0.0.1:{nginx.port}"
         headers = "proxy_set_header Host $http_host; proxy_set_header X-Forwarded-Prefix /sw;"
+        headers += "proxy_set_header X-API-Key key;"
         location = f"location /sw/ {{ proxy_pass {service.url}/; {headers} }}"
         nginx.start(f"server {{ listen {address}; {location} }}")
         tab = visit(SimpleNamespace(url=f"http://{address}/sw"))

@@ -19,12 +19,17 @@ _READS = frozenset({"GET", "HEAD"})
 _OPEN_PATHS = re.compile(r"/|/health|/openapi\.json|/docs(/.*)?|/static/.*")
 _PREDICT_PATH = re.compile(r"/v1/models/[^/]+/predict")
 _HOST_AND_PORT = re.compile(r"(?:\[(?P<address>[^\]]+)\]|(?P<name>[^:]+))(?::\d*)?")
+_PROXY_HEADERS = frozenset(
+    b"forwarded via x-real-ip x-forwarded-for x-forwarded-host x-forwarded-port x-forwarded-prefix "
+    b"x-forwarded-proto x-forwarded-server".split()
+)
 _PREDICT_ONLY = "slopewise.predict_only"
 
 
 def check_access(scope: Scope, headers: RawHeaders, settings: Settings) -> None:
     """Raise unless the request may go on. Nothing of its body has been read yet."""
     if not settings.has_keys:
+        _check_not_forwarded(scope["http_version"], headers)
         _check_local(scope["method"], headers)
     elif not (scope["method"] in _READS and _OPEN_PATHS.fullmatch(scope["path"])):
         _check_key(scope, headers, settings)
@@ -59,22 +64,45 @@ def _check_key(scope: Scope, headers: RawHeaders, settings: Settings) -> None:
         )
     if _matches(key, settings.api_key):
         return
-    may_read = _matches(key, settings.read_key)
-    if may_read and scope["method"] in _READS:
-        return
-    if not _matches(key, settings.predict_key):
-        if may_read:
-            raise ForbiddenError("read_only_key", "This key may only read. Use the full API key.")
-        raise UnauthorizedError(
-            "wrong_key", "That is not this service's key. Check it against SLOPEWISE_API_KEY."
+    # One text may be set as several of the lesser keys, and then has the rights of each.
+    method, path, refusal = scope["method"], scope["path"], None
+    if _matches(key, settings.metrics_key):
+        if method in _READS and path == "/metrics":
+            return
+        refusal = ForbiddenError(
+            "metrics_only_key", "This key may only read /metrics. Use the full API key."
         )
-    if scope["method"] != "POST" or not _PREDICT_PATH.fullmatch(scope["path"]):
-        raise forbidden_to_predict_key()
-    scope[_PREDICT_ONLY] = True
+    if _matches(key, settings.read_key):
+        if method in _READS:
+            return
+        refusal = ForbiddenError("read_only_key", "This key may only read. Use the full API key.")
+    if _matches(key, settings.predict_key):
+        if method == "POST" and _PREDICT_PATH.fullmatch(path):
+            scope[_PREDICT_ONLY] = True
+            return
+        refusal = forbidden_to_predict_key()
+    raise refusal or UnauthorizedError(
+        "wrong_key", "That is not this service's key. Check it against SLOPEWISE_API_KEY."
+    )
 
 
 def _matches(offered: bytes, key: SecretStr | None) -> bool:
     return key is not None and compare_digest(offered.strip(), key.get_secret_value().encode())
+
+
+def _check_not_forwarded(http_version: str, headers: RawHeaders) -> None:
+    """A proxy on this machine makes everyone's requests come from loopback.
+
+    By default nginx adds no header of its own. It speaks HTTP/1.0 and asks for the connection to
+    be closed, which that version's other clients take for granted.
+    """
+    is_nginx = http_version == "1.0" and headers.get(b"connection", b"").lower() == b"close"
+    if is_nginx or not _PROXY_HEADERS.isdisjoint(headers):
+        raise ForbiddenError(
+            "forwarded_request",
+            "With no key set, this service does not answer requests that came through a proxy. "
+            "Set SLOPEWISE_API_KEY, or call it directly.",
+        )
 
 
 def _check_local(method: str, headers: RawHeaders) -> None:

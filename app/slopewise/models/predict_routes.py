@@ -4,7 +4,6 @@ It reads its own parameters and writes its own JSON: for one row, FastAPI's depe
 response validation would cost more than the prediction does.
 """
 
-import re
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -19,6 +18,7 @@ from slopewise.api.access import forbidden_to_predict_key, may_only_predict
 from slopewise.api.bodies import media_type, parse_json, peek, within_json_limit
 from slopewise.api.context import Context, context_of
 from slopewise.api.isolation import LARGEST_JSON_IN_THE_API
+from slopewise.api.negotiation import preferred_type
 from slopewise.api.openapi import request_body
 from slopewise.api.uploads import Upload, may_be_request, request_in, spooled
 from slopewise.api.validation import parse
@@ -34,7 +34,7 @@ from slopewise.models.writing import CSV, JSON, PARQUET, seen_in
 from slopewise.store import datasets
 from slopewise.tables.options import ReadOptions
 
-_ANSWER_TYPES = re.compile("|".join(map(re.escape, (JSON, CSV, PARQUET))))
+_ANSWER_TYPES = (JSON, CSV, PARQUET)
 _HOUSE = {"area": 90, "rooms": 3, "city": "Lyon"}
 _OPTIONS = PredictOptions.model_json_schema()["properties"]
 _DEFAULTS = Options()
@@ -160,17 +160,16 @@ async def _from_upload(
 async def _scoring(
     request: Request, context: Context, given: dict[str, Any], size: int = 0
 ) -> Scoring:
-    """Options in the body override those in the query. The first type that is accepted is used."""
+    """Options in the body override those in the query."""
     is_trial, echo = False, True
     if request.scope["query_string"]:
         given = options_among(request.query_params) | given
         is_trial = parse(_Flag, request.query_params.get("trial") or False, field="trial").root
         echo = parse(_Flag, request.query_params.get("echo") or True, field="echo").root
-    accepted = _ANSWER_TYPES.search(request.headers.get("accept", "").lower())
     return Scoring(
         await cache.find(context, request.path_params["ref"]),
         overridden(_DEFAULTS, given),
-        media_type=accepted[0] if accepted else JSON,
+        media_type=preferred_type(request.headers.get("accept", ""), _ANSWER_TYPES),
         echo=echo,
         is_traffic=not is_trial,
         sent_bytes=size,
