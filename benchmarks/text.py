@@ -70,7 +70,7 @@ def run_slopewise(training: pl.DataFrame, test: pl.DataFrame, target: str, clock
     answers = predictor.predict(reader.read(rows)[0], Options())
     actual = [list(answers.classes).index(label) for label in test[target]]
     loss = log_loss(actual, answers.probabilities, labels=range(len(answers.classes)))
-    one = rate(lambda rows: predictor.predict_familiar([reader.read_one(rows[0])[0]]), rows, clock)
+    one = rate(lambda rows: predictor.answer([reader.read_one(rows[0])[0]], Options()), rows, clock)
     return Result(loss, seconds, one)
 
 

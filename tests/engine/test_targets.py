@@ -207,4 +207,5 @@ def test_one_row_gets_the_limits_that_it_has_in_a_batch():
     batch = predictor.predict(frame_of(columns), options).records()
     for row in range(100):
         cells = {name: values[row] for name, values in columns.items()}
-        assert predictor.predict_familiar([cells], options).records() == [batch[row]]
+        assert predictor.is_familiar([cells], options)
+        assert predictor.answer([cells], options).records() == [batch[row]]

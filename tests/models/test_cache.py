@@ -48,7 +48,9 @@ def test_a_model_counts_for_the_memory_that_it_takes(make, size, row):
     tracemalloc.start()
     try:
         loaded = LoadedModel("a", document.decode())
-        Scoring(loaded, Options()).answer([row])
+        for count in (1, 100):
+            _, answer = Scoring(loaded, Options()).plan([row] * count)
+            answer()
         assert loaded.listing
         taken, _ = tracemalloc.get_traced_memory()
     finally:

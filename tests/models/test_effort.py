@@ -14,15 +14,21 @@ def scoring(document, **options):
 
 
 def test_inputs_outputs_and_explanations_all_count():
-    assert scoring(large.with_inputs(2)).is_quick([{}] * 5_000)
-    assert scoring(large.with_inputs(200)).is_heavy(5_000)
-    assert scoring(large.with_classes(200)).is_heavy(5_000)
-    assert not scoring(large.with_classes(200)).is_heavy(1_000)
-    assert scoring(large.with_classes(200), explain=True).is_heavy(1_000)
+    assert scoring(large.with_inputs(2)).place(5_000) == "inline"
+    assert scoring(large.with_inputs(200)).place(5_000) == "child"
+    assert scoring(large.with_classes(200)).place(5_000) == "child"
+    assert scoring(large.with_classes(200)).place(1_000) != "child"
+    assert scoring(large.with_classes(200), explain=True).place(1_000) == "child"
 
 
 def test_one_row_is_heavy_if_it_holds_a_long_text():
     document = json.loads(large.with_levels(2))
-    assert not replace(scoring(json.dumps(document)), sent_bytes=900_000).is_heavy(1)
+    assert replace(scoring(json.dumps(document)), sent_bytes=900_000).place(1) != "child"
     document["model"]["inputs"][0]["text"] = True
-    assert replace(scoring(json.dumps(document)), sent_bytes=900_000).is_heavy(1)
+    assert replace(scoring(json.dumps(document)), sent_bytes=900_000).place(1) == "child"
+
+
+def test_a_large_model_answers_only_familiar_rows_on_the_event_loop():
+    shops = scoring(large.with_levels(20_000))
+    assert shops.loaded.is_large
+    assert [shops.plan([{"shop": name}])[0] for name in ("shop 7", "new")] == ["inline", "thread"]

@@ -29,7 +29,7 @@ class BatchPrediction:
 
     def of_rows(self, rows: Rows) -> Chunks:
         write = partial(self.scoring.write_rows, rows, ReadLimits.of(self.context.settings))
-        return self._send(partial(self._call, write, self.scoring.is_heavy(len(rows))))
+        return self._send(partial(self._call, write, self.scoring.place(len(rows)) == "child"))
 
     def of_request(self, upload: Upload, reading: ReadOptions) -> Chunks:
         write = partial(write_request, self.scoring, upload, reading, self.context.settings)

@@ -124,13 +124,15 @@ async def _from_json(request: Request, context: Context, body: Any, size: int) -
             raise forbidden_to_predict_key()
         dataset = await run_in_threadpool(datasets.get, context.store, dataset_id)
         return await _stream(scoring, BatchPrediction(context, scoring).of_dataset(dataset))
-    if scoring.media_type != JSON or scoring.is_heavy(len(rows)):
-        return await _stream(scoring, BatchPrediction(context, scoring).of_rows(rows))
-    if (answers := scoring.answer_familiar(rows)) or scoring.is_quick(rows):
-        return _answered(context, scoring, answers or scoring.answer(rows))
-    return await context.scorers.call(
-        lambda: _answered(context, scoring, scoring.answer(rows)), is_heavy=False
-    )
+    if scoring.media_type == JSON:
+        place, answer = scoring.plan(rows)
+        if place == "inline":
+            return _answered(context, scoring, answer())
+        if place == "thread":
+            return await context.scorers.call(
+                lambda: _answered(context, scoring, answer()), is_heavy=False
+            )
+    return await _stream(scoring, BatchPrediction(context, scoring).of_rows(rows))
 
 
 def _answered(context: Context, scoring: Scoring, answers: Answers) -> Response:

@@ -1,10 +1,11 @@
 """From a request's rows or file to its answers. This may run in a child process."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 import polars as pl
@@ -21,6 +22,8 @@ from slopewise.tables.options import ReadLimits, ReadOptions
 from slopewise.tables.scoring import Batch, read_batches
 
 Rows = Sequence[dict[str, Any]]
+Place = Literal["inline", "thread", "child"]
+"""On the event loop, which suits a few milliseconds of work; in a thread; or in a child process."""
 
 # Beyond this many rows, numpy is quicker than the one-row path.
 _FEW_ROWS = 10
@@ -46,49 +49,47 @@ class Scoring:
     sent_bytes: int = 0
     """The size of the rows as they came. Free text costs by its length."""
 
-    def is_quick(self, rows: Rows) -> bool:
-        """Whether `answer` takes so few milliseconds that an event loop may call it."""
-        is_little = self._work(len(rows) + _OVERHEAD_ROWS) <= _MOST_QUICK_NUMBERS
-        return is_little and self._is_prepared and not self.loaded.is_large
+    def place(self, rows: int, is_familiar: bool = False) -> Place:
+        """Where to answer so many rows, by an estimate of the numbers that they take.
 
-    def is_heavy(self, rows: int) -> bool:
-        """Whether so many rows are too much for the API's own process."""
-        return self._work(rows) > _MOST_NUMBERS_IN_A_THREAD
+        Familiar rows skip numpy, and so neither pay its overhead nor build a large model's tables.
+        """
+        predictor, options = self.loaded.predictor, self.options
+        per_row = predictor.numbers_per_row(options) + predictor.steps
+        work = rows * per_row
+        if self.sent_bytes > _SHORT_BYTES and predictor.texts:
+            work += self.sent_bytes * _NUMBERS_PER_TEXT_BYTE
+        if work > _MOST_NUMBERS_IN_A_THREAD:
+            return "child"
+        if (options.explain or options.reasons) and not predictor.has_explained:
+            return "thread"
+        if not is_familiar:
+            work += _MOST_QUICK_NUMBERS if self.loaded.is_large else _OVERHEAD_ROWS * per_row
+        return "inline" if work < _MOST_QUICK_NUMBERS else "thread"
 
     def is_heavy_file(self, path: Path) -> bool:
         if is_heavy_to_read(path):
             return True
         content = path.read_bytes()
         rows = max(map(content.count, b"\n\r{"))
-        return replace(self, sent_bytes=len(content)).is_heavy(rows)
+        return replace(self, sent_bytes=len(content)).place(rows) == "child"
 
-    @property
-    def _is_prepared(self) -> bool:
-        is_split = self.options.explain or self.options.reasons
-        return not is_split or self.loaded.predictor.has_explained
-
-    def _work(self, rows: int) -> int:
-        predictor = self.loaded.predictor
-        work = rows * (predictor.numbers_per_row(self.options) + predictor.steps)
-        if self.sent_bytes > _SHORT_BYTES and predictor.texts:
-            work += self.sent_bytes * _NUMBERS_PER_TEXT_BYTE
-        return work
-
-    def answer_familiar(self, rows: Rows) -> Answers | None:
-        """The answers, if the one-row path has them. That is quick for any model."""
-        if not 0 < len(rows) <= _FEW_ROWS or not self._is_prepared:
-            return None
-        if self._work(len(rows)) > _MOST_QUICK_NUMBERS:
-            return None
-        typed = []
+    def plan(self, rows: Rows) -> tuple[Place, Callable[[], Answers]]:
+        """Where to answer JSON rows, and the call that does. A few rows are typed at once."""
+        predictor, place = self.loaded.predictor, self.place(len(rows))
+        if place == "child" or not 0 < len(rows) <= _FEW_ROWS:
+            return place, partial(self._answer_many, rows)
+        typed, gaps = [], []
         for index, row in enumerate(rows):
-            values, gaps = self.loaded.reader.read_one(row, index)
-            if gaps:
-                return None
-            typed.append(values)
-        return self.loaded.predictor.predict_familiar(typed, self.options)
+            cells, lacking = self.loaded.reader.read_one(row, index)
+            typed.append(cells)
+            if lacking:
+                gaps += [gap._replace(row=index) for gap in lacking]
+        if place == "thread":
+            place = self.place(len(rows), predictor.is_familiar(typed, self.options, gaps))
+        return place, partial(predictor.answer, typed, self.options, gaps)
 
-    def answer(self, rows: Rows) -> Answers:
+    def _answer_many(self, rows: Rows) -> Answers:
         frame, gaps = self.loaded.reader.read(rows)
         return self.loaded.predictor.predict(frame, self.options, gaps)
 

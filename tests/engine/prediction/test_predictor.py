@@ -41,8 +41,9 @@ def test_one_row_and_a_batch_agree_to_the_last_bit(task, seed):
     rows = random_rows(rng, 150)
     for options in (Options(), Options(explain=True, reasons=4)):
         batch = predictor.predict(frame_of_rows(rows), options).records()
-        assert [predictor.predict_familiar([row], options).records()[0] for row in rows] == batch
-        assert predictor.predict_familiar(rows[:3], options).records() == batch[:3]
+        assert predictor.is_familiar(rows, options)
+        assert [predictor.answer([row], options).records()[0] for row in rows] == batch
+        assert predictor.answer(rows[:3], options).records() == batch[:3]
         assert predictor.predict(frame_of_rows(rows[:1]), options).records() == batch[:1]
 
 
@@ -60,12 +61,13 @@ def test_rules_that_are_scored_together_give_the_sum_of_their_groups():
     "change",
     [{"area": 101.0}, {"area": None}, {"city": "Rome"}, {"city": None}, {"sold": -2e9}],
 )
-def test_the_one_row_path_declines_every_row_that_a_batch_warns_of(change):
+def test_one_row_gets_every_warning_that_a_batch_does(change):
     rng = np.random.default_rng(0)
     predictor = Predictor(random_model(rng, 1))
     row = random_rows(rng, 1)[0] | change
-    assert predictor.predict(frame_of_rows([row]), Options()).warnings
-    assert predictor.predict_familiar([row]) is None
+    batch = predictor.predict(frame_of_rows([row]), Options())
+    assert batch.warnings
+    assert predictor.answer([row], Options()).records() == batch.records()
 
 
 def test_a_regression_gives_its_raw_score():

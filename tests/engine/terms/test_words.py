@@ -246,7 +246,8 @@ def test_streaming_gives_the_same_model_and_never_lists_the_texts():
 def test_odd_texts_draw_no_warning_and_score_alike_alone_or_together(result):
     predictor = Predictor(result.model)
     together = predictor.predict(frame_of({"review": ODD_TEXTS}), Options(strict=True))
-    alone = predictor.predict_familiar([{"review": text} for text in ODD_TEXTS])
+    alone = predictor.answer([{"review": text} for text in ODD_TEXTS], Options())
+    assert alone.counts is None  # Plain Python answered.
     assert np.array_equal(alone.probabilities, together.probabilities)
 
 
