@@ -13,6 +13,7 @@ _USUAL = re.compile(r"-?9{2,9}(?:\.9+)?|-200|-999\.25|-32768")
 _LIKELY = re.compile(r"-?(?:9+[5-8]|7{2,}|8{2,}|32767|65535|214748364[78])|-[789]|-1{3,}")
 _MOST_AT_AN_END = 4
 _MANY_VALUES = 10
+_SPIKE = 3
 
 
 def find_codes(ordered: Floats) -> dict[float, int]:
@@ -30,7 +31,8 @@ def find_codes(ordered: Floats) -> dict[float, int]:
         if stop - low < 2 or counts[low:stop].sum() < 3:
             continue
         rest, ends = values[low:stop], (slice(low), slice(stop, None))
-        if all(_stand_apart(values[end], counts[end], rest, common) for end in ends):
+        apart = [_stand_apart(values[end], counts[end], rest, common) for end in ends]
+        if apart[1] and (apart[0] or _end_in_never(values[:stop], counts[:stop], low)):
             return {
                 float(v): int(n)
                 for end in ends
@@ -53,6 +55,18 @@ def _candidates(values: Floats, counts: Codes, common: int) -> int:
         if not value or not (count >= common or _looks_like_code(value, count + taken)):
             return taken
     return min(len(values), _MOST_AT_AN_END)
+
+
+def _end_in_never(values: Floats, counts: Codes, codes: int) -> bool:
+    """Whether the first `codes` values end in a −1 that means "never", beside counts from 0.
+
+    It lies too close to be told by a gap. It is the last negative value, and far commoner than a
+    neighbour, which the lowest step of a scale would not be.
+    """
+    if values[codes - 1] != -1 or values[codes] < 0 or len(values) - codes <= _MANY_VALUES:
+        return False
+    is_spike = counts[codes - 1] > _SPIKE * np.median(counts[codes : codes + 3])
+    return bool(is_spike) and all(_looks_like_code(code, 2) for code in values[: codes - 1])
 
 
 def _stand_apart(codes: Floats, counts: Codes, rest: Floats, common: int) -> bool:
