@@ -70,6 +70,16 @@ def test_a_model_of_the_whole_reads_raw_rows_as_the_parts_were_read(service):
             None,
             ["2024-03-30T23:30:00", "2024-03-31T23:30:00"],
         ),
+        (
+            "x,y\n2024-01-30T23:30+01:00,1",
+            "x,y\n2024-07-01T06:00Z,2",
+            None,
+            ["2024-01-30T23:30:00", "2024-07-01T08:00:00"],
+        ),
+        ("x,y\nyes,1\nno,2", "x,y\n0,1\n1,2", None, ["yes", "no", "no", "yes"]),
+        ("x,y\n1,1\n0,2", "x,y\nNo,1\nYes,2", None, [1, 0, 0, 1]),
+        ("x,y\nY,1\nN,2", "x,y\ntrue,1\ntrue,2", None, ["Y", "N", "Y", "Y"]),
+        ("x,y\nyes,1\nno,2", "x,y\n1,1\n2,2", None, ["yes", "no", "1", "2"]),
     ],
 )
 def test_a_column_gets_one_type(service, first, second, options, values):

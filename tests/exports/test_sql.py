@@ -27,6 +27,9 @@ DATES = [
     "3/2/24 12:30 AM",
     "3/2/24 1:30:15 pm",
 ]
+PARIS = {"local": True, "time_zone": "Europe/Paris"}
+CLOCK_CHANGES = ["2024-03-31T00:59:59Z", "2024-03-31T01:00:00Z", "2031-10-26 01:00:00+00"]
+CLOCK_CHANGES += ["2024-03-30 20:00-0500"]
 NUMBERS = ["7", " 1.5\t", "-.5", "+2e3", "1,234.50", "1,234", "1.234", "0,125", "1,5", "1 200"]
 CLOCKS = ["00:48:46", "8:31", "123:05:06.25", "1:02.5", "12:05 AM", "1:30:15 pm", "90", None]
 RESPELT = [
@@ -134,6 +137,10 @@ def test_a_model_with_no_terms(database):
         ("datetime", (), {"day_first": False, "local": True}, [*DATES, "2024-02-03 23:30-0800"]),
         ("datetime", (), {"local": True, "utc_offset": 3600}, [1706933106250, -86_400_000]),
         ("datetime", (), {"day_first": False}, DATES + BLANKS),
+        ("datetime", (), {"day_first": False} | PARIS, [*DATES, *CLOCK_CHANGES, *BLANKS]),
+        ("datetime", (), PARIS, [1706933106250, 1719813600000, -86_400_000]),
+        ("datetime", (), PARIS | {"decimal": "."}, [1706933106, 1719813600000]),
+        ("datetime", (), PARIS | {"time_zone": "-03:30"}, CLOCK_CHANGES),
         ("datetime", (), {}, ["2024-02-01", "13/02/2024", "02/13/2024", "03/03/2024"]),
         ("datetime", (), {"day_first": True, "stray": True}, [*DATES, "13/02/2024", "soon"]),
     ],
@@ -155,6 +162,11 @@ def test_cells_are_typed_as_the_service_types_them(database, kind, levels, rule,
 )
 def test_columns_of_the_databases_own_types(database, kind, column_type, cells):
     assert_agrees(database, *cases.one_column(kind), rows_of(cells), {"x": column_type})
+
+
+def test_a_timestamptz_is_its_moment_whatever_the_sessions_zone(database):
+    rows = rows_of(["2024-02-03 08:00:00+01:00", "2024-07-03 06:00:00+00:00"])
+    assert_agrees(database, *cases.one_column("datetime", **PARIS), rows, {"x": "TIMESTAMPTZ"})
 
 
 @pytest.mark.parametrize(

@@ -40,14 +40,15 @@ def everywhere(service, model, rows):
 
 
 @pytest.mark.parametrize("save", [lambda f: f.to_csv(index=False), pd.DataFrame.to_parquet])
-def test_calendar_parts_follow_the_clock_as_written(service, save):
+def test_calendar_parts_follow_the_clock_of_the_place_of_training(service, save):
     days = pd.date_range("2023-02-01", periods=70, tz="Europe/Paris")
     frame = pd.DataFrame({"day": days, "y": np.where(days.day_of_week == 6, 0, 100.5)})
     model = service.train(service.upload(save(frame)), "y", **EXACT)
     sundays = ["2023-03-05", "2023-03-05T00:00:00+01:00", "2023-04-02 00:30:00+02:00"]
+    elsewhere = ["2023-03-04T23:30:00Z", "2023-04-01T18:30:00-04:00", "2023-04-02T22:30:00Z"]
     unix = int(pd.Timestamp("2023-04-02", tz="Europe/Paris").timestamp() * 1000)
-    rows = [{"day": day} for day in (*sundays, unix, "2023-03-04T23:30:00-05:00")]
-    assert everywhere(service, model, rows) == pytest.approx([0, 0, 0, 0, 100.5], abs=1e-6)
+    rows = [{"day": day} for day in (*sundays, unix, *elsewhere)]
+    assert everywhere(service, model, rows) == pytest.approx([0] * 6 + [100.5], abs=1e-6)
 
 
 def test_each_code_has_a_term_of_its_own(service):

@@ -129,7 +129,7 @@ def test_random_tables_read_back_unchanged(upload, monkeypatch, seeds):
         meant = [{name: getattr(cell, "value", cell) for name, cell in r.items()} for r in rows]
         expected = json.dumps(meant, default=lambda day: day.isoformat() + "Z")
         assert table.rows == json.loads(expected), seed
-        assert set(table.codes) <= {"rows_left_out"}, seed
+        assert set(table.codes) <= {"rows_left_out", "ambiguous_time_zone"}, seed
 
 
 def test_random_units_codes_and_stray_quotes_read_back(upload):

@@ -73,7 +73,11 @@ def test_a_two_way_date_is_not_guessed_when_training_did_not_settle_it(upload, s
 def test_an_offset_is_converted_for_utc_and_for_a_rule_of_the_first_release(upload):
     moment, clock = "2024-02-01T00:00:00+01:00", TYPED["day"]
     local, in_utc = (upload(f"day\n{day}\n").info.schema for day in (moment, "2024-01-01T00:00Z"))
-    stored = local.model_dump(exclude={"columns": {0: {"local", "utc_offset", "clock", "widened"}}})
+    stored = local.model_dump(
+        exclude={
+            "columns": {0: {"local", "time_zone", "offsets", "utc_offset", "clock", "widened"}}
+        }
+    )
     for schema, ahead in ((local, 0), (in_utc, 3600), (local.model_validate(stored), 3600)):
         assert RowReader(schema, ["day"]).read_one({"day": moment})[0] == {"day": clock - ahead}
 

@@ -253,7 +253,7 @@ class PredictRequest(PredictOptions):
 
 
 class PredictionWarning(Document):
-    code: Literal["unseen_category", "missing_value", "out_of_range", "rare_value"]
+    code: Literal["unseen_category", "missing_value", "out_of_range", "rare_value", "unseen_offset"]
     column: str
     message: str
 

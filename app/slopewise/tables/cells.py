@@ -8,6 +8,7 @@ import math
 import re
 import struct
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -102,7 +103,11 @@ _CLOCK = re.compile(
 LATEST_YEAR = 2039
 EPOCH = datetime(1970, 1, 1)
 _SPREADSHEET_DAYS_TO_1970 = 25_569
+_LEAST_MILLISECONDS = 5e9
 _LAST_MOMENT = datetime(9999, 12, 31, 23, 59, 59)
+_FIRST_SECOND, _LAST_SECOND = (
+    (end - EPOCH).total_seconds() for end in (datetime.min, _LAST_MOMENT)
+)
 
 
 class UnreadableError(ValueError):
@@ -183,6 +188,16 @@ def written_offset(text: str) -> int | None:
     return _offset(moment)
 
 
+def has_unseen_offset(cell: Any, rule: Mapping[str, Any]) -> bool:
+    """Whether a datetime cannot be set on a clock that training saw, where it saw several."""
+    if rule["time_zone"] or not rule["offsets"] or cell is None:
+        return False
+    text = normal(str(cell))
+    if _split_moment(text) and ":" in text:
+        return written_offset(text) not in (None, *rule["offsets"])
+    return abs(parse_number(text, ".") or 0) >= _LEAST_MILLISECONDS
+
+
 def _offset(moment: re.Match[str]) -> int:
     zone = moment["zone"] or "+0"
     return 3600 * int(zone) + 60 * int(zone[0] + (moment["zone_min"] or "0"))
@@ -233,6 +248,20 @@ def _time_of_day(moment: re.Match[str]) -> timedelta:
     )
 
 
+def _local_clock(unix_seconds: float, rule: Mapping[str, Any]) -> float:
+    """What the clock of the rule's place shows at that moment."""
+    starts, offsets = rule["transitions"] or ((), (rule["utc_offset"] or 0,))
+    return float(unix_seconds + offsets[bisect_right(starts, unix_seconds)])
+
+
+def _datetime(text: str, rule: Mapping[str, Any]) -> float | None:
+    if (clock := _written_datetime(text, rule)) is None:
+        return _counted_datetime(text, rule)
+    if rule["time_zone"] and (offset := written_offset(text)) is not None:
+        clock = min(max(_local_clock(clock - offset, rule), _FIRST_SECOND), _LAST_SECOND)
+    return clock
+
+
 def _written_datetime(text: str, rule: Mapping[str, Any]) -> float | None:
     """With no known order of day and month, only a date that can mean one thing is read."""
     how = rule["latest_year"] or LATEST_YEAR, rule["local"]
@@ -250,19 +279,21 @@ def _counted_datetime(text: str, rule: Mapping[str, Any]) -> float | None:
 
     Where training's dates were text, only milliseconds can be told from a slip.
     """
-    number, offset = _either_number(text, rule["decimal"] or "."), rule["utc_offset"] or 0
+    number = _either_number(text, rule["decimal"] or ".")
     if number is None:
         return None
     if not rule["decimal"]:
-        is_midnight = number % 86_400_000 == 0 and 0 < abs(number) < 5e9
-        return number / 1000 + offset if is_midnight or 5e9 <= abs(number) < 1e13 else None
+        is_midnight = number % 86_400_000 == 0 and 0 < abs(number) < _LEAST_MILLISECONDS
+        is_unix = is_midnight or _LEAST_MILLISECONDS <= abs(number) < 1e13
+        return _local_clock(number / 1000, rule) if is_unix else None
     if not 1000 <= number < 1e14 or 1e5 <= number < 1e8:
         return None
     if number < 3000:
         return parse_datetime(f"{int(number)}-01-01", False)
     if number < 1e5:
         return float(round((number - _SPREADSHEET_DAYS_TO_1970) * 86_400))
-    return number if number < 1e11 else number / 1000
+    seconds = number if number < 1e11 else number / 1000
+    return _local_clock(seconds, rule) if rule["time_zone"] else seconds
 
 
 def level_of_number(number: float) -> str:
@@ -330,6 +361,11 @@ def _by_spelling(texts: Iterable[str], spell: Callable[[str], str]) -> dict[str,
     return {spelling: text for spelling, text in found.items() if spelling and text is not None}
 
 
+def are_truths(texts: Iterable[str]) -> bool:
+    """Whether the texts are one way to write no and yes, such as `N` and `Y`."""
+    return tuple(sorted(map(str.casefold, texts))) in _TRUTH_PAIRS
+
+
 def level_spellings(levels: Collection[str]) -> dict[str, str]:
     """The level that each folded text can only mean. `true` and `Y` mean a level `yes`."""
     found = _by_spelling(levels, folded)
@@ -391,9 +427,7 @@ def cell_reader(rule: Mapping[str, Any]) -> Callable[[Any], Value]:
             if value is None and levels == ("0", "1") and text.casefold() in TRUTHS:
                 value = float(TRUTHS[text.casefold()] == "true")
         elif kind == "datetime":
-            value = _written_datetime(text, rule)
-            if value is None:
-                value = _counted_datetime(text, rule)
+            value = _datetime(text, rule)
         else:
             value = TRUTHS.get(text.casefold())
         if value is None and not is_blank(text):

@@ -28,6 +28,7 @@ from slopewise.tables.evidence import Cell
 from slopewise.tables.formats.source import batched
 from slopewise.tables.rows import may_be_widened
 from slopewise.tables.schema import Rule
+from slopewise.tables.zones import offset_text, transitions
 
 _NO_ROWS: Codes = np.empty(0, np.intp)
 _MOST_NOTED = 150
@@ -60,7 +61,7 @@ class ColumnReader:
 
     @cached_property
     def _plain(self) -> dict[str, Any]:
-        return dict(self.rule)
+        return self.rule.plain()
 
     @cached_property
     def _read(self) -> Callable[[Cell], Value]:
@@ -94,7 +95,7 @@ class ColumnReader:
         """
         rule, column, is_text = self.rule, pl.first(), cells.dtype == pl.String
         if rule.type == "datetime":
-            moments = _iso_microseconds(cells, rule.local) if is_text and not rule.missing else None
+            moments = _iso_microseconds(cells, rule) if is_text and not rule.missing else None
             return pl.repeat(None, rows, dtype=pl.Float64) if moments is None else moments
         if is_text and self._is_padded is None:
             some = cells.gather_every(max(rows // 20, 1))
@@ -224,22 +225,40 @@ def _padded_with_zeros(cells: pl.Series, values: Floats) -> Mask | bool:
     return padded.reshape(values.shape) & may_be_codes
 
 
-def _iso_microseconds(cells: pl.Series, local: bool) -> pl.Expr | None:
+def _iso_microseconds(cells: pl.Series, rule: Rule) -> pl.Expr | None:
     """Reads the cells that are in the same form of ISO 8601 as the first."""
     first = _ISO.fullmatch(str(cells.first(ignore_nulls=True)))
     if first is None:
         return None
-    form, shape = "%Y-%m-%d", "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
+    form, shape = "%Y-%m-%d", "[1-8][0-9]{3}-[0-9]{2}-[0-9]{2}"
     if first[1]:
         form, shape = f"{form}{first[1]}%H:%M:%S", f"{shape}{first[1]}[0-9]{{2}}(:[0-5][0-9]){{2}}"
     if first[2]:
         form, shape = f"{form}.%{len(first[2])}f", rf"{shape}\.[0-9]{{{len(first[2])}}}"
-    column, zone = pl.first(), first[3] or ""
-    clock = column.str.head(len(first[0]) - len(zone)) if zone else column
-    if zone:
-        zone = f"(?:{_OFFSET})" if local else r"(?:Z|\+00:00)"
-    moments = clock.str.to_datetime(form, time_unit="us", strict=False, cache=False)
-    return pl.when(column.str.contains(f"^{shape}{zone}$")).then(moments.cast(pl.Int64))
+    column, length = pl.first(), len(first[0]) - len(first[3] or "")
+    clock = column.str.head(length) if first[3] else column
+    moments = clock.str.to_datetime(form, time_unit="us", strict=False, cache=False).cast(pl.Int64)
+    if first[3]:
+        # A time with another offset is left to the rule, and so joins the column's evidence.
+        offsets = {offset_text(offset): offset for offset in (*rule.offsets, 0)} | {"Z": 0}
+        if rule.local and not rule.time_zone:
+            offsets = {text: n for text, n in offsets.items() if n in rule.offsets}
+        is_any = rule.local and not offsets
+        shape += f"(?:{_OFFSET if is_any else '|'.join(map(re.escape, offsets))})"
+        if rule.time_zone:
+            written = column.str.slice(length).replace_strict(offsets, default=None)
+            moments = _in_zone(moments - written * 1_000_000, rule.time_zone)
+    return pl.when(column.str.contains(f"^{shape}$")).then(moments)
+
+
+def _in_zone(unix_microseconds: pl.Expr, zone: str) -> pl.Expr:
+    starts, offsets = (np.array(part, np.int64) * 1_000_000 for part in transitions(zone))
+
+    def move(moments: pl.Series) -> pl.Series:
+        passed = starts.searchsorted(moments.fill_null(0).to_numpy(), side="right")
+        return moments + pl.Series(offsets[passed])
+
+    return unix_microseconds.map_batches(move, pl.Int64)
 
 
 def _factorize(cells: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:

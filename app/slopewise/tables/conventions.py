@@ -1,16 +1,20 @@
 """Settle cells that read two ways, such as `1,234` and `01/02/2024`."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from slopewise.tables.cells import LATEST_YEAR, parse_datetime, written_offset
-from slopewise.tables.evidence import DATES, TWO_WAY_NUMBERS, Evidence, Kind
+from slopewise.tables.cells import LATEST_YEAR, parse_datetime, parse_number, written_offset
+from slopewise.tables.evidence import DATES, NUMBERS, TWO_WAY_NUMBERS, Evidence, Kind
 from slopewise.tables.options import DecimalMark, ReadOptions
+from slopewise.tables.schema import Rule
+from slopewise.tables.zones import fitting_zone, offset_text
 from slopewise.wording import shown
 
 # Spreadsheets have ended two-digit years at the first, and POSIX ends them at the second.
 _DISPUTED_YEARS = (2029, 2068)
+_LEAST_UNIX_TIME = 1e8
 
 
 def proven_decimal(columns: Iterable[Evidence]) -> DecimalMark | None:
@@ -23,15 +27,6 @@ def proven_day_first(columns: Iterable[Evidence]) -> bool | None:
     kinds = {kind for column in columns for kind in column.others()}
     kinds &= {Kind.DAY_FIRST, Kind.MONTH_FIRST}
     return None if len(kinds) != 1 else Kind.DAY_FIRST in kinds
-
-
-def time_zone_of(column: Evidence) -> dict[str, Any]:
-    """The fields of a rule that say whose clock its datetimes follow.
-
-    A column that says it is all in UTC stays so, whatever offset a later row comes with.
-    """
-    offsets = {offset for offset in map(written_offset, column.cells(*DATES)) if offset is not None}
-    return {} if offsets == {0} else {"local": True, "utc_offset": max(offsets, default=None)}
 
 
 @dataclass(frozen=True)
@@ -74,6 +69,41 @@ class Conventions:
     def latest_year_of(self, column: Evidence) -> int | None:
         has_short_years = _first_to_differ(column, (LATEST_YEAR, LATEST_YEAR - 100))
         return self.options.latest_year or (LATEST_YEAR if has_short_years else None)
+
+    def time_zone_of(self, column: Evidence, declared: str | None) -> dict[str, Any]:
+        """The fields of a rule that say whose clock its datetimes follow.
+
+        `declared` is the zone that the file names. Times that are all in UTC stay so.
+        """
+        placed: dict[tuple[int, int], float] = defaultdict(float)
+        in_utc: dict[tuple[int, int], float] = defaultdict(float)
+        day_first = bool(self.day_first_of(column)[0])
+        for text, rows in column.weighted(*DATES):
+            if (offset := written_offset(text)) is not None:
+                when = int(parse_datetime(text, day_first) or 0)
+                (in_utc if text[-1].isalpha() else placed)[when, offset] += rows
+        offsets = sorted({offset for _, offset in (*placed, *in_utc)})
+        zone = self.options.time_zone or declared
+        if not zone and any(offsets):
+            zone = fitting_zone(placed, in_utc)
+        is_unix = column.weight(*NUMBERS) > column.weight(*DATES) and any(
+            (parse_number(text, ".") or 0) >= _LEAST_UNIX_TIME for text in column.cells(*NUMBERS)
+        )
+        if not zone and (offsets == [0] or is_unix):
+            return {}
+        greatest = max(offsets, default=None)
+        return {"local": True, "time_zone": zone, "offsets": offsets, "utc_offset": greatest}
+
+    def zone_doubt(self, rule: Rule) -> str | None:
+        """Times from one season do not say whether their place has daylight saving."""
+        offsets = [offset_text(offset) for offset in rule.offsets]
+        if self.options.time_zone or len(offsets) != 1 or rule.time_zone in (None, *offsets):
+            return None
+        return (
+            f"has times at {offsets[0]} from one season only. They were taken to follow the clock "
+            f"of {rule.time_zone}, with its daylight saving. If that is wrong, set the option "
+            f"`time_zone` to the place's zone, or to {offsets[0]!r} if its clocks never change."
+        )
 
     def number_doubt(self, column: Evidence) -> str | None:
         mark, certain = self.decimal_of(column)

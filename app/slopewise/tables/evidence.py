@@ -159,6 +159,10 @@ class Evidence:
     def cells(self, *kinds: Kind) -> list[str]:
         return [text for kind in kinds for text in self._cells.get(kind, ())]
 
+    def weighted(self, *kinds: Kind) -> list[tuple[str, float]]:
+        """Cells, each with the rows that it stands for."""
+        return [pair for kind in kinds for pair in self._cells.get(kind, {}).items()]
+
     def weight(self, *kinds: Kind) -> float:
         return sum(sum(self._cells[kind].values()) for kind in kinds if kind in self._cells)
 

@@ -11,7 +11,7 @@ from slopewise.engine.data.table import EXACT_INTEGERS, ColumnType
 from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.tables.cells import parse_number, split_amount
 from slopewise.tables.clocks import are_clocks, clock_of, minutes_doubt
-from slopewise.tables.conventions import Conventions, proven_day_first, proven_decimal, time_zone_of
+from slopewise.tables.conventions import Conventions, proven_day_first, proven_decimal
 from slopewise.tables.evidence import (
     DATES,
     FEW_VALUES,
@@ -25,6 +25,7 @@ from slopewise.tables.evidence import (
 from slopewise.tables.options import ReadOptions
 from slopewise.tables.schema import ReadAs, Rule, Schema
 from slopewise.tables.suffixes import are_abbreviated, shared_unit
+from slopewise.tables.zones import offset_text
 from slopewise.wording import listed, shown
 
 _LONG_WHOLE = re.compile(r"[0-9]{16,100}")
@@ -44,9 +45,16 @@ class Typing:
 
 
 def infer_rules(
-    samples: Mapping[str, Sample], options: ReadOptions, read_as: ReadAs, keys: Collection[str] = ()
+    samples: Mapping[str, Sample],
+    options: ReadOptions,
+    read_as: ReadAs,
+    keys: Collection[str],
+    zones: Mapping[str, str],
 ) -> Typing:
-    """`keys` are the columns whose whole numbers name things, and do not measure them."""
+    """`keys` are the columns whose whole numbers name things, and do not measure them.
+
+    `zones` are the time zones that the file names, by column.
+    """
     _check_names(options, samples)
     # Columns of plain numbers all come to the same rule, so a wide table works it out once.
     examples = {
@@ -57,7 +65,7 @@ def infer_rules(
     }
     plain = {cell: _Column.of("", {cell: 1}, options, False) for cell in set(examples.values())}
     others = {
-        name: _Column.of(name, sample, options, name in keys)
+        name: _Column.of(name, sample, options, name in keys, zones.get(name))
         for name, sample in samples.items()
         if name not in examples
     }
@@ -68,14 +76,15 @@ def infer_rules(
         options, read_as.delimiter, proven_decimal(numbers), proven_day_first(dates)
     )
     shared = {cell: column.rule(conventions) for cell, column in plain.items()}
+    own = {name: column.rule(conventions) for name, column in others.items()}
     return Typing(
         tuple(
             shared[examples[name]].model_copy(update={"name": name})
             if name in examples
-            else others[name].rule(conventions)
+            else own[name]
             for name in samples
         ),
-        tuple(finding for column in others.values() for finding in column.doubts(conventions)),
+        tuple(found for name in own for found in others[name].doubts(conventions, own[name])),
     )
 
 
@@ -129,9 +138,12 @@ class _Column:
     natural: ColumnType
     forced: ColumnType | None
     is_key: bool
+    zone: str | None
 
     @classmethod
-    def of(cls, name: str, sample: Sample, options: ReadOptions, is_key: bool) -> "_Column":
+    def of(
+        cls, name: str, sample: Sample, options: ReadOptions, is_key: bool, zone: str | None = None
+    ) -> "_Column":
         evidence = Evidence(sample, options.missing)
         abbreviated = are_abbreviated(evidence)
         unit = "" if abbreviated else shared_unit(evidence)
@@ -141,7 +153,9 @@ class _Column:
         is_key = (
             is_key and natural == "number" and all(map(_WHOLE.fullmatch, evidence.cells(*NUMBERS)))
         )
-        return cls(name, evidence, unit, abbreviated, natural, options.types.get(name), is_key)
+        return cls(
+            name, evidence, unit, abbreviated, natural, options.types.get(name), is_key, zone
+        )
 
     @property
     def type(self) -> ColumnType:
@@ -166,14 +180,14 @@ class _Column:
             if self.type == "datetime"
             else None,
             clock=clock_of(self.evidence) if self.type == "number" else None,
-            **time_zone_of(self.evidence) if self.type == "datetime" else {},
+            **conventions.time_zone_of(self.evidence, self.zone) if self.type == "datetime" else {},
             widened=False,
             respelled=True,
             missing=conventions.options.missing,
             not_missing=_markers_that_are_levels(self.evidence) if self.type == "category" else (),
         )
 
-    def doubts(self, conventions: Conventions) -> list[Finding]:
+    def doubts(self, conventions: Conventions, rule: Rule) -> list[Finding]:
         doubts: dict[str, str | None] = {}
         if self.type == "number":
             doubts["ambiguous_number"] = conventions.number_doubt(self.evidence)
@@ -191,6 +205,7 @@ class _Column:
         elif self.type == "datetime":
             doubts["ambiguous_date"] = conventions.date_doubt(self.evidence)
             doubts["ambiguous_year"] = conventions.century_doubt(self.evidence)
+            doubts["ambiguous_time_zone"] = None if self.zone else conventions.zone_doubt(rule)
         elif self.is_key and not self.forced:
             doubts["numbers_as_levels"] = (
                 "holds whole numbers that seem to name things, so each is a level with an effect "
@@ -203,6 +218,7 @@ class _Column:
         remedies: dict[str, tuple[dict[str, object], ...]] = {
             "ambiguous_number": ({"decimal": "."}, {"decimal": ","}),
             "ambiguous_date": ({"day_first": True}, {"day_first": False}),
+            "ambiguous_time_zone": tuple({"time_zone": offset_text(n)} for n in rule.offsets),
             "numbers_as_levels": ({"types": {self.name: "number"}},),
             "unit_removed": as_text,
             "abbreviated_numbers": as_text,

@@ -118,7 +118,7 @@ class _Pass:
         like, options, read_as = self._reading.like, self._reading.options, self._source.read_as
         if like:
             return adapt_rules(like, samples, options, read_as)
-        return infer_rules(samples, options, read_as, self._keys)
+        return infer_rules(samples, options, read_as, self._keys, self._source.zones)
 
     def samples(self) -> dict[str, Sample]:
         return {name: sampler.sample for name, sampler in self._samplers.items()}
@@ -205,6 +205,7 @@ class _Pass:
             "decimal": max(marks, key=marks.__getitem__, default=None),
             "day_first": max(orders, key=orders.__getitem__, default=None),
             "latest_year": next(filter(None, (rule.latest_year for rule in rules)), None),
+            "time_zone": next(filter(None, (rule.time_zone for rule in rules)), None),
             "missing": options.missing,
             "types": options.types,
         }

@@ -16,12 +16,12 @@ import polars as pl
 from slopewise.documents import Finding
 from slopewise.engine.data.table import EXACT_INTEGERS, ColumnType, Frame
 from slopewise.errors import InvalidInputError, did_you_mean, nearest
-from slopewise.tables.cells import level_of_number
+from slopewise.tables.cells import TRUTHS, are_truths, level_of_number
 from slopewise.tables.info import Profile, TableInfo
 from slopewise.tables.ingest import ingest
 from slopewise.tables.options import ReadLimits, ReadOptions
 from slopewise.tables.parquet import ParquetTable
-from slopewise.tables.schema import Rule
+from slopewise.tables.schema import KnownRule, Rule
 from slopewise.wording import listed, shown
 
 _MOST_NAMES_COMPARED = 50
@@ -68,7 +68,8 @@ def join(
         raise InvalidInputError("unknown_column", detail + did_you_mean(name, names))
     findings = list(_absent_columns(parts, names))
     rules = {name: _joint_rule(parts, name, types.get(name)) for name in names}
-    tables = [_conforming(part, rules, limits) for part in parts]
+    known = _knowing_truths(parts, rules)
+    tables = [_conforming(part, known, limits) for part in parts]
     _write(tables, list(rules.values()), original)
     schema = parts[0].info.schema.model_copy(update={"columns": tuple(rules.values())})
     info = ingest(original, parquet, limits=limits, like=schema)
@@ -123,7 +124,19 @@ def _joint_rule(parts: Sequence[Part], name: str, asked: ColumnType | None) -> R
     if not alike:
         decimal = rules[0].decimal or ("." if kind == "number" else None)
         return Rule(name=name, type=kind, decimal=decimal, missing=rules[0].missing)
-    return reduce(_merged, alike)
+    joint = reduce(_merged, alike)
+    return joint.model_copy(update={"time_zone": _joint_zone(parts, name) if joint.local else None})
+
+
+def _joint_zone(parts: Sequence[Part], name: str) -> str | None:
+    """The one time zone of the parts that have offsets. One that guessed gives way to the rest."""
+    zones: dict[bool, set[str | None]] = {False: set(), True: set()}
+    for part in parts:
+        if (rule := part.rules.get(name)) and (rule.time_zone or rule.offsets):
+            doubts = (found for found in part.info.findings if found.code == "ambiguous_time_zone")
+            zones[any(name in found.columns for found in doubts)].add(rule.time_zone)
+    surest = zones[False] or zones[True]
+    return surest.pop() if len(surest) == 1 else None
 
 
 def _merged(first: Rule, later: Rule) -> Rule:
@@ -133,7 +146,7 @@ def _merged(first: Rule, later: Rule) -> Rule:
         own = getattr(first, field)
         if isinstance(value, tuple):
             changes[field] = tuple(dict.fromkeys([*own, *value]))
-        elif field in ("abbreviated", "stray"):
+        elif field in ("abbreviated", "periods", "stray"):
             changes[field] = own or value
         elif own in (None, ""):
             changes[field] = value
@@ -142,11 +155,38 @@ def _merged(first: Rule, later: Rule) -> Rule:
     return first.model_copy(update=changes)
 
 
+def _knowing_truths(parts: Sequence[Part], rules: Mapping[str, Rule]) -> dict[str, Rule]:
+    """Where each part spells only yes and no, in its own way, all take the first's spelling."""
+    known = dict(rules)
+    for name, rule in rules.items():
+        values = [(p.rules[name].type, _few_values(p, name)) for p in parts if name in p.rules]
+        pairs = [few for kind, few in values if kind == rule.type and are_truths(few)]
+        if pairs and all(few and TRUTHS.keys() >= set(map(str.casefold, few)) for _, few in values):
+            known[name] = KnownRule(**dict(rule), levels=pairs[0])
+    return known
+
+
+def _few_values(part: Part, name: str) -> tuple[str, ...]:
+    """The column's values as text, if it has at most two."""
+    column = part.profiles[name]
+    if column.distinct > 2:
+        return ()
+    ends = {level_of_number(end) for end in (column.min, column.max) if end is not None}
+    return tuple(sorted(ends or (level.value for level in column.top)))
+
+
+def _is_respelt(part: Part, joint: Rule) -> bool:
+    if not isinstance(joint, KnownRule) or joint.name not in part.rules:
+        return False
+    return not set(_few_values(part, joint.name)) <= set(joint.levels)
+
+
 def _conforming(part: Part, rules: Mapping[str, Rule], limits: ReadLimits) -> ParquetTable:
     """The part as stored or, if its values would mean something else, read by the joint rules."""
     differing = {name for name, rule in part.rules.items() if _differs(rule, rules[name])}
     guessed = part.guessed_dates & part.rules.keys()
     differing |= {name for name in guessed if part.rules[name].day_first != rules[name].day_first}
+    differing |= {name for name, rule in rules.items() if _is_respelt(part, rule)}
     if not differing:
         return ParquetTable(str(part.parquet), part.info)
     own = part.info.schema
@@ -167,7 +207,7 @@ def _conforming(part: Part, rules: Mapping[str, Rule], limits: ReadLimits) -> Pa
 
 
 def _differs(own: Rule, joint: Rule) -> bool:
-    fields = "type", "unit", "percent", "clock", "local"
+    fields = "type", "unit", "percent", "clock", "local", "time_zone"
     return any(getattr(own, name) not in (getattr(joint, name), None, "") for name in fields)
 
 

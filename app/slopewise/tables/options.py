@@ -12,6 +12,7 @@ from slopewise.documents import Document, Name
 from slopewise.engine.data.table import ColumnType
 from slopewise.errors import InvalidInputError, TooLargeError
 from slopewise.settings import Settings
+from slopewise.tables.zones import known_zone
 
 DecimalMark = Literal[".", ","]
 
@@ -40,6 +41,7 @@ def _as_texts(markers: Any) -> Any:
 
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
 Delimiter = Annotated[str, AfterValidator(_one_character)]
+TimeZone = Annotated[str, AfterValidator(known_zone)]
 Year = Annotated[int, Field(ge=1099, le=9999)]
 RowCount = Annotated[int, Field(ge=0, le=1_000_000)]
 
@@ -67,6 +69,8 @@ class ReadOptions(Document):
     """Whether 01/02/2024 is the first of February."""
     latest_year: Year | None = None
     """The last year that two digits can stand for: at 2039, `39` is 2039 and `40` is 1940."""
+    time_zone: TimeZone | None = None
+    """Whose clock the datetimes follow, such as `Europe/Paris` or `+01:00`."""
     missing: Annotated[tuple[Name, ...], BeforeValidator(_as_texts)] = ()
     """More values that mean missing, such as `-999`."""
     types: dict[Name, ColumnType] = Field(default_factory=dict, examples=[{}])

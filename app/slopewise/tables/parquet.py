@@ -191,7 +191,8 @@ class ParquetTable:
             cells[name][part] = [
                 None if p == MISSING_CODE else levels[p] for p in cells[name][part]
             ]
-        local = {rule.name for rule in self.info.schema.columns if rule.utc_offset is not None}
+        rules = self.info.schema.columns
+        local = {rule.name for rule in rules if rule.time_zone or rule.utc_offset is not None}
         return [
             {
                 column.name: _shown(column, cell, column.name in local)

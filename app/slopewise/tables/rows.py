@@ -11,7 +11,14 @@ import numpy as np
 
 from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame, Mask
 from slopewise.errors import InvalidInputError, Speller
-from slopewise.tables.cells import UnreadableError, Value, cell_reader, name_matcher, normal
+from slopewise.tables.cells import (
+    UnreadableError,
+    Value,
+    cell_reader,
+    has_unseen_offset,
+    name_matcher,
+    normal,
+)
 from slopewise.tables.schema import Schema
 from slopewise.tables.wording import EXPECTED
 from slopewise.wording import listed, shown
@@ -23,14 +30,14 @@ _MOST_COMPARISONS = 600
 
 
 class Gap(NamedTuple):
-    """A value that is missing for a reason worth a warning."""
+    """A value that is missing, or is a time from an unknown place, and so is worth a warning."""
 
     row: int
     """Counted from 0, within the rows that were read together."""
     column: str
-    reason: Literal["absent", "many_absent", "stray"]
+    reason: Literal["absent", "many_absent", "stray", "offset"]
     text: str | None
-    """The key that was probably meant for an absent field, or the stray text.
+    """The key that was probably meant for an absent field, or else the cell's text.
 
     A row that lacks many fields has one gap for them all, and this says which they are.
     """
@@ -46,17 +53,23 @@ class RowReader:
     def __init__(self, schema: Schema, names: Iterable[str]) -> None:
         self._rules = schema.rules(names)
         self._readers = {name: cell_reader(rule) for name, rule in self._rules.items()}
+        self._unplaced = {
+            n: r for n, r in self._rules.items() if r["offsets"] and not r["time_zone"]
+        }
         self._known = frozenset(rule.name for rule in schema.columns)
         self._match = name_matcher(self._known)
 
     def read_one(self, row: Row, index: int = 0) -> tuple[dict[str, Value], list[Gap]]:
         """One row's values by name, as `cells.cell_reader` gives them."""
+        gaps: list[Gap] = []
         try:
-            return {name: read(row[name]) for name, read in self._readers.items()}, []
+            values = {name: read(row[name]) for name, read in self._readers.items()}
         except (KeyError, UnreadableError):
-            gaps: list[Gap] = []
             (row,) = self._completed([row], index, gaps)
-            return {name: self._cell(name, row[name], index, 0, gaps) for name in self._rules}, gaps
+            values = {name: self._cell(name, row[name], index, 0, gaps) for name in self._rules}
+        for name in self._unplaced:
+            gaps += self._unseen_offsets(name, [row[name]])
+        return values, gaps
 
     def read(self, rows: Sequence[Row], start: int = 0) -> tuple[Frame, list[Gap]]:
         """Many rows as a frame, whose levels are those that occur in these rows.
@@ -75,7 +88,14 @@ class RowReader:
                 values[name], levels[name] = self._codes(name, cells, start, gaps)
             else:
                 values[name] = self._numbers(name, cells, start, gaps)
+        for name in self._unplaced:
+            gaps += self._unseen_offsets(name, columns[name])
         return Frame(len(rows), values, levels), gaps
+
+    def _unseen_offsets(self, name: str, cells: Sequence[Any]) -> Iterator[Gap]:
+        for row, cell in enumerate(cells):
+            if has_unseen_offset(cell, self._rules[name]):
+                yield Gap(row, name, "offset", str(cell))
 
     def _columns(self, rows: Sequence[Row]) -> dict[str, Sequence[Any]]:
         if len(self._rules) < 2 or not rows:

@@ -9,7 +9,8 @@ from slopewise.documents import Document
 from slopewise.engine.data.table import ColumnType
 from slopewise.engine.data.target import label_text
 from slopewise.engine.model import Model
-from slopewise.tables.options import DecimalMark, Delimiter, Encoding, Year
+from slopewise.tables.options import DecimalMark, Delimiter, Encoding, TimeZone, Year
+from slopewise.tables.zones import transitions
 
 Format = Literal["csv", "xlsx", "xls", "xlsb", "ods", "parquet", "json", "jsonl"]
 
@@ -29,6 +30,7 @@ class ReadAs(Document):
     decimal: DecimalMark | None = None
     day_first: bool | None = None
     latest_year: Year | None = None
+    time_zone: TimeZone | None = None
     missing: tuple[str, ...] = ()
     types: dict[str, ColumnType] = {}  # noqa: RUF012
     """The types that were set by an option."""
@@ -52,9 +54,14 @@ class Rule(Document):
     latest_year: Year | None = None
     """The last year that two digits can stand for, if training had such years or was told."""
     local: bool = False
-    """Whether a datetime is the clock as written. If not, one with an offset is moved to UTC."""
+    """Whether a datetime is a local clock. If not, one with an offset is moved to UTC."""
+    time_zone: TimeZone | None = None
+    """Whose clock that is. A time with an offset is moved to it; with none, it stays as written."""
+    offsets: tuple[int, ...] = ()
+    """In seconds, those that training's times gave. With no `time_zone`, any other one warns."""
     utc_offset: int | None = Field(None, ge=-400_000, le=400_000)
-    """In seconds, the greatest that training's local times gave. Unix times are moved by it."""
+    """In seconds, the greatest that training's local times gave. With no `time_zone`, Unix times
+    are moved by it."""
     clock: Literal["time_of_day", "hours", "minutes"] | None = None
     """Set where numbers are seconds, written `1:02:03`. With `minutes`, `2:03` is 123."""
     widened: bool = True
@@ -71,6 +78,10 @@ class Rule(Document):
     """Levels such as `Total`, which mark a scored file's last row as a total only if it adds up."""
     stray: bool = False
     """Whether training met text that is no value, so that prediction takes it as missing too."""
+
+    def plain(self) -> dict[str, Any]:
+        """The plain data that `cells.cell_reader` takes."""
+        return dict(self) | {"transitions": self.time_zone and tuple(transitions(self.time_zone))}
 
 
 class KnownRule(Rule):
@@ -109,4 +120,4 @@ class Schema(Document):
     def rules(self, names: Iterable[str]) -> dict[str, dict[str, Any]]:
         """The named columns' rules, as the plain data that `cells.cell_reader` takes."""
         by_name = {rule.name: rule for rule in self.columns}
-        return {name: dict(by_name[name]) for name in names}
+        return {name: by_name[name].plain() for name in names}

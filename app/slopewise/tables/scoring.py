@@ -9,6 +9,7 @@ import polars as pl
 
 from slopewise.documents import Finding
 from slopewise.engine.data.table import Frame
+from slopewise.tables.cells import has_unseen_offset
 from slopewise.tables.columns import ColumnReader, Typed, type_block
 from slopewise.tables.formats.opening import open_source
 from slopewise.tables.formats.source import STORED, Notes, Reading, Source, place, rows_that_fit
@@ -85,6 +86,7 @@ def read_batches(
         gaps = [Gap(row, *gap[1:]) for gap in absences(absent) for row in range(len(block))]
         for rule in rules:
             gaps += _stray_gaps(rule, cells[rule.name], typed[rule.name], block, start)
+            gaps += _unseen_offsets(rule, cells[rule.name])
         shown = _shown_columns(source, block, is_whole_file=start == 0 and block.height < most_rows)
         frame = _frame(block.height, {name: typed[name] for name in names})
         is_typed = STORED.format(0) in block
@@ -129,6 +131,18 @@ def _stray_gaps(
         where = place(block, rows[0], start).capitalize()
         raise unreadable(where, rule.name, cells[rows[0]], rule.type)
     return [Gap(row, rule.name, "stray", str(cells[row])) for row in rows]
+
+
+def _unseen_offsets(rule: Rule, cells: pl.Series) -> list[Gap]:
+    """An offset ends its cell, so one cell is judged for all that end alike."""
+    if rule.time_zone or not rule.offsets:
+        return []
+    texts, plain = cells.cast(pl.String), rule.plain()
+    ends = texts.str.strip_chars().str.tail(len("+01:00"))
+    firsts = ends.arg_unique()
+    is_unseen = [has_unseen_offset(text, plain) for text in texts.gather(firsts)]
+    rows = ends.is_in(ends.gather(firsts).filter(is_unseen).to_list()).arg_true()
+    return [Gap(row, rule.name, "offset", texts[row]) for row in rows]
 
 
 def _frame(rows: int, columns: Mapping[str, Typed]) -> Frame:

@@ -14,11 +14,11 @@ from slopewise.engine.model import Input
 from slopewise.errors import Speller
 from slopewise.wording import shown
 
-Code = Literal["unseen_category", "missing_value", "out_of_range", "rare_value"]
+Code = Literal["unseen_category", "missing_value", "out_of_range", "rare_value", "unseen_offset"]
 Cell = float | str | None
 """A typed value: a number, a level, or None for missing."""
-Gap = tuple[int, str, Literal["absent", "many_absent", "stray"], str | None]
-"""A missing cell's row, column and reason, and then the near-miss key or the stray text.
+Gap = tuple[int, str, Literal["absent", "many_absent", "stray", "offset"], str | None]
+"""A doubtful cell's row, column and reason, and then the near-miss key or the cell's text.
 
 A row that lacks many inputs has one gap, whose text names the others.
 """
@@ -98,6 +98,12 @@ class Watch:
     def _gap(self, reason: str, text: str | None) -> RowWarning:
         if reason == "many_absent":
             return self._warn("missing_value", text or "")
+        if reason == "offset":
+            return self._warn(
+                "unseen_offset",
+                f"is {shown(text or '')}. Training's times came from several time zones, and none "
+                "had this offset, so its hour may be wrong. Send the local time with its offset.",
+            )
         problem, hint = "is absent", ""
         if reason == "stray":
             problem = f"holds {shown(text or '')}, which is not a {self._column.type}"

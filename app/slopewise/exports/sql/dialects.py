@@ -111,6 +111,14 @@ class Sqlite(Dialect):
         return f"CAST({text} AS INTEGER)"
 
     def seconds(self, year: str, month: str, day: str, clock: str) -> str:
+        # SQLite reads an offset only as +HH:MM.
+        hours = "*[-+][0-9][0-9]"
+        clock = (
+            f"CASE WHEN {clock} GLOB '{hours}' THEN {clock} || ':00' "
+            f"WHEN {clock} GLOB '{hours}[0-9][0-9]' "
+            f"THEN substr({clock}, 1, length({clock}) - 2) || ':' || substr({clock}, -2) "
+            f"ELSE {clock} END"
+        )
         moment = f"printf('%04d-%02d-%02d %s', {year}, {month}, {day}, {clock})"
         return f"CAST(strftime('%s', {moment}) AS REAL)"
 

@@ -13,6 +13,7 @@ from slopewise.exports.sql.dialects import Dialect
 from slopewise.exports.sql.layout import Lines, case, chunks, indented, lookup, separated, wrapped
 from slopewise.tables import cells
 from slopewise.tables.schema import KnownRule, Rule
+from slopewise.tables.zones import transitions
 
 BLANKS, LOOSE_BLANKS = "slopewise_blanks", "slopewise_loose_blanks"
 _DIGITS = "'0123456789'"
@@ -23,6 +24,7 @@ _WITHIN_AMOUNTS = "0123456789.'\N{RIGHT SINGLE QUOTATION MARK}\u00a0\u202f"
 _FULL_WIDTH = 0xFEE0
 # SQLite's parser gives up on deeper nesting.
 _REPLACEMENTS_IN_A_STEP = 8
+_CHANGES_IN_A_LINE = 16
 
 
 def blank_lists(sql: Dialect) -> dict[str, Lines]:
@@ -218,23 +220,47 @@ def _respelt(sql: Dialect, levels: Sequence[str]) -> Lines:
 
 def _datetime(sql: Dialect, cell: str, rule: Rule) -> Lines:
     seconds = f"CASE WHEN y IS NOT NULL THEN {sql.seconds('y', 'm', 'd', 'clock')} END"
+    count = f"CAST(t AS {sql.real})"
+    is_midnight = f"{count} <> 0 AND {count} / 864e5 = floor({count} / 864e5)"
+    is_unix = f"abs({count}) < 1e13 AND (abs({count}) >= 5e9 OR {is_midnight})"
+    unix = f"CASE WHEN {sql.is_numeral('t')} THEN CASE WHEN {is_unix} THEN {count} / 1000 END END"
+    if rule.decimal:  # Training's dates were numbers, of which the query reads Unix times.
+        in_seconds = f"{count} / CASE WHEN {count} < 1e11 THEN 1 ELSE 1000 END"
+        unix = f"CASE WHEN {count} >= 1e8 AND {count} < 1e14 THEN {in_seconds} END"
+        unix = f"CASE WHEN {sql.is_numeral('t')} THEN {unix} END"
     steps = [
         [f"{sql.trimmed_moment(cell)} AS t"],
         *_date_steps(sql, rule.day_first, rule.latest_year or cells.LATEST_YEAR),
-        *([_local_step(sql)] if rule.local else []),
+        *([_local_step(sql)] if rule.local and not rule.time_zone else []),
         _clock_step(sql),
-        ["t", f"{seconds} + half_day + fraction AS seconds"],
+        ["t, zoned", f"{seconds} + half_day + fraction AS seconds", f"{unix} AS unix"],
     ]
-    branches = [(_is_blank(sql, rule), ["NULL"]), ("seconds IS NOT NULL", ["seconds"])]
-    if not rule.decimal:
-        count = f"CAST(t AS {sql.real})"
-        is_midnight = f"{count} <> 0 AND {count} / 864e5 = floor({count} / 864e5)"
-        is_unix = f"abs({count}) < 1e13 AND (abs({count}) >= 5e9 OR {is_midnight})"
-        unix = [(is_unix, [f"{count} / 1000 + {rule.utc_offset or 0}"])]
-        branches.append((sql.is_numeral("t"), case("", unix, [sql.infinity])))
+    offset = [str(0 if rule.decimal else rule.utc_offset or 0)]
+    if rule.time_zone:
+        steps.append(["t, seconds", "CASE WHEN zoned THEN seconds ELSE unix END AS unix"])
+        offset = _zone_offset(rule.time_zone)
+    branches = [
+        (_is_blank(sql, rule), ["NULL"]),
+        ("unix IS NOT NULL", wrapped("unix + ", offset)),
+        ("seconds IS NOT NULL", ["seconds"]),
+    ]
     if rule.stray:  # Text with a digit may be a date that only the service can read.
         branches.append((f"NOT {sql.matches('t', '*[0-9]*')}", ["NULL"]))
     return _let(steps, case("", branches, [sql.infinity]))
+
+
+def _zone_offset(zone: str) -> Lines:
+    """The zone's offset at the time `unix`. SQLite knows no zones, so its changes are listed."""
+    starts, offsets = transitions(zone)
+    branches = []
+    for *earlier, (end, last) in chunks(
+        list(zip(starts, offsets, strict=False)), _CHANGES_IN_A_LINE
+    ):
+        tests = " ".join(f"WHEN unix < {start} THEN {offset}" for start, offset in earlier)
+        branches.append(
+            (f"unix < {end}", [f"CASE {tests} ELSE {last} END" if tests else str(last)])
+        )
+    return case("", branches, [str(offsets[-1])])
 
 
 def _date_steps(sql: Dialect, day_first: bool | None, latest_year: int) -> list[list[str]]:
@@ -282,6 +308,7 @@ def _clock_step(sql: Dialect) -> list[str]:
     fraction = f"CAST(substr({tail}, 1, length({tail}) - length({zone})) AS {sql.real})"
     return [
         "t, y, m, d",
+        "ltrim(clock, '0123456789:. APM') <> '' AS zoned",
         f"CASE WHEN clock LIKE '%PM' AND {hour} < 12 THEN 43200 "
         f"WHEN clock LIKE '%AM' AND {hour} = 12 THEN -43200 ELSE 0 END AS half_day",
         f"CASE WHEN {sql.matches(tail, '[.][0-9]*')} THEN {fraction} ELSE 0 END AS fraction",

@@ -4,12 +4,14 @@ import json
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import cast
 from uuid import UUID
 
 import polars as pl
 
 from slopewise.tables.formats.damage import library_reading
+from slopewise.tables.zones import known_zone, offset_text
 
 # Without this, polars cannot open a file in which a column's zone is an offset such as +05:30.
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
@@ -18,7 +20,7 @@ Converter = Callable[[pl.Series], pl.Series]
 
 _MOST_DECIMAL_DIGITS = 38
 _UUID_BYTES = 16
-_OFFSET = re.compile(r"([-+])(\d\d):?(\d\d)")
+_OFFSET = re.compile(r"(?:UTC|GMT)?([-+])(\d\d):?(\d\d)?|Z|z|(?:Etc/)?(?:UTC|utc|GMT|Zulu)")
 _FREQUENCY = re.compile(r"\d*([A-Za-z]+)(?:-([A-Z]{3}))?")
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
@@ -66,14 +68,28 @@ def _each(spell: Callable[[bytes], str]) -> Converter:
     )
 
 
+def named_zone(dtype: pl.DataType) -> str | None:
+    """The time zone of a column of local times."""
+    if not isinstance(dtype, pl.Datetime) or (offset := _fixed_offset(dtype)) == 0:
+        return None
+    with suppress(ValueError):
+        return known_zone(offset_text(offset) if offset else dtype.time_zone or "")
+    return None
+
+
+def _fixed_offset(dtype: pl.Datetime) -> int | None:
+    if not (offset := _OFFSET.fullmatch(dtype.time_zone or "")):
+        return None
+    sign, hours, minutes = offset.groups("0")
+    return int(f"{sign}1") * (int(hours) * 60 + int(minutes)) * 60
+
+
 def _moments(dtype: pl.Datetime) -> Converter:
     """With their offsets, so that the clock can be read as it was."""
-    if not (offset := _OFFSET.fullmatch(dtype.time_zone or "")):
+    if (offset := _fixed_offset(dtype)) is None:
         return _as_text
-    sign, hours, minutes = offset.groups()
-    ticks = int(f"{sign}1") * (int(hours) * 60 + int(minutes)) * 60
-    ticks *= {"ms": 10**3, "us": 10**6, "ns": 10**9}[dtype.time_unit]
-    clock, suffix = pl.Datetime(dtype.time_unit), f"{sign}{hours}:{minutes}"
+    ticks = offset * {"ms": 10**3, "us": 10**6, "ns": 10**9}[dtype.time_unit]
+    clock, suffix = pl.Datetime(dtype.time_unit), offset_text(offset)
     return lambda column: _as_text((column.to_physical() + ticks).cast(clock)) + suffix
 
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from slopewise.documents import Finding
 from slopewise.errors import InvalidInputError
-from slopewise.tables.formats.arrow_types import Converter, converter
+from slopewise.tables.formats.arrow_types import Converter, converter, named_zone
 from slopewise.tables.formats.damage import library_reading
 from slopewise.tables.formats.source import (
     STORED,
@@ -48,6 +48,7 @@ def open_parquet(reading: Reading) -> Source:
     row_bytes = max(file_bytes // max(rows, 1), len(types) * _BYTES_PER_VALUE)
     converters: dict[int, Converter] = {}
     declared: dict[str, Declared] = {}
+    zones: dict[str, str] = {}
     known = reading.as_known(header.names)
     for position, (name, dtype) in enumerate(zip(known, types.values(), strict=True)):
         rule = reading.rules.get(name)
@@ -61,6 +62,8 @@ def open_parquet(reading: Reading) -> Source:
             converters[position] = convert
         if dtype.base_type() in _DECLARED:
             declared[name] = _DECLARED[dtype.base_type()]
+        if zone := named_zone(dtype):
+            zones[name] = zone
     names = [header.names[position] for position in converters]
     findings = list(header.findings)
     if left_out := [name for i, name in enumerate(header.names) if i not in converters]:
@@ -83,7 +86,7 @@ def open_parquet(reading: Reading) -> Source:
                 yield block
 
     read_as = ReadAs(format="parquet")
-    return Source(read_as, names, blocks, findings, header.unnamed, declared=declared)
+    return Source(read_as, names, blocks, findings, header.unnamed, declared=declared, zones=zones)
 
 
 def _first_cells(scan: pl.LazyFrame, position: int) -> pl.Series:

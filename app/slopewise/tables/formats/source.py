@@ -104,6 +104,8 @@ class Source:
     row_bytes: int = 0
     declared: Mapping[str, Declared] = field(default_factory=dict)
     """What the file itself says that some columns' numbers are."""
+    zones: Mapping[str, str] = field(default_factory=dict)
+    """The time zones, other than UTC, that it names for some columns."""
 
     @property
     def block_rows(self) -> int:
