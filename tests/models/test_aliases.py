@@ -143,3 +143,31 @@ def test_moves_and_deletions_hold_at_once_in_another_process(start_service):
     one.client.delete("/v1/models/line@production?force=true")
     refusal(ask(other), 404)
     refusal(other.client.post(f"/v1/models/{ids[1]}/predict", json={"rows": LINE}), 404)
+
+
+def test_a_rollback_to_the_version_that_was_just_live_needs_no_force(service):
+    name = versions(service, {"features": {"columns": ["x", "z"]}}, {}, {})
+    for version in (1, 2, 1, 2, 3):
+        body(point(service, name, "live", version))
+    assert not any(
+        move["forced"] for move in service.get(f"/v1/aliases/{name}/live/history")["items"]
+    )
+    assert refusal(point(service, name, "live", 1), 409)["code"] == "incompatible_model"
+
+
+def test_the_bare_name_skips_a_candidate_until_an_alias_is_moved_to_it(service):
+    def serving():
+        answer = service.client.post(f"/v1/models/{name}/predict", json={"rows": [{"x": 1}]})
+        return body(answer)["model_id"]
+
+    name = versions(service, {"target": "ok", "candidate": True})
+    assert f"{name}@1" in refusal(service.client.get(f"/v1/models/{name}"), 404)["detail"]
+    first = service.get(f"/v1/models/{name}@1")
+    assert service.get(f"/v1/jobs/{first['job_id']}")["spec"]["candidate"]
+    dataset = {"id": first["dataset_id"]}
+    second = service.train(dataset, like=first["id"])
+    third = service.train(dataset, like=name, candidate=True)
+    body(service.client.post(f"/v1/models/{name}@3/versions", json={"threshold": 0.2}), 201)
+    assert serving() == second["id"]
+    body(point(service, name, "live", 3))
+    assert serving() == third["id"]

@@ -52,6 +52,7 @@ def retrain(
         ),
     ] = None,
     min_gain: MinGain = _MIN_GAIN,
+    candidate: options.Candidate = False,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
@@ -61,7 +62,7 @@ def retrain(
         raise typer.BadParameter("To promote, give MODEL as name@alias.")
     current = client.model(model)
     if promote_if_better is None:
-        fresh = client.retrain(current, *map(options.table, files))
+        fresh = client.retrain(current, *map(options.table, files), candidate=candidate)
         if as_json:
             output.as_json(fresh)
         else:
@@ -69,7 +70,7 @@ def retrain(
         return
     # Read first, so that a slip in it wastes no training.
     with client.storing(options.table(promote_if_better)) as rows:
-        fresh = client.retrain(current, *map(options.table, files))
+        fresh = client.retrain(current, *map(options.table, files), candidate=True)
         output.note(f"Trained {_label(fresh)} on {count(fresh.fit['rows'], 'row')}")
         for finding in fresh.findings:
             output.note(finding["message"], "yellow")

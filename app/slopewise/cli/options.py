@@ -30,6 +30,9 @@ Url = Annotated[
     ),
 ]
 AsJson = Annotated[bool, flag("--json", "Print only JSON, for scripts.")]
+Candidate = Annotated[
+    bool, flag("--candidate", "Keep it from the bare name until an alias is moved to it.")
+]
 ModelRef = Annotated[
     str, typer.Argument(metavar="MODEL", help="An id, a name, name@3 or name@alias.")
 ]

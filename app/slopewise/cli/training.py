@@ -87,6 +87,7 @@ def train(
         typer.Option(metavar="FILE", help="A job's fields, as JSON. Other options override them."),
     ] = None,
     read_options: ReadOptions = None,
+    candidate: options.Candidate = False,
     detach: Annotated[bool, flag("--detach", "Print the job's id and leave it running.")] = False,
     as_json: AsJson = False,
     url: Url = None,
@@ -102,6 +103,7 @@ def train(
         options.json_object(spec, "--spec"),
         _given(target=target, name=name, task=task, learning_curve=learning_curve or None),
         _given(family=family, quantile=quantile, exposure_column=exposure),
+        _given(candidate=candidate or None),
         _given(
             features=_given(
                 search=search or bool(search_order) or None,

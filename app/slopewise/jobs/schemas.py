@@ -24,6 +24,8 @@ class JobRequest(Spec):
     """
     like: Name | None = Field(None, exclude_if=lambda like: like is None)
     """A model to start from: its spec and its name, with the other fields laid over them."""
+    candidate: bool = Field(False, exclude_if=lambda candidate: not candidate)
+    """The bare name skips this version until an alias is moved to it."""
     _given: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="wrap")
@@ -45,7 +47,7 @@ class JobRequest(Spec):
         return merged | {"like": None}
 
     def stored_spec(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"dataset_id", "name"})
+        return self.model_dump(mode="json", exclude={"dataset_id", "name", "candidate"})
 
 
 def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
@@ -84,7 +86,11 @@ class Job(Document):
     @classmethod
     def of(cls, job: jobs.Job) -> Self:
         fields = {name: getattr(job, name) for name in cls.model_fields}
-        spec = job.spec | {"dataset_id": job.dataset_id, "name": job.name}
+        spec = job.spec | {
+            "dataset_id": job.dataset_id,
+            "name": job.name,
+            "candidate": job.candidate,
+        }
         return cls.model_validate(fields | {"spec": spec})
 
 

@@ -60,6 +60,7 @@ def submit(context: Context, request: JobRequest, key: str | None) -> jobs.Job:
         request.stored_spec(),
         max_queued=settings.max_queued_jobs,
         request=retry,
+        candidate=request.candidate,
     )
     log.info("job queued", job_id=job.id, dataset_id=dataset.id)
     return job

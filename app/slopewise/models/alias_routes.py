@@ -35,7 +35,8 @@ def put_alias(
 ) -> Alias:
     """Promote a version, or roll back to one. Every API process follows from its next request.
 
-    It is a 409 if the task, the target or the classes would change, or a new input be needed.
+    It is a 409 if the task, the target or the classes would change, or if it would need an input
+    that callers have not been sending. Going back to the version that was just live never is.
     """
     if not _ALIAS.fullmatch(alias):
         raise InvalidInputError(
@@ -45,6 +46,7 @@ def put_alias(
         )
     moved = promote(context, name, alias, target)
     cache.refresh(context, f"{name}@{alias}")
+    cache.refresh(context, name)  # The bare name now means this version, if it was a candidate.
     return _shown(moved)
 
 

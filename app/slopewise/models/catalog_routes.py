@@ -1,7 +1,7 @@
 """Listing, reading, deleting, exporting and importing models."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import Query, Request, Response
@@ -128,15 +128,11 @@ async def add_version(context: ContextDep, viewer: ViewerDep, body: NewVersion) 
     found = await viewer.call(with_threshold, record.name, body.threshold)
     if spec := await run_in_threadpool(models.spec, context.store, record.id):
         found = found._replace(spec=spec | {"threshold": body.threshold})
-    return await _created(context, found, record.dataset_id)
+    return await _created(context, found, dataset_id=record.dataset_id, candidate=record.candidate)
 
 
-async def _created(
-    context: Context, found: importing.Import, dataset_id: str | None = None
-) -> Response:
-    record = await run_in_threadpool(
-        models.add, context.store, **found._asdict(), dataset_id=dataset_id
-    )
+async def _created(context: Context, found: importing.Import, **origin: Any) -> Response:
+    record = await run_in_threadpool(models.add, context.store, **found._asdict(), **origin)
     response = await _detail(Viewer(context, record, found.document))
     response.status_code, response.headers["Location"] = 201, f"/v1/models/{record.id}"
     return response

@@ -24,7 +24,9 @@ def promote(context: Context, name: str, alias: str, target: AliasTarget) -> ali
         current, changes = aliases.version_of(store, name, alias), []
         if current not in (aliases.UNSET, target.version):
             aliases.refuse_stale(name, alias, current, target.from_version)
-            changes = list(breaking_changes(load(current), load(target.version)))
+            # A rollback is made in haste, and returns to what callers were just using.
+            if target.version != aliases.previous_version(store, name, alias):
+                changes = list(breaking_changes(load(current), load(target.version)))
         if changes and not target.force:
             raise ConflictError(
                 "incompatible_model",

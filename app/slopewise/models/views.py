@@ -38,7 +38,9 @@ def summary(record: models.ModelRecord) -> ModelSummary:
 
 
 def _identity(record: models.ModelRecord) -> dict[str, Any]:
-    return {name: value for name, value in vars(record).items() if name != "summary"}
+    return {
+        name: value for name, value in vars(record).items() if name in ModelSummary.model_fields
+    }
 
 
 def detail(

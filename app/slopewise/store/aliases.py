@@ -43,6 +43,14 @@ def version_of(store: Store, name: str, alias: str) -> int:
         return _version_of(db, name, alias)
 
 
+def previous_version(store: Store, name: str, alias: str) -> int | None:
+    """The version that the alias's last move took it from."""
+    moves = sa.select(alias_moves.c.from_version).filter_by(name=name, alias=alias)
+    with store.database.read() as db:
+        version: int | None = db.scalar(moves.order_by(alias_moves.c.position.desc()).limit(1))
+        return version
+
+
 def put(
     store: Store,
     name: str,
@@ -53,7 +61,7 @@ def put(
     forced: bool = False,
     reason: str | None = None,
 ) -> Alias:
-    """With `expected`, it moves only from that version."""
+    """With `expected`, it moves only from that version. A candidate stops being one."""
     is_target = (models.c.name == name) & (models.c.version == whole_number(str(version)))
     with store.database.write() as db:
         lock_name(db, name)
@@ -64,6 +72,7 @@ def put(
             refuse_stale(name, alias, current, expected)
             entry = {"version": version, "model_id": model_id, "forced": forced, "reason": reason}
             _record(db, name, alias, current, **entry)
+        db.execute(models.update().filter_by(id=model_id, candidate=True).values(candidate=False))
         move = upsert(db, aliases).on_conflict_do_update(
             index_elements=["name", "alias"], set_={"model_id": model_id, "updated_at": Now()}
         )

@@ -48,6 +48,8 @@ class Job:
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    candidate: bool
+    """Whether its model is stored as a candidate."""
 
 
 COLUMNS = columns_of(Job, jobs)
@@ -61,6 +63,7 @@ def add(
     *,
     max_queued: int,
     request: Idempotency | None = None,
+    candidate: bool = False,
 ) -> Job:
     """Queue a job, or return the one that the same request queued before."""
     validation = spec.get("validation", {})
@@ -72,7 +75,8 @@ def add(
             datasets.hold(db, needed)
         _check_room(db, max_queued)
         values = {"dataset_id": dataset_id, "validation_dataset_id": validation_id, "spec": spec}
-        return _get(db, insert_once(db, jobs, request, id=new_id("job"), name=name, **values))
+        values |= {"id": new_id("job"), "name": name, "candidate": candidate}
+        return _get(db, insert_once(db, jobs, request, **values))
 
 
 def recall(store: Store, request: Idempotency) -> Job | None:

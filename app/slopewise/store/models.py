@@ -16,14 +16,15 @@ from slopewise.store.schema import alias_moves, aliases, model_names, models
 
 _BY_ID_OR_NAME = """SELECT coalesce(
     (SELECT id FROM models WHERE id = :name),
-    (SELECT id FROM models WHERE name = :name ORDER BY version DESC LIMIT 1))"""
+    (SELECT id FROM models WHERE name = :name AND candidate = FALSE
+        ORDER BY version DESC LIMIT 1))"""
 _BY_VERSION = "SELECT id FROM models WHERE name = :name AND version = :version"
 _BY_ALIAS = "SELECT model_id FROM aliases WHERE name = :name AND alias = :alias"
 
 
 @dataclass(frozen=True)
 class ModelRecord:
-    """A model without its document. Only `aliases` ever changes."""
+    """A model without its document. Only `aliases` and `candidate` ever change."""
 
     id: str
     name: str
@@ -34,6 +35,8 @@ class ModelRecord:
     summary: dict[str, Any]
     """What lists show of the document."""
     aliases: tuple[str, ...]
+    candidate: bool
+    """Whether the bare name skips it, as it does until an alias is moved to it."""
 
 
 _SELECT = sa.select(*columns_of(ModelRecord, models))
@@ -50,7 +53,7 @@ def add(
 def insert(
     db: sa.Connection, name: str, document: str, summary: dict[str, Any] | None, **origin: Any
 ) -> str:
-    """`origin` is what is known of its `job_id`, `dataset_id` and `spec`."""
+    """`origin` is what is known of its `job_id`, `dataset_id` and `spec`, and `candidate`."""
     count_up = upsert(db, model_names).on_conflict_do_update(
         index_elements=["name"], set_={"last_version": model_names.c.last_version + 1}
     )
@@ -138,6 +141,12 @@ def lock_name(db: sa.Connection, name: str) -> None:
 def not_found(db: sa.Connection, ref: str) -> NotFoundError:
     name = ref.partition("@")[0]
     if newest := db.scalar(sa.select(sa.func.max(models.c.version)).where(models.c.name == name)):
+        if ref == name:
+            return NotFoundError(
+                "model_not_found",
+                f"Every version of {name!r} is a candidate, which the bare name does not serve. "
+                f"Ask for {name}@{newest}, or move an alias to it.",
+            )
         known = ", ".join(db.scalars(sa.select(aliases.c.alias).where(aliases.c.name == name)))
         hint = f" The newest version of {name!r} is {newest}, and its aliases: {known or 'none'}."
     else:

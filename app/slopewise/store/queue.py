@@ -87,7 +87,9 @@ def succeed(
     with store.database.write() as db:
         if _write(db, job, iterations, progress=1.0):
             origin = {"job_id": job.id, "dataset_id": job.dataset_id, "spec": job.spec}
-            model_id = models.insert(db, job.name, document, summary, **origin)
+            model_id = models.insert(
+                db, job.name, document, summary, candidate=job.candidate, **origin
+            )
             _write(db, job, (), status="succeeded", model_id=model_id, **_ENDED)
 
 

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from slopewise.store.columns import Moment, Now, Serial, Text
 
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = sa.MetaData(
     naming_convention={
@@ -69,6 +69,7 @@ jobs = _resource(
     sa.Column("waiting_for", sa.JSON(none_as_null=True)),
     sa.Column("waiting_since", Moment),
     sa.Column("retry_at", Moment),
+    sa.Column("candidate", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Index(None, "status", "position"),
     sa.CheckConstraint("(status = 'succeeded') = (model_id IS NOT NULL)", name="success_has_model"),
     sa.CheckConstraint("(status = 'failed') = (error IS NOT NULL)", name="failure_has_error"),
@@ -107,7 +108,18 @@ models = _resource(
     sa.Column("document", sa.Text, nullable=False),
     sa.Column("summary", sa.JSON),
     sa.Column("spec", sa.JSON(none_as_null=True)),
+    sa.Column("candidate", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.UniqueConstraint("name", "version"),
+    # Without it, SQLite would walk past the whole document to resolve a bare name.
+    sa.Index(None, "name", "candidate", "version"),
+)
+
+# What recognises the rows that trained a model. It is apart, since only evaluations read it.
+training_rows = sa.Table(
+    "training_rows",
+    metadata,
+    sa.Column("model_id", Text, sa.ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("filter", sa.LargeBinary, nullable=False),
 )
 
 # A counter, since max(version) + 1 would race, and would reuse a deleted model's number.
@@ -155,6 +167,7 @@ traffic = sa.Table(
     sa.Column("rows", sa.BigInteger, nullable=False),
     sa.Column("warnings", sa.JSON, nullable=False),
     sa.Column("cells", sa.LargeBinary, nullable=False),
+    sa.Column("unsent", sa.JSON(none_as_null=True)),
     sa.Index(None, "hour"),
 )
 
