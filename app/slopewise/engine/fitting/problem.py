@@ -20,13 +20,16 @@ from slopewise.engine.objective.objective import NARROW, Objective
 from slopewise.engine.objective.penalty import PenaltyShape
 from slopewise.engine.objective.scaling import Scaler, fit_scaler
 from slopewise.engine.solvers.catalog import SOLVERS
-from slopewise.engine.spec import Spec
+from slopewise.engine.spec import Solver, Spec
 from slopewise.engine.terms.layout import Layout, learn_layout
 from slopewise.engine.terms.survey import Survey
 from slopewise.errors import InvalidInputError
 
 # The most numbers that the folds' sums of products may take together.
 _GRAM_SIZE = 25_000_000
+# A ridge descends on the rows instead if it is wider than this, and its width cubed is that many
+# times the entries of X. One factor of its Gram matrix then costs more than a whole descent.
+_QUICK_WIDTH, _PASSES_WORK = 300, 1_000
 
 
 @dataclass(frozen=True)
@@ -124,8 +127,16 @@ def _mean_loss(
     spec: Spec, design: Design, family: Family, class_weights: Floats | None
 ) -> MeanLoss:
     width = design.layout.width
-    small = width <= NARROW and design.folds * width**2 <= _GRAM_SIZE
-    if family.is_quadratic and (small or SOLVERS[spec.solver.method].most_coefficients):
+    fits = width <= NARROW and design.folds * width**2 <= _GRAM_SIZE
+    is_plain_ridge = (
+        spec.penalty.strength != 0
+        and not (spec.penalty.l1_ratio or spec.features.monotone)
+        and spec.solver == Solver()
+    )
+    factor_work = width**3 / (design.rows * (1 + len(design.layout.groups)))
+    is_slower = is_plain_ridge and width > _QUICK_WIDTH and factor_work > _PASSES_WORK
+    is_required = SOLVERS[spec.solver.method].most_coefficients
+    if family.is_quadratic and ((fits and not is_slower) or is_required):
         return GramLoss.of(design, family)
     return RowLoss(design, family, RowWeighting(class_weights))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from math import log10
 from typing import cast
 
@@ -18,8 +17,7 @@ from slopewise.engine.objective.design import Design
 from slopewise.engine.objective.hessian import DenseHessian
 from slopewise.engine.objective.loss import MeanLoss
 from slopewise.engine.objective.objective import Objective
-from slopewise.engine.objective.preconditioners import Preconditioner
-from slopewise.engine.solvers.auto import preconditioned_descent, settle
+from slopewise.engine.solvers.auto import CurvatureCache, preconditioned_descent, settle
 
 # Fits that only serve to be compared need not be polished.
 _TOLERANCE = 3e-4
@@ -193,20 +191,10 @@ def fit_along(
     """At each penalty in turn, the optimum for each set of rows."""
     start = problem.objective(penalties[0]).start()
     fits = list(starts) or [start] * len(subjects)
-    hessians: list[DenseHessian] = []
+    caches = [CurvatureCache() for _ in subjects]
     for penalty in penalties:
         shaped = problem.objective(penalty).penalty
-        objectives = [Objective(data, shaped) for data in subjects]
-        if problem.loss.gram_at_hand is not None:
-            # Only L2 changes the curvature of least squares, so a lasso path keeps its factors.
-            if not hessians or penalty.l1_ratio < 1:
-                hessians = [each.hessian(start) for each in objectives]
-            fits = list(map(_solved, objectives, fits, hessians))
-        else:
-            # The sets of rows are alike enough to share one preconditioner.
-            fits = list(
-                map(partial(_descended, objectives[0].preconditioner(fits[0])), objectives, fits)
-            )
+        fits = list(map(_optimum, [Objective(data, shaped) for data in subjects], fits, caches))
         yield fits
 
 
@@ -219,16 +207,14 @@ def fit_all(
     return next(fit_along(problem, subjects, [penalty], starts))
 
 
-def _solved(objective: Objective, start: Floats, hessian: DenseHessian) -> Floats:
-    gradient = objective.loss.gradient(start) + objective.penalty.gradient(start)
-    return objective.penalty.newton_target(hessian, gradient, start)
-
-
-def _descended(preconditioner: Preconditioner, objective: Objective, start: Floats) -> Floats:
+def _optimum(objective: Objective, start: Floats, cache: CurvatureCache) -> Floats:
+    if objective.has_direct_solve:
+        gradient = objective.loss.gradient(start) + objective.penalty.gradient(start)
+        hessian = cast("DenseHessian", cache.recall(objective, start))
+        return objective.penalty.newton_target(hessian, gradient, start)
     point = objective.at(start)
     tolerance = _TEXT_TOLERANCE if objective.layout.texts else _TOLERANCE
-    updates = preconditioned_descent(objective, point, preconditioner)
-    return settle(updates, point, tolerance, _STEPS).coef
+    return settle(preconditioned_descent(objective, point, cache), point, tolerance, _STEPS).coef
 
 
 def _penalties(problem: Problem) -> list[FittedPenalty]:

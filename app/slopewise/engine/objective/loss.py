@@ -240,15 +240,17 @@ def fused_loss_and_gradient(
     return float(cost), gradient
 
 
-def _curvatures(family: Family, weighting: RowWeighting, scores: Floats, block: Block) -> Floats:
-    row_weights, curvatures = weighting.of(block), family.curvature(scores, block.targets)
+def row_curvatures(family: Family, weighting: RowWeighting, coef: Floats, block: Block) -> Floats:
+    """Returns w · ∂²ℓ/∂z², by output and row."""
+    row_weights = weighting.of(block)
+    curvatures = family.curvature(block.matrix.scores(coef), block.targets)
     return curvatures if row_weights is None else curvatures * row_weights
 
 
 def _separate_hessians(
     family: Family, weighting: RowWeighting, coef: Floats, block: Block
 ) -> Floats:
-    curvatures = _curvatures(family, weighting, block.matrix.scores(coef), block)
+    curvatures = row_curvatures(family, weighting, coef, block)
     separate: Floats = block_diag(*map(block.matrix.gram, curvatures))
     return separate
 
@@ -299,7 +301,7 @@ def _coupled_hessian(couplings: Floats, sizes: Floats) -> Floats:
 def _hessian_edges(
     family: Family, weighting: RowWeighting, coef: Floats, block: Block
 ) -> tuple[Floats, Floats]:
-    curvatures = _curvatures(family, weighting, block.matrix.scores(coef), block)
+    curvatures = row_curvatures(family, weighting, coef, block)
     return block.matrix.sums_and_squares(curvatures)
 
 

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from typing import cast
 
 import numpy as np
-from scipy.sparse import block_diag, csc_array, csr_array, eye_array, hstack
+from scipy.sparse import block_diag, csc_array, csr_array, diags_array, eye_array, hstack
 
 from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.terms.expressions import values_of
@@ -66,6 +66,16 @@ class Matrix:
         return Matrix(
             self.numeric.take(rows, axis=1), cast("csr_array", keyed), offsets, self.spelling
         )
+
+    def select(self, terms: Codes) -> "Matrix":
+        """Returns the terms at these positions, which are in order and begin with the constant."""
+        numeric, keyed = np.split(terms[1:], [terms[1:].searchsorted(self.first_keyed)])
+        keyed = keyed - self.first_keyed
+        cells = (
+            self.keyed[:, keyed] if self.spelling is None else self.keyed @ self.spelling[:, keyed]
+        )
+        numbers = self.numeric if len(numeric) == len(self.numeric) else self.numeric[numeric - 1]
+        return Matrix(numbers, cast("csr_array", cells))
 
     def tiles(self, height: int) -> Iterator[slice]:
         """Row ranges for work that holds `height` numbers per row."""
@@ -127,7 +137,7 @@ class Matrix:
             return self.plain.gram(row_weights, extra)
         per_row = self.first_keyed + self.keyed.nnz / max(self.rows, 1)
         if self.width**2 > _SPARSE_PAIR_COST * per_row**2:
-            return self._sparse_gram(
+            return self._gram_by_parts(
                 np.ones(self.rows) if row_weights is None else row_weights, extra
             )
         size = self.width + (extra is not None)
@@ -159,15 +169,23 @@ class Matrix:
             tile[-1] = extra[rows]
         return tile
 
-    def _sparse_gram(self, row_weights: Floats, extra: Floats | None) -> Floats:
+    def sparse_gram(self, row_weights: Floats) -> csr_array:
+        """Returns XᵀDX as a sparse matrix, for a width at which a dense one would be large."""
+        dense = csr_array(np.vstack([np.ones(self.rows), self.numeric]).T)
+        terms = hstack([dense, self.plain.keyed], format="csr")
+        return csr_array(terms.T.tocsr() @ (diags_array(row_weights) @ terms))
+
+    def _gram_by_parts(self, row_weights: Floats, extra: Floats | None) -> Floats:
+        """Multiplies the numbers as dense rows, and the keyed terms as a sparse matrix."""
         dense = np.vstack([np.ones(self.rows), self.numeric, *([] if extra is None else [extra])])
         weighted = self._like(self.keyed.data * row_weights.repeat(np.diff(self.keyed.indptr)))
-        mixed = weighted.T @ dense.T
-        keyed = (self._transposed.tocsr() @ weighted).toarray()
-        gram = np.block([[(dense * row_weights) @ dense.T, mixed.T], [mixed, keyed]])
-        order = np.r_[: self.first_keyed, len(dense) : len(gram), self.first_keyed : len(dense)]
-        ordered: Floats = gram[np.ix_(order, order)]
-        return ordered
+        size, keyed = self.width + (extra is not None), slice(self.first_keyed, self.width)
+        gram, numbers = np.empty((size, size)), np.r_[: self.first_keyed, self.width : size]
+        gram[np.ix_(numbers, numbers)] = (dense * row_weights) @ dense.T
+        gram[keyed, numbers] = mixed = weighted.T @ dense.T
+        gram[numbers, keyed] = mixed.T
+        gram[keyed, keyed] = (self._transposed.tocsr() @ weighted).toarray()
+        return gram
 
     @cached_property
     def has_slopes(self) -> bool:

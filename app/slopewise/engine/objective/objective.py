@@ -10,18 +10,18 @@ from slopewise.engine.objective.design import Block, Design
 from slopewise.engine.objective.hessian import DenseHessian
 from slopewise.engine.objective.loss import MeanLoss, fused_loss_and_gradient
 from slopewise.engine.objective.penalty import Regulariser, levelled
-from slopewise.engine.objective.preconditioners import (
-    BlockJacobi,
-    Float32Cholesky,
-    Preconditioner,
-    SparsePreconditioner,
-    dense_hessian,
-)
+from slopewise.engine.objective.preconditioners import Curvature, DenseCurvature
 from slopewise.engine.objective.scaling import Scaler
+from slopewise.engine.objective.schur import SchurCurvature
 from slopewise.engine.terms.layout import Layout
 
 # Up to this many coefficients, a full matrix of second derivatives is cheap to form and factor.
 NARROW = 1_500
+# Up to this many, it is also the quickest preconditioner. Where classes are coupled, nothing else
+# measures the couplings, so it serves up to the second figure.
+_SMALL, _SMALL_IF_COUPLED = 100, 700
+# After this many steps, the sample's Hessian has proved a poor guide, and every row is measured.
+_SAMPLED_STEPS = 24
 
 
 @dataclass(frozen=True)
@@ -121,22 +121,22 @@ class Objective:
         """The proximal step of the penalty, on scaled features."""
         return self.penalty.prox(theta, rate, scaler.scale)
 
-    def hessian(self, coef: Floats, *, sampled: bool = False) -> DenseHessian:
-        return dense_hessian(self.loss, self.penalty, coef, sampled=sampled)
+    def hessian(self, coef: Floats) -> DenseHessian:
+        """Returns the whole Hessian of the smooth part of J, over every row."""
+        return DenseCurvature.of(self.loss, coef, sampled=False, rough=False).factored(self.penalty)
 
-    def preconditioner(self, coef: Floats, *, sampled: bool = True) -> Preconditioner:
-        """The nearest to the inverse Hessian that is worth its cost."""
-        if sampled and BlockJacobi.suits(self.loss, self.penalty):
-            return BlockJacobi(self.loss, self.penalty, coef)
+    def curvature(self, coef: Floats, steps: int = 0) -> Curvature:
+        """Measures what is worth its cost, to a descent that has already taken so many steps."""
+        penalty = self.penalty
+        small = _SMALL_IF_COUPLED if self.loss.family.couples_outputs else _SMALL
+        # An active set needs the whole Hessian, and so do weights that no penalty holds.
+        needs_all = self.is_narrow and (penalty.is_zero or not penalty.is_smooth)
         # A text's terms are so little alike that descent is quick without their correlations.
-        if self.is_narrow and not self.layout.texts:
-            return self.hessian(coef, sampled=sampled)
-        if Float32Cholesky.suits(self.loss, self.penalty):
-            return Float32Cholesky(self.loss.by_rows, self.penalty)
-        return self.sparse_preconditioner(coef, correlated=True)
-
-    def sparse_preconditioner(self, coef: Floats, *, correlated: bool) -> Preconditioner:
-        return SparsePreconditioner(self.loss, self.penalty, coef, correlated=correlated)
+        if self.has_direct_solve or ((coef.size <= small or needs_all) and not self.layout.texts):
+            sampled = steps < _SAMPLED_STEPS
+            rough = sampled and not penalty.is_zero
+            return DenseCurvature.of(self.loss, coef, sampled=sampled, rough=rough)
+        return SchurCurvature.of(self.loss, penalty, coef, steps)
 
     def solve_directly(self, point: Point) -> Point:
         """θ = (XᵀWX + ∇²R)⁻¹XᵀWy: the normal equations, or an active set under L1."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, vstack
+from scipy.sparse import csr_array, vstack
 
 from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.objective.active_set import minimise_with_l1
@@ -25,6 +25,8 @@ class Regulariser:
     l2: Floats
     differences: csr_array | None
     """D: one row per pair of neighbouring bins, scaled by the root of their smoothing."""
+    coupling: csr_array | None
+    """DᵀD."""
     signs: Floats | float = 0
     """By term: 1 if its coefficient may not be negative, −1 if not positive, and otherwise 0."""
 
@@ -51,7 +53,8 @@ class Regulariser:
 
     def gradient(self, coef: Floats) -> Floats:
         """Of the smooth part: l2·θ + DᵀDθ."""
-        return self.l2 * coef if self.differences is None else (self.sparse_hessian @ coef.T).T
+        ridge = self.l2 * coef
+        return ridge if self.coupling is None else ridge + (self.coupling @ coef.T).T
 
     def subgradient(self, coef: Floats, smooth: Floats) -> Floats:
         """The shortest subgradient of J, given the gradient of its smooth part."""
@@ -91,17 +94,11 @@ class Regulariser:
 
     @cached_property
     def diagonal(self) -> Floats:
-        return self.l2 if self.differences is None else self.sparse_hessian.diagonal()
-
-    @cached_property
-    def sparse_hessian(self) -> csr_array:
-        ridge = csr_array(diags_array(self.l2))
-        if self.differences is None:
-            return ridge
-        return csr_array(ridge + self.differences.T @ self.differences)
+        return self.l2 if self.coupling is None else self.l2 + self.coupling.diagonal()
 
     def dense_hessian(self) -> Floats:
-        return np.diag(self.l2) if self.differences is None else self.sparse_hessian.toarray()
+        ridge = np.diag(self.l2)
+        return ridge if self.coupling is None else ridge + self.coupling.toarray()
 
 
 @dataclass(frozen=True)
@@ -151,8 +148,14 @@ class PenaltyShape:
             weighted * l1_ratio,
             weighted * self.scale * (1 - l1_ratio),
             self.differences,
+            self._coupling,
             self.signs,
         )
+
+    @cached_property
+    def _coupling(self) -> csr_array | None:
+        differences = self.differences
+        return None if differences is None else csr_array(differences.T @ differences)
 
 
 def difference_matrix(smoothed: Sequence[tuple[Codes, float]], scale: Floats) -> csr_array | None:

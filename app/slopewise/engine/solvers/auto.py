@@ -1,11 +1,16 @@
 """The default: descent that picks its own steps, with as much curvature as is worth its cost."""
 
-from itertools import count, islice
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import numpy as np
 
 from slopewise.engine.data.table import Floats
 from slopewise.engine.objective.hessian import DenseHessian
 from slopewise.engine.objective.objective import Objective, Point
-from slopewise.engine.objective.preconditioners import Preconditioner
+from slopewise.engine.objective.preconditioners import Curvature, Preconditioner
+from slopewise.engine.objective.schur import SchurCurvature
 from slopewise.engine.solvers.lbfgs import lbfgs, preconditioned_lbfgs
 from slopewise.engine.solvers.newton import subsampled_newton
 from slopewise.engine.solvers.updates import SolverOptions, Update, Updates
@@ -15,8 +20,9 @@ _NEAR = 1e-4
 _DESCENT_STEPS = 100
 # A sample's fit is worth starting from when the table is this many times larger.
 _WARM_START_RATIO = 4
-# The preconditioner comes from the sample this many times, and after that from every row.
-_SAMPLED_RENEWALS = 4
+# Curvature is measured again after this many slow steps: soon where the whole Hessian is cheap, and
+# late for least squares, whose Hessian does not change and can only be measured more fully.
+_PATIENCE, _NARROW_PATIENCE, _QUADRATIC_PATIENCE = 4, 2, 30
 # Where a pass is costly, digits that the rows' own noise makes meaningless are not polished.
 _LARGE_TOLERANCE = 1e-5
 _LARGE_SIZE = 2_000_000
@@ -52,20 +58,40 @@ def auto_method(objective: Objective) -> str:
     return "newton" if proximal else "lbfgs"
 
 
+@dataclass
+class CurvatureCache:
+    """Keeps the curvature last measured of one loss, for its fits at other strengths."""
+
+    curvature: Curvature | None = None
+    whole: tuple[Floats, DenseHessian] | None = None
+    """The last ridge and its Hessian. A lasso's strength changes neither, so its factors last."""
+
+    def recall(self, objective: Objective, coef: Floats) -> Preconditioner:
+        if self.whole and np.array_equal(self.whole[0], objective.penalty.l2):
+            return self.whole[1]
+        self.curvature = self.curvature or objective.curvature(coef)
+        preconditioner = self.curvature.factored(objective.penalty)
+        if isinstance(preconditioner, DenseHessian):
+            self.whole = objective.penalty.l2, preconditioner
+        return preconditioner
+
+    def renew(self, objective: Objective, coef: Floats, steps: int) -> Preconditioner:
+        self.curvature, self.whole = objective.curvature(coef, steps), None
+        return self.recall(objective, coef)
+
+
 def preconditioned_descent(
-    objective: Objective, point: Point, preconditioner: Preconditioner | None = None
+    objective: Objective, point: Point, cache: CurvatureCache | None = None
 ) -> Updates:
-    """Preconditioned L-BFGS, or proximal Newton under L1. Pass another fold's `preconditioner`."""
-    calls = count()
-
-    def measure(coef: Floats) -> Preconditioner:
-        return objective.preconditioner(coef, sampled=next(calls) < _SAMPLED_RENEWALS)
-
-    preconditioner = preconditioner or measure(point.coef)
-    if not objective.penalty.is_smooth and isinstance(preconditioner, DenseHessian):
-        return subsampled_newton(objective, point, preconditioner)
-    renew, patience = None if objective.is_quadratic else measure, 2 if objective.is_narrow else 6
+    """Runs preconditioned L-BFGS, or proximal Newton on a narrow model under L1."""
+    cache = cache or CurvatureCache()
+    preconditioner, renew = cache.recall(objective, point.coef), partial(cache.renew, objective)
+    is_whole = isinstance(preconditioner, DenseHessian)
+    if isinstance(preconditioner, DenseHessian) and not objective.penalty.is_smooth:
+        return subsampled_newton(objective, point, preconditioner, renew)
+    patience = _NARROW_PATIENCE if is_whole else _PATIENCE
     patience = _TEXT_PATIENCE if objective.layout.texts else patience
+    patience = _QUADRATIC_PATIENCE if objective.is_quadratic else patience
     return preconditioned_lbfgs(objective, point, preconditioner, renew, patience)
 
 
@@ -95,8 +121,8 @@ def _sample_fit(objective: Objective, coef: Floats) -> Floats:
     sampled = objective.sampled()
     point = sampled.at(coef)
     if objective.penalty.is_smooth:
-        preconditioner = sampled.sparse_preconditioner(coef, correlated=True)
-        updates = preconditioned_lbfgs(sampled, point, preconditioner)
+        curvature = SchurCurvature.of(sampled.loss, sampled.penalty, coef, steps=0)
+        updates = preconditioned_lbfgs(sampled, point, curvature.factored(sampled.penalty))
     else:
         updates = preconditioned_descent(sampled, point)
     # Nearer than this, the sample's optimum is no nearer to the table's.

@@ -13,7 +13,8 @@ import numpy as np
 from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.objective.objective import Objective, Point
 from slopewise.engine.objective.preconditioners import Preconditioner
-from slopewise.engine.solvers.updates import SolverOptions, Updates, line_search
+from slopewise.engine.objective.schur import SchurCurvature
+from slopewise.engine.solvers.updates import Renewal, SolverOptions, Updates, line_search
 
 _MEMORY = 20
 # With more weights than rows, each remembered step costs a good part of a pass.
@@ -26,24 +27,29 @@ Pair = tuple[Floats, Floats]
 
 def lbfgs(objective: Objective, point: Point, options: SolverOptions) -> Updates:
     """Preconditioned only by each term's own scale."""
-    measure = partial(objective.sparse_preconditioner, correlated=False)
+    loss, penalty = objective.loss, objective.penalty
+
+    def measure(coef: Floats, steps: int) -> Preconditioner:
+        return SchurCurvature.diagonal(loss, penalty, coef).factored(penalty)
+
     renew = None if objective.is_quadratic else measure
-    return preconditioned_lbfgs(objective, point, measure(point.coef), renew, patience=20)
+    return preconditioned_lbfgs(objective, point, measure(point.coef, 0), renew, patience=20)
 
 
 def preconditioned_lbfgs(
     objective: Objective,
     point: Point,
     preconditioner: Preconditioner,
-    renew: Callable[[Floats], Preconditioner] | None = None,
+    renew: Renewal | None = None,
     patience: int = 4,
 ) -> Updates:
     """`renew` gives a new preconditioner, after `patience` slow steps and then ever more rarely."""
     pairs: deque[Pair] = deque(maxlen=_TEXT_MEMORY if objective.layout.texts else _MEMORY)
-    slow_steps = 0
+    steps = slow_steps = 0
     while point.optimality > 0:
         if renew is not None and slow_steps >= patience:
-            preconditioner, slow_steps, patience = renew(point.coef), 0, patience * 3 // 2 + 1
+            preconditioner = renew(point.coef, steps)
+            slow_steps, patience = 0, patience * 3 // 2 + 1
             pairs.clear()
         update = line_search(objective, point, _path(objective, point, preconditioner, pairs))
         if update is None:
@@ -53,7 +59,7 @@ def preconditioned_lbfgs(
             continue
         pairs.append((update.point.coef - point.coef, update.point.gradient - point.gradient))
         slow_steps += update.point.optimality > _QUICK * point.optimality
-        point = update.point
+        point, steps = update.point, steps + 1
         yield update
 
 

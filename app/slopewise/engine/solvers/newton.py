@@ -1,13 +1,13 @@
 """θ ← θ − α(∇²J)⁻¹∇J: Newton's method, or proximal Newton under a penalty with corners."""
 
+from typing import cast
+
 from slopewise.engine.objective.hessian import DenseHessian
 from slopewise.engine.objective.objective import Objective, Point
-from slopewise.engine.solvers.updates import SolverOptions, Update, Updates, line_search
+from slopewise.engine.solvers.updates import Renewal, SolverOptions, Update, Updates, line_search
 
 # While the optimality measure shrinks by this factor per step, an old Hessian will do.
 _QUICK = 0.25
-# A sample's Hessian that has needed this many renewals is not a good enough likeness.
-_SAMPLED_RENEWALS = 8
 
 
 def newton(objective: Objective, point: Point, options: SolverOptions) -> Updates:
@@ -21,14 +21,16 @@ def newton(objective: Objective, point: Point, options: SolverOptions) -> Update
         yield update
 
 
-def subsampled_newton(objective: Objective, point: Point, hessian: DenseHessian) -> Updates:
-    """The same on a sample's Hessian, measured again only when progress slows."""
-    renewals = 0
+def subsampled_newton(
+    objective: Objective, point: Point, hessian: DenseHessian, renew: Renewal
+) -> Updates:
+    """Does the same on a sample's Hessian, which is measured again only when progress slows."""
+    steps = 0
     while point.optimality > 0 and (update := _step(objective, point, hessian)):
         yield update
+        steps += 1
         if update.point.optimality > _QUICK * point.optimality:
-            renewals += 1
-            hessian = objective.hessian(update.point.coef, sampled=renewals < _SAMPLED_RENEWALS)
+            hessian = cast("DenseHessian", renew(update.point.coef, steps))
         point = update.point
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from slopewise.engine.data.table import Floats
 from slopewise.engine.monitor import StepKind
 from slopewise.engine.objective.objective import Objective, Point
+from slopewise.engine.objective.preconditioners import Preconditioner
 from slopewise.engine.objective.scaling import Scaler
 from slopewise.engine.spec import Solver
 
@@ -24,6 +25,8 @@ class Update:
 
 
 Updates = Iterator[Update]
+Renewal = Callable[[Floats, int], Preconditioner]
+"""Makes a new preconditioner at some weights, for a descent that has taken so many steps."""
 
 
 @dataclass(frozen=True)
