@@ -8,6 +8,7 @@ from slopewise.engine.families.regression import LOWEST_LOG
 from slopewise.engine.model import Input, Model
 from slopewise.engine.spec import Label
 from slopewise.errors import InvalidInputError
+from slopewise.exports.free_text import refuse_free_text
 from slopewise.exports.sql import inputs
 from slopewise.exports.sql.dialects import DIALECTS, Dialect, DialectName, comment, identifier
 from slopewise.exports.sql.layout import Lines, call, case, indented, separated, total, wrapped
@@ -35,12 +36,7 @@ def to_sql(
     keep: Sequence[str] = (),
 ) -> str:
     """One SELECT with a row for each of the table's: the prediction, then the `keep` columns."""
-    if texts := [column.name for column in model.inputs if column.used and column.text]:
-        raise InvalidInputError(
-            "unsupported_export",
-            f"This model reads {listed(texts)} as free text, and SQL engines cannot fold and split "
-            "text as it does. Export it as Python, or train without that column.",
-        )
+    refuse_free_text(model, "SQL engines")
     sql = DIALECTS[dialect]
     source = _source(table, table_schema, keep)
     rules = {rule.name: rule for rule in schema.for_model(model).columns}
