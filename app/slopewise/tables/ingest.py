@@ -65,7 +65,7 @@ def ingest(
         attempt = _Pass(reading, source, names, samples)
         attempt.write(parquet)
         samples = {n: {**samples.get(n, {}), **s} for n, s in attempt.samples().items()}
-        typing = attempt.choose(samples)
+        typing = attempt.typing if samples == attempt.evidence else attempt.choose(samples)
         if typing.rules == attempt.rules:
             break
     else:  # The evidence sits on a threshold, so the findings must be those of the rules used.
@@ -107,7 +107,8 @@ class _Pass:
             if source.declared.get(name) == "levels" or is_repeating_key(name, cells)
         }
         self._blocks = chain(iter([first]), blocks)  # `iter` lets go of the list.
-        self.typing = self.choose(known or self.samples())
+        self.evidence = known or self.samples()
+        self.typing = self.choose(self.evidence)
         self.rules = self.typing.rules
         self._readers = [ColumnReader(rule) for rule in self.rules]
         self._summaries = [Summary(rule, len(names)) for rule in self.rules]
