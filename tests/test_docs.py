@@ -18,8 +18,8 @@ from tests.service import COMMAND, environment
 from tests.test_readme import FENCED
 
 PAGES = sorted(ROOT.glob("docs/*.md"))
-# test_readme runs these, and looks at what they print.
-RUN_ELSEWHERE = {"client.md", "command.md", "retraining.md", "tutorial.md"}
+# test_readme and test_recipes run these, and look at what they do.
+RUN_ELSEWHERE = {"client.md", "command.md", "recipes.md", "retraining.md", "tutorial.md"}
 # A block that starts servers, needs other machines or takes minutes.
 CHECKED_ONLY = re.compile(
     r"slopewise (serve|worker|backup)"
