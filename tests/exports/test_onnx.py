@@ -37,6 +37,15 @@ def every_day():
     return model, schema_of(model), [{"sold": x} for x in [*map(str, moments), None]]
 
 
+def local_times(**rule):
+    """Around both of a year's changes of the clock in Paris, and long before and after."""
+    hours = np.arange(-120, 121, 30).astype("m8[m]")
+    days = "1900-06-01", "2024-03-31", "2024-10-27", "2035-07-01"
+    moments = np.concatenate([np.datetime64(f"{day}T01:00:00") + hours for day in days])
+    milliseconds = moments.astype("M8[ms]").astype(np.int64).tolist()
+    return cells_of("datetime", milliseconds, local=True, **rule)
+
+
 def cells_of(kind, cells, levels=(), **rule):
     return *cases.one_column(kind, levels, **rule), [{"x": cell} for cell in [*cells, None]]
 
@@ -48,6 +57,8 @@ CASES = {
     "edges": cases.edges_everywhere,
     "very wide": cases.very_wide,
     "every day": every_day,
+    "time zone": partial(local_times, time_zone="Europe/Paris"),
+    "one offset": partial(local_times, utc_offset=19_800),
     "markers": partial(cells_of, "number", [-999.0, -1.0, 5.0], missing=("-999", "-1", "x")),
     "truths": partial(cells_of, "boolean", ["true", "False", "1", "NO", "NA"], ("false", "true")),
     "spellings": partial(
@@ -72,7 +83,7 @@ def columns_of(graph, rows):
     """The rows as the graph declares its inputs, with None for NaN."""
     read = {
         "number": lambda cell: cell,
-        "datetime": lambda cell: cell and _unix_seconds(datetime.fromisoformat(cell)),
+        "datetime": lambda cell: cell and _unix_seconds(cell),
     }
     return {
         column.name: {"type": "float64", "cells": [read[kind](row[column.name]) for row in rows]}
@@ -82,7 +93,10 @@ def columns_of(graph, rows):
     }
 
 
-def _unix_seconds(moment):
+def _unix_seconds(cell):
+    if isinstance(cell, int):
+        return cell / 1000
+    moment = datetime.fromisoformat(cell)
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 

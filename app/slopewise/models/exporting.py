@@ -12,6 +12,7 @@ FORMATS = {
     "json": ("json", "application/json"),
     "sql": ("sql", "text/plain"),
     "python": ("py", "text/plain"),
+    "onnx": ("onnx", "application/octet-stream"),
     "table": ("csv", "text/csv"),
 }
 """The file suffix and the media type of each."""
@@ -20,7 +21,7 @@ _POINTS = {"pdo", "base_points", "base_odds"}
 
 def export(
     loaded: LoadedModel, name: str | None, spec: dict[str, Any] | None, query: ExportQuery
-) -> str:
+) -> str | bytes:
     model, schema = loaded.model, loaded.schema
     if query.format == "json":
         return ExportedModel(
@@ -28,6 +29,11 @@ def export(
         ).model_dump_json()
     if query.format == "python":
         return to_python(model, schema)
+    if query.format == "onnx":
+        # Most processes never write ONNX, so they are spared the time and memory of loading it.
+        from slopewise.exports.onnx import to_onnx
+
+        return to_onnx(model, schema)
     if query.format == "table":
         scale = query.model_dump(include=_POINTS, exclude_none=True)
         return to_table(model, Points(**scale) if scale else None)

@@ -185,7 +185,7 @@ class ExportedModel(SavedModel):
 
 
 class ExportQuery(Document):
-    format: Literal["json", "sql", "python", "table"] = "json"
+    format: Literal["json", "sql", "python", "onnx", "table"] = "json"
     dialect: DialectName = "sqlite"
     """For SQL."""
     table: Line = "input"

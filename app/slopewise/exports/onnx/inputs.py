@@ -16,6 +16,9 @@ from slopewise.wording import giving_way
 ROWS = "N"
 PREDICTION, PROBABILITIES = "prediction", "probabilities"
 
+Clock = tuple[Sequence[float], Sequence[float]]
+"""The moments at which a place's offset changes, and its offsets before and after each."""
+
 
 class Inputs:
     """Owns the graph, since no value in it may take the name of a column."""
@@ -38,9 +41,17 @@ class Inputs:
         rules = [self._rules[column] for column in columns]
         stack = self.graph.stack_columns([self.names[column] for column in columns])
         stack = without(self.graph, stack, [sorted(cells.missing_numbers(r)) for r in rules])
-        if any(offsets := [rule["utc_offset"] or 0 for rule in rules]):
-            stack = self.graph.node("Add", stack, by_line(offsets))
-        return stack
+        clocks = [rule["transitions"] or ((), (rule["utc_offset"] or 0,)) for rule in rules]
+        return self._local(stack, clocks) if any(any(own) for _, own in clocks) else stack
+
+    def _local(self, stack: Tensor, clocks: Sequence[Clock]) -> Tensor:
+        """Each line's Unix times, moved to the clock of the place where its column was recorded."""
+        graph = self.graph
+        changes, offsets = zip(*clocks, strict=True)
+        starts = np.cumsum([0, *map(len, offsets[:-1])])[:, None]
+        current = graph.node("Add", graph.count_reached(stack, changes), starts)
+        table = np.concatenate(offsets, dtype=np.float64)
+        return graph.node("Add", stack, graph.node("Gather", table, current))
 
     def level_positions(self, column: str, levels: Sequence[str]) -> Tensor:
         """Rows × 1: a string's position in `levels`; then one for missing, and one for any other.

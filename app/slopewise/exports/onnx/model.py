@@ -65,9 +65,11 @@ def _answers(graph: Graph, model: Model, scores: Tensor) -> Mapping[str, Tensor]
             value = node("Max", value, model.floor)
         return {PREDICTION: value}
     if isinstance(family, Binomial):
-        signs = [[-1.0, 1.0]] if family.positive else [[1.0, -1.0]]
-        probabilities = node("Sigmoid", node("MatMul", scores, signs))
-        chance = node("Gather", probabilities, family.positive, axis=1)
+        # P = 1 / (1 + e^∓z). ONNX Runtime's Sigmoid is slower, and rounds small chances to zero.
+        is_positive_class = np.eye(2)[family.positive]
+        odds_against = node("Exp", node("MatMul", scores, [1 - 2 * is_positive_class]))
+        probabilities = node("Reciprocal", node("Add", odds_against, 1.0))
+        chance = node("MatMul", probabilities, is_positive_class)
         is_positive = graph.cast(node("GreaterOrEqual", chance, family.threshold), np.int64)
         labels = np.array(model.classes)[[1 - family.positive, family.positive]]
         return {PREDICTION: node("Gather", labels, is_positive), PROBABILITIES: probabilities}

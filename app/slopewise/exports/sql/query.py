@@ -14,7 +14,6 @@ from slopewise.exports.sql.dialects import DIALECTS, Dialect, DialectName, comme
 from slopewise.exports.sql.layout import Lines, call, case, indented, separated, total, wrapped
 from slopewise.exports.sql.terms import Translator
 from slopewise.tables.schema import Schema
-from slopewise.wording import listed
 
 _INPUTS, _SCORES, _ROW = "slopewise_inputs", "slopewise_scores", "slopewise_row"
 _INVERSE_LINKS: dict[Link, str] = {
