@@ -21,6 +21,7 @@ from tests.data import ROOT
 from tests.engine.prediction.built import group_of, model_of
 from tests.exports import cases, test_links
 from tests.exports.running import assert_same_objects, schema_of, served, without_warnings
+from tests.service import COMMAND, environment
 
 NODE = Path(__file__).with_name("node")
 onnxruntime.disable_telemetry_events()
@@ -201,12 +202,14 @@ def test_a_model_that_reads_nothing_gives_its_constant():
     assert run_here(to_onnx(model, schema_of(model)), [])["prediction"] == [3]
 
 
-def test_the_route_gives_a_file_and_refuses_free_text(service, client):
+def test_the_route_and_the_command_give_a_file_and_refuse_free_text(service, client):
     model = client.train(ROOT / "examples" / "churn.csv", "churned", name="onnx churn")
     response = service.client.get(f"/v1/models/{model.id}/export?format=onnx")
 
     assert response.headers["content-type"] == "application/octet-stream"
     assert response.headers["content-disposition"].endswith("onnx_churn_v1.onnx")
+    command = [COMMAND, "export", model.id, "--format", "onnx"]
+    assert subprocess.check_output(command, env=environment(url=service.url)) == response.content
     described = onnxruntime.InferenceSession(response.content).get_modelmeta().custom_metadata_map
     assert described == {"target": "churned", "classes": '["no", "yes"]'}
     with pytest.raises(InvalidInputError, match="'message' as free text"):

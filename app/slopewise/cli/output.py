@@ -24,11 +24,9 @@ def data(pieces: Iterable[str]) -> None:
     sys.stdout.buffer.flush()
 
 
-def binary(pieces: Iterable[bytes]) -> None:
+def binary(pieces: Iterable[bytes], example: str) -> None:
     if sys.stdout.isatty():
-        raise InvalidInputError(
-            "binary_output", "Send the output to a file, as in `> out.parquet`."
-        )
+        raise InvalidInputError("binary_output", f"Send the output to a file, as in `> {example}`.")
     sys.stdout.buffer.writelines(pieces)
     sys.stdout.buffer.flush()
 

@@ -48,7 +48,7 @@ def predict(
     if as_json:
         output.as_json(client.predict(model, rows, **asked))
     elif parquet:
-        output.binary(client.predict_parquet(model, rows, **asked))
+        output.binary(client.predict_parquet(model, rows, **asked), example="out.parquet")
     else:
         output.data(client.predict_csv(model, rows, **asked))
 
@@ -57,7 +57,7 @@ def predict(
 def export(
     model: ModelRef,
     format: Annotated[
-        Literal["json", "sql", "python", "table"], typer.Option(help="What to write.")
+        Literal["json", "sql", "python", "onnx", "table"], typer.Option(help="What to write.")
     ] = "json",
     dialect: Annotated[
         Literal["sqlite", "postgresql", "duckdb"] | None,
@@ -81,10 +81,14 @@ def export(
     ] = None,
     url: Url = None,
 ) -> None:
-    """Print a model as JSON, one SQL query, a Python module, or a rating table or scorecard."""
+    """Print a model as JSON, one SQL query, a Python module, ONNX, or a rating table."""
     points = {"pdo": pdo, "base_points": base_points, "base_odds": base_odds}
     query = {"dialect": dialect, "table": table, "keep": keep}
-    output.data([connect(url).export(model, format, **query, **points)])
+    client = connect(url)
+    if format == "onnx":
+        output.binary([client.export(model, "onnx")], example="model.onnx")
+    else:
+        output.data([client.export(model, format, **query, **points)])
 
 
 @commands.command("import", rich_help_panel=PANEL)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import date
 from pathlib import Path
-from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
 from urllib.parse import quote
 
 import httpx
@@ -313,15 +313,22 @@ class Client:
             if not page["items"] or len(found) in (page["total"], limit):
                 return found
 
-    def export(self, model: Model | str, format: str = "json", **options: object) -> str:
-        """The model as `json`, `python`, `sql` or `table`.
+    @overload
+    def export(  # type: ignore[overload-overlap]
+        self, model: Model | str, format: Literal["onnx"]
+    ) -> bytes: ...
+    @overload
+    def export(self, model: Model | str, format: str = "json", **options: object) -> str: ...
+    def export(self, model: Model | str, format: str = "json", **options: object) -> str | bytes:
+        """The model as `json`, `python`, `sql` or `table`, or as the bytes of an `onnx` file.
 
         `sql` takes a `dialect`, a `table` and a list of columns to `keep`.
         `table` takes `pdo`, `base_points` and `base_odds`.
         """
         path = _path("models", model, "export")
         with self._api.open("GET", path, params={"format": format, **options}) as response:
-            return response.read().decode()
+            content = response.read()
+        return content if format == "onnx" else content.decode()
 
     def import_model(self, file: str | os.PathLike[str], *, name: str | None = None) -> Model:
         """Take back a JSON export."""

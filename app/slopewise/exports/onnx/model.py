@@ -39,7 +39,7 @@ def to_onnx(model: Model, schema: Schema) -> bytes:
     )
     described = {"target": model.target, "classes": model.classes and json.dumps(model.classes)}
     helper.set_model_props(document, {key: text for key, text in described.items() if text})
-    return document.SerializeToString()
+    return bytes(document.SerializeToString())
 
 
 def _scores(inputs: Inputs, model: Model) -> Tensor:

@@ -78,11 +78,11 @@ class Translator:
 
         A cell's number is Σ code × stride. An unseen level makes it negative, as no cell's is.
         """
-        keys, tables, numbers = [], [], []
+        keys = [key for group in groups for key in group.keys]
+        tables, numbers = [], []
         for group in groups:
             sizes = [key.size for key in group.keys]
             strides = [prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
-            keys += group.keys
             for size, stride in zip(sizes, strides, strict=True):
                 tables.append(np.r_[np.arange(size) * stride, -prod(sizes)])
             numbers.append(np.array(group.cells) @ strides)
@@ -202,4 +202,4 @@ def _kind_of_expression(expression: Expression) -> Hashable:
 
 
 def _kind_of_axis(axis: Axis) -> Hashable:
-    return type(axis), isinstance(axis, CalendarAxis) and axis.is_weekly
+    return type(axis).__name__, isinstance(axis, CalendarAxis) and axis.is_weekly
