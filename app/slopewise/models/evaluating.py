@@ -12,10 +12,9 @@ from slopewise.documents import Document, Finding, Name
 from slopewise.engine.inspection.comparison import LossDifference
 from slopewise.engine.inspection.curves import Curves
 from slopewise.engine.inspection.drift import Drift
-from slopewise.engine.inspection.evaluation import evaluate, optional_columns
+from slopewise.engine.inspection.evaluation import SliceOutcomes, evaluate, optional_columns
 from slopewise.engine.inspection.slices import Period
 from slopewise.engine.model import Model
-from slopewise.engine.spec import Label
 from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.models.loaded import LoadedModel
 from slopewise.models.schemas import TaskMetrics
@@ -50,10 +49,7 @@ class Comparison(LossDifference):
     """The id of the model with the lower loss, or null if the limits span zero."""
 
 
-class EvaluatedSlice(Document):
-    value: Label | None
-    """A level, a number, a bin or the start of a period. Null for the rows that have none."""
-    rows: int
+class EvaluatedSlice(SliceOutcomes):
     metrics: TaskMetrics | None
     comparison: Comparison | None
 
@@ -128,8 +124,7 @@ def evaluate_file(
 
     slices = found.slices and [
         EvaluatedSlice(
-            value=part.value,
-            rows=part.rows,
+            **part.model_dump(include=set(SliceOutcomes.model_fields)),
             metrics=part.metrics and task_metrics(model.task, part.metrics),
             comparison=comparison(part.comparison),
         )

@@ -24,6 +24,7 @@ from slopewise.engine.inspection.comparison import (
 )
 from slopewise.engine.inspection.curves import Curves, draw_curves
 from slopewise.engine.inspection.drift import Drift, measure_drift
+from slopewise.engine.inspection.slice_checks import Flag, Outcomes
 from slopewise.engine.inspection.slices import Period, slice_by
 from slopewise.engine.model import Model
 from slopewise.engine.prediction.histograms import Histograms
@@ -41,9 +42,25 @@ _MOST_SLICES = 200
 _SPANS_OF_TIME = 30
 
 
-class Slice(Document):
+class SliceOutcomes(Document):
     value: Label | None
+    """A level, a number, a bin or the start of a period. Null for the rows that have none."""
+    position: int
+    """Its place in the column's own order, from 0. Flagged slices are listed first."""
     rows: int
+    actual: float | None
+    """The mean outcome per unit of exposure, or the positive class's share of two classes."""
+    predicted: float | None
+    """What the model expected `actual` to be."""
+    positive_rate: float | None
+    """For two classes: the share of rows that are predicted positive."""
+    flagged: bool
+    """Whether it is worse or further off than the other rows, beyond chance."""
+    flags: tuple[Flag, ...]
+    """Why: its errors are larger, or its predictions are too high or too low."""
+
+
+class Slice(SliceOutcomes):
     metrics: Metrics | None
     comparison: LossDifference | None
 
@@ -113,14 +130,21 @@ def evaluate(
         curves = draw_curves(model, whole.tally.kept()) if whole.tally else Curves()
     drift = measure_drift(histograms, counts)
     values = [*slicing.values, None] if slicing else []
+    # Rows that are chosen by their outcome are bound to be off, even under a perfect model.
+    flags = {
+        code: part.flags(whole, len(parts)) for code, part in parts.items() if by != model.target
+    }
+    slices = [
+        part.shown(values[code], position, flags.get(code, ()), model, contest)
+        for position, (code, part) in enumerate(sorted(parts.items()))
+    ]
     return Evaluation(
         **dict(drift) | {"findings": (*findings, *drift.findings)},
         rows=table.rows,
         metrics=metrics,
         curves=curves,
         comparison=contest and contest.result(whole.differences, whole.rival_losses),
-        slices=slicing
-        and [parts[code].shown(values[code], model, contest) for code in sorted(parts)],
+        slices=slicing and sorted(slices, key=lambda part: -len(part.flags)),
     )
 
 
@@ -157,6 +181,7 @@ class _Part:
 
     rows: int = 0
     tally: Tally | None = None
+    outcomes: Outcomes = field(default_factory=Outcomes)
     losses: Mean = field(default_factory=Mean)
     differences: Mean = field(default_factory=Mean)
     rival_losses: Mean = field(default_factory=Mean)
@@ -173,6 +198,9 @@ class _Part:
         kept = Kept(np.ascontiguousarray(scores.T), targets, block.weights(rows), exposures)
         tally = judge.model.response.tally(kept, np.array([judge.target.mean or 0]), judge.rows)
         self.tally = self.tally + tally if self.tally else tally
+        self.outcomes.add(
+            judge.model, kept, None if block.clusters is None else block.clusters[rows]
+        )
         block.add_to(self.losses, row_losses(judge.model, scores, targets), rows)
         if block.differences is not None:
             rows = rows[~np.isnan(block.differences[0, rows])]
@@ -182,12 +210,31 @@ class _Part:
     def metrics(self, model: Model) -> Metrics | None:
         return model.response.metrics(self.tally) if self.tally else None
 
-    def shown(self, value: Label | None, model: Model, contest: Contest | None) -> Slice:
+    def flags(self, whole: "_Part", slices: int) -> tuple[Flag, ...]:
+        return self.outcomes.flags(whole.outcomes, slices) if self.tally else ()
+
+    def shown(
+        self,
+        value: Label | None,
+        position: int,
+        flags: tuple[Flag, ...],
+        model: Model,
+        contest: Contest | None,
+    ) -> Slice:
         metrics = self.metrics(model)
         if metrics and len(model.classes or ()) > _LABELS_NAMED:
             metrics = metrics.model_copy(update={"confusion": None})
         comparison = contest and contest.result(self.differences, self.rival_losses)
-        return Slice(value=value, rows=self.rows, metrics=metrics, comparison=comparison)
+        return Slice(
+            value=value,
+            position=position,
+            rows=self.rows,
+            **self.outcomes.means(model),
+            flagged=bool(flags),
+            flags=flags,
+            metrics=metrics,
+            comparison=comparison,
+        )
 
 
 class _Judge:
