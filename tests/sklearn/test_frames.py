@@ -39,10 +39,17 @@ def test_a_categorical_of_numbers_is_a_category_and_a_target_named_like_a_key_is
     assert "size=1.5" in terms(frame, pd.Series(np.arange(120) % 7, name="store"))
 
 
+def test_bins_from_pandas_keep_their_labels_and_a_sparse_column_is_a_number():
+    bins, sparse = pd.cut(X["a"], [-9, -1, 0, 1]), pd.arrays.SparseArray(X["a"].round())
+    found = terms(pd.DataFrame({"band": bins, "count": sparse}))
+    assert {"band=(0, 1]", "band=(missing)", "count"} <= set(found)
+
+
 def test_text_from_a_csv_file_is_read_as_the_service_reads_it():
     frame = pd.DataFrame({"total": [f"${x:,.2f}" for x in 1_000 + 100 * X["a"]]})
     frame.loc[3, "total"] = " "
-    assert "total" in terms(frame)
+    frame["rate"] = (X["a"] ** 2).round(1).astype(str).values
+    assert {"total", "rate"} <= set(terms(frame))
 
 
 def test_pandas_polars_and_an_array_of_objects_give_one_model():

@@ -45,8 +45,9 @@ def to_polars(table: Any, fewest_rows: int = 0) -> pl.DataFrame:
 
 
 def _from_pandas(column: Any) -> pl.Series:
-    if column.dtype == object:
-        return from_array(column.to_numpy(copy=True, na_value=None))
+    # Arrow has no form for sparse columns, and would spell the bins of `pd.cut` as structs.
+    if str(column.dtype).startswith(("object", "category", "interval", "Sparse")):
+        return from_array(column.astype(object).to_numpy(copy=True, na_value=None))
     return cast("pl.Series", pl.from_pandas(column))
 
 
@@ -105,23 +106,23 @@ def as_table(
 def own_types(frame: pl.DataFrame, categories: Collection[str]) -> dict[str, ColumnType]:
     """What the frame says that its columns are.
 
-    Text says little, since dates and amounts come from a CSV file as text. But bare numbers would
-    not have come as text, so someone has made them that.
+    Text says little, since dates and amounts come from a CSV file as text. But a column of
+    nothing but whole numbers would not have, so someone has made it text, as for postcodes.
     """
     types: dict[str, ColumnType] = {}
     for column in frame:
         name = normal_text(column.name)
-        if column.name in categories or _is_numbers_as_text(column):
+        if column.name in categories or _is_whole_numbers_as_text(column):
             types[name] = "category"
         elif column.dtype.is_numeric():
             types[name] = "number"
     return types
 
 
-def _is_numbers_as_text(column: pl.Series) -> bool:
+def _is_whole_numbers_as_text(column: pl.Series) -> bool:
     if column.dtype != pl.String:
         return False
-    return column.cast(pl.Float64, strict=False).null_count() == column.null_count()
+    return column.cast(pl.Int64, strict=False).null_count() == column.null_count()
 
 
 def wants_pandas(table: Any) -> bool:
