@@ -3,18 +3,25 @@
 import logging
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
+from datetime import UTC, datetime
 from typing import Any
 
 import orjson
 import structlog
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor
+
+request_id: ContextVar[str] = ContextVar("request_id")
+"""Every line that is logged on behalf of a request carries it."""
 
 
 def configure_logging(level: str) -> None:
     """Call once in each process. Libraries' warnings and errors join the same stream."""
     processors: list[Processor] = [
         structlog.contextvars.merge_contextvars,
+        _add_request_id,
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
         structlog.processors.format_exc_info,
@@ -31,6 +38,31 @@ def configure_logging(level: str) -> None:
         structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=processors)
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+
+
+def request_logger(level: str) -> Callable[[str, dict[str, Any]], None]:
+    """A function that logs one request, given the line's level and its fields.
+
+    structlog would take as long over that line as a prediction takes, so JSON is written directly.
+    """
+    log, stream, is_terminal = structlog.get_logger(), _StandardError(), sys.stderr.isatty()
+    shown = {"debug": ("debug", "info"), "info": ("info",)}.get(level, ())
+
+    def write(line_level: str, fields: dict[str, Any]) -> None:
+        if is_terminal:
+            getattr(log, line_level)("request", **fields)
+        elif line_level in shown:
+            fields["event"], fields["request_id"] = "request", request_id.get()
+            fields["level"], fields["timestamp"] = line_level, datetime.now(UTC)
+            stream.write_line(_to_json(fields, option=orjson.OPT_UTC_Z))
+
+    return write
+
+
+def _add_request_id(_: Any, __: str, event: EventDict) -> EventDict:
+    if found := request_id.get(None):
+        event["request_id"] = found
+    return event
 
 
 class _StandardError:

@@ -10,6 +10,7 @@ from importlib.metadata import version
 
 import uvicorn
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from slopewise import web
 from slopewise.api import operations
@@ -19,10 +20,12 @@ from slopewise.api.gateway import Gateway
 from slopewise.api.metrics import ServiceMetrics
 from slopewise.api.openapi import add_docs
 from slopewise.api.problems import add_problem_handlers
+from slopewise.api.routing import Shortcut
 from slopewise.api.traffic import TrafficRecorder
 from slopewise.datasets import routes as datasets
 from slopewise.jobs import routes as jobs
 from slopewise.jobs.watcher import JobWatcher
+from slopewise.models import predict_routes
 from slopewise.models import routes as models
 from slopewise.models.traffic_routes import TrafficCollector
 from slopewise.settings import Settings
@@ -48,6 +51,14 @@ names the cause and the remedy.
 """
 
 
+class _Application(FastAPI):
+    def build_middleware_stack(self) -> ASGIApp:
+        """The gateway comes first, then predictions, and only then FastAPI's own layers."""
+        context, (predict,) = self.state.context, predict_routes.router.routes
+        routed = Shortcut(super().build_middleware_stack(), predict)
+        return Gateway(routed, context.settings, context.metrics)
+
+
 def create_app(settings: Settings) -> FastAPI:
     """The API and the web pages. Opens the store, and closes it when the app shuts down."""
     store = open_store(settings)
@@ -60,7 +71,7 @@ def create_app(settings: Settings) -> FastAPI:
         with store, closing(context.readers), closing(context.scorers), traffic.saving():
             yield
 
-    app = FastAPI(
+    app = _Application(
         title="Slopewise",
         version=version("slopewise"),
         description=DESCRIPTION,
@@ -74,9 +85,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.context = context
     app.state.watcher = JobWatcher(store)
-    app.add_middleware(Gateway, settings=settings, metrics=context.metrics)
     add_problem_handlers(app)
-    # Routes are tried in order, and predictions are what must be quickest.
     for router in (models.router, jobs.router, datasets.router, operations.router, web.router):
         app.include_router(router)
     add_docs(app)

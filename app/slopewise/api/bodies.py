@@ -1,8 +1,8 @@
 """Request bodies within the limits on their size, and JSON within those on its nesting."""
 
 from codecs import BOM_UTF8
-from collections import deque
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -16,6 +16,8 @@ from slopewise.errors import InvalidInputError, TooLargeError
 from slopewise.settings import MIB, Settings
 
 JSON = "application/json"
+HEADERS = "slopewise.headers"
+"""Where in a request's scope the gateway leaves its headers, as a dict of bytes."""
 
 
 @dataclass(frozen=True)
@@ -70,28 +72,30 @@ def within_json_limit(request: Request) -> Request:
 
 
 def media_type(request: Request) -> str:
-    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return bare_type(request.scope[HEADERS].get(b"content-type", b""))
 
 
-def is_json(request: Request) -> bool:
-    return media_type(request) == JSON
+@lru_cache(maxsize=16)
+def bare_type(content_type: bytes) -> str:
+    return content_type.decode("latin-1").partition(";")[0].strip().lower()
 
 
 async def peek(request: Request, most: int) -> tuple[bytes | None, Request]:
     """The body if it has at most so many bytes, and the request with its body still unread."""
-    messages: deque[Message] = deque()
-    size, has_more = 0, True
+    parts, size, has_more = [], 0, True
     while has_more and size <= most:
-        messages.append(message := await request.receive())
+        message = await request.receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        size, has_more = size + len(message.get("body", b"")), message.get("more_body", False)
+        parts.append(part := message.get("body", b""))
+        size, has_more = size + len(part), message.get("more_body", False)
+    start = b"".join(parts)
+    unread: list[Message] = [{"type": "http.request", "body": start, "more_body": has_more}]
 
     async def replay() -> Message:
-        return messages.popleft() if messages else await request.receive()
+        return unread.pop() if unread else await request.receive()
 
-    body = b"".join([part.get("body", b"") for part in messages]) if size <= most else None
-    return body, Request(request.scope, replay)
+    return start if size <= most else None, Request(request.scope, replay)
 
 
 async def read_json(request: Request) -> Any:
@@ -111,7 +115,9 @@ def parse_json(text: bytes | bytearray, settings: Settings, what: str = "The bod
         if "depth" in error.msg or "recursion" in error.msg:
             raise _too_deep(settings, what) from None
         raise InvalidInputError("invalid_json", _describe(error, what)) from None
-    if nesting_depth([body]) > settings.max_json_depth:
+    # Counting brackets is far quicker than walking the values, and few cannot nest deeply.
+    brackets = text.count(b"[") + text.count(b"{")
+    if brackets > settings.max_json_depth and nesting_depth([body]) > settings.max_json_depth:
         raise _too_deep(settings, what)
     return body
 

@@ -6,6 +6,9 @@ stops coming is the gateway's business, since that client can still be told with
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+HAS_ARRIVED = "slopewise.has_arrived"
+"""A key in a request's scope from when its whole body has been received."""
+
 
 class WatchedConnection(HttpToolsProtocol):
     """Counts how long its client has kept it waiting. One sweep is cheaper than a timer each."""
@@ -30,6 +33,10 @@ class WatchedConnection(HttpToolsProtocol):
         # A client may finish sending a refused upload before it reads the refusal.
         self._waited = 0
         super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self.scope[HAS_ARRIVED] = True  # type: ignore[literal-required]
+        super().on_message_complete()
 
     def on_response_complete(self) -> None:
         self._waited = 0

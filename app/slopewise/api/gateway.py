@@ -13,11 +13,13 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from slopewise.api.access import RawHeaders, check_access
-from slopewise.api.bodies import upload_limit
+from slopewise.api.bodies import HEADERS, JSON, bare_type, json_limit, upload_limit
+from slopewise.api.connections import HAS_ARRIVED
 from slopewise.api.isolation import client_messages
 from slopewise.api.metrics import ServiceMetrics
 from slopewise.api.problems import MalformedError, SilentClientError, error_response
 from slopewise.errors import UnavailableError
+from slopewise.logs import request_id, request_logger
 from slopewise.settings import Settings
 
 log = structlog.get_logger()
@@ -33,21 +35,20 @@ class Gateway:
         self.app = app
         self.settings = settings
         self.metrics = metrics
-        self._limit = upload_limit(settings)
+        self._upload_limit, self._json_limit = upload_limit(settings), json_limit(settings)
+        self._log_request = request_logger(settings.log_level)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         started = perf_counter()
-        headers = dict(scope["headers"])
+        headers = scope[HEADERS] = dict(scope["headers"])
         reply = _Reply(send, _request_id(headers), proxy_prefix(headers))
         client_messages.set(receive)
-        structlog.contextvars.bind_contextvars(request_id=reply.request_id.decode())
+        request_id.set(reply.request_id.decode())
         try:
             check_access(scope, headers, self.settings)
-            timed = _timing_out(receive, self.settings.read_timeout_seconds)
-            limited = self._limit.guard(timed, int(headers.get(b"content-length", 0)))
-            await self.app(scope, limited, reply.send)
+            await self.app(scope, self._guarded(scope, headers, receive), reply.send)
         except ClientDisconnect:
             error = MalformedError("incomplete_request", "The request broke off. Send it again.")
             await reply.fail(error, scope, receive)
@@ -56,13 +57,24 @@ class Gateway:
         finally:
             self._record(scope, reply.status, perf_counter() - started)
 
+    def _guarded(self, scope: Scope, headers: RawHeaders, receive: Receive) -> Receive:
+        """The body, within the limits on its size and on the pauses in it."""
+        limit, announced = self._upload_limit, int(headers.get(b"content-length", 0))
+        if bare_type(headers.get(b"content-type", b"")) == JSON:
+            limit = limit if limit.most <= self._json_limit.most else self._json_limit
+        if announced and HAS_ARRIVED in scope:
+            limit.check(announced)
+            return receive
+        return limit.guard(_timing_out(receive, self.settings.read_timeout_seconds), announced)
+
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         method, path = scope["method"], scope["path"]
         route = getattr(scope.get("route"), "path", "other")
         self.metrics.observe_request(method, route, status, seconds)
         # Neither headers nor the query are logged: they are where a key could be.
-        write = log.debug if status == 200 and path in _PROBES else log.info
-        write("request", method=method, path=path, status=status, seconds=round(seconds, 6))
+        level = "debug" if status == 200 and path in _PROBES else "info"
+        fields = {"method": method, "path": path, "status": status, "seconds": round(seconds, 6)}
+        self._log_request(level, fields)
 
 
 class _Reply:
@@ -76,9 +88,11 @@ class _Reply:
 
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
-            self.status = message["status"]
+            self.status, headers = message["status"], message.get("headers", ())
+            if self._prefix or self.status != 200:
+                headers = map(self._as_the_client_sees_it, headers)
             message["headers"] = [
-                *map(self._as_the_client_sees_it, message.get("headers", ())),
+                *headers,
                 (b"x-request-id", self.request_id),
                 (b"x-content-type-options", b"nosniff"),
             ]

@@ -7,13 +7,13 @@ _QUALITY = re.compile(r";\s*q\s*=\s*(\d*\.?\d+)")
 
 
 @lru_cache(maxsize=64)
-def preferred_type(accept: str, offered: tuple[str, ...]) -> str:
+def preferred_type(accept: bytes, offered: tuple[str, ...]) -> str:
     """The offered type of the highest quality, or the first if none is acceptable.
 
     Among equals, a type that is named beats one that a wildcard covers, and then the earlier wins.
     """
     listed: dict[str, tuple[float, int]] = {}
-    for place, entry in enumerate(accept.lower().split(",")):
+    for place, entry in enumerate(accept.decode("latin-1").lower().split(",")):
         quality = _QUALITY.search(entry)
         name = entry.partition(";")[0].strip()
         listed.setdefault(name, (float(quality[1]) if quality else 1.0, place))

@@ -93,6 +93,11 @@ def error_response(error: Exception) -> Response:
 def add_problem_handlers(app: FastAPI) -> None:
     """For the framework's own errors. All others rise to the gateway."""
 
+    @app.exception_handler(Exception)
+    async def rise(_: Request, error: Exception) -> Response:
+        """Without this, the framework would answer with a 500 of its own."""
+        raise error
+
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
         # Each location starts with where the value came from: the body, the query, a header.

@@ -1,4 +1,4 @@
-"""Routers for /v1."""
+"""Routers for /v1, and a way around them for the busiest route."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from slopewise.api.bodies import read_json
 
@@ -38,3 +40,25 @@ class _ParsedRequest(Request):
 
     async def json(self) -> Any:
         return self._parsed
+
+
+class Shortcut:
+    """Serves one route ahead of the application, whose layers are slow beside a prediction.
+
+    The route's endpoint is handed the request alone, and must return a Response.
+    """
+
+    def __init__(self, app: ASGIApp, route: BaseRoute) -> None:
+        assert isinstance(route, APIRoute)
+        self._app, self._route = app, route
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        route = self._route
+        if scope.get("method") in route.methods and (
+            found := route.path_regex.match(scope["path"])
+        ):
+            scope["route"], scope["path_params"] = route, found.groupdict()
+            response = await route.endpoint(Request(scope, receive))
+            await response(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)

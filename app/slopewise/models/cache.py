@@ -60,15 +60,38 @@ class ModelCache:
 
 
 class _Lookups:
-    """Asks a remote database on behalf of requests that have a model to fall back on."""
+    """Asks the database on behalf of requests that have a model to fall back on."""
 
     def __init__(self) -> None:
         # Their own, since other requests may have every shared thread waiting on the database.
         self._threads = CapacityLimiter(8)
         self._recovery: asyncio.Task[None] | None = None
+        self._this_turn: dict[str, asyncio.Future[str | None]] = {}
 
-    async def resolve(self, context: Context, ref: str) -> str | None:
-        """None if the database does not answer. It is then left alone until it does."""
+    def shared(self, context: Context, ref: str) -> asyncio.Future[str | None]:
+        """The id that `ref` means, or None if the database does not answer.
+
+        Requests that run in one turn of the event loop all arrived before it began, so one lookup
+        is fresh for them all. Any that arrives later runs after the turn's lookups are forgotten.
+        """
+        if (found := self._this_turn.get(ref)) is not None:
+            return found
+        loop = asyncio.get_running_loop()
+        if context.store.database.is_local:
+            found = loop.create_future()
+            try:
+                found.set_result(resolve(context, ref))
+            except UnavailableError:
+                found.set_result(None)
+        else:
+            found = loop.create_task(self._resolve_remotely(context, ref))
+        if not self._this_turn:
+            loop.call_soon(self._this_turn.clear)
+        self._this_turn[ref] = found
+        return found
+
+    async def _resolve_remotely(self, context: Context, ref: str) -> str | None:
+        """A database that has not answered is left alone until it does."""
         if self._recovery and not self._recovery.done():
             return None
         try:
@@ -100,15 +123,9 @@ _parsing = threading.Lock()
 
 async def find(context: Context, ref: str) -> LoadedModel:
     """The model that `ref` means now. A cached one on a local database needs no thread."""
-    kept = _cache(context)
-    if (known := kept.last_meant(normal_text(ref))) is None:
+    if (known := _cache(context).last_meant(normal_text(ref))) is None:
         return await run_in_threadpool(lambda: load(context, resolve(context, ref)))
-    model_id = None
-    if context.store.database.is_local:
-        with suppress(UnavailableError):
-            model_id = resolve(context, ref)
-    else:
-        model_id = await _lookups.resolve(context, ref)
+    model_id = await _lookups.shared(context, ref)
     if model_id is None or model_id == known.id:
         return known
     return await run_in_threadpool(load, context, model_id)

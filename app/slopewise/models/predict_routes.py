@@ -1,21 +1,20 @@
 """The prediction route.
 
-It reads its own parameters and writes its own JSON: for one row, FastAPI's dependencies and
-response validation would cost more than the prediction does.
+It is served ahead of FastAPI, reads its own parameters and writes its own JSON: for one row, the
+framework's layers would cost more than the prediction does.
 """
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from typing import Any
 
 import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
-from fastapi.routing import APIRoute
 from pydantic import RootModel
 
 from slopewise.api.access import forbidden_to_predict_key, may_only_predict
-from slopewise.api.bodies import media_type, parse_json, peek, within_json_limit
+from slopewise.api.bodies import HEADERS, media_type, parse_json, peek
 from slopewise.api.context import Context, context_of
 from slopewise.api.isolation import LARGEST_JSON_IN_THE_API
 from slopewise.api.negotiation import preferred_type
@@ -70,14 +69,7 @@ _OPENAPI = request_body(
 }
 
 
-class _DirectRoute(APIRoute):
-    """Documented like any route, but its endpoint is handed the request with nothing between."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return self.endpoint
-
-
-router = APIRouter(prefix="/v1", tags=["Models"], route_class=_DirectRoute)
+router = APIRouter(prefix="/v1", tags=["Models"])
 
 
 @router.post(
@@ -103,8 +95,6 @@ async def predict(request: Request) -> Response:
     """
     context = context_of(request)
     settings, kind = context.settings, media_type(request)
-    if kind == JSON:
-        request = within_json_limit(request)
     # A small request never touches the disk, so it is answered when that is full.
     text, request = await peek(request, LARGEST_JSON_IN_THE_API)
     is_request = text is not None and may_be_request(kind, text)
@@ -169,9 +159,9 @@ async def _scoring(
         is_trial = parse(_Flag, request.query_params.get("trial") or False, field="trial").root
         echo = parse(_Flag, request.query_params.get("echo") or True, field="echo").root
     return Scoring(
-        await cache.find(context, request.path_params["ref"]),
+        await cache.find(context, request.scope["path_params"]["ref"]),
         overridden(_DEFAULTS, given),
-        media_type=preferred_type(request.headers.get("accept", ""), _ANSWER_TYPES),
+        media_type=preferred_type(request.scope[HEADERS].get(b"accept", b""), _ANSWER_TYPES),
         echo=echo,
         is_traffic=not is_trial,
         sent_bytes=size,

@@ -10,7 +10,5 @@ from slopewise.models import (
     traffic_routes,
 )
 
-# One flat list with the busiest first: routes are tried in order, and each level of nesting costs
-# about as much as scoring a row.
 _PARTS = (predict_routes, catalog_routes, insight_routes, traffic_routes, alias_routes)
 router = APIRouter(routes=[route for part in _PARTS for route in part.router.routes])

@@ -135,9 +135,14 @@ class _SQLite(Database):
             self._write_lock.release()
 
     def lookup(self, sql: str, **parameters: str | int) -> Any:
-        with _reporting_outages(), self._kept_lock:
-            self._kept = self._kept or self._open()
-            rows = self._kept.execute(sql, _storable(parameters)).fetchall()
+        # Every prediction comes here, so errors are translated only once there is one.
+        try:
+            with self._kept_lock:
+                self._kept = self._kept or self._open()
+                rows = self._kept.execute(sql, _storable(parameters)).fetchall()
+        except sqlite3.Error:
+            with _reporting_outages():
+                raise
         return rows[0][0] if rows else None
 
     def close(self) -> None:

@@ -1,7 +1,7 @@
 """JSON rows, typed by a model's schema. This is prediction's hot path, so it avoids polars."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from operator import itemgetter
@@ -27,6 +27,8 @@ Row = Mapping[str, Any]
 _NONE = type(None)
 _MOST_NAMED_SINGLY = 5
 _MOST_COMPARISONS = 600
+_MOST_KNOWN = 100
+_LONGEST_KNOWN = 50
 
 
 class Gap(NamedTuple):
@@ -43,6 +45,22 @@ class Gap(NamedTuple):
     """
 
 
+class _KnownTexts(dict[Any, Value]):
+    """Types a column's cells, and remembers the first short texts: callers repeat a few levels.
+
+    A list or an object raises TypeError, since it cannot be looked up.
+    """
+
+    def __init__(self, read: Callable[[Any], Value]) -> None:
+        self._read = read
+
+    def __missing__(self, cell: Any) -> Value:
+        value = self._read(cell)
+        if type(cell) is str and len(cell) <= _LONGEST_KNOWN and len(self) < _MOST_KNOWN:
+            self[cell] = value
+        return value
+
+
 class RowReader:
     """Types the fields `names` of JSON rows. Build it once for a model.
 
@@ -56,6 +74,10 @@ class RowReader:
         self._unplaced = {
             n: r for n, r in self._rules.items() if r["offsets"] and not r["time_zone"]
         }
+        self._one_row_readers = {
+            name: _KnownTexts(read).__getitem__ if self._is_discrete(name) else read
+            for name, read in self._readers.items()
+        }
         self._known = frozenset(rule.name for rule in schema.columns)
         self._match = name_matcher(self._known)
 
@@ -63,8 +85,8 @@ class RowReader:
         """One row's values by name, as `cells.cell_reader` gives them."""
         gaps: list[Gap] = []
         try:
-            values = {name: read(row[name]) for name, read in self._readers.items()}
-        except (KeyError, UnreadableError):
+            values = {name: read(row[name]) for name, read in self._one_row_readers.items()}
+        except (KeyError, TypeError, UnreadableError):
             (row,) = self._completed([row], index, gaps)
             values = {name: self._cell(name, row[name], index, 0, gaps) for name in self._rules}
         for name in self._unplaced:
@@ -84,7 +106,7 @@ class RowReader:
         values: dict[str, Floats | Codes] = {}
         levels = {}
         for name, cells in columns.items():
-            if self._rules[name]["type"] in ("category", "boolean"):
+            if self._is_discrete(name):
                 values[name], levels[name] = self._codes(name, cells, start, gaps)
             else:
                 values[name] = self._numbers(name, cells, start, gaps)
@@ -96,6 +118,9 @@ class RowReader:
         for row, cell in enumerate(cells):
             if has_unseen_offset(cell, self._rules[name]):
                 yield Gap(row, name, "offset", str(cell))
+
+    def _is_discrete(self, name: str) -> bool:
+        return self._rules[name]["type"] in ("category", "boolean")
 
     def _columns(self, rows: Sequence[Row]) -> dict[str, Sequence[Any]]:
         if len(self._rules) < 2 or not rows:
