@@ -25,11 +25,13 @@ from slopewise.api.traffic import TrafficRecorder
 from slopewise.datasets import routes as datasets
 from slopewise.jobs import routes as jobs
 from slopewise.jobs.watcher import JobWatcher
-from slopewise.models import predict_routes
+from slopewise.logs import configure_logging
+from slopewise.models import cache, predict_routes
 from slopewise.models import routes as models
 from slopewise.models.traffic_routes import TrafficCollector
 from slopewise.settings import Settings
 from slopewise.store.handle import open_store
+from slopewise.worker.pool import run_as_child
 
 # Longer than clients and proxies keep a connection, so that they close it first.
 _KEEP_ALIVE_SECONDS = 75
@@ -68,7 +70,13 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with store, closing(context.readers), closing(context.scorers), traffic.saving():
+        with (
+            store,
+            closing(context.readers),
+            closing(context.scorers),
+            traffic.saving(),
+            cache.following(context),
+        ):
             yield
 
     app = _Application(
@@ -93,7 +101,7 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 class ApiServer(uvicorn.Server):
-    def __init__(self, settings: Settings, host: str, port: int) -> None:
+    def __init__(self, settings: Settings) -> None:
         _allow_all_descriptors()
         # A request needs the interpreter several times, and waits this long each time for a thread.
         sys.setswitchinterval(0.001)
@@ -103,8 +111,6 @@ class ApiServer(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 self.app,
-                host=host,
-                port=port,
                 http=WatchedConnection,
                 ws="none",
                 log_config=None,
@@ -135,3 +141,13 @@ def _allow_all_descriptors() -> None:
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def _serve_beside_parent(settings: Settings, listener: int) -> None:
+    """What each further process of `slopewise serve --api-processes` does."""
+    configure_logging(settings.log_level)
+    ApiServer(settings).run(sockets=[socket.socket(fileno=listener)])
+
+
+if __name__ == "__main__":
+    run_as_child(_serve_beside_parent)

@@ -49,6 +49,7 @@ class Settings(BaseSettings):
     metrics_key: Key | None = None
     log_level: LogLevel = "info"
 
+    api_processes: PositiveInt = 1
     encodings: Annotated[str, AfterValidator(_known_encodings)] = "utf-8,utf-16,cp1252,gb18030"
     lease_seconds: PositiveFloat = 20
     training_threads: PositiveInt | None = None

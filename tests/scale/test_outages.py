@@ -82,6 +82,31 @@ def test_no_prediction_fails_while_postgresql_restarts_or_freezes(postgresql, st
     assert "Traceback" not in service.log()
 
 
+def test_an_idle_process_has_followed_the_changes_before_an_outage(postgresql, start_service):
+    busy = start_service(database_url=postgresql.url)
+    idle = start_service(workers=0, database_url=postgresql.url, log_level="debug")
+
+    def train(slope):
+        rows = [{"x": x, "y": slope * x} for x in range(5)]
+        return busy.train(busy.upload(rows), "y", name="line", penalty={"strength": 0})
+
+    first = train(2)
+    promote(busy, 1)
+    for ref in ("line", "line@live", first["id"]):
+        assert idle.predict(ref, [{"x": 1}])[0]["value"] == pytest.approx(2)
+    train(3)
+    promote(busy, 2)
+    assert busy.client.delete("/v1/models/line@1").status_code == 204
+    changes = '"changes":5'  # Two versions, two moves and a deletion.
+    wait_until(lambda: changes in idle.log())
+
+    postgresql.crash()
+    for ref in ("line", "line@live"):
+        assert idle.predict(ref, [{"x": 1}])[0]["value"] == pytest.approx(3)
+    for ref in ("line@1", first["id"]):
+        refusal(idle.client.post(f"/v1/models/{ref}/predict", json=[{"x": 1}]), 503)
+
+
 def test_the_service_follows_a_failover_by_itself(postgresql, start_service):
     def set_read_only(value):
         """Only new sessions follow this setting, so those in a pool stay as they began."""

@@ -1,11 +1,13 @@
 """Prometheus metrics. Every label comes from a fixed set, never from a user's text."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from http import HTTPMethod
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.utils import floatToGoString
 
 from slopewise.errors import UnavailableError
@@ -22,27 +24,33 @@ class ServiceMetrics:
     def __init__(self, store: Store) -> None:
         self.registry = CollectorRegistry()
         self.registry.register(_QueueCollector(store))
-        ProcessCollector(registry=self.registry)
+        own: CollectorRegistry | None = None
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            # Every API process counts into a file there, and whichever is asked adds them up.
+            MultiProcessCollector(self.registry)  # type: ignore[no-untyped-call]
+        else:
+            own = self.registry
+            ProcessCollector(registry=own)
         # Finding a series by its labels costs more than adding to it does.
         self._series: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
         self._requests = Counter(
             "slopewise_requests",
             "Requests answered.",
             ["method", "route", "status"],
-            registry=self.registry,
+            registry=own,
         )
         self._request_seconds = Histogram(
             "slopewise_request_duration_seconds",
             "Time from a request's arrival to the end of its response.",
             ["method", "route"],
             buckets=_REQUEST_SECONDS,
-            registry=self.registry,
+            registry=own,
         )
         self._warnings = Counter(
             "slopewise_prediction_warnings",
             "Warnings attached to predictions.",
             ["code"],
-            registry=self.registry,
+            registry=own,
         )
 
     def observe_request(self, method: str, route: str, status: int, seconds: float) -> None:

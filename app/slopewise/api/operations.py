@@ -55,5 +55,5 @@ def get_readiness(context: ContextDep) -> Readiness:
 
 @router.get("/metrics", summary="Read the Prometheus metrics", response_class=PlainTextResponse)
 def get_metrics(context: ContextDep) -> Response:
-    """Requests and warnings are this process's. Jobs and workers are the whole service's."""
+    """Requests and warnings are those of this `serve`. Jobs and workers are the whole service's."""
     return Response(generate_latest(context.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)

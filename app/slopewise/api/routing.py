@@ -54,7 +54,7 @@ class Shortcut:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         route = self._route
-        if scope.get("method") in route.methods and (
+        if scope.get("method") in (route.methods or ()) and (
             found := route.path_regex.match(scope["path"])
         ):
             scope["route"], scope["path_params"] = route, found.groupdict()

@@ -34,9 +34,17 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8000,
     data_dir: DataDir = None,
     workers: Annotated[int, typer.Option(min=0, help="Training workers; 0 for the API only.")] = 1,
+    api_processes: Annotated[
+        int,
+        typer.Option(
+            min=1,
+            envvar="SLOPEWISE_API_PROCESSES",
+            help="Processes that answer requests. Each can use one core.",
+        ),
+    ] = 1,
 ) -> None:
     """Migrate the database, serve the API and run training workers."""
-    settings = _settings(data_dir)
+    settings = _settings(data_dir).model_copy(update={"api_processes": api_processes})
     from slopewise import supervisor
 
     supervisor.serve(settings, host=host, port=port, workers=workers)

@@ -2,16 +2,18 @@
 
 A model never changes, so it is cached by id. Every request asks the database what its reference
 means, so a deletion or an alias move holds at once in every API process. Only while the database
-does not answer is a reference taken to mean what it last did.
+does not answer is a reference taken to mean what it last did. So that this is recent even for an
+idle process, each also follows the changes in the background.
 """
 
 import asyncio
 import gc
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 
+import structlog
 from anyio import CapacityLimiter, to_thread
 from cachetools import LRUCache
 from fastapi.concurrency import run_in_threadpool
@@ -22,11 +24,15 @@ from slopewise.errors import NotFoundError, UnavailableError
 from slopewise.models.loaded import LoadedModel
 from slopewise.settings import GIB
 from slopewise.store import models
+from slopewise.worker.repeating import repeating
 from slopewise.worker.resources import available_memory
 
 _MOST_REFERENCES = 10_000
 _PATIENCE_SECONDS = 1
 _RETRY_SECONDS = 0.2
+_FOLLOW_SECONDS = 0.5
+
+log = structlog.get_logger()
 
 
 class ModelCache:
@@ -42,9 +48,20 @@ class ModelCache:
         with self._lock:
             return self._models.get(model_id)
 
+    def __contains__(self, model_id: str) -> bool:
+        """Unlike `get`, this does not count as a use."""
+        with self._lock:
+            return model_id in self._models
+
     def last_meant(self, ref: str) -> LoadedModel | None:
         with self._lock:
             return self._models.get(self._meanings.get(ref, ref))
+
+    def references(self) -> list[str]:
+        """Those that `last_meant` has a model for."""
+        with self._lock:
+            known = (ref for ref in list(self._meanings) if self._meanings[ref] in self._models)
+            return [*self._models, *known]
 
     def note(self, ref: str, model_id: str | None) -> None:
         with self._lock:
@@ -149,6 +166,24 @@ def refresh(context: Context, ref: str) -> None:
         load(context, resolve(context, ref))
 
 
+def following(context: Context) -> AbstractContextManager[None]:
+    """Keeps up with the moves, deletions and new versions that other processes make."""
+    followed = None
+
+    def follow() -> None:
+        nonlocal followed
+        with suppress(UnavailableError):
+            if (changes := models.count_changes(context.store)) != followed:
+                for ref in _cache(context).references():
+                    with suppress(NotFoundError):
+                        if (model_id := resolve(context, ref)) not in _cache(context):
+                            load(context, model_id)
+                followed = changes
+                log.debug("references are up to date", changes=changes)
+
+    return repeating(follow, _FOLLOW_SECONDS)
+
+
 def held(context: Context, model_id: str) -> LoadedModel | None:
     return _cache(context).get(model_id)
 
@@ -183,9 +218,9 @@ def delete(context: Context, model_id: str, *, force: bool) -> None:
 
 
 def _cache(context: Context) -> ModelCache:
-    return _cache_within(context.settings.model_cache_bytes)
+    return _cache_within(context.settings.model_cache_bytes, context.settings.api_processes)
 
 
 @cache
-def _cache_within(budget: int | None) -> ModelCache:
-    return ModelCache(budget or min(4 * GIB, available_memory() // 2))
+def _cache_within(budget: int | None, processes: int) -> ModelCache:
+    return ModelCache(budget or min(4 * GIB, available_memory() // (2 * processes)))

@@ -81,6 +81,19 @@ def resolve(store: Store, ref: str) -> str:
     return str(model_id)
 
 
+def count_changes(store: Store) -> int:
+    """A number that rises whenever a reference may have come to mean something else.
+
+    It adds the versions ever made, the versions deleted and the moves of aliases.
+    """
+    return int(
+        store.database.lookup(
+            """SELECT 2 * (SELECT coalesce(sum(last_version), 0) FROM model_names)
+                - (SELECT count(*) FROM models) + (SELECT count(*) FROM alias_moves)"""
+        )
+    )
+
+
 def get(store: Store, model_id: str) -> ModelRecord:
     with store.database.read() as db:
         return _get(db, model_id)

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -30,7 +30,10 @@ NUMERIC_WORK = {
 class Child:
     """The parent's side. The child runs `module`, and calls `connect_to_parent`."""
 
-    def __init__(self, module: str, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, module: str, environment: Mapping[str, str] | None = None, shared: Sequence[int] = ()
+    ) -> None:
+        """`shared` are descriptors that the child gets too, under the same numbers."""
         ours, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
@@ -39,7 +42,7 @@ class Child:
                 env={**os.environ, **(environment or {})},
                 # Never written to. The system closes it however this process ends.
                 stdin=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *shared],
                 # Ctrl-C reaches only the parent, which stops its children in good order.
                 process_group=0,
             )
