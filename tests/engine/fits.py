@@ -63,6 +63,9 @@ class Result:
     def scores(self, columns):
         return self.model.scores(frame_of(columns)).squeeze(axis=1)
 
+    def predictions(self, columns):
+        return self.model.answers(self.model.scores(frame_of(columns)))
+
     def probabilities(self, columns):
         return self.model.probabilities(self.model.scores(frame_of(columns)))
 

@@ -104,15 +104,15 @@ def test_a_line_that_never_nears_zero_runs_on_below_it():
     assert model.answers(model.scores(frame_of({"x": [-10]}))) == pytest.approx([-19], abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("spec", "floor"),
-    [({}, 0), (PLAIN, None), ({"solver": {"method": "gd"}}, None), ({"family": "gaussian"}, None)],
-)
-def test_only_the_defaults_get_a_floor(spec, floor):
-    x = np.linspace(0, 3, 60)
+@pytest.mark.parametrize("spec", [{}, PLAIN, {"solver": {"method": "gd"}}, {"family": "gaussian"}])
+def test_only_the_defaults_get_a_floor(spec):
+    x = np.linspace(0, 3, 40)
     model = fit({"x": x, "y": np.exp(2 * x)}, **spec).model
     predicted = model.answers(model.scores(frame_of({"x": x})))
-    assert (model.floor, predicted.min() < 0) == (floor, floor is None)
+    assert (model.floor is None, predicted.min() < 0) == (bool(spec), bool(spec))
+    if not spec:
+        is_below = model.scores(frame_of({"x": x}))[:, 0] < 0
+        assert model.floor == pytest.approx(np.exp(2 * x)[is_below].mean())
     assert model.metrics.train.mae == pytest.approx(np.abs(predicted - np.exp(2 * x)).mean())
 
 

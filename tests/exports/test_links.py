@@ -23,7 +23,7 @@ SPECS = {"tweedie": EXPOSED, "floor": {}, "quantile": {"family": "quantile"}}
 def case(kind):
     columns = policies("tweedie", 200)
     model, rows = fit(columns, **SPECS[kind]).model, pd.DataFrame(columns)[:20].to_dict("records")
-    assert model.floor == (0 if kind == "floor" else None)
+    assert (model.floor is not None) == (kind == "floor")
     odd = [{"years": None}, {"years": 0.0}, {"a": -1e9}, {"a": 0.0}]
     return model, schema_of(model), rows + [rows[0] | change for change in odd]
 

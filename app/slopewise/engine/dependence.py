@@ -36,7 +36,8 @@ def dependent_rows(
     if unseen is None or not is_shuffled or roles.group_by is not None:
         return []
     # A model with few weights for its rows has nowhere to keep an entity.
-    if final.steps == asked.steps and design.layout.width < _WEIGHTS_PER_ROW * design.rows:
+    is_searched = final.choices.penalty is not None
+    if not is_searched and design.layout.width < _WEIGHTS_PER_ROW * design.rows:
         return []
     table = job.comparable_table
     if key := repeating_key(roles.plain_inputs, job.table.rows):
@@ -56,13 +57,12 @@ def dependent_rows(
     if design.rows > _ROWS_FOR_ONE_TRIAL or roles.texts:
         stricter = replace(stricter, scoring=stricter.scoring[:1])
     # Steps that were found on every row would know the rows that score them.
-    again = Recipes.of(Recipe(job, stricter.shuffled_within(_PARTS)))
-    if final.steps != asked.steps:
-        again, progress = propose(again.final, progress)
-    if again.are_as_asked:
-        steps = tuned_steps(asked.steps, design.layout, fitted.tuned.penalty)
-        tuned = Recipe(job, stricter).with_steps(steps).with_penalty(fitted.tuned.penalty)
-        again = Recipes.of(tuned)
+    if is_searched:
+        again, progress = propose(Recipe(job, stricter.shuffled_within(_PARTS)), progress)
+    else:
+        steps = tuned_steps(final.steps, design.layout, fitted.tuned.penalty)
+        tuned = replace(final, split=stricter).with_steps(steps)
+        again = Recipes.of(tuned.with_penalty(fitted.tuned.penalty))
     apart = score_outer_folds(again.outer, fitted, stricter, progress.stage("scoring", 0, 1))
     if apart is None:
         return []

@@ -193,7 +193,7 @@ class Model(Document):
     power: float | None = Field(None, gt=1, lt=2)
     quantile: float | None = Field(None, gt=0, lt=1)
     floor: float | None = None
-    """Least squares only: predictions and their limits are held at or above this."""
+    """Least squares only: predictions are held at or above this, and their limits at 0."""
     exposure_column: str | None = None
     """If it is set, the last group is its logarithm."""
     base: tuple[float, ...]
@@ -206,6 +206,8 @@ class Model(Document):
     steps: tuple[Step, ...] = ()
     sizes: tuple[Size, ...] = ()
     """For a searched model: the price of each size, shortest first."""
+    choices: tuple[str, ...] = ()
+    """Sentences that say what validation chose for this model, and why."""
     penalty: FittedPenalty | None = None
     fit: Fit
     metrics: Scorecard

@@ -13,7 +13,7 @@ from slopewise.engine.fitting.learning_curve import learning_curve
 from slopewise.engine.fitting.problem import encode_rows
 from slopewise.engine.fitting.recipe import Job, Recipe
 from slopewise.engine.fitting.report import report
-from slopewise.engine.fitting.validation import choose_threshold, score_unseen
+from slopewise.engine.fitting.validation import choose_answers, score_unseen
 from slopewise.engine.model import Model
 from slopewise.engine.monitor import Monitor, Progress
 from slopewise.engine.objective.design import Design
@@ -50,7 +50,7 @@ def train(
 def _supervise(asked: Recipe, progress: Progress) -> tuple[Model, Design]:
     """Proposes a recipe, fits it, scores it on unseen rows, and reports what to know of it."""
     recipes, progress = propose(asked, progress)
-    fitted = choose_threshold(fit(recipes.final, solve_as_asked, progress.part(0, 0.85)))
+    fitted = choose_answers(fit(recipes.final, solve_as_asked, progress.part(0, 0.85)))
     unseen = score_unseen(recipes, fitted, progress.stage("scoring", 0.85, 0.9))
     model = report(fitted, unseen)
     findings = (

@@ -25,9 +25,9 @@ def test_clean_synthetic_data_gets_none(task, seed, spec):
     ],
 )
 def test_clean_public_data_gets_none(name, target):
-    # Prices curve with carats, and charges jump with BMI for smokers alone.
+    # Prices curve with size and with latitude, and charges jump with BMI for smokers alone.
     assert fit(public_table(f"tables/{name}"), target).codes == ["misfit"] * (
-        target in ("price", "charges")
+        target in ("price", "charges", "median_house_value")
     )
 
 

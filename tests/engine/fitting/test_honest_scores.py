@@ -34,7 +34,7 @@ def part(columns, rows):
 
 
 def rmse(result, columns):
-    return np.sqrt(np.mean((result.scores(columns) - columns["y"]) ** 2))
+    return np.sqrt(np.mean((result.predictions(columns) - columns["y"]) ** 2))
 
 
 def warnings_of(result, columns):
@@ -207,7 +207,8 @@ def test_monthly_rows_have_no_weekday():
 def test_the_time_steps_are_an_editable_recipe():
     first = dated(walk(1))
     shown = first.model.model_dump(mode="json")
-    again = dated(walk(1), features={"steps": shown["steps"]}, penalty=shown["penalty"])
+    recipe = {"family": shown["family"], "penalty": shown["penalty"]}
+    again = dated(walk(1), features={"steps": shown["steps"]}, **recipe)
     assert again.weights == pytest.approx(first.weights, abs=1e-6)
 
 

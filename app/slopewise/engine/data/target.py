@@ -88,8 +88,7 @@ def choose_target(spec: Spec, column: Column, table: Table, limits: Limits) -> T
         )
     if spec.task == "regression" or field or (spec.task == "auto" and _is_quantity(column, table)):
         _refuse_class_options(spec, column)
-        is_fixed = spec.penalty.strength != "auto" or spec.solver.as_run().method != "auto"
-        may_hold = spec.family == "auto" and not is_fixed and (column.min or 0) >= 0
+        may_hold = spec.family == "auto" and not is_textbook(spec) and (column.min or 0) >= 0
         return Target(column, floor=0 if may_hold else None)
     if column.distinct > limits.max_classes:
         raise _unusable(
@@ -102,6 +101,11 @@ def choose_target(spec: Spec, column: Column, table: Table, limits: Limits) -> T
         for label in spec.class_weight:
             target.index(label, "class_weight")
     return Target(column, target.classes, _positive(spec, target))
+
+
+def is_textbook(spec: Spec) -> bool:
+    """Whether the spec fixes the strength or the solver, and so asks for that fit and no other."""
+    return spec.penalty.strength != "auto" or spec.solver.as_run().method != "auto"
 
 
 def _regression_field(spec: Spec) -> str | None:

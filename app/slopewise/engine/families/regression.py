@@ -24,10 +24,15 @@ class Regression(Family):
     power: float = 0
     """The variance of a target is in proportion to this power of its mean."""
     floor: float | None = None
-    """No answer is lower, nor any limit."""
+    """No answer is lower."""
     lowest_target: ClassVar[float] = -np.inf
     domain: ClassVar[str] = ""
     """What `lowest_target` means, in words."""
+
+    @property
+    def lowest_limit(self) -> float | None:
+        """Outcomes can fall below a floor that is above 0, so limits can too."""
+        return None if self.floor is None else min(self.floor, 0)
 
     def settings(self) -> dict[str, Any]:
         """The fields of a model that `regression_family` reads."""

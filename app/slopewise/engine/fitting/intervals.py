@@ -68,13 +68,13 @@ def with_intervals(
         family, frame, rows.targets[kept], target, inputs, periods if is_forward else None
     )
     floor = model.floor
-    if floor is not None and scores.min(initial=floor) >= floor:
+    if floor is not None and scores.min(initial=0) >= 0:
         scores = model.scores(own.frame)[:, 0]
         if spread is not None:
             frame = with_scores(own.frame, target, scores)
             # A new row may have the low prediction of one row here, and the width of another.
             scores = scores + spread.margins(frame, scores, coverage=1)[:, 0].min(initial=0)
-        floor = floor if scores.min(initial=floor) < floor else None
+        floor = floor if scores.min(initial=0) < 0 else None
     return model.model_copy(update={"spread": spread, "floor": floor})
 
 
@@ -118,8 +118,8 @@ def _learn(
     if frame.rows < _SKEW_ROWS or periods is not None:
         shapes, samples = Terms(), [np.concatenate([errors, -errors])] * 2
     else:
-        if family.floor is not None:
-            errors = np.where(actual <= family.floor, _AT_THE_FLOOR, errors)
+        if family.lowest_limit is not None:
+            errors = np.where(actual <= family.lowest_limit, _AT_THE_FLOOR, errors)
         coarse = _candidates(frame, target, inputs, min(frame.rows // 250, 10), 3, _SHAPE_ROWS)
         shapes = _fit_shapes(errors, coarse, frame)
         cells = shapes.locate(frame)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from slopewise.engine.data.blocks import Executor
+from slopewise.engine.data.extremes import Extremes, find_extremes
 from slopewise.engine.data.rows import Passes, Rows
 from slopewise.engine.data.splits import Split, split_rows
 from slopewise.engine.data.table import Table
@@ -27,6 +28,7 @@ class Job:
     executor: Executor
     limits: Limits
     validation_table: Table | None = None
+    extremes: tuple[Extremes, ...] = ()
     passes: Passes = field(default_factory=Passes)
 
     @classmethod
@@ -42,7 +44,8 @@ class Job:
         spec = with_words(spec, table)
         plan = plan_training(spec, table, limits)
         table = TextTable(table, plan.roles.texts)
-        return cls(spec, plan, table, executor, limits, validation_table)
+        extremes = tuple(find_extremes(table, plan.roles.plain_inputs))
+        return cls(spec, plan, table, executor, limits, validation_table, extremes)
 
     @property
     def comparable_table(self) -> Table:
@@ -58,6 +61,8 @@ class Choices:
     """Every step, with the user's own first."""
     penalty: Penalty | None = None
     family: FamilyName | None = None
+    reasons: tuple[str, ...] = field(default=(), compare=False)
+    """Sentences that tell the user what was chosen, and why."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +118,10 @@ class Recipe:
     def with_family(self, family: FamilyName) -> "Recipe":
         return replace(self, choices=replace(self.choices, family=family))
 
+    def because(self, reason: str) -> "Recipe":
+        reasons = (*self.choices.reasons, reason)
+        return replace(self, choices=replace(self.choices, reasons=reasons))
+
 
 @dataclass(frozen=True)
 class Recipes:
@@ -134,10 +143,6 @@ class Recipes:
 
     def map(self, function: Callable[[Recipe], Recipe]) -> "Recipes":
         return Recipes(function(self.final), tuple(map(function, self.outer)))
-
-    @property
-    def are_as_asked(self) -> bool:
-        return all(recipe.choices == Choices() for recipe in self)
 
 
 @dataclass(frozen=True)

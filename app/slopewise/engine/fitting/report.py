@@ -100,6 +100,7 @@ def report(fitted: Descended, unseen: Unseen | None) -> Model:
         groups=groups,
         scaling=job.spec.features.scaling,
         steps=tuned_steps(design.layout.steps, design.layout, penalty),
+        choices=problem.recipe.choices.reasons,
         penalty=FittedPenalty(
             strength=penalty.strength, l1_ratio=penalty.l1_ratio, rare_prior=rare_prior
         ),

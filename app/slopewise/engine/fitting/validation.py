@@ -13,6 +13,7 @@ from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.metrics import Kept, Metrics, Tally
+from slopewise.engine.families.regression import Gaussian
 from slopewise.engine.fitting.decisions import best_threshold
 from slopewise.engine.fitting.fit import (
     Descended,
@@ -22,6 +23,7 @@ from slopewise.engine.fitting.fit import (
     solve_quickly,
     solver_options,
 )
+from slopewise.engine.fitting.floor import with_floor
 from slopewise.engine.fitting.problem import Problem
 from slopewise.engine.fitting.recipe import Job, Recipe, Recipes
 from slopewise.engine.fitting.tuning import Choice, fit_all
@@ -33,6 +35,8 @@ from slopewise.engine.spec import Costs
 from slopewise.wording import counted
 
 _STACKED_SCORES = 10
+# As a share of the target's mean.
+_NEARLY_ZERO = 1e-4
 
 
 @dataclass(frozen=True)
@@ -58,13 +62,22 @@ class Unseen:
 
 def score_unseen(recipes: Recipes, fitted: Descended, report: Report) -> Unseen | None:
     """Scores the held-out rows if there are any, and otherwise each outer fold's test rows."""
-    problem, split = fitted.problem, recipes.final.split
-    if recipes.outer and not recipes.are_as_asked:
-        return score_outer_folds(recipes.outer, fitted, split, report)
+    problem, final, split = fitted.problem, recipes.final, recipes.final.split
     if (held := problem.encoded.held) is not None:
         tally = score_rows(problem, held, fitted.coef)
         return Unseen(split, (tally,), score_sample(problem, held, fitted.coef))
-    return _score_on_one_design(fitted, split)
+    # A trend ends where its training rows do, so each origin must learn its own.
+    own_terms = split.is_forward and final.choices.steps is not None
+    apart = [r for r in recipes.outer if own_terms or r.choices != final.choices]
+    refitted = {recipe.split.narrowing for recipe in apart}
+    shared = {t: choice for t, choice in fitted.tuned.choices.items() if t not in refitted}
+    parts = (
+        _score_on_one_design(fitted, shared, split),
+        score_outer_folds(apart, fitted, split, report),
+    )
+    trials = tuple(tally for part in parts if part for tally in part.trials)
+    samples = tuple(sample for part in parts if part for sample in part.samples)
+    return Unseen(split, trials, samples) if trials else None
 
 
 def score_outer_folds(
@@ -77,19 +90,49 @@ def score_outer_folds(
     solve = solve_as_asked if fitted.stopped_far else solve_quickly
     for done, recipe in enumerate(outer):
         report(done / len(outer))
-        own: Fitted = fit(recipe, solve, family=final.family)
+        is_alike = recipe.spec.family == final.spec.family
+        own: Fitted = fit(recipe, solve, family=final.family if is_alike else None)
         problem, held = own.problem, own.problem.encoded.held
         assert held is not None
+        problem = replace(problem, family=with_floor(problem, own.coef))
         family = _deciding(fitted, problem, Choice(own.tuned.penalty), recipe.split.tuning)
         coef = problem.design.with_fallbacks(own.coef)
-        tallies.append(held.reduce(partial(_tally, family, final.baseline, rows, coef)))
-        samples += score_sample(problem, held, own.coef)
+        scored = score_sample(problem, held, own.coef)
+        if is_alike:
+            tallies.append(held.reduce(partial(_tally, family, final.baseline, rows, coef)))
+            samples += scored
+        else:
+            relink = _Relink(family, final.family, final.baseline)
+            tallies.append(held.reduce(partial(relink.tally, rows, coef)))
+            samples += [replace(each, scores=relink.scores(each.scores)) for each in scored]
     return Unseen(split, tuple(tallies), tuple(samples)) if tallies else None
 
 
-def _score_on_one_design(fitted: Descended, split: Split) -> Unseen | None:
-    """Where rows chose no steps, the outer folds share the model's design matrix and its path."""
-    problem, choices = fitted.problem, fitted.tuned.choices
+@dataclass(frozen=True)
+class _Relink:
+    """Restates a fold's predictions under the model's link, where the fold chose the other one."""
+
+    own: Family
+    model: Family
+    baseline: Floats
+
+    def scores(self, scores: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            predicted = self.own.answer(scores)[None]
+        # A log link has no score for 0, and its deviance there would be infinite.
+        return self.model.constant(np.maximum(predicted, _NEARLY_ZERO * self.baseline))
+
+    def tally(self, all_rows: int, coef: Floats, block: Block) -> Tally:
+        kept = _scored(block, coef)
+        family = Gaussian() if isinstance(self.model, Gaussian) else self.model
+        return family.tally(replace(kept, scores=self.scores(kept.scores)), self.baseline, all_rows)
+
+
+def _score_on_one_design(
+    fitted: Descended, choices: Mapping[Trial, Choice], split: Split
+) -> Unseen | None:
+    """Outer folds that chose what the model did share its design matrix and its path."""
+    problem = fitted.problem
     if not choices or (fitted.stopped_far and split.method == "none"):
         return None
     if fitted.stopped_far:
@@ -98,14 +141,15 @@ def _score_on_one_design(fitted: Descended, split: Split) -> Unseen | None:
         fits = _fit_optima(problem, choices)
     families, samples = list[Family](), list[Scored]()
     for (trial, choice), coef in zip(choices.items(), fits, strict=True):
-        families.append(_deciding(fitted, problem, choice, trial.inner))
+        floored = replace(problem, family=with_floor(problem, coef, trial.train))
+        families.append(_deciding(fitted, floored, choice, trial.inner))
         samples += score_sample(problem, problem.design, coef, trial.test)
     return Unseen(split, _score_trials(problem, list(choices), families, fits), tuple(samples))
 
 
-def choose_threshold(fitted: Descended) -> Descended:
-    """Returns the fit with the threshold that the spec asks to have chosen, if it does."""
-    problem = fitted.problem
+def choose_answers(fitted: Descended) -> Descended:
+    """Returns the fit with the floor or the threshold by which its scores become answers."""
+    problem = replace(fitted.problem, family=with_floor(fitted.problem, fitted.coef))
     family = _deciding(fitted, problem, Choice(fitted.tuned.penalty), problem.recipe.split.tuning)
     return replace(fitted, problem=replace(problem, family=family))
 

@@ -61,7 +61,8 @@ class Intervals:
         family = self._model.response
         assert isinstance(family, Regression)
         limits: Floats = predicted[:, None] + margins
-        return limits if family.floor is None else np.maximum(limits, family.floor)
+        lowest = family.lowest_limit
+        return limits if lowest is None else np.maximum(limits, lowest)
 
     def _why_none(self) -> str:
         if self._model.task == "regression":

@@ -2,10 +2,14 @@
 
 from slopewise.engine.fitting.recipe import Proposer, Recipe, Recipes
 from slopewise.engine.monitor import Progress
+from slopewise.engine.proposers.holding import HOLDING
+from slopewise.engine.proposers.link import LINK
 from slopewise.engine.proposers.time import TIME_STEPS
 from slopewise.engine.search.proposer import SEARCH
 
 PROPOSERS: tuple[Proposer, ...] = (
+    LINK,
+    HOLDING,
     TIME_STEPS,
     SEARCH,
 )

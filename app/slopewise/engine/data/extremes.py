@@ -1,0 +1,105 @@
+"""Finds the few values of a column that lie far from all the others, as typing errors do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slopewise.engine.data.table import BLOCK_ROWS, Codes, Column, Floats, Mask, Table
+
+# The gap to the other values is this many times their whole range.
+_GAP = 3
+# At each end, at most this many different values and this share of the rows, or else one row.
+_MOST_VALUES, _MOST_SHARE = 20, 0.02
+_FEWEST_ROWS, _FEWEST_VALUES = 20, 10
+_GLANCE_ROWS, _ROWS_NAMED = 2_000, 5
+
+
+@dataclass(frozen=True)
+class Extremes:
+    column: Column
+    low: float
+    high: float
+    """The other values run from `low` to `high`."""
+    count: int
+    rows: tuple[int, ...]
+    """The first few rows that hold one, numbered from 1."""
+    values: tuple[float, ...]
+    """What those rows hold."""
+
+    def among(self, values: Floats) -> Mask:
+        outside: Mask = (values < self.low) | (values > self.high)
+        return outside & ~np.isin(values, self.column.codes)
+
+
+def find_extremes(table: Table, columns: Sequence[Column]) -> list[Extremes]:
+    """Reads a whole column only if its profile reaches far beyond most of its first rows."""
+    varied = [c for c in columns if not c.is_discrete and c.distinct > _FEWEST_VALUES]
+    if table.rows < _FEWEST_ROWS or not varied:
+        return []
+    glance = table.read([column.name for column in varied], 0, min(table.rows, _GLANCE_ROWS))
+    suspects = [c for c in varied if _may_have_any(c, glance.values[c.name][c.has_amount(glance)])]
+    return [found for column in suspects if (found := _extremes(table, column))]
+
+
+def _may_have_any(column: Column, some: Floats) -> bool:
+    if len(some) < _FEWEST_ROWS:
+        return True
+    cut = len(some) // 10
+    low, high = np.partition(some, [cut, -1 - cut])[[cut, -1 - cut]].tolist()
+    return bool(max(low - (column.min or 0), (column.max or 0) - high) > _GAP * (high - low))
+
+
+def _extremes(table: Table, column: Column) -> Extremes | None:
+    values, counts = _ends(table, column)
+    rows = table.rows - column.missing
+    most = max(int(_MOST_SHARE * rows), 1)
+    lows, highs = (
+        range(min(int((np.cumsum(counts[::way]) <= most).sum()), _MOST_VALUES) + 1)
+        for way in (1, -1)
+    )
+    # The most that will do, since two errors can hide each other.
+    for below, above in (
+        sorted(product(lows, highs), key=sum)[:0:-1] if rows >= _FEWEST_ROWS else ()
+    ):
+        if len(values) - below - above < _FEWEST_VALUES:
+            continue
+        low, high = float(values[below]), float(values[-1 - above])
+        gaps = [low - values[below - 1]] * (below > 0) + [values[-above] - high] * (above > 0)
+        if min(gaps) > _GAP * (high - low):
+            return _located(table, Extremes(column, low, high, 0, (), ()))
+    return None
+
+
+def _ends(table: Table, column: Column) -> tuple[Floats, Codes]:
+    """The lowest and the highest different values in order, and how many rows hold each."""
+    values, counts, kept = np.zeros(0), np.zeros(0, np.int64), _MOST_VALUES + _FEWEST_VALUES
+    for start in range(0, table.rows, BLOCK_ROWS):
+        frame = table.read([column.name], start, min(start + BLOCK_ROWS, table.rows))
+        own, repeats = np.unique(
+            frame.values[column.name][column.has_amount(frame)], return_counts=True
+        )
+        own, repeats = _trimmed(own, kept), _trimmed(repeats, kept)
+        values, places = np.unique(np.append(values, own), return_inverse=True)
+        counts = np.bincount(places, np.append(counts, repeats)).astype(np.int64)
+        values, counts = _trimmed(values, kept), _trimmed(counts, kept)
+    return values, counts
+
+
+def _trimmed(ordered: NDArray[Any], kept: int) -> NDArray[Any]:
+    return np.delete(ordered, np.s_[kept : max(len(ordered) - kept, kept)])
+
+
+def _located(table: Table, found: Extremes) -> Extremes:
+    count, rows, held = 0, list[int](), list[float]()
+    for start in range(0, table.rows, BLOCK_ROWS):
+        name = found.column.name
+        values = table.read([name], start, min(start + BLOCK_ROWS, table.rows)).values[name]
+        places = np.flatnonzero(found.among(values))
+        count, places = count + len(places), places[: _ROWS_NAMED - len(rows)]
+        rows += (start + places + 1).tolist()
+        held += values[places].tolist()
+    return Extremes(found.column, found.low, found.high, count, tuple(rows), tuple(held))

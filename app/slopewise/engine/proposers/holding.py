@@ -1,0 +1,136 @@
+"""Holds a number within the range of its ordinary values, where far ones would mislead the fit.
+
+A line through a far value is drawn by that one row. So a pilot is fitted to the other rows, and
+predicts the far ones twice: as they are, and with the number held. The better prediction wins.
+
+There may be only one such row, and the fold that tests it has none to learn from. So the limits are
+settled once, as a part of reading the table, and every fold gets them.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from slopewise.engine.data.rows import Batch, join
+from slopewise.engine.data.table import Column, Floats, Frame, Mask
+from slopewise.engine.families.choice import choose_family
+from slopewise.engine.families.constant import class_totals
+from slopewise.engine.fitting.recipe import Choices, Proposer, Recipe, Recipes
+from slopewise.engine.monitor import Report
+from slopewise.engine.proposers.pilot import Pilot, free_numbers, pilot_sample, suits_a_pilot
+from slopewise.engine.steps import Clip
+from slopewise.engine.terms.expressions import amounts, values_of
+from slopewise.wording import listed
+
+Limits = Mapping[Column, tuple[float, float]]
+
+# A value is far if it lies beyond these quantiles by as much again as lies between them.
+_BULK = (0.01, 0.99)
+_MOST_FAR_ROWS, _FEWEST_ORDINARY_ROWS = 2_000, 20
+# The share of all the rows' loss that holding must save, or that it may cost for an extreme value.
+_WORTH = 0.01
+
+
+def _hold(recipes: Recipes, report: Report) -> Recipes:
+    final = recipes.final
+    columns, extremes = free_numbers(final), {e.column.name: e for e in final.job.extremes}
+    limits = {c: (e.low, e.high) for c in columns if (e := extremes.get(c.name))}
+    # The search bends a long tail as it needs.
+    if final.spec.features.search and not limits:
+        return recipes
+    sample = pilot_sample(final)
+    if not final.spec.features.search:
+        limits = _fences(columns, sample.frame) | limits
+    if not limits:
+        return recipes
+    ordinary = sample.take(~_is_far(limits, sample.frame))
+    if ordinary.rows < _FEWEST_ORDINARY_ROWS or not np.ptp(ordinary.targets):
+        return recipes
+    names = [column.name for column in final.job.plan.roles.plain_inputs]
+    far = final.rows.reduce(names, partial(_far_rows, limits), _merged)
+    pilot, found = Pilot(final, ordinary), list[tuple[Choices, list[Clip]]]()
+
+    def adopt(recipe: Recipe) -> Recipe:
+        clips = next((clips for choices, clips in found if choices == recipe.choices), None)
+        if clips is None:
+            found.append((recipe.choices, clips := _clips(pilot, recipe, limits, far)))
+        if not clips:
+            return recipe
+        # Logarithms that were proposed earlier must read the held number.
+        own = len(recipe.job.spec.features.steps)
+        steps = [*recipe.steps[:own], *clips, *recipe.steps[own:]]
+        return recipe.with_steps(steps).because(_why(clips))
+
+    return recipes.map(adopt) if far.rows else recipes
+
+
+def _fences(columns: Sequence[Column], sample: Frame) -> dict[Column, tuple[float, float]]:
+    """For each column with far values: the lowest and highest of the others in the sample."""
+    limits = {}
+    for column in columns:
+        values = values_of(amounts(column), sample)
+        if len(values := np.sort(values[~np.isnan(values)])) < _FEWEST_ORDINARY_ROWS:
+            continue
+        low, high = values[(np.array(_BULK) * (len(values) - 1)).round().astype(int)].tolist()
+        least, most = (values[0], values[-1]) if column.codes else (column.min, column.max)
+        inside = values[(values >= 2 * low - high) & (values <= 2 * high - low)]
+        is_far = (least or 0) < 2 * low - high, (most or 0) > 2 * high - low
+        if any(is_far) and high > low:
+            ends = np.where(is_far, inside[[0, -1]], [least or 0, most or 0]).tolist()
+            limits[column] = (ends[0], ends[1])
+    return limits
+
+
+def _is_far(limits: Limits, frame: Frame) -> Mask:
+    is_far = np.zeros(frame.rows, np.bool_)
+    for column, (low, high) in limits.items():
+        values = values_of(amounts(column), frame)
+        is_far |= (values < low) | (values > high)
+    return is_far
+
+
+def _far_rows(limits: Limits, batch: Batch) -> Batch:
+    return batch.take(np.flatnonzero(_is_far(limits, batch.frame))).thinned(_MOST_FAR_ROWS)
+
+
+def _merged(left: Batch, right: Batch) -> Batch:
+    return join([left, right]).thinned(_MOST_FAR_ROWS)
+
+
+def _clips(pilot: Pilot, recipe: Recipe, limits: Limits, far: Batch) -> list[Clip]:
+    """Frees one column at a time, with the others held, so that each answers for its own values."""
+    target = recipe.job.plan.roles.target
+    assert target is not None
+    family = choose_family(recipe.spec, target, class_totals(pilot.sample, len(target.classes)))
+    losses_of = pilot.whole_fit(recipe.steps, family)
+    held = {c.name: _held(far.frame.values[c.name], c, *ends) for c, ends in limits.items()}
+
+    def loss(values: Mapping[str, Floats]) -> float:
+        frame = replace(far.frame, values={**far.frame.values, **values})
+        return float(np.nan_to_num(losses_of(replace(far, frame=frame)), nan=np.inf).sum())
+
+    all_held, extreme = loss(held), {found.column.name for found in recipe.job.extremes}
+    margin = _WORTH * losses_of(pilot.sample).mean() * recipe.job.table.rows
+    clips = []
+    for column, (low, high) in limits.items():
+        saved = loss({name: x for name, x in held.items() if name != column.name}) - all_held
+        if saved > (-margin if column.name in extreme else margin):
+            clips.append(Clip(column=column.name, min=low, max=high))
+    return clips
+
+
+def _held(values: Floats, column: Column, low: float, high: float) -> Floats:
+    return np.where(np.isin(values, column.codes), values, values.clip(low, high))
+
+
+def _why(clips: Sequence[Clip]) -> str:
+    names = listed([clip.column for clip in clips])
+    return (
+        f"Far values of {names} are held at the ends of the ordinary range, because their rows do "
+        "not lie on the line that the other rows follow."
+    )
+
+
+HOLDING = Proposer(lambda recipe: suits_a_pilot(recipe) and bool(free_numbers(recipe)), _hold)

@@ -1,0 +1,130 @@
+"""Chooses between the identity and the log link, and whether skewed inputs get logarithms.
+
+The two are chosen together, because a log link on a skewed input grows without bound. The log link
+is fitted by Poisson's quasi-likelihood, which needs no counts and keeps the predicted total right.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from slopewise.engine.data.rows import Batch
+from slopewise.engine.data.table import Floats
+from slopewise.engine.families.choice import choose_family
+from slopewise.engine.families.constant import class_totals
+from slopewise.engine.families.family import Family
+from slopewise.engine.families.regression import Gaussian, Poisson
+from slopewise.engine.fitting.recipe import Proposer, Recipe, Recipes
+from slopewise.engine.monitor import Report
+from slopewise.engine.proposers.pilot import Gain, Pilot, free_numbers, pilot_sample, suits_a_pilot
+from slopewise.engine.steps import Transform
+from slopewise.engine.terms.expressions import amounts, values_of
+from slopewise.wording import listed
+
+_SKEW, _FEWEST_VALUES = 1.5, 10
+# A zero counts as half of this quantile of the positive values: 0.5, for most counts.
+_SMALL = 0.05
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    logs: tuple[Transform, ...] = ()
+    has_log_link: bool = False
+
+
+def may_choose_link(recipe: Recipe) -> bool:
+    """Whether the family and the fit are left to the defaults, and no outcome is negative."""
+    job, target = recipe.job, recipe.job.plan.roles.target
+    if target is None or target.floor is None or job.spec.exposure_column is not None:
+        return False
+    others = job.validation_table.columns if job.validation_table else ()
+    is_negative = any(c.name == target.column.name and (c.min or 0) < 0 for c in others)
+    return job.spec.intercept and not is_negative
+
+
+def with_link(recipe: Recipe, gain: Gain, *, is_log: bool) -> Recipe:
+    """Records the link and its reason. `gain` is what the log link saved in squared error."""
+    if not is_log:
+        return recipe.because(
+            "Effects add up (the identity link), because a log link was not clearly better on "
+            "unseen rows."
+        )
+    return recipe.with_family("poisson").because(
+        f"Effects multiply (a log link), because that cut the squared error on unseen rows by "
+        f"{gain.share:.0%}."
+    )
+
+
+def _applies(recipe: Recipe) -> bool:
+    """The search bends each input as it needs, and chooses the link that suits its own models."""
+    return suits_a_pilot(recipe) and not recipe.spec.features.search
+
+
+def _choose(recipes: Recipes, report: Report) -> Recipes:
+    final, target = recipes.final, recipes.final.job.plan.roles.target
+    assert target is not None
+    sample, is_open = pilot_sample(final), may_choose_link(final)
+    logs, totals = _logarithms(final, sample), class_totals(sample, len(target.classes))
+    if not (logs or is_open) or sample.rows < 2 or not np.ptp(sample.targets):
+        return recipes
+    pilot, family = Pilot(final, sample), choose_family(final.spec, target, totals)
+    # A number's own term stays beside its logarithm, except where it would be exponentiated.
+    instead = tuple(step.model_copy(update={"keep": False}) for step in logs)
+    plain, candidates = _Candidate(), list[_Candidate]()
+    candidates += [_Candidate(instead if family.link == "log" else logs)] if logs else []
+    candidates += [_Candidate(instead, has_log_link=True)] if is_open else []
+    losses = {each: _losses(pilot, each, family) for each in (plain, *candidates)}
+
+    def adopt(recipe: Recipe) -> Recipe:
+        best, gains = plain, {c: pilot.gain(recipe, losses[plain], losses[c]) for c in candidates}
+        for candidate, gain in gains.items():
+            if gain.is_clear and pilot.gain(recipe, losses[best], losses[candidate]).is_worthwhile:
+                best = candidate
+        if is_open:
+            recipe = with_link(recipe, gains[candidates[-1]], is_log=best.has_log_link)
+        if not best.logs:
+            return recipe
+        return recipe.adding(best.logs).because(_why_logs(best, gains[best]))
+
+    return recipes.map(adopt)
+
+
+def _losses(pilot: Pilot, candidate: _Candidate, family: Family) -> Floats:
+    """Links are compared by squared error, which is what the identity link minimises."""
+    fitted = Poisson() if candidate.has_log_link else family
+    scores = pilot.unseen_scores((*pilot.recipe.steps, *candidate.logs), fitted)
+    if not isinstance(family, Gaussian):
+        return pilot.losses(scores, family, pilot.sample)
+    with np.errstate(over="ignore"):
+        errors: Floats = np.square(fitted.answer(scores) - pilot.sample.targets)
+    return errors
+
+
+def _logarithms(recipe: Recipe, sample: Batch) -> tuple[Transform, ...]:
+    """A step for each input that is never negative and has a long tail of large values."""
+    steps = []
+    for column in free_numbers(recipe):
+        values = values_of(amounts(column), sample.frame)
+        values = values[~np.isnan(values)]
+        if len(np.unique(values)) > _FEWEST_VALUES and values.min() >= 0 and _skew(values) > _SKEW:
+            small = values.min() or np.quantile(values[values > 0], _SMALL, method="lower")
+            steps.append(Transform(op="log", column=column.name, min=float(small) / 2))
+    return tuple(steps)
+
+
+def _skew(values: Floats) -> float:
+    centred = (values - values.mean()) / np.ptp(values)
+    squares = centred * centred
+    return float(np.mean(squares * centred) / squares.mean() ** 1.5)
+
+
+def _why_logs(chosen: _Candidate, gain: Gain) -> str:
+    names: Sequence[str] = [step.column for step in chosen.logs]
+    subject = f"{listed(names)} {'has a long tail' if len(names) == 1 else 'have long tails'}"
+    if chosen.has_log_link:
+        return f"{subject}, so the log link is given logarithms, lest large values run away."
+    return f"{subject}, and taking logarithms cut the loss on unseen rows by {gain.share:.0%}."
+
+
+LINK = Proposer(_applies, _choose)
