@@ -15,7 +15,7 @@ def _increasing(edges: tuple[float, ...]) -> tuple[float, ...]:
 
 
 Edges = Annotated[tuple[float, ...], Field(max_length=10_000), AfterValidator(_increasing)]
-TextUnit = Literal["words", "characters"]
+TextUnit = Literal["words", "characters", "tags"]
 
 
 class _Step(Document):
@@ -250,7 +250,8 @@ class Words(_Step):
     op: Literal["words"] = "words"
     column: Name
     units: tuple[TextUnit, ...] = Field(("words", "characters"), min_length=1, max_length=2)
-    """`words` are single words and pairs; `characters` are n-grams of one to four."""
+    """`words` are single words and pairs; `characters` are n-grams of one to four; `tags` are the
+    items of a list such as `wifi|pool`."""
     max_terms: int | None = Field(None, ge=1)
     """The commonest terms are kept. By default 200,000, or fewer with many classes."""
     strengths: dict[TextUnit, Annotated[float, Field(ge=0, le=1e100)]] = Field(default_factory=dict)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from slopewise.engine.data.table import Column, Table
-from slopewise.engine.data.text import is_free_text
+from slopewise.engine.data.text import is_free_text, is_tag_list
 from slopewise.engine.solvers.catalog import SOLVERS
 from slopewise.engine.spec import Spec
 from slopewise.engine.steps import Words, operands
@@ -15,7 +15,7 @@ _MOST_WEIGHTS = 1_000_000
 
 
 def with_words(spec: Spec, table: Table) -> Spec:
-    """With a step for each free text among its inputs, and a size for every vocabulary."""
+    """With a step for each input of free text or of tags, and a size for every vocabulary."""
     features, columns = spec.features, {column.name: column for column in table.columns}
     if spec.target not in columns:
         return spec
@@ -23,12 +23,10 @@ def with_words(spec: Spec, table: Table) -> Spec:
     taken |= {name for step in features.steps for name in operands(step)}
     offered = columns if features.columns is None else dict.fromkeys(features.columns)
     unasked = [
-        Words(column=name)
+        step
         for name in offered
-        if features.words
-        and name in columns
-        and name not in taken
-        and is_free_text(columns[name], table)
+        if features.words and name in columns and name not in taken
+        if (step := _unasked_step(columns[name], table))
     ]
     steps = [*features.steps, *unasked]
     if not (texts := sum(isinstance(step, Words) for step in steps)):
@@ -43,6 +41,12 @@ def with_words(spec: Spec, table: Table) -> Spec:
         s.model_copy(update=size) if isinstance(s, Words) and not s.max_terms else s for s in steps
     )
     return spec.model_copy(update={"features": features.model_copy(update={"steps": tuple(sized)})})
+
+
+def _unasked_step(column: Column, table: Table) -> Words | None:
+    if is_tag_list(column, table):
+        return Words(column=column.name, units=("tags",))
+    return Words(column=column.name) if is_free_text(column, table) else None
 
 
 def text_columns(spec: Spec, columns: Mapping[str, Column]) -> frozenset[str]:

@@ -126,7 +126,8 @@ def _decision(model: Model) -> str:
 
 def _term(number: int, group: Group) -> str:
     if key := group.vocabulary:
-        return f"yield from text_weights(row[{key.name!r}], {key.unit!r}, WEIGHTS_{number})"
+        text = f"row[{key.name!r}], {key.unit!r}, WEIGHTS_{number}, composed={key.composed}"
+        return f"yield from text_weights({text})"
     value = "1" if group.value is None else formula(group.value)
     if group.center:
         value += f" - {group.center!r}"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from slopewise.engine.terms.tokens import text_terms
+from slopewise.engine.terms.tokens import term_value, text_terms
 from slopewise.tables.cells import UnreadableError, cell_reader, name_matcher, normal
 
 
@@ -108,12 +108,12 @@ def calendar(seconds: float, part: str) -> int | None:
 
 
 def text_weights(
-    text: str | None, unit: str, weights: Mapping[str, Sequence[float]]
+    text: str | None, unit: str, weights: Mapping[str, Sequence[float]], composed: bool
 ) -> Iterable[tuple[Sequence[float], float]]:
-    """The summed weights of a text's known terms, and 1 / √(all its terms), if it has any."""
-    terms = text_terms(text, unit)
+    """The summed weights of a text's known terms, and the value of each, if it has any."""
+    terms = text_terms(text, unit, composed)
     if known := [weights[term] for term in terms if term in weights]:
-        yield list(map(sum, zip(*known, strict=True))), 1 / math.sqrt(len(terms))
+        yield list(map(sum, zip(*known, strict=True))), term_value(len(terms), unit)
 
 
 def add_up(base: Sequence[float], terms: Iterable[tuple[Sequence[float], float]]) -> list[float]:

@@ -22,7 +22,7 @@ from slopewise.engine.model import Model
 from slopewise.engine.plan import plan_training
 from slopewise.engine.prediction.predictor import Options, Predictor
 from slopewise.engine.spec import Limits, Spec
-from slopewise.engine.terms.tokens import MOST_CHARACTERS, text_terms
+from slopewise.engine.terms.tokens import MOST_CHARACTERS, fold_text, folded_places, text_terms
 from slopewise.engine.terms.words import Vocabulary, common_terms
 from slopewise.engine.train import train
 from slopewise.errors import InvalidInputError
@@ -54,6 +54,9 @@ def is_text(values):
         ("送餐太慢了味道一般{}", 200, True),
         ("とても美味しかったです{}", 200, True),
         ("посылка {} так и не пришла", 200, True),
+        ("ཟ་མ་འདི་ཞིམ་པོ་འདུག {}", 200, True),
+        ("ምግቡ፡በጣም፡ጣፋጭ፡ነው፡ {}", 200, True),
+        ("ལྷ་ས {}", 60, False),
         ("Bank transfer by standing order {}", 4, False),
         ("New York {}", 60, False),
         ("INV-{}-A7", 200, False),
@@ -80,6 +83,27 @@ def test_words_are_found_in_any_script(text, words):
     assert text_terms(text, "words") == words + pairs
 
 
+@pytest.mark.parametrize("unit", ["words", "characters", "tags"])
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("ｶﾞﾊﾞ", "ガバ"), ("İYİ", "iyi"), ("IŞIK", "\u0131ş\u0131k"), ("በጣም፡ጥሩ", "በጣም ጥሩ")],
+)
+def test_two_spellings_are_one_word_except_to_a_stored_model(unit, one, other):
+    assert text_terms(one, unit) == text_terms(other, unit)
+    assert text_terms(one, unit, composed=False) != text_terms(other, unit, composed=False)
+    assert not Vocabulary(name="t", unit=unit, terms=()).composed
+
+
+def test_marks_that_tell_words_apart_are_kept():
+    assert text_terms("ｶﾊ", "words") != text_terms("ガバ", "words")
+    assert text_terms("şu", "words") != text_terms("su", "words")
+
+
+def test_a_folded_character_is_traced_to_all_that_it_came_from():
+    assert fold_text("ｶﾞß İ", composed=True) == "ガss i"
+    assert folded_places("ｶﾞß İ", composed=True) == [(0, 2), (2, 3), (2, 3), (3, 4), (4, 5)]
+
+
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.lists(st.text("ab 好!É\t😀", max_size=12) | st.text(max_size=6), max_size=8))
 @pytest.mark.parametrize("unit", ["words", "characters"])
@@ -89,7 +113,9 @@ def test_a_table_is_split_as_its_rows_are(unit, texts):
     rows_with = Counter(term for own in by_row for term in set(own))
     assert all(rows_with[term] > 1 for term in terms)
     if terms:
-        bag = Vocabulary(name="t", unit=unit, terms=terms).bag(frame_of({"t": texts}))
+        bag = Vocabulary(name="t", unit=unit, terms=terms, composed=True).bag(
+            frame_of({"t": texts})
+        )
         values = [[own.count(t) / math.sqrt(len(own) or 1) for t in terms] for own in by_row]
         np.testing.assert_allclose(bag.times(np.eye(len(terms) + 1))[:, :-1], values)
 

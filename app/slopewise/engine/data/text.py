@@ -1,7 +1,8 @@
-"""Columns of free text: how one is recognised, and a view of a table that reads them as strings."""
+"""Columns of free text or of tags: how one is recognised, and a view that reads them as strings."""
 
 import re
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -15,6 +16,11 @@ _JUDGED_CHARACTERS = 300
 # Thai, Lao, Myanmar, Khmer, kana and Han, which put no spaces between words.
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _CHARACTERS_IN_A_WORD = 2
+# Tibetan and Ethiopic put a mark of their own there.
+_WORD_MARK = re.compile(r"[\u0f0b\u0f0c\u1361]")
+_BETWEEN_TAGS = re.compile(r"[|;,]")
+_FEWEST_LISTS = 30
+_MOST_WORDS_IN_A_TAG = 3
 # Each is the least: different values, their share of the rows that have one, and words in a value.
 _KINDS_OF_TEXT = (
     (4, 0.9, 3.0),  # A handful of sentences
@@ -36,9 +42,34 @@ def is_free_text(column: Column, table: Table) -> bool:
     return fmean(map(_word_count, table.some_levels(column.name, _SAMPLE))) >= min(needed)
 
 
+def is_tag_list(column: Column, table: Table) -> bool:
+    """Whether the values are many different lists of the same few short items, as `wifi|pool` is.
+
+    The parts of a name, an address or a path repeat too, but each keeps to its own position.
+    """
+    if column.type != "category" or column.distinct < _FEWEST_LISTS:
+        return False
+    lists = [
+        [tag.strip(" \"'[]{}") for tag in _BETWEEN_TAGS.split(level[: 10 * _JUDGED_CHARACTERS])]
+        for level in table.some_levels(column.name, _SAMPLE)
+    ]
+    if sum(len(tags) > 2 for tags in lists) < len(lists) / 10:
+        return False
+    uses = Counter(tag for tags in lists for tag in tags)
+    positions = Counter(tag for _, tag in {pair for tags in lists for pair in enumerate(tags)})
+    moving = [tag for tag in uses.elements() if positions[tag] > 1]
+    is_named = fmean(any(map(str.isalpha, tag)) for tag in uses.elements()) > 0.5
+    return (
+        is_named
+        and column.distinct > len(uses)
+        and len(moving) > 0.7 * uses.total()
+        and fmean(map(_word_count, moving)) <= _MOST_WORDS_IN_A_TAG
+    )
+
+
 def _word_count(text: str) -> float:
     """A run with a digit in it is a code, and a URL is one run however long."""
-    spaced, unspaced = _UNSPACED.subn(" ", text[:_JUDGED_CHARACTERS])
+    spaced, unspaced = _UNSPACED.subn(" ", _WORD_MARK.sub(" ", text[:_JUDGED_CHARACTERS]))
     runs = [run for run in spaced.split() if not any(map(str.isdigit, run))]
     return sum(any(map(str.isalpha, run)) for run in runs) + unspaced / _CHARACTERS_IN_A_WORD
 

@@ -52,13 +52,13 @@ def _telling(group: Group, groups: Sequence[Group]) -> list[list[int]]:
 def _as_texts(group: Group) -> list[str]:
     key = group.vocabulary
     assert key is not None
-    if key.unit == "words":
+    if key.unit != "characters":
         return [key.label(cell) for cell in range(min(len(key.terms), _CANDIDATES))]
     return [term.strip() for term in key.terms[:_CANDIDATES]]
 
 
 def _is_of_words(group: Group) -> bool:
-    return group.vocabulary is not None and group.vocabulary.unit == "words"
+    return group.vocabulary is not None and group.vocabulary.unit != "characters"
 
 
 def _sides(model: Model) -> list[str]:

@@ -37,7 +37,7 @@ from slopewise.engine.terms.expressions import (
     children,
 )
 from slopewise.engine.terms.groups import Group, Terms
-from slopewise.engine.terms.tokens import text_terms
+from slopewise.engine.terms.tokens import term_value, text_terms
 from slopewise.engine.terms.words import Vocabulary
 
 Row = Mapping[str, Any]
@@ -108,10 +108,10 @@ def _text_weights(key: Vocabulary, table: Floats) -> Callable[[Row], Sequence[fl
     name, unit, position = key.name, key.unit, key.positions.get
 
     def weights(row: Row) -> Sequence[float]:
-        terms = text_terms(row[name], unit)
+        terms = text_terms(row[name], unit, key.composed)
         # An unknown term takes the last row, which is zero.
         codes = np.fromiter(map(position, terms, repeat(-1)), np.intp, len(terms))
-        return list((table.take(codes, axis=0).sum(axis=0) * (1 / sqrt(len(terms) or 1))).tolist())
+        return list((table.take(codes, axis=0).sum(axis=0) * term_value(len(terms), unit)).tolist())
 
     return weights
 

@@ -17,12 +17,12 @@ from slopewise.engine.data.table import Floats, Frame
 from slopewise.engine.model import Model
 from slopewise.engine.terms.groups import Group
 from slopewise.engine.terms.tokens import (
-    FOLDINGS,
     LONGEST_GRAM,
-    MOST_CHARACTERS,
+    TAG,
     WORD,
     character_grams,
     fold_text,
+    folded_places,
 )
 
 MOST_WORDS = 50
@@ -63,9 +63,10 @@ def _size(effect: WordEffect) -> float:
 
 
 def _effects(name: str, text: str, groups: Sequence[Group], output: int) -> Iterator[WordEffect]:
-    folded = fold_text(text)
-    origins = [at for at, c in enumerate(text[:MOST_CHARACTERS]) for _ in FOLDINGS[ord(c)]]
-    words = [match.span() for match in WORD.finditer(folded)]
+    keys = [group.vocabulary for group in groups if group.vocabulary]
+    folded, origins = fold_text(text, keys[0].composed), folded_places(text, keys[0].composed)
+    pattern = TAG if all(key.unit == "tags" for key in keys) else WORD
+    words = [match.span() for match in pattern.finditer(folded)]
     by_character = sum(_spread(group, output, folded, words) for group in groups)
     running = np.append(0, by_character).cumsum().tolist()
     places = defaultdict[str, list[Span]](list)
@@ -73,7 +74,7 @@ def _effects(name: str, text: str, groups: Sequence[Group], output: int) -> Iter
         places[folded[start:end]].append((start, end))
     for found in places.values():
         contribution = sum(running[end] - running[start] for start, end in found)
-        spans = tuple((origins[start], origins[end - 1] + 1) for start, end in found)
+        spans = tuple((origins[start][0], origins[end - 1][1]) for start, end in found)
         if contribution:
             yield WordEffect(name, text[slice(*spans[0])], contribution, spans)
 
@@ -87,6 +88,11 @@ def _spread(group: Group, output: int, folded: str, words: Sequence[Span]) -> Fl
         # An unknown term takes the last row, which is zero.
         return group.table[[key.positions.get(term, -1) for term in terms], output]
 
+    if key.unit == "tags":
+        tags = {match.start(): match[0] for match in TAG.finditer(folded)}
+        listed, times = list(tags.values()), Counter(tags.values())
+        shares[list(tags)] = weights(listed) / [times[tag] for tag in listed]
+        return shares
     if key.unit == "words":
         singles = [folded[start:end] for start, end in words]
         terms = [*singles, *map(" ".join, pairwise(singles))]

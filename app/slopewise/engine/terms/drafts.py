@@ -121,7 +121,9 @@ class _Drafter:
                 self.terms += len(terms)
                 self.drafts["text", step.column, unit] = _BLANK.but(
                     keys=(
-                        Vocabulary.model_construct(name=step.column, unit=unit, terms=tuple(terms)),
+                        Vocabulary.model_construct(
+                            name=step.column, unit=unit, terms=tuple(terms), composed=True
+                        ),
                     ),
                     penalty_factor=step.penalty_factor,
                     strength=step.strengths.get(unit),

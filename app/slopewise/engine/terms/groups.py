@@ -99,7 +99,7 @@ class Terms(Document):
     def label(self, cell: int) -> str:
         """How a term reads: `area`, `city=Paris`, `area*city=Paris`, `note:late`, `note~_lat`."""
         if key := self.vocabulary:
-            return f"{key.name}{':' if key.unit == 'words' else '~'}{key.label(cell)}"
+            return f"{key.name}{'~' if key.unit == 'characters' else ':'}{key.label(cell)}"
         codes = zip(self.keys, self.cells[cell], strict=True)
         parts = [f"{key.name}={key.label(code)}" for key, code in codes]
         return "*".join([self.value_name, *parts] if self.value else parts)

@@ -1,6 +1,7 @@
 """The terms of a text column. A term's value in a row is its count over √(the row's terms).
 
 Unknown terms count towards the length too, so a row's values do not depend on the vocabulary.
+A tag's value is 1.
 """
 
 import re
@@ -18,7 +19,7 @@ from slopewise.documents import Document
 from slopewise.engine.data.sampling import Hashes
 from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.steps import TextUnit
-from slopewise.engine.terms.tokens import HAN_AND_KANA, LONGEST_GRAM, WORD, fold_text
+from slopewise.engine.terms.tokens import HAN_AND_KANA, LONGEST_GRAM, TAG, WORD, fold_text
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 # Weights keep this many bits, which leaves room in a float for the sum of a whole text's.
@@ -35,7 +36,7 @@ class Bag:
     spelling: csr_array | None
     """Pieces × terms. None where the pieces are the terms."""
     scales: Floats
-    """1 / √(terms) by row."""
+    """1 / √(terms) by row, or 1 for tags."""
 
     def times(self, table: Floats) -> Floats:
         by_piece = table if self.spelling is None else self.spelling @ table
@@ -50,6 +51,8 @@ class Vocabulary(Document):
     unit: TextUnit
     terms: tuple[str, ...]
     """The commonest first."""
+    composed: bool = False
+    """Whether folding joins kana to their marks, and knows Turkish, Tibetan and Ethiopic."""
 
     @property
     def size(self) -> int:
@@ -66,21 +69,24 @@ class Vocabulary(Document):
     def label(self, code: int) -> str:
         """A word or a pair as it would be written. In an n-gram, `_` is an end of the word."""
         term = self.terms[code]
-        return _NO_SPACE.sub("", term) if self.unit == "words" else term.replace(" ", "_")
+        if self.unit == "characters":
+            return term.replace(" ", "_")
+        return _NO_SPACE.sub("", term) if self.unit == "words" else term
 
     def codes(self, frame: Frame) -> Codes:
         raise TypeError("A text has many terms in a row, so it cannot be crossed or located.")
 
     def bag(self, frame: Frame) -> Bag:
         """It has a last column with no entries, as every keyed group has one for UNSEEN."""
-        folded = (fold_text(text or "") for text in frame.texts(self.name).tolist())
-        if self.unit == "words":
-            pieces, words = _words(folded)
+        folded = (fold_text(text or "", self.composed) for text in frame.texts(self.name).tolist())
+        if self.unit != "characters":
+            pieces, words = _SPLITTERS[self.unit](folded)
             names = words.names(np.arange(pieces.shape[1]))
             codes = np.fromiter(map(self.positions.get, names, repeat(-1)), np.int32)
             lengths = np.diff(pieces.indptr).clip(min=1)
             known = _ones(codes[pieces.indices], pieces.indptr, self.size)
-            return Bag(known, None, 1 / np.sqrt(lengths))
+            scales = np.ones(len(lengths)) if self.unit == "tags" else 1 / np.sqrt(lengths)
+            return Bag(known, None, scales)
         pieces, runs = _runs(folded)
         hashes, order = self._hashes
         found = np.full((len(runs.text), LONGEST_GRAM), -1, np.int32)
@@ -158,6 +164,15 @@ def _words(folded: Iterable[str]) -> tuple[csr_array, _Words]:
     return _once_each(pieces.ravel(), 2 * starts, len(words) + len(pairs)), _Words(words, pairs)
 
 
+def _tags(folded: Iterable[str]) -> tuple[csr_array, _Words]:
+    """Rows × distinct tags, and those. Their order means nothing, so they make no pairs."""
+    tags, found, starts = _numbered(folded, TAG.findall)
+    return _once_each(found, starts, len(tags)), _Words(tags, np.empty(0, np.intp))
+
+
+_SPLITTERS = {"words": _words, "tags": _tags}
+
+
 def _numbered(
     folded: Iterable[str], split: Callable[[str], list[str]]
 ) -> tuple[list[str], Codes, Codes]:
@@ -191,9 +206,11 @@ def common_terms(texts: Iterable[str | None], unit: TextUnit) -> list[str]:
 
     A model gets shared, so it must not quote what one person wrote, even if they sent it twice.
     """
-    folded = dict.fromkeys(fold_text(text) for text in texts if text)
+    folded = dict.fromkeys(fold_text(text, composed=True) for text in texts if text)
     terms, times = (
-        _shared_words(*_words(folded)) if unit == "words" else _shared_grams(*_runs(folded))
+        _shared_grams(*_runs(folded))
+        if unit == "characters"
+        else _shared_words(*_SPLITTERS[unit](folded))
     )
     return [terms[code] for code in np.argsort(-times, kind="stable").tolist()]
 
