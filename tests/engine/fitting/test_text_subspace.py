@@ -6,7 +6,7 @@ import pytest
 from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.fitting import text_subspace
 from slopewise.engine.fitting.problem import (
-    TextPenalty,
+    GroupPenalty,
     pose,
 )
 from slopewise.engine.fitting.recipe import Job, Recipe
@@ -48,7 +48,7 @@ def test_each_strength_gets_its_optimum(is_class, room, monkeypatch):
     rows = TextRows.of(problem)
     subspace = Subspace(rows, TRAINING, np.zeros((1, problem.design.layout.width)))
     for own in [(1e-3, 1e-3), (1e-4, 1e-4), (1e-5, 1e-3), (10, 10)]:
-        objective = problem.objective(TextPenalty(strength=1e-3, l1_ratio=0, own=own))
+        objective = problem.objective(GroupPenalty(strength=1e-3, l1_ratio=0, own=own))
         objective = objective.within(TRAINING)
         fit = subspace.fit(objective.penalty)
         point = objective.at(fit.coef)
@@ -60,7 +60,7 @@ def test_each_strength_gets_its_optimum(is_class, room, monkeypatch):
 
 def test_the_targets_of_other_folds_change_nothing():
     problem = posed(mixed_columns(is_class=True), weight_column="w")
-    objective = problem.objective(TextPenalty(strength=1e-3, l1_ratio=0, own=(1e-4, 1e-4)))
+    objective = problem.objective(GroupPenalty(strength=1e-3, l1_ratio=0, own=(1e-4, 1e-4)))
     honest, flipped = TextRows.of(problem), TextRows.of(problem)
     flipped.targets[~TRAINING[flipped.folds]] ^= 1
     one, other = (

@@ -13,11 +13,11 @@ from slopewise.engine.data.table import Floats
 from slopewise.engine.families.family import Family
 from slopewise.engine.fitting.problem import Problem, pose
 from slopewise.engine.fitting.recipe import Recipe
-from slopewise.engine.fitting.text_tuning import tune_penalties
-from slopewise.engine.fitting.tuning import Tuned, fit_all
+from slopewise.engine.fitting.tuning import Tuned, tune
 from slopewise.engine.monitor import SILENT, Progress
 from slopewise.engine.objective.loss import MeanLoss
 from slopewise.engine.objective.objective import Objective
+from slopewise.engine.solvers.auto import rough_optimum
 from slopewise.engine.solvers.catalog import SOLVERS
 from slopewise.engine.solvers.loop import Descent, Observer, descend
 from slopewise.engine.solvers.updates import SolverOptions
@@ -60,14 +60,15 @@ def fit(
     """An outer fold is given its model's `family`, so that both have the same positive class."""
     progress.stage("preparing", 0, 0.1)
     problem = pose(recipe, family)
-    tuned = tune_penalties(problem, recipe.split, progress.stage("validating", 0.1, 0.65))
+    tuned = tune(problem, recipe.split, progress.stage("validating", 0.1, 0.65))
     return solve(problem, tuned, progress.part(0.65 if tuned.path else 0.1, 1))
 
 
 def solve_quickly(problem: Problem, tuned: Tuned, progress: Progress) -> Fitted:
     """Comes as near to the optimum as a score can tell, for a fit that is only to be scored."""
-    [coef] = fit_all(problem, [problem.loss], tuned.penalty)
-    return Fitted(problem, tuned, coef)
+    objective = problem.objective(tuned.penalty)
+    start = objective.start() if tuned.start is None else tuned.start
+    return Fitted(problem, tuned, rough_optimum(objective, start))
 
 
 def solve_as_asked(problem: Problem, tuned: Tuned, progress: Progress) -> Descended:

@@ -42,7 +42,7 @@ class Encoded:
     """The rows kept out of the model."""
 
 
-class TextPenalty(FittedPenalty):
+class GroupPenalty(FittedPenalty):
     own: tuple[float, ...]
     """A strength for each of `Layout.untuned`."""
 
@@ -81,7 +81,7 @@ class Problem:
 
     def objective(self, penalty: FittedPenalty) -> Objective:
         """J over all the training rows."""
-        own = penalty.own if isinstance(penalty, TextPenalty) else ()
+        own = penalty.own if isinstance(penalty, GroupPenalty) else ()
         return Objective(self.loss, self.shape.at(penalty.strength, penalty.l1_ratio, own))
 
 

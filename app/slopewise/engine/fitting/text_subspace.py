@@ -6,6 +6,7 @@ and a few dozen of them hold the optimum nearly whole. Among those, Newton's met
 and another strength needs only a few directions more.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -74,7 +75,8 @@ class TextRows:
         for group in layout.texts:
             is_other[group.positions] = False
         if not (
-            (isinstance(family, Binomial) or family.is_quadratic)
+            layout.texts
+            and (isinstance(family, Binomial) or family.is_quadratic)
             and problem.loss.gram_at_hand is None
             and problem.spec.penalty.l1_ratio == 0
             and not problem.shape.signs.any()
@@ -124,7 +126,9 @@ class Subspace:
         self._owners: Codes = np.full(others, -1)
         """By direction: its vocabulary."""
 
-    def fit(self, penalty: Regulariser) -> "SubspaceFit":
+    def fit(
+        self, penalty: Regulariser, on_step: Callable[[], None] = lambda: None
+    ) -> "SubspaceFit":
         data, problem = self._data, self._data.problem
         firsts = [group.start for group in problem.design.layout.texts]
         strengths = penalty.l2[firsts] / _roots(problem, firsts) ** 2
@@ -134,6 +138,7 @@ class Subspace:
             rest += (differences.T @ differences).toarray()
         is_near = False
         for _ in range(_STEPS):
+            on_step()
             ridge = np.diag(strengths[self._owners])
             ridge[: len(rest), : len(rest)] = rest
             cost, saved, slopes = self._newton_step(ridge)

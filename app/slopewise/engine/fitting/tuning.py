@@ -1,43 +1,60 @@
-"""Chooses the penalty's strength: fit along a path from strong to weak, and keep the best."""
+"""Chooses the penalty's strengths, by a coordinate search on the loss of unseen rows.
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from math import log10
-from typing import cast
+The search moves a setting along one line at a time. With one strength there is one line, which is
+the regularisation path. A text's thousands of rare terms want a strength unlike that of a few
+columns, so each of its groups adds a coordinate.
+
+The model and each scoring trial search by their own trials, so that scored rows choose nothing.
+They visit much the same settings, and share their fits.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, count
+from math import ceil, log10
 
 import numpy as np
 
 from slopewise.engine.data.splits import Split, Trial
-from slopewise.engine.data.table import Floats, Mask
+from slopewise.engine.data.table import Floats
 from slopewise.engine.families.metrics import finite
+from slopewise.engine.fitting.fold_fits import FoldFits
 from slopewise.engine.fitting.problem import Problem
+from slopewise.engine.fitting.strengths import Setting, Strengths
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.monitor import Report
 from slopewise.engine.objective.design import Design
-from slopewise.engine.objective.hessian import DenseHessian
 from slopewise.engine.objective.loss import MeanLoss
-from slopewise.engine.objective.objective import Objective
-from slopewise.engine.solvers.auto import CurvatureCache, preconditioned_descent, settle
+from slopewise.engine.solvers.auto import rough_optimum
 
-# Fits that only serve to be compared need not be polished.
-_TOLERANCE = 3e-4
-# The measure adds up over terms, and here it leaves a loss within about 0.3% of the optimum's.
-_TEXT_TOLERANCE = 8e-3
-_STEPS = 300
+# Steps and distances are in powers of ten, and a positive step strengthens the penalty.
+
+# With one strength, a weaker penalty must save this share of the loss, which is above rounding.
 _AS_GOOD = 2e-5
-# An iterative path ends this many powers of ten beyond its best point.
-_PATIENCE_DECADES = 1.9
-# It never ends above this many units of strength, where a standardised term is still held back.
-_FAINT = 0.01
-_LASSO_POINTS = 100
-_ROWS_PER_WEIGHT, _ROWS_PER_CLASS = 10, 100
-# Beyond this many terms, a direct solve costs enough that its path ends early too.
-_QUICK_WIDTH = 200
-_ROWS_TO_SHOW_A_TRIAL = 20_000
+# A whole path is traced for a lasso, which needs each fit to start the next, and for least squares
+# of up to this many terms, whose fits cost next to nothing.
+_QUICK_WIDTH = 100
+_RIDGE_STEP, _LASSO_POINTS, _DESCENDED_LASSO_POINTS = 0.5, 100, 25
+# A costly path ends this far beyond its best point, once it is worse by that share. It never ends
+# above the third figure, in units of the loss's curvature, where terms are still held back.
+_PATIENCE, _WORSE, _FAINT = 1.9, 1e-3, 0.01
+# Any other ridge is sought from its usual strength. The loss may dip twice, once for the numbers
+# and once for rare levels, so the search goes on strengthening until it is worse by this share.
+_CLEARLY_WORSE = 0.05
+# With a strength per group, steps lengthen so that a useless text is soon penalised away. A move
+# must save this share of the loss, since the rough fits of a text differ by nearly as much.
+_GROUP_STEPS, _SHARED_STEPS, _BALANCE_STEPS = (0.5, 0.5, 0.5, 1, 1, 1, 1), (1,) * 8, (0.25,) * 3
+_WORTHWHILE = 2e-3
+# A path shows fits to every row where they are cheap, and otherwise the first trial's fits.
+_MOST_ROWS_SHOWN, _MOST_WEIGHTS_SHOWN = 20_000, 200
+# The progress bar is halfway after this many of the solver's steps.
+_USUAL_STEPS = 150
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A point of the regularisation path."""
+
     penalty: FittedPenalty
     loss: float | None
     coef: Floats
@@ -49,9 +66,9 @@ class Choice:
 
     penalty: FittedPenalty
     coef: Floats | None = None
-    """A fit at that penalty which never saw the trial's test rows."""
+    """A fit at or near that penalty, which never saw the trial's test rows."""
     is_fitted: bool = False
-    """Whether that fit had all of the trial's training rows."""
+    """Whether that fit is at the penalty, and had all of the trial's training rows."""
 
 
 @dataclass(frozen=True)
@@ -60,142 +77,116 @@ class Tuned:
     choices: Mapping[Trial, Choice]
     """By scoring trial."""
     path: Sequence[Candidate] = ()
-    """Empty if the spec fixed the strength."""
+    """It is empty if the spec fixed the strength."""
+    start: Floats | None = None
+    """A fit to some of the rows near that penalty, from which a fit to all of them may start."""
 
 
-@dataclass
-class _Chooser:
-    """Follows the path's losses on some trials, and remembers the best point so far."""
+@dataclass(frozen=True)
+class _Leg:
+    """A walk from the start of a line, which ends when the loss is too far above the lowest."""
 
-    trials: Sequence[Trial]
-    rows: bytes
-    """The training folds that it chooses for."""
-    losses: list[float] = field(default_factory=list)
-    best: int = 0
-    choice: Choice | None = None
+    steps: Sequence[float]
+    slack: float
+    """The share by which the loss may be above the lowest. Below zero, it has to keep falling."""
+    patience: float = 0
+    """The walk goes at least this far beyond its lowest point."""
+    reach: float = 0
+    """It also goes at least this far from its start."""
 
-    def see(
-        self, penalty: FittedPenalty, loss: float, fits: Mapping[bytes, Floats], *, is_whole: bool
-    ) -> None:
-        """A weaker penalty must be better beyond rounding. With no loss to go by, it wins."""
-        self.losses.append(loss)
-        lowest = self.losses[self.best]
-        if (
-            self.choice
-            and np.isfinite(lowest)
-            and not loss < lowest * (1 - _AS_GOOD) - 1e-14 * self.losses[0]
-        ):
-            return
-        start = fits[self.trials[0].train.tobytes()] if self.trials else None
-        self.best = len(self.losses) - 1
-        self.choice = Choice(penalty, fits.get(self.rows, start), is_whole and self.rows in fits)
 
-    def is_well_past_the_best(self, strength: float) -> bool:
-        assert self.choice is not None
-        decades = log10(self.choice.penalty.strength / strength)
-        return decades > _PATIENCE_DECADES and self.losses[-1] > 1.001 * self.losses[self.best]
+@dataclass(frozen=True)
+class _Line:
+    direction: Floats
+    legs: Sequence[_Leg]
+    """A later one is walked only if the start is still the best point."""
 
-    def has_levelled_off(self) -> bool:
-        """Whether the last strength gained nothing, once some strength has gained something."""
-        first, *rest = self.losses
-        return len(rest) > 1 and rest[-2] < 0.999 * first and rest[-1] > rest[-2] * (1 - _AS_GOOD)
+
+@dataclass(frozen=True)
+class _Search:
+    fits: FoldFits
+    lines: Callable[[Floats], Iterator[_Line]]
+    """Is given the setting, which moves as the lines are followed."""
+
+    def run(self, trials: Sequence[Trial]) -> tuple[Setting, list[Setting]]:
+        """Returns the best setting, and those among which the shared strength was last chosen."""
+        point = np.zeros(1 + len(self.fits.problem.design.layout.untuned))
+        between, path = np.zeros_like(point), set[Setting]()
+        for line in self.lines(point) if trials or not self._is_by_group else ():
+            losses = self._follow(trials, point, line)
+            if line.direction[0]:
+                path |= {_setting(point + at * line.direction) for at in losses}
+            best = self._best(losses)
+            point += best * line.direction
+            if self._is_by_group:
+                # Searches share fits only while they keep to the same points, so this comes last.
+                along = between @ line.direction / (line.direction @ line.direction)
+                between += (_vertex(losses, best) - best - along) * line.direction
+        return _setting(point + between), sorted(path, reverse=True)
+
+    @property
+    def _is_by_group(self) -> bool:
+        return bool(self.fits.problem.design.layout.texts)
+
+    def _follow(self, trials: Sequence[Trial], start: Floats, line: _Line) -> dict[float, float]:
+        """Returns the losses by their distance along the line."""
+        strengths, losses = self.fits.strengths, {0.0: self.fits.loss(trials, _setting(start))}
+        for leg in line.legs:
+            lowest = 0.0
+            for at in accumulate(leg.steps):
+                setting = _setting(start + at * line.direction)
+                if not strengths.lowest - 1e-9 <= setting[0] <= strengths.highest:
+                    break
+                losses[at] = self.fits.loss(trials, setting)
+                is_worse = losses[at] > losses[lowest] * (1 + leg.slack)
+                if is_worse and abs(at - lowest) > leg.patience and abs(at) >= leg.reach:
+                    break
+                lowest = at if losses[at] < losses[lowest] else lowest
+            if self._best(losses):
+                break
+        return losses
+
+    def _best(self, losses: Mapping[float, float]) -> float:
+        """Of nearly equal losses, returns the strongest penalty's or, by group, the nearest."""
+        if self._is_by_group:
+            return min(losses, key=lambda at: losses[at] * (1 + _WORTHWHILE * abs(at)))
+        best, *weaker = sorted(losses, reverse=True)
+        rounding = 1e-14 * losses[best] if np.isfinite(losses[best]) else 0
+        for at in weaker:
+            # With no loss to go by, the weakest penalty wins.
+            if np.isinf(losses[best]) or losses[at] < losses[best] * (1 - _AS_GOOD) - rounding:
+                best = at
+        return best
 
 
 def tune(problem: Problem, split: Split, progress: Report) -> Tuned:
-    """One path serves the model and, each by its own inner trials, every scoring trial."""
+    """Chooses the model's penalty and, by its own inner trials, each scoring trial's."""
     asked, design = problem.spec.penalty, problem.design
     scoring = design.usable(split.scoring)
     if asked.strength != "auto":
         fixed = FittedPenalty(strength=asked.strength, l1_ratio=asked.l1_ratio)
         return Tuned(fixed, {trial: Choice(fixed) for trial in scoring})
+    steps = count(1)
+    search = _plan(problem, split, lambda: progress(1 - 1 / (1 + next(steps) / _USUAL_STEPS)))
+    fits, trials = search.fits, informative(design, split.tuning)
+    if fits.strengths.is_prior and not split.is_forward:
+        # The inner trials are fitted in any case, and a prior suits any number of rows.
+        trials = informative(design, [t for outer in scoring for t in outer.inner]) or trials
+    setting, settings = search.run(trials)
     everything = np.ones(design.folds + 1, np.bool_)
-    choosers = [_Chooser(informative(design, split.tuning), everything.tobytes())]
-    choosers += [_Chooser(informative(design, t.inner), t.train.tobytes()) for t in scoring]
-    path = _trace_path(problem, choosers, split.is_large, progress)
-    own, *choices = (cast("Choice", chooser.choice) for chooser in choosers)
-    return Tuned(own.penalty, dict(zip(scoring, choices, strict=True)), path)
+    first = trials[0].train if trials else everything
+    shown = everything if _shows_every_row(fits, split) else first
+    path = [
+        Candidate(fits.strengths.penalty(at), finite(fits.loss(trials, at)), fits.coef(shown, at))
+        for at in settings
+    ]
+    choices = {outer: _choice(search, outer) for outer in scoring}
+    return Tuned(fits.strengths.penalty(setting), choices, path, fits.nearest(shown, setting))
 
 
 def informative(design: Design, trials: Sequence[Trial]) -> list[Trial]:
-    """From one row, a trial learns a constant whatever the strength."""
+    """Leaves out a trial that trains on one row, which learns a constant whatever the strength."""
     return [trial for trial in design.usable(trials) if design.counts[trial.train].sum() > 1]
-
-
-def _trace_path(
-    problem: Problem,
-    choosers: Sequence[_Chooser],
-    is_large: bool,
-    progress: Report,
-) -> list[Candidate]:
-    """Each strength's fits start from the last one's."""
-    design, loss = problem.design, problem.loss
-    # Where every step is a pass over a large table, the path is coarser and ends sooner.
-    iterative = loss.gram_at_hand is None
-    share = _sampled_share(problem)
-    costly = iterative and (is_large or share < 1)
-    stops_early = iterative or design.layout.width > _QUICK_WIDTH
-    penalties = _penalties(problem)[:: 2 if costly else 1]
-    # A lightly penalised term comes in first, and its harm says nothing of the terms to follow.
-    all_in = _FAINT * problem.family.loss_scale(design.target_mean, design.target_variance)
-
-    def rows_of(folds: Mask) -> MeanLoss:
-        return loss.within(folds).sampled if share < 1 else loss.within(folds)
-
-    trials = list(dict.fromkeys(trial for chooser in choosers for trial in chooser.trials))
-    subjects = {trial.train.tobytes(): rows_of(trial.train) for trial in trials}
-    # The weights shown are for all the rows or, where passes are slow, for the first trial's.
-    if not (trials and iterative and design.rows > _ROWS_TO_SHOW_A_TRIAL):
-        subjects = {choosers[0].rows: loss} | subjects
-    tests = {trial: rows_of(trial.test) for trial in trials}
-    sizes = {trial: design.totals[trial.test].sum() for trial in trials}
-    path: list[Candidate] = []
-    # A ridge stands for a prior, whose strength in a mean loss is inverse to the number of rows.
-    restated = [p.model_copy(update={"strength": p.strength / share}) for p in penalties]
-    for penalty, coefs in zip(
-        penalties, fit_along(problem, [*subjects.values()], restated), strict=True
-    ):
-        fits = dict(zip(subjects, coefs, strict=True))
-        losses = {t: tests[t].value(design.with_fallbacks(fits[t.train.tobytes()])) for t in trials}
-        for chooser in choosers:
-            total = sum(sizes[trial] for trial in chooser.trials)
-            summed = sum(losses[trial] * sizes[trial] for trial in chooser.trials)
-            chooser.see(penalty, summed / total if total else np.inf, fits, is_whole=share == 1)
-        path.append(Candidate(penalty, finite(choosers[0].losses[-1]), coefs[0]))
-        progress(len(path) / len(penalties))
-        may_stop = stops_early and penalty.strength <= all_in
-        if may_stop and all(
-            chooser.is_well_past_the_best(penalty.strength)
-            or (costly and chooser.has_levelled_off())
-            for chooser in choosers
-        ):
-            break
-    return path
-
-
-def _sampled_share(problem: Problem) -> float:
-    """Of the rows, those that choose the strength: all, unless the sample can do as well."""
-    design, weights = problem.design, problem.family.outputs * problem.design.layout.width
-    is_ridge = problem.loss.gram_at_hand is None and not problem.spec.penalty.l1_ratio
-    rarest = design.counts.sum(axis=0).min() * design.sample.rows / design.rows
-    is_ample = design.sample.rows >= _ROWS_PER_WEIGHT * weights and rarest >= _ROWS_PER_CLASS
-    share = design.sample.rows / design.rows
-    return share if is_ridge and is_ample and share < 0.5 else 1
-
-
-def fit_along(
-    problem: Problem,
-    subjects: Sequence[MeanLoss],
-    penalties: Sequence[FittedPenalty],
-    starts: Sequence[Floats] = (),
-) -> Iterator[list[Floats]]:
-    """At each penalty in turn, the optimum for each set of rows."""
-    start = problem.objective(penalties[0]).start()
-    fits = list(starts) or [start] * len(subjects)
-    caches = [CurvatureCache() for _ in subjects]
-    for penalty in penalties:
-        shaped = problem.objective(penalty).penalty
-        fits = list(map(_optimum, [Objective(data, shaped) for data in subjects], fits, caches))
-        yield fits
 
 
 def fit_all(
@@ -204,53 +195,101 @@ def fit_all(
     penalty: FittedPenalty,
     starts: Sequence[Floats] = (),
 ) -> list[Floats]:
-    return next(fit_along(problem, subjects, [penalty], starts))
-
-
-def _optimum(objective: Objective, start: Floats, cache: CurvatureCache) -> Floats:
-    if objective.has_direct_solve:
-        gradient = objective.loss.gradient(start) + objective.penalty.gradient(start)
-        hessian = cast("DenseHessian", cache.recall(objective, start))
-        return objective.penalty.newton_target(hessian, gradient, start)
-    point = objective.at(start)
-    tolerance = _TEXT_TOLERANCE if objective.layout.texts else _TOLERANCE
-    return settle(preconditioned_descent(objective, point, cache), point, tolerance, _STEPS).coef
-
-
-def _penalties(problem: Problem) -> list[FittedPenalty]:
-    """Strongest first. An elastic net is mixed on the standardised target, then restated."""
-    ratio, shape, design = problem.spec.penalty.l1_ratio, problem.shape, problem.design
-    penalised = shape.factors > 0
-    if not penalised.any():
-        return [FittedPenalty(strength=1e-8, l1_ratio=ratio)]
-    unit = problem.family.score_scale(design.target_variance)
-    variances = design.moments.variance / shape.scale**2
-    spreads = variances[penalised].clip(min=1e-300) / shape.factors[penalised]
-    numeric = spreads[: penalised[: 1 + len(design.layout.numeric)].sum()]
-    highest = round(log10(1e2 * problem.family.curvature_scale(design.target_mean) * spreads.max()))
-    least = 1e-8 * problem.family.loss_scale(design.target_mean, design.target_variance)
-    lowest = round(log10(least * min(numeric.min(initial=np.inf), spreads.max())))
-    top, bottom, points = 10.0**highest, 10.0**lowest, min(2 * (highest - lowest) + 1, 60)
-    if ratio > 0:
-        top = _strength_that_zeroes_all(problem) / (unit * max(ratio, 1e-3)) or top
-        bottom = (
-            top * 1e-6 * max(ratio, 1e-3) * min(numeric.min(initial=1) / spreads.max(), 1) ** 0.5
-        )
-        points = _LASSO_POINTS if problem.loss.gram_at_hand is not None else _LASSO_POINTS // 4
-    mix = ratio * unit + 1 - ratio
+    """Returns the optimum of each loss under that penalty, as nearly as a score can tell."""
+    objective = problem.objective(penalty)
+    starts = starts or [objective.start()] * len(subjects)
     return [
-        FittedPenalty(strength=strength * mix, l1_ratio=min(ratio * unit / mix, 1))
-        for strength in np.geomspace(top, max(bottom, top * 1e-30), points)
+        rough_optimum(replace(objective, loss=loss), start)
+        for loss, start in zip(subjects, starts, strict=True)
     ]
 
 
-def _strength_that_zeroes_all(problem: Problem) -> float:
-    """The largest gradient of a penalised weight, when only the intercept is fitted."""
-    design, shape, family = problem.design, problem.shape, problem.family
-    coef = np.zeros((family.outputs, design.layout.width))
-    if design.layout.intercept:
-        totals = problem.loss.by_rows.weighting.by_class(design)
-        coef[:, 0] = family.constant(design.baseline(family, totals))
-    gradient = np.abs(problem.loss.value_and_gradient(coef)[1]).max(axis=0)
-    penalised = shape.factors > 0
-    return float((gradient[penalised] / (shape.scale * shape.factors)[penalised]).max())
+def _choice(search: _Search, outer: Trial) -> Choice:
+    fits, inner = search.fits, informative(search.fits.problem.design, outer.inner)
+    setting, _ = search.run(inner)
+    penalty = fits.penalty(outer.train, setting)
+    if fits.is_at_hand(outer.train, setting):
+        return Choice(penalty, fits.coef(outer.train, setting), is_fitted=True)
+    return Choice(penalty, fits.nearest(inner[0].train, setting) if inner else None)
+
+
+def _shows_every_row(fits: FoldFits, split: Split) -> bool:
+    """An outer fold's path is never shown, so it gets no fits of its own."""
+    problem, design = fits.problem, fits.problem.design
+    is_small = problem.family.outputs * design.layout.width <= _MOST_WEIGHTS_SHOWN
+    is_quick = problem.loss.gram_at_hand is not None or design.rows <= _MOST_ROWS_SHOWN
+    return split.narrowing is None and is_quick and (is_small or not fits.strengths.is_prior)
+
+
+def _plan(problem: Problem, split: Split, on_step: Callable[[], None]) -> _Search:
+    """Returns the search that suits the problem: by group, down a whole path, or from the usual."""
+    layout = problem.design.layout
+    if layout.texts:
+        fits = FoldFits(Strengths.by_group(problem), on_step)
+        return _Search(fits, lambda point: _lines_by_group(problem, point))
+    is_quick = problem.loss.gram_at_hand is not None and layout.width <= _QUICK_WIDTH
+    if is_quick or problem.spec.penalty.l1_ratio or not problem.shape.factors.any():
+        strengths = Strengths.from_the_strongest(problem)
+        legs = [[_whole_path(strengths, is_quick=is_quick, is_large=split.is_large)]]
+    else:
+        strengths = Strengths.from_the_usual(problem)
+        decades = ceil(strengths.highest - strengths.lowest)
+        coarse = [_Leg((1,) * decades, _CLEARLY_WORSE), _Leg((-1,) * decades, -_AS_GOOD)]
+        legs = [coarse, [_Leg((-_RIDGE_STEP,), 0), _Leg((_RIDGE_STEP,), 0)]]
+    return _Search(FoldFits(strengths, on_step), lambda _: (_Line(np.ones(1), x) for x in legs))
+
+
+def _whole_path(strengths: Strengths, *, is_quick: bool, is_large: bool) -> _Leg:
+    problem, design, decades = strengths.problem, strengths.problem.design, -strengths.lowest
+    is_direct = problem.loss.gram_at_hand is not None
+    steps = round(decades / _RIDGE_STEP)
+    if problem.spec.penalty.l1_ratio:
+        steps = (_LASSO_POINTS if is_direct else _DESCENDED_LASSO_POINTS) - 1
+    faint = _FAINT * problem.family.loss_scale(design.target_mean, design.target_variance)
+    reach = log10(strengths.origin / faint)
+    # Where every step is a pass over a large table, the path is coarser and ends once it is level.
+    if is_large and not is_direct:
+        return _Leg((-2 * decades / (steps or 1),) * (steps // 2), -_AS_GOOD, _RIDGE_STEP, reach)
+    return _Leg(
+        (-decades / (steps or 1),) * steps, np.inf if is_quick else _WORSE, _PATIENCE, reach
+    )
+
+
+def _lines_by_group(problem: Problem, point: Floats) -> Iterator[_Line]:
+    """Moves all the texts, the other terms, each text, and last its words against its n-grams."""
+    layout = problem.design.layout
+    # A strong lasso keeps no term, so its loss is level until the first one enters.
+    weakening = 1e-5 if problem.spec.penalty.l1_ratio else -_WORTHWHILE
+
+    def line(direction: Floats, steps: Sequence[float]) -> _Line:
+        return _Line(direction, [_Leg([-s for s in steps], weakening), _Leg(steps, -_WORTHWHILE)])
+
+    columns = [group.columns for group in layout.untuned]
+    texts = [np.array([0.0, *(c == own for c in columns)]) for own in dict.fromkeys(columns)]
+    shared = np.eye(1 + len(columns))[0]
+    has_others = any(group.penalty_factor and not group.vocabulary for group in layout.groups)
+    if (together := sum(texts, shared * (not has_others))).any():
+        yield line(together, _GROUP_STEPS)
+    if has_others:
+        yield line(shared, _SHARED_STEPS)
+    for text in texts if (has_others and point[0]) or len(texts) > 1 else ():
+        yield line(text, _GROUP_STEPS)
+    for text in texts:
+        if text.sum() == 2:
+            yield line(text * (-1) ** text.cumsum(), _BALANCE_STEPS)
+
+
+def _setting(point: Floats) -> Setting:
+    return tuple(point.tolist())
+
+
+def _vertex(losses: Mapping[float, float], best: float) -> float:
+    """Returns the lowest point of the parabola through the best point and its two neighbours."""
+    places = sorted(losses)
+    index = places.index(best)
+    around = places[max(index - 1, 0) : index + 2]
+    heights = [losses[at] for at in around]
+    if len(around) < 3 or not np.isfinite(heights).all():
+        return best
+    curve, slope, _ = np.polyfit(around, heights, 2)
+    return float(np.clip(-slope / (2 * curve), around[0], around[2])) if curve > 0 else best

@@ -1,8 +1,10 @@
 """The default: descent that picks its own steps, with as much curvature as is worth its cost."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from typing import cast
 
 import numpy as np
 
@@ -27,6 +29,9 @@ _PATIENCE, _NARROW_PATIENCE, _QUADRATIC_PATIENCE = 4, 2, 30
 _LARGE_TOLERANCE = 1e-5
 _LARGE_SIZE = 2_000_000
 _TEXT_TOLERANCE, _TEXT_PATIENCE = 1e-3, 15
+# Fits that only serve to be compared need not be polished. The measure adds up over terms, so a
+# text's looser tolerance still leaves its loss within about 0.3% of the optimum's.
+_ROUGH_TOLERANCE, _ROUGH_TEXT_TOLERANCE, _ROUGH_STEPS = 3e-4, 8e-3, 300
 
 
 def auto(objective: Objective, point: Point, options: SolverOptions) -> Updates:
@@ -95,9 +100,35 @@ def preconditioned_descent(
     return preconditioned_lbfgs(objective, point, preconditioner, renew, patience)
 
 
-def settle(updates: Updates, point: Point, tolerance: float, steps: int) -> Point:
-    """Follow a solver to its end, when only the end matters."""
+def rough_optimum(
+    objective: Objective,
+    start: Floats,
+    cache: CurvatureCache | None = None,
+    on_step: Callable[[], None] = lambda: None,
+) -> Floats:
+    """Comes as near to the optimum as a score on unseen rows can tell."""
+    cache = cache or CurvatureCache()
+    if objective.has_direct_solve:
+        on_step()
+        gradient = objective.loss.gradient(start) + objective.penalty.gradient(start)
+        hessian = cast("DenseHessian", cache.recall(objective, start))
+        return objective.penalty.newton_target(hessian, gradient, start)
+    point = objective.at(start)
+    tolerance = _ROUGH_TEXT_TOLERANCE if objective.layout.texts else _ROUGH_TOLERANCE
+    updates = preconditioned_descent(objective, point, cache)
+    return settle(updates, point, tolerance, _ROUGH_STEPS, on_step).coef
+
+
+def settle(
+    updates: Updates,
+    point: Point,
+    tolerance: float,
+    steps: int,
+    on_step: Callable[[], None] = lambda: None,
+) -> Point:
+    """Follows a solver to its end, when only the end matters."""
     for update in islice(updates, steps):
+        on_step()
         point = update.point
         if point.optimality <= tolerance:
             break

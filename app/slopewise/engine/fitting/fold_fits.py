@@ -1,0 +1,135 @@
+"""The fits that tuning compares: each set of training folds, at each setting that is asked for.
+
+No fit is made twice, and each starts from the nearest one on the same folds. A fit on any other
+folds has seen their test rows, and some of what it knew of them would remain.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from math import dist
+
+import numpy as np
+
+from slopewise.engine.data.splits import Trial
+from slopewise.engine.data.table import Floats, Mask
+from slopewise.engine.fitting.problem import Problem
+from slopewise.engine.fitting.strengths import Setting, Strengths
+from slopewise.engine.fitting.text_subspace import Subspace, SubspaceFit, TextRows
+from slopewise.engine.model import FittedPenalty
+from slopewise.engine.objective.loss import MeanLoss
+from slopewise.engine.objective.objective import Objective
+from slopewise.engine.solvers.auto import CurvatureCache, rough_optimum
+
+# The design's sample stands in for a table that is over twice its size, if it has this many rows
+# for each weight, and that many of each class.
+_ROWS_PER_WEIGHT, _ROWS_PER_CLASS = 10, 100
+
+
+@dataclass
+class _Series:
+    """The fits on one set of folds."""
+
+    loss: MeanLoss
+    share: float
+    """The share of the problem's rows that they are fitted to."""
+    subspace: Subspace | None
+    cache: CurvatureCache = field(default_factory=CurvatureCache)
+    fits: dict[Setting, Floats | SubspaceFit] = field(default_factory=dict)
+
+
+class FoldFits:
+    def __init__(self, strengths: Strengths, on_step: Callable[[], None]) -> None:
+        """`on_step` is called at least once for each fit, and at each step of a long one."""
+        self.strengths, self.problem, self._on_step = strengths, strengths.problem, on_step
+        self.is_sampled = _sample_will_do(self.problem)
+        self._rows = TextRows.of(self.problem)
+        self._series: dict[bytes, _Series] = {}
+        self._losses: dict[tuple[bytes, bytes, Setting], float] = {}
+        self._subjects: dict[bytes, MeanLoss] = {}
+
+    def loss(self, trials: Sequence[Trial], setting: Setting) -> float:
+        """Returns the mean loss on the trials' test rows, or infinity if there is none."""
+        sizes = [float(self.problem.design.totals[trial.test].sum()) for trial in trials]
+        total = sum(self._loss(t, setting) * size for t, size in zip(trials, sizes, strict=True))
+        return total / sum(sizes) if trials and np.isfinite(total) else np.inf
+
+    def coef(self, folds: Mask, setting: Setting) -> Floats:
+        fit = self._fit(folds, setting)
+        return fit.coef if isinstance(fit, SubspaceFit) else fit
+
+    def penalty(self, folds: Mask, setting: Setting) -> FittedPenalty:
+        """Returns the penalty for a fit on every row of those folds."""
+        design = self.problem.design
+        return self.strengths.penalty(setting, design.counts[folds].sum() / design.rows)
+
+    def is_at_hand(self, folds: Mask, setting: Setting) -> bool:
+        """Whether `coef` is a fit to all of those folds' rows, and the quickest way to get one."""
+        series = self._series.get(folds.tobytes())
+        return self._rows is not None or bool(
+            series and setting in series.fits and not self.is_sampled
+        )
+
+    def nearest(self, folds: Mask, setting: Setting) -> Floats:
+        """Returns the fit on those folds at the nearest setting, or else the constant."""
+        series = self._series.get(folds.tobytes())
+        if series and series.fits:
+            # Most often it is the latest, and a lasso's path has a hundred to look through.
+            latest = next(reversed(series.fits))
+            is_beyond = not self.strengths.is_prior and setting < latest
+            near = latest if is_beyond else min(series.fits, key=lambda at: dist(at, setting))
+            return self.coef(folds, near)
+        return constant_fit(self.problem, folds)
+
+    def _loss(self, trial: Trial, setting: Setting) -> float:
+        key = trial.train.tobytes(), trial.test.tobytes(), setting
+        if key not in self._losses:
+            fit = self._fit(trial.train, setting)
+            self._losses[key] = (
+                fit.data.loss(fit.scores, trial.test)
+                if isinstance(fit, SubspaceFit)
+                else self._subject(trial.test).value(self.problem.design.with_fallbacks(fit))
+            )
+        return self._losses[key]
+
+    def _fit(self, folds: Mask, setting: Setting) -> Floats | SubspaceFit:
+        series = self._series.get(folds.tobytes()) or self._begin(folds)
+        if setting not in series.fits:
+            penalty = self.problem.objective(self.strengths.penalty(setting, series.share)).penalty
+            if series.subspace:
+                series.fits[setting] = series.subspace.fit(penalty, self._on_step)
+            else:
+                objective, start = Objective(series.loss, penalty), self.nearest(folds, setting)
+                series.fits[setting] = rough_optimum(objective, start, series.cache, self._on_step)
+        return series.fits[setting]
+
+    def _begin(self, folds: Mask) -> _Series:
+        loss = self._subject(folds)
+        share = loss.design.counts[folds].sum() / self.problem.design.rows
+        subspace = self._rows and Subspace(self._rows, folds, constant_fit(self.problem, folds))
+        return self._series.setdefault(folds.tobytes(), _Series(loss, share, subspace))
+
+    def _subject(self, folds: Mask) -> MeanLoss:
+        if (key := folds.tobytes()) not in self._subjects:
+            loss = self.problem.loss.within(folds)
+            self._subjects[key] = loss.sampled if self.is_sampled else loss
+        return self._subjects[key]
+
+
+def constant_fit(problem: Problem, folds: Mask) -> Floats:
+    """Returns weights for a fit on those folds to start from, which are zero but for the base."""
+    design, family = problem.design, problem.family
+    coef = np.zeros((family.outputs, design.layout.width))
+    if design.layout.intercept and (problem.target.classes or family.starts_at_constant):
+        totals = design.totals[folds].sum(axis=0)
+        # A class that these folds lack would otherwise start at a score of minus infinity.
+        coef[:, 0] = family.constant(design.baseline(family, totals + totals.mean() / 100))
+    return coef
+
+
+def _sample_will_do(problem: Problem) -> bool:
+    design, weights = problem.design, problem.family.outputs * problem.design.layout.width
+    is_ridge = problem.loss.gram_at_hand is None and not problem.spec.penalty.l1_ratio
+    share = design.sample.rows / design.rows
+    rarest = design.counts.sum(axis=0).min() * share
+    is_ample = design.sample.rows >= _ROWS_PER_WEIGHT * weights and rarest >= _ROWS_PER_CLASS
+    return bool(is_ridge and is_ample and share < 0.5 and not design.layout.texts)
