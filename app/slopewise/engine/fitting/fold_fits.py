@@ -105,7 +105,8 @@ class FoldFits:
     def _begin(self, folds: Mask) -> _Series:
         loss = self._subject(folds)
         share = loss.design.counts[folds].sum() / self.problem.design.rows
-        subspace = self._rows and Subspace(self._rows, folds, constant_fit(self.problem, folds))
+        start = constant_fit(self.problem, folds)
+        subspace = Subspace(self._rows, folds, start) if self._rows else None
         return self._series.setdefault(folds.tobytes(), _Series(loss, share, subspace))
 
     def _subject(self, folds: Mask) -> MeanLoss:

@@ -170,8 +170,10 @@ def tune(problem: Problem, split: Split, progress: Report) -> Tuned:
     search = _plan(problem, split, lambda: progress(1 - 1 / (1 + next(steps) / _USUAL_STEPS)))
     fits, trials = search.fits, informative(design, split.tuning)
     if fits.strengths.is_prior and not split.is_forward:
-        # The inner trials are fitted in any case, and a prior suits any number of rows.
-        trials = informative(design, [t for outer in scoring for t in outer.inner]) or trials
+        # The inner trials are fitted in any case, and a prior suits any number of rows. Each is
+        # tested on its scoring trial's rows, so that every fold has one say.
+        reused = [Trial(inner.train, outer.test) for outer in scoring for inner in outer.inner]
+        trials = informative(design, reused) or trials
     setting, settings = search.run(trials)
     everything = np.ones(design.folds + 1, np.bool_)
     first = trials[0].train if trials else everything
