@@ -60,4 +60,5 @@ def test_each_tag_adds_its_own_worth_by_every_path():
         run_python(to_python(model, schema_of(model)), rows),
     ):
         assert [answer["value"] for answer in others] == pytest.approx(values)
-    assert "'Air Con'" in str(answers[0]["explanation"])
+    words = {word["word"]: word["contribution"] for word in answers[0]["words"]}
+    assert words.keys() == {"view", "Air Con", "sauna"}
