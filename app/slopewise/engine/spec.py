@@ -1,7 +1,7 @@
 """What to train, as users write it."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
@@ -39,6 +39,10 @@ class Features(Document):
     """Steps that add terms, in order."""
     monotone: dict[Name, Direction] = Field(default_factory=dict)
     """Columns with which the prediction may only rise, or only fall, whatever the other inputs."""
+    fixed: dict[Name, Annotated[float, Field(ge=-1e100, le=1e100)]] = Field(default_factory=dict)
+    """Weights that the fit must keep, by term. A level's is measured from its base level."""
+    base_levels: dict[Name, Name] = Field(default_factory=dict)
+    """By column, the level or bin whose weight is 0. Beside a fixed one, it is the commonest."""
     words: bool = True
     """Give each column of free text a `words` step."""
     search: bool = False
@@ -139,6 +143,8 @@ class Clusters(Document):
 
 
 class Spec(Document):
+    description: str | None = Field(None, max_length=10_000)
+    """Free text, which is kept with the model and shown in its report."""
     target: Name | None = None
     """The column to predict. Clustering has none."""
     task: Task | Auto = "auto"
@@ -175,6 +181,14 @@ class Spec(Document):
     executor: Literal["auto", "memory", "stream", "dask"] = "auto"
     """Where the rows are held. `auto` goes by the table's size."""
     seed: int = Field(0, ge=0, lt=2**63)
+    refit: bool = False
+    """With `like`: keep that model's steps, family and penalty, and fit only the weights."""
+    origin: str | None = None
+    """The id of the model whose steps these are, which `refit` fills in. The rows that chose
+    those steps are left out of the score."""
+
+    def with_features(self, **changes: Any) -> Self:
+        return self.model_copy(update={"features": self.features.model_copy(update=changes)})
 
     @property
     def chooses_threshold(self) -> bool:

@@ -27,7 +27,7 @@ _DIGITS_A_FLOAT_HOLDS = 15
 
 def as_series(cells: Cells) -> pl.Series:
     if not isinstance(cells, Choices):
-        return pl.Series(cells)
+        return pl.Series(cells, nan_to_null=True)
     values = pl.Series(cells.values, strict=False)
     return (values.cast(pl.String) if values.dtype == pl.Null else values).gather(cells.codes)
 

@@ -34,8 +34,11 @@ def rare_differences(design: Design, family: Family, prior_rows: float) -> csr_a
     parts = []
     for group in design.layout.keyed if prior_rows else ():
         rare, shares = _rare(design, group, _FEW_ROWS), design.moments.shares[group.positions]
-        if group.penalty_factor and 0 < shares[rare].sum() <= _TAIL_SHARE:
-            common = np.argsort(-shares * ~rare, kind="stable")[: min(_ANCHORS, (~rare).sum())]
+        # A fixed weight is no coefficient, so it is neither shrunk nor shrunk toward.
+        is_fitted = design.layout.fixed[group.positions] == 0
+        rare, usual = rare & is_fitted, ~rare & is_fitted
+        if group.penalty_factor and usual.any() and 0 < shares[rare].sum() <= _TAIL_SHARE:
+            common = np.argsort(-shares * usual, kind="stable")[: min(_ANCHORS, usual.sum())]
             cells = np.column_stack([np.flatnonzero(rare), np.tile(common, (rare.sum(), 1))])
             sizes = prior_rows * curvature * (1 / design.rows - shares[rare] / _FEW_ROWS)
             values = np.outer(np.sqrt(sizes), [1, *(-shares[common] / shares[common].sum())])

@@ -1,6 +1,6 @@
 """A job is what was asked. A recipe adds what rows chose for it, and names the rows to fit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -61,6 +61,8 @@ class Choices:
     """Every step, with the user's own first."""
     penalty: Penalty | None = None
     family: FamilyName | None = None
+    fixed: Mapping[str, float] | None = None
+    """Every fixed weight, with those that keep a monotone table in order around the user's."""
     reasons: tuple[str, ...] = field(default=(), compare=False)
     """Sentences that tell the user what was chosen, and why."""
 
@@ -84,6 +86,8 @@ class Recipe:
         features = asked.features
         if chosen.steps is not None:
             features = features.model_copy(update={"steps": chosen.steps})
+        if chosen.fixed is not None:
+            features = features.model_copy(update={"fixed": chosen.fixed})
         changes = {"features": features, "penalty": chosen.penalty, "family": chosen.family}
         return asked.model_copy(update={k: v for k, v in changes.items() if v is not None})
 
@@ -98,6 +102,10 @@ class Recipe:
         return Rows(
             job.table, job.plan.roles, self.split, row_size, job.executor, passes=job.passes
         )
+
+    def with_spec(self, spec: Spec) -> "Recipe":
+        """Returns it as if that had been asked. Both specs must give the columns the same roles."""
+        return replace(self, job=replace(self.job, spec=spec))
 
     def with_steps(self, steps: Sequence[Step]) -> "Recipe":
         """Returns it with these steps in place of all that it has."""

@@ -30,15 +30,12 @@ class Block:
     targets: Targets
     row_weights: Floats | None
     folds: Folds
+    exposures: Floats | None = None
     sample: Batch | None = None
 
     @property
     def row_weights_or_ones(self) -> Floats:
         return np.ones(self.matrix.rows) if self.row_weights is None else self.row_weights
-
-    @property
-    def exposures(self) -> Floats | None:
-        return None if self.matrix.offsets is None else np.exp(self.matrix.offsets)
 
     def outcomes(self) -> Floats:
         """3 × rows: 1, the weighted target, and the weighted exposure that it is a rate of."""
@@ -55,7 +52,10 @@ class Block:
 
     def take(self, rows: Codes) -> "Block":
         row_weights = None if self.row_weights is None else self.row_weights[rows]
-        return Block(self.matrix.take(rows), self.targets[rows], row_weights, self.folds[rows])
+        exposures = None if self.exposures is None else self.exposures[rows]
+        return Block(
+            self.matrix.take(rows), self.targets[rows], row_weights, self.folds[rows], exposures
+        )
 
 
 @dataclass(frozen=True)
@@ -143,9 +143,9 @@ class Design:
 
     def with_fallbacks(self, coef: Floats) -> Floats:
         """The weights, with each group's average in its position for unseen cells."""
-        coef = coef.copy()
+        coef, whole = coef.copy(), coef + self.layout.fixed
         for cells in (group.positions for group in self.layout.keyed):
-            coef[:, cells.stop] = coef[:, cells] @ self.moments.shares[cells]
+            coef[:, cells.stop] = whole[:, cells] @ self.moments.shares[cells]
         return coef
 
     def of_sample(self, folds: Mask | None) -> "Design":
@@ -210,7 +210,11 @@ def build_design(rows: Rows, layout: Layout) -> Design:
 def _block(layout: Layout, sample_share: float, batch: Batch) -> Block:
     # Copied, since a view would keep the whole of the table's block alive.
     row_weights = None if batch.row_weights is None else batch.row_weights.copy()
-    block = Block(encode(layout, batch.frame), batch.targets.copy(), row_weights, batch.folds)
+    matrix = encode(layout, batch.frame)
+    exposures = None if matrix.offsets is None else np.exp(matrix.offsets)
+    if layout.fixed.any():
+        matrix = replace(matrix, offsets=matrix.scores(layout.fixed[None])[0])
+    block = Block(matrix, batch.targets.copy(), row_weights, batch.folds, exposures)
     return replace(block, sample=batch.sample(sample_share))
 
 

@@ -147,15 +147,21 @@ def _grams(folds: int, center: float, block: Block) -> Floats:
     present = np.unique(block.folds)
     for fold in present:
         rows = block if len(present) == 1 else block.take(np.flatnonzero(block.folds == fold))
-        grams[fold] = rows.matrix.gram(rows.row_weights, rows.targets - center)
+        grams[fold] = rows.matrix.gram(rows.row_weights, _left_to_fit(rows, center))
     return grams
+
+
+def _left_to_fit(block: Block, center: float) -> Floats:
+    """The centred target, less what any fixed weights already add to each score."""
+    centred: Floats = block.targets - center
+    return centred if block.matrix.offsets is None else centred - block.matrix.offsets
 
 
 def _triangle(center: float, block: Block) -> Floats:
     size, roots, targets = (
         block.matrix.width + 1,
         np.sqrt(block.row_weights_or_ones),
-        block.targets - center,
+        _left_to_fit(block, center),
     )
     triangle, step = np.zeros((0, size)), max(4 * size, 2_000)
     for start in range(0, block.matrix.rows, step):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import isnan
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,6 +12,11 @@ from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame
 from slopewise.engine.model import Input, Model
 from slopewise.engine.prediction.cells import Cells, Choices
 from slopewise.engine.prediction.warnings import Cell
+
+Direction = Literal["up", "down"]
+_NONE = -1
+# A contribution below this is rounding, and moved the score neither way.
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class Reasons:
     cell: Callable[[int, str], Cell]
     """The typed value in a row and column."""
     chosen: Codes
-    """Indices into `inputs`."""
+    """Indices into `inputs`, and −1 where a row has no more reasons."""
     contributions: Floats
 
     def records(self) -> list[list[dict[str, Any]]]:
@@ -35,17 +40,21 @@ class Reasons:
                     "contribution": contribution,
                 }
                 for place, contribution in zip(*found, strict=True)
+                if place != _NONE
             ]
             for row, found in enumerate(rows)
         ]
 
     def columns(self) -> dict[str, Cells]:
         """`reason_1` and `reason_1_contribution`, and so on. The values are in the row itself."""
-        names = [column.name for column in self.inputs]
+        names = [*(column.name for column in self.inputs), None]
         columns: dict[str, Cells] = {}
-        for rank, contributions in enumerate(self.contributions.T):
-            columns[f"reason_{rank + 1}"] = Choices(names, self.chosen[:, rank])
-            columns[f"reason_{rank + 1}_contribution"] = contributions
+        for rank, chosen in enumerate(self.chosen.T):
+            contributions = self.contributions[:, rank]
+            columns[f"reason_{rank + 1}"] = Choices(names, chosen % len(names))
+            columns[f"reason_{rank + 1}_contribution"] = np.where(
+                chosen == _NONE, np.nan, contributions
+            )
         return columns
 
 
@@ -63,13 +72,22 @@ class Reasoner:
         self._sharing = by_effect.T.tocsr()
 
     def find(
-        self, effects: Floats, scores: Floats, count: int, cell: Callable[[int, str], Cell]
+        self,
+        effects: Floats,
+        scores: Floats,
+        count: int,
+        cell: Callable[[int, str], Cell],
+        direction: Direction | None = None,
     ) -> Reasons:
         """`effects` are effects × rows × outputs. With several scores, the winner's count."""
         rows = np.arange(len(scores))
         shares = (self._sharing @ effects[:, rows, scores.argmax(axis=1)]).T
-        chosen = (-np.abs(shares)).argsort(axis=1, kind="stable")[:, :count]
-        return Reasons(self._inputs, cell, chosen, shares[rows[:, None], chosen])
+        sizes = np.abs(shares) if direction is None else shares if direction == "up" else -shares
+        chosen = (-sizes).argsort(axis=1, kind="stable")[:, :count]
+        contributions = shares[rows[:, None], chosen]
+        if direction is not None:
+            chosen[sizes[rows[:, None], chosen] <= _ROUNDING] = _NONE
+        return Reasons(self._inputs, cell, chosen, contributions)
 
 
 def cell_of(frame: Frame, row: int, name: str) -> Cell:

@@ -1,7 +1,10 @@
 """Everything that lets rows choose part of a recipe, in the order in which it runs."""
 
+from functools import partial
+
 from slopewise.engine.fitting.recipe import Proposer, Recipe, Recipes
 from slopewise.engine.monitor import Progress
+from slopewise.engine.proposers.fixed import fixed_columns, freed, kept_in_order, sparing
 from slopewise.engine.proposers.holding import HOLDING
 from slopewise.engine.proposers.link import LINK
 from slopewise.engine.proposers.time import TIME_STEPS
@@ -17,9 +20,13 @@ PROPOSERS: tuple[Proposer, ...] = (
 
 def propose(asked: Recipe, progress: Progress) -> tuple[Recipes, Progress]:
     """Returns the chosen recipes, and the part of the progress bar that is left."""
-    recipes = Recipes.of(asked)
-    for proposer in PROPOSERS:
+    spec, spared = asked.job.spec, fixed_columns(asked)
+    recipes = Recipes.of(freed(asked) if spared else asked)
+    for proposer in () if spec.refit else PROPOSERS:
         if proposer.applies(recipes.final):
             recipes = proposer.propose(recipes, progress.stage(proposer.stage, 0, proposer.share))
             progress = progress.part(proposer.share, 1)
+            recipes = recipes.map(partial(sparing, spared))
+    if spared:
+        recipes = recipes.map(lambda recipe: kept_in_order(recipe.with_spec(spec)))
     return recipes, progress

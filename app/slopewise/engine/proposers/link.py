@@ -40,7 +40,7 @@ def may_choose_link(recipe: Recipe) -> bool:
         return False
     others = job.validation_table.columns if job.validation_table else ()
     is_negative = any(c.name == target.column.name and (c.min or 0) < 0 for c in others)
-    return job.spec.intercept and not is_negative
+    return job.spec.family == "auto" and job.spec.intercept and not is_negative
 
 
 def with_link(recipe: Recipe, gain: Gain, *, is_log: bool) -> Recipe:

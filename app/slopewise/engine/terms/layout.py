@@ -4,7 +4,7 @@ Position 0 is the intercept. Plain numbers follow, and then the keyed groups, ea
 position more than it has cells: that last one takes rows whose cell training never saw.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,7 @@ from slopewise.engine.steps import Step
 from slopewise.engine.terms.drafts import draft_terms
 from slopewise.engine.terms.exposure import exposure_group
 from slopewise.engine.terms.expressions import Bins, Expression, Fill, Key, Levels, Source
+from slopewise.engine.terms.fixed import FixedGroup, base_cell, table_name, with_fixed
 from slopewise.engine.terms.groups import Summary, Terms, TrainingGroup
 from slopewise.engine.terms.monotone import constrain
 from slopewise.engine.terms.survey import Survey
@@ -63,7 +64,18 @@ class Layout:
         for group in self.groups:
             free[group.positions] = True
             free[[group.start + cell for cell in group.reference]] = False
+            if isinstance(group, FixedGroup):
+                free[[group.start + cell for cell in group.fixed]] = False
         return free
+
+    @cached_property
+    def fixed(self) -> Floats:
+        """The weights that the user fixed, by position. They reach a fit as offsets."""
+        fixed = np.zeros(self.width)
+        for group in self.groups:
+            if isinstance(group, FixedGroup):
+                fixed[[group.start + cell for cell in group.fixed]] = list(group.fixed.values())
+        return fixed
 
     @cached_property
     def accumulation(self) -> csr_array | None:
@@ -110,11 +122,18 @@ def learn_layout(spec: Spec, features: Sequence[Column], survey: Survey, limits:
             groups.append(group)
         elif not draft.optional:
             idle.append(group)
+    groups = [with_fixed(group, spec.features.fixed) for group in groups]
+    bases = {
+        group.keys[0]: group.cells[cell][0]
+        for group in groups
+        if (cell := base_cell(group, spec.features)) is not None
+    }
     if spec.penalty.strength == 0 and spec.target is not None:
-        groups = _with_references(groups, spec.intercept)
+        groups = _with_references(groups, spec.intercept, bases)
     elif spec.intercept:
         # The penalty would take a monotone table's lowest cell to zero, but only up to rounding.
         groups = [_from_its_lowest(g) if len(g.directions) == 1 else g for g in groups]
+    groups = _from_their_bases(groups, spec)
     findings = (
         *_constant_findings(idle, groups),
         *_domain_findings(groups),
@@ -200,8 +219,13 @@ def _varies(group: TrainingGroup, spec: Spec) -> bool:
     return not summary.is_constant or stands_in
 
 
-def _with_references(groups: Sequence[TrainingGroup], intercept: bool) -> list[TrainingGroup]:
-    """Drop the cells that other terms already span, as R's treatment contrasts do."""
+def _with_references(
+    groups: Sequence[TrainingGroup], intercept: bool, bases: Mapping[Key, int]
+) -> list[TrainingGroup]:
+    """Drops the cells that other terms already span, as R's treatment contrasts do.
+
+    Along each key that is the first cell, unless `bases` gives the key another code.
+    """
     present: set[tuple[Any, frozenset[Key]]] = {(None, frozenset())} if intercept else set()
     present |= {(p.value, frozenset(p.keys)) for p in groups}
     has_constant, coded = intercept, []
@@ -216,15 +240,33 @@ def _with_references(groups: Sequence[TrainingGroup], intercept: bool) -> list[T
         reference = set(group.reference)
         for axis, key in enumerate(group.keys):
             if (group.value, frozenset(group.keys) - {key}) in present:
-                others = np.delete(np.array(group.cells), axis, axis=1)
-                reference |= set(np.unique(others, axis=0, return_index=True)[1].tolist())
+                cells = np.array(group.cells)
+                order = np.argsort(cells[:, axis] != bases.get(key, -1), kind="stable")
+                others = np.delete(cells[order], axis, axis=1)
+                reference |= set(order[np.unique(others, axis=0, return_index=True)[1]].tolist())
         if group.keys and group.value is None and not reference:
             reference, has_constant = {0} if has_constant else set(), True
         coded.append(group.but(reference=tuple(sorted(reference))))
     return coded
 
 
+def _from_their_bases(groups: Sequence[TrainingGroup], spec: Spec) -> list[TrainingGroup]:
+    """Holds the base level at zero in each table with a fixed weight, whatever the penalty."""
+    measured, fixed = [], set[tuple[Key, ...]]()
+    for group in groups:
+        if isinstance(group, FixedGroup) and table_name(group):
+            base = base_cell(group, spec.features)
+            measured.append(group.but(reference=() if base is None else (base,)))
+            fixed.add(group.keys)
+        else:
+            measured.append(group)
+    # A slope per level is not centred beside them, or its centre would add to the fixed weights.
+    return [g.but(center=0.0) if fixed and g.keys in fixed else g for g in measured]
+
+
 def _from_its_lowest(table: TrainingGroup) -> TrainingGroup:
+    if isinstance(table, FixedGroup):
+        return table
     return table.but(reference=(int(table.signs.argmin()),))
 
 
