@@ -10,12 +10,15 @@ BIN := .venv/bin
 
 # --inexact leaves alone whatever else is in the environment.
 SYNC := $(UV) sync --frozen --inexact
-# The test workers already fill the cores.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+# Tests often wait for a server or a timeout, so it takes three workers to fill two cores.
+TEST_WORKERS ?= 3
+# Files are handed out in the order that tests/scheduling.py gives them.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(TEST_WORKERS) --dist loadfile \
+	--no-loadscope-reorder
 # Without cached bytecode, each process that a test starts would compile its libraries anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help serve test test-extended lint format install uv
+.PHONY: help serve test test-extended test-all lint format install uv
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
@@ -29,6 +32,9 @@ test: install ## Run the tests that take seconds
 
 test-extended: install ## Run the tests that take minutes
 	$(PYTEST) -m extended $(ARGS)
+
+test-all: install ## Run both sets together, which is quicker than one after the other
+	$(PYTEST) $(ARGS)
 
 lint: install ## Check style, types, import rules and the lock file
 	$(BIN)/ruff check

@@ -21,11 +21,12 @@ from itertools import cycle
 from pathlib import Path
 from statistics import median, quantiles
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 import numpy as np
 import polars as pl
+import psutil
 from fastapi import FastAPI
 from pydantic import BaseModel
 
@@ -38,6 +39,11 @@ PATH = "/v1/models/churn/predict"
 empty_app = FastAPI()
 
 
+class Server(NamedTuple):
+    port: int
+    pid: int
+
+
 class Rows(BaseModel):
     rows: list[dict[str, Any]]
 
@@ -48,7 +54,7 @@ async def do_nothing(body: Rows) -> dict[str, Any]:
 
 
 @contextmanager
-def empty_server() -> Iterator[int]:
+def empty_server() -> Iterator[Server]:
     port = free_port()
     options = f"--host 127.0.0.1 --port {port} --no-access-log --log-level warning".split()
     command = [sys.executable, "-m", "uvicorn", "benchmarks.serving:empty_app", *options]
@@ -61,7 +67,7 @@ def empty_server() -> Iterator[int]:
     with subprocess.Popen(command, cwd=ROOT) as process:
         try:
             wait_until(is_up)
-            yield port
+            yield Server(port, process.pid)
         finally:
             process.terminate()
 
@@ -97,21 +103,34 @@ def latencies(
     return found
 
 
-def one_row(ports: Sequence[int], rows: list[dict[str, Any]], seconds: float, rounds: int) -> str:
+def one_row(
+    servers: Sequence[Server], rows: list[dict[str, Any]], seconds: float, rounds: int
+) -> tuple[str, str]:
+    """The rate, and the server's processor time per request, which other work disturbs less."""
     requests = [request_of([row]) for row in rows]
-    rates = [
-        [len(latencies(port, requests, CONNECTIONS, seconds)) / seconds for port in ports]
-        for _ in range(rounds)
-    ]
-    ours, empty = np.median(rates, axis=0)
-    share = median(a / b for a, b in rates)
-    return f"{ours:,.0f} a second | {empty:,.0f}, empty route | {share:.0%}"
+
+    def measure(server: Server) -> tuple[float, float]:
+        process = psutil.Process(server.pid)
+        before = sum(process.cpu_times()[:2])
+        count = len(latencies(server.port, requests, CONNECTIONS, seconds))
+        return count / seconds, 1e6 * (sum(process.cpu_times()[:2]) - before) / count
+
+    # Each is rounds × servers.
+    rates, costs = np.array([list(map(measure, servers)) for _ in range(rounds)]).transpose(2, 0, 1)
+    (ours, empty), (our_cost, empty_cost) = np.median(rates, axis=0), np.median(costs, axis=0)
+    share, cost_ratio = median(a / b for a, b in rates), median(a / b for a, b in costs)
+    return (
+        f"{ours:,.0f} a second | {empty:,.0f}, empty route | {share:.0%}",
+        f"{our_cost:.0f} µs | {empty_cost:.0f} µs, empty route | {cost_ratio:.2f}×",
+    )
 
 
-def many_rows(ports: Sequence[int], rows: list[dict[str, Any]], seconds: float, rounds: int) -> str:
+def many_rows(
+    servers: Sequence[Server], rows: list[dict[str, Any]], seconds: float, rounds: int
+) -> str:
     requests = [request_of(rows)]
     times = [
-        [1000 * median(latencies(port, requests, 1, seconds)) for port in ports]
+        [1000 * median(latencies(port, requests, 1, seconds)) for port, _ in servers]
         for _ in range(rounds)
     ]
     ours, empty = np.median(times, axis=0)
@@ -173,14 +192,16 @@ def main() -> None:
     with (
         TemporaryDirectory() as folder,
         closing(Service(Path(folder))) as service,
-        empty_server() as empty_port,
+        empty_server() as empty,
     ):
         dataset = service.start().upload(args.telco)
         service.train(dataset, "Churn", name="churn")
         rows = service.get(f"/v1/datasets/{dataset['id']}/rows", limit=1_000)["items"]
-        load = (service.port, empty_port), rows, args.seconds, args.rounds
+        load = (Server(service.port, service.process.pid), empty), rows, args.seconds, args.rounds
         print("| Work | Slopewise | Beside | Ratio |\n|---|--:|--:|--:|")
-        print(f"| One row, {CONNECTIONS} connections | {one_row(*load)} |")
+        rate, cost = one_row(*load)
+        print(f"| One row, {CONNECTIONS} connections | {rate} |")
+        print(f"| The server's processor time for one row | {cost} |")
         print(f"| 1,000 rows | {many_rows(*load)} |")
         print(f"| A default job on 1,000 rows | {small_job(service, args.rounds)} |")
         print(

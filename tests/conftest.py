@@ -11,6 +11,8 @@ pytest.register_assert_rewrite("tests.service")
 
 from tests.service import Service  # noqa: E402
 
+pytest_plugins = ["tests.scheduling"]
+
 
 @contextmanager
 def fresh_database():

@@ -1,17 +1,17 @@
+import os
 import random
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 CLIENTS = 32
-SECONDS = 60
+ROUNDS = int(os.environ.get("SLOPEWISE_TEST_ROUNDS", 4))
 
 
-def use_until(deadline, service, seed):
+def use(service, seed):
     """One client's rounds of the whole job. Each model must be its own table's."""
-    chance, rounds = random.Random(seed), 0
-    while time.monotonic() < deadline:
+    chance = random.Random(seed)
+    for _ in range(ROUNDS):
         slope = chance.uniform(1, 9)
         rows = [{"x": x, "y": slope * x} for x in range(chance.randint(20, 200))]
         as_csv = "x,y\n" + "".join(f"{row['x']},{row['y']}\n" for row in rows)
@@ -26,17 +26,13 @@ def use_until(deadline, service, seed):
         (prediction,) = service.predict(job["model_id"], [{"x": 10}])
         assert prediction["value"] == pytest.approx(10 * slope, rel=1e-3)
         assert service.client.delete(f"/v1/datasets/{dataset['id']}").status_code == 204
-        rounds += 1
-    return rounds
 
 
 @pytest.mark.extended
 def test_many_clients_at_once_see_no_error(start_service):
     service = start_service(workers=2)
     service.train(service.upload("x,y\n1,1\n2,2\n3,3\n4,4\n"), "y", name="shared")
-    deadline = time.monotonic() + SECONDS
     with ThreadPoolExecutor(CLIENTS) as pool:
-        rounds = list(pool.map(lambda seed: use_until(deadline, service, seed), range(CLIENTS)))
-    assert min(rounds) >= 1
-    assert service.get("/v1/models/shared")["version"] == sum(rounds) + 1
+        list(pool.map(lambda seed: use(service, seed), range(CLIENTS)))
+    assert service.get("/v1/models/shared")["version"] == CLIENTS * ROUNDS + 1
     assert '"level":"error"' not in service.log()

@@ -70,13 +70,17 @@ def test_every_job_and_prediction_example_works(service, document, houses):
 @pytest.mark.extended
 @pytest.mark.timeout(1200)
 def test_schemathesis_finds_no_server_error_and_nothing_off_the_schema(start_service, tmp_path):
-    service = start_service(max_job_seconds=2)
+    service = start_service()
     document = service.get("/openapi.json")
     dataset = body(
         service.client.post("/v1/datasets", json=examples(document, "/v1/datasets")[0]), 201
     )
     prices = service.train(dataset, "price", name="prices")
     service.train(dataset, "city", name="cities")
+    # Random jobs may be endless. The two above must not depend on how busy the machine is.
+    service.stop()
+    service.env["SLOPEWISE_MAX_JOB_SECONDS"] = "2"
+    service.start()
     known = {"DATASET_ID": dataset["id"], "JOB_ID": prices["job_id"], "NO_PROXY": "*"}
     command = [COMMAND.with_name("schemathesis"), "--config-file", FUZZ_SETTINGS, "run"]
     # Deleting comes last, so that the other routes have something to work on.

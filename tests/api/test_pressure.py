@@ -127,8 +127,8 @@ def test_work_for_a_client_that_hung_up_is_dropped(api):
     with sent(api, head("POST /v1/models/wide/predict", len(request)) + request):
         wait_until(lambda: list(api.data_dir.glob("scratch/*/answer")))
         children = api.children()
-    wait_until(lambda: not all(child.is_running() for child in children), 30)
-    wait_until(lambda: not list(api.data_dir.glob("scratch/*")), 30)
+    wait_until(lambda: not all(child.is_running() for child in children))
+    wait_until(lambda: not list(api.data_dir.glob("scratch/*")))
     assert api.predict("wide", [{"x0": 1}] * 5_000)
 
 

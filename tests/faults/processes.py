@@ -4,6 +4,7 @@ import subprocess
 import time
 from contextlib import contextmanager, suppress
 from functools import cache
+from math import ceil
 
 import psutil
 
@@ -15,14 +16,21 @@ WORKER, TRAINER = "slopewise.worker", "slopewise.worker.trainer_process"
 
 def lasting(seconds, rows):
     """A job that runs at least so long on this machine, and whose every step moves the weights."""
-    columns, epochs = {name: [row[name] for row in rows] for name in "xy"}, 20
-    while True:
-        spec = ENDLESS | {"solver": ENDLESS["solver"] | {"max_iterations": epochs}}
+    columns = {name: [row[name] for row in rows] for name in "xy"}
+
+    def job(epochs):
+        return ENDLESS | {"solver": ENDLESS["solver"] | {"max_iterations": epochs}}
+
+    def timed(epochs):
         start = time.process_time()
-        fit(columns, **spec)
-        if time.process_time() - start > seconds:
-            return spec
+        fit(columns, **job(epochs))
+        return time.process_time() - start
+
+    timed(1)  # The first fit also pays for imports.
+    overhead, epochs = timed(1), 10
+    while (spent := timed(epochs) - overhead) < seconds / 8:
         epochs *= 2
+    return job(ceil(epochs * seconds / spent))
 
 
 @cache
