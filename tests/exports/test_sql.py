@@ -30,6 +30,9 @@ DATES = [
 PARIS = {"local": True, "time_zone": "Europe/Paris"}
 CLOCK_CHANGES = ["2024-03-31T00:59:59Z", "2024-03-31T01:00:00Z", "2031-10-26 01:00:00+00"]
 CLOCK_CHANGES += ["2024-03-30 20:00-0500"]
+PERIODS = ["01/2020", "7-2020", "Jan-20", "DEC 99", "2019Q2", "Q4 2019", "2019M03", "2019 Feb"]
+PERIODS += ["20190131", "201911"]
+DURATIONS = ["2h 50m", "45m", "1.5 Hours", "1d2h3m4s", "1 hour, 5 mins"]
 NUMBERS = ["7", " 1.5\t", "-.5", "+2e3", "1,234.50", "1,234", "1.234", "0,125", "1,5", "1 200"]
 CLOCKS = ["00:48:46", "8:31", "123:05:06.25", "1:02.5", "12:05 AM", "1:30:15 pm", "90", None]
 RESPELT = [
@@ -137,6 +140,10 @@ def test_a_model_with_no_terms(database):
         ("datetime", (), {"day_first": False, "local": True}, [*DATES, "2024-02-03 23:30-0800"]),
         ("datetime", (), {"local": True, "utc_offset": 3600}, [1706933106250, -86_400_000]),
         ("datetime", (), {"day_first": False}, DATES + BLANKS),
+        ("datetime", (), {"periods": True}, [*PERIODS, "2024-02-03 04:05", *BLANKS]),
+        ("datetime", (), {"periods": True}, [20190131.0, 201902.0]),
+        ("number", (), {"clock": "units"}, [*DURATIONS, *CLOCKS]),
+        ("number", (), {"clock": "units", "stray": True}, ["5 months", "2h 5", "1.2.3h"]),
         ("datetime", (), {"day_first": False} | PARIS, [*DATES, *CLOCK_CHANGES, *BLANKS]),
         ("datetime", (), PARIS, [1706933106250, 1719813600000, -86_400_000]),
         ("datetime", (), PARIS | {"decimal": "."}, [1706933106, 1719813600000]),

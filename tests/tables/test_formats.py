@@ -82,7 +82,7 @@ def test_an_accent_far_into_the_file_decides_the_encoding(upload):
 def test_a_bad_byte_in_utf_8_is_found_by_its_line(upload):
     start, bad = b"n,city\n", b"2,caf\xe9\n"
     with pytest.raises(InvalidInputError, match="not valid utf-8 on line 30002"):
-        upload(start + "1,Zürich\n".encode() * 30_000 + bad)
+        upload(start + f"1,{'Zürich' * 25}\n".encode() * 30_000 + bad)
     short = start + "1,Zürich\n".encode() + bad
     [finding] = upload(short).info.findings
     with pytest.raises(InvalidInputError, match="not valid utf-8 on line 3"):

@@ -14,7 +14,7 @@ SHAPES = {
     "tables/Telco-Customer-Churn.csv": (7_043, 21),
     "tables/auto-mpg.csv": (398, 9),
     "tables/penguins.csv": (344, 8),
-    "tables/bank.csv": (4_521, 17),
+    "tables/bank.csv": (4_521, 17, "missing_code"),
     "tables/winequality-white.csv": (4_898, 12),
     "tables/bike_hour.csv": (17_379, 17),
     "tables/california_housing.csv": (20_640, 10),

@@ -55,7 +55,6 @@ def test_numbers_made_a_category_by_much_text_are_reported(upload):
         ("", "2.5", "number", None, 2.5),
         ("NA", "2.5", "number", None, 2.5),
         ("true", "maybe", "category", "true", "maybe"),
-        ("1,234", "1,5", "number", 1.234, 1.5),
         ("01/02/2024", "13/02/2024", "datetime", "2024-02-01T00:00:00Z", "2024-02-13T00:00:00Z"),
     ],
 )

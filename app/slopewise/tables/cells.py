@@ -70,7 +70,7 @@ LEADING_ZERO = re.compile(r"0[0-9]+")
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
-_MONTHS = {
+MONTHS = {
     name[:length]: number
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
     for length in (3, 4, None)
@@ -89,9 +89,21 @@ _DAYS = [
         r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)",
     )
 ]
+_PERIODS = [
+    re.compile(pattern.replace("YEAR", r"(?P<y>(?:19|20)\d\d)"))
+    for pattern in (
+        r"YEAR(?P<m>\d\d)(?P<d>\d\d)?(?:\.0)?",
+        r"(?P<m>\d\d?)[-/]YEAR",
+        r"YEAR[-/ ]?q(?P<q>[1-4])",
+        r"q(?P<q>[1-4])[-/ ]?YEAR",
+        r"YEAR ?m(?P<m>\d\d)",
+        r"YEAR[-/ ](?P<m>[a-z]+)",
+        r"(?P<m>[a-z]+)[-/ '](?P<y>\d\d)",
+    )
+]
 _MOMENT = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    rf"(?=\d|{'|'.join(_MONTHS)})(?P<day>.+?)"
+    rf"(?=\d|{'|'.join(MONTHS)})(?P<day>.+?)"
     r"(?:(?:t|,? (?:at )?)(?P<h>\d\d?):(?P<min>[0-5]\d)(?::(?P<s>[0-5]\d)(?:[.,](?P<part>\d+))?)?"
     r" ?(?P<half>am|pm)? ?(?P<utc>z|utc|gmt)? ?(?:(?P<zone>[-+]\d\d):?(?P<zone_min>\d\d)?)?)?"
 )
@@ -99,6 +111,14 @@ _CLOCK = re.compile(
     r"(?P<sign>-?)(?:(?P<days>\d{1,6}) days?,? \+?)?(?P<first>\d{1,6}):(?P<second>[0-5]\d)"
     r"(?::(?P<third>[0-5]\d))?(?:[.,](?P<part>\d+))?(?:\s?(?P<half>[ap])\.?m\.?)?"
 )
+DURATION_UNITS = {
+    **dict.fromkeys(("d", "day", "days"), 86_400),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+}
+_DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([a-z]+),? ?")
+_DURATION = re.compile(rf"(?:{_DURATION_PART.pattern}){{1,4}}")
 # Tables hold birthdays of the 1940s more often than dates in the 2040s.
 LATEST_YEAR = 2039
 EPOCH = datetime(1970, 1, 1)
@@ -177,6 +197,14 @@ def parse_clock(text: str, minutes_first: bool = False) -> float | None:
     return sign * int(clock["days"]) * 86_400 + total if clock["days"] else sign * total
 
 
+def split_duration(text: str) -> list[tuple[float, int]]:
+    """The amounts of `2h 50m` or `1 hour, 5 mins`, each with the seconds in its unit."""
+    parts = _DURATION_PART.findall(text.lower()) if _DURATION.fullmatch(text.lower()) else []
+    if any(unit not in DURATION_UNITS for _, unit in parts):
+        return []
+    return [(float(amount), DURATION_UNITS[unit]) for amount, unit in parts]
+
+
 def _split_moment(text: str) -> re.Match[str] | None:
     return _MOMENT.fullmatch(" ".join(text.lower().split())) if len(text) < 64 else None
 
@@ -225,13 +253,27 @@ def parse_datetime(
     return None
 
 
+def parse_period(text: str, latest_year: int = LATEST_YEAR) -> float | None:
+    """The start of a month or a quarter, or a day in eight digits, in seconds since 1970."""
+    if not (
+        period := next(filter(None, (form.fullmatch(text.lower()) for form in _PERIODS)), None)
+    ):
+        return None
+    parts = {name: part for name, part in period.groupdict().items() if part}
+    if "q" in parts:
+        parts["m"] = str(3 * int(parts["q"]) - 2)
+    with suppress(ValueError):
+        return (_midnight(parts, False, latest_year) - EPOCH).total_seconds()
+    return None
+
+
 def _midnight(parts: dict[str, str], day_first: bool, latest_year: int) -> datetime:
     if "a" in parts:
         parts["d"], parts["m"] = (parts["a"], parts["b"])[:: 1 if day_first else -1]
     year = int(parts["y"])
     if len(parts["y"]) == 2:
         year = latest_year - (latest_year - year) % 100
-    return datetime(year, _MONTHS.get(parts["m"]) or int(parts["m"]), int(parts.get("d", 1)))
+    return datetime(year, MONTHS.get(parts["m"]) or int(parts["m"]), int(parts.get("d", 1)))
 
 
 def _time_of_day(moment: re.Match[str]) -> timedelta:
@@ -255,7 +297,8 @@ def _local_clock(unix_seconds: float, rule: Mapping[str, Any]) -> float:
 
 
 def _datetime(text: str, rule: Mapping[str, Any]) -> float | None:
-    if (clock := _written_datetime(text, rule)) is None:
+    clock = parse_period(text, rule["latest_year"] or LATEST_YEAR) if rule["periods"] else None
+    if clock is None and (clock := _written_datetime(text, rule)) is None:
         return _counted_datetime(text, rule)
     if rule["time_zone"] and (offset := written_offset(text)) is not None:
         clock = min(max(_local_clock(clock - offset, rule), _FIRST_SECOND), _LAST_SECOND)
@@ -320,6 +363,8 @@ def without_suffix(text: str, unit: str, abbreviated: bool) -> str:
 def _quantity(text: str, rule: Mapping[str, Any]) -> float | None:
     if rule["clock"] and ":" in text:
         return parse_clock(text, minutes_first=rule["clock"] == "minutes")
+    if rule["clock"] == "units" and (parts := split_duration(text)):
+        return sum(amount * seconds for amount, seconds in parts)
     digits = without_suffix(text, rule["unit"], rule["abbreviated"])
     number = _either_number(digits, rule["decimal"] or ".")
     if number and rule["abbreviated"]:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from slopewise.tables.cells import parse_clock, split_clock
+from slopewise.tables.cells import parse_clock, split_clock, split_duration
 from slopewise.tables.evidence import FEW_VALUES, NUMBERS, Evidence, Kind
 from slopewise.wording import shown
 
@@ -17,8 +17,28 @@ def are_clocks(evidence: Evidence) -> bool:
     return rows > evidence.weight(*NUMBERS) and (different > FEW_VALUES or different >= 0.7 * rows)
 
 
-def clock_of(evidence: Evidence) -> Literal["time_of_day", "hours", "minutes"] | None:
+def duration_kind(text: str) -> Kind | None:
+    return Kind.CLOCK if split_duration(text) else None
+
+
+def have_time_units(evidence: Evidence) -> bool:
+    """Whether the cells are such as `2h 50m`. By itself or beside `d`, `m` is metres or months.
+
+    In capitals, they are more likely seats or flats.
+    """
+    words = evidence.weighted(Kind.WORD)
+    if not any(duration_kind(text) for text, _ in words[:20]):
+        return False
+    durations = [(split_duration(text), rows) for text, rows in words if not text.isupper()]
+    units = {seconds for parts, _ in durations for _, seconds in parts}
+    is_most = 2 * sum(rows for parts, rows in durations if parts) > evidence.weight(Kind.WORD)
+    return is_most and len(units) > 1 and not units.isdisjoint((1, _HOUR))
+
+
+def clock_of(evidence: Evidence) -> Literal["time_of_day", "hours", "minutes", "units"] | None:
     """What the column's cells such as `8:31` measure."""
+    if any(":" not in text for text in evidence.cells(Kind.CLOCK)):
+        return "units"
     clocks = list(filter(None, map(split_clock, evidence.cells(Kind.CLOCK))))
     if not clocks:
         return None
@@ -39,6 +59,9 @@ def clock_of(evidence: Evidence) -> Literal["time_of_day", "hours", "minutes"] |
 def minutes_doubt(evidence: Evidence) -> str | None:
     """`48:46` could be hours and minutes, unless a longer or a finer time beside it says not."""
     cells = evidence.cells(Kind.CLOCK)
+    bare = (text for text in evidence.cells(*NUMBERS) if text.strip("0.,"))
+    if clock_of(evidence) == "units" and (example := next(bare, None)):
+        return f"has durations with no unit, such as {shown(example)}. They were read as seconds."
     if clock_of(evidence) != "minutes" or any(len(c.split(":")) > 2 or "." in c for c in cells):
         return None
     return (

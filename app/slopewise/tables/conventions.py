@@ -1,11 +1,22 @@
 """Settle cells that read two ways, such as `1,234` and `01/02/2024`."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import date, timedelta
 from typing import Any
 
-from slopewise.tables.cells import LATEST_YEAR, parse_datetime, parse_number, written_offset
+import numpy as np
+
+from slopewise.tables.cells import (
+    EPOCH,
+    LATEST_YEAR,
+    parse_datetime,
+    parse_number,
+    parse_period,
+    written_offset,
+)
 from slopewise.tables.evidence import DATES, NUMBERS, TWO_WAY_NUMBERS, Evidence, Kind
 from slopewise.tables.options import DecimalMark, ReadOptions
 from slopewise.tables.schema import Rule
@@ -15,18 +26,74 @@ from slopewise.wording import shown
 # Spreadsheets have ended two-digit years at the first, and POSIX ends them at the second.
 _DISPUTED_YEARS = (2029, 2068)
 _LEAST_UNIX_TIME = 1e8
+# Of the rows that a proof would overrule. One in ten decimals ends in a zero that is left off.
+_SHARE_FOR_PROOFS, _SHARE_FOR_ONE_PROOF = 0.03, 1 / 3
+_ZERO = re.compile(r"\D*0[.,]000\D*")
+_THREE_PLACES = re.compile(r"[.,][0-9]{3}\D*$")
 
 
-def proven_decimal(columns: Iterable[Evidence]) -> DecimalMark | None:
-    """The decimal mark, if some cells allow only one and none allows only the other."""
-    kinds = {kind for column in columns for kind in column.others()} & {Kind.POINT, Kind.COMMA}
-    return None if len(kinds) != 1 else "." if Kind.POINT in kinds else ","
+def proven_decimal(columns: Collection[Evidence]) -> DecimalMark | None:
+    """The decimal mark, if the cells that allow only it are more than a slip."""
+    point = _is_proven(columns, Kind.POINT, Kind.COMMA, Kind.POINT_OR_GROUP)
+    comma = _is_proven(columns, Kind.COMMA, Kind.POINT, Kind.COMMA_OR_GROUP)
+    return None if point == comma else "." if point else ","
 
 
-def proven_day_first(columns: Iterable[Evidence]) -> bool | None:
-    kinds = {kind for column in columns for kind in column.others()}
-    kinds &= {Kind.DAY_FIRST, Kind.MONTH_FIRST}
-    return None if len(kinds) != 1 else Kind.DAY_FIRST in kinds
+def proven_day_first(columns: Collection[Evidence]) -> bool | None:
+    day = _is_proven(columns, Kind.DAY_FIRST, Kind.MONTH_FIRST, Kind.EITHER_FIRST)
+    month = _is_proven(columns, Kind.MONTH_FIRST, Kind.DAY_FIRST, Kind.EITHER_FIRST)
+    return None if day == month else day
+
+
+def _is_proven(columns: Collection[Evidence], proof: Kind, *at_stake: Kind) -> bool:
+    """Whether the cells of the kind `proof` weigh enough against those that they would overrule.
+
+    A real convention leaves many different proofs. So does a format with three decimals, though
+    only in its numbers under 1. Zero proves nothing there, since `0,000` also pads thousands.
+    """
+    proofs = [pair for c in columns for pair in c.weighted(proof) if not _ZERO.fullmatch(pair[0])]
+    if not proofs:
+        return False
+    share = sum(rows for _, rows in proofs) / (sum(c.weight(*at_stake) for c in columns) or 1)
+    if len(proofs) == 1:
+        return share >= _SHARE_FOR_ONE_PROOF
+    return share >= _SHARE_FOR_PROOFS or all(_THREE_PLACES.search(text) for text, _ in proofs)
+
+
+def likely_day_first(column: Evidence) -> bool | None:
+    """Short of proof: the order that makes the dates regular, or that its odd cells all allow."""
+    texts = column.cells(Kind.EITHER_FIRST)
+    for day_first in (True, False) if texts else ():
+        if _are_monthly(texts + column.cells(Kind.DATE), day_first):
+            return day_first
+    days, months = column.weight(Kind.DAY_FIRST), column.weight(Kind.MONTH_FIRST)
+    return None if bool(days) == bool(months) else bool(days)
+
+
+def _are_monthly(texts: list[str], day_first: bool) -> bool:
+    """Whether the dates fall on one day of evenly spaced months, in more than one year.
+
+    Read the other way, they would be a few days of the same month in each year.
+    """
+    dates = set[date]()
+    for text in texts:
+        if (seconds := parse_datetime(text, day_first, local=True)) is not None:
+            dates.add((EPOCH + timedelta(seconds=seconds)).date())
+        if len({day.day for day in dates}) > 1:
+            return False
+    months = sorted({day.month for day in dates})
+    if len(months) < 2 or len({day.year for day in dates}) < 2:
+        return False
+    in_order = sorted(12 * day.year + day.month for day in dates)
+    # A long series is only sampled, so it shows its step by the months of the year that it has.
+    steps = (np.diff(in_order), np.diff([*months, months[0] + 12]))
+    return any(own.max() <= 2 * own.min() for own in steps)
+
+
+def _look_grouped(column: Evidence) -> bool:
+    """Decimals are padded in every cell or in none, so `950` beside `1,200` means thousands."""
+    is_padded = any(text.endswith("0") for text in column.cells(*TWO_WAY_NUMBERS))
+    return is_padded and any(text.strip("0") for text in column.cells(Kind.WHOLE))
 
 
 @dataclass(frozen=True)
@@ -51,7 +118,7 @@ class Conventions:
             return self.decimal, self.decimal == "." or not only_points
         has_commas = bool(column.cells(Kind.COMMA_OR_GROUP))
         if self.delimiter == ";":
-            return "," if has_commas else ".", False
+            return "," if has_commas != _look_grouped(column) else ".", False
         return ".", not has_commas
 
     def day_first_of(self, column: Evidence) -> tuple[bool | None, bool]:
@@ -59,6 +126,8 @@ class Conventions:
         for certain in (self.options.day_first, proven_day_first([column])):
             if certain is not None:
                 return certain, True
+        if (likely := likely_day_first(column)) is not None:
+            return likely, True
         if days := column.weight(Kind.DAY_FIRST):
             return days >= column.weight(Kind.MONTH_FIRST), False
         either = column.cells(Kind.EITHER_FIRST)
@@ -139,7 +208,12 @@ class Conventions:
 def _first_to_differ(column: Evidence, latest_years: tuple[int, int]) -> str | None:
     """A date whose reading depends on which of the two is the latest year."""
     for text in column.cells(*DATES):
+        if text[:4].isdigit():
+            continue
         day_first = parse_datetime(text, True) is not None
-        if len({parse_datetime(text, day_first, year) for year in latest_years}) > 1:
+        readings = {
+            (parse_datetime(text, day_first, y), parse_period(text, y)) for y in latest_years
+        }
+        if len(readings) > 1:
             return text
     return None

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import Enum, auto
 from functools import lru_cache
 from typing import cast
@@ -109,8 +109,8 @@ def _kind_of_number(text: str) -> Kind | None:
         return None if by_comma is None else Kind.COMMA
     if by_comma is None:
         return Kind.POINT
-    if by_point == by_comma:
-        return Kind.WHOLE
+    if by_point == by_comma:  # Either mark reads lakhs, as in `4,25,000`.
+        return Kind.POINT if text.count(",") > 1 else Kind.WHOLE
     if "," in text and text.lstrip("-( ").startswith(("$", "£")):
         return Kind.POINT
     return Kind.COMMA_OR_GROUP if "," in text else Kind.POINT_OR_GROUP
@@ -132,11 +132,18 @@ def plain_example(sample: Sample) -> str | None:
     text = " ".join(cast("Iterable[str]", sample)) + " "
     if text.count(" ") != len(sample) or not _PLAIN_CELLS.fullmatch(text):
         return None
-    return "1" if "." not in text else "0.5" if _SURE_POINT.search(text) else None
+    if "." not in text:
+        return "1"
+    # One cell may be a slip, so it takes two to prove that points are decimal marks.
+    proof = _SURE_POINT.search(text)
+    return "0.5" if proof and _SURE_POINT.search(text, proof.end()) else None
 
 
 class Evidence:
-    """A sample's cells by kind, leaving out `markers` and any suffix of a number."""
+    """A sample's cells by kind, leaving out `markers` and any suffix of a number.
+
+    `recognise` knows a way of writing that the column as a whole has been found to use.
+    """
 
     def __init__(
         self,
@@ -144,6 +151,7 @@ class Evidence:
         markers: Collection[str] = (),
         unit: str = "",
         abbreviated: bool = False,
+        recognise: Callable[[str], Kind | None] | None = None,
     ) -> None:
         self._cells: dict[Kind, dict[str, float]] = defaultdict(dict)
         for cell, weight in sample.items():
@@ -153,7 +161,7 @@ class Evidence:
             else:
                 text, kind = repr(cell), Kind.STORED
             if text not in markers:
-                cells = self._cells[kind]
+                cells = self._cells[(recognise and recognise(text)) or kind]
                 cells[text] = cells.get(text, 0) + weight
 
     def cells(self, *kinds: Kind) -> list[str]:

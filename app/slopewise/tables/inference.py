@@ -2,16 +2,28 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import combinations, islice, pairwise
 
 from slopewise.documents import Finding
 from slopewise.engine.data.table import EXACT_INTEGERS, ColumnType
 from slopewise.errors import InvalidInputError, did_you_mean
-from slopewise.tables.cells import parse_number, split_amount
-from slopewise.tables.clocks import are_clocks, clock_of, minutes_doubt
-from slopewise.tables.conventions import Conventions, proven_day_first, proven_decimal
+from slopewise.tables.cells import TRUTHS, are_truths, parse_number, split_amount
+from slopewise.tables.clocks import (
+    are_clocks,
+    clock_of,
+    duration_kind,
+    have_time_units,
+    minutes_doubt,
+)
+from slopewise.tables.conventions import (
+    Conventions,
+    likely_day_first,
+    proven_day_first,
+    proven_decimal,
+)
 from slopewise.tables.evidence import (
     DATES,
     FEW_VALUES,
@@ -23,6 +35,7 @@ from slopewise.tables.evidence import (
     plain_example,
 )
 from slopewise.tables.options import ReadOptions
+from slopewise.tables.periods import are_periods, are_scattered, may_be_in_digits, period_kind
 from slopewise.tables.schema import ReadAs, Rule, Schema
 from slopewise.tables.suffixes import are_abbreviated, shared_unit
 from slopewise.tables.zones import offset_text
@@ -61,9 +74,13 @@ def infer_rules(
         name: example
         for name, sample in samples.items()
         if not (options.missing or name in options.types or name in keys)
+        and not any(map(may_be_in_digits, islice(sample, 3)))
         and (example := plain_example(sample))
     }
-    plain = {cell: _Column.of("", {cell: 1}, options, False) for cell in set(examples.values())}
+    rows: dict[str, float] = defaultdict(float)
+    for name, example in examples.items():
+        rows[example] += sum(samples[name].values())
+    plain = {cell: _Column.of("", {cell: rows[cell]}, options, False) for cell in rows}
     others = {
         name: _Column.of(name, sample, options, name in keys, zones.get(name))
         for name, sample in samples.items()
@@ -72,9 +89,7 @@ def infer_rules(
     columns = [*plain.values(), *others.values()]
     numbers = [column.evidence for column in columns if column.natural == "number"]
     dates = [column.evidence for column in columns if column.type == "datetime"]
-    conventions = Conventions(
-        options, read_as.delimiter, proven_decimal(numbers), proven_day_first(dates)
-    )
+    conventions = Conventions(options, read_as.delimiter, proven_decimal(numbers), _order(dates))
     shared = {cell: column.rule(conventions) for cell, column in plain.items()}
     own = {name: column.rule(conventions) for name, column in others.items()}
     return Typing(
@@ -96,10 +111,10 @@ def adapt_rules(
     evidence = {
         rule.name: Evidence(samples[rule.name], (), rule.unit, rule.abbreviated) for rule in rules
     }
-    file_decimal = proven_decimal(evidence[rule.name] for rule in rules if rule.decimal)
+    file_decimal = proven_decimal([evidence[rule.name] for rule in rules if rule.decimal])
     if file_decimal is None and read_as.delimiter == "," and like.read_as.delimiter != ",":
         file_decimal = "."
-    file_order = proven_day_first(evidence[rule.name] for rule in rules if rule.type == "datetime")
+    file_order = _order([evidence[rule.name] for rule in rules if rule.type == "datetime"])
     adapted = []
     for rule in rules:
         changes: dict[str, object] = {"missing": (*rule.missing, *options.missing)}
@@ -113,12 +128,21 @@ def adapt_rules(
                 options.day_first,
                 proven_day_first([evidence[rule.name]]),
                 rule.day_first,
+                likely_day_first(evidence[rule.name]),
                 file_order,
             )
             changes["day_first"] = next((order for order in orders if order is not None), None)
             changes["latest_year"] = options.latest_year or rule.latest_year
         adapted.append(rule.model_copy(update=changes))
     return Typing(tuple(adapted))
+
+
+def _order(dates: Collection[Evidence]) -> bool | None:
+    """Whether a file's days come first, if the columns that can tell agree."""
+    if (proven := proven_day_first(dates)) is not None:
+        return proven
+    orders = set(map(likely_day_first, dates)) - {None}
+    return orders.pop() if len(orders) == 1 else None
 
 
 def _check_names(options: ReadOptions, names: Mapping[str, Sample]) -> None:
@@ -135,6 +159,7 @@ class _Column:
     evidence: Evidence
     unit: str
     abbreviated: bool
+    periods: bool
     natural: ColumnType
     forced: ColumnType | None
     is_key: bool
@@ -145,17 +170,21 @@ class _Column:
         cls, name: str, sample: Sample, options: ReadOptions, is_key: bool, zone: str | None = None
     ) -> "_Column":
         evidence = Evidence(sample, options.missing)
-        abbreviated = are_abbreviated(evidence)
-        unit = "" if abbreviated else shared_unit(evidence)
-        if unit or abbreviated:
+        forced, unit, abbreviated = options.types.get(name), "", False
+        if forced == "datetime":
+            periods = any(map(period_kind, evidence.cells(*evidence.others())))
+        else:
+            periods = not forced and are_periods(evidence)
+        if periods or have_time_units(evidence):
+            recognise = period_kind if periods else duration_kind
+            evidence = Evidence(sample, options.missing, recognise=recognise)
+        elif (abbreviated := are_abbreviated(evidence)) or (unit := shared_unit(evidence)):
             evidence = Evidence(sample, options.missing, unit, abbreviated)
         natural = _natural_type(evidence)
         is_key = (
             is_key and natural == "number" and all(map(_WHOLE.fullmatch, evidence.cells(*NUMBERS)))
         )
-        return cls(
-            name, evidence, unit, abbreviated, natural, options.types.get(name), is_key, zone
-        )
+        return cls(name, evidence, unit, abbreviated, periods, natural, forced, is_key, zone)
 
     @property
     def type(self) -> ColumnType:
@@ -179,6 +208,7 @@ class _Column:
             latest_year=conventions.latest_year_of(self.evidence)
             if self.type == "datetime"
             else None,
+            periods=self.periods and self.type == "datetime",
             clock=clock_of(self.evidence) if self.type == "number" else None,
             **conventions.time_zone_of(self.evidence, self.zone) if self.type == "datetime" else {},
             widened=False,
@@ -237,14 +267,24 @@ class _Column:
 
 
 def _natural_type(evidence: Evidence) -> ColumnType:
-    if evidence.others() == [Kind.TRUTH]:
+    if evidence.others() == [Kind.TRUTH] or _are_truths(evidence):
         return "boolean"
     if are_clocks(evidence) and _is_mostly(evidence, (Kind.CLOCK, *NUMBERS)):
         return "number"
     if _is_mostly(evidence, NUMBERS):
         has_codes = evidence.cells(Kind.PADDED) or _are_long_codes(evidence)
         return "category" if has_codes and not evidence.cells(*FRACTIONS) else "number"
-    return "datetime" if _is_mostly(evidence, DATES) else "category"
+    is_dated = _is_mostly(evidence, DATES) and not are_scattered(evidence)
+    return "datetime" if is_dated else "category"
+
+
+def _are_truths(evidence: Evidence) -> bool:
+    """PostgreSQL's `t` and `f`, or the `yes`, `no`, `1` and `0` of two exports end to end."""
+    cells = evidence.cells(*evidence.others())
+    if len(cells) > FEW_VALUES or not TRUTHS.keys() >= (words := set(map(str.casefold, cells))):
+        return False
+    pairs = [pair for pair in combinations(words, 2) if are_truths(pair)]
+    return words == {"t", "f"} or (len(pairs) > 1 and not words.isdisjoint(("yes", "true")))
 
 
 def _is_mostly(evidence: Evidence, kinds: tuple[Kind, ...]) -> bool:

@@ -53,6 +53,8 @@ class Rule(Document):
     """Null if training's dates did not say; a date that reads two ways is then refused."""
     latest_year: Year | None = None
     """The last year that two digits can stand for, if training had such years or was told."""
+    periods: bool = False
+    """Whether dates may be written as `01/2020`, `Jan-20`, `2019Q1` or `201901`."""
     local: bool = False
     """Whether a datetime is a local clock. If not, one with an offset is moved to UTC."""
     time_zone: TimeZone | None = None
@@ -62,8 +64,9 @@ class Rule(Document):
     utc_offset: int | None = Field(None, ge=-400_000, le=400_000)
     """In seconds, the greatest that training's local times gave. With no `time_zone`, Unix times
     are moved by it."""
-    clock: Literal["time_of_day", "hours", "minutes"] | None = None
-    """Set where numbers are seconds, written `1:02:03`. With `minutes`, `2:03` is 123."""
+    clock: Literal["time_of_day", "hours", "minutes", "units"] | None = None
+    """Set where numbers are seconds, written `1:02:03`. With `minutes`, `2:03` is 123, and with
+    `units`, so is `2m 3s`."""
     widened: bool = True
     """Whether a 32-bit float is read with every binary digit: 0.3 as 0.30000001192092896."""
     respelled: bool = False

@@ -1,7 +1,7 @@
 """Letters after a column's numbers: a unit, as in `12 kg`, or a magnitude, as in `9.5k`."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 
 from slopewise.tables.cells import MAGNITUDES, without_suffix
 from slopewise.tables.evidence import FEW_VALUES, NUMBERS, Evidence, Kind, kind_of
@@ -10,6 +10,7 @@ from slopewise.tables.evidence import FEW_VALUES, NUMBERS, Evidence, Kind, kind_
 _UNIT = r"[^\d\s!-@\[-`{-~](?:[^\d,;:()]{0,14}[^\d\s,;:()])?[23]?"
 _MEASURE = re.compile(rf"[-+\N{{MINUS SIGN}}$€£]?\d(?:[\d.,'\s]*\d)?\.?\s?({_UNIT})")
 _NEARLY_ALL = 0.95
+_MOST_ROWS = 0.9
 
 
 def are_abbreviated(evidence: Evidence) -> bool:
@@ -34,12 +35,16 @@ def are_abbreviated(evidence: Evidence) -> bool:
 
 def shared_unit(evidence: Evidence) -> str:
     """The unit of a column such as `12 kg`, `7.5 kg`, ..., which would be useless as levels."""
-    words = evidence.cells(Kind.WORD)
+    words = evidence.weighted(Kind.WORD)
     if len(words) <= FEW_VALUES or evidence.weight(Kind.WORD) < evidence.weight(*NUMBERS):
         return ""
-    units = Counter(match[1] for match in map(_MEASURE.fullmatch, words) if match)
+    units: dict[str, float] = defaultdict(float)
+    for word, rows in words:
+        if measure := _MEASURE.fullmatch(word):
+            units[measure[1]] += rows
     unit = max(units, key=units.__getitem__, default="")
-    if sum(without_suffix(word, unit, False) != word for word in words) < _NEARLY_ALL * len(words):
+    with_unit = sum(rows for word, rows in words if without_suffix(word, unit, False) != word)
+    if with_unit < _MOST_ROWS * evidence.weight(Kind.WORD):
         return ""
     # Beside plain numbers it may be a magnitude, and dropping it would put them on one scale.
     return "" if unit in MAGNITUDES and evidence.cells(*NUMBERS) else unit

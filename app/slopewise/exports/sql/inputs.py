@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from string import ascii_lowercase
 
 from slopewise.exports.sql.dialects import Dialect
 from slopewise.exports.sql.layout import Lines, case, chunks, indented, lookup, separated, wrapped
@@ -143,6 +144,9 @@ def _number(sql: Dialect, cell: str, rule: Rule) -> Lines:
     branches = [(_is_blank(sql, rule), ["NULL"]), (numeral, [value]), (accounting_zero, ["0"])]
     if rule.clock:
         branches.append(("t LIKE '%:%'", _clock(sql, minutes_first=rule.clock == "minutes")))
+    if rule.clock == "units":
+        has_unit = sql.matches("lower(t)", "[0-9]*[dhms]*")
+        branches.append((has_unit, _duration(sql, _unreadable(sql, rule))))
     if isinstance(rule, KnownRule) and rule.levels == ("0", "1"):
         branches += _truths(sql)
     if rule.stray and rule.type == "number":
@@ -180,6 +184,28 @@ def _clock(sql: Dialect, minutes_first: bool) -> Lines:
         (fraction, [f"units + CAST(tail AS {sql.real})"]),
     ]
     return _let(steps, case("", branches, [sql.infinity]), "clock")
+
+
+def _duration(sql: Dialect, unreadable: Lines) -> Lines:
+    """The text `t` as seconds: up to four amounts, each with its unit, as in `2h 50m`."""
+    sizes = " ".join(f"WHEN '{unit}' THEN {n}" for unit, n in cells.DURATION_UNITS.items())
+    steps = [[f"lower(t) AS c, {sql.double(0.0)} AS total"]]
+    for _ in range(4):
+        after_amount = "ltrim(c, '0123456789.')"
+        unit = "trim(substr(rest, 1, length(rest) - length(tail)), ' ,')"
+        seconds = f"CAST(amount AS {sql.real}) * CASE {unit} {sizes} END"
+        steps += [
+            [
+                f"total, c, substr(c, 1, length(c) - length({after_amount})) AS amount",
+                f"{after_amount} AS rest, ltrim({after_amount}, ' ,{ascii_lowercase}') AS tail",
+            ],
+            [
+                "tail AS c",
+                f"total + CASE WHEN c = '' THEN 0 WHEN {sql.is_numeral('amount')} "
+                f"THEN {seconds} END AS total",
+            ],
+        ]
+    return _let(steps, case("", [("c = '' AND total IS NOT NULL", ["total"])], unreadable), "part")
 
 
 def _level(sql: Dialect, cell: str, rule: Rule, levels: Sequence[str]) -> Lines:
@@ -220,7 +246,7 @@ def _respelt(sql: Dialect, levels: Sequence[str]) -> Lines:
 
 def _datetime(sql: Dialect, cell: str, rule: Rule) -> Lines:
     seconds = f"CASE WHEN y IS NOT NULL THEN {sql.seconds('y', 'm', 'd', 'clock')} END"
-    count = f"CAST(t AS {sql.real})"
+    count, latest_year = f"CAST(t AS {sql.real})", rule.latest_year or cells.LATEST_YEAR
     is_midnight = f"{count} <> 0 AND {count} / 864e5 = floor({count} / 864e5)"
     is_unix = f"abs({count}) < 1e13 AND (abs({count}) >= 5e9 OR {is_midnight})"
     unix = f"CASE WHEN {sql.is_numeral('t')} THEN CASE WHEN {is_unix} THEN {count} / 1000 END END"
@@ -230,7 +256,8 @@ def _datetime(sql: Dialect, cell: str, rule: Rule) -> Lines:
         unix = f"CASE WHEN {sql.is_numeral('t')} THEN {unix} END"
     steps = [
         [f"{sql.trimmed_moment(cell)} AS t"],
-        *_date_steps(sql, rule.day_first, rule.latest_year or cells.LATEST_YEAR),
+        *(_period_steps(sql, latest_year) if rule.periods else []),
+        *_date_steps(sql, rule.day_first, latest_year),
         *([_local_step(sql)] if rule.local and not rule.time_zone else []),
         _clock_step(sql),
         ["t, zoned", f"{seconds} + half_day + fraction AS seconds", f"{unix} AS unix"],
@@ -263,6 +290,46 @@ def _zone_offset(zone: str) -> Lines:
     return case("", branches, [str(offsets[-1])])
 
 
+def _full_year(year: str, latest_year: int) -> str:
+    century, last = latest_year - latest_year % 100, latest_year % 100
+    return (
+        f"{year} + CASE WHEN {year} <= {last} THEN {century} "
+        f"WHEN {year} < 100 THEN {century - 100} ELSE 0 END"
+    )
+
+
+def _period_steps(sql: Dialect, latest_year: int) -> list[list[str]]:
+    """Rewrites a text `t` such as `01/2020`, `Jan-20`, `2019Q1` or `20190131` as Y-M-D."""
+
+    def figures(start: object, length: int) -> str:
+        return sql.leading_integer(f"substr(p, {start}, {length})")
+
+    def month_named_at(start: int) -> str:
+        numbers = (f"WHEN '{name}' THEN {n}" for name, n in cells.MONTHS.items() if len(name) == 3)
+        return f"CASE substr(p, {start}, 3) {' '.join(numbers)} END"
+
+    year, two, name = "[12][09][0-9][0-9]", "[0-9][0-9]", "[a-z][a-z][a-z]"
+    first, last = figures(1, 4), figures("length(p) - 3", 4)
+    last_two = figures("length(p) - 1", 2)
+    forms = {  # The year, the month and the day that each has.
+        year + two + two: (first, figures(5, 2), figures(7, 2)),
+        year + two: (first, last_two, "1"),
+        f"{year}m{two}": (first, last_two, "1"),
+        f"[0-9][-/]{year}": (last, figures(1, 1), "1"),
+        f"{two}[-/]{year}": (last, figures(1, 2), "1"),
+        f"{year}*q[1-4]": (first, f"3 * {figures('length(p)', 1)} - 2", "1"),
+        f"q[1-4]*{year}": (last, f"3 * {figures(2, 1)} - 2", "1"),
+        f"{year}[-/ ]{name}": (first, month_named_at(6), "1"),
+        f"{name}[-/ ]{two}": (_full_year(last_two, latest_year), month_named_at(1), "1"),
+    }
+    dates = (
+        f"WHEN {sql.matches('p', form)} THEN ({y}) || '-' || ({m}) || '-' || ({d})"
+        for form, (y, m, d) in forms.items()
+    )
+    bare = "CASE WHEN t LIKE '%.0' THEN substr(t, 1, length(t) - 2) ELSE lower(t) END"
+    return [[f"t, {bare} AS p"], [f"COALESCE(CASE {' '.join(dates)} END, t) AS t"]]
+
+
 def _date_steps(sql: Dialect, day_first: bool | None, latest_year: int) -> list[list[str]]:
     """From the text `t` to the year, month and day, which it gives in figures, and a `clock`."""
 
@@ -271,10 +338,7 @@ def _date_steps(sql: Dialect, day_first: bool | None, latest_year: int) -> list[
 
     year_first = sql.matches("t", f"[0-9]{_THREE_DIGITS}[-/.][0-9]*")
     year_last = sql.matches("t", "[0-9]*[-/.][0-9]*[-/.][0-9][0-9]*")
-    century, last = latest_year - latest_year % 100, latest_year % 100
-    full_year = (
-        f"c + CASE WHEN c <= {last} THEN {century} WHEN c < 100 THEN {century - 100} ELSE 0 END"
-    )
+    full_year = _full_year("c", latest_year)
     month, day = ("b", "a") if day_first else ("a", "b")
     if day_first is None:  # Only a date that can mean one thing is read.
         month = "CASE WHEN a > 12 THEN b WHEN b > 12 OR a = b THEN a END"

@@ -19,7 +19,7 @@ from slopewise.tables.formats.source import Reading, unreadable_file
 Compression = Literal["gzip", "zip"] | None
 
 _CHUNK_BYTES = 1 << 20
-_EVIDENCE_BYTES = 1 << 16
+_EVIDENCE_BYTES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -121,36 +121,21 @@ def _check_unpacked_size(reading: Reading, compression: Compression) -> None:
 def _detect_encoding(reading: Reading, compression: Compression) -> str:
     candidates = [name.strip() for name in reading.limits.encodings.split(",")]
     candidates += ["utf-16-le", "utf-16-be"] * ("utf-16" in candidates)  # With no byte-order mark.
-    trained = reading.like and reading.like.read_as.encoding
-    evidence = _first_beyond_ascii(reading, compression)
-    if not evidence:
-        return "utf-8"
     # A few rows say too little to tell legacy encodings apart, so the training file's stands in.
+    trained = reading.like.read_as.encoding if reading.like else None
     legacy = trained if trained and not trained.startswith("utf") else None
-    unicode = [name for name in candidates if name.startswith("utf")]
-    encoding = chardet.detect(
-        evidence,
-        include_encodings=unicode if legacy else candidates,
-        no_match_encoding=None,
-        compat_names=False,
-    )["encoding"]
+    candidates = ["ascii", *(name for name in candidates if name.startswith("utf") or not legacy)]
+    with open_bytes(reading, compression) as stream:
+        encoding = chardet.detect(
+            stream.read(_EVIDENCE_BYTES + 1),  # The extra byte tells it that the file goes on.
+            max_bytes=_EVIDENCE_BYTES,
+            include_encodings=candidates,
+            no_match_encoding=None,
+            compat_names=False,
+        )["encoding"]
     if not (encoding := encoding or legacy):
         raise unreadable_file(
             f"The file is not text in any of the encodings {reading.limits.encodings}. Send CSV, "
             "xlsx, Parquet or JSON; for text in another encoding, set the option `encoding`."
         )
-    return encoding.removesuffix("-sig")
-
-
-def _first_beyond_ascii(reading: Reading, compression: Compression) -> bytes:
-    """The stretch that says something about the encoding, however far into the file it is."""
-    with open_bytes(reading, compression) as stream:
-        chunk = stream.read(_CHUNK_BYTES)
-        if b"\0" in chunk[:100]:
-            return chunk[:_EVIDENCE_BYTES]
-        while chunk:
-            if not chunk.isascii():
-                lines = (chunk + stream.readline(_CHUNK_BYTES)).splitlines(keepends=True)
-                return b"".join(line for line in lines if not line.isascii())
-            chunk = stream.read(_CHUNK_BYTES)
-    return b""
+    return "utf-8" if encoding == "ascii" else encoding.removesuffix("-sig")

@@ -20,6 +20,7 @@ from slopewise.tables.formats.source import (
     batched,
     check_density,
 )
+from slopewise.tables.formats.subtotals import split_subtotals
 from slopewise.tables.schema import ReadAs
 from slopewise.wording import counted, shown
 
@@ -73,8 +74,8 @@ def grid_source(
             why = "as a heading, not a row of data"
             _left_out(notes, title.line, title.cells, why, "skip_rows")
         held, empty = None, EmptyRows(width, reading.keep_empty_rows)
-        for piece in pieces():
-            piece = _without_headings(empty.take_from(piece), layout, notes)
+        rows = (_without_headings(empty.take_from(piece), layout, notes) for piece in pieces())
+        for piece in _without_subtotals(rows, width, reading, notes):
             held = piece if held is None else held.vstack(piece)
             while held.height >= size + MOST_FOOTER_ROWS:
                 yield empty.restore(_checked(held.head(size), layout, notes), notes)
@@ -119,6 +120,31 @@ def _without_headings(piece: pl.DataFrame, layout: Layout, notes: Notes) -> pl.D
     return piece.filter(~pl.col(LINE).is_in(repeats)) if repeats else piece
 
 
+def _without_subtotals(
+    pieces: Iterator[pl.DataFrame], width: int, reading: Reading, notes: Notes
+) -> Iterator[pl.DataFrame]:
+    if (footer := reading.options.skip_footer) == 0:
+        yield from pieces
+        return
+    count, first = 0, ""
+    for piece, subtotals in split_subtotals(pieces, width, footer or 0):
+        if subtotals.height and not count:
+            *cells, line, _ = subtotals.row(0)
+            first = f"line {line} ({shown(_joined(cells))})"
+        count += subtotals.height
+        yield piece
+    if count:
+        message = (
+            f"Left out, as the sums of the rows above them: {counted(count, 'subtotal')}, such as "
+            f"{first}. Set `skip_footer` to 0 to keep every row."
+        )
+        notes.keep(Finding(code="rows_left_out", message=message, remedies=({"skip_footer": 0},)))
+
+
+def _joined(cells: Sequence[str | None]) -> str:
+    return ", ".join(filter(None, (normal(cell or "") for cell in cells)))
+
+
 def _without_footer(last: pl.DataFrame, width: int, reading: Reading, notes: Notes) -> pl.DataFrame:
     count = reading.options.skip_footer
     found = (
@@ -139,7 +165,7 @@ def _without_footer(last: pl.DataFrame, width: int, reading: Reading, notes: Not
 
 
 def _left_out(notes: Notes, line: int, cells: Sequence[str | None], why: str, option: str) -> None:
-    text = ", ".join(filter(None, (normal(cell or "") for cell in cells)))
+    text = _joined(cells)
     message = f"Line {line} ({shown(text)}) was left out {why}. Set `{option}` to change that."
     notes.add("rows_left_out", message)
 

@@ -21,6 +21,7 @@ from slopewise.tables.formats.workbooks.binary_books import xls_cells, xlsb_cell
 from slopewise.tables.formats.workbooks.survey import (
     UNSAVED,
     Looks,
+    Merge,
     padded_columns,
     percent_columns,
     survey,
@@ -48,20 +49,25 @@ def workbook_format(archive: zipfile.ZipFile) -> Format | None:
 
 
 def open_workbook(reading: Reading, kind: Format) -> Source:
-    surveyed = _survey(reading, kind)
+    merges: list[Merge] = []
+    surveyed = _survey(reading, kind, merges)
     with reading.path.open("rb") as file, library_reading():
         workbook = CalamineWorkbook.from_filelike(file)
     with workbook:
         sheet, findings = _choose_sheet(workbook, reading, kind)
         number = workbook.sheet_names.index(sheet.name)
+    merges = [merge for merge in merges if merge.sheet == number]
+    for (top, left), (bottom, right) in () if kind == "ods" else sheet.merged_cell_ranges:
+        if left == right:
+            merges.append(Merge(number, left, top, bottom))
     if kind == "xlsx":
         with open_archive(reading.path) as archive:
             surveyed = survey(first_xlsx_cells(archive, number), 0)
     offset = sheet.start[1] if sheet.start else 0
     looks = {column - offset: counts for column, counts in surveyed.get(number, {}).items()}
     skipped = reading.options.skip_rows or 0
-    above = islice(_records(sheet, kind, 1), skipped)
-    layout = find_layout(_records(sheet, kind, skipped + 1), reading, above)
+    above = islice(_records(sheet, merges, 1), skipped)
+    layout = find_layout(_records(sheet, merges, skipped + 1), reading, above)
     names = dict(enumerate(reading.as_known(layout.header.names)))
     looks = {position: counts for position, counts in looks.items() if position in names}
     rules = {i: reading.rules[name] for i, name in names.items() if name in reading.rules}
@@ -72,7 +78,9 @@ def open_workbook(reading: Reading, kind: Format) -> Source:
         i: n for i, n in padded_columns(looks).items() if not (i in rules and rules[i].decimal)
     }
     source = grid_source(
-        lambda: grid_pieces(_records(sheet, kind, layout.first_line, as_shown, widths), len(names)),
+        lambda: grid_pieces(
+            _records(sheet, merges, layout.first_line, as_shown, widths), len(names)
+        ),
         layout,
         ReadAs(format=kind, sheet=sheet.name),
         reading,
@@ -88,8 +96,11 @@ def open_workbook(reading: Reading, kind: Format) -> Source:
     return replace(source, declared=declared)
 
 
-def _survey(reading: Reading, kind: Format) -> Mapping[int, Looks]:
-    """Refuses a workbook that is too large to load. An xlsx sheet's looks are left for later."""
+def _survey(reading: Reading, kind: Format, merges: list[Merge]) -> Mapping[int, Looks]:
+    """Refuses a workbook that is too large to load. An xlsx sheet's looks are left for later.
+
+    Calamine does not report the merged cells of ods, so they are added to `merges`.
+    """
     if kind == "xls":
         size = reading.path.stat().st_size
         reading.limits.check("max_unpacked_bytes", size, f"The workbook holds {size:,} bytes")
@@ -99,7 +110,11 @@ def _survey(reading: Reading, kind: Format) -> Mapping[int, Looks]:
         size = sum(member.file_size for member in archive.infolist())
         reading.limits.check("max_unpacked_bytes", size, f"The workbook unpacks to {size:,} bytes")
         if kind != "xlsx":
-            cells = xlsb_cells(archive) if kind == "xlsb" else ods_cells(archive, reading.limits)
+            cells = (
+                xlsb_cells(archive)
+                if kind == "xlsb"
+                else ods_cells(archive, reading.limits, merges)
+            )
             return survey(cells, size // _CELL_BYTES)
         for member in archive.infolist():
             with open_member(archive, member) as xml:
@@ -162,17 +177,17 @@ def _sheet_name(workbook: CalamineWorkbook, wanted: str | int) -> str:
 
 def _records(
     sheet: CalamineSheet,
-    kind: Format,
+    merges: Sequence[Merge],
     first_line: int,
     percents: Collection[int] = (),
     widths: Mapping[int, int] | None = None,
 ) -> Iterator[Record]:
     """The sheet's rows. A cell merged down a column holds its value for each of those rows."""
     offset = sheet.start[1] if sheet.start else 0
-    merges = defaultdict(list)
-    for (top, left), (bottom, right) in () if kind == "ods" else sheet.merged_cell_ranges:
-        if left == right and 0 <= left - offset < sheet.width:
-            merges[top].append((left - offset, bottom))
+    starting = defaultdict(list)
+    for merge in merges:
+        if 0 <= merge.column - offset < sheet.width:
+            starting[merge.top].append((merge.column - offset, merge.bottom))
     carried: dict[int, tuple[str, int]] = {}
     for index, row in enumerate(_rows(sheet)):
         cells = [_text(cell) for cell in row]
@@ -185,7 +200,7 @@ def _records(
         for column, (text, bottom) in carried.items():
             if index <= bottom:
                 cells[column] = text
-        carried |= {column: (cells[column], bottom) for column, bottom in merges.get(index, ())}
+        carried |= {column: (cells[column], bottom) for column, bottom in starting.get(index, ())}
         if index + 1 >= first_line:
             yield Record(index + 1, cells, index + 2)
 

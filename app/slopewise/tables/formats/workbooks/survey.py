@@ -31,6 +31,15 @@ class Filled(NamedTuple):
     """The format of a number, or UNSAVED."""
 
 
+class Merge(NamedTuple):
+    """A cell that is merged down its column, from the row `top` to the row `bottom`."""
+
+    sheet: int
+    column: int
+    top: int
+    bottom: int
+
+
 def number_formats(ids: Iterable[int], custom: Mapping[int, str]) -> dict[int, str]:
     """The format of each style, without its literal text. Only percentages are built in."""
     known = dict.fromkeys(_PERCENT_IDS, "0%") | dict(custom)

@@ -9,7 +9,13 @@ from zipfile import ZipFile
 
 from slopewise.tables.formats.damage import damaged, open_member
 from slopewise.tables.formats.source import check_density
-from slopewise.tables.formats.workbooks.survey import FREE_CELLS, UNSAVED, Filled, number_formats
+from slopewise.tables.formats.workbooks.survey import (
+    FREE_CELLS,
+    UNSAVED,
+    Filled,
+    Merge,
+    number_formats,
+)
 from slopewise.tables.options import ReadLimits
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Za-z]+)(\d{1,12})["'][^>]*(?<!/)>""")
@@ -65,8 +71,8 @@ def linked_parts(archive: ZipFile, links: str) -> dict[str, str]:
     return {link: members[to.lower()] for link, to in targets.items() if to.lower() in members}
 
 
-def ods_cells(archive: ZipFile, limits: ReadLimits) -> Iterator[Filled]:
-    """Equal neighbours are stored once, so each run gives its last cell."""
+def ods_cells(archive: ZipFile, limits: ReadLimits, merges: list[Merge]) -> Iterator[Filled]:
+    """Equal neighbours are stored once, so each run gives its last cell. It fills `merges` too."""
     sheet = row = column = row_size = size = 0
     cells: list[tuple[int, str | None]] = []
     with open_member(archive, "content.xml") as xml:
@@ -90,6 +96,13 @@ def ods_cells(archive: ZipFile, limits: ReadLimits) -> Iterator[Filled]:
                     first = max(column - repeats, column - limits.max_columns)
                     look = _ods_look(fields, text)
                     cells += [(at, look) for at in (range(first, column) if look else [column - 1])]
+                    down, across = (
+                        _integer(fields.get(f"number-{way}-spanned")) for way in ("rows", "columns")
+                    )
+                    if down > 1 and across <= 1:
+                        merges += [
+                            Merge(sheet, at, row, row + down - 1) for at in range(first, column)
+                        ]
                     row_size += repeats * (len(text) + len(stored))
             element.clear()
 
