@@ -1,3 +1,6 @@
+import re
+
+import numpy as np
 import pytest
 
 from tests.service import body, refusal
@@ -127,3 +130,37 @@ def test_an_upload_like_a_model_is_read_as_its_training_file_was(service):
     response = service.client.post("/v1/datasets", params={"like": model["id"]}, content=text)
     first, _ = rows_of(service, body(response, 201))
     assert first == {"day": "2024-02-01T00:00:00Z", "grade": "2", "x": None, "y": 1}
+
+
+def week(number, price=1):
+    """The id and the week's number grow without any change of unit."""
+    rng = np.random.default_rng(number)
+    prices = (price * rng.lognormal(3, 0.5, 50)).round(2).tolist()
+    return [{"id": 50 * number + n, "week": number, "price": x} for n, x in enumerate(prices)]
+
+
+def test_a_part_in_another_unit_needs_force(service):
+    assert body(joined(service, week(0), week(1), week(50, price=1.5)), 201)["findings"] == []
+    problem = refusal(joined(service, week(0), week(1, price=100)), 422)
+    assert problem["code"] == "columns_differ"
+    assert re.search(r"'price' is about (9\d|1[012]0) times larger", problem["detail"]), problem
+    assert body(joined(service, week(0), week(1, price=100), force=True), 201)["rows"] == 100
+
+
+def test_rows_that_are_joined_twice_are_reported(service):
+    def coarse(seed):
+        return [
+            dict(zip("abc", row, strict=True))
+            for row in np.random.default_rng(seed).integers(3, size=(200, 3)).tolist()
+        ]
+
+    def findings(*parts):
+        return [
+            (f["code"], f["message"].split(" rows")[0])
+            for f in body(joined(service, *parts), 201)["findings"]
+        ]
+
+    assert findings(week(1), week(2), week(1)[::-1]) == [("duplicate_rows", "50 of the 50")]
+    assert findings(week(1), week(1)[20:] + week(2)) == [("duplicate_rows", "30 of the 80")]
+    assert findings(coarse(0), coarse(1), coarse(2)) == []
+    assert findings(coarse(0), coarse(0)[::-1]) == [("duplicate_rows", "200 of the 200")]

@@ -4,6 +4,7 @@ from uuid import uuid4
 
 import pytest
 
+from tests.models.customers import to_csv
 from tests.service import LINE, body, refusal
 
 
@@ -171,3 +172,28 @@ def test_the_bare_name_skips_a_candidate_until_an_alias_is_moved_to_it(service):
     assert serving() == second["id"]
     body(point(service, name, "live", 3))
     assert serving() == third["id"]
+
+
+@pytest.mark.parametrize("way", ["one row", "many rows", "file"])
+def test_an_unused_input_stops_a_promotion_only_if_callers_have_left_it_out(service, way):
+    def ask(version, row):
+        path = f"/v1/models/{name}@{version}/predict"
+        if way == "file":
+            return body(service.client.post(path, files={"file": to_csv([row])}))
+        return body(
+            service.client.post(path, json={"rows": [row] * (1 if way == "one row" else 50)})
+        )
+
+    name = uuid4().hex
+    for kinds in (1, 1, 3):
+        dataset = service.upload(
+            [{"x": n, "z": n % kinds, "y": n + 5 * (n % kinds)} for n in range(30)]
+        )
+        model = service.train(dataset, "y", name=name)
+        assert [column["used"] for column in model["inputs"]] == [True, kinds > 1]
+    for alias, version in (("careful", 1), ("thrifty", 2)):
+        body(point(service, name, alias, version))
+    ask(1, {"x": 1, "Z": 0})
+    assert ask(2, {"x": 1})["predictions"][0]["warnings"] == []
+    body(point(service, name, "careful", 3))
+    assert "'z', which 100%" in refusal(point(service, name, "thrifty", 3), 409)["detail"]

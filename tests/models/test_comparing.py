@@ -1,3 +1,7 @@
+import io
+
+import numpy as np
+import polars as pl
 import pytest
 
 from tests.models.customers import customers
@@ -32,12 +36,55 @@ def test_the_better_model_is_named_from_either_side(service, train, regression, 
     assert "seen_in_training" not in [finding["code"] for finding in found["findings"]]
 
 
-def test_rows_that_trained_a_model_are_recognised_in_another_upload(service, regression, fresh):
-    copy = service.upload(customers(300))
-    both = body(service.client.post("/v1/datasets", json={"from": [fresh["id"], copy["id"]]}), 201)
-    found = body(evaluation(service, regression, both, against=regression["id"]))
-    assert found["comparison"]["better"] is None
-    assert found["findings"][0]["code"] == "seen_in_training"
+def seen(found):
+    return [f["message"] for f in found["findings"] if f["code"] == "seen_in_training"]
+
+
+def noisy(rows, seed):
+    """Only one of the inputs matters, so a model of them all is flattered by its own rows."""
+    rng = np.random.default_rng(seed)
+    table = pl.DataFrame(rng.normal(size=(rows, 30)), schema=[f"x{n}" for n in range(30)])
+    return table.with_columns(
+        shop=rng.choice(list("ABC"), rows), y=table["x0"] + rng.normal(size=rows)
+    )
+
+
+def test_a_comparison_leaves_out_training_rows_however_they_come_back(service):
+    old, new = noisy(80, 0), noisy(40, 1)
+    steady = service.train(
+        service.upload(noisy(400, 2).write_csv()), "y", features={"columns": ["x0"]}
+    )
+    dataset = service.upload(old.write_csv())
+    flattered = service.train(dataset, "y", penalty={"strength": 0})
+    service.client.delete(f"/v1/datasets/{dataset['id']}")
+
+    def compare(table, model=flattered, against=steady):
+        return body(evaluation(service, model, service.upload(table), against=against["id"]))
+
+    fair = compare(new.write_csv())
+    assert (seen(fair), fair["comparison"]["rows"]) == ([], 40)
+    assert fair["comparison"]["metrics"] == fair["metrics"]
+    mixed = pl.concat([old, new, old.head(20)]).sort("x5").select(reversed(old.columns))
+    mixed.with_row_index("id").write_parquet(parquet := io.BytesIO())
+    found = compare(parquet.getvalue())
+    assert seen(found)[0].startswith(f"100 of 140 rows trained {flattered['name']}@")
+    assert found["metrics"]["rmse"] < fair["metrics"]["rmse"]
+    for field in ("rows", "difference", "lower", "upper"):
+        assert found["comparison"][field] == pytest.approx(fair["comparison"][field])
+    mirror = compare(mixed.write_csv(), steady, flattered)["comparison"]
+    assert mirror["other_metrics"]["rmse"] == pytest.approx(fair["metrics"]["rmse"])
+
+    alone = old.sort("y").write_csv()
+    gap = compare(alone)["comparison"]
+    assert (gap["rows"], gap["better"], gap["difference"], gap["metrics"]) == (0, None, None, None)
+    plain = body(evaluation(service, flattered, service.upload(alone)))
+    assert seen(plain)[0].startswith("80 of 80 rows")
+
+
+def test_a_new_threshold_knows_the_same_rows(service, train, dataset):
+    path = f"/v1/models/{train('churn')['id']}/versions"
+    copy = body(service.client.post(path, json={"threshold": 0.2}), 201)
+    assert seen(body(evaluation(service, copy, dataset)))
 
 
 def test_every_kind_of_model_measures_drift_without_labels(service, any_model):

@@ -1,7 +1,14 @@
 """A model's spec, jobs that are `like` it, and a new threshold without training."""
 
+import re
 from uuid import uuid4
 
+import numpy as np
+import polars as pl
+import pytest
+
+from slopewise.client import Client
+from slopewise.errors import InvalidInputError
 from tests.models.customers import customers
 from tests.service import body, refusal
 
@@ -67,3 +74,78 @@ def test_a_new_threshold_is_a_new_version_with_the_same_probabilities(service, t
     )
     path = f"/v1/models/{regression['id']}/versions"
     refusal(service.client.post(path, json={"threshold": 0.2}), 422)
+
+
+def homes(seed, **factors):
+    rng = np.random.default_rng(seed)
+    area, age = rng.uniform(30, 200, 100).round(1), rng.integers(1, 90, 100)
+    price = (100 + 3 * area - age + rng.normal(0, 25, 100)).round(2)
+    table = pl.DataFrame({"area": area, "age": age, "price": price})
+    return table.with_columns(pl.col(name) * factor for name, factor in factors.items())
+
+
+@pytest.fixture(scope="module")
+def prices(service):
+    dataset = service.upload(homes(0).write_csv())
+    return service.train(dataset, "price", name=uuid4().hex, features={"columns": ["area", "age"]})
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        (homes(1, price=100), r"'price' is about (9\d|1[01]0) times larger"),
+        (homes(1, area=0.01), r"'area' is about (9\d|1[01]0) times smaller"),
+        (pl.concat([homes(1), homes(2), homes(3, area=100)]), "'area' is .* in some of the rows"),
+        (homes(1).rename({"area": "surface"}), "'area' is gone, and 'surface' is new"),
+        (homes(1).with_columns(age=None), "'age' has no values"),
+        (homes(1).with_columns(age=pl.lit("old")), "'age' is a category"),
+    ],
+)
+def test_rows_unlike_the_old_stop_a_job_unless_it_is_forced(service, prices, table, words):
+    dataset = service.upload(table.write_csv())
+    problem = refusal(service.post_job(dataset, like=prices["id"]), 422)
+    assert problem["code"] == "columns_differ"
+    assert re.search(words, problem["detail"]), problem["detail"]
+    assert "force" not in service.train(dataset, like=prices["id"], force=True)["spec"]
+
+
+def test_an_input_may_go_if_the_job_leaves_it_out(service, prices):
+    dataset = service.upload(homes(1, price=1.5).drop("age").write_csv())
+    model = service.train(dataset, like=prices["id"], features={"exclude": ["age"]})
+    assert [column["name"] for column in model["inputs"]] == ["area"]
+
+
+def test_an_upload_like_a_model_refuses_a_renamed_input_and_reports_a_new_one(service, prices):
+    def upload(table, **query):
+        query["like"] = prices["id"]
+        return service.client.post("/v1/datasets", params=query, content=table.write_csv())
+
+    renamed = homes(1).rename({"area": "surface"})
+    problem = refusal(upload(renamed), 422)
+    assert problem["code"] == "columns_differ"
+    assert "'area'" in problem["detail"]
+    assert "'surface'" in problem["detail"]
+    assert body(upload(renamed, force=True), 201)["column_count"] == 2
+    with Client(service.url) as client:
+        wider = homes(1).with_columns(garden=pl.col("age") % 2)
+        model = client.retrain(prices["id"], homes(2), wider)
+        assert ("columns_differ", ["garden"]) in [(f["code"], f["columns"]) for f in model.findings]
+        with pytest.raises(InvalidInputError, match="'age' is gone from some"):
+            client.retrain(prices["id"], homes(2), homes(3).drop("age"))
+        assert (
+            client.retrain(prices["id"], homes(2, area=100), renamed, force=True).fit["rows"] == 200
+        )
+
+
+def test_the_task_stays_whatever_values_a_batch_happens_to_have(service):
+    def claims(most):
+        return service.upload([{"x": n % 7, "claims": n % (most + 1)} for n in range(60)])
+
+    counts = service.train(claims(4), "claims", name=uuid4().hex)
+    assert service.train(claims(1), like=counts["id"])["task"] == "regression"
+    flags = service.train(claims(1), "claims", name=uuid4().hex)
+    assert service.train(claims(2), like=flags["id"])["task"] == "classification"
+    assert (
+        "call for a regression"
+        in refusal(service.post_job(claims(50), like=flags["id"]), 422)["detail"]
+    )

@@ -36,6 +36,7 @@ MinGain = Annotated[
     float,
     typer.Option(min=0, max=1, help="The share of the loss that a promotion must surely save."),
 ]
+Force = Annotated[bool, flag("--force", "Go on though a column is gone or has changed its scale.")]
 Check = Annotated[bool, flag("--check", f"Exit with {HAS_FINDINGS} if there is any finding.")]
 
 
@@ -53,6 +54,7 @@ def retrain(
     ] = None,
     min_gain: MinGain = _MIN_GAIN,
     candidate: options.Candidate = False,
+    force: Force = False,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
@@ -62,7 +64,9 @@ def retrain(
         raise typer.BadParameter("To promote, give MODEL as name@alias.")
     current = client.model(model)
     if promote_if_better is None:
-        fresh = client.retrain(current, *map(options.table, files), candidate=candidate)
+        fresh = client.retrain(
+            current, *map(options.table, files), candidate=candidate, force=force
+        )
         if as_json:
             output.as_json(fresh)
         else:
@@ -70,7 +74,7 @@ def retrain(
         return
     # Read first, so that a slip in it wastes no training.
     with client.storing(options.table(promote_if_better)) as rows:
-        fresh = client.retrain(current, *map(options.table, files), candidate=True)
+        fresh = client.retrain(current, *map(options.table, files), candidate=True, force=force)
         output.note(f"Trained {_label(fresh)} on {count(fresh.fit['rows'], 'row')}")
         for finding in fresh.findings:
             output.note(finding["message"], "yellow")
@@ -211,11 +215,12 @@ def threshold(
 def join(
     files: Tables,
     name: Annotated[str | None, typer.Option(help="The dataset's name.")] = None,
+    force: Force = False,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Store the rows of several tables as one dataset. Columns match by name."""
-    dataset = connect(url).join(*map(options.table, files), name=name)
+    dataset = connect(url).join(*map(options.table, files), name=name, force=force)
     if as_json:
         output.as_json(dataset)
     else:
@@ -236,10 +241,11 @@ def _contest(
 ) -> None:
     """Moves the alias only from the version that was beaten."""
     found = client.evaluate(fresh, rows, against=current)
-    for finding in found.findings:
-        if finding["code"] == "seen_in_training":
-            raise InvalidInputError(finding["code"], finding["message"])
     gap = found.comparison or {}
+    for finding in found.findings:
+        is_unfair = finding["code"] == "seen_in_training" and not gap["rows"]
+        if is_unfair or (finding["code"] == "columns_differ" and not force):
+            raise InvalidInputError(finding["code"], finding["message"])
     has_won = gap["better"] == fresh.id
     if is_better := has_won and -gap["upper"] > min_gain * gap["other_loss"]:
         reason = (
@@ -273,7 +279,8 @@ def _verdict(gap: Json, own: Model, other: Model) -> Text:
     words = {own.id: "better than", other.id: "worse than"}.get(
         gap["better"], "not clearly apart from"
     )
-    return text(f"{_label(own)} is {words} {_label(other)}: {_gap(gap)}.", "bold")
+    rows = count(gap["rows"], "row")
+    return text(f"{_label(own)} is {words} {_label(other)} on {rows}: {_gap(gap)}.", "bold")
 
 
 def _gap(gap: Json) -> str:

@@ -90,32 +90,44 @@ class Client:
         name: str | None = None,
         options: Json | None = None,
         like: Model | str | None = None,
+        force: bool = False,
     ) -> Dataset:
         """Store a table, or read a stored one again. `options` override what is detected.
 
-        With `like`, it is read as that model's training file was.
+        With `like`, it is read as that model's training file was. `force` goes on though one of
+        that model's inputs looks renamed.
         """
         options = options or {}
         if like is None and (types := inputs.declared_types(data)):
             options = options | {"types": types | options.get("types", {})}
-        fields = _given({"name": name, "options": options, "like": _ref(like)})
+        fields = _given({"name": name, "options": options, "like": _ref(like), "force": force})
         if dataset_id := stored_id(data):
             return Dataset(self._api.create("/datasets", json={"from": dataset_id, **fields}))
         with self._sending(data, fields) as body:
             return Dataset(self._api.create("/datasets", **body))
 
     def join(
-        self, *data: Data, name: str | None = None, like: Model | str | None = None
+        self,
+        *data: Data,
+        name: str | None = None,
+        like: Model | str | None = None,
+        force: bool = False,
     ) -> Dataset:
-        """Store the rows of several tables, in order, as one dataset. Columns match by name."""
+        """Store the rows of several tables, in order, as one dataset. Columns match by name.
+
+        `force` goes on though a column looks renamed or has changed its scale.
+        """
         with ExitStack() as parts:
-            ids = [parts.enter_context(self.storing(each, like=like)) for each in data]
-            return Dataset(self._api.create("/datasets", json={"from": ids, "name": name}))
+            ids = [parts.enter_context(self.storing(each, like=like, force=force)) for each in data]
+            request = {"from": ids, "name": name, "force": force}
+            return Dataset(self._api.create("/datasets", json=request))
 
     @contextmanager
-    def storing(self, data: Data, *, like: Model | str | None = None) -> Iterator[str]:
+    def storing(
+        self, data: Data, *, like: Model | str | None = None, force: bool = False
+    ) -> Iterator[str]:
         """A dataset's id. A table that is uploaded for the block is deleted after it."""
-        dataset_id = stored_id(data) or self.upload(data, like=like).id
+        dataset_id = stored_id(data) or self.upload(data, like=like, force=force).id
         try:
             yield dataset_id
         finally:
@@ -143,8 +155,8 @@ class Client:
 
     def retrain(self, model: Model | str, *data: Data, **spec: Any) -> Model:
         """The next version, trained on all of `data` as this one was, except as `spec` says."""
-        model = self.model(model)
-        rows = data[0] if len(data) == 1 else self.join(*data, like=model)
+        model, force = self.model(model), bool(spec.get("force"))
+        rows = data[0] if len(data) == 1 else self.join(*data, like=model, force=force)
         return self.train(rows, like=model, **spec)
 
     def submit(
@@ -155,7 +167,8 @@ class Client:
             spec["features"] = {**(spec.get("features") or {}), "search": True}
         if like := _ref(spec.get("like")):
             spec["like"] = like
-        spec |= {"dataset_id": stored_id(data) or self.upload(data, like=like).id, "target": target}
+        stored = stored_id(data) or self.upload(data, like=like, force=bool(spec.get("force"))).id
+        spec |= {"dataset_id": stored, "target": target}
         return Job(self._api.create("/jobs", **json_body(spec)))
 
     def wait(self, job: Job | str) -> Model:

@@ -23,21 +23,19 @@ async def join_into(
     draft: datasets.Draft,
     dataset_ids: Sequence[str],
     types: Mapping[str, ColumnType],
+    force: bool,
 ) -> TableInfo:
     store, limits = context.store, ReadLimits.of(context.settings)
     async with contextmanager_in_threadpool(store.scratch.folder()) as folder:
-        parts, sources = await run_in_threadpool(_fetch, store, dataset_ids, folder)
-        work = partial(join, parts, draft.original, draft.parquet, types, limits)
+        parts = await run_in_threadpool(_fetch, store, dataset_ids, folder)
+        work = partial(join, parts, draft.original, draft.parquet, types, limits, force)
         # A column costs about as much as a thousand cells do.
         cells = sum((part.info.rows + 1_000) * len(part.profiles) for part in parts)
-        info = await context.readers.call(work, is_heavy=cells > _MOST_CELLS_IN_A_THREAD)
-    return info.model_copy(update={"sources": sources})
+        return await context.readers.call(work, is_heavy=cells > _MOST_CELLS_IN_A_THREAD)
 
 
-def _fetch(
-    store: Store, dataset_ids: Sequence[str], folder: Path
-) -> tuple[list[Part], tuple[str, ...]]:
-    parts, sources = [], set[str]()
+def _fetch(store: Store, dataset_ids: Sequence[str], folder: Path) -> list[Part]:
+    parts = []
     for number, dataset_id in enumerate(dataset_ids):
         dataset = datasets.get(store, dataset_id)
         original, parquet = folder / f"original{number}", folder / f"typed{number}"
@@ -46,5 +44,4 @@ def _fetch(
             files.fetch(PARQUET, parquet)
         info = TableInfo.model_validate(dataset.info)
         parts.append(Part(f"{dataset.name!r} ({dataset.id})", info, original, parquet))
-        sources |= dataset.sources
-    return parts, tuple(sorted(sources))
+    return parts

@@ -26,6 +26,7 @@ _MOST_CELLS_IN_A_THREAD = 50_000
 _NAME = "A label for the dataset."
 _OPTIONS = 'Overrides for what would be detected, as JSON: `{"types": {"rank": "category"}}`.'
 _LIKE = "A model whose training file this one is to be read like."
+_FORCE = "With `like`: go on though one of the model's inputs looks renamed."
 
 
 @router.post(
@@ -37,7 +38,7 @@ _LIKE = "A model whose training file this one is to be read like."
         DatasetRequest,
         examples=examples.REQUESTS,
         file=True,
-        fields={"name": _NAME, "options": _OPTIONS, "like": _LIKE},
+        fields={"name": _NAME, "options": _OPTIONS, "like": _LIKE, "force": _FORCE},
         csv_example=examples.CSV,
     ),
 )
@@ -47,6 +48,7 @@ async def create_dataset(
     name: Annotated[str | None, Query(description=f"{_NAME} For a raw body.")] = None,
     options: Annotated[str | None, Query(description=f"{_OPTIONS} For a raw body.")] = None,
     like: Annotated[str | None, Query(description=f"{_LIKE} For a raw body.")] = None,
+    force: Annotated[bool, Query(description=f"{_FORCE} For a raw body.")] = False,
     key: IdempotencyKey = None,
 ) -> Response:
     """Takes JSON rows, a multipart `file`, or a file as the raw body.
@@ -54,7 +56,7 @@ async def create_dataset(
     A file may be CSV, TSV, xlsx, Parquet, JSON or JSON Lines, and the text ones may be gzipped.
     The answer comes once the table is safely stored, and says how each column was read.
     """
-    given = {"name": name, "options": options, "like": like}
+    given = {"name": name, "options": options, "like": like, "force": "true" if force else None}
     query = {field: text for field, text in given.items() if text}
     async with spooled(request, context.readers) as upload:
         asked = reading_from_text({**query, **upload.fields}, context.settings)

@@ -39,6 +39,8 @@ class Reading(Document):
     """Overrides for what would be detected."""
     like: Name | None = Field(None, exclude_if=lambda like: like is None)
     """A model. The table is read as its training file was, and keeps only that file's columns."""
+    force: bool = Field(False, exclude_if=lambda force: not force)
+    """With `like` or in a join: go on though a column looks renamed or has changed its scale."""
 
 
 class DatasetRequest(Reading):

@@ -20,7 +20,7 @@ from slopewise.store.disk import sync
 from slopewise.store.documents import parse_in_turns
 from slopewise.store.handle import Store
 from slopewise.store.idempotency import Idempotency
-from slopewise.tables.ingest import ingest_as_json
+from slopewise.tables.ingest import Like, ingest_as_json
 from slopewise.tables.options import ReadLimits, ReadOptions
 from slopewise.tables.schema import Schema
 
@@ -39,19 +39,20 @@ async def create(
         defaults = await run_in_threadpool(_place_original, store, upload, request, draft)
         name, options = _overlay(defaults, reading, request or Reading())
         like = (request and request.like) or reading.like
+        force = reading.force or bool(request and request.force)
         if request and isinstance(request.source, list):
             if like or options != ReadOptions(types=options.types):
                 raise _not_for_joining()
-            info = await join_into(context, draft, request.source, options.types)
+            info = await join_into(context, draft, request.source, options.types, force)
             stored = await run_in_threadpool(info.model_dump, mode="json")
         else:
-            schema = await run_in_threadpool(_schema_of, store, like, options) if like else None
-            stored = await _read(context, draft, options, schema)
+            model = await run_in_threadpool(_like, store, like, options, force) if like else None
+            stored = await _read(context, draft, options, model)
         return await run_in_threadpool(datasets.add, store, draft, name, stored, retry)
 
 
 async def _read(
-    context: Context, draft: datasets.Draft, options: ReadOptions, like: Schema | None
+    context: Context, draft: datasets.Draft, options: ReadOptions, like: Like | None
 ) -> dict[str, Any]:
     arguments = draft.original, draft.parquet, options, ReadLimits.of(context.settings), like
     # The disk can take in the original while the processors read it.
@@ -70,14 +71,15 @@ def _not_for_joining() -> InvalidInputError:
     )
 
 
-def _schema_of(store: Store, ref: str, options: ReadOptions) -> Schema:
-    document = models.document(store, models.resolve(store, ref))
-    schema = Schema.model_validate(parse_in_turns(document)["schema"])
+def _like(store: Store, ref: str, options: ReadOptions, force: bool) -> Like:
+    document = parse_in_turns(models.document(store, models.resolve(store, ref)))
+    schema = Schema.model_validate(document["schema"])
     for rule in schema.columns:
         if options.types.get(rule.name, rule.type) != rule.type:
             detail = f"`like` makes {rule.name!r} a {rule.type}, and `options.types` does not."
             raise InvalidInputError("invalid_request", f"{detail} Leave one of them out.")
-    return schema
+    inputs = document["model"]["inputs"]
+    return Like(schema, tuple(column["name"] for column in inputs if column["used"]), force)
 
 
 def _retry(key: str, upload: Upload, reading: Reading) -> Idempotency | None:

@@ -26,6 +26,8 @@ class JobRequest(Spec):
     """A model to start from: its spec and its name, with the other fields laid over them."""
     candidate: bool = Field(False, exclude_if=lambda candidate: not candidate)
     """The bare name skips this version until an alias is moved to it."""
+    force: bool = Field(False, exclude_if=lambda force: not force)
+    """With `like`: go on though an input is gone or has changed its scale."""
     _given: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="wrap")
@@ -47,7 +49,7 @@ class JobRequest(Spec):
         return merged | {"like": None}
 
     def stored_spec(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"dataset_id", "name", "candidate"})
+        return self.model_dump(mode="json", exclude={"dataset_id", "name", "candidate", "force"})
 
 
 def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:

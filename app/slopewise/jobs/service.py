@@ -2,7 +2,6 @@
 
 import re
 from functools import partial
-from typing import Any
 
 import structlog
 from anyio import from_thread
@@ -15,11 +14,11 @@ from slopewise.api.validation import parse
 from slopewise.engine.plan import Plan, plan_training
 from slopewise.engine.spec import Limits
 from slopewise.errors import InvalidInputError, did_you_mean
+from slopewise.jobs.retraining import Earlier, earlier_model, plan_like
 from slopewise.jobs.schemas import JobRequest
-from slopewise.store import datasets, jobs, models
-from slopewise.store.documents import parse_in_turns
-from slopewise.store.handle import Store
+from slopewise.store import datasets, jobs
 from slopewise.tables.info import TableInfo
+from slopewise.tables.parquet import ParquetTable
 from slopewise.worker.availability import check_executor
 
 log = structlog.get_logger()
@@ -32,26 +31,24 @@ def submit(context: Context, request: JobRequest, key: str | None) -> jobs.Job:
     retry = idempotency(key, request.model_dump(mode="json"))
     if retry and (earlier := jobs.recall(store, retry)):
         return earlier
-    like = None if request.like is None else models.get(store, models.resolve(store, request.like))
+    like = None if request.like is None else earlier_model(store, request.like)
     if like:
-        request = parse(JobRequest, request.laid_over(_spec_of(store, like)))
+        request = parse(JobRequest, request.laid_over(like.spec))
     check_executor(request.executor, settings)
     dataset = datasets.get(store, request.dataset_id)
     limits = Limits(settings.max_width, settings.max_classes, settings.max_iterations)
     with reading(store, dataset) as table:
-        work = partial(plan_training, request, table, limits=limits)
+        work = partial(_plan, like, request, table, limits)
         # Planning visits every column, and may read every level.
         levels = sum(column.distinct for column in table.columns if column.is_discrete)
         is_heavy = 100 * len(table.columns) + levels > _MOST_LEVELS_IN_A_THREAD
-        plan = (
+        request, plan = (
             from_thread.run(partial(context.scorers.call, work, is_heavy=True))
             if is_heavy
             else work()
         )
     if request.validation.dataset_id is not None:
         _check_validation_columns(datasets.get(store, request.validation.dataset_id), plan)
-    if like:
-        request = _with_same_positive_class(store, request, plan, like)
     name = request.name or default_name(dataset.name, request.target)
     job = jobs.add(
         store,
@@ -66,27 +63,12 @@ def submit(context: Context, request: JobRequest, key: str | None) -> jobs.Job:
     return job
 
 
-def _spec_of(store: Store, model: models.ModelRecord) -> dict[str, Any]:
-    if (spec := models.spec(store, model.id)) is None:
-        raise InvalidInputError(
-            "no_spec",
-            f"What trained {model.name}@{model.version} is not known: it was imported without its "
-            "spec, or its job was deleted before models kept one. Give the whole spec once.",
-        )
-    return spec | {"name": model.name}
-
-
-def _with_same_positive_class(
-    store: Store, request: JobRequest, plan: Plan, like: models.ModelRecord
-) -> JobRequest:
-    """By default it is the rarer class, and in the new rows that may be the other one."""
-    target = plan.roles.target
-    if target is None or len(target.classes) != 2 or target.positive is not None:
-        return request
-    earlier = parse_in_turns(models.document(store, like.id))["model"]
-    if earlier["target"] != request.target or earlier["positive_class"] not in target.classes:
-        return request
-    return request.model_copy(update={"positive_class": earlier["positive_class"]})
+def _plan(
+    earlier: Earlier | None, request: JobRequest, table: ParquetTable, limits: Limits
+) -> tuple[JobRequest, Plan]:
+    if earlier is None:
+        return request, plan_training(request, table, limits)
+    return plan_like(earlier, request, table, limits)
 
 
 def _check_validation_columns(dataset: datasets.Dataset, plan: Plan) -> None:

@@ -128,7 +128,9 @@ async def add_version(context: ContextDep, viewer: ViewerDep, body: NewVersion) 
     found = await viewer.call(with_threshold, record.name, body.threshold)
     if spec := await run_in_threadpool(models.spec, context.store, record.id):
         found = found._replace(spec=spec | {"threshold": body.threshold})
-    return await _created(context, found, dataset_id=record.dataset_id, candidate=record.candidate)
+    rows = await run_in_threadpool(models.training_rows, context.store, record.id)
+    origin = {"dataset_id": record.dataset_id, "candidate": record.candidate, "training_rows": rows}
+    return await _created(context, found, **origin)
 
 
 async def _created(context: Context, found: importing.Import, **origin: Any) -> Response:

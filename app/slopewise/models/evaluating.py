@@ -1,22 +1,24 @@
 """Judging a model on a stored dataset, which is read as the training file was."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 from pydantic import Field
 
 from slopewise.documents import Document, Finding, Name
+from slopewise.engine.data.table import Mask
+from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.inspection.comparison import LossDifference
 from slopewise.engine.inspection.curves import Curves
 from slopewise.engine.inspection.drift import Drift
 from slopewise.engine.inspection.evaluation import SliceOutcomes, evaluate, optional_columns
 from slopewise.engine.inspection.slices import Period
-from slopewise.engine.model import Model
 from slopewise.errors import InvalidInputError, did_you_mean
-from slopewise.models.loaded import LoadedModel
+from slopewise.models.entrants import Entrant
 from slopewise.models.schemas import TaskMetrics
 from slopewise.models.views import task_metrics
 from slopewise.store.checksums import CheckedFiles
@@ -47,6 +49,10 @@ class Comparison(LossDifference):
     """The other model's id."""
     better: str | None
     """The id of the model with the lower loss, or null if the limits span zero."""
+    metrics: TaskMetrics | None = None
+    """This model's metrics on exactly the compared rows. Null in a slice."""
+    other_metrics: TaskMetrics | None = None
+    """The same for the other model."""
 
 
 class EvaluatedSlice(SliceOutcomes):
@@ -62,22 +68,6 @@ class ModelEvaluation(Drift):
     curves: Curves
     comparison: Comparison | None
     slices: tuple[EvaluatedSlice, ...] | None
-
-
-@dataclass(frozen=True)
-class Entrant:
-    """A model, with what the store knows of its training."""
-
-    loaded: LoadedModel
-    ref: str
-    weight_column: str | None
-    """From its spec, since a model's document has not always named it."""
-    has_seen_rows: bool
-
-    @property
-    def model(self) -> Model:
-        model = self.loaded.model
-        return model.model_copy(update={"weight_column": model.weight_column or self.weight_column})
 
 
 @dataclass(frozen=True)
@@ -113,14 +103,23 @@ def evaluate_file(
             f"One model reads {table.rows:,} rows in this file and the other {against[1].rows:,}. "
             "Read it again with `header` and `skip_footer` set, and compare on that dataset.",
         )
-    found = evaluate(model, table, by=request.by, period=request.period, against=against)
+    seen = {entrant.ref: entrant.seen_rows(table)}
+    if rival and against:
+        seen[rival.ref] = rival.seen_rows(against[1])
+    left_out = np.logical_or.reduce(list(seen.values()))
+    found = evaluate(
+        model, table, by=request.by, period=request.period, against=against, left_out=left_out
+    )
 
-    def comparison(gap: LossDifference | None) -> Comparison | None:
+    def comparison(gap: LossDifference | None, both: Sequence[Metrics] = ()) -> Comparison | None:
         if gap is None or rival is None:
             return None
         ours, theirs = entrant.loaded.id, rival.loaded.id
         better = ours if (gap.upper or 0) < 0 else theirs if (gap.lower or 0) > 0 else None
-        return Comparison(**dict(gap), against=theirs, better=better)
+        own, other = (task_metrics(model.task, each) for each in both) if both else (None, None)
+        return Comparison(
+            **dict(gap), against=theirs, better=better, metrics=own, other_metrics=other
+        )
 
     slices = found.slices and [
         EvaluatedSlice(
@@ -132,19 +131,25 @@ def evaluate_file(
     ]
     shown = {
         "metrics": found.metrics and task_metrics(model.task, found.metrics),
-        "findings": (*(_unfair(entrant, rival) if rival else ()), *found.findings),
-        "comparison": comparison(found.comparison),
+        "findings": (*_seen_in_training(seen, rival is not None), *found.findings),
+        "comparison": comparison(found.comparison, found.compared_metrics),
         "slices": slices,
     }
-    return ModelEvaluation(**dict(found) | shown, model_id=entrant.loaded.id)
+    fields = {name: value for name, value in found if name in ModelEvaluation.model_fields}
+    return ModelEvaluation(**fields | shown, model_id=entrant.loaded.id)
 
 
-def _unfair(*entrants: Entrant) -> Iterator[Finding]:
-    if seen := [entrant.ref for entrant in entrants if entrant.has_seen_rows]:
-        message = (
-            f"These rows, or some of them, trained {' and '.join(seen)}, which flatters a model. "
-            "Compare on rows that neither has seen."
-        )
+def _seen_in_training(seen: Mapping[str, Mask], is_comparison: bool) -> Iterator[Finding]:
+    """`seen` flags, for each model, the rows that trained it."""
+    if refs := [ref for ref, rows in seen.items() if rows.any()]:
+        either = np.logical_or.reduce(list(seen.values()))
+        if not is_comparison:
+            advice = "That flatters the metrics, so evaluate on rows that it has not seen."
+        elif either.all():
+            advice = "None is left to compare on. Compare on rows that neither model has seen."
+        else:
+            advice = "The comparison leaves them out, and the table's own metrics include them."
+        message = f"{either.sum():,} of {len(either):,} rows trained {' or '.join(refs)}. {advice}"
         yield Finding(code="seen_in_training", message=message)
 
 

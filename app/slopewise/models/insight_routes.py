@@ -1,6 +1,5 @@
 """Looking inside a model, and trying it on other data."""
 
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,8 +19,8 @@ from slopewise.engine.inspection.weights import Weight
 from slopewise.engine.model import CostSurface, Model, RegularisationPath
 from slopewise.engine.prediction.predictor import Options
 from slopewise.errors import InvalidInputError, NotFoundError, did_you_mean
+from slopewise.models.entrants import Entrant
 from slopewise.models.evaluating import (
-    Entrant,
     EvaluateRequest,
     Held,
     ModelEvaluation,
@@ -31,7 +30,7 @@ from slopewise.models.loaded import LoadedModel
 from slopewise.models.params import ViewerDep
 from slopewise.models.scoring import Scoring
 from slopewise.models.viewing import Viewer, as_json
-from slopewise.store import datasets, models
+from slopewise.store import datasets
 from slopewise.store.checksums import CheckedFiles
 from slopewise.tables.info import TableInfo
 from slopewise.tables.options import ReadLimits
@@ -156,7 +155,7 @@ async def evaluate_model(context: ContextDep, viewer: ViewerDep, body: EvaluateR
     viewers = [viewer]
     if body.against is not None:
         viewers.append(await run_in_threadpool(Viewer.of, context, body.against))
-    entrant, *rivals = [await run_in_threadpool(_entrant, each, dataset) for each in viewers]
+    entrant, *rivals = [await Entrant.of(each) for each in viewers]
     info = await run_in_threadpool(TableInfo.model_validate, dataset.info)
     async with contextmanager_in_threadpool(datasets.original(store, dataset.id)) as path:
         rival = rivals[0] if rivals else None
@@ -168,13 +167,3 @@ async def evaluate_model(context: ContextDep, viewer: ViewerDep, body: EvaluateR
 
 def _is_heavy(viewer: Viewer, table: Path) -> bool:
     return viewer.is_large or Scoring(viewer.for_work(), Options()).is_heavy_file(table)
-
-
-def _entrant(viewer: Viewer, dataset: datasets.Dataset) -> Entrant:
-    store, record = viewer.context.store, viewer.record
-    spec = models.spec(store, record.id) or {}
-    has_seen_rows = False
-    with suppress(NotFoundError):  # What a deleted dataset held is no longer known.
-        has_seen_rows = bool(datasets.get(store, record.dataset_id or "").sources & dataset.sources)
-    ref = f"{record.name}@{record.version}"
-    return Entrant(viewer.for_work(), ref, spec.get("weight_column"), has_seen_rows)

@@ -32,6 +32,10 @@ class LoadedModel:
         self.schema = saved.table_schema.for_model(self.model)
         self.predictor = Predictor(self.model)
         self.reader = RowReader(self.schema, self.predictor.columns)
+        self.unused = frozenset(column.name for column in self.model.inputs if not column.used)
+        """The inputs that need not be sent."""
+        self.known = frozenset(rule.name for rule in self.schema.columns)
+        """Every column of the training file."""
         marks = sum(document.count(mark) * size for mark, size in _BYTES_PER_MARK.items())
         self.memory_bytes = sys.getsizeof(document) + len(document) + marks
 

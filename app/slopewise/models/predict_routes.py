@@ -28,9 +28,10 @@ from slopewise.models.batches import BatchPrediction, Chunks
 from slopewise.models.params import REF
 from slopewise.models.requests import options_among, overridden, understand
 from slopewise.models.schemas import Predictions, PredictOptions, PredictRequest
-from slopewise.models.scoring import Scoring
+from slopewise.models.scoring import Rows, Scoring
 from slopewise.models.writing import CSV, JSON, PARQUET, seen_in
 from slopewise.store import datasets
+from slopewise.store.traffic import Seen
 from slopewise.tables.options import ReadOptions
 
 _ANSWER_TYPES = (JSON, CSV, PARQUET)
@@ -117,21 +118,23 @@ async def _from_json(request: Request, context: Context, body: Any, size: int) -
     if scoring.media_type == JSON:
         place, answer = scoring.plan(rows)
         if place == "inline":
-            return _answered(context, scoring, answer())
+            return _answered(context, scoring, rows, answer())
         if place == "thread":
             return await context.scorers.call(
-                lambda: _answered(context, scoring, answer()), is_heavy=False
+                lambda: _answered(context, scoring, rows, answer()), is_heavy=False
             )
     return await _stream(scoring, BatchPrediction(context, scoring).of_rows(rows))
 
 
-def _answered(context: Context, scoring: Scoring, answers: Answers) -> Response:
+def _answered(context: Context, scoring: Scoring, rows: Rows, answers: Answers) -> Response:
     loaded = scoring.loaded
     if scoring.is_traffic and answers.counts is None:
         size = loaded.predictor.histograms.size
         context.traffic.add_few(loaded.id, len(answers.values), answers.positions, size)
     elif scoring.is_traffic:
         context.count(loaded.id, seen_in(answers))
+    if scoring.is_traffic and loaded.unused and (unsent := scoring.unsent_in(rows)):
+        context.traffic.add(loaded.id, Seen(unsent=unsent))
     content = orjson.dumps({"model_id": loaded.id, "predictions": answers.records()})
     return Response(content, media_type=JSON)
 

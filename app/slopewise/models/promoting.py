@@ -1,16 +1,20 @@
 """Moving an alias only to a model that its callers can go on using."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from slopewise.api.context import Context
 from slopewise.engine.data.target import label_text
 from slopewise.engine.inspection.comparison import purpose
 from slopewise.engine.model import Model
-from slopewise.errors import ConflictError
+from slopewise.errors import ConflictError, UnavailableError
 from slopewise.models import cache
 from slopewise.models.schemas import AliasTarget
-from slopewise.store import aliases, models
+from slopewise.store import aliases, models, traffic
 from slopewise.wording import listed
+
+_HOURS_CONSULTED = 7 * 24
+_MOST_UNSENT = 0.05
 
 
 def promote(context: Context, name: str, alias: str, target: AliasTarget) -> aliases.Alias:
@@ -26,7 +30,10 @@ def promote(context: Context, name: str, alias: str, target: AliasTarget) -> ali
             aliases.refuse_stale(name, alias, current, target.from_version)
             # A rollback is made in haste, and returns to what callers were just using.
             if target.version != aliases.previous_version(store, name, alias):
-                changes = list(breaking_changes(load(current), load(target.version)))
+                live = models.resolve(store, f"{name}@{current}")
+                changes = list(
+                    breaking_changes(load(current), load(target.version), _unsent(context, live))
+                )
         if changes and not target.force:
             raise ConflictError(
                 "incompatible_model",
@@ -48,18 +55,29 @@ def promote(context: Context, name: str, alias: str, target: AliasTarget) -> ali
                 raise
 
 
-def breaking_changes(old: Model, new: Model) -> Iterator[str]:
+def _unsent(context: Context, model_id: str) -> dict[str, float]:
+    with suppress(UnavailableError):  # What was saved a moment ago will do.
+        context.traffic.save()
+    return traffic.unsent_shares(context.store, model_id, _HOURS_CONSULTED)
+
+
+def breaking_changes(old: Model, new: Model, unsent: Mapping[str, float]) -> Iterator[str]:
+    """`unsent` is the share of the old model's rows that came without each input it did not use."""
     if purpose(old) != purpose(new):
         yield f"{purpose(old)} would become {purpose(new)}"
     elif (before := _answers(old)) != (after := _answers(new)):
         yield f"the classes {listed(before)} would become {listed(after)}"
     elif old.positive_class != new.positive_class:
         yield f"the positive class {old.positive_class!r} would become {new.positive_class!r}"
-    types = {column.name: column.type for column in old.inputs if column.used}
+    types = {column.name: column.type for column in old.inputs}
     used = [column for column in new.inputs if column.used]
     if added := [column.name for column in used if column.name not in types]:
         yield f"it would also need {listed(added)}"
     for column in used:
+        # Some callers leave out the key of a missing value.
+        usual = column.shares[-1] if column.shares else 0
+        if (share := unsent.get(column.name, 0)) > usual + _MOST_UNSENT:
+            yield f"it would also need {column.name!r}, which {share:.0%} of recent rows lacked"
         was = types.get(column.name, column.type)
         if was != column.type and column.type in ("number", "datetime"):
             yield f"{column.name!r} would have to be a {column.type}, not a {was}"

@@ -1,6 +1,7 @@
 """From a request's rows or file to its answers. This may run in a child process."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -17,6 +18,7 @@ from slopewise.errors import InvalidInputError
 from slopewise.models.loaded import LoadedModel
 from slopewise.models.writing import CSV, JSON, PARQUET, write_csv, write_json, write_typed
 from slopewise.store.traffic import Seen
+from slopewise.tables.cells import name_matcher
 from slopewise.tables.formats.source import read_ahead
 from slopewise.tables.options import ReadLimits, ReadOptions
 from slopewise.tables.scoring import Batch, read_batches
@@ -89,6 +91,22 @@ class Scoring:
             place = self.place(len(rows), predictor.is_familiar(typed, self.options, gaps))
         return place, partial(predictor.answer, typed, self.options, gaps)
 
+    def unsent(self, layouts: Mapping[tuple[str, ...], int]) -> Counter[str]:
+        """Counts the rows that lack each unused input, given how many have each set of names.
+
+        A later version may read such an input, and is promoted only if callers send it.
+        """
+        counts = Counter[str]()
+        for names, rows in layouts.items():
+            if lacking := self.loaded.unused.difference(names):
+                if strangers := set(names) - self.loaded.known:
+                    lacking = lacking.difference(name_matcher(lacking)(strangers).values())
+                counts.update(dict.fromkeys(lacking, rows))
+        return counts
+
+    def unsent_in(self, rows: Rows) -> Counter[str]:
+        return self.unsent(Counter(map(tuple, rows))) if self.loaded.unused else Counter()
+
     def _answer_many(self, rows: Rows) -> Answers:
         frame, gaps = self.loaded.reader.read(rows)
         return self.loaded.predictor.predict(frame, self.options, gaps)
@@ -101,7 +119,8 @@ class Scoring:
             frame, gaps = self.loaded.reader.read(rows[start : start + size], start)
             return Batch(start, frame, gaps, names, cells[start : start + size], findings=())
 
-        return self._write(map(batch, range(0, len(rows) or 1, size)), None, answer)
+        seen = self._write(map(batch, range(0, len(rows) or 1, size)), None, answer)
+        return replace(seen, unsent=self.unsent_in(rows))
 
     def write_file(
         self,
@@ -124,7 +143,14 @@ class Scoring:
             optional=names if self.options.allow_missing else [model.exposure_column],
             keep_types=self.echo and self.media_type == PARQUET,
         )
-        return self._write(read_ahead(batches), max_rows, answer)
+        layouts = Counter[tuple[str, ...]]()
+
+        def noted(batch: Batch) -> Batch:
+            layouts[tuple(batch.names)] += batch.frame.rows
+            return batch
+
+        seen = self._write(map(noted, read_ahead(batches)), max_rows, answer)
+        return replace(seen, unsent=self.unsent(layouts))
 
     def _write(self, batches: Iterable[Batch], max_rows: int | None, answer: Path) -> Seen:
         blocks = chain.from_iterable(self._blocks(batch, max_rows) for batch in batches)

@@ -31,14 +31,6 @@ class Dataset:
     """A TableInfo, as JSON."""
     checksums: dict[str, Checksum] | None
 
-    @property
-    def sources(self) -> set[str]:
-        """Fingerprints of the files that its rows came from, however often they were uploaded."""
-        file = self.checksums and self.checksums[ORIGINAL]
-        sheet = self.info["schema"]["read_as"].get("sheet") or ""
-        own = f"{file['bytes']}:{file['crc32']}:{sheet}" if file else self.id
-        return {own, *self.info.get("sources", ())}
-
 
 @dataclass(frozen=True)
 class Listed:

@@ -13,6 +13,7 @@ from slopewise.store.handle import Store
 from slopewise.store.ids import new_id
 from slopewise.store.records import Page, columns_of, newest_first, whole_number
 from slopewise.store.schema import alias_moves, aliases, model_names, models
+from slopewise.store.schema import training_rows as filters
 
 _BY_ID_OR_NAME = """SELECT coalesce(
     (SELECT id FROM models WHERE id = :name),
@@ -51,7 +52,12 @@ def add(
 
 
 def insert(
-    db: sa.Connection, name: str, document: str, summary: dict[str, Any] | None, **origin: Any
+    db: sa.Connection,
+    name: str,
+    document: str,
+    summary: dict[str, Any] | None,
+    training_rows: bytes | None = None,
+    **origin: Any,
 ) -> str:
     """`origin` is what is known of its `job_id`, `dataset_id` and `spec`, and `candidate`."""
     count_up = upsert(db, model_names).on_conflict_do_update(
@@ -63,6 +69,8 @@ def insert(
     model_id = new_id("mdl")
     values = {"id": model_id, "name": name, "version": version, "document": document}
     db.execute(models.insert(), values | origin | {"summary": summary})
+    if training_rows is not None:
+        db.execute(filters.insert(), {"model_id": model_id, "filter": training_rows})
     return model_id
 
 
@@ -113,6 +121,21 @@ def spec(store: Store, model_id: str) -> dict[str, Any] | None:
     with store.database.read() as db:
         found: dict[str, Any] | None = db.scalar(sa.select(models.c.spec).filter_by(id=model_id))
         return found
+
+
+def training_rows(store: Store, model_id: str) -> bytes | None:
+    """The filter that recognises the rows that trained it, if it has one."""
+    with store.database.read() as db:
+        found: bytes | None = db.scalar(sa.select(filters.c.filter).filter_by(model_id=model_id))
+        return found
+
+
+def add_training_rows(store: Store, model_id: str, found: bytes) -> None:
+    """Gives a filter to a model that has none, unless the model has just been deleted."""
+    with store.database.write() as db:
+        if db.scalar(sa.select(models.c.id).filter_by(id=model_id).with_for_update(read=True)):
+            row = {"model_id": model_id, "filter": found}
+            db.execute(upsert(db, filters).on_conflict_do_nothing(), row)
 
 
 def page(

@@ -82,13 +82,14 @@ def succeed(
     iterations: Iterations,
     document: str,
     summary: dict[str, Any] | None = None,
+    training_rows: bytes | None = None,
 ) -> None:
     """The model and the success commit together."""
     with store.database.write() as db:
         if _write(db, job, iterations, progress=1.0):
             origin = {"job_id": job.id, "dataset_id": job.dataset_id, "spec": job.spec}
             model_id = models.insert(
-                db, job.name, document, summary, candidate=job.candidate, **origin
+                db, job.name, document, summary, training_rows, candidate=job.candidate, **origin
             )
             _write(db, job, (), status="succeeded", model_id=model_id, **_ENDED)
 

@@ -26,15 +26,18 @@ class Seen:
     warnings: Counter[str] = field(default_factory=Counter)
     cells: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     """As the model's Histograms lays them out. Empty until something is counted."""
+    unsent: Counter[str] = field(default_factory=Counter)
+    """For each input that the model does not use, the rows that came without it."""
 
     def add(self, other: "Seen") -> None:
         self.rows += other.rows
         self.warnings.update(other.warnings)
+        self.unsent.update(other.unsent)
         if len(other.cells):
             self.cells = self.cells + other.cells if len(self.cells) else other.cells
 
 
-_SEEN = traffic.c.rows, traffic.c.warnings, traffic.c.cells
+_SEEN = traffic.c.rows, traffic.c.warnings, traffic.c.cells, traffic.c.unsent
 
 
 def add(store: Store, counts: Mapping[Key, Seen]) -> None:
@@ -61,6 +64,17 @@ def hours(store: Store, model_id: str, first: int, last: int) -> Iterator[tuple[
             yield hour, _seen(*seen)
 
 
+def unsent_shares(store: Store, model_id: str, hours: int) -> dict[str, float]:
+    """The share of rows that came without each unused input, in the hours up to its latest call."""
+    latest = sa.select(sa.func.max(traffic.c.hour)).filter_by(model_id=model_id).scalar_subquery()
+    query = sa.select(traffic.c.rows, traffic.c.unsent).filter_by(model_id=model_id)
+    total = Seen()
+    with store.database.read() as db:
+        for rows, unsent in db.execute(query.where(traffic.c.hour > latest - hours)):
+            total.add(Seen(rows, unsent=Counter(unsent)))
+    return {name: count / max(total.rows, 1) for name, count in total.unsent.items()}
+
+
 def busiest(store: Store, first: int, most: int) -> dict[str, int]:
     """Rows since that hour, by model."""
     rows = sa.func.sum(traffic.c.rows)
@@ -77,8 +91,14 @@ def expire(store: Store, first_kept: int) -> None:
 
 def _stored(seen: Seen) -> dict[str, object]:
     cells = zlib.compress(seen.cells.astype("<i8").tobytes(), level=1)
-    return {"rows": seen.rows, "warnings": dict(seen.warnings), "cells": cells}
+    return {
+        "rows": seen.rows,
+        "warnings": dict(seen.warnings),
+        "cells": cells,
+        "unsent": dict(seen.unsent),
+    }
 
 
-def _seen(rows: int, warnings: dict[str, int], cells: bytes) -> Seen:
-    return Seen(rows, Counter(warnings), np.frombuffer(zlib.decompress(cells), "<i8"))
+def _seen(rows: int, warnings: dict[str, int], cells: bytes, unsent: dict[str, int] | None) -> Seen:
+    counts = np.frombuffer(zlib.decompress(cells), "<i8")
+    return Seen(rows, Counter(warnings), counts, Counter(unsent))

@@ -39,8 +39,8 @@ class TableInfo(Document):
     findings: tuple[Finding, ...]
     options: ReadOptions = ReadOptions()
     """The options that were given, as opposed to detected."""
-    sources: tuple[str, ...] = ()
-    """If it was joined from others, the fingerprints of the files that they came from."""
+    sources: tuple[str, ...] = Field((), exclude=True)
+    """Datasets of the first format have it, and nothing reads it."""
     table_schema: Schema = Field(alias="schema")
 
     @property

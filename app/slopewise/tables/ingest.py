@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -33,7 +33,7 @@ from slopewise.tables.sampling import Sampler, sample_block
 from slopewise.tables.schema import ReadAs, Rule, Schema
 from slopewise.tables.summaries import Summary, add_block
 from slopewise.tables.wording import EXPECTED
-from slopewise.wording import shown
+from slopewise.wording import listed, shown
 
 _MOST_PASSES = 3
 
@@ -75,11 +75,48 @@ def ingest(
     return attempt.describe(reading.options, typing.findings)
 
 
+class Like(NamedTuple):
+    """A model that a file is read like, in order to train its next version."""
+
+    schema: Schema
+    inputs: tuple[str, ...]
+    force: bool
+    """Whether to go on though an input looks renamed."""
+
+
 def ingest_as_json(
-    original: Path, parquet: Path, options: ReadOptions, limits: ReadLimits, like: Schema | None
+    original: Path, parquet: Path, options: ReadOptions, limits: ReadLimits, like: Like | None
 ) -> dict[str, Any]:
     """As it is stored. Plain data passes between processes several times faster than documents."""
-    return ingest(original, parquet, options, limits, like).model_dump(mode="json")
+    info = ingest(original, parquet, options, limits, like and like.schema)
+    if like:
+        reading = Reading(original, options, limits, like.schema)
+        source = open_source(reading)
+        found = _other_columns(like, reading.as_known(source.names), source.unnamed)
+        info = info.model_copy(update={"findings": (*found, *info.findings)})
+    return info.model_dump(mode="json")
+
+
+def _other_columns(like: Like, names: Sequence[str], unnamed: Collection[str]) -> Iterator[Finding]:
+    """Reports the columns that came or went. If both did, one was probably renamed."""
+    known, given = {rule.name for rule in like.schema.columns}, set(names)
+    new = [name for name in names if name not in known and name not in unnamed]
+    lost = [name for name in like.inputs if name not in given]
+    if lost and new and not like.force:
+        raise InvalidInputError(
+            "columns_differ",
+            f"The model reads {listed(lost)}, and this file has {listed(new)} instead. Columns "
+            "match by name, so spell them as in training, or go on without them with `force`.",
+        )
+    if lost:
+        message = f"The model reads {listed(lost)}, which this file lacks."
+        yield Finding(code="columns_differ", message=message, columns=tuple(lost))
+    if new:
+        message = (
+            f"The model's training file had no {listed(new)}, so this dataset has none. To train "
+            "on a new column, upload the file without `like`."
+        )
+        yield Finding(code="columns_differ", message=message, columns=tuple(new))
 
 
 def _known_names(source: Source, like: Schema, needed: Collection[str]) -> list[str]:

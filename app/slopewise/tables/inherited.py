@@ -14,7 +14,10 @@ def inherited_findings(
     `source` says where the rest can be read.
     """
     read = set(columns)
-    yield from (found for found in findings if found.columns and read.issuperset(found.columns))
+    for found in findings:
+        # A column that came or went is only named, and is news to whoever retrains.
+        if found.columns and (read.issuperset(found.columns) or found.code == "columns_differ"):
+            yield found
     for code in dict.fromkeys(found.code for found in findings if not found.columns):
         message = f"Reading the file gave the finding `{code}`. See {source}."
         yield Finding(code=code, message=message)

@@ -20,6 +20,7 @@ from slopewise.tables.cells import TRUTHS, are_truths, level_of_number
 from slopewise.tables.info import Profile, TableInfo
 from slopewise.tables.ingest import ingest
 from slopewise.tables.options import ReadLimits, ReadOptions
+from slopewise.tables.overlap import refuse_jumps, repeated_rows
 from slopewise.tables.parquet import ParquetTable
 from slopewise.tables.schema import KnownRule, Rule
 from slopewise.wording import listed, shown
@@ -57,8 +58,12 @@ def join(
     parquet: Path,
     types: Mapping[str, ColumnType],
     limits: ReadLimits,
+    force: bool = False,
 ) -> TableInfo:
-    """Writes both files of a dataset, and scratch files beside the parts' own."""
+    """Writes both files of a dataset, and scratch files beside the parts' own.
+
+    With `force`, a column may look renamed or have changed its scale.
+    """
     names = list(dict.fromkeys(name for part in parts for name in part.profiles))
     limits.check("max_columns", len(names), "Together, the datasets have too many columns")
     size = 8 * len(names) * sum(part.info.rows for part in parts)
@@ -66,15 +71,24 @@ def join(
     for name in types.keys() - names:
         detail = f"The option `types` names {shown(name)}, which is no column."
         raise InvalidInputError("unknown_column", detail + did_you_mean(name, names))
-    findings = list(_absent_columns(parts, names))
+    findings = list(_absent_columns(parts, names, force))
+    carried = (f for part in parts for f in part.info.findings if f.code == "columns_differ")
+    findings += {
+        found.columns: found for found in carried if found.columns[0] not in names
+    }.values()
     rules = {name: _joint_rule(parts, name, types.get(name)) for name in names}
     known = _knowing_truths(parts, rules)
     tables = [_conforming(part, known, limits) for part in parts]
+    labels = [part.label for part in parts]
+    if not force:
+        refuse_jumps(labels, tables)
     _write(tables, list(rules.values()), original)
     schema = parts[0].info.schema.model_copy(update={"columns": tuple(rules.values())})
     info = ingest(original, parquet, limits=limits, like=schema)
     if [column.name for column in info.columns] != names:
         raise InvalidInputError("no_rows", "A column has no name and no values. Remove it.")
+    sizes = [table.rows for table in tables]
+    findings += repeated_rows(labels, sizes, ParquetTable(str(parquet), info))
     categories = {name: rule.type for name, rule in rules.items() if rule.type == "category"}
     return info.model_copy(
         update={
@@ -85,7 +99,7 @@ def join(
     )
 
 
-def _absent_columns(parts: Sequence[Part], names: Sequence[str]) -> Iterator[Finding]:
+def _absent_columns(parts: Sequence[Part], names: Sequence[str], force: bool) -> Iterator[Finding]:
     """A column may come or go. One that looks renamed would end up as two half-empty ones."""
     first = parts[0]
     for part in parts[1:]:
@@ -97,12 +111,13 @@ def _absent_columns(parts: Sequence[Part], names: Sequence[str]) -> Iterator[Fin
                 f"{part.label} shares no column with {first.label}. Columns match by name, and "
                 f"it has {listed(gained)} in place of {listed(lost)}.",
             )
-        for name in lost[:_MOST_NAMES_COMPARED]:
+        for name in () if force else lost[:_MOST_NAMES_COMPARED]:
             if twin := nearest(name, gained[:_MOST_NAMES_COMPARED]):
                 raise InvalidInputError(
                     "columns_differ",
                     f"{first.label} has {shown(name)} where {part.label} has {shown(twin)}. "
-                    "Columns match by name, so spell it alike in both.",
+                    "Columns match by name, so spell it alike in both. If they are two "
+                    "columns, join them with `force`.",
                 )
     if partial := [name for name in names if any(name not in part.profiles for part in parts)]:
         lacking = next(part for part in parts if partial[0] not in part.profiles)

@@ -58,8 +58,8 @@ class Attempt:
 
     def conclude(self, outcome: Outcome) -> None:
         match outcome:
-            case Trained(document, summary):
-                queue.succeed(self.store, self.job, self._unsaved, document, summary)
+            case Trained(document, summary, training_rows):
+                queue.succeed(self.store, self.job, self._unsaved, document, summary, training_rows)
             case Failed(code, detail):
                 queue.fail(self.store, self.job, self._unsaved, code, detail)
             case Crashed(code, reason):

@@ -43,6 +43,7 @@ class MemoryAdvice:
 class Trained:
     document: str
     summary: dict[str, Any]
+    training_rows: bytes | None
 
 
 @dataclass(frozen=True)

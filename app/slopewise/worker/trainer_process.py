@@ -22,7 +22,6 @@ from slopewise.worker.messages import (
     Outcome,
     Postponed,
     StageReached,
-    Trained,
 )
 from slopewise.worker.training import train_assignment
 
@@ -67,8 +66,7 @@ def main() -> None:
 def _outcome(assignment: Assignment, settings: Settings, relay: _Relay) -> Outcome:
     try:
         with reporting_disk_faults():
-            saved = train_assignment(assignment, settings, relay, relay.advise)
-        return Trained(saved.model_dump_json(), saved.summary())
+            return train_assignment(assignment, settings, relay, relay.advise)
     except CrashError as error:
         return Crashed(error.code, error.detail)
     except UnavailableError as error:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 from slopewise.engine.data.blocks import Executor, ExecutorName, LocalExecutor
+from slopewise.engine.inspection.training_rows import remember_rows
 from slopewise.engine.monitor import Monitor
 from slopewise.engine.plan import Plan, plan_training
 from slopewise.engine.solvers.catalog import SOLVERS
@@ -19,7 +20,7 @@ from slopewise.tables.options import ReadLimits
 from slopewise.tables.parquet import ParquetTable
 from slopewise.wording import listed
 from slopewise.worker.availability import check_executor
-from slopewise.worker.messages import Assignment, MemoryAdvice
+from slopewise.worker.messages import Assignment, MemoryAdvice, Trained
 from slopewise.worker.resources import available_memory, available_processors
 
 # The rest is for the solver's working arrays, the API and other workers.
@@ -31,7 +32,7 @@ def train_assignment(
     settings: Settings,
     monitor: Monitor,
     advise: Callable[[MemoryAdvice], None],
-) -> SavedModel:
+) -> Trained:
     spec = Spec.model_validate(assignment.spec)
     info = TableInfo.model_validate(assignment.training.info)
     location = assignment.training.stored.location(PARQUET)
@@ -49,7 +50,9 @@ def train_assignment(
         info.findings, plan.roles.columns, f"the dataset {assignment.training.dataset_id}"
     )
     model = model.model_copy(update={"findings": (*inherited, *model.findings)})
-    return SavedModel(model=model, table_schema=info.schema)
+    saved = SavedModel(model=model, table_schema=info.schema)
+    rows = None if model.target is None else remember_rows(model, spec, table, limits).to_bytes()
+    return Trained(saved.model_dump_json(), saved.summary(), rows)
 
 
 def choose_executor(spec: Spec, estimated_bytes: int, settings: Settings) -> ExecutorName:

@@ -78,7 +78,7 @@ class LossDifference(Document):
     loss: str
     """What is compared, such as `the log loss`."""
     rows: int
-    """Those that both models could be judged on."""
+    """Those that trained neither model, and that both could be judged on."""
     other_loss: float | None
     """The other model's mean loss, which gives the difference its scale."""
     difference: float | None

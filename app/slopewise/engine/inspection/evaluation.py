@@ -71,6 +71,8 @@ class Evaluation(Drift):
     curves: Curves
     slices: tuple[Slice, ...] | None
     comparison: LossDifference | None
+    compared_metrics: tuple[Metrics, ...]
+    """This model's and then the rival's, on the rows that were compared, if any were."""
 
 
 def optional_columns(model: Model) -> list[str]:
@@ -88,8 +90,12 @@ def evaluate(
     by: str | None = None,
     period: Period | None = None,
     against: tuple[Model, Table] | None = None,
+    left_out: Mask | None = None,
 ) -> Evaluation:
-    """`table` is typed as the training table was. `against` has the same rows, typed for it."""
+    """`table` is typed as the training table was. `against` has the same rows, typed for it.
+
+    The comparison skips the rows that `left_out` flags.
+    """
     judge, histograms = _Judge(model, table), Histograms(model)
     rival = _Judge(*against) if against else None
     contest = Contest(model, rival.model) if rival else None
@@ -102,6 +108,7 @@ def evaluate(
     most = int(np.clip(_BLOCK_SIZE // len(model.base) ** 2, 1, _MOST_SLICES))
     slicing = None if by is None else slice_by(table, judge.column(by), period, most)
     whole, parts = _Part(), defaultdict[int, _Part](_Part)
+    own_compared, rival_compared = _Part(), _Part()
     counts = np.zeros(histograms.size, np.int64)
 
     def blocks() -> Iterator[tuple[Frame, Floats]]:
@@ -110,7 +117,13 @@ def evaluate(
             span = start, min(start + step, table.rows)
             block = judge.block(*span)
             if rival and contest:
-                block = block.against(rival.block(*span), contest)
+                theirs = rival.block(*span)
+                is_fair = block.is_judged & theirs.is_judged
+                if left_out is not None:
+                    is_fair &= ~left_out[slice(*span)]
+                own_compared.add(judge, block, np.flatnonzero(is_fair))
+                rival_compared.add(rival, theirs, np.flatnonzero(is_fair))
+                block = block.against(theirs, contest, is_fair)
             counts[:] += histograms.count(block.frame, block.scores)
             whole.add(judge, block, np.arange(block.frame.rows))
             if slicing:
@@ -138,12 +151,14 @@ def evaluate(
         part.shown(values[code], position, flags.get(code, ()), model, contest)
         for position, (code, part) in enumerate(sorted(parts.items()))
     ]
+    compared = own_compared.metrics(model), rival and rival_compared.metrics(rival.model)
     return Evaluation(
         **dict(drift) | {"findings": (*findings, *drift.findings)},
         rows=table.rows,
         metrics=metrics,
         curves=curves,
         comparison=contest and contest.result(whole.differences, whole.rival_losses),
+        compared_metrics=[each for each in compared if each],
         slices=slicing and sorted(slices, key=lambda part: -len(part.flags)),
     )
 
@@ -158,10 +173,10 @@ class _Block:
     """Rows whose errors may be alike: those of one group, or of one span of time."""
     is_judged: Mask
     differences: Floats | None = None
-    """From `Contest.differences`. NaN where either model cannot be judged."""
+    """From `Contest.differences`. NaN for the rows that are not compared."""
 
-    def against(self, rival: "_Block", contest: Contest) -> "_Block":
-        both, differences = self.is_judged & rival.is_judged, np.full((2, self.frame.rows), np.nan)
+    def against(self, rival: "_Block", contest: Contest, both: Mask) -> "_Block":
+        differences = np.full((2, self.frame.rows), np.nan)
         differences[:, both] = contest.differences(
             (self.scores[both], rival.scores[both]), (self.targets[both], rival.targets[both])
         )

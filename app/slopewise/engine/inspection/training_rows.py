@@ -1,0 +1,219 @@
+"""Recognising the rows that trained a model, without keeping them.
+
+Each row's inputs and target are hashed into a Bloom filter. It can confirm a row that is given
+whole, but it holds no value and cannot be listed. Filters are stored, so a change to the hash
+needs a migration.
+
+In a coarse table, such as one of ages and ticket classes, new rows equal old ones by chance. So
+rows count as seen only if more of them match than chance explains.
+"""
+
+import struct
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from math import log, prod
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import bdtrc, betainc, betaincinv
+
+from slopewise.engine.data.blocks import LocalExecutor
+from slopewise.engine.data.copies import find_copies
+from slopewise.engine.data.sampling import Hashes, row_hashes
+from slopewise.engine.data.splits import HELD_OUT
+from slopewise.engine.data.table import BLOCK_ROWS, Codes, Column, Floats, Frame, Mask, Table
+from slopewise.engine.data.text import TextTable, fingerprints
+from slopewise.engine.fitting.recipe import Job, Recipe
+from slopewise.engine.model import Model
+from slopewise.engine.spec import Limits, Spec
+
+# With these, about one new row in two million is taken for an old one. Beyond the most bits that
+# share grows, which costs a comparison some rows at random and flatters nothing.
+_BITS_PER_ROW, _PROBES = 64, 6
+_FEWEST_BITS, _MOST_BITS = 2**18, 2**28
+_CHUNK_ROWS = 20 * BLOCK_ROWS
+"""Copies of a row are counted within this many rows, which bounds the memory."""
+_NEXT_COPY = np.uint64(0x9E3779B97F4A7C15)
+SIGNIFICANCE = 1e-3
+_COARSE = 0.05
+"""From this chance of a match, a further copy of a training row may well be a new row."""
+_DEPENDENCE = 1_000
+"""Allows for dependent columns, whose rows meet more often than their values' number suggests."""
+_REPEATS_COUNTED = 8
+_HEADER = struct.Struct(f"<qd{_REPEATS_COUNTED}q")
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    rows: int
+    chance: float
+    """An upper limit on the probability that a new row equals a training row."""
+    repeats: tuple[int, ...]
+    """How many different rows occur once, twice, and so on. The last counts all commoner ones."""
+    bits: NDArray[np.uint8]
+
+    def to_bytes(self) -> bytes:
+        return _HEADER.pack(self.rows, self.chance, *self.repeats) + self.bits.tobytes()
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        rows, chance, *repeats = _HEADER.unpack_from(stored)
+        bits = np.frombuffer(stored, np.uint8, offset=_HEADER.size)
+        return cls(rows, chance, tuple(repeats), bits)
+
+    def find(self, model: Model, table: Table) -> Mask:
+        """Flags the table's rows that trained the model. It is typed as the training table was."""
+        equal, paired = np.zeros((2, table.rows), np.bool_)
+        if not any(column.name == model.target for column in table.columns):
+            return np.asarray(equal)
+        labelled = 0
+        for places, hashes in _labelled_rows(model, table):
+            equal[places] = _holds(self.bits, hashes)
+            paired[places] = _holds(self.bits, _numbered(hashes))
+            labelled += len(places)
+        is_beyond_chance = bdtrc(int(equal.sum()) - 1, labelled, self.chance) < SIGNIFICANCE
+        if is_beyond_chance or (paired.sum() >= self.rows and self._is_telling(labelled)):
+            return np.asarray(equal if self.chance < _COARSE else paired)
+        return np.zeros(table.rows, np.bool_)
+
+    def _is_telling(self, rows: int) -> bool:
+        """Whether so many new rows would seldom hold every training row as often as training did.
+
+        A row that training had c times comes back a negative binomial number of times, which is
+        at least c with probability Iₚ(c, c), where p is the new rows' share of both tables.
+        """
+        counts = np.arange(1, _REPEATS_COUNTED + 1)
+        returns = betainc(counts, counts, rows / (rows + self.rows))
+        return rows == self.rows or bool(np.log(returns) @ self.repeats < log(SIGNIFICANCE))
+
+
+def remember_rows(model: Model, spec: Spec, table: Table, limits: Limits) -> TrainingRows:
+    """`table` and `spec` are those that trained the model, which has a target."""
+    job = cache(lambda: Job.of(spec, table, LocalExecutor(), limits))
+    size = int(np.clip(_BITS_PER_ROW * table.rows, _FEWEST_BITS, _MOST_BITS))
+    bits = np.zeros(size // 8, np.uint8)
+    rows, twins, sampled, repeats = 0, 0, 0, Counter[int]()
+    is_held = _held_out(job()) if spec.validation.method == "holdout" else None
+    for places, found in _labelled_rows(model, table):
+        hashes = found if is_held is None else found[~is_held[places]]
+        distinct, counts = np.unique(hashes, return_counts=True)
+        if len(hashes) > sampled / 2:
+            # By Good and Turing, a new row matches as often as an old one matches the others.
+            has_twin = (counts > 1) | (_holds(bits, distinct) if rows else False)
+            twins, sampled = int(counts[has_twin].sum()), len(hashes)
+        repeats.update(dict(enumerate(np.bincount(counts.clip(max=_REPEATS_COUNTED)).tolist())))
+        for place in _probes(bits, hashes if len(distinct) == len(hashes) else _numbered(hashes)):
+            np.bitwise_or.at(bits, place >> 3, (1 << (place & 7)).astype(np.uint8))
+        rows += len(hashes)
+    names = set(_columns(model))
+    columns = [column for column in table.columns if column.name in names]
+    # Rows that were recorded twice say nothing of how often new rows meet old ones.
+    if twins and (_are_told_apart(columns, repeats) or _has_real_copies(model, job())):
+        twins = 0
+    combinations = count_combinations(columns, table.rows)
+    mistaken = (1 - np.exp(-_PROBES * rows / size)) ** _PROBES
+    chance = min(chance_limit(twins, sampled, combinations) + mistaken, 1)
+    return TrainingRows(rows, chance, tuple(repeats[n + 1] for n in range(_REPEATS_COUNTED)), bits)
+
+
+def count_combinations(columns: Iterable[Column], rows: int) -> int:
+    """About how many different rows could be made. A column that seldom repeats has more."""
+    distinct = (min(column.distinct, rows) for column in columns)
+    return prod(1 + count * rows // (rows - count + 1) for count in distinct)
+
+
+def chance_limit(twins: int, rows: int, combinations: int) -> float:
+    """A 99% upper limit on the share of rows that have an equal, when `twins` of `rows` had one.
+
+    They come in pairs. One more pair is allowed for, unless there are far too many `combinations`
+    of the columns' values for any two rows to meet.
+    """
+    allowed = max(min(_DEPENDENCE * rows**2, combinations) / combinations, 1e-9)
+    return float(betaincinv(twins / 2 + allowed, (rows - twins) / 2 + 1, 0.99))
+
+
+def hashed_blocks(
+    table: Table, names: Sequence[str], texts: frozenset[str] = frozenset()
+) -> Iterator[tuple[Frame, Hashes]]:
+    """Each block of rows, with hashes that are the same in any file that holds those rows."""
+    readable = TextTable(table, texts, fingerprinted=True)
+    dates = {column.name for column in table.columns if column.type == "datetime"}
+    # The last entry is for the code of a missing value, which is -1.
+    by_level = cache(lambda name: fingerprints(np.array([*table.levels(name), None], object)))
+
+    def portable(frame: Frame, name: str) -> Floats:
+        values = frame.values[name]
+        if name in frame.levels:
+            return np.asarray(by_level(name)[values])
+        if name in texts or name in dates:
+            return values.round()
+        with np.errstate(over="ignore"):  # Formats differ in how many digits they keep.
+            return values.astype(np.float32).astype(np.float64)
+
+    for start in range(0, table.rows, BLOCK_ROWS):
+        frame = readable.read(names, start, min(start + BLOCK_ROWS, table.rows))
+        values = {name: portable(frame, name) for name in names}
+        yield frame, row_hashes(Frame(frame.rows, values), names)
+
+
+def _columns(model: Model) -> list[str]:
+    """Those that every evaluation has."""
+    return sorted({model.target or "", *(column.name for column in model.inputs if column.used)})
+
+
+def _labelled_rows(model: Model, table: Table) -> Iterator[tuple[Codes, Hashes]]:
+    """The positions and the hashes of the rows that have a target, a chunk at a time."""
+    texts = frozenset(column.name for column in model.inputs if column.text)
+    chunk, start = list[tuple[Codes, Hashes]](), 0
+    for frame, hashes in hashed_blocks(table, _columns(model), texts):
+        places = np.flatnonzero(~frame.is_missing(model.target or ""))
+        chunk.append((start + places, hashes[places]))
+        start += frame.rows
+        if start % _CHUNK_ROWS == 0 or start == table.rows:
+            yield np.concatenate([x for x, _ in chunk]), np.concatenate([x for _, x in chunk])
+            chunk = []
+
+
+def _held_out(job: Job) -> Mask:
+    split, table = Recipe.as_asked(job).split, job.comparable_table
+    names = list(dict.fromkeys(split.assigner.columns))
+    blocks = (
+        split.of(table.read(names, start, min(start + BLOCK_ROWS, table.rows)), start) == HELD_OUT
+        for start in range(0, table.rows, BLOCK_ROWS)
+    )
+    return np.concatenate(list(blocks))
+
+
+def _are_told_apart(columns: Sequence[Column], repeats: Counter[int]) -> bool:
+    """Whether no row is common, and one column has a value for nearly each different row."""
+    most = max(column.distinct for column in columns)
+    return not repeats[_REPEATS_COUNTED] and most > 0.9 * repeats.total()
+
+
+def _has_real_copies(model: Model, job: Job) -> bool:
+    roles, names = job.plan.roles, _columns(model)
+    used = tuple(column for column in roles.inputs if column.name in names)
+    return find_copies(job.comparable_table, replace(roles, inputs=used), job.spec.seed) is not None
+
+
+def _numbered(hashes: Hashes) -> Hashes:
+    """Gives the second and each later copy of a row a hash of its own."""
+    order = np.argsort(hashes, kind="stable")
+    ordered, copies = hashes[order], np.empty(len(hashes), np.uint64)
+    copies[order] = np.arange(len(hashes)) - ordered.searchsorted(ordered)
+    return hashes + copies * _NEXT_COPY
+
+
+def _probes(bits: NDArray[np.uint8], hashes: Hashes) -> Iterator[Codes]:
+    """The positions of each hash's bits, by double hashing."""
+    first, step = (hashes >> np.uint64(32)).astype(np.int64), hashes.astype(np.uint32)
+    for probe in range(_PROBES):
+        yield (first + probe * step.astype(np.int64)) % (8 * len(bits))
+
+
+def _holds(bits: NDArray[np.uint8], hashes: Hashes) -> Mask:
+    found = [bits[place >> 3] >> (place & 7) & 1 > 0 for place in _probes(bits, hashes)]
+    return np.asarray(np.logical_and.reduce(found))
