@@ -79,6 +79,9 @@ def export(
     base_odds: Annotated[
         float | None, typer.Option(help="For a scorecard: odds against the positive class.")
     ] = None,
+    whole_points: Annotated[
+        bool, flag("--whole-points", "For a scorecard: round each line's points.")
+    ] = False,
     url: Url = None,
 ) -> None:
     """Print a model as JSON, one SQL query, a Python module, ONNX, or a rating table."""
@@ -88,7 +91,7 @@ def export(
     if format == "onnx":
         output.binary([client.export(model, "onnx")], example="model.onnx")
     else:
-        output.data([client.export(model, format, **query, **points)])
+        output.data([client.export(model, format, **query, **points, whole_points=whole_points)])
 
 
 @commands.command("import", rich_help_panel=PANEL)

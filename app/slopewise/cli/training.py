@@ -37,6 +37,20 @@ def train(
         int | None,
         typer.Option(metavar="N", help="Search for terms of at most N columns: 1 gives curves."),
     ] = None,
+    search_effects: Annotated[
+        int | None, typer.Option(metavar="N", help="Search for a model of at most N effects.")
+    ] = None,
+    search_tolerance: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help="Search, and give up this share of loss for a shorter model.",
+            show_default="0.01",
+        ),
+    ] = None,
+    search_bands: Annotated[
+        bool, flag("--search-bands", "Search with numbers in bands, for a scorecard or a tariff.")
+    ] = False,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
     ] = None,
@@ -98,6 +112,12 @@ def train(
         raise typer.BadParameter("A column cannot be both --increasing and --decreasing.")
     monotone |= dict.fromkeys(decreasing or (), "decreasing")
     family = family or (None if quantile is None else "quantile")
+    searching = _given(
+        search_order=search_order,
+        search_effects=search_effects,
+        search_tolerance=search_tolerance,
+        search_bands=search_bands or None,
+    )
     fields = _laid_over(
         _TEXTBOOK if textbook else {},
         options.json_object(spec, "--spec"),
@@ -106,8 +126,8 @@ def train(
         _given(candidate=candidate or None),
         _given(
             features=_given(
-                search=search or bool(search_order) or None,
-                search_order=search_order,
+                search=search or bool(searching) or None,
+                **searching,
                 exclude=exclude,
                 monotone=monotone or None,
             )

@@ -7,7 +7,7 @@ clustering is stored, scored and exported like any other model.
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field
 
@@ -161,9 +161,20 @@ class Centroid(Document):
     """By term, in original units."""
 
 
+class Outcome(NamedTuple):
+    """Some training rows, and how they turned out."""
+
+    rows: int
+    observed: float | None
+    """Their mean target per unit of exposure, or the positive class's share of them."""
+    exposure: float | None
+
+
 class Importance(Document):
+    name: str = ""
+    """The effect's name."""
     columns: tuple[str, ...]
-    """One of `Decomposition.effects`."""
+    """The columns that the effect reads."""
     value: float
     """The mean size of its centred contribution to the raw scores, over training rows."""
     carried: float | None = Field(None, ge=0, le=1)
@@ -218,6 +229,10 @@ class Model(Document):
     """Where rows are in time order: the share by which an input shifted within training."""
     findings: tuple[Finding, ...] = ()
     importance: tuple[Importance, ...] = ()
+    outcome: Outcome | None = None
+    """Of all the training rows."""
+    line_outcomes: dict[str, tuple[Outcome, ...]] = Field(default_factory=dict)
+    """By effect: those of each line of its curve, and then of each of its rules."""
     inference: Inference | None = None
     spread: (
         Annotated[ExactSpread | LearnedSpread | ResidualSpread, Field(discriminator="kind")] | None

@@ -10,6 +10,7 @@ from slopewise.engine.data.table import Table
 from slopewise.engine.dependence import dependent_rows
 from slopewise.engine.fitting.fit import fit, solve_as_asked
 from slopewise.engine.fitting.learning_curve import learning_curve
+from slopewise.engine.fitting.line_outcomes import with_line_outcomes
 from slopewise.engine.fitting.problem import encode_rows
 from slopewise.engine.fitting.recipe import Job, Recipe
 from slopewise.engine.fitting.report import report
@@ -52,7 +53,9 @@ def _supervise(asked: Recipe, progress: Progress) -> tuple[Model, Design]:
     recipes, progress = propose(asked, progress)
     fitted = choose_answers(fit(recipes.final, solve_as_asked, progress.part(0, 0.85)))
     unseen = score_unseen(recipes, fitted, progress.stage("scoring", 0.85, 0.9))
-    model = report(fitted, unseen)
+    model = with_line_outcomes(
+        report(fitted, unseen), fitted.problem.design, fitted.problem.recipe.rows
+    )
     findings = (
         *model.findings,
         *misfit(fitted, model.importance),

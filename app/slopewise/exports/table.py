@@ -1,10 +1,10 @@
 """A model as a table that a reviewer can sign: a rating table or, with points, a scorecard.
 
-A row's raw score is the base plus the weight of each line that it matches. A line that has a
-`times` counts that many times.
+A row's raw score is the base, plus the line that it matches in each part of each effect. The
+first line of each part has a `note`, which says how its lines apply.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import log
 from typing import NamedTuple
@@ -12,16 +12,18 @@ from typing import NamedTuple
 import polars as pl
 
 from slopewise.engine.data.target import label_text
-from slopewise.engine.inspection.weights import Listing, relativity
+from slopewise.engine.inspection.weights import limits, relativity
 from slopewise.engine.model import Model
-from slopewise.engine.prediction.explain import claim_name
-from slopewise.engine.terms.expressions import MISSING_LABEL, Bins
-from slopewise.engine.terms.groups import Group
+from slopewise.engine.printout import Line, Printout
 from slopewise.errors import InvalidInputError
-from slopewise.exports.python import formula
 from slopewise.tables.download import safe_csv
 
-_PER_UNIT, _OTHER = "per unit", "(other)"
+_ALWAYS = ("effect", "level", "rows", "weight")
+_ANSWERS = {
+    "identity": "The total is the prediction.",
+    "log": "The prediction is e to the power of the total.",
+    "logit": "The total is the log-odds of {positive}.",
+}
 
 
 @dataclass(frozen=True)
@@ -31,82 +33,96 @@ class Points:
     pdo: float = 20
     base_points: float = 600
     base_odds: float = 50
+    whole_points: bool = False
 
-    def of(self, weight: float, *, is_base: bool) -> float:
-        offset = self.base_points - self.pdo * log(self.base_odds, 2) if is_base else 0.0
-        return offset - self.pdo * weight / log(2)
+    def per_unit(self, weight: float) -> float:
+        """Never rounded, since a slope's rounding would be multiplied."""
+        return -self.pdo * weight / log(2) + 0.0
+
+    def of(self, line: Line) -> float:
+        points = self.per_unit(line.weights[0])
+        if line.kind == "base":
+            points += self.base_points - self.pdo * log(self.base_odds, 2)
+        return round(points) if self.whole_points and line.kind != "slope" else points
 
 
-class _Line(NamedTuple):
+def check_points(model: Model, points: Points | None) -> None:
+    if points and model.response.link != "logit":
+        raise _unsupported(
+            "Only two classes have points. Leave out `pdo`, `whole_points` and the `base_` options."
+        )
+
+
+class _Row(NamedTuple):
     effect: str
-    level: str | None
-    rows: int
-    weights: Sequence[float]
-    times: str | None = None
+    part: int
+    line: Line
+    note: str | None
 
 
 def to_table(model: Model, points: Points | None = None) -> str:
-    """As CSV. With three classes or more, each line is there once for each."""
+    """Writes CSV. With three classes or more, each line is there once for each class."""
     if model.task == "clustering":
         raise _unsupported("A clustering has no weights to list. Read its `centroids`.")
     if any(group.vocabulary for group in model.groups):
         raise _unsupported("A word's weight depends on its text's length. Export it as Python.")
-    if points and model.response.link != "logit":
-        raise _unsupported("Only two classes have points. Leave out `pdo` and the `base_` options.")
-    lines, outputs = list(_lines(model)), len(model.base)
-    repeated = [line for line in lines for _ in range(outputs)]
-    weights = [float(weight) for line in lines for weight in line.weights]
-    columns: dict[str, Sequence[object]] = {
-        "effect": [line.effect for line in repeated],
-        "level": [line.level for line in repeated],
-        "rows": [line.rows for line in repeated],
-        "weight": weights,
+    check_points(model, points)
+    outputs = range(len(model.base))
+    rows = [(row, output) for row in _rows(Printout(model)) for output in outputs]
+    lines = [row.line for row, _ in rows]
+    weights = [float(row.line.weights[output]) for row, output in rows]
+    slopes = [row.line.slopes and row.line.slopes[output] for row, output in rows]
+    outcomes = [line.outcome or (None, None, None) for line in lines]
+    bounds = [limits(line, model) or (None, None) for line in lines]
+    labels = list(map(label_text, model.classes or ())) if outputs[1:] else [None]
+    columns: dict[str, list[object]] = {
+        "effect": [row.effect for row, _ in rows],
+        "level": [line.level or None for line in lines],
+        "rows": [outcome[0] for outcome in outcomes],
+        "weight": [*weights],
+        "relativity": [*map(relativity, weights)] if model.response.link == "log" else [],
+        "points": [points.of(line) for line in lines] if points else [],
+        "class": [labels[output] for _, output in rows],
+        "times": [line.times for line in lines],
+        "slope": [*slopes],
+        "points_slope": [x and points.per_unit(x) for x in slopes] if points else [],
+        "observed": [outcome[1] for outcome in outcomes],
+        "exposure": [outcome[2] for outcome in outcomes],
+        "lower": [lower for lower, _ in bounds],
+        "upper": [upper for _, upper in bounds],
+        "kind": [line.kind for line in lines],
+        "part": [row.part for row, _ in rows],
+        "note": [None if output else row.note for row, output in rows],
     }
-    if model.response.link == "log":
-        columns["relativity"] = list(map(relativity, weights))
-    if points:
-        columns["points"] = [points.of(w, is_base=not row) for row, w in enumerate(weights)]
-    if outputs > 1:
-        columns["class"] = list(map(label_text, model.classes or ())) * len(lines)
-    if any(line.times for line in lines):
-        columns["times"] = [line.times for line in repeated]
-    return f"{','.join(columns)}\n{safe_csv(pl.DataFrame(columns)).decode()}"
+    shown = {
+        name: cells
+        for name, cells in columns.items()
+        if name in _ALWAYS or any(cell is not None for cell in cells)
+    }
+    return f"{','.join(shown)}\n{safe_csv(pl.DataFrame(shown, strict=False)).decode()}"
 
 
 def _unsupported(detail: str) -> InvalidInputError:
     return InvalidInputError("unsupported_export", detail)
 
 
-def _lines(model: Model) -> Iterator[_Line]:
-    """The exposure has no line: the table gives the rate."""
-    base, rows, taken = Listing(model).intercept.weight, model.fit.rows, {"(base)"}
-    yield _Line("(base)", None, rows, [*base.values()] if isinstance(base, dict) else [base])
-    for group in model.fitted_groups:
-        if group.keys:
-            yield from _cells(group, claim_name(_name(group), taken), rows)
-        elif group.value is not None:
-            # The base already holds this term's centre.
-            times = formula(group.value)
-            yield _Line(group.value_name, _PER_UNIT, rows, group.weights[0], times)
+def _rows(printout: Printout) -> Iterator[_Row]:
+    yield _Row("(base)", 1, printout.base, _how_to_add(printout.model))
+    for effect in printout.effects:
+        number, previous = 0, None
+        for part, line in effect.lines():
+            note = None
+            if part is not previous:
+                number, previous, note = number + 1, part, " ".join(part.notes) or None
+            yield _Row(effect.name, number, line, note)
 
 
-def _name(group: Group) -> str:
-    slope = [] if group.value is None else [group.value_name]
-    return " × ".join([*slope, *(key.name for key in group.keys)])
-
-
-def _cells(group: Group, name: str, all_rows: int) -> Iterator[_Line]:
-    times, slope = None, []
-    if group.value is not None:
-        times, slope = formula(group.value), [_PER_UNIT]
-        times += f" - {group.center!r}" if group.center else ""
-    counts = group.rows or [round(share * all_rows) for share in group.shares]
-    for cell, weights, rows in zip(group.cells, group.weights, counts, strict=True):
-        labels = [key.label(code) for key, code in zip(group.keys, cell, strict=True)]
-        yield _Line(name, " × ".join([*slope, *labels]), rows, weights, times)
-    [first, *others] = group.keys
-    # Every number is in some bin, so a full set of bins leaves at most a missing value.
-    if others or not isinstance(first, Bins) or len(group.cells) < first.size:
-        has_bins = isinstance(first, Bins) and group.cells == tuple(zip(range(first.size - 1)))
-        level = " × ".join([*slope, MISSING_LABEL if has_bins else _OTHER])
-        yield _Line(name, level, 0, group.fallback, times)
+def _how_to_add(model: Model) -> str:
+    answer = _ANSWERS.get(model.response.link, "The class with the highest total is predicted.")
+    sentences: list[str | bool | None] = [
+        "Start from the base, and add the line that a row matches in each part of each effect.",
+        answer.format(positive=model.positive_class),
+        model.exposure_column and f"That is a rate, so multiply it by {model.exposure_column}.",
+        model.floor is not None and f"A total below {model.floor:.8g} is raised to that.",
+    ]
+    return " ".join(sentence for sentence in sentences if isinstance(sentence, str))

@@ -16,7 +16,7 @@ FORMATS = {
     "table": ("csv", "text/csv"),
 }
 """The file suffix and the media type of each."""
-_POINTS = {"pdo", "base_points", "base_odds"}
+_POINTS = {"pdo", "base_points", "base_odds", "whole_points"}
 
 
 def export(
@@ -35,6 +35,6 @@ def export(
 
         return to_onnx(model, schema)
     if query.format == "table":
-        scale = query.model_dump(include=_POINTS, exclude_none=True)
+        scale = query.model_dump(include=_POINTS, exclude_defaults=True)
         return to_table(model, Points(**scale) if scale else None)
     return to_sql(model, schema, **query.model_dump(exclude={"format", *_POINTS}, by_alias=False))

@@ -10,7 +10,7 @@ from slopewise.documents import Document, Finding, Name
 from slopewise.engine.data.table import ColumnType
 from slopewise.engine.families.family import Link
 from slopewise.engine.inspection.weights import PerClass, Weight
-from slopewise.engine.model import Centroid, Fit, FittedPenalty, Importance, LearningPoint
+from slopewise.engine.model import Centroid, Fit, FittedPenalty, Importance, LearningPoint, Size
 from slopewise.engine.prediction.words import WordEffect
 from slopewise.engine.spec import Label, Multiclass, Scaling, Spec, Task
 from slopewise.engine.steps import Step
@@ -157,12 +157,14 @@ class ModelDetail(ModelSummary):
     weight_count: int
     """How many weights there are in all. The `weights` route pages through them."""
     importance: tuple[Importance, ...]
-    """How far each column or cross moves the score. The `effects` route has their shapes."""
+    """How far each effect moves the score. The `effects` route has their shapes."""
     centroids: tuple[Centroid, ...] | None
     penalty: FittedPenalty | None
     scaling: Scaling
     steps: tuple[Step, ...]
     """The recipe, with whatever the search found. Post it back as `features.steps`."""
+    sizes: tuple[Size, ...]
+    """For a searched model: the loss at each size that it could have had, shortest first."""
     fit: Fit
     findings: tuple[Finding, ...]
     learning_curve: tuple[LearningPoint, ...]
@@ -200,6 +202,8 @@ class ExportQuery(Document):
     """The points at `base_odds`. The default is 600."""
     base_odds: float | None = Field(None, gt=0, le=1e9)
     """Odds against the positive class. The default is 50, for 50 to 1."""
+    whole_points: bool = False
+    """Round the points of each line to a whole number. Points per unit are never rounded."""
 
 
 class AliasTarget(Document):

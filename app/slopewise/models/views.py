@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.model import Input, Model, Scorecard
+from slopewise.engine.printout import Printout
 from slopewise.engine.spec import Task
 from slopewise.models.loaded import LoadedModel
 from slopewise.models.schemas import (
@@ -54,6 +55,7 @@ def detail(
         "weights": loaded.listing.largest(MOST_WEIGHTS),
         "family": model.target and model.response.name,
         "link": model.target and model.response.link,
+        "importance": Printout(model).importance,
         "weight_count": len(loaded.listing),
         "has_path": model.path is not None,
         "has_surface": model.surface is not None,

@@ -8,7 +8,6 @@ from slopewise.engine.data.table import Frame
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.model import Fit, Input, Model, Scorecard
 from slopewise.engine.prediction.predictor import Options, Predictor
-from slopewise.engine.terms.effects import with_moments
 from slopewise.engine.terms.expressions import (
     CALENDAR_LABELS,
     Bins,
@@ -106,10 +105,9 @@ def random_model(rng, outputs):
     terms += [((merged,), None), ((merged, bins), area)]
     terms += [((part,), None) for part in parts]
     groups = [_random_group(rng, keys, value, outputs) for keys, value in terms]
-    seen = frame_of_rows(random_rows(np.random.default_rng(0), 50))
     for rule in _rules():
         group = group_of(rng.normal(size=(1, outputs)), value=rule, value_name="rule", center=0.25)
-        groups.append(with_moments(group, seen, None))
+        groups.append(group)
     return model_of(*groups, base=rng.normal(size=outputs).tolist())
 
 

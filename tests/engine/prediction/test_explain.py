@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from slopewise.engine.model import Input
-from slopewise.engine.prediction.explain import effect_names
 from slopewise.engine.steps import Cross, Transform
 from slopewise.engine.terms.expressions import Bins, Levels, Source
+from slopewise.engine.terms.names import effect_names
 from tests.engine.frames import frame_of
 from tests.engine.prediction.built import (
     CITY,
@@ -49,14 +49,11 @@ def test_with_many_classes_each_class_sums_to_its_own_score():
 def test_a_cross_keeps_the_order_in_which_it_was_written():
     steps = [Transform(op="log", column="area", name="big"), Cross(columns=("size", "big"))]
     model = model_of(group_of([1, 2], SIZE, slope="area"), steps=steps)
-    assert list(effect_names(model).values()) == ["size × area"]
+    assert list(effect_names(model.decomposition, steps)) == ["size × area"]
 
 
 def test_a_cross_and_a_column_that_read_alike_stay_apart():
     twin = Levels(name="city × size", levels=("a",))
     inputs = [*INPUTS, Input(name=twin.name, type="category", levels=twin.levels)]
     model = model_of(group_of([1, 2], CITY, SIZE), group_of([1, 2], twin), inputs=inputs)
-    assert effect_names(model) == {
-        ("city", "size"): "city × size (2)",
-        ("city × size",): "city × size",
-    }
+    assert list(effect_names(model.decomposition, ())) == ["city × size (2)", "city × size"]

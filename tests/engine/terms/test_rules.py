@@ -112,17 +112,13 @@ def test_a_rules_effects_add_up_to_its_scores_and_average_zero(three_way):
     )
     assert explained.contributions.mean(axis=0) == pytest.approx(0, abs=1e-4)
     carried = [effect.carried for effect in model.importance]
-    assert 0.1 < carried[0] < carried[3] < carried[-1] == pytest.approx(1)
+    assert 0.1 < carried[0] < carried[1] == pytest.approx(1)
 
 
-def test_a_columns_curve_is_the_rules_average_as_it_varies(three_way):
-    model, _ = three_way
-    curves = {effect.name: effect for effect in effects(model).items}
-    others = np.interp(B, [2, 8], [1, 0]).mean() * np.isin(CITY, ["Nice", "Rome"]).mean()
-    ramp = (
-        np.interp(curves["a"].axes[0].points, [3, 7], [0, 1]) - np.interp(A, [3, 7], [0, 1]).mean()
-    )
-    assert curves["a"].values == pytest.approx(9 * others * ramp, abs=1e-4)
+def test_a_rule_gives_nothing_to_the_effects_of_its_columns(three_way):
+    sizes = {entry.name: entry.value for entry in three_way[0].importance}
+    assert sizes.keys() == {"a × b × city", "a/b", "a", "b", "city"}
+    assert [sizes["a"], sizes["b"], sizes["city"]] == pytest.approx([0, 0, 0], abs=1e-9)
 
 
 def test_a_ratio_is_drawn_as_a_curve_of_that_ratio(three_way):

@@ -286,10 +286,9 @@ def test_the_end_of_a_very_long_text_is_not_read(result):
 def test_the_words_of_a_row_add_up_to_its_text(result):
     texts = [text for text in ODD_TEXTS if text]
     answers = Predictor(result.model).predict(frame_of({"review": texts}), Options(explain=True))
-    empty, *scores = result.scores({"review": [None, *texts]})
-    for text, score, record in zip(texts, scores, answers.records(), strict=True):
-        words = record["words"]
-        assert sum(word["contribution"] for word in words) == pytest.approx(score - empty)
+    for text, record in zip(texts, answers.records(), strict=True):
+        words, whole = record["words"], record["contributions"]["review"]
+        assert sum(word["contribution"] for word in words) == pytest.approx(whole)
         assert all(text[slice(*word["spans"][0])] == word["word"] for word in words)
 
 

@@ -8,13 +8,14 @@ from scipy.sparse.linalg import spsolve
 from slopewise.engine.data.distribution import Distribution, cell_sums
 from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.table import Column, Floats, Table
-from slopewise.engine.model import Importance, Input, Model
+from slopewise.engine.model import Importance, Input, Model, Outcome
 from slopewise.engine.objective.design import Design
-from slopewise.engine.terms.effects import Decomposition, with_moments
+from slopewise.engine.terms.effects import Decomposition, columns_of
 from slopewise.engine.terms.exposure import exposure_group
-from slopewise.engine.terms.expressions import Bins, Source, amounts, conditions, values_of
+from slopewise.engine.terms.expressions import Bins, Source, amounts, values_of
 from slopewise.engine.terms.groups import Group, Terms, TrainingGroup
 from slopewise.engine.terms.layout import as_tuples
+from slopewise.engine.terms.names import effect_names
 from slopewise.engine.terms.survey import Survey
 from slopewise.engine.terms.words import exactly_summable
 
@@ -42,10 +43,7 @@ def groups_of(
                 std_errors=None if std_errors is None else tuple(std_errors[cells]),
             )
         )
-    if not any(conditions(group.value) for group in groups):
-        return tuple(groups)
-    sample = design.scoring_sample(_IMPORTANCE_ROWS)
-    return tuple(with_moments(group, sample.frame, sample.row_weights) for group in groups)
+    return tuple(groups)
 
 
 def _by_cell(terms: TrainingGroup, sums: Floats) -> Floats:
@@ -79,6 +77,7 @@ def describe_inputs(columns: Sequence[Column], survey: Survey, design: Design) -
 def with_outcomes(model: Model, design: Design) -> Model:
     """With the rows and outcomes of each table's cells, and of the sample by each number."""
     first, groups, inputs = 1 + len(design.layout.numeric), [], []
+    has_exposure = design.layout.offset is not None
     for group, terms in zip(model.groups, design.layout.groups, strict=True):
         found: dict[str, object] = {}
         if terms.keys and not terms.vocabulary:
@@ -87,6 +86,7 @@ def with_outcomes(model: Model, design: Design) -> Model:
             found = {
                 "rows": tuple(np.rint(sums[0]).astype(int).tolist()),
                 "observed": _rates(model, sums),
+                "exposure": tuple(sums[2].clip(min=0).tolist()) if has_exposure else (),
             }
         groups.append(group.model_copy(update=found))
     sample = design.small_sample
@@ -99,7 +99,19 @@ def with_outcomes(model: Model, design: Design) -> Model:
             sums = cell_sums(codes, outcomes, bins.size)
             found = {"observed": _rates(model, sums)}
         inputs.append(column.model_copy(update=found))
-    return model.model_copy(update={"groups": tuple(groups), "inputs": tuple(inputs)})
+    totals = design.totals.sum() * np.array([design.target_mean, design.exposure_mean])
+    [outcome] = outcomes_of(model, np.r_[design.rows, totals][:, None], design)
+    changes = {"groups": tuple(groups), "inputs": tuple(inputs), "outcome": outcome}
+    return model.model_copy(update=changes)
+
+
+def outcomes_of(model: Model, sums: Floats, design: Design) -> list[Outcome]:
+    """Reads sums of `Block.outcomes`, which are 3 × sets of rows."""
+    rates, has_exposure = _rates(model, sums), design.layout.offset is not None
+    return [
+        Outcome(round(rows), rates[at] if rates else None, exposure if has_exposure else None)
+        for at, (rows, _, exposure) in enumerate(sums.T.tolist())
+    ]
 
 
 def _rates(model: Model, sums: Floats) -> tuple[float | None, ...]:
@@ -128,7 +140,7 @@ def with_exposure(model: Model, name: str | None, table: Table) -> Model:
 def rank_effects(groups: Sequence[Group], design: Design) -> tuple[Importance, ...]:
     """Most important first."""
     decomposition, outputs = Decomposition(groups), len(groups[0].mean) if groups else 1
-    places = decomposition.effects
+    named = list(effect_names(decomposition, design.layout.steps).items())
     rows = min(_IMPORTANCE_ROWS, max(_IMPORTANCE_VALUES // (len(groups) * outputs or 1), 500))
     sample = design.scoring_sample(rows)
     parts = decomposition.contributions(sample.frame, outputs)
@@ -141,10 +153,13 @@ def rank_effects(groups: Sequence[Group], design: Design) -> tuple[Importance, .
         return float(np.square((scores - shares @ scores) / unit).sum(axis=1) @ shares)
 
     whole, ranked = variance(left), []
-    for effect in sorted(places, key=lambda effect: -sizes[places[effect]]):
-        left -= parts[places[effect]]
+    for place in np.argsort(-sizes, kind="stable"):
+        left -= parts[place]
+        name, subjects = named[place]
         carried = max(1 - variance(left) / whole, 0) if whole else None
-        ranked.append(Importance(columns=effect, value=sizes[places[effect]], carried=carried))
+        ranked.append(
+            Importance(name=name, columns=columns_of(subjects), value=sizes[place], carried=carried)
+        )
     return tuple(ranked)
 
 

@@ -83,7 +83,7 @@ def _choose_axes(model: Model, x: str | None, y: str | None) -> tuple[Input, Inp
     if named[0] and named[0] == named[1]:
         raise InvalidInputError("invalid_axis", f"`x` and `y` are both {x!r}. Name two columns.")
 
-    importance = {entry.columns: entry.value for entry in model.importance}
+    importance = {entry.columns: entry.value for entry in reversed(model.importance)}
     ranked = sorted(numbers, key=lambda name: -importance.get((name,), 0))
     spare = (name for name in ranked if name not in named)
     return numbers[named[0] or next(spare)], numbers[named[1] or next(spare)]

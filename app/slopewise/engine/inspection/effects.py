@@ -1,11 +1,11 @@
-"""What each column and each cross adds to the raw score, over the values that training saw.
+"""What each effect adds to the raw score, over the values that training saw.
 
 An effect is the model's own groups scored on a grid, less their training means, so every figure
 is the contribution that `explain` gives a row with those values.
 """
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
@@ -13,32 +13,40 @@ import numpy as np
 from slopewise.documents import Document
 from slopewise.engine.data.table import MISSING_CODE, Floats, Frame
 from slopewise.engine.data.target import label_text
-from slopewise.engine.inspection.outcomes import Outcome, outcomes
-from slopewise.engine.inspection.rule_effects import Piece, knots, pieces, variable
+from slopewise.engine.inspection.outcomes import BinOutcome, outcomes
+from slopewise.engine.inspection.weights import PerClass, limits, per_class
 from slopewise.engine.inspection.words import telling_words
 from slopewise.engine.model import Input, Model
-from slopewise.engine.prediction.explain import effect_names
-from slopewise.engine.terms.effects import factors_of
+from slopewise.engine.printout import Line, PrintedEffect, Printout
+from slopewise.engine.printout.lines import LineKind
+from slopewise.engine.printout.subjects import on_subjects
+from slopewise.engine.terms.effects import Subject
 from slopewise.engine.terms.expressions import (
-    CALENDAR_LABELS,
     MISSING_LABEL,
     Bins,
-    Calendar,
     Clamp,
     Expression,
     Fill,
+    Indicator,
+    Key,
     Levels,
+    Ramp,
     Source,
+    children,
+    conditions,
     sources,
 )
 from slopewise.engine.terms.groups import Group
 
+MOST_LINES = 1_000
 _CURVE_POINTS = 101
 CROSS_POINTS, _MANY_WAY_POINTS = 25, 7
 _FIRST_FEW = 10
 MAX_CELLS = 25_000
 """The most figures in one effect, over all of its classes."""
 _MOST_AXES = 32  # An array can have little more; only products of products get there.
+# A ratio is drawn this share of its knots' span beyond them, to show how it carries on.
+_MARGIN = 0.1
 
 
 class Axis(Document):
@@ -56,19 +64,52 @@ class Axis(Document):
     """How many of the rarest levels were left out for size."""
 
 
+class EffectLine(Document):
+    """A line of the model's table. An effect's `notes` say how its lines apply."""
+
+    kind: LineKind
+    level: str
+    """As the table's `level`: a level, a range, a knot, `per unit` or a rule's sentence."""
+    text: str
+    """The same for a reader, with ranges in words."""
+    weight: PerClass
+    slope: PerClass | None
+    """At a knot: the rise for each unit, or each day, past it."""
+    rows: int | None
+    """The training rows that match it. Older models did not count those of knots and rules."""
+    observed: float | None
+    """Their mean target, per unit of any exposure, or the positive class's share of them."""
+    exposure: float | None
+    lower: float | None
+    """The lower 95% confidence limit of the weight, for an unpenalised fit."""
+    upper: float | None
+    term: str | None
+    """Its name among the model's weights, if the line is one weight."""
+    levels: tuple[str, ...]
+    """The levels of a category that are on this line."""
+    at: float | None
+    """The knot, or the lower edge of a band."""
+
+
 class Effect(Document):
     name: str
+    """As in `importance`, the table and a prediction's `contributions`."""
     columns: tuple[str, ...]
     kind: Literal["curve", "table", "cross", "words"]
     """A curve has one numeric axis, a table one category, and a cross two or more axes.
     `words` is a table of the words that count most, each taken as a whole text."""
     importance: float
-    """The mean size of what these columns add to the raw score, over the training rows."""
+    """The mean size of what it adds to the raw score, over the training rows."""
     axes: tuple[Axis, ...]
     values: list[Any] | dict[str, list[Any]]
     """Nested by axis: `values[i][j]` is at point i of the first axis and j of the second.
     With three or more classes, or with clusters, one such array under each label."""
-    bins: tuple[Outcome, ...] = ()
+    lines: tuple[EffectLine, ...]
+    """Of more than 1,000, those with the most rows. Unlike `values`, they are not centred."""
+    line_count: int
+    notes: tuple[str, ...]
+    """How the lines apply, and what a missing value counts as."""
+    bins: tuple[BinOutcome, ...] = ()
     """The training rows and their outcome: by level, bin or cell, or by a number's deciles."""
     top: dict[str, list[str]] | None = None
     """For `words`: the points that count most for each class, or for `higher` and `lower`."""
@@ -78,94 +119,114 @@ class Effects(Document):
     items: tuple[Effect, ...]
     """The most important first."""
     total: int
+    base: EffectLine
+    """What every row starts from, before the lines add to it."""
     first_ten_share: float | None = None
     """Of the raw scores' variance over the training rows, in the ten most important effects."""
 
 
 def effects(model: Model, *, limit: int = 200, offset: int = 0) -> Effects:
-    """A page of effects. A calendar part, a ratio and a difference each have their own."""
-    importance = {entry.columns: entry.value for entry in model.importance}
-    inputs = {column.name: column for column in model.inputs}
-    members: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Group]] = defaultdict(list)
-    drawn: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Piece]] = defaultdict(list)
-    for group in (group for group in model.fitted_groups if not factors_of(group)):
-        plain = _with_calendar_as_levels(group)
-        members[group.effect, plain.effect].append(plain)
-        inputs |= {key.name: _part(key, inputs) for key in group.keys if isinstance(key, Calendar)}
-    for columns, piece in pieces(model.decomposition):
-        members.setdefault(pair := (columns, tuple(sorted(piece.variables))), [])
-        drawn[pair].append(piece)
-
-    names = effect_names(model)
-    drawable = [pair for pair in members if len(pair[1]) <= _MOST_AXES]
-    ranked = sorted(drawable, key=lambda pair: -importance.get(pair[0], 0))
-    items = []
-    for columns, variables in ranked[offset : offset + limit]:
-        groups, parts = members[columns, variables], drawn[columns, variables]
-        order = groups[0].columns if groups else parts[0].variables
-        top = None
-        if groups and (key := groups[0].vocabulary):
-            top, shares = telling_words(model, groups)
-            axes = [
-                Axis(
-                    name=key.name,
-                    type="category",
-                    points=(*shares,),
-                    labels=(*shares,),
-                    shares=(*shares.values(),),
-                )
-            ]
-        else:
-            axes = _axes(
-                [variable(name, parts, inputs) for name in order], groups, parts, len(model.base)
-            )
-        kind = "cross" if axes[1:] else "table" if axes[0].type == "category" else "curve"
-        items.append(
-            Effect(
-                name=names[columns] if columns == variables else " × ".join(order),
-                columns=columns,
-                kind="words" if top else kind,
-                top=top,
-                importance=importance.get(columns, 0),
-                axes=axes,
-                values=_values(model, groups, parts, axes),
-                bins=outcomes(
-                    model, groups, inputs.get(variables[0]) if len(variables) == 1 else None
-                ),
-            )
-        )
-    share = model.importance[:_FIRST_FEW][-1].carried if model.importance else None
-    return Effects(items=tuple(items), total=len(ranked), first_ten_share=share)
-
-
-def _with_calendar_as_levels(group: Group) -> Group:
-    """The group reading each calendar part from a category, so that parts can vary alone."""
-    if not any(isinstance(key, Calendar) for key in group.keys):
-        return group
-    keys = [
-        Levels(name=key.name, levels=CALENDAR_LABELS[key.part])
-        if isinstance(key, Calendar)
-        else key
-        for key in group.keys
-    ]
-    return Group.model_validate(
-        {name: getattr(group, name) for name in Group.model_fields} | {"keys": keys}
+    """Returns a page of effects."""
+    printout = Printout(model)
+    ranked = list(zip(printout.effects, printout.importance, strict=True))
+    page = ranked[offset : offset + limit]
+    return Effects(
+        items=[describe(effect, importance.value) for effect, importance in page],
+        total=len(ranked),
+        base=_line(printout.base, model),
+        first_ten_share=printout.importance[:_FIRST_FEW][-1].carried if ranked else None,
     )
 
 
-def _part(key: Calendar, inputs: Mapping[str, Input]) -> Input:
-    levels, had_missing = CALENDAR_LABELS[key.part], inputs[key.column].had_missing
-    return Input(name=key.name, type="category", levels=levels, had_missing=had_missing)
+def describe(effect: PrintedEffect, importance: float) -> Effect:
+    model, groups, top = effect.model, list(map(on_subjects, effect.groups)), None
+    columns = [_as_input(subject, groups, effect.inputs) for subject in effect.subjects]
+    if effect.has_words:
+        top, shares = telling_words(model, groups)
+        words = {"points": (*shares,), "labels": (*shares,), "shares": (*shares.values(),)}
+        axes = [Axis(name=effect.name, type="category", **words)]
+    else:
+        axes = _axes(columns, groups, len(model.base)) if len(columns) <= _MOST_AXES else []
+    kind = "cross" if columns[1:] else "table" if axes[0].type == "category" else "curve"
+    lines = islice(effect.lines(MOST_LINES), MOST_LINES)
+    return Effect(
+        name=effect.name,
+        columns=effect.columns,
+        kind="words" if top else kind,
+        top=top,
+        importance=importance,
+        axes=axes,
+        values=_values(model, groups, axes) if axes else [],
+        lines=[_line(line, model) for _, line in lines],
+        line_count=effect.line_count,
+        notes=effect.notes,
+        bins=outcomes(model, groups, None if columns[1:] else columns[0]),
+    )
+
+
+def _line(line: Line, model: Model) -> EffectLine:
+    rows, observed, exposure = line.outcome or (None, None, None)
+    lower, upper = limits(line, model) or (None, None)
+    return EffectLine(
+        **{name: getattr(line, name) for name in ("kind", "level", "text", "term", "levels", "at")},
+        weight=per_class(model, line.weights),
+        slope=per_class(model, line.slopes) if line.slopes else None,
+        rows=rows,
+        observed=observed,
+        exposure=exposure,
+        lower=lower,
+        upper=upper,
+    )
+
+
+def _as_input(subject: Subject, groups: Sequence[Group], inputs: Mapping[str, Input]) -> Input:
+    """Returns a column, or a likeness of one for a calendar part, a ratio or a difference."""
+    name, first = subject.name, inputs[subject.columns[0]]
+    if subject.is_column:
+        return first
+    for key in _keys(name, groups):
+        if isinstance(key, Levels):
+            return Input(
+                name=name, type="category", levels=key.levels, had_missing=first.had_missing
+            )
+    edges = [edge for key in _keys(name, groups) if isinstance(key, Bins) for edge in key.edges]
+    marks = [*_bends(name, groups), *edges] or [0, 2 * (groups[0].center or 1)]
+    low, high = min(marks), max(marks)
+    margin = _MARGIN * (high - low or abs(low) or 1)
+    least = 0 if low > 0 else -np.inf
+    return Input(name=name, type="number", min=max(low - margin, least), max=high + margin)
+
+
+def _nodes(groups: Sequence[Group]) -> Iterator[Expression]:
+    pending = [group.value for group in groups if group.value is not None]
+    while pending:
+        yield (node := pending.pop())
+        pending += children(node)
+
+
+def _keys(name: str, groups: Sequence[Group]) -> list[Key]:
+    """Returns the keys that read this subject, those in conditions included."""
+    tests = (node.key for node in _nodes(groups) if isinstance(node, Indicator))
+    return [key for key in [*(k for g in groups for k in g.keys), *tests] if name in key.columns]
+
+
+def _bends(name: str, groups: Sequence[Group]) -> list[float]:
+    ramps = (node for node in _nodes(groups) if isinstance(node, Ramp) and _is_plain(node.of))
+    return sorted({end for ramp in ramps if sources(ramp) == (name,) for end in ramp.limits})
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def centred(groups: Sequence[Group], axes: Sequence[Axis]) -> Floats:
+    """Returns outputs × the points of each axis, for groups that read subjects as columns."""
+    grid, shape = _grid(axes), [len(axis.points) for axis in axes]
+    sums = np.asarray(sum(group.contribution(grid) - np.array(group.mean) for group in groups))
+    return sums.T.reshape(-1, *shape)
 
 
 def _values(
-    model: Model, groups: Sequence[Group], parts: Sequence[Piece], axes: Sequence[Axis]
+    model: Model, groups: Sequence[Group], axes: Sequence[Axis]
 ) -> list[Any] | dict[str, list[Any]]:
-    grid, shape = _grid(axes), [len(axis.points) for axis in axes]
-    with np.errstate(over="ignore", invalid="ignore"):
-        centred = sum(group.contribution(grid) - np.array(group.mean) for group in groups)
-        centred += sum(part.centred(grid) for part in parts)
-    tables = [finite_lists(output.reshape(shape)) for output in np.asarray(centred).T]
+    tables = list(map(finite_lists, centred(groups, axes)))
     labels = map(label_text, model.classes or range(len(tables)))
     return tables[0] if len(tables) == 1 else dict(zip(labels, tables, strict=True))
 
@@ -177,20 +238,16 @@ def finite_lists(values: Floats) -> list[Any]:
     return list(cells.tolist())
 
 
-def _axes(
-    columns: Sequence[Input], groups: Sequence[Group], parts: Sequence[Piece], outputs: int
-) -> list[Axis]:
+def _axes(columns: Sequence[Input], groups: Sequence[Group], outputs: int) -> list[Axis]:
     """An axis per column, the longest shortened until the grid is small enough."""
     cells = max(MAX_CELLS // outputs, 200)
     smooth_points = _CURVE_POINTS if len(columns) == 1 else CROSS_POINTS
-    if parts and len(columns) > 2:
+    if len(columns) > 2 and any(conditions(group.value) for group in groups):
         smooth_points = _MANY_WAY_POINTS
     axes = [
         _level_axis(column)
         if column.type in ("category", "boolean")
-        else _number_axis(
-            column, groups, knots(column.name, parts), smooth_points, len(columns) == 1
-        )
+        else _number_axis(column, groups, smooth_points, len(columns) == 1)
         for column in columns
     ]
     by_length = sorted(range(len(axes)), key=lambda index: len(axes[index].points))
@@ -215,15 +272,14 @@ def _level_axis(column: Input) -> Axis:
 def _number_axis(
     column: Input,
     groups: Sequence[Group],
-    bends: Sequence[float],
     smooth_points: int,
     is_alone: bool,
 ) -> Axis:
     low, high = column.min or 0.0, column.max or 0.0
-    keys = [key for group in groups for key in group.keys if column.name in key.columns]
+    keys, bends = _keys(column.name, groups), _bends(column.name, groups)
     bins = [key for key in keys if isinstance(key, Bins) and key.edges]
     edges = sorted({e for key in bins if _is_plain(key.of) for e in key.edges if low < e <= high})
-    sloped = any(group.value and column.name in sources(group.value) for group in groups)
+    sloped = any(isinstance(node, Source) and node.name == column.name for node in _nodes(groups))
     dates = column.type == "datetime"
 
     kind: Literal["number", "datetime", "bins"] = "datetime" if dates else "number"
@@ -233,10 +289,10 @@ def _number_axis(
         labels = [ranges.label(code) for code in range(len(points))]
     else:
         # A point on each side of every edge draws a step as a step.
-        below = np.nextafter(edges, -np.inf) if is_alone else []
+        below = np.nextafter(edges, -np.inf) if is_alone or len(edges) < smooth_points else []
         spread = np.linspace(low, high, smooth_points)
         inner = np.clip(bends, low, high)
-        if bends and not is_alone:
+        if len(bends) > smooth_points and not is_alone:
             # A grid has few points, so they go where the rules bend.
             marks = np.quantile(inner, np.linspace(0, 1, smooth_points - 2), method="nearest")
             spread, inner = spread[[0, -1]], marks

@@ -14,7 +14,6 @@ from slopewise.engine.data.target import label_text
 from slopewise.engine.families.spread import LearnedSpread
 from slopewise.engine.model import ExactSpread, Input, Model
 from slopewise.engine.spec import Limits
-from slopewise.engine.terms.effects import MOST_FACTORS, factors_of
 from slopewise.engine.terms.exposure import exposure_group
 from slopewise.engine.terms.expressions import (
     Bins,
@@ -203,13 +202,8 @@ def _check_weights(group: Group, outputs: int, at: str) -> None:
     require(held, f"{at}.weights", "must be zero in reference cells")
     _length(group.shares, len(group.cells), f"{at}.shares")
     _fractions(group.shares, f"{at}.shares")
-    if group.moments:
-        _length(group.moments, factors := len(factors_of(group)), f"{at}.moments")
-        require(1 < factors <= MOST_FACTORS, f"{at}.moments", "is only for a rule")
-        for index, row in enumerate(group.moments):
-            _length(row, factors - index, f"{at}.moments")
-            _fractions(row, f"{at}.moments")
-    for name, figures in {"rows": group.rows, "observed": group.observed}.items():
+    for name in ("rows", "observed", "exposure"):
+        figures = getattr(group, name)
         _length(figures, len(group.cells) if figures else 0, f"{at}.{name}")
         _moderate(filter(None, figures), f"{at}.{name}")
     _moderate(group.rows, f"{at}.rows", 0, EXACT_INTEGERS)
@@ -320,8 +314,8 @@ def _check_learned_spread(model: Model, spread: LearnedSpread) -> None:
 
 def _check_reports(model: Model) -> None:
     """The parts that are only shown, which a chart still needs in the right shape."""
-    effects = set(model.decomposition.effects)
-    known = all(effect.columns in effects for effect in model.importance)
+    read = {name for group in model.groups for name in group.columns}
+    known = all(read.issuperset(effect.columns) for effect in model.importance)
     require(known, "importance", "must name the columns of its groups")
     classes = len(model.classes or ())
     for part, metrics in model.metrics:

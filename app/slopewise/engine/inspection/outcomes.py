@@ -10,7 +10,7 @@ from slopewise.engine.terms.groups import Group
 _MOST_BINS = 1_000
 
 
-class Outcome(Document):
+class BinOutcome(Document):
     label: str
     """A level or a range. For a cross, one of each column, joined by ` × `."""
     rows: int
@@ -18,7 +18,7 @@ class Outcome(Document):
     """The mean target, per unit of any exposure, or the positive class's share of the rows."""
 
 
-def outcomes(model: Model, groups: Sequence[Group], column: Input | None) -> list[Outcome]:
+def outcomes(model: Model, groups: Sequence[Group], column: Input | None) -> list[BinOutcome]:
     """By the cells of an effect's finest table, or else by the deciles of its one `column`."""
     tables = [
         group
@@ -34,18 +34,18 @@ def outcomes(model: Model, groups: Sequence[Group], column: Input | None) -> lis
     edges = tuple(float(f"{edge:.15g}") for edge in column.edges)
     deciles = Bins(name=name, of=Source(name=name), edges=edges, dates=dates)
     return [
-        Outcome(label=deciles.label(code), rows=round(share * model.fit.rows), observed=observed)
+        BinOutcome(label=deciles.label(code), rows=round(share * model.fit.rows), observed=observed)
         for code, (share, observed) in enumerate(zip(column.shares, column.observed, strict=True))
         if share
     ]
 
 
-def _by_cell(group: Group) -> list[Outcome]:
+def _by_cell(group: Group) -> list[BinOutcome]:
     """Of very many cells, those with the most rows."""
     rows = group.rows or ()
     fullest = sorted(range(len(rows)), key=lambda cell: -rows[cell])[:_MOST_BINS]
     return [
-        Outcome(
+        BinOutcome(
             label=" × ".join(map(lambda key, code: key.label(code), group.keys, group.cells[cell])),
             rows=rows[cell],
             observed=group.observed[cell] if group.observed else None,

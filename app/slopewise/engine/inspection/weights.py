@@ -18,6 +18,7 @@ from slopewise.documents import Document
 from slopewise.engine.data.target import label_text
 from slopewise.engine.inspection.words import listing_order
 from slopewise.engine.model import Model
+from slopewise.engine.printout import Line
 from slopewise.engine.terms.groups import Group, Terms
 
 CONFIDENCE = 0.95
@@ -63,7 +64,7 @@ class Listing:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._importance = {effect.columns: effect.value for effect in model.importance}
+        self._importance = {effect.columns: effect.value for effect in reversed(model.importance)}
         self._entries = [] if model.task == "clustering" else _entries(model.fitted_groups)
 
     def __len__(self) -> int:
@@ -129,11 +130,24 @@ def per_class(model: Model, outputs: Sequence[float]) -> PerClass:
     return dict(zip(map(label_text, model.classes or range(len(outputs))), outputs, strict=True))
 
 
+def limits(line: Line, model: Model) -> tuple[float, float] | None:
+    """Returns the confidence limits of a line's weight, if it has a standard error."""
+    if model.inference is None or line.std_error is None:
+        return None
+    margin = line.std_error * _critical_value(model.inference.degrees_of_freedom)
+    return line.weights[0] - margin, line.weights[0] + margin
+
+
+def _critical_value(freedom: float | None) -> float:
+    """Returns how many standard errors a confidence limit lies from its weight."""
+    tail = (1 + CONFIDENCE) / 2
+    return float(ndtri(tail) if freedom is None else stdtrit(freedom, tail))
+
+
 def _significance(
     weight: float, std_error: float, freedom: float | None
 ) -> dict[str, float | None]:
-    tail = (1 + CONFIDENCE) / 2
-    margin = std_error * float(ndtri(tail) if freedom is None else stdtrit(freedom, tail))
+    margin = std_error * _critical_value(freedom)
     p_value = None
     if std_error > 0:
         below = -abs(weight) / std_error

@@ -1,8 +1,7 @@
-"""A raw score taken apart: what each column or cross adds to the score of an average row."""
+"""A raw score taken apart: what each effect adds to the score of an average row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,7 @@ from slopewise.engine.data.target import label_text
 from slopewise.engine.model import Model
 from slopewise.engine.prediction.cells import Cells, Choices
 from slopewise.engine.prediction.words import WordEffect
-from slopewise.engine.steps import Step, operands
-from slopewise.engine.terms.effects import EffectColumns
+from slopewise.engine.terms.names import claim_name, effect_names
 
 _WORDS_IN_A_CELL = 5
 
@@ -70,7 +68,7 @@ class Explanation:
 
 class Explainer:
     def __init__(self, model: Model) -> None:
-        self._names = list(effect_names(model).values())
+        self._names = list(effect_names(model.decomposition, model.steps))
         self._base = np.array(model.base)
         for group in model.groups:
             self._base += group.mean
@@ -81,36 +79,3 @@ class Explainer:
         """`effects` are effects × rows × outputs."""
         contributions = effects.transpose(1, 2, 0)
         return Explanation(self._names, self._outputs, self._base, contributions, words)
-
-
-def effect_names(model: Model) -> dict[EffectColumns, str]:
-    """How each effect reads: `area`, `age × city`. No two read alike."""
-    written = _written_orders(model.steps)
-    taken = {column.name for column in model.inputs}
-    names: dict[EffectColumns, str] = {}
-    read = {group.effect: group.columns for group in reversed(model.groups)}
-    for effect in model.decomposition.effects:
-        name = " × ".join(written.get(effect) or read.get(effect, effect))
-        names[effect] = name if len(effect) == 1 else claim_name(name, taken)
-    return names
-
-
-def claim_name(name: str, taken: set[str]) -> str:
-    """`name`, or the first of `name (2)`, `name (3)`, … that is free. It joins `taken`."""
-    numbered = (f"{name} ({number})" for number in count(2))
-    free = next(other for other in numbered if other not in taken) if name in taken else name
-    taken.add(free)
-    return free
-
-
-def _written_orders(steps: Sequence[Step]) -> dict[EffectColumns, tuple[str, ...]]:
-    """The columns behind each step, in the order of the first step to combine them."""
-    origins: dict[str, tuple[str, ...]] = {}
-    orders: dict[EffectColumns, tuple[str, ...]] = {}
-    for step in steps:
-        read = (column for name in operands(step) for column in origins.get(name, (name,)))
-        columns = tuple(dict.fromkeys(read))
-        orders.setdefault(tuple(sorted(columns)), columns)
-        if step.name is not None:
-            origins[step.name] = columns
-    return orders

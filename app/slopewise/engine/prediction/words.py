@@ -1,7 +1,8 @@
 """A text's contribution taken apart: what each of its words adds, and where that word stands.
 
 A term's weight is spread evenly over the characters that it covers, in every place where it occurs.
-A word then takes what fell on its own characters, so the words add up to the text's whole score.
+A word then takes what fell on its own characters, less an equal share of an average text's score.
+So the words add up to their column's contribution, and an ordinary word is near zero.
 """
 
 from collections import Counter, defaultdict
@@ -37,7 +38,7 @@ class WordEffect:
     word: str
     """As it is first written in the text."""
     contribution: float
-    """What it adds to the raw score, or to the predicted class's, over that of an empty text."""
+    """What it adds to the raw score, or to the predicted class's, against an average text."""
     spans: tuple[Span, ...]
     """Its starts and ends, in code points of the text once trimmed and in Unicode NFC."""
 
@@ -72,8 +73,9 @@ def _effects(name: str, text: str, groups: Sequence[Group], output: int) -> Iter
     places = defaultdict[str, list[Span]](list)
     for start, end in words:
         places[folded[start:end]].append((start, end))
+    usual = sum(group.mean[output] for group in groups) / (len(words) or 1)
     for found in places.values():
-        contribution = sum(running[end] - running[start] for start, end in found)
+        contribution = sum(running[end] - running[start] - usual for start, end in found)
         spans = tuple((origins[start][0], origins[end - 1][1]) for start, end in found)
         if contribution:
             yield WordEffect(name, text[slice(*spans[0])], contribution, spans)

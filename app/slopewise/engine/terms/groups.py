@@ -121,7 +121,10 @@ class Terms(Document):
 
     def locate(self, frame: Frame) -> Codes:
         """Each row's index into `cells`, or UNSEEN."""
-        combined = combine(self.keys, frame)
+        return self.find(combine(self.keys, frame))
+
+    def find(self, combined: Codes) -> Codes:
+        """The same for combinations of the keys' codes, as `combine` numbers them."""
         if self._lookup is not None:
             return self._lookup.take(combined)
         found = np.searchsorted(self._combined, combined).clip(max=len(self.cells) - 1)
@@ -273,14 +276,11 @@ class Group(Terms):
     """The training rows in each cell, if there are keys."""
     observed: tuple[float | None, ...] = ()
     """Their mean target per unit of exposure, or the positive class's share of them."""
+    exposure: tuple[float, ...] = Field((), exclude_if=lambda totals: not totals)
+    """Their total exposure, if the model has one."""
     std_errors: tuple[float | None, ...] | None = None
-    moments: tuple[tuple[float, ...], ...] = Field((), exclude_if=lambda rows: not rows)
-    """By factor of a rule: its training mean, and that of its product with each later factor."""
-
-    @property
-    def effect(self) -> tuple[str, ...]:
-        """The columns of the effect that this group is part of, in one order for all groups."""
-        return tuple(sorted(self.columns))
+    moments: tuple[tuple[float, ...], ...] = Field((), exclude=True)
+    """Models of the first format have these for their rules. Nothing reads them."""
 
     def unmerged(self) -> "Group":
         """Returns a group that scores the same, with a cell for each level of any merged key."""

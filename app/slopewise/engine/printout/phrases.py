@@ -1,0 +1,194 @@
+"""Terms in words, exact enough that a person can work a row by hand from them."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import assert_never
+
+from slopewise.engine.model import Input
+from slopewise.engine.terms.expressions import (
+    MISSING_LABEL,
+    Bins,
+    Clamp,
+    Difference,
+    Expression,
+    Fill,
+    Function,
+    Indicator,
+    Key,
+    Levels,
+    Product,
+    Ramp,
+    Ratio,
+    Source,
+    children,
+    conditions,
+    edge_label,
+    sources,
+)
+
+Inputs = Mapping[str, Input]
+
+_FUNCTIONS = {
+    "log": "the natural logarithm of {}",
+    "log1p": "the natural logarithm of 1 plus {}",
+    "sqrt": "the square root of {}",
+    "days": "{} in days since 1970",
+}
+_POWERS = {2: "squared", 3: "cubed"}
+# A level is quoted where it could be taken for a part of the list or the sentence around it.
+_AMBIGUOUS = re.compile(r'[,"×]| or | and |^not |^\(')
+_NO_LIMIT = 1e150
+
+
+def figure(value: float, dates: bool = False) -> str:
+    """Writes a knot or an edge exactly, since a row on the edge must fall on the right side."""
+    return edge_label(value, dates).removesuffix("T00:00:00")
+
+
+def rounded(value: float, dates: bool = False) -> str:
+    """Writes a mean or a weight, whose last digits change no prediction that anyone would see."""
+    return figure(float(round(value)) if dates else float(f"{value:.8g}"), dates)
+
+
+def either(items: Sequence[str]) -> str:
+    return " or ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def levels_on(key: Key, code: int) -> tuple[str, ...]:
+    """Returns the levels of a category that have this code."""
+    if not isinstance(key, Levels) or code == key.size - 1:
+        return ()
+    return tuple(key.levels[at] for at in key.members[code]) if key.merged else (key.levels[code],)
+
+
+def cell_label(key: Key, code: int) -> str:
+    """Writes a cell as the table's `level` does. Merged levels are all listed."""
+    levels = levels_on(key, code)
+    return either(list(map(_quoted, levels))) if levels[1:] else key.label(code)
+
+
+def cell_text(key: Key, code: int) -> str:
+    """Writes a cell for a reader, who gets `18 to under 25` in place of `[18, 25)`."""
+    if not isinstance(key, Bins) or code == key.size - 1:
+        return cell_label(key, code)
+    edges = [figure(edge, key.dates) for edge in key.edges[max(code - 1, 0) : code + 1]]
+    under, onward = ("before", "or later") if key.dates else ("under", "or more")
+    if len(edges) != 1:
+        return f" to {under} ".join(edges) or "not missing"
+    return f"{edges[0]} {onward}" if code else f"{under} {edges[0]}"
+
+
+def _quoted(level: str) -> str:
+    return json.dumps(level, ensure_ascii=False) if _AMBIGUOUS.search(level) else level
+
+
+def is_date(expression: Expression, inputs: Inputs) -> bool:
+    while isinstance(expression, Fill | Clamp):
+        expression = expression.of
+    return isinstance(expression, Source) and inputs[expression.name].type == "datetime"
+
+
+def quantity(expression: Expression, inputs: Inputs) -> str:
+    """Says what a number is: `age`, `age squared`, `rooms divided by households`."""
+    parts = [_operand(child, inputs) for child in children(expression)]
+    if conditions(expression):
+        return f"how far it holds that {sentence(expression, inputs)}"
+    match expression:
+        case Source():
+            return expression.name
+        case Fill():
+            return quantity(expression.of, inputs)
+        case Clamp():
+            dates = is_date(expression, inputs)
+            low, high = figure(expression.min, dates), figure(expression.max, dates)
+            is_open = expression.max >= _NO_LIMIT
+            return f"{parts[0]} held " + (
+                f"at {low} or more" if is_open else f"between {low} and {high}"
+            )
+        case Function():
+            return _FUNCTIONS[expression.op].format(parts[0])
+        case Product():
+            powers = ((part, parts.count(part)) for part in dict.fromkeys(parts))
+            return " times ".join(
+                part if n == 1 else f"{part} {_POWERS.get(n, f'to the power of {n}')}"
+                for part, n in powers
+            )
+        case Ratio():
+            return " divided by ".join(parts)
+        case Difference():
+            unit = " in seconds" if is_date(expression.left, inputs) else ""
+            return " minus ".join(parts) + unit
+        case Ramp() | Indicator():
+            raise AssertionError("Each is a condition.")
+        case _:
+            assert_never(expression)
+
+
+def _operand(expression: Expression, inputs: Inputs) -> str:
+    words = quantity(expression, inputs)
+    return words if (words,) == sources(expression) else f"({words})"
+
+
+def sentence(rule: Expression, inputs: Inputs) -> str:
+    """Says when a rule holds: `smoker is yes and bmi is 30 or more`."""
+    if code := _code_test(rule):
+        return code
+    return " and ".join(_condition(condition, inputs) for condition in conditions(rule))
+
+
+def _code_test(rule: Expression) -> str | None:
+    """A code, such as −999, is tested for as a value that is missing only once codes are."""
+    match conditions(rule):
+        case (
+            Fill(of=Clamp(of=Source(name=name, without=(code,))), value=1),
+            Fill(of=Clamp(of=Source(name=other, without=())), value=0),
+        ) if name == other:
+            return f"{name} is {figure(code)}"
+    return None
+
+
+def _condition(condition: Expression, inputs: Inputs) -> str:
+    match condition:
+        case Ramp(of=of, start=start, end=end):
+            dates = is_date(of, inputs)
+            ways = ("earlier", "later") if dates else ("less", "more")
+            full = f"{figure(end, dates)} or {ways[end > start]}"
+            return f"{quantity(of, inputs)} is {full} (phased in from {figure(start, dates)})"
+        case Indicator(key=key, codes=codes, negated=negated):
+            name = quantity(key.of, inputs) if isinstance(key, Bins) else key.name
+            listed = either([_choice(key, code) for code in codes]) or "a level that no row had"
+            return f"{name} is {'not ' * negated}{listed}"
+        case Fill(of=Clamp(of=of), value=value):
+            return f"{quantity(of, inputs)} is {'' if value else 'not '}missing"
+    raise AssertionError("There is no other kind of condition.")
+
+
+def _choice(key: Key, code: int) -> str:
+    if code == key.size - 1:
+        return MISSING_LABEL.strip("()")
+    return cell_text(key, code) if isinstance(key, Bins) else _quoted(key.label(code))
+
+
+def gap_notes(expressions: Iterable[Expression], inputs: Inputs) -> list[str]:
+    """Says what each missing or undefined value in the expressions counts as."""
+    notes = (note for expression in expressions for note in _gap_notes(expression, inputs))
+    return list(dict.fromkeys(notes))
+
+
+def _gap_notes(expression: Expression, inputs: Inputs) -> Iterator[str]:
+    if _code_test(expression):
+        return
+    match expression:
+        case Source(name=name, without=codes) if codes:
+            yield f"In {name}, {either(list(map(figure, codes)))} counts as missing."
+        case Fill(of=Source(name=name), value=value):
+            yield f"A missing {name} counts as {rounded(value, is_date(expression, inputs))}."
+        case Fill(of=of, value=value) if not conditions(expression):
+            yield f"Where {quantity(of, inputs)} is undefined, it counts as {rounded(value)}."
+        case Indicator(key=Bins(of=of)):
+            yield from _gap_notes(of, inputs)
+            if isinstance(of, Ratio):
+                yield "A division by zero is in no range."
+    for child in children(expression):
+        yield from _gap_notes(child, inputs)
