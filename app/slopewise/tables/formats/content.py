@@ -19,7 +19,7 @@ from slopewise.tables.formats.source import Reading, unreadable_file
 Compression = Literal["gzip", "zip"] | None
 
 _CHUNK_BYTES = 1 << 20
-_EVIDENCE_BYTES = 1 << 22
+_EVIDENCE_BYTES = 1 << 21
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,9 @@ from slopewise.engine.data.table import Floats
 from slopewise.tables.formats.footer import TOTAL_LABEL
 
 # Spreadsheets put the word beside the group's name, as in `North Total`.
-_LABEL = (
-    rf"(?i)(?:^|\W)(?:{TOTAL_LABEL.pattern}|ergebnis|zwischensumme|итог)(?:\W|$)|汇总|小[计計]|集計"
-)
+_LABEL = rf"(?i)(?:{TOTAL_LABEL.pattern}|ergebnis|итог|汇总|小[计計]|集計)(?:[^a-z]|$)"
 _LABEL_COLUMNS, _SUMMED_COLUMNS = 3, 8
-_FIRST_ROWS = 5_000
+_FIRST_ROWS = 2_000
 _MOST_ROUNDING = 0.005
 
 
@@ -93,8 +91,9 @@ def split_subtotals(
 
 
 def _labelled_rows(piece: pl.DataFrame, width: int) -> list[int]:
-    labels = pl.nth(range(min(width, _LABEL_COLUMNS))).str.contains(_LABEL)
-    return piece.select(pl.any_horizontal(labels).arg_true()).to_series().to_list()
+    labels = pl.concat(piece.get_columns()[: min(width, _LABEL_COLUMNS)], rechunk=True)
+    places = labels.str.contains(_LABEL).arg_true().to_list()
+    return sorted({place % piece.height for place in places})
 
 
 def _summed_column(first: pl.DataFrame, width: int) -> _Sums | None:
