@@ -149,3 +149,19 @@ def test_the_task_stays_whatever_values_a_batch_happens_to_have(service):
         "call for a regression"
         in refusal(service.post_job(claims(50), like=flags["id"]), 422)["detail"]
     )
+
+
+def test_the_link_stays_when_new_rows_would_choose_the_other(service):
+    def sales(is_multiplied):
+        rng = np.random.default_rng(0)
+        x = rng.uniform(0, 2, (300, 2))
+        y = np.exp(x.sum(axis=1)) if is_multiplied else 1 + 5 * x.sum(axis=1)
+        table = pl.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": y + rng.uniform(0, 1, 300)})
+        return service.upload(table.write_csv())
+
+    datasets = {"identity": sales(False), "log": sales(True)}
+    for link, other in (("identity", "log"), ("log", "identity")):
+        first = service.train(datasets[link], "y", name=uuid4().hex)
+        second = service.train(datasets[other], like=first["id"])
+        assert (first["link"], second["link"]) == (link, link)
+        assert (second["floor"] is None) == (link == "log")

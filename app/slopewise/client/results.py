@@ -69,6 +69,7 @@ class Model(Result):
     name: str
     version: int
     aliases: list[str]
+    candidate: bool
     task: Literal["regression", "classification", "clustering"]
     target: str | None
     job_id: str | None

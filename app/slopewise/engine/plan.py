@@ -160,12 +160,12 @@ def _ties(spec: Spec, table: Table, inputs: Sequence[Column]) -> tuple[str | Non
     asked, order_by = spec.validation, spec.validation.order_by
     if order_by is None and asked.method not in ("cv", "holdout"):
         order_by = event_time(inputs, table)
-    if order_by is None and asked.method == "forward":
+    is_forward = asked.method == "forward" or (asked.method == "auto" and asked.horizon)
+    if order_by is None and is_forward:
         dates = [c.name for c in inputs if c.type == "datetime" and c.distinct > 1]
         if not (order_by := event_time(table.columns, table) or next(iter(dates), None)):
-            raise _invalid(
-                'The method "forward" needs a datetime or a number in `validation.order_by`.'
-            )
+            asker = 'The method "forward"' if asked.horizon is None else "`validation.horizon`"
+            raise _invalid(f"{asker} needs a datetime or a number in `validation.order_by`.")
     # Later rows already mix known and new entities as the next ones will.
     if order_by is not None or asked.group_by is not None:
         return order_by, asked.group_by
@@ -272,6 +272,8 @@ def _unused_settings(spec: Spec, target: Target | None) -> list[Finding]:
     for field, family in {"power": "tweedie", "quantile": "quantile"}.items():
         if getattr(spec, field) != getattr(_DEFAULTS, field) and name != family:
             messages.append(f'`{field}` had no effect. Remove it, or set `family` to "{family}".')
+    if spec.validation.horizon and not (target and spec.validation.method in ("auto", "forward")):
+        messages.append('`validation.horizon` had no effect. It applies to the method "forward".')
     if spec.clusters != _DEFAULTS.clusters and target:
         messages.append('`clusters` had no effect. Remove it, or set `task` to "clustering".')
     return [Finding(code="unused_setting", message=message) for message in messages]

@@ -102,6 +102,8 @@ class Validation(Document):
     """For `holdout`: the share of rows kept out of the model."""
     order_by: Name | None = None
     """A datetime or a number. Rows where it is lower train, and rows where it is higher score."""
+    horizon: float | None = Field(None, gt=0, le=1e100)
+    """How far ahead the model will be used: in days, or in the units of a numeric `order_by`."""
     group_by: Name | None = None
     """Rows with one value of this column stay on one side of every split."""
     dataset_id: str | None = None
@@ -116,6 +118,7 @@ class Validation(Document):
             "dataset_id": "dataset",
             "fraction": "holdout",
             "order_by": "auto",
+            "horizon": "auto",
             "folds": "cv",
         }
         given = (method for name, method in implied.items() if data.get(name) is not None)
@@ -151,6 +154,8 @@ class Spec(Document):
     """`auto` is classification for a category, a boolean or a number with two repeating values."""
     family: FamilyName | Auto = "auto"
     """The loss of a regression. `auto` is `gaussian` unless there is an exposure."""
+    link: Literal["identity"] | Auto = "auto"
+    """`identity` keeps the family `auto` from choosing a log link."""
     power: float = Field(1.5, gt=1, lt=2)
     """For `tweedie`: the variance goes with this power of the mean."""
     quantile: float = Field(0.5, gt=0, lt=1)

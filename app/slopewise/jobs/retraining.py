@@ -98,6 +98,9 @@ def plan_like(
             request = _with_same_task(
                 earlier, request, table, columns[request.target or ""], limits
             )
+        has_free_link = is_same_target and request.family == "auto" and not request.exposure_column
+        if has_free_link and earlier.family == "poisson" and request.task != "classification":
+            request = request.model_copy(update={"family": "poisson"})
         plan = plan_training(request, table, limits)
         if not request.force:
             differences = [*_changed_scales(earlier, table, plan)]
@@ -181,10 +184,13 @@ def _with_same_task(
 
 
 def _with_same_answers(earlier: Earlier, request: JobRequest, plan: Plan) -> JobRequest:
-    """By default the positive class is the rarer one, which in new rows may be the other."""
+    """Settles what new rows could tip the other way: the link, and which class is the rarer."""
     target = plan.roles.target
-    if target is None or len(target.classes) != 2 or target.positive is not None:
-        return request
-    if earlier.positive_class not in target.classes:
-        return request
-    return request.model_copy(update={"positive_class": earlier.positive_class})
+    assert target is not None
+    may_multiply = target.floor is not None and request.exposure_column is None
+    if may_multiply and earlier.task == "regression" and earlier.family in (None, "gaussian"):
+        return request.model_copy(update={"link": "identity"})
+    is_open = len(target.classes) == 2 and target.positive is None
+    if is_open and earlier.positive_class in target.classes:
+        return request.model_copy(update={"positive_class": earlier.positive_class})
+    return request

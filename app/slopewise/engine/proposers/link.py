@@ -38,6 +38,8 @@ def may_choose_link(recipe: Recipe) -> bool:
     job, target = recipe.job, recipe.job.plan.roles.target
     if target is None or target.floor is None or job.spec.exposure_column is not None:
         return False
+    if job.spec.link != "auto":
+        return False
     others = job.validation_table.columns if job.validation_table else ()
     is_negative = any(c.name == target.column.name and (c.min or 0) < 0 for c in others)
     return job.spec.family == "auto" and job.spec.intercept and not is_negative
