@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
+from slopewise.engine.spec import Spec
 from slopewise.sklearn import SlopewiseClassifier, SlopewiseRegressor
 from tests.data import ROOT
 
@@ -41,6 +42,12 @@ def test_scikit_learns_own_checks(estimator, check, monkeypatch):
 def test_at_a_fixed_strength_a_weight_is_a_repeated_row(kind):
     estimator = kind(penalty={"strength": 0.1}, solver={"method": "newton"})
     check_sample_weight_equivalence_on_dense_data(kind.__name__, estimator)
+
+
+def test_every_field_of_a_job_that_needs_no_service_is_a_parameter():
+    parameters = {*SlopewiseClassifier().get_params(), *SlopewiseRegressor().get_params()}
+    left_out = {"target", "task", "clusters", "executor", "learning_curve", "refit", "origin"}
+    assert Spec.model_fields.keys() - parameters == left_out
 
 
 def test_a_pipeline_is_cross_validated():

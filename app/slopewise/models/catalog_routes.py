@@ -27,6 +27,7 @@ from slopewise.store import models
 router = api_router("Models")
 
 _TEXT = {kind: {"schema": {"type": "string"}} for kind in ("text/plain", "text/csv")}
+_BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
 @router.get("/models", summary="List models")
@@ -66,7 +67,7 @@ def delete_model(
     "/models/{ref}/export",
     summary="Export a model",
     response_model=ExportedModel,
-    responses={200: {"content": _TEXT}},
+    responses={200: {"content": _TEXT | _BINARY}},
 )
 async def export_model(viewer: ViewerDep, query: Annotated[ExportQuery, Query()]) -> Response:
     """The whole model, recipe included, to run somewhere else.
@@ -74,6 +75,7 @@ async def export_model(viewer: ViewerDep, query: Annotated[ExportQuery, Query()]
     - `json` goes back in at `POST /v1/models`, here or in another Slopewise.
     - `sql` is one `SELECT` that gives `prediction` and, for two classes, `probability`.
     - `python` is a module with a `predict(row)` that needs only the standard library.
+    - `onnx` is a graph in float64, with an input for each column that the model uses.
     - `table` is CSV with a line for each weight: a rating table or, with `pdo`, a scorecard.
     """
     record = viewer.record

@@ -45,6 +45,7 @@ class SlopewiseClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         weight_kind: str | None = None,
         intercept: bool = True,
         seed: int = 0,
+        description: str | None = None,
         options: Json | None = None,
     ) -> None:
         self.search = search
@@ -60,6 +61,7 @@ class SlopewiseClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         self.weight_kind = weight_kind
         self.intercept = intercept
         self.seed = seed
+        self.description = description
         self.options = options
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -130,6 +132,7 @@ class SlopewiseRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         solver: Json | None = None,
         validation: Json | None = None,
         family: str | None = None,
+        link: str | None = None,
         power: float | None = None,
         quantile: float | None = None,
         exposure_column: str | None = None,
@@ -137,6 +140,7 @@ class SlopewiseRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         weight_kind: str | None = None,
         intercept: bool = True,
         seed: int = 0,
+        description: str | None = None,
         options: Json | None = None,
     ) -> None:
         self.search = search
@@ -145,6 +149,7 @@ class SlopewiseRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         self.solver = solver
         self.validation = validation
         self.family = family
+        self.link = link
         self.power = power
         self.quantile = quantile
         self.exposure_column = exposure_column
@@ -152,6 +157,7 @@ class SlopewiseRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         self.weight_kind = weight_kind
         self.intercept = intercept
         self.seed = seed
+        self.description = description
         self.options = options
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
