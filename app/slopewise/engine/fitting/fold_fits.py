@@ -18,7 +18,7 @@ from slopewise.engine.fitting.text_subspace import Subspace, SubspaceFit, TextRo
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.objective.loss import MeanLoss
 from slopewise.engine.objective.objective import Objective
-from slopewise.engine.solvers.auto import CurvatureCache, rough_optimum
+from slopewise.engine.solvers.auto import LossCache, rough_optimum
 
 # The design's sample stands in for a table that is over twice its size, if it has this many rows
 # for each weight, and that many of each class.
@@ -33,7 +33,7 @@ class _Series:
     share: float
     """The share of the problem's rows that they are fitted to."""
     subspace: Subspace | None
-    cache: CurvatureCache = field(default_factory=CurvatureCache)
+    cache: LossCache = field(default_factory=LossCache)
     fits: dict[Setting, Floats | SubspaceFit] = field(default_factory=dict)
 
 

@@ -57,6 +57,9 @@ class Block:
             self.matrix.take(rows), self.targets[rows], row_weights, self.folds[rows], exposures
         )
 
+    def within(self, folds: Mask) -> "Block":
+        return self.take(np.flatnonzero(folds[self.folds]))
+
 
 @dataclass(frozen=True)
 class Moments:
@@ -96,6 +99,11 @@ class Design:
     @property
     def folds(self) -> int:
         return len(self.counts) - 1
+
+    @cached_property
+    def row_entries(self) -> float:
+        """The mean number of entries in a row of X."""
+        return float(self.moments.shares.sum())
 
     @cached_property
     def sample_block(self) -> Block:

@@ -6,6 +6,7 @@ For least squares with equal weights, ∇L is Xᵀ(Xθ − y)/m. `coef` is outpu
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
+from slopewise.engine.data.blocks import Blocks, U
 from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.family import Family
@@ -22,6 +24,8 @@ from slopewise.engine.objective.penalty import Regulariser
 # Standardised terms with a singular value below this are dependent, up to rounding.
 DEPENDENT = 1e-12
 _SURFACE_ROWS = 2_000
+# Up to this many entries of X, a loss over some folds copies their rows, to make its passes shorter.
+_MOST_COPIED = 6_000_000
 
 
 def plain_loss_and_gradient(
@@ -104,7 +108,7 @@ class MeanLoss(ABC):
     def spectrum(self, coef: Floats, free: Mask) -> Spectrum:
         """Of the expected Hessian, for one output."""
         loss = self.by_rows
-        total = self.design.reduce(partial(_information, self.family, loss.weighting, coef))
+        total = loss.reduce(partial(_information, self.family, loss.weighting, coef))
         return Spectrum.of(total[np.ix_(free, free)] / loss.total)
 
     @property
@@ -167,12 +171,24 @@ class RowLoss(MeanLoss):
     def within(self, folds: Mask) -> "RowLoss":
         return replace(self, weighting=replace(self.weighting, folds=folds))
 
+    def reduce(self, function: Callable[[Block], U]) -> U:
+        """Makes one pass, which may leave out rows that have no weight."""
+        self.design.passes.count += 1
+        return self._blocks.reduce(function)
+
+    @cached_property
+    def _blocks(self) -> Blocks[Block]:
+        design, folds = self.design, self.weighting.folds
+        if folds is None or folds.all() or design.rows * design.row_entries > _MOST_COPIED:
+            return design.blocks
+        return design.blocks.map(partial(Block.within, folds=folds)).keep()
+
     def value(self, coef: Floats) -> float:
-        return self.design.reduce(partial(_loss, self.family, self.weighting, coef)) / self.total
+        return self.reduce(partial(_loss, self.family, self.weighting, coef)) / self.total
 
     def value_and_gradient(self, coef: Floats) -> tuple[float, Floats]:
         work = partial(fused_loss_and_gradient, self.family, self.weighting, coef)
-        loss, gradient = self.design.reduce(work)
+        loss, gradient = self.reduce(work)
         return loss / self.total, gradient / self.total
 
     def values(self, candidates: Floats) -> Floats:
@@ -185,19 +201,19 @@ class RowLoss(MeanLoss):
     def hessian(self, coef: Floats, *, rough: bool = False) -> Floats:
         if not self.family.couples_outputs:
             work = partial(_separate_hessians, self.family, self.weighting, coef)
-            return self.design.reduce(work) / self.total
+            return self.reduce(work) / self.total
         sizes = np.sqrt(np.where(self.design.moments.square > 0, self.design.moments.square, 1))
         precision = np.float32 if rough else np.float64
         work = partial(_couplings, self.family, self.weighting, coef, sizes, precision)
-        return _coupled_hessian(self.design.reduce(work) / self.total, sizes)
+        return _coupled_hessian(self.reduce(work) / self.total, sizes)
 
     def hessian_edges(self, coef: Floats) -> tuple[Floats, Floats]:
         work = partial(_hessian_edges, self.family, self.weighting, coef)
-        sums, squares = self.design.reduce(work)
+        sums, squares = self.reduce(work)
         return sums / self.total, squares / self.total
 
     def gram_times(self, vector: Floats) -> Floats:
-        return self.design.reduce(partial(_gram_times, self.weighting, vector)) / self.total
+        return self.reduce(partial(_gram_times, self.weighting, vector)) / self.total
 
     @cached_property
     def sampled(self) -> "RowLoss":

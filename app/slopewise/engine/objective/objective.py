@@ -35,6 +35,8 @@ class Point:
     """The shortest one of the whole of J. It is zero at the optimum."""
     optimality: float
     """The size of `subgradient`, free of the units of the features and the target."""
+    loss: tuple[float, Floats]
+    """L and ∇L, which do not depend on the penalty."""
 
 
 @dataclass(frozen=True)
@@ -98,8 +100,9 @@ class Objective:
             coef[:, 0] = family.constant(self.design.baseline(family))
         return coef
 
-    def at(self, coef: Floats) -> Point:
-        loss, gradient = self.loss.value_and_gradient(coef)
+    def at(self, coef: Floats, known: tuple[float, Floats] | None = None) -> Point:
+        """Evaluates J. That takes no pass over the rows if L and ∇L are `known`."""
+        loss, gradient = known = known or self.loss.value_and_gradient(coef)
         with np.errstate(over="ignore", invalid="ignore"):
             cost = loss + float(self.penalty.values(coef).sum())
             gradient = (gradient + self.penalty.gradient(coef)) * self.free
@@ -108,7 +111,7 @@ class Objective:
             size = np.linalg.norm(self._standard.gradient(subgradient) * self.free)
             mean, variance = self.design.target_mean, self.design.target_variance
             optimality = size / self.loss.family.slope_scale(cost, mean, variance)
-        return Point(coef, cost, gradient, subgradient, float(optimality))
+        return Point(coef, cost, gradient, subgradient, float(optimality), known)
 
     def batch_gradient(self, batch: Block, coef: Floats) -> Floats:
         """An unbiased estimate of the smooth part's gradient, from some of the rows."""

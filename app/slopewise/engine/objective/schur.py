@@ -15,6 +15,7 @@ Each output is treated alone. Among many classes each probability is small, so t
 between outputs would add little.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -92,10 +93,10 @@ class SchurCurvature:
     def of(cls, loss: MeanLoss, penalty: Regulariser, coef: Floats, steps: int) -> "SchurCurvature":
         """Measures as much as is worth its cost, to a descent that has taken so many steps."""
         design, layout = loss.design, loss.design.layout
-        shares, entries = _shares(design), design.moments.shares[layout.free].sum()
+        shares = _shares(design)
         if loss.family.is_quadratic and any(map(_is_smoothed_grid, layout.keyed)):
             steps += _STEPS_FOR_GRIDS
-        work = design.rows * entries * (_CORE_WORK + _CORE_WORK_PER_STEP * steps)
+        work = design.rows * design.row_entries * (_CORE_WORK + _CORE_WORK_PER_STEP * steps)
         widest = int(min(np.cbrt(work), np.sqrt(_MOST_NUMBERS / len(coef))))
         numbers = 1 + len(layout.numeric)
         if not penalty.is_smooth:
@@ -119,27 +120,25 @@ class SchurCurvature:
         sums, squares = loss.hessian_edges(coef)
         sums = np.column_stack([sums[:, 0].clip(min=1e-14), sums[:, 1:]])
         cores = _sampled_cores(loss.by_rows, coef, core, sums[:, core], squares[:, core])
-        outputs = (
-            _with_coupling(_Products(*each), penalty, core)
-            for each in zip(sums, squares, cores, strict=True)
-        )
-        return cls(loss.design, loss.family.couples_outputs, core[:0], core, tuple(outputs), False)
+        outputs = _with_coupling(list(map(_Products, sums, squares, cores)), penalty, core)
+        return cls(loss.design, loss.family.couples_outputs, core[:0], core, outputs, False)
 
     @classmethod
     def _from_rows(
         cls, loss: RowLoss, penalty: Regulariser, coef: Floats, levels: Codes, core: Codes
     ) -> "SchurCurvature":
         work = partial(_block_products, loss.family, loss.weighting, coef, levels, core, loss.total)
-        outputs = []
-        for sums, squares, gram, numeric, keyed in loss.design.reduce(work):
+        products = []
+        for sums, squares, gram, numeric, keyed in loss.reduce(work):
             # A level with no rows gets a trace of one, so that it has a mean.
             sums[levels] += 1e-14 * sums[0] + 1e-100
             gram = gram if isinstance(gram, np.ndarray) else gram.toarray()
             means = None
             if len(levels):
                 means = _level_means(numeric, keyed, penalty, levels, sums[levels])
-            outputs.append(_with_coupling(_Products(sums, squares, gram, means), penalty, core))
-        return cls(loss.design, loss.family.couples_outputs, levels, core, tuple(outputs), True)
+            products.append(_Products(sums, squares, gram, means))
+        outputs = _with_coupling(products, penalty, core)
+        return cls(loss.design, loss.family.couples_outputs, levels, core, outputs, True)
 
     def factored(self, penalty: Regulariser) -> "SchurPreconditioner":
         return SchurPreconditioner(self, penalty)
@@ -301,9 +300,7 @@ def _block_products(
 ) -> tuple[tuple[Any, ...], ...]:
     """Returns one block's part of `_Products`, by output, with B as its numeric and keyed sums."""
     curvatures = row_curvatures(family, weighting, coef, block) / total
-    matrix, rows = block.matrix, np.flatnonzero(curvatures.any(axis=0))
-    if len(rows) < matrix.rows and matrix.spelling is None:
-        matrix, curvatures = matrix.take(rows), curvatures[:, rows]
+    matrix = block.matrix
     in_core, by_level = matrix.select(core), matrix.select(np.append(0, levels)).keyed.T.tocsr()
     # Blocks are summed while others are in flight, so a wide core's products stay sparse.
     gram = in_core.gram if len(core) <= _WIDEST_IN_DOUBLE else in_core.sparse_gram
@@ -330,13 +327,16 @@ def _level_means(
     return Matrix(np.ascontiguousarray(numeric.T / totals), keyed)
 
 
-def _with_coupling(products: _Products, penalty: Regulariser, core: Codes) -> _Products:
+def _with_coupling(
+    outputs: Sequence[_Products], penalty: Regulariser, core: Codes
+) -> tuple[_Products, ...]:
     """Adds DᵀD, which is the same at every strength."""
     if (coupling := penalty.coupling) is None:
-        return products
-    ties = coupling[core][:, core].tocoo()
-    products.core[ties.row, ties.col] += ties.data
-    return replace(products, squares=products.squares + coupling.diagonal())
+        return tuple(outputs)
+    ties, diagonal = coupling[core][:, core].tocoo(), coupling.diagonal()
+    for products in outputs:
+        products.core[ties.row, ties.col] += ties.data
+    return tuple(replace(each, squares=each.squares + diagonal) for each in outputs)
 
 
 def _sampled_cores(

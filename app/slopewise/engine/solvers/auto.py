@@ -24,7 +24,7 @@ _DESCENT_STEPS = 100
 _WARM_START_RATIO = 4
 # Curvature is measured again after this many slow steps: soon where the whole Hessian is cheap, and
 # late for least squares, whose Hessian does not change and can only be measured more fully.
-_PATIENCE, _NARROW_PATIENCE, _QUADRATIC_PATIENCE = 4, 2, 30
+_PATIENCE, _NARROW_PATIENCE, _QUADRATIC_PATIENCE = 8, 2, 30
 # Where a pass is costly, digits that the rows' own noise makes meaningless are not polished.
 _LARGE_TOLERANCE = 1e-5
 _LARGE_SIZE = 2_000_000
@@ -64,12 +64,14 @@ def auto_method(objective: Objective) -> str:
 
 
 @dataclass
-class CurvatureCache:
-    """Keeps the curvature last measured of one loss, for its fits at other strengths."""
+class LossCache:
+    """Keeps what was last measured of one loss, for its fits at other strengths."""
 
     curvature: Curvature | None = None
     whole: tuple[Floats, DenseHessian] | None = None
     """The last ridge and its Hessian. A lasso's strength changes neither, so its factors last."""
+    last: Point | None = None
+    """Where the last fit ended, which is often where the next one starts."""
 
     def recall(self, objective: Objective, coef: Floats) -> Preconditioner:
         if self.whole and np.array_equal(self.whole[0], objective.penalty.l2):
@@ -86,10 +88,10 @@ class CurvatureCache:
 
 
 def preconditioned_descent(
-    objective: Objective, point: Point, cache: CurvatureCache | None = None
+    objective: Objective, point: Point, cache: LossCache | None = None
 ) -> Updates:
     """Runs preconditioned L-BFGS, or proximal Newton on a narrow model under L1."""
-    cache = cache or CurvatureCache()
+    cache = cache or LossCache()
     preconditioner, renew = cache.recall(objective, point.coef), partial(cache.renew, objective)
     is_whole = isinstance(preconditioner, DenseHessian)
     if isinstance(preconditioner, DenseHessian) and not objective.penalty.is_smooth:
@@ -103,20 +105,23 @@ def preconditioned_descent(
 def rough_optimum(
     objective: Objective,
     start: Floats,
-    cache: CurvatureCache | None = None,
+    cache: LossCache | None = None,
     on_step: Callable[[], None] = lambda: None,
 ) -> Floats:
     """Comes as near to the optimum as a score on unseen rows can tell."""
-    cache = cache or CurvatureCache()
+    cache = cache or LossCache()
     if objective.has_direct_solve:
         on_step()
         gradient = objective.loss.gradient(start) + objective.penalty.gradient(start)
         hessian = cast("DenseHessian", cache.recall(objective, start))
         return objective.penalty.newton_target(hessian, gradient, start)
-    point = objective.at(start)
+    point = objective.at(
+        start, cache.last.loss if cache.last and cache.last.coef is start else None
+    )
     tolerance = _ROUGH_TEXT_TOLERANCE if objective.layout.texts else _ROUGH_TOLERANCE
     updates = preconditioned_descent(objective, point, cache)
-    return settle(updates, point, tolerance, _ROUGH_STEPS, on_step).coef
+    cache.last = settle(updates, point, tolerance, _ROUGH_STEPS, on_step)
+    return cache.last.coef
 
 
 def settle(

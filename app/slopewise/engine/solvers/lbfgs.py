@@ -11,14 +11,21 @@ from functools import partial
 import numpy as np
 
 from slopewise.engine.data.table import Floats, Mask
-from slopewise.engine.objective.objective import Objective, Point
+from slopewise.engine.objective.objective import NARROW, Objective, Point
 from slopewise.engine.objective.preconditioners import Preconditioner
 from slopewise.engine.objective.schur import SchurCurvature
-from slopewise.engine.solvers.updates import Renewal, SolverOptions, Updates, line_search
+from slopewise.engine.solvers.updates import (
+    Renewal,
+    SolverOptions,
+    Update,
+    Updates,
+    exact_line_search,
+    line_search,
+)
 
-_MEMORY = 20
-# With more weights than rows, each remembered step costs a good part of a pass.
-_TEXT_MEMORY = 6
+# It remembers this many steps. A wide model with more weights than rows keeps fewer, since each
+# costs a good part of a pass. Conjugate gradients need only the last.
+_MEMORY, _WIDE_MEMORY, _CONJUGATE_MEMORY = 20, 6, 1
 # While the optimality measure shrinks by this factor per step, new curvature would not pay.
 _QUICK = 0.2
 
@@ -44,14 +51,16 @@ def preconditioned_lbfgs(
     patience: int = 4,
 ) -> Updates:
     """`renew` gives a new preconditioner, after `patience` slow steps and then ever more rarely."""
-    pairs: deque[Pair] = deque(maxlen=_TEXT_MEMORY if objective.layout.texts else _MEMORY)
+    is_wide = objective.layout.width > max(objective.design.rows, NARROW)
+    memory = _WIDE_MEMORY if is_wide else _MEMORY
+    pairs: deque[Pair] = deque(maxlen=_CONJUGATE_MEMORY if _has_exact_steps(objective) else memory)
     steps = slow_steps = 0
     while point.optimality > 0:
         if renew is not None and slow_steps >= patience:
             preconditioner = renew(point.coef, steps)
             slow_steps, patience = 0, patience * 3 // 2 + 1
             pairs.clear()
-        update = line_search(objective, point, _path(objective, point, preconditioner, pairs))
+        update = _step(objective, point, preconditioner, pairs)
         if update is None:
             if not pairs:
                 return
@@ -63,13 +72,29 @@ def preconditioned_lbfgs(
         yield update
 
 
-def _path(
+def _has_exact_steps(objective: Objective) -> bool:
+    """Whether J is a quadratic on the rows. L-BFGS is then the method of conjugate gradients."""
+    return objective.is_quadratic and objective.penalty.is_smooth and not objective.has_direct_solve
+
+
+def _step(
+    objective: Objective, point: Point, preconditioner: Preconditioner, pairs: Sequence[Pair]
+) -> Update | None:
+    if not objective.penalty.is_smooth:
+        return line_search(objective, point, _orthant_path(objective, point, preconditioner, pairs))
+    is_exact = _has_exact_steps(objective)
+    direction = -_inverse_hessian_times(
+        point.gradient, preconditioner.solve, pairs, rescales=not is_exact
+    )
+    if is_exact:
+        return exact_line_search(objective, point, direction)
+    return line_search(objective, point, lambda rate: point.coef + rate * direction)
+
+
+def _orthant_path(
     objective: Objective, point: Point, preconditioner: Preconditioner, pairs: Sequence[Pair]
 ) -> Callable[[float], Floats]:
-    """The weights that a step of each length leads to."""
-    if objective.penalty.is_smooth:
-        direction = -_inverse_hessian_times(point.gradient, preconditioner.solve, pairs)
-        return lambda rate: point.coef + rate * direction
+    """Returns the function that gives the weights to which a step of each length leads."""
     nonsmooth = objective.penalty.nonsmooth
     orthant = np.where(point.coef, np.sign(point.coef), -np.sign(point.subgradient))
     moving = (orthant != 0) | ~nonsmooth
@@ -89,7 +114,11 @@ def _solve_within(preconditioner: Preconditioner, moving: Mask, gradient: Floats
 
 
 def _inverse_hessian_times(
-    gradient: Floats, solve: Callable[[Floats], Floats], pairs: Sequence[Pair]
+    gradient: Floats,
+    solve: Callable[[Floats], Floats],
+    pairs: Sequence[Pair],
+    *,
+    rescales: bool = True,
 ) -> Floats:
     """The two-loop recursion, over pairs of a step and the change in gradient that it caused."""
     usable = [(s, y, curve) for s, y in pairs if (curve := np.vdot(s, y)) > 0]
@@ -98,7 +127,7 @@ def _inverse_hessian_times(
         shares.append(np.vdot(step, vector) / curve)
         vector -= shares[-1] * change
     vector = solve(vector)
-    if usable and (expected := np.vdot(usable[-1][1], solve(usable[-1][1]))) > 0:
+    if rescales and usable and (expected := np.vdot(usable[-1][1], solve(usable[-1][1]))) > 0:
         vector *= usable[-1][2] / expected
     for (step, change, curve), share in zip(usable, reversed(shares), strict=True):
         vector += (share - np.vdot(change, vector) / curve) * step

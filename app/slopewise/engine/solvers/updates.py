@@ -15,6 +15,8 @@ from slopewise.engine.spec import Solver
 # Armijo's condition: a step must win at least this share of what its slope promises.
 _SUFFICIENT_DECREASE = 1e-4
 _ROUNDING = 4 * np.finfo(np.float64).eps
+# An exact search needs a slope of this share of the cost. It keeps a trial that is that near.
+_FAR_FROM_ROUNDING, _NEARLY_EXACT = 1e-12, 1e-3
 
 
 @dataclass(frozen=True)
@@ -60,3 +62,21 @@ def line_search(
         fraction = -slope / (2 * (change - slope)) if np.isfinite(change) and slope < 0 else 0.1
         rate *= min(max(fraction, 0.01), 0.5)
     return None
+
+
+def exact_line_search(objective: Objective, point: Point, direction: Floats) -> Update | None:
+    """Finds the lowest point along a line of a quadratic J, with a single pass.
+
+    The gradient changes linearly along the line, so one trial gives L and ∇L everywhere on it.
+    """
+    trial = objective.at(point.coef + direction)
+    slope = float(np.vdot(point.gradient, direction))
+    curve = float(np.vdot(trial.gradient - point.gradient, direction))
+    if not (slope < 0 < curve < np.inf and -slope > _FAR_FROM_ROUNDING * point.cost):
+        return line_search(objective, point, lambda rate: point.coef + rate * direction)
+    if abs((rate := -slope / curve) - 1) < _NEARLY_EXACT and trial.cost < point.cost:
+        return Update(trial, 1.0)
+    (loss, gradient), change = point.loss, trial.loss[1] - point.loss[1]
+    loss += rate * float(np.vdot(gradient + rate / 2 * change, direction))
+    known = max(loss, 0), gradient + rate * change
+    return Update(objective.at(point.coef + rate * direction, known), rate)
