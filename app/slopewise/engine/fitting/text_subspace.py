@@ -8,23 +8,24 @@ and another strength needs only a few directions more.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
-from scipy.sparse import block_diag, csc_array, csr_array, eye_array, vstack
+from scipy.sparse import csc_array, csr_array
 
 from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.classification import Binomial
+from slopewise.engine.families.regression import Poisson
 from slopewise.engine.fitting.problem import Problem
-from slopewise.engine.objective.design import Block
 from slopewise.engine.objective.hessian import Cholesky
+from slopewise.engine.objective.matrix import Matrix
 from slopewise.engine.objective.penalty import Regulariser
 
-_MOST_OTHER_TERMS = 60
+# Every other term is a direction from the start, and a Newton step costs rows × directions².
+_MOST_OTHER_TERMS, _MOST_DIRECTIONS = 60, 100
 # Any executor can hold this many times the design's sample, so all of them take the same path.
 _MOST_SAMPLES = 4
-_MOST_DIRECTIONS = 100
 # A fit takes its last step once its cost is within this share of the least, by a loose bound.
 _GAP = 0.02
 # A step that saves this share of the cost is followed by another, before any new direction.
@@ -38,6 +39,16 @@ class _Factors:
 
     pieces: csr_array
     spelling: csr_array
+
+    @classmethod
+    def of(cls, problem: Problem, matrix: Matrix, positions: slice) -> "_Factors":
+        """Returns Z for the text at those positions, with only the pieces that spell its terms."""
+        assert matrix.spelling is not None
+        terms = np.arange(matrix.width)[positions] - matrix.first_keyed
+        spelling = csr_array(matrix.spelling[:, terms])
+        spelling.data /= _roots(problem, positions)[spelling.indices]
+        used = np.flatnonzero(np.diff(spelling.indptr))
+        return cls(csr_array(matrix.keyed[:, used]), csr_array(spelling[used]))
 
     def scores(self, coef: Floats) -> Floats:
         return np.asarray(self.pieces @ (self.spelling @ coef))
@@ -69,14 +80,14 @@ class TextRows:
 
     @classmethod
     def of(cls, problem: Problem) -> "TextRows | None":
-        """None unless it is a ridge on one output, with few other terms and not too many rows."""
+        """Gathers them, if it is a ridge on one output with few other terms and few enough rows."""
         design, family, layout = problem.design, problem.family, problem.design.layout
         is_other = layout.free.copy()
         for group in layout.texts:
             is_other[group.positions] = False
         if not (
             layout.texts
-            and (isinstance(family, Binomial) or family.is_quadratic)
+            and (isinstance(family, Binomial | Poisson) or family.is_quadratic)
             and problem.loss.gram_at_hand is None
             and problem.spec.penalty.l1_ratio == 0
             and not problem.shape.signs.any()
@@ -85,21 +96,25 @@ class TextRows:
             and design.rows <= _MOST_SAMPLES * design.sample.rows
         ):
             return None
-        blocks, others = design.reduce(_listed), np.flatnonzero(is_other)
-        first, positions = blocks[0].matrix.first_keyed, np.arange(layout.width)
-        texts = [_factors(blocks, positions[group.positions] - first) for group in layout.texts]
-        for group, text in zip(layout.texts, texts, strict=True):
-            text.spelling.data /= _roots(problem, group.positions)[text.spelling.indices]
-        keyed = _factors(blocks, others[others >= first] - first)
-        numeric = np.hstack([np.vstack([np.ones(b.matrix.rows), b.matrix.numeric]) for b in blocks])
-        values = [numeric[others[others < first]], (keyed.pieces @ keyed.spelling).toarray().T]
-        by_row = zip(*map(partial(_by_row, problem), blocks), strict=True)
-        return cls(problem, tuple(texts), others, np.vstack(values), *map(np.concatenate, by_row))
+        block, others = design.whole_block(), np.flatnonzero(is_other)
+        matrix, row_weights = block.matrix, problem.loss.by_rows.weighting.of(block)
+        values = matrix.select(np.union1d(0, others)).expand(slice(None))
+        return cls(
+            problem,
+            tuple(_Factors.of(problem, matrix, group.positions) for group in layout.texts),
+            others,
+            values[len(values) - len(others) :],
+            block.targets,
+            np.ones(matrix.rows) if row_weights is None else row_weights,
+            np.zeros(matrix.rows) if matrix.offsets is None else matrix.offsets,
+            block.folds,
+        )
 
     def loss(self, scores: Floats, folds: Mask) -> float:
-        """The mean over those folds."""
+        """Returns the mean loss over those folds."""
         rows = np.flatnonzero(folds[self.folds])
-        losses, _ = self.problem.family.loss(scores[None, rows], self.targets[rows])
+        with np.errstate(over="ignore", invalid="ignore"):
+            losses, _ = self.problem.family.loss(scores[None, rows], self.targets[rows])
         return float(np.average(losses, weights=self.row_weights[rows]))
 
 
@@ -152,13 +167,15 @@ class Subspace:
         return SubspaceFit(data, self._amounts[: len(rest)], duals, scores)
 
     def _newton_step(self, ridge: Floats) -> tuple[float, float, Floats]:
-        """The new cost, how much lower it is, and each training row's weighted ∂ℓ/∂z."""
+        """Returns the new cost, how much lower it is, and each training row's weighted ∂ℓ/∂z."""
         family, amounts = self._data.problem.family, self._amounts
         basis = self._trained[: len(amounts)]
 
         def measured(amounts: Floats, scores: Floats) -> tuple[float, Floats]:
-            losses, [slopes] = family.loss(scores[None], self._targets)
-            return losses @ self._shares + amounts @ ridge @ amounts / 2, slopes * self._shares
+            # Under a log link too long a step overflows, and is then halved.
+            with np.errstate(over="ignore", invalid="ignore"):
+                losses, [slopes] = family.loss(scores[None], self._targets)
+                return losses @ self._shares + amounts @ ridge @ amounts / 2, slopes * self._shares
 
         scores = amounts @ basis + self._data.offsets[self._rows]
         cost, slopes = measured(amounts, scores)
@@ -207,7 +224,7 @@ class Subspace:
             self._amounts = np.append(self._amounts, amount * length)
 
     def _mixed(self, amounts: Floats) -> Floats:
-        """The u of those amounts of the texts' directions."""
+        """Returns the u of those amounts of the texts' directions."""
         own = slice(len(self._data.others), len(amounts))
         return amounts[own] @ self._duals[own]
 
@@ -215,7 +232,7 @@ class Subspace:
         return self._spread(self._mixed(self._amounts * (self._owners == owner)))
 
     def _spread(self, values: Floats) -> Floats:
-        """Over all the rows, with zero for those that do not train."""
+        """Spreads the training rows' values over all the rows, with zero for the others."""
         spread = np.zeros(len(self._data.folds))
         spread[self._rows] = values
         return spread
@@ -241,31 +258,5 @@ class SubspaceFit:
 
 
 def _roots(problem: Problem, positions: slice | list[int]) -> Floats:
-    """Of the penalty on each of those terms, at a strength of 1."""
+    """Returns the root of the penalty on each of those terms, at a strength of 1."""
     return np.sqrt(problem.shape.factors[positions]) * problem.shape.scale[positions]
-
-
-def _listed(block: Block) -> list[Block]:
-    return [block]
-
-
-def _by_row(problem: Problem, block: Block) -> tuple[Targets, Floats, Floats, Codes]:
-    row_weights, offsets = problem.loss.by_rows.weighting.of(block), block.matrix.offsets
-    return (
-        block.targets,
-        np.ones(block.matrix.rows) if row_weights is None else row_weights,
-        np.zeros(block.matrix.rows) if offsets is None else offsets,
-        block.folds,
-    )
-
-
-def _factors(blocks: list[Block], terms: Codes) -> _Factors:
-    """Of those keyed terms, with only the pieces that spell any."""
-    pieces, spellings = [], []
-    for matrix in (block.matrix for block in blocks):
-        whole = eye_array(matrix.keyed.shape[1]) if matrix.spelling is None else matrix.spelling
-        spelling = csr_array(csr_array(whole)[:, terms])
-        used = np.flatnonzero(np.diff(spelling.indptr))
-        pieces.append(matrix.keyed[:, used])
-        spellings.append(spelling[used])
-    return _Factors(csr_array(block_diag(pieces, format="csr")), csr_array(vstack(spellings)))

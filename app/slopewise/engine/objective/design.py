@@ -13,7 +13,7 @@ from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.constant import constant_prediction
 from slopewise.engine.families.family import Family
-from slopewise.engine.objective.matrix import Matrix, encode
+from slopewise.engine.objective.matrix import Matrix, encode, joined, stacked
 from slopewise.engine.terms.layout import Layout
 from slopewise.errors import InvalidInputError
 
@@ -107,7 +107,20 @@ class Design:
 
     @cached_property
     def sample_block(self) -> Block:
-        return _block(self.layout, 0, self.sample)
+        # Where the sample is every row, joining the blocks is quicker than encoding it again.
+        is_whole = self.sample.rows == self.rows
+        return self.whole_block() if is_whole else _block(self.layout, 0, self.sample)
+
+    def whole_block(self) -> Block:
+        """Gathers every row into one block, for a table that is known to be small."""
+        blocks = self.blocks.reduce(_listed)
+        return Block(
+            stacked([block.matrix for block in blocks]),
+            np.concatenate([block.targets for block in blocks]),
+            joined([block.row_weights for block in blocks]),
+            np.concatenate([block.folds for block in blocks]),
+            joined([block.exposures for block in blocks]),
+        )
 
     @cached_property
     def small_sample(self) -> Batch:
@@ -224,6 +237,10 @@ def _block(layout: Layout, sample_share: float, batch: Batch) -> Block:
         matrix = replace(matrix, offsets=matrix.scores(layout.fixed[None])[0])
     block = Block(matrix, batch.targets.copy(), row_weights, batch.folds, exposures)
     return replace(block, sample=batch.sample(sample_share))
+
+
+def _listed(block: Block) -> list[Block]:
+    return [replace(block, sample=None)]
 
 
 def _sums(

@@ -24,7 +24,7 @@ from slopewise.engine.objective.penalty import Regulariser
 # Standardised terms with a singular value below this are dependent, up to rounding.
 DEPENDENT = 1e-12
 _SURFACE_ROWS = 2_000
-# Up to this many entries of X, a loss over some folds copies their rows, to make its passes shorter.
+# Up to this many entries of X, a loss over some folds copies their rows, for shorter passes.
 _MOST_COPIED = 6_000_000
 
 

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from typing import cast
 
 import numpy as np
-from scipy.sparse import block_diag, csc_array, csr_array, diags_array, eye_array, hstack
+from scipy.sparse import block_diag, csc_array, csr_array, diags_array, eye_array, hstack, vstack
 
 from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.terms.expressions import values_of
@@ -219,6 +219,26 @@ def encode(layout: Layout, frame: Frame) -> Matrix:
         ]
         spelling = csr_array(block_diag(blocks, format="csr"))
     return Matrix(numeric, side_by_side(entries, sizes, frame.rows), offsets, spelling)
+
+
+def stacked(matrices: Sequence[Matrix]) -> Matrix:
+    """Joins the rows of blocks. Each block of a text has pieces of its own, which stay apart."""
+    if len(matrices) == 1:
+        return matrices[0]
+    keyed = [matrix.keyed for matrix in matrices]
+    spellings = [matrix.spelling for matrix in matrices if matrix.spelling is not None]
+    return Matrix(
+        np.hstack([matrix.numeric for matrix in matrices]),
+        csr_array((block_diag if spellings else vstack)(keyed, format="csr")),
+        joined([matrix.offsets for matrix in matrices]),
+        csr_array(vstack(spellings, format="csr")) if spellings else None,
+    )
+
+
+def joined(parts: Sequence[Floats | None]) -> Floats | None:
+    """Joins the values that blocks have for their rows, if they have any."""
+    present = [part for part in parts if part is not None]
+    return np.concatenate(present) if present else None
 
 
 def side_by_side(groups: Sequence[Entries], sizes: Sequence[int], rows: int) -> csr_array:

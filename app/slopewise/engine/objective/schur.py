@@ -96,7 +96,7 @@ class SchurCurvature:
         shares = _shares(design)
         if loss.family.is_quadratic and any(map(_is_smoothed_grid, layout.keyed)):
             steps += _STEPS_FOR_GRIDS
-        work = design.rows * design.row_entries * (_CORE_WORK + _CORE_WORK_PER_STEP * steps)
+        work = design.rows * shares.sum() * (_CORE_WORK + _CORE_WORK_PER_STEP * steps)
         widest = int(min(np.cbrt(work), np.sqrt(_MOST_NUMBERS / len(coef))))
         numbers = 1 + len(layout.numeric)
         if not penalty.is_smooth:

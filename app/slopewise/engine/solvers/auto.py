@@ -24,11 +24,11 @@ _DESCENT_STEPS = 100
 _WARM_START_RATIO = 4
 # Curvature is measured again after this many slow steps: soon where the whole Hessian is cheap, and
 # late for least squares, whose Hessian does not change and can only be measured more fully.
-_PATIENCE, _NARROW_PATIENCE, _QUADRATIC_PATIENCE = 8, 2, 30
+_PATIENCE, _NARROW_PATIENCE, _QUADRATIC_PATIENCE = 10, 2, 30
 # Where a pass is costly, digits that the rows' own noise makes meaningless are not polished.
 _LARGE_TOLERANCE = 1e-5
 _LARGE_SIZE = 2_000_000
-_TEXT_TOLERANCE, _TEXT_PATIENCE = 1e-3, 15
+_TEXT_TOLERANCE = 1e-3
 # Fits that only serve to be compared need not be polished. The measure adds up over terms, so a
 # text's looser tolerance still leaves its loss within about 0.3% of the optimum's.
 _ROUGH_TOLERANCE, _ROUGH_TEXT_TOLERANCE, _ROUGH_STEPS = 3e-4, 8e-3, 300
@@ -97,7 +97,6 @@ def preconditioned_descent(
     if isinstance(preconditioner, DenseHessian) and not objective.penalty.is_smooth:
         return subsampled_newton(objective, point, preconditioner, renew)
     patience = _NARROW_PATIENCE if is_whole else _PATIENCE
-    patience = _TEXT_PATIENCE if objective.layout.texts else patience
     patience = _QUADRATIC_PATIENCE if objective.is_quadratic else patience
     return preconditioned_lbfgs(objective, point, preconditioner, renew, patience)
 

@@ -69,14 +69,13 @@ def exact_line_search(objective: Objective, point: Point, direction: Floats) -> 
 
     The gradient changes linearly along the line, so one trial gives L and ∇L everywhere on it.
     """
-    trial = objective.at(point.coef + direction)
-    slope = float(np.vdot(point.gradient, direction))
-    curve = float(np.vdot(trial.gradient - point.gradient, direction))
-    if not (slope < 0 < curve < np.inf and -slope > _FAR_FROM_ROUNDING * point.cost):
+    (loss, gradient), trial = point.loss, objective.loss.value_and_gradient(point.coef + direction)
+    slope, change = float(np.vdot(point.gradient, direction)), trial[1] - gradient
+    curve = float(np.vdot(change + objective.penalty.gradient(direction), direction))
+    if not (0 < curve < np.inf and -slope > _FAR_FROM_ROUNDING * point.cost):
         return line_search(objective, point, lambda rate: point.coef + rate * direction)
-    if abs((rate := -slope / curve) - 1) < _NEARLY_EXACT and trial.cost < point.cost:
-        return Update(trial, 1.0)
-    (loss, gradient), change = point.loss, trial.loss[1] - point.loss[1]
+    if abs((rate := -slope / curve) - 1) < _NEARLY_EXACT:
+        return Update(objective.at(point.coef + direction, trial), 1.0)
     loss += rate * float(np.vdot(gradient + rate / 2 * change, direction))
     known = max(loss, 0), gradient + rate * change
     return Update(objective.at(point.coef + rate * direction, known), rate)
