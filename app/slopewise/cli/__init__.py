@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from slopewise import __version__
-from slopewise.cli import catalog, loop, output, scoring, service, training
+from slopewise.cli import catalog, editing, loop, output, scoring, service, training
 from slopewise.errors import SlopewiseError, UnavailableError
 
 REFUSED = 1
@@ -22,7 +22,7 @@ app = typer.Typer(
         f"{loop.HAS_FINDINGS} findings under --check, 130 interrupted."
     ),
 )
-for module in (service, training, scoring, loop, catalog):
+for module in (service, training, scoring, loop, editing, catalog):
     app.add_typer(module.commands)
 
 

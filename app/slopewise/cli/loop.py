@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -53,6 +54,9 @@ def retrain(
         ),
     ] = None,
     min_gain: MinGain = _MIN_GAIN,
+    refit: Annotated[
+        bool, flag("--refit", "Keep its steps, family and penalty, and fit only the weights.")
+    ] = False,
     candidate: options.Candidate = False,
     force: Force = False,
     as_json: AsJson = False,
@@ -63,10 +67,11 @@ def retrain(
     if promote_if_better is not None and (not alias or alias.isdigit()):
         raise typer.BadParameter("To promote, give MODEL as name@alias.")
     current = client.model(model)
+    retrained = partial(
+        client.retrain, current, *map(options.table, files), force=force, refit=refit or None
+    )
     if promote_if_better is None:
-        fresh = client.retrain(
-            current, *map(options.table, files), candidate=candidate, force=force
-        )
+        fresh = retrained(candidate=candidate)
         if as_json:
             output.as_json(fresh)
         else:
@@ -74,7 +79,7 @@ def retrain(
         return
     # Read first, so that a slip in it wastes no training.
     with client.storing(options.table(promote_if_better)) as rows:
-        fresh = client.retrain(current, *map(options.table, files), candidate=True, force=force)
+        fresh = retrained(candidate=True)
         output.note(f"Trained {_label(fresh)} on {count(fresh.fit['rows'], 'row')}")
         for finding in fresh.findings:
             output.note(finding["message"], "yellow")
@@ -296,13 +301,16 @@ def _slices(slices: list[Json], by: str) -> Table:
         [
             "(missing)" if part["value"] is None else str(part["value"]),
             part["rows"],
+            *(part[name] for name in ("actual", "predicted", "positive_rate")),
+            ", ".join(flag.replace("_", " ") for flag in part["flags"]) or None,
             *((part["metrics"] or {}).get(name) for name in names),
             *((part["comparison"] or {}).get(name) for name in ("difference", "lower", "upper")),
         ]
         for part in slices
     )
     labels = [reports.METRICS[name] for name in names]
-    return output.table([by, "Rows", *labels, "Difference", "Lower", "Upper"], rows)
+    outcomes = ["Actual", "Predicted", "Positive", "Flag"]
+    return output.table([by, "Rows", *outcomes, *labels, "Difference", "Lower", "Upper"], rows)
 
 
 def _drift(found: Json) -> Table | None:

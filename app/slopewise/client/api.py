@@ -26,7 +26,7 @@ from slopewise.client.results import (
     Prediction,
     Traffic,
 )
-from slopewise.errors import ConflictError, SlopewiseError
+from slopewise.errors import ConflictError, InvalidInputError, SlopewiseError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 _PARQUET = "application/vnd.apache.parquet"
@@ -158,6 +158,21 @@ class Client:
         model, force = self.model(model), bool(spec.get("force"))
         rows = data[0] if len(data) == 1 else self.join(*data, like=model, force=force)
         return self.train(rows, like=model, **spec)
+
+    def edit(
+        self, model: Model | str, *edits: Json, data: Data | None = None, **spec: Any
+    ) -> Model:
+        """The next version, with edits such as `{"op": "fix", "term": "zone=7", "weight": 0.4}`.
+
+        The rest is fitted again around them, on `data` or else on the model's own dataset.
+        """
+        model = self.model(model)
+        rows = model.dataset_id if data is None else data
+        if rows is None:
+            raise InvalidInputError(
+                "no_dataset", f"{model.name}@{model.version} was imported. Give rows to fit it on."
+            )
+        return self.train(rows, like=model, refit=True, edits=edits, **spec)
 
     def submit(
         self, data: Data, /, target: str | None = None, *, search: bool = False, **spec: Any

@@ -77,6 +77,9 @@ class Model(Result):
     created_at: str
     metrics: Json
     spec: Json | None
+    description: str | None
+    edits: list[Json]
+    origin: Json | None
     inputs: list[Json]
     classes: list[Any] | None
     positive_class: Any

@@ -191,6 +191,27 @@ class Size(Document):
     chosen: bool
 
 
+class RecordedEdit(Document):
+    """One way in which a person overruled the data."""
+
+    summary: str
+    columns: tuple[str, ...]
+    cost: float | None = None
+    """The share by which the loss on unseen rows rose, in the version that made the edit.
+
+    Edits that were made together have one figure. It is null if no earlier version was compared.
+    """
+
+
+class Origin(Document):
+    """The version whose steps a model keeps."""
+
+    model: str = Field(examples=["frequency@1"])
+    cost: float | None = None
+    """The share by which the edits since then raised the loss on unseen rows."""
+    summary: str
+
+
 class Model(Document):
     task: Task
     target: str | None
@@ -215,6 +236,9 @@ class Model(Document):
     scales: tuple[float, ...] = ()
     """For a clustering: what each group's value is divided by when distances are measured."""
     steps: tuple[Step, ...] = ()
+    description: str | None = None
+    edits: tuple[RecordedEdit, ...] = ()
+    origin: Origin | None = None
     sizes: tuple[Size, ...] = ()
     """For a searched model: the price of each size, shortest first."""
     choices: tuple[str, ...] = ()

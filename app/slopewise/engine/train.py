@@ -1,5 +1,6 @@
 """The engine's entry point: a spec and a table in, a model out."""
 
+from dataclasses import replace
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
@@ -8,21 +9,26 @@ from slopewise.engine.clustering.kmeans import fit_clusters
 from slopewise.engine.data.blocks import Executor, LocalExecutor
 from slopewise.engine.data.table import Table
 from slopewise.engine.dependence import dependent_rows
-from slopewise.engine.fitting.fit import fit, solve_as_asked
+from slopewise.engine.families.metrics import Metrics
+from slopewise.engine.fitting.edit_record import describe_edits
+from slopewise.engine.fitting.fit import Descended, fit, solve_as_asked
+from slopewise.engine.fitting.fixed_weights import settle_fixed, with_fixed_and_bases
 from slopewise.engine.fitting.learning_curve import learning_curve
 from slopewise.engine.fitting.line_outcomes import with_line_outcomes
 from slopewise.engine.fitting.problem import encode_rows
-from slopewise.engine.fitting.recipe import Job, Recipe
+from slopewise.engine.fitting.recipe import Job, Recipe, Recipes
+from slopewise.engine.fitting.refit import Earlier, Judged, judge, with_origin
 from slopewise.engine.fitting.report import report
-from slopewise.engine.fitting.validation import choose_answers, score_unseen
+from slopewise.engine.fitting.validation import choose_answers
 from slopewise.engine.model import Model
-from slopewise.engine.monitor import Monitor, Progress
+from slopewise.engine.monitor import SILENT, Monitor, Progress
 from slopewise.engine.objective.design import Design
 from slopewise.engine.prediction.histograms import Histograms, describe_scores
 from slopewise.engine.prediction.shifts import measure_swings
 from slopewise.engine.proposers import propose
 from slopewise.engine.search.misfit import misfit
-from slopewise.engine.spec import DEFAULT_LIMITS, Limits, Spec
+from slopewise.engine.spec import DEFAULT_LIMITS, Features, Limits, Spec
+from slopewise.errors import InvalidInputError
 
 _SCORE_SAMPLE_ROWS = 4_000
 
@@ -35,27 +41,41 @@ def train(
     monitor: Monitor | None = None,
     validation: Table | None = None,
     limits: Limits = DEFAULT_LIMITS,
+    earlier: Earlier | None = None,
 ) -> Model:
-    """`validation` holds the rows for the validation method `dataset`, typed as `table` is."""
+    """`validation` holds the rows for the validation method `dataset`, typed as `table` is.
+
+    `earlier` is the version that the spec's `origin` names.
+    """
     progress = Progress(monitor or Monitor())
     job = Job.of(spec, table, executor or LocalExecutor(), limits, validation)
     # Blocks already run a thread per core, and one BLAS thread sums in the same order everywhere.
     with _thread_pools().limit(limits=1, user_api="blas"):
-        learn = _cluster if job.plan.task == "clustering" else _supervise
-        model, design = learn(Recipe.as_asked(job), progress)
+        asked = Recipe.as_asked(job)
+        asked = asked.with_spec(settle_fixed(asked))
+        if job.plan.task == "clustering":
+            model, design = _cluster(asked, progress)
+        else:
+            model, design = _supervise(asked, earlier, progress)
         model = _ready_to_watch(model, job.spec, design)
     effort = {"seconds": progress.seconds, "passes": job.passes.count}
-    return model.model_copy(update={"fit": model.fit.model_copy(update=effort)})
+    finished = {"fit": model.fit.model_copy(update=effort), "description": spec.description}
+    return model.model_copy(update=finished)
 
 
-def _supervise(asked: Recipe, progress: Progress) -> tuple[Model, Design]:
+def _supervise(asked: Recipe, earlier: Earlier | None, progress: Progress) -> tuple[Model, Design]:
     """Proposes a recipe, fits it, scores it on unseen rows, and reports what to know of it."""
     recipes, progress = propose(asked, progress)
-    fitted = choose_answers(fit(recipes.final, solve_as_asked, progress.part(0, 0.85)))
-    unseen = score_unseen(recipes, fitted, progress.stage("scoring", 0.85, 0.9))
-    model = with_line_outcomes(
-        report(fitted, unseen), fitted.problem.design, fitted.problem.recipe.rows
-    )
+    fitted, judged = _fit_and_judge(recipes, earlier, progress)
+    unseen, design, features = judged.unseen, fitted.problem.design, asked.spec.features
+    model = with_fixed_and_bases(report(fitted, unseen), design.layout, features)
+    model = with_line_outcomes(model, design, fitted.problem.recipe.rows)
+    if earlier is None:
+        edits = describe_edits(Features(steps=features.steps), features, model)
+        model = model.model_copy(update={"edits": tuple(edits)})
+    else:
+        unedited = _unedited_score(asked, earlier, model)
+        model = with_origin(model, features, earlier, judged, unedited)
     findings = (
         *model.findings,
         *misfit(fitted, model.importance),
@@ -63,7 +83,30 @@ def _supervise(asked: Recipe, progress: Progress) -> tuple[Model, Design]:
     )
     curve = learning_curve(recipes, fitted, progress.stage("scoring", 0.95, 1))
     model = model.model_copy(update={"findings": findings, "learning_curve": curve})
-    return model, fitted.problem.design
+    return model, design
+
+
+def _fit_and_judge(
+    recipes: Recipes, earlier: Earlier | None, progress: Progress
+) -> tuple[Descended, Judged]:
+    fitted = choose_answers(fit(recipes.final, solve_as_asked, progress.part(0, 0.85)))
+    return fitted, judge(recipes, fitted, earlier, progress.stage("scoring", 0.85, 0.9))
+
+
+def _unedited_score(asked: Recipe, earlier: Earlier, model: Model) -> Metrics | None:
+    """Scores the earlier version's features on the same folds, to tell what was lost with them."""
+    job, features = asked.job, asked.spec.features
+    if model.metrics.validation is None or not describe_edits(earlier.features, features, model):
+        return None
+    kept = {name: getattr(earlier.features, name) for name in ("steps", "fixed", "base_levels")}
+    spec = job.spec.with_features(**kept).model_copy(update={"refit": True})
+    try:
+        before = Job.of(spec, job.table, job.executor, job.limits, job.validation_table)
+        recipes, _ = propose(replace(asked, job=before), SILENT)
+        fitted, judged = _fit_and_judge(recipes, earlier, SILENT)
+    except InvalidInputError:  # These rows lack something that the earlier steps read.
+        return None
+    return fitted.problem.family.metrics(judged.unseen.total) if judged.unseen else None
 
 
 def _cluster(asked: Recipe, progress: Progress) -> tuple[Model, Design]:

@@ -11,8 +11,9 @@ from slopewise.engine.data.table import Column
 from slopewise.engine.data.target import choose_target
 from slopewise.engine.plan import Plan, plan_training
 from slopewise.engine.spec import Label, Limits, Task
-from slopewise.engine.steps import operands
+from slopewise.engine.steps import Drop, operands
 from slopewise.errors import InvalidInputError, NotFoundError, nearest
+from slopewise.jobs.refitting import spec_to_start_from
 from slopewise.jobs.schemas import JobRequest
 from slopewise.store import datasets, models
 from slopewise.store.documents import parse_in_turns
@@ -48,9 +49,11 @@ class Earlier:
     columns: frozenset[str]
     """All those of its training file."""
     magnitudes: dict[str, Magnitudes]
+    document: str | None
+    """The whole model, only where there are edits to apply to it."""
 
 
-def earlier_model(store: Store, ref: str) -> Earlier:
+def earlier_model(store: Store, ref: str, request: JobRequest) -> Earlier:
     record = models.get(store, models.resolve(store, ref))
     ref = f"{record.name}@{record.version}"
     if (spec := models.spec(store, record.id)) is None:
@@ -59,7 +62,8 @@ def earlier_model(store: Store, ref: str) -> Earlier:
             f"What trained {ref} is not known: it was imported without its spec, or its job was "
             "deleted before models kept one. Give the whole spec once.",
         )
-    document = parse_in_turns(models.document(store, record.id))
+    text = models.document(store, record.id)
+    document = parse_in_turns(text)
     model = document["model"]
     magnitudes = {name: Magnitudes(**each) for name, each in model.get("magnitudes", {}).items()}
     if not magnitudes and record.dataset_id:  # It was stored by a release that measured none.
@@ -70,7 +74,7 @@ def earlier_model(store: Store, ref: str) -> Earlier:
             magnitudes = measure_magnitudes(table)
     return Earlier(
         ref=ref,
-        spec=spec | {"name": record.name},
+        spec=spec_to_start_from(request, spec, model, record.id) | {"name": record.name},
         task=model["task"],
         target=model["target"],
         family=model.get("family"),
@@ -82,6 +86,7 @@ def earlier_model(store: Store, ref: str) -> Earlier:
         ),
         columns=frozenset(rule["name"] for rule in document["schema"]["columns"]),
         magnitudes=magnitudes,
+        document=text if request.edits else None,
     )
 
 
@@ -154,12 +159,17 @@ def _changed_scales(earlier: Earlier, table: ParquetTable, plan: Plan) -> Iterat
 
 def _without_absent(request: JobRequest, absent: frozenset[str]) -> JobRequest:
     """A column that may go must not stop the job merely because the spec names it."""
-    features = request.features
+    features, steps = request.features, []
+    for step in features.steps:
+        if absent.isdisjoint(operands(step)):
+            steps.append(step)
+        elif isinstance(step, Drop) and (rest := [n for n in step.columns if n not in absent]):
+            steps.append(step.model_copy(update={"columns": tuple(rest)}))
     changes = {
         "columns": features.columns and tuple(n for n in features.columns if n not in absent),
         "exclude": tuple(name for name in features.exclude if name not in absent),
         "monotone": {name: way for name, way in features.monotone.items() if name not in absent},
-        "steps": tuple(step for step in features.steps if absent.isdisjoint(operands(step))),
+        "steps": tuple(steps),
     }
     return request.model_copy(update={"features": features.model_copy(update=changes)})
 

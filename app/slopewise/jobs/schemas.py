@@ -7,6 +7,7 @@ from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_valida
 
 from slopewise.api.names import ModelName
 from slopewise.documents import Document, Name
+from slopewise.engine.fitting.edits import Edit
 from slopewise.engine.monitor import Iteration
 from slopewise.engine.spec import Spec
 from slopewise.store import jobs
@@ -28,6 +29,8 @@ class JobRequest(Spec):
     """The bare name skips this version until an alias is moved to it."""
     force: bool = Field(False, exclude_if=lambda force: not force)
     """With `like`: go on though an input is gone or has changed its scale."""
+    edits: tuple[Edit, ...] = Field((), max_length=1_000, exclude_if=lambda edits: not edits)
+    """With `like`: changes to that model, around which the rest is fitted again, as by `refit`."""
     _given: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="wrap")
@@ -46,7 +49,11 @@ class JobRequest(Spec):
             merged[name] = earlier.get(name, {}) | _without_nulls(value) if is_section else value
         if self.validation.method in ("dataset", "holdout"):  # Which its other fields may imply.
             merged["validation"] |= {"method": self.validation.method}
-        return merged | {"like": None}
+        return merged | {
+            "like": None,
+            "origin": earlier.get("origin"),
+            "refit": earlier.get("refit"),
+        }
 
     def stored_spec(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"dataset_id", "name", "candidate", "force"})

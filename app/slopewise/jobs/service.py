@@ -14,6 +14,7 @@ from slopewise.api.validation import parse
 from slopewise.engine.plan import Plan, plan_training
 from slopewise.engine.spec import Limits
 from slopewise.errors import InvalidInputError, did_you_mean
+from slopewise.jobs.refitting import check_has_origin, with_edits_applied, with_fixed_settled
 from slopewise.jobs.retraining import Earlier, earlier_model, plan_like
 from slopewise.jobs.schemas import JobRequest
 from slopewise.store import datasets, jobs
@@ -31,7 +32,8 @@ def submit(context: Context, request: JobRequest, key: str | None) -> jobs.Job:
     retry = idempotency(key, request.model_dump(mode="json"))
     if retry and (earlier := jobs.recall(store, retry)):
         return earlier
-    like = None if request.like is None else earlier_model(store, request.like)
+    check_has_origin(request)
+    like = None if request.like is None else earlier_model(store, request.like, request)
     if like:
         request = parse(JobRequest, request.laid_over(like.spec))
     check_executor(request.executor, settings)
@@ -42,6 +44,8 @@ def submit(context: Context, request: JobRequest, key: str | None) -> jobs.Job:
         # Planning visits every column, and may read every level.
         levels = sum(column.distinct for column in table.columns if column.is_discrete)
         is_heavy = 100 * len(table.columns) + levels > _MOST_LEVELS_IN_A_THREAD
+        # Edits are applied to a whole model, and fixed terms are checked against every row.
+        is_heavy |= bool(request.edits or request.features.fixed or request.features.base_levels)
         request, plan = (
             from_thread.run(partial(context.scorers.call, work, is_heavy=True))
             if is_heavy
@@ -67,8 +71,12 @@ def _plan(
     earlier: Earlier | None, request: JobRequest, table: ParquetTable, limits: Limits
 ) -> tuple[JobRequest, Plan]:
     if earlier is None:
-        return request, plan_training(request, table, limits)
-    return plan_like(earlier, request, table, limits)
+        plan = plan_training(request, table, limits)
+    else:
+        if earlier.document is not None:
+            request = with_edits_applied(request, earlier.document)
+        request, plan = plan_like(earlier, request, table, limits)
+    return with_fixed_settled(request, table, limits), plan
 
 
 def _check_validation_columns(dataset: datasets.Dataset, plan: Plan) -> None:

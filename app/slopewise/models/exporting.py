@@ -5,6 +5,7 @@ from typing import Any
 from slopewise.exports.python import to_python
 from slopewise.exports.sql import to_sql
 from slopewise.exports.table import Points, to_table
+from slopewise.models.checksums import checksum
 from slopewise.models.loaded import LoadedModel
 from slopewise.models.schemas import ExportedModel, ExportQuery
 
@@ -25,7 +26,7 @@ def export(
     model, schema = loaded.model, loaded.schema
     if query.format == "json":
         return ExportedModel(
-            name=name, model=model, table_schema=schema, spec=spec
+            name=name, model=model, table_schema=schema, spec=spec, checksum=checksum(model)
         ).model_dump_json()
     if query.format == "python":
         return to_python(model, schema)

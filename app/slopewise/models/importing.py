@@ -8,6 +8,7 @@ from slopewise.api.names import LONGEST_MODEL_NAME, slug
 from slopewise.api.validation import parse
 from slopewise.engine.inspection.integrity import check_integrity, require
 from slopewise.engine.spec import Limits
+from slopewise.models.checksums import is_edited, without_scores
 from slopewise.models.schemas import ExportedModel
 from slopewise.settings import Settings
 from slopewise.store.documents import SavedModel
@@ -26,6 +27,8 @@ def checked(file: Path, settings: Settings, name: str | None) -> Import:
     saved = SavedModel(model=exported.model, table_schema=exported.table_schema)
     check_integrity(saved.model, Limits(settings.max_width, settings.max_classes))
     _check_schema(saved, settings)
+    if is_edited(saved.model, exported.checksum):
+        saved = saved.model_copy(update={"model": without_scores(saved.model)})
     name = name or exported.name or _default_name(saved)
     spec = None if exported.spec is None else exported.spec.model_dump(mode="json")
     return Import(name, saved.model_dump_json(), saved.summary(), spec)

@@ -10,7 +10,16 @@ from slopewise.documents import Document, Finding, Name
 from slopewise.engine.data.table import ColumnType
 from slopewise.engine.families.family import Link
 from slopewise.engine.inspection.weights import PerClass, Weight
-from slopewise.engine.model import Centroid, Fit, FittedPenalty, Importance, LearningPoint, Size
+from slopewise.engine.model import (
+    Centroid,
+    Fit,
+    FittedPenalty,
+    Importance,
+    LearningPoint,
+    Origin,
+    RecordedEdit,
+    Size,
+)
 from slopewise.engine.prediction.words import WordEffect
 from slopewise.engine.spec import Label, Multiclass, Scaling, Spec, Task
 from slopewise.engine.steps import Step
@@ -126,6 +135,11 @@ class ModelSpec(Spec):
 class ModelDetail(ModelSummary):
     spec: ModelSpec | None
     """What trained it. Null if it was imported without one, or is older and lost its job."""
+    description: str | None
+    edits: tuple[RecordedEdit, ...]
+    """How people have overruled the data in this version and those before it, oldest first."""
+    origin: Origin | None
+    """Set if it keeps the steps of another version."""
     inputs: tuple[ModelInput, ...]
     classes: tuple[Label, ...] | None
     """In sorted order, with the type they had in the data."""
@@ -184,6 +198,8 @@ class ExportedModel(SavedModel):
     """Importing it makes the next version of this name."""
     spec: Spec | None = None
     """What trained it, so that a job can be `like` it wherever it is imported."""
+    checksum: str | None = None
+    """Of the model as it was exported. One that was edited since is imported without its scores."""
 
 
 class ExportQuery(Document):

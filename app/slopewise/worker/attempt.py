@@ -8,7 +8,7 @@ from pathlib import Path
 
 from slopewise.errors import NotFoundError, UnavailableError
 from slopewise.settings import Settings
-from slopewise.store import datasets, queue
+from slopewise.store import datasets, models, queue
 from slopewise.store.checksums import CheckedFiles
 from slopewise.store.handle import Store
 from slopewise.store.jobs import Job
@@ -18,11 +18,13 @@ from slopewise.worker.messages import (
     Failed,
     HistoryEntry,
     Interrupted,
+    Lineage,
     Outcome,
     Postponed,
     Source,
     StageReached,
     Trained,
+    Version,
 )
 from slopewise.worker.trainer import Trainer
 
@@ -78,7 +80,32 @@ class Attempt:
         job = self.job
         validation = source(job.validation_dataset_id) if job.validation_dataset_id else None
         training = source(job.dataset_id)
-        return Assignment(job.id, job.spec, training, validation, self.store.files, scratch)
+        return Assignment(
+            job.id, job.spec, training, validation, self.store.files, scratch, self._lineage()
+        )
+
+    def _lineage(self) -> Lineage | None:
+        """Follows each spec's `origin`, from the job's own back to the first version."""
+
+        def version(model_id: str) -> Version:
+            record, spec = models.get(self.store, model_id), models.spec(self.store, model_id)
+            document = models.document(self.store, model_id)
+            rows = models.training_rows(self.store, model_id)
+            return Version(f"{record.name}@{record.version}", document, spec or {}, rows)
+
+        if (model_id := self.job.spec.get("origin")) is None:
+            return None
+        try:
+            parent = version(model_id)
+        except NotFoundError:
+            return None
+        choosers = []
+        with suppress(NotFoundError):
+            while model_id and (spec := models.spec(self.store, model_id)) is not None:
+                if not spec.get("refit"):
+                    choosers.append(version(model_id))
+                model_id = spec.get("origin")
+        return Lineage(parent, tuple(choosers), is_whole=model_id is None)
 
     def _follow(self, trainer: Trainer, carry_on: Callable[[], bool]) -> Outcome:
         deadline = time.monotonic() + self.settings.max_job_seconds

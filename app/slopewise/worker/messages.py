@@ -17,6 +17,26 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Version:
+    """A stored model."""
+
+    ref: str
+    document: str
+    spec: dict[str, Any]
+    training_rows: bytes | None
+
+
+@dataclass(frozen=True)
+class Lineage:
+    parent: Version
+    """The version whose steps a job keeps."""
+    choosers: tuple[Version, ...]
+    """Those that were no refits, and so may have chosen some of the steps."""
+    is_whole: bool
+    """False if one of the earlier versions is no longer stored."""
+
+
+@dataclass(frozen=True)
 class Assignment:
     job_id: str
     spec: dict[str, Any]
@@ -24,6 +44,7 @@ class Assignment:
     validation: Source | None
     files: Files
     scratch: Path
+    lineage: Lineage | None = None
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from slopewise.tables.options import ReadLimits
 from slopewise.tables.parquet import ParquetTable
 from slopewise.wording import listed
 from slopewise.worker.availability import check_executor
+from slopewise.worker.lineage import earlier_version
 from slopewise.worker.messages import Assignment, MemoryAdvice, Trained
 from slopewise.worker.resources import available_memory, available_processors
 
@@ -42,9 +43,16 @@ def train_assignment(
     where = choose_executor(spec, plan.estimated_bytes, settings)
     advise(memory_advice(spec, where, plan.roles.texts))
     validation = _validation_table(assignment, table, spec, plan, where, settings)
+    earlier = earlier_version(assignment.lineage, table) if assignment.lineage else None
     with _executor(where, location, settings) as executor:
         model = train(
-            spec, table, executor=executor, monitor=monitor, validation=validation, limits=limits
+            spec,
+            table,
+            executor=executor,
+            monitor=monitor,
+            validation=validation,
+            limits=limits,
+            earlier=earlier,
         )
     inherited = inherited_findings(
         info.findings, plan.roles.columns, f"the dataset {assignment.training.dataset_id}"

@@ -26,7 +26,7 @@ def groups_of(
     design: Design, coef: Floats, std_errors: Sequence[float | None] | None = None
 ) -> tuple[Group, ...]:
     """`coef` is outputs × terms. Its first column is the model's base."""
-    coef, moments = design.with_fallbacks(coef), design.moments
+    coef, moments = design.with_fallbacks(coef) + design.layout.fixed, design.moments
     groups, weights = [], design.layout.weights(coef)
     for terms in design.layout.groups:
         cells = terms.positions

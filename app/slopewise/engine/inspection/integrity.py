@@ -180,9 +180,12 @@ def _check_terms(group: Terms, inputs: Inputs, at: str) -> None:
         in_range = all(0 <= code < size for code, size in zip(cell, sizes, strict=True))
         require(in_range, f"{at}.cells", "holds a code that its key does not have")
     _increasing(group.cells, f"{at}.cells")
-    _distinct(group.reference, f"{at}.reference")
-    in_range = all(0 <= cell < len(group.cells) for cell in group.reference)
-    require(in_range, f"{at}.reference", "must hold indices of cells")
+    _cell_indices(group.reference, group, f"{at}.reference")
+
+
+def _cell_indices(indices: Sequence[int], group: Terms, at: str) -> None:
+    _distinct(indices, at)
+    require(all(0 <= cell < len(group.cells) for cell in indices), at, "must hold indices of cells")
 
 
 def _check_weights(group: Group, outputs: int, at: str) -> None:
@@ -200,6 +203,7 @@ def _check_weights(group: Group, outputs: int, at: str) -> None:
     _moderate(chain(*group.weights, group.fallback, group.mean, [group.center]), at)
     held = not any(any(group.weights[cell]) for cell in group.reference)
     require(held, f"{at}.weights", "must be zero in reference cells")
+    _cell_indices(group.fixed, group, f"{at}.fixed")
     _length(group.shares, len(group.cells), f"{at}.shares")
     _fractions(group.shares, f"{at}.shares")
     for name in ("rows", "observed", "exposure"):

@@ -38,6 +38,8 @@ class Weight(Document):
     """What one unit of the term adds to the raw score. Keyed by class with three or more."""
     relativity: float | None = Field(None, exclude_if=lambda value: value is None)
     """Under a log link: e to the weight, by which one unit of the term multiplies a prediction."""
+    fixed: bool = Field(False, exclude_if=lambda fixed: not fixed)
+    """Whether a person gave this weight. It then has no standard error."""
     std_error: float | None = None
     """Given, like the next three, for unpenalised regression and two-class fits."""
     p_value: float | None = None
@@ -104,7 +106,9 @@ class Listing:
 
     def _spell(self, entry: _Entry) -> Weight:
         label = entry.terms.label(entry.cell)
-        return self._weight(label, entry.terms.columns, entry.weights, entry.std_error)
+        weight = self._weight(label, entry.terms.columns, entry.weights, entry.std_error)
+        is_fixed = isinstance(entry.terms, Group) and entry.cell in entry.terms.fixed
+        return weight.model_copy(update={"fixed": True}) if is_fixed else weight
 
     def _weight(
         self, term: str, columns: tuple[str, ...], weights: Sequence[float], std_error: float | None

@@ -85,7 +85,7 @@ class FixedGroup(TrainingGroup):
 def with_fixed(group: TrainingGroup, fixed: Mapping[str, float]) -> TrainingGroup:
     cells = cells_by_term(group) if fixed else {}
     own = {cells[term]: weight for term, weight in fixed.items() if term in cells}
-    return FixedGroup.model_construct(**dict(group), fixed=own) if own else group
+    return FixedGroup.model_construct(**vars(group.but()), fixed=own) if own else group
 
 
 def cells_by_term(group: Terms) -> dict[str, int]:

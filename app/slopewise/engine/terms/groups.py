@@ -279,6 +279,8 @@ class Group(Terms):
     exposure: tuple[float, ...] = Field((), exclude_if=lambda totals: not totals)
     """Their total exposure, if the model has one."""
     std_errors: tuple[float | None, ...] | None = None
+    fixed: tuple[int, ...] = Field((), exclude_if=lambda cells: not cells)
+    """Indices of the cells whose weights a person gave."""
     moments: tuple[tuple[float, ...], ...] = Field((), exclude=True)
     """Models of the first format have these for their rules. Nothing reads them."""
 
