@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 
@@ -49,6 +50,43 @@ def test_calendar_parts_follow_the_clock_of_the_place_of_training(service, save)
     unix = int(pd.Timestamp("2023-04-02", tz="Europe/Paris").timestamp() * 1000)
     rows = [{"day": day} for day in (*sundays, unix, *elsewhere)]
     assert everywhere(service, model, rows) == pytest.approx([0] * 6 + [100.5], abs=1e-6)
+
+
+def test_one_moment_gets_one_answer_in_winter_and_in_summer(service):
+    hours = pd.date_range("2023-01-01", periods=1250, freq="7h", tz="Europe/Paris")
+    frame = pd.DataFrame({"at": hours, "y": np.where(hours.hour == 8, 100, 10.5)})
+    model = trained(service, frame, task="regression", **EXACT)
+    moments = [pd.Timestamp(f"2023-{month}-15 08:00", tz="Europe/Paris") for month in (2, 7)]
+    rows = [
+        {"at": cell}
+        for at in moments
+        for cell in (at.isoformat(), f"{at.tz_convert('UTC'):%FT%TZ}", int(at.timestamp() * 1000))
+    ]
+    assert everywhere(service, model, rows) == pytest.approx([100] * 6)
+    graph = service.client.get(f"/v1/models/{model['id']}/export?format=onnx").content
+    unix = np.array([[at.timestamp()] for at in moments])
+    [by_graph] = onnxruntime.InferenceSession(graph).run(None, {"at": unix})
+    assert by_graph == pytest.approx([100] * 2)
+
+
+def test_an_unseen_offset_warns_where_training_had_no_one_place(service):
+    cells = [
+        f"2023-01-{day}T{day - 9:02}:00{zone}" for day in range(10, 30) for zone in ("+01", "-05")
+    ]
+    model = trained(service, pd.DataFrame({"at": cells, "y": np.arange(40) / 2}), **EXACT)
+    answers = service.predict(model["id"], [{"at": f"2023-01-15T06:00{z}"} for z in ("-05", "Z")])
+    assert [[w["code"] for w in answer["warnings"]] for answer in answers] == [
+        [],
+        ["unseen_offset"],
+    ]
+
+
+def test_minus_one_for_never_is_kept_off_the_line(service):
+    days = np.r_[[-1] * 56, np.arange(84)]
+    frame = pd.DataFrame({"days": days, "y": np.where(days < 0, 5, 200.5 - 2 * days)})
+    rows = [{"days": days} for days in (-1, 0, 83)]
+    model = trained(service, frame, **EXACT)
+    assert everywhere(service, model, rows) == pytest.approx([5, 200.5, 34.5])
 
 
 def test_each_code_has_a_term_of_its_own(service):

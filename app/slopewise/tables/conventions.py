@@ -28,6 +28,7 @@ _DISPUTED_YEARS = (2029, 2068)
 _LEAST_UNIX_TIME = 1e8
 # Of the rows that a proof would overrule. One in ten decimals ends in a zero that is left off.
 _SHARE_FOR_PROOFS, _SHARE_FOR_ONE_PROOF = 0.03, 1 / 3
+_FULL_YEAR = re.compile(r"[0-9]{4}")
 _ZERO = re.compile(r"\D*0[.,]000\D*")
 _THREE_PLACES = re.compile(r"[.,][0-9]{3}\D*$")
 
@@ -208,7 +209,7 @@ class Conventions:
 def _first_to_differ(column: Evidence, latest_years: tuple[int, int]) -> str | None:
     """A date whose reading depends on which of the two is the latest year."""
     for text in column.cells(*DATES):
-        if text[:4].isdigit():
+        if _FULL_YEAR.search(text, 0, len("31/12/2024")):
             continue
         day_first = parse_datetime(text, True) is not None
         readings = {

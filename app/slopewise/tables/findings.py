@@ -127,7 +127,7 @@ def _missing_code(summary: Summary, is_typed: bool) -> str | None:
         "calls the column a number. Rows whose target is a code are left out."
     )
     return (
-        f"holds {held}, far from its other values. {treatment} If a code stands for a missing "
+        f"holds {held}, apart from its other values. {treatment} If a code stands for a missing "
         f"value, set the option `missing` to {json.dumps(_markers(summary))}."
     )
 

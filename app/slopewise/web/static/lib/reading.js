@@ -47,6 +47,7 @@ export const OPTIONS = [
     ],
   },
   { key: "latest_year", label: "Two-digit years end at", isCount: true },
+  { key: "time_zone", label: "Time zone", hint: "Such as Europe/Paris" },
   { key: "missing", label: "Also missing", isList: true, hint: "Such as -999; n/a" },
 ];
 

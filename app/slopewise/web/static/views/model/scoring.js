@@ -12,7 +12,13 @@ import { prose } from "../../ui/states.js";
 import { announce, withProgress } from "../../ui/tray.js";
 
 // These are about the row that carries them. Any other note is about the file.
-const ROW_WARNINGS = ["unseen_category", "missing_value", "out_of_range", "rare_value"];
+const ROW_WARNINGS = [
+  "unseen_category",
+  "unseen_offset",
+  "missing_value",
+  "out_of_range",
+  "rare_value",
+];
 const MOST_FILE_NOTES = 5;
 
 const lastOutcomes = new Map();
