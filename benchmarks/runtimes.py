@@ -2,8 +2,8 @@
 
     python -m benchmarks.runtimes [--seconds 1] [--cpu]
 
-Both sides take turns in one process, and each figure is the median turn. Both graphs take an input
-for each column and run on one thread. Their answers are checked against their estimators'.
+Both sides take turns in one process, and each figure is the median turn. Both graphs run on one
+thread, and their answers are checked against their estimators'.
 """
 
 import argparse
@@ -18,13 +18,14 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 from skl2onnx import to_onnx
+from sklearn.base import is_classifier
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks.scoring import CATEGORIES, NUMBERS, made_up_table
-from slopewise.sklearn import SlopewiseClassifier
+from slopewise.sklearn import SlopewiseClassifier, SlopewiseRegressor
 
 FITTED_ROWS, SCORED_ROWS = 1_000, 100_000
 TABLES = {"14 numbers and 3 categories": [*NUMBERS, *CATEGORIES], "14 numbers": NUMBERS}
@@ -41,12 +42,17 @@ def pipeline(inputs: pd.DataFrame, last: Any) -> Pipeline:
     return make_pipeline(encoder, last)
 
 
-def scorer(graph: bytes, inputs: pd.DataFrame, expected: Any, tolerance: float) -> Work:
+def scorer(graph: bytes, estimator: Any, inputs: Any, tolerance: float) -> Work:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(graph, options)
-    feeds = {given.name: inputs[[given.name]].to_numpy().copy() for given in session.get_inputs()}
-    np.testing.assert_allclose(session.run(None, feeds)[1], expected, rtol=0, atol=tolerance)
+    feeds = {
+        given.name: np.ascontiguousarray(inputs if given.name == "X" else inputs[[given.name]])
+        for given in session.get_inputs()
+    }
+    expected = getattr(estimator, "predict_proba", estimator.predict)(inputs)
+    answers = session.run(None, feeds)[-1]
+    np.testing.assert_allclose(answers.ravel(), expected.ravel(), rtol=0, atol=tolerance)
     return partial(session.run, None, feeds)
 
 
@@ -57,19 +63,27 @@ def cases(table: pd.DataFrame, columns: list[str]) -> Iterator[Case]:
     peer = tuned if columns == NUMBERS else pipeline(inputs, tuned)
     yield f"Fit {FITTED_ROWS:,} rows", partial(ours.fit, inputs, y), partial(peer.fit, inputs, y)
 
-    ours.fit(inputs, y)
-    peer = pipeline(inputs, LogisticRegression()).fit(inputs, y)
+    yield from graphs("classes", table[columns], y, ours, LogisticRegression())
+    amounts = table[NUMBERS].sum(axis=1)[:FITTED_ROWS] + (y == "yes")
+    yield from graphs("a number", table[columns], amounts, SlopewiseRegressor(), Ridge())
+
+
+def graphs(task: str, table: pd.DataFrame, y: pd.Series, ours: Any, last: Any) -> Iterator[Case]:
+    ours.fit(table[: len(y)], y)
+    options = {"zipmap": False} if is_classifier(last) else None
     for precision in (np.float64, np.float32):
-        typed = table[columns].astype(dict.fromkeys(NUMBERS, precision))
-        typed = typed.astype({name: object for name in columns if name in CATEGORIES})
-        theirs = to_onnx(peer, typed[:1], options={"zipmap": False}).SerializeToString()
-        for count in (1, SCORED_ROWS):
-            rows = table[columns][:count]
-            yield (
-                f"ONNX, {count:,} row{'s' * (count > 1)}, the peer in {precision.__name__}",
-                scorer(ours.export("onnx"), rows, ours.predict_proba(rows), 1e-9),
-                scorer(theirs, typed[:count], peer.predict_proba(rows), 1e-4),
-            )
+        typed = table.astype({name: precision if name in NUMBERS else object for name in table})
+        peers = {"columns": (pipeline(table, last), typed)}
+        if list(table) == NUMBERS:
+            peers["one matrix"] = make_pipeline(StandardScaler(), last), typed.to_numpy()
+        for form, (peer, given) in peers.items():
+            theirs = to_onnx(peer.fit(given[: len(y)], y), given[:1], options=options)
+            for count in (1, SCORED_ROWS):
+                yield (
+                    f"ONNX, {task}, N = {count:,}; the peer on {form} in {precision.__name__}",
+                    scorer(ours.export("onnx"), ours, table[:count], 1e-9),
+                    scorer(theirs.SerializeToString(), peer, given[:count], 1e-4),
+                )
 
 
 def medians(works: list[Work], seconds: float, clock: Callable[[], float]) -> list[float]:

@@ -11,7 +11,7 @@ from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.regression import LOWEST_LOG
 from slopewise.engine.model import Model
 from slopewise.exports.free_text import refuse_free_text
-from slopewise.exports.onnx.graph import ML_DOMAIN, Graph, Tensor
+from slopewise.exports.onnx.graph import ML_DOMAIN, Graph, Tensor, by_line
 from slopewise.exports.onnx.inputs import PREDICTION, PROBABILITIES, ROWS, Inputs
 from slopewise.exports.onnx.terms import Translator
 from slopewise.tables.schema import Schema
@@ -66,10 +66,10 @@ def _answers(graph: Graph, model: Model, scores: Tensor) -> Mapping[str, Tensor]
         return {PREDICTION: value}
     if isinstance(family, Binomial):
         # P = 1 / (1 + e^∓z). ONNX Runtime's Sigmoid is slower, and rounds small chances to zero.
-        is_positive_class = np.eye(2)[family.positive]
-        odds_against = node("Exp", node("MatMul", scores, [1 - 2 * is_positive_class]))
-        probabilities = node("Reciprocal", node("Add", odds_against, 1.0))
-        chance = node("MatMul", probabilities, is_positive_class)
+        signs = by_line(-1 if label == family.positive else 1 for label in range(2))
+        odds_against = node("Exp", node("Mul", node("Reshape", scores, [-1]), signs))
+        chances = node("Reciprocal", node("Add", odds_against, 1.0))
+        chance, probabilities = node("Gather", chances, family.positive), node("Transpose", chances)
         is_positive = graph.cast(node("GreaterOrEqual", chance, family.threshold), np.int64)
         labels = np.array(model.classes)[[1 - family.positive, family.positive]]
         return {PREDICTION: node("Gather", labels, is_positive), PROBABILITIES: probabilities}
