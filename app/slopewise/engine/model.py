@@ -9,10 +9,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from slopewise.documents import Document, Finding
 from slopewise.engine.data.blocks import ExecutorName
+from slopewise.engine.data.magnitudes import Magnitudes
 from slopewise.engine.data.table import ColumnType, Floats, Frame
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.choice import MULTICLASS
@@ -62,6 +63,35 @@ class ScoreShares(Document):
 
     edges: tuple[float, ...] = ()
     shares: tuple[float, ...]
+    unseen: tuple[Annotated[float, Field(ge=0, le=1)], ...] = ()
+    """For a model of text, which is surer of its own rows: the same shares in validation."""
+
+    @model_validator(mode="after")
+    def _check_cells(self) -> Self:
+        if len(self.unseen) not in (0, len(self.shares)):
+            raise ValueError("`unseen` must be as long as `shares`.")
+        return self
+
+
+class NumberHistogram(Document):
+    """How a number's training rows divide among cells that are finer than its deciles."""
+
+    bounds: tuple[float, ...] = Field(min_length=2)
+    """From the lowest value to just above the highest."""
+    shares: tuple[Annotated[float, Field(ge=0, le=1)], ...]
+    medians: tuple[float, ...]
+    """Like `shares`, one for each cell between two bounds."""
+    margin: float = Field(ge=0)
+    """How far a value can move and be much the same."""
+
+    @model_validator(mode="after")
+    def _check_cells(self) -> Self:
+        cells = len(self.bounds) - 1
+        if not len(self.shares) == len(self.medians) == cells or sorted(self.bounds) != [
+            *self.bounds
+        ]:
+            raise ValueError("`bounds` must increase, with a share and a median between each two.")
+        return self
 
 
 class Scorecard(Document):
@@ -249,6 +279,12 @@ class Model(Document):
     weight_column: str | None = None
     """The row weights behind the fit and its metrics."""
     score_shares: ScoreShares | None = None
+    lead_shares: ScoreShares | None = None
+    """For text and several scores: the same for how far the highest score leads the next."""
+    histograms: dict[str, NumberHistogram] = Field(default_factory=dict)
+    """By numeric input, for measuring drift."""
+    magnitudes: dict[str, Magnitudes] = Field(default_factory=dict)
+    """Of the numeric inputs and target, for telling when later rows have another unit."""
     swings: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
     """Where rows are in time order: the share by which an input shifted within training."""
     findings: tuple[Finding, ...] = ()

@@ -133,6 +133,11 @@ def _check_score_shares(model: Model) -> None:
         _fractions(scores.shares, "score_shares.shares")
         cells = len(model.base) if len(model.base) > 1 else len(scores.edges) + 1
         _length(scores.shares, cells, "score_shares.shares")
+    if leads := model.lead_shares:
+        require(len(model.base) > 1, "lead_shares", "needs several scores")
+        _increasing(leads.edges, "lead_shares.edges")
+        _fractions(leads.shares, "lead_shares.shares")
+        _length(leads.shares, len(leads.edges) + 1, "lead_shares.shares")
 
 
 def _check_input(column: Input, at: str) -> None:

@@ -111,7 +111,8 @@ def remember_rows(model: Model, spec: Spec, table: Table, limits: Limits) -> Tra
     names = set(_columns(model))
     columns = [column for column in table.columns if column.name in names]
     # Rows that were recorded twice say nothing of how often new rows meet old ones.
-    if twins and (_are_told_apart(columns, repeats) or _has_real_copies(model, job())):
+    has_many = twins > _COARSE * sampled
+    if has_many and (_are_told_apart(columns, repeats) or _has_real_copies(model, job())):
         twins = 0
     combinations = count_combinations(columns, table.rows)
     mistaken = (1 - np.exp(-_PROBES * rows / size)) ** _PROBES
