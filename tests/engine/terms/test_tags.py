@@ -61,4 +61,5 @@ def test_each_tag_adds_its_own_worth_by_every_path():
     ):
         assert [answer["value"] for answer in others] == pytest.approx(values)
     words = {word["word"]: word["contribution"] for word in answers[0]["words"]}
-    assert words.keys() == {"view", "Air Con", "sauna"}
+    over_unknown = [words[tag] - words["moat"] for tag in ("view", "Air Con", "sauna")]
+    assert over_unknown == pytest.approx([25, -5, 20], abs=1)
