@@ -93,8 +93,8 @@ def prices(service):
 @pytest.mark.parametrize(
     ("table", "words"),
     [
-        (homes(1, price=100), r"'price' is about (9\d|1[01]0) times larger"),
-        (homes(1, area=0.01), r"'area' is about (9\d|1[01]0) times smaller"),
+        (homes(1, price=100), "'price' is about 100 times larger"),
+        (homes(1, area=0.01), "'area' is about 100 times smaller"),
         (pl.concat([homes(1), homes(2), homes(3, area=100)]), "'area' is .* in some of the rows"),
         (homes(1).rename({"area": "surface"}), "'area' is gone, and 'surface' is new"),
         (homes(1).with_columns(age=None), "'age' has no values"),

@@ -10,7 +10,8 @@ from slopewise.models.loaded import LoadedModel
 from slopewise.models.viewing import Viewer
 
 REF: dict[str, Any] = {
-    "description": "A model's id, its `name` (the newest version), `name@3` or `name@alias`.",
+    "description": "A model's id, `name@3`, `name@alias`, or its `name`, which means the newest "
+    "version that is not a candidate.",
     "examples": {"name": {"value": "prices"}, "alias": {"value": "prices@production"}},
 }
 

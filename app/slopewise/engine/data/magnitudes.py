@@ -5,7 +5,7 @@ level and leaves the spread, or stays within the range that the column had.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import log, sqrt
+from math import log, log10, sqrt
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
@@ -56,6 +56,9 @@ class Jump(NamedTuple):
 
     def __str__(self) -> str:
         factor = max(self.after / self.before, self.before / self.after)
+        # Two samples' medians differ a little by chance, which should not hide a round factor.
+        if (power := round(log10(factor))) >= 2 and abs(log10(factor) - power) < 0.1:
+            factor = 10.0**power
         return (
             f"{shown(self.column)} is about {float(f'{factor:.2g}'):,.10g} times "
             f"{'larger' if self.after > self.before else 'smaller'}"
