@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from slopewise.engine.data.table import MemoryTable
 from slopewise.engine.inspection.integrity import check_integrity
@@ -83,9 +84,20 @@ def fit(table, target="y", *, executor=None, held=None, **spec):
 
 @cache
 def public_table(name, **types):
+    return _read(public(name), ReadOptions(types=types))
+
+
+def ingested(columns):
+    """The columns as an upload of them is typed and profiled, which finds their codes."""
+    with tempfile.TemporaryDirectory() as folder:
+        pl.DataFrame(columns, nan_to_null=True).write_csv(path := Path(folder) / "table.csv")
+        return _read(path, ReadOptions())
+
+
+def _read(path, options):
     with tempfile.TemporaryDirectory() as folder:
         parquet = Path(folder) / "table.parquet"
-        info = ingest(public(name), parquet, ReadOptions(types=types))
+        info = ingest(path, parquet, options)
         table = ParquetTable(str(parquet), info)
         names = [column.name for column in table.columns]
         return MemoryTable(table.read(names, 0, table.rows), table.columns)

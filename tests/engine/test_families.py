@@ -120,7 +120,7 @@ def test_a_prediction_is_the_rate_times_any_exposure():
     answers = predictor.predict(frame, Options(explain=True), [(0, "years", "absent", None)])
     rate, one, thirty, none, _ = answers.values
     assert (one, thirty, none) == (rate, pytest.approx(30 * rate), 0)
-    assert list(answers.warnings) == [4]
+    assert sorted(answers.warnings) == [0, 4]
     explained = answers.records()[2]
     total = explained["base"] + sum(explained["contributions"].values())
     assert total == pytest.approx(np.log(thirty))
@@ -139,7 +139,7 @@ def test_a_result_that_overflows_is_refused():
         ("poisson", "y", -1),
         ("gamma", "y", 0),
         ("poisson", "years", 0),
-        ("poisson", "years", np.nan),
+        ("poisson", "years", -1),
     ],
 )
 def test_a_row_outside_the_family_is_named(family, column, value):

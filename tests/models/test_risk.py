@@ -22,21 +22,23 @@ def frequency(service, claims):
     return service.train(claims, "claims", **SPEC)
 
 
-def test_a_model_reports_its_family_and_a_file_with_no_exposure_gets_rates(service, frequency):
+def test_a_model_reports_its_family_and_gives_no_rate_without_saying_so(service, frequency):
     assert (frequency["family"], frequency["link"]) == ("poisson", "log")
     assert {"deviance", "d2"} <= frequency["metrics"]["validation"].keys()
     assert all(weight["relativity"] > 0 for weight in frequency["weights"])
     path = f"/v1/models/{frequency['id']}/predict"
     rows = [POLICY, POLICY | {"years": 0.5}]
-    rate, half = body(service.client.post(path, json={"rows": rows, "strict": True}))["predictions"]
+    rate, half = body(service.client.post(path, json={"rows": rows}))["predictions"]
+    assert [(w["code"], w["column"]) for w in rate["warnings"]] == [("missing_value", "years")]
+    assert "per unit" in rate["warnings"][0]["message"]
     assert half["value"] == pytest.approx(rate["value"] / 2)
 
     file = {"file": b"driver_age,power,area\n22,120,city\n"}
-    answer = service.client.post(
-        path, files=file, params={"reasons": 1}, headers={"Accept": "text/csv"}
-    )
+    assert body(service.client.post(path, files=file), 422)["code"] == "missing_columns"
+    options = {"reasons": 1, "allow_missing": True}
+    answer = service.client.post(path, files=file, params=options, headers={"Accept": "text/csv"})
     [row] = csv.DictReader(io.StringIO(answer.text))
-    assert (float(row["prediction"]), row["warnings"]) == (rate["value"], "")
+    assert (float(row["prediction"]), bool(row["warnings"])) == (rate["value"], True)
     assert row["reason_1"] in POLICY
 
 

@@ -84,6 +84,9 @@ def train(
     group_by: Annotated[
         str | None, typer.Option(metavar="COL", help="Score on values of this that are new.")
     ] = None,
+    ungrouped: Annotated[
+        bool, flag("--ungrouped", "Shuffle rows even if a key that is left out repeats.")
+    ] = False,
     textbook: Annotated[
         bool, flag("--textbook", "Plain gradient descent: no scaling, penalty or validation.")
     ] = False,
@@ -133,7 +136,15 @@ def train(
             )
             or None
         ),
-        _given(validation=_given(method=validation, order_by=order_by, group_by=group_by) or None),
+        _given(
+            validation=_given(
+                method=validation,
+                order_by=order_by,
+                group_by=group_by,
+                infer_groups=False if ungrouped else None,
+            )
+            or None
+        ),
         _given(solver=_given(learning_rate=rate, max_iterations=iterations) or None),
     )
     if fields.get("target") is None and fields.get("task") != "clustering":

@@ -96,6 +96,7 @@ class Model(Result):
     centroids: list[Json] | None
     penalty: Json | None
     steps: list[Json]
+    choices: list[str]
     fit: Json
     learning_curve: list[Json]
     findings: list[Json]

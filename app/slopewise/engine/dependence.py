@@ -1,13 +1,14 @@
-"""Checks whether a shuffled score flatters, because rows are not independent of one another."""
+"""Checks whether a score flatters, because rows are not independent of one another."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import sqrt
 
 import numpy as np
 
 from slopewise.documents import Finding
 from slopewise.engine.data.roles import repeating_key
-from slopewise.engine.data.splits import split_rows
+from slopewise.engine.data.splits import FoldAssigner, Split, Trial, split_rows
+from slopewise.engine.data.table import Floats
 from slopewise.engine.families.metrics import Tally
 from slopewise.engine.fitting.fit import Descended
 from slopewise.engine.fitting.recipe import Job, Recipe, Recipes
@@ -16,49 +17,49 @@ from slopewise.engine.fitting.validation import Unseen, score_outer_folds
 from slopewise.engine.monitor import Progress
 from slopewise.engine.proposers import propose
 from slopewise.engine.spec import Validation
+from slopewise.errors import InvalidInputError
 
-_WEIGHTS_PER_ROW = 0.02
+# A model with fewer weights than this for each row, or each entity, has nowhere to keep them.
+_WEIGHTS_PER_ROW, _WEIGHTS_PER_ENTITY = 0.02, 0.1
 _PARTS = 3
 _RUNS, _SHORTEST_RUN = 50, 10
 _ROWS_FOR_ONE_TRIAL = 20_000
 # A share that matters, and the standard errors that rule out luck.
 _CLEARLY, _CHANCE = 0.1, 4
+_LAST_SHARE, _FEWEST_ORDERED_ROWS = 0.2, 200
+# A column is sorted if this share of its changes go one way.
+_SORTED = 0.9
+
+
+@dataclass(frozen=True)
+class _Suspicion:
+    """A stricter split, and the words for what each score then holds for."""
+
+    split: Split
+    known: str
+    new: str
+    remedy: str
+    columns: tuple[str, ...] = ()
+    margin: float = _CLEARLY
 
 
 def dependent_rows(
     asked: Recipe, fitted: Descended, unseen: Unseen | None, progress: Progress
 ) -> list[Finding]:
     """Makes the model again in the same way, and scores it with suspect rows kept together."""
-    job, split, final = asked.job, asked.split, fitted.problem.recipe
-    spec = job.spec.model_copy(update={"validation": Validation(method="cv")})
-    roles, design = job.plan.roles, fitted.problem.design
-    is_shuffled = split.method in ("cv", "holdout") and roles.order_by is None
-    if unseen is None or not is_shuffled or roles.group_by is not None:
+    job, final, design = asked.job, fitted.problem.recipe, fitted.problem.design
+    if unseen is None or asked.split.method in ("none", "dataset") or job.plan.roles.group_by:
         return []
-    # A model with few weights for its rows has nowhere to keep an entity.
     is_searched = final.choices.penalty is not None
-    if not is_searched and design.layout.width < _WEIGHTS_PER_ROW * design.rows:
+    if (suspicion := _suspicion(job, fitted, is_searched)) is None:
         return []
-    table = job.comparable_table
-    if key := repeating_key(roles.plain_inputs, job.table.rows):
-        stricter = split_rows(spec, table, replace(roles, group_by=key))
-        kinds = f"a {key!r} that training has seen", "a new one"
-        remedy = f"If you will score new ones, set `validation.group_by` to {key!r}."
-    elif _neighbours_agree(job):
-        run = max(job.table.rows // _RUNS, _SHORTEST_RUN)
-        stricter = split_rows(spec, table, roles, run=run)
-        kinds = "rows whose neighbours in the file were trained on", "rows from elsewhere"
-        remedy = (
-            "Neighbouring rows share their errors, as rows of one person, place or day do. If you "
-            "will score new ones, name such a column in `validation.group_by` or `order_by`."
-        )
-    else:
-        return []
-    if design.rows > _ROWS_FOR_ONE_TRIAL or roles.texts:
-        stricter = replace(stricter, scoring=stricter.scoring[:1])
+    stricter = suspicion.split
+    if design.rows > _ROWS_FOR_ONE_TRIAL or job.plan.roles.texts:
+        stricter = replace(stricter, scoring=stricter.scoring[-1:])
     # Steps that were found on every row would know the rows that score them.
     if is_searched:
-        again, progress = propose(Recipe(job, stricter.shuffled_within(_PARTS)), progress)
+        inner = stricter if stricter.is_forward else stricter.shuffled_within(_PARTS)
+        again, progress = propose(Recipe(job, inner), progress)
     else:
         steps = tuned_steps(final.steps, design.layout, fitted.tuned.penalty)
         tuned = replace(final, split=stricter).with_steps(steps)
@@ -69,15 +70,74 @@ def dependent_rows(
     family = fitted.problem.family
     together, alone = family.metrics(unseen.total), family.metrics(apart.total)
     (known, constant), (new, _) = (_losses(fitted, each.total) for each in (unseen, apart))
-    margin = max(_CLEARLY, _CHANCE / sqrt(apart.total.rows))
+    margin = max(suspicion.margin, _CHANCE / sqrt(apart.total.rows))
     if not (new > known * (1 + margin) and new - known > _CLEARLY * constant / 2):
         return []
     names = ("log_loss", "accuracy") if fitted.problem.target.classes else ("rmse", "r2")
     figures = [", ".join(f"{n} {getattr(m, n) or 0:.3g}" for n in names) for m in (together, alone)]
-    message = f"The score ({figures[0]}) holds for {kinds[0]}. For {kinds[1]} it is {figures[1]}."
-    return [
-        Finding(code="dependent_rows", message=f"{message} {remedy}", columns=(key,) if key else ())
-    ]
+    message = (
+        f"The score ({figures[0]}) holds for {suspicion.known}. For {suspicion.new} it is "
+        f"{figures[1]}. {suspicion.remedy}"
+    )
+    return [Finding(code="dependent_rows", message=message, columns=suspicion.columns)]
+
+
+def _suspicion(job: Job, fitted: Descended, is_searched: bool) -> _Suspicion | None:
+    roles, design = job.plan.roles, fitted.problem.design
+    taken = {*roles.columns, roles.order_by}
+    left_out = repeating_key((c for c in job.table.columns if c.name not in taken), job.table.rows)
+    if left_out is not None:
+        [entities] = (column.distinct for column in job.table.columns if column.name == left_out)
+        if is_searched or design.layout.width >= _WEIGHTS_PER_ENTITY * entities:
+            return _by_entity(job, left_out)
+    # A forecast for the entities that are its inputs is what a dated table usually asks for.
+    if roles.order_by is not None:
+        return None
+    if is_searched or design.layout.width >= _WEIGHTS_PER_ROW * design.rows:
+        if key := repeating_key(roles.plain_inputs, job.table.rows):
+            return _by_entity(job, key)
+        if _neighbours_agree(job):
+            return _by_runs(job)
+    return _by_file_order(job) if not is_searched and _changes_down_the_file(fitted) else None
+
+
+def _by_entity(job: Job, key: str) -> _Suspicion | None:
+    roles = replace(job.plan.roles, group_by=key)
+    validation = Validation(method="cv" if roles.order_by is None else "forward")
+    spec = job.spec.model_copy(update={"validation": validation})
+    try:
+        split = split_rows(spec, job.comparable_table, roles)
+    except InvalidInputError:  # Too few entities last long enough to be scored by others.
+        return None
+    remedy = f"If you will score new ones, set `validation.group_by` to {key!r}."
+    return _Suspicion(split, f"a {key!r} that training has seen", "a new one", remedy, (key,))
+
+
+def _by_runs(job: Job) -> _Suspicion:
+    spec = job.spec.model_copy(update={"validation": Validation(method="cv")})
+    run = max(job.table.rows // _RUNS, _SHORTEST_RUN)
+    return _Suspicion(
+        split_rows(spec, job.comparable_table, job.plan.roles, run=run),
+        "rows whose neighbours in the file were trained on",
+        "rows from elsewhere",
+        "Neighbouring rows share their errors, as rows of one person, place or day do. If you "
+        "will score new ones, name such a column in `validation.group_by` or `order_by`.",
+    )
+
+
+def _by_file_order(job: Job) -> _Suspicion:
+    folds = np.zeros(job.table.rows, np.int8)
+    folds[-int(_LAST_SHARE * job.table.rows) :] = 1
+    trial = Trial(np.array([True, False, False]), np.array([False, True, False]))
+    return _Suspicion(
+        Split("cv", FoldAssigner(job.spec.seed, sides=2, assigned=folds), 2, (trial,)),
+        "rows that are shuffled in among the training rows",
+        "the last fifth of the file, by a fit on the rest,",
+        "The pattern changes down the file, as it does over time. If new rows will come later, "
+        "add a date or a row number and name it in `validation.order_by`.",
+        # One stretch of a file can be harder than the rest without any change of pattern.
+        margin=2 * _CLEARLY,
+    )
 
 
 def _losses(fitted: Descended, total: Tally) -> tuple[float, float]:
@@ -99,3 +159,32 @@ def _neighbours_agree(job: Job) -> bool:
     centred = targets - targets.mean()
     correlation = centred[1:] @ centred[:-1] / (centred @ centred)
     return bool(correlation > max(_CLEARLY, _CHANCE / sqrt(len(targets))))
+
+
+def _changes_down_the_file(fitted: Descended) -> bool:
+    """Whether the last rows pull some weight their own way: a score test, Σg / √Σg² by term.
+
+    A file that is sorted by one of its columns would do so too, and is in no order of time.
+    """
+    problem, sample = fitted.problem, fitted.problem.design.sample
+    if sample.rows < _FEWEST_ORDERED_ROWS or problem.job.plan.roles.texts:
+        return False
+    first = int((1 - _LAST_SHARE) * sample.rows)
+    block = problem.design.sample_block.take(np.arange(first, sample.rows))
+    weights = problem.loss.by_rows.weighting.of(block)
+    with np.errstate(over="ignore", invalid="ignore"):
+        slopes = problem.family.loss(block.matrix.scores(fitted.coef), block.targets)[1]
+        slopes = slopes if weights is None else slopes * weights
+        sums, (_, squares) = block.matrix.sums(slopes), block.matrix.sums_and_squares(slopes**2)
+        if not (sums**2 > _CHANCE**2 * squares).any():
+            return False
+    return not any(map(_is_sorted, sample.frame.values.values()))
+
+
+def _is_sorted(values: Floats) -> bool:
+    """Whether the values nearly always move one way, or each comes in one run."""
+    steps = np.diff(values := values[~np.isnan(values)])
+    changes, distinct = np.count_nonzero(steps), len(np.unique(values))
+    if changes < distinct < len(values) / 2:
+        return bool(changes)
+    return bool(max((steps > 0).sum(), (steps < 0).sum()) > _SORTED * changes)

@@ -94,6 +94,15 @@ class NumberHistogram(Document):
         return self
 
 
+class TargetRange(Document):
+    """The outcomes that a regression was trained on."""
+
+    min: float
+    max: float
+    codes: tuple[float, ...] = Field((), max_length=20)
+    """Values such as −999 that stood for a missing outcome. Evaluation leaves them out too."""
+
+
 class Scorecard(Document):
     train: Metrics
     validation: Metrics | None = None
@@ -245,6 +254,7 @@ class Origin(Document):
 class Model(Document):
     task: Task
     target: str | None
+    target_range: TargetRange | None = None
     inputs: tuple[Input, ...]
     classes: tuple[Label, ...] | None = None
     positive_class: Label | None = None
@@ -252,6 +262,8 @@ class Model(Document):
     multiclass: Multiclass | None = None
     family: FamilyName | None = None
     """Of a regression. Null means `gaussian`."""
+    family_was_chosen: bool = False
+    """Whether validation chose it, and not the spec or an exposure."""
     power: float | None = Field(None, gt=1, lt=2)
     quantile: float | None = Field(None, gt=0, lt=1)
     floor: float | None = None
@@ -278,6 +290,7 @@ class Model(Document):
     metrics: Scorecard
     weight_column: str | None = None
     """The row weights behind the fit and its metrics."""
+    weight_kind: Literal["relative", "frequency"] = "relative"
     score_shares: ScoreShares | None = None
     lead_shares: ScoreShares | None = None
     """For text and several scores: the same for how far the highest score leads the next."""

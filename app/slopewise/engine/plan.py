@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from slopewise.documents import Finding
+from slopewise.engine.data.codes import spelt_codes
 from slopewise.engine.data.roles import Roles, event_time, is_identifier, repeating_key
 from slopewise.engine.data.table import Column, Table
 from slopewise.engine.data.target import Target, choose_target, target_findings
@@ -128,11 +129,12 @@ def _check_helper_columns(spec: Spec, columns: Mapping[str, Column]) -> None:
     """The columns that weigh and order the rows."""
     if spec.weight_column is not None:
         weights = _column(columns, spec.weight_column, "weight_column")
-        usable = weights.type == "number" and (weights.min or 0) >= 0 and (weights.max or 0) > 0
-        if not usable or weights.missing or weights.name == spec.target:
+        is_negative = (weights.min or 0) < 0 and weights.min not in spelt_codes(weights)
+        usable = weights.type == "number" and not is_negative and (weights.max or 0) > 0
+        if not usable or weights.name == spec.target:
             raise _invalid(
-                f"`weight_column` {weights.name!r} must hold a number in every row, none negative "
-                "and not all zero, and must not be the target."
+                f"`weight_column` {weights.name!r} must hold numbers, none negative and not all "
+                "zero, and must not be the target."
             )
     validation = spec.validation
     if validation.order_by is not None:
@@ -167,7 +169,7 @@ def _ties(spec: Spec, table: Table, inputs: Sequence[Column]) -> tuple[str | Non
             asker = 'The method "forward"' if asked.horizon is None else "`validation.horizon`"
             raise _invalid(f"{asker} needs a datetime or a number in `validation.order_by`.")
     # Later rows already mix known and new entities as the next ones will.
-    if order_by is not None or asked.group_by is not None:
+    if order_by is not None or asked.group_by is not None or not asked.infer_groups:
         return order_by, asked.group_by
     used = {spec.target, spec.weight_column, *(column.name for column in inputs)}
     return None, repeating_key((c for c in table.columns if c.name not in used), table.rows)

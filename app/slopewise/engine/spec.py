@@ -106,6 +106,8 @@ class Validation(Document):
     """How far ahead the model will be used: in days, or in the units of a numeric `order_by`."""
     group_by: Name | None = None
     """Rows with one value of this column stay on one side of every split."""
+    infer_groups: bool = True
+    """With no `group_by`, group shuffled folds by a key that repeats and is not an input."""
     dataset_id: str | None = None
     """For `dataset`: the rows to validate on."""
 
@@ -153,7 +155,8 @@ class Spec(Document):
     task: Task | Auto = "auto"
     """`auto` is classification for a category, a boolean or a number with two repeating values."""
     family: FamilyName | Auto = "auto"
-    """The loss of a regression. `auto` is `gaussian` unless there is an exposure."""
+    """The loss of a regression. `auto` chooses between `gaussian` and `poisson`'s log link by
+    validation. With an exposure it is `poisson` for counts, and otherwise `tweedie`."""
     link: Literal["identity"] | Auto = "auto"
     """`identity` keeps the family `auto` from choosing a log link."""
     power: float = Field(1.5, gt=1, lt=2)
@@ -179,7 +182,7 @@ class Spec(Document):
     weight_column: Name | None = None
     """A column of row weights. A weight of 2 counts as the row twice."""
     weight_kind: Literal["relative", "frequency"] = "relative"
-    """For standard errors: whether weights only compare rows, or count repeated ones."""
+    """Whether weights only compare rows, or count repeated ones, which folds then deal singly."""
     clusters: Clusters = Clusters()
     learning_curve: bool = False
     """Also fit on fewer rows, to measure training and validation loss against their number."""

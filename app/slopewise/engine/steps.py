@@ -119,11 +119,14 @@ class Trend(_Step):
 
 
 class Season(_Step):
-    """One indicator per month, week or day of the year. Smoothing joins the year's two ends."""
+    """One indicator per month, week or day of the year. Smoothing joins the year's two ends.
+
+    `monthday` gives one per day of the month instead, with each month's last day as one.
+    """
 
     op: Literal["season"] = "season"
     column: Name
-    part: Literal["month", "week", "day"] = "week"
+    part: Literal["month", "week", "day", "monthday"] = "week"
 
 
 def _is_none(value: object) -> bool:

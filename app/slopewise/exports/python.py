@@ -192,7 +192,8 @@ def _outcomes(key: Key) -> Sequence[str | int | None]:
     if isinstance(key, Calendar) and key.part == "day":
         return [*(100 * day.month + day.day for day in DAYS_OF_YEAR), None]
     if isinstance(key, Calendar):
-        return [*(code + (key.part in ("month", "week")) for code in range(key.size - 1)), None]
+        first = int(key.part in ("month", "week", "monthday"))
+        return [*range(first, first + key.size - 1), None]
     # Dates are shown to the microsecond, and two edges may be closer than that.
     labels = [key.label(code) for code in range(key.size)]
     return labels if len(set(labels)) == len(labels) else range(key.size)

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from calendar import monthrange
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
@@ -96,12 +97,17 @@ def bin_of(x: float, edges: Sequence[float], names: Sequence[str]) -> str:
 
 
 def calendar(seconds: float, part: str) -> int | None:
-    """The `month` or `week` from 1, the `weekday` from Monday, 0, the `hour`, or `day` as MMDD."""
+    """The `month` or `week` from 1, the `weekday` from Monday, 0, the `hour`, or `day` as MMDD.
+
+    The `monthday` is from 1, and any month's last is 31.
+    """
     if math.isnan(seconds):
         return None
     moment = datetime(1970, 1, 1) + timedelta(seconds=math.floor(seconds))
     if part == "week":
         return min((moment.timetuple().tm_yday + 6) // 7, 52)
+    if part == "monthday":
+        return 31 if moment.day == monthrange(moment.year, moment.month)[1] else moment.day
     if part == "day":
         return 100 * moment.month + moment.day
     return {"month": moment.month, "weekday": moment.weekday(), "hour": moment.hour}[part]

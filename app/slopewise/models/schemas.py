@@ -156,9 +156,9 @@ class ModelDetail(ModelSummary):
     quantile: float | None
     """For the family `quantile`."""
     floor: float | None
-    """Predictions and limits are held at this, where least squares would go below it."""
+    """Predictions are held at this, where least squares would go below it. Limits stop at 0."""
     exposure_column: str | None
-    """The prediction is a rate times this input. A row that lacks it gets the rate."""
+    """The prediction is a rate times this input. A row without it gets the rate and a warning."""
     intercept: PerClass | None
     """In original units. Keyed by class with three or more; null for a clustering."""
     intercept_std_error: float | None = None
@@ -179,6 +179,8 @@ class ModelDetail(ModelSummary):
     """The recipe, with whatever the search found. Post it back as `features.steps`."""
     sizes: tuple[Size, ...]
     """For a searched model: the loss at each size that it could have had, shortest first."""
+    choices: tuple[str, ...]
+    """Sentences that say what validation chose, such as the link, and why."""
     fit: Fit
     findings: tuple[Finding, ...]
     learning_curve: tuple[LearningPoint, ...]

@@ -140,7 +140,7 @@ class Scoring:
             reading,
             limits,
             keep_empty_rows=max_rows is not None,
-            optional=names if self.options.allow_missing else [model.exposure_column],
+            optional=names if self.options.allow_missing else (),
             keep_types=self.echo and self.media_type == PARQUET,
         )
         layouts = Counter[tuple[str, ...]]()

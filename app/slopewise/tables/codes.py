@@ -1,16 +1,12 @@
 """Numbers such as −9999 that stand for something else: "not measured", "refused" or "never"."""
 
-import re
 from itertools import product
 
 import numpy as np
 
+from slopewise.engine.data.codes import looks_like_code
 from slopewise.engine.data.table import Codes, Floats
-from slopewise.tables.cells import level_of_number
 
-# What instruments and surveys write. The first kind is a code even if one row alone holds it.
-_USUAL = re.compile(r"-?9{2,9}(?:\.9+)?|-200|-999\.25|-32768")
-_LIKELY = re.compile(r"-?(?:9+[5-8]|7{2,}|8{2,}|32767|65535|214748364[78])|-[789]|-1{3,}")
 _MOST_AT_AN_END = 4
 _MANY_VALUES = 10
 _SPIKE = 3
@@ -19,7 +15,7 @@ _SPIKE = 3
 def find_codes(ordered: Floats) -> dict[float, int]:
     """The codes among sorted values, with their counts. They lie apart, at either end."""
     is_repeated = len(ordered) > 3 and (ordered[0] == ordered[1] or ordered[-1] == ordered[-2])
-    if not is_repeated and not any(_USUAL.fullmatch(_text(end)) for end in ordered[[0, -1]]):
+    if not is_repeated and not any(looks_like_code(end, 1) for end in ordered[[0, -1]]):
         return {}
     starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
     values, counts = ordered[starts], np.diff(np.append(starts, len(ordered)))
@@ -41,18 +37,10 @@ def find_codes(ordered: Floats) -> dict[float, int]:
     return {}
 
 
-def _text(value: float) -> str:
-    return level_of_number(float(value))
-
-
-def _looks_like_code(value: float, count: int) -> bool:
-    return bool(_USUAL.fullmatch(_text(value)) or (count > 1 and _LIKELY.fullmatch(_text(value))))
-
-
 def _candidates(values: Floats, counts: Codes, common: int) -> int:
     """How many of the first values look like codes, or are common. Zero is an amount."""
     for taken, (value, count) in enumerate(zip(values[:_MOST_AT_AN_END], counts, strict=False)):
-        if not value or not (count >= common or _looks_like_code(value, count + taken)):
+        if not value or not (count >= common or looks_like_code(value, count + taken)):
             return taken
     return min(len(values), _MOST_AT_AN_END)
 
@@ -66,7 +54,7 @@ def _end_in_never(values: Floats, counts: Codes, codes: int) -> bool:
     if values[codes - 1] != -1 or values[codes] < 0 or len(values) - codes <= _MANY_VALUES:
         return False
     is_spike = counts[codes - 1] > _SPIKE * np.median(counts[codes : codes + 3])
-    return bool(is_spike) and all(_looks_like_code(code, 2) for code in values[: codes - 1])
+    return bool(is_spike) and all(looks_like_code(code, 2) for code in values[: codes - 1])
 
 
 def _stand_apart(codes: Floats, counts: Codes, rest: Floats, common: int) -> bool:
@@ -75,7 +63,7 @@ def _stand_apart(codes: Floats, counts: Codes, rest: Floats, common: int) -> boo
         return True
     low, high = float(rest[0]), float(rest[-1])
     gap, rows = max(low - float(codes[-1]), float(codes[0]) - high), int(counts.sum())
-    if not all(_looks_like_code(code, rows) for code in codes):
+    if not all(looks_like_code(code, rows) for code in codes):
         return len(rest) > _MANY_VALUES and gap > 5 * (high - low)
     are_the_only_negatives = codes[-1] < 0 <= low and rows > 1
     is_spike = rows >= common and len(rest) > 2 * _MANY_VALUES

@@ -124,7 +124,7 @@ def _missing_code(summary: Summary, is_typed: bool) -> str | None:
         "The option `types` makes each count as an amount."
         if is_typed
         else "As an input, each such code gets a term of its own, unless the option `types` "
-        "calls the column a number. Rows whose target is a code are left out."
+        "calls the column a number. As a target, it is left out unless the inputs explain it."
     )
     return (
         f"holds {held}, apart from its other values. {treatment} If a code stands for a missing "

@@ -18,6 +18,9 @@ _FEWEST_DISTINCT, _MOST_REPEATS = 20, 20
 _BEYOND_CHANCE = 10
 # Of the pairs that agree in all inputs but one, real copies make at least this share agree in all.
 _ALL_OR_NOTHING = 0.6
+# Coarse measurements have many near misses too. So many repeats of several inputs also pass if, in
+# each input, rows that agree in the others have this many times the usual odds of agreeing.
+_MANY_SHARE, _SEVERAL_INPUTS, _ODDS_RATIO = 0.2, 4, 3
 
 
 @dataclass(frozen=True)
@@ -42,14 +45,18 @@ def find_copies(table: Table, roles: Roles, seed: int) -> Copies | None:
     share, pairs = 1 - len(counts) / max(frame.rows, 1), _pairs(counts)
     if share < _LEAST_SHARE or len(counts) < max(_FEWEST_DISTINCT, frame.rows / _MOST_REPEATS):
         return None
-    agreement = prod(2 * _pairs(_repeats(frame, [name])) / frame.rows**2 for name in names)
-    if pairs < _BEYOND_CHANCE * agreement * frame.rows**2 / 2:
+    chances = {name: 2 * _pairs(_repeats(frame, [name])) / frame.rows**2 for name in names}
+    are_many = share >= _MANY_SHARE and len(names) >= _SEVERAL_INPUTS
+    beyond = _ODDS_RATIO if are_many else _BEYOND_CHANCE
+    if pairs < beyond * prod(chances.values()) * frame.rows**2 / 2:
         return None
     # A sample by value thins near misses as it does rows, squared, and exact repeats only as rows.
     thinning = frame.rows / table.rows
     for name in names if len(names) > 1 else ():
         near = _pairs(_repeats(frame, [other for other in columns if other != name])) - pairs
-        if pairs < _ALL_OR_NOTHING * (pairs + near / thinning):
+        near, chance = near / thinning, chances[name]
+        is_likelier = are_many and pairs * (1 - chance) >= _ODDS_RATIO * near * chance
+        if pairs < _ALL_OR_NOTHING * (pairs + near) and not is_likelier:
             return None
     return Copies(columns, share)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.engine.data.table import BLOCK_ROWS, Codes, Column, Floats, Mask, Table
+from slopewise.engine.data.table import Codes, Column, Floats, Table, read_blocks
 
 # The gap to the other values is this many times their whole range.
 _GAP = 3
@@ -24,15 +24,11 @@ class Extremes:
     low: float
     high: float
     """The other values run from `low` to `high`."""
-    count: int
-    rows: tuple[int, ...]
-    """The first few rows that hold one, numbered from 1."""
     values: tuple[float, ...]
-    """What those rows hold."""
-
-    def among(self, values: Floats) -> Mask:
-        outside: Mask = (values < self.low) | (values > self.high)
-        return outside & ~np.isin(values, self.column.codes)
+    count: int
+    """How many rows hold one of `values`."""
+    examples: tuple[tuple[int, float], ...]
+    """The first few of those rows, numbered from 1, each with its value."""
 
 
 def find_extremes(table: Table, columns: Sequence[Column]) -> list[Extremes]:
@@ -70,15 +66,16 @@ def _extremes(table: Table, column: Column) -> Extremes | None:
         low, high = float(values[below]), float(values[-1 - above])
         gaps = [low - values[below - 1]] * (below > 0) + [values[-above] - high] * (above > 0)
         if min(gaps) > _GAP * (high - low):
-            return _located(table, Extremes(column, low, high, 0, (), ()))
+            far = (values < low) | (values > high)
+            examples, count = _located(table, column, values[far]), int(counts[far].sum())
+            return Extremes(column, low, high, tuple(values[far].tolist()), count, examples)
     return None
 
 
 def _ends(table: Table, column: Column) -> tuple[Floats, Codes]:
     """The lowest and the highest different values in order, and how many rows hold each."""
     values, counts, kept = np.zeros(0), np.zeros(0, np.int64), _MOST_VALUES + _FEWEST_VALUES
-    for start in range(0, table.rows, BLOCK_ROWS):
-        frame = table.read([column.name], start, min(start + BLOCK_ROWS, table.rows))
+    for _, frame in read_blocks(table, [column.name]):
         own, repeats = np.unique(
             frame.values[column.name][column.has_amount(frame)], return_counts=True
         )
@@ -93,13 +90,10 @@ def _trimmed(ordered: NDArray[Any], kept: int) -> NDArray[Any]:
     return np.delete(ordered, np.s_[kept : max(len(ordered) - kept, kept)])
 
 
-def _located(table: Table, found: Extremes) -> Extremes:
-    count, rows, held = 0, list[int](), list[float]()
-    for start in range(0, table.rows, BLOCK_ROWS):
-        name = found.column.name
-        values = table.read([name], start, min(start + BLOCK_ROWS, table.rows)).values[name]
-        places = np.flatnonzero(found.among(values))
-        count, places = count + len(places), places[: _ROWS_NAMED - len(rows)]
-        rows += (start + places + 1).tolist()
-        held += values[places].tolist()
-    return Extremes(found.column, found.low, found.high, count, tuple(rows), tuple(held))
+def _located(table: Table, column: Column, values: Floats) -> tuple[tuple[int, float], ...]:
+    examples: list[tuple[int, float]] = []
+    for start, frame in read_blocks(table, [column.name]):
+        own = frame.values[column.name]
+        places = np.flatnonzero(np.isin(own, values))[: _ROWS_NAMED - len(examples)]
+        examples += zip((start + places + 1).tolist(), own[places].tolist(), strict=True)
+    return tuple(examples)

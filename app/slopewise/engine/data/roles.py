@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -71,11 +71,23 @@ class Roles:
         return tuple(dict.fromkeys([*(column.name for column in self.inputs), *self.helpers]))
 
     def usable(self, frame: Frame) -> Mask:
-        """The rows that have a target value and some weight."""
+        """The rows that have a target value, some weight and some exposure."""
         keep = np.ones(frame.rows, np.bool_)
         if self.target is not None:
-            keep = self.target.column.has_amount(frame)
-        return keep if self.weight is None else keep & (frame.values[self.weight] > 0)
+            keep = ~frame.is_missing(self.target.column.name)
+        for name in filter(None, (self.weight, self.exposure)):
+            keep = keep & (frame.values[name] > 0)
+        return keep
+
+    def profiled_as(self, table: Table) -> "Roles":
+        """Returns the same roles, with the profiles that their columns have in another table."""
+        columns = {column.name: column for column in table.columns}
+        return replace(
+            self,
+            features=tuple(columns[column.name] for column in self.features),
+            inputs=tuple(columns[column.name] for column in self.inputs),
+            target=self.target and replace(self.target, column=columns[self.target.column.name]),
+        )
 
 
 def is_identifier(column: Column, rows: int) -> bool:

@@ -94,8 +94,12 @@ class Rows:
     @property
     def is_whole_table(self) -> bool:
         """Whether these are all the rows, at equal weight, so that the profile describes them."""
-        gaps = (target := self.roles.target) and (target.column.missing or target.column.codes)
-        return not (gaps or self.split.holds_out or self.roles.weight is not None)
+        roles = self.roles
+        gaps = (roles.target and roles.target.column.missing) or any(
+            column.name == roles.exposure and (column.missing or not column.min)
+            for column in self.table.columns
+        )
+        return not (gaps or self.split.holds_out or roles.weight is not None)
 
     def batches(self, names: Sequence[str]) -> Blocks[Batch]:
         """Blocks whose frames have at least the named columns."""

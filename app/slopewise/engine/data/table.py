@@ -1,6 +1,6 @@
 """What the engine needs from a table, wherever its rows are kept."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -115,6 +115,12 @@ class Table(Protocol):
 
     def texts(self, name: str, start: int, stop: int) -> Texts:
         """Those rows of a category, as strings."""
+
+
+def read_blocks(table: Table, names: Sequence[str]) -> Iterator[tuple[int, Frame]]:
+    """Yields every row in bounded memory: each block, with the index of its first row."""
+    for start in range(0, table.rows, BLOCK_ROWS):
+        yield start, table.read([*dict.fromkeys(names)], start, min(start + BLOCK_ROWS, table.rows))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slopewise.documents import Finding, normal_text
+from slopewise.engine.data.sampling import sample_rows
 from slopewise.engine.data.table import BLOCK_ROWS, EXACT_INTEGERS, Codes, Column, Frame, Table
 from slopewise.engine.spec import Label, Limits, Spec
 from slopewise.errors import InvalidInputError, did_you_mean
@@ -20,6 +21,7 @@ _YES = {"1", "true", "yes", "y", "t"}
 _FLAGS = ((0, 1), (-1, 1))
 _FEW_VALUES = 10
 _EXTREME = 1e100
+_SMALL_COUNT, _SMALL_SHARE = 3, 0.05
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Target:
     """The positive class's index, if the spec or the labels settle it without counting rows."""
     floor: float | None = None
     """What least squares is held at, should it go lower: 0 for a quantity that never does."""
+    is_count: bool = False
+    """Whether it counts events. This is only asked where there is an exposure or a family."""
 
     def read(self, frame: Frame) -> Targets:
         """Numbers, or class indices. Every row of the frame must have a target value."""
@@ -89,7 +93,8 @@ def choose_target(spec: Spec, column: Column, table: Table, limits: Limits) -> T
     if spec.task == "regression" or field or (spec.task == "auto" and _is_quantity(column, table)):
         _refuse_class_options(spec, column)
         may_hold = spec.family == "auto" and not is_textbook(spec) and (column.min or 0) >= 0
-        return Target(column, floor=0 if may_hold else None)
+        is_count = bool(field) and _is_count(column, table)
+        return Target(column, floor=0 if may_hold else None, is_count=is_count)
     if column.distinct > limits.max_classes:
         raise _unusable(
             column,
@@ -111,6 +116,16 @@ def is_textbook(spec: Spec) -> bool:
 def _regression_field(spec: Spec) -> str | None:
     """A field of the spec that only a regression has."""
     return "family" if spec.family != "auto" else spec.exposure_column and "exposure_column"
+
+
+def _is_count(column: Column, table: Table) -> bool:
+    """Counts that are often 0 are often 1, 2 or 3 too. Amounts in whole units jump from 0."""
+    if not column.whole or (column.min or 0) > 0 or (column.max or 0) <= _FEW_VALUES:
+        return column.whole
+    values = sample_rows(table, [column.name], BLOCK_ROWS, seed=0).values[column.name]
+    zeros, positive = (values == 0).sum(), values[values > 0]
+    small = (positive <= _SMALL_COUNT).sum()
+    return bool(small >= _SMALL_SHARE * min(zeros, len(positive)) or zeros < _FEW_VALUES)
 
 
 def _is_quantity(column: Column, table: Table) -> bool:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from slopewise.engine.data.table import BLOCK_ROWS, Floats, Mask, Table
+from slopewise.engine.data.codes import spelt_codes
+from slopewise.engine.data.table import Column, Floats, Frame, Mask, Table, read_blocks
 from slopewise.engine.data.target import Target
 from slopewise.engine.families.classification import (
     Binomial,
@@ -15,7 +16,7 @@ from slopewise.engine.families.classification import (
 )
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.regression import Quantile, Regression, regression_family
-from slopewise.engine.spec import Costs, Multiclass, Spec
+from slopewise.engine.spec import Costs, FamilyName, Multiclass, Spec
 from slopewise.errors import InvalidInputError
 
 MULTICLASS: dict[Multiclass, type[Classification]] = {
@@ -47,9 +48,8 @@ def choose_family(spec: Spec, target: Target, totals: Floats) -> Family:
 def choose_regression(spec: Spec, target: Target) -> Regression:
     column, name = target.column, spec.family
     if name == "auto":
-        name = (
-            "gaussian" if spec.exposure_column is None else "poisson" if column.whole else "tweedie"
-        )
+        with_exposure: FamilyName = "poisson" if target.is_count else "tweedie"
+        name = "gaussian" if spec.exposure_column is None else with_exposure
     family = regression_family(name, spec.power, spec.quantile, target.floor)
     if isinstance(family, Quantile) and column.mean is not None:
         # Only a first guess, which `fitting.bandwidth` narrows to suit the residuals.
@@ -65,30 +65,40 @@ def check_rows(family: Family, table: Table, target: str, exposure: str | None) 
     columns = {column.name: column for column in table.columns}
     lowest, needs = family.lowest_target, f"The family {family.name!r} needs"
     if (least := columns[target].min) is not None and least < lowest:
-        for row, value in _rows_where(table, target, target, lambda values: values < lowest):
+        for row, value in _rows_where(
+            table, columns[target], target, lambda frame: frame.values[target] < lowest
+        ):
             raise InvalidInputError(
                 "unusable_target",
                 f"Row {row} has {value} for {target!r}. {needs} every target to be "
                 f"{family.domain}. Correct the row, or choose another `family`.",
             )
-    if exposure is not None and (columns[exposure].missing or (columns[exposure].min or 0) <= 0):
-        for row, value in _rows_where(table, exposure, target, lambda values: ~(values > 0)):
-            raise InvalidInputError(
-                "unusable_exposure",
-                f"Row {row} has {value} for the exposure {exposure!r}, which must be above 0. "
-                "Correct the row, or leave it out.",
-            )
+    if exposure is None or (columns[exposure].min or 0) > 0:
+        return
+
+    def is_impossible(frame: Frame) -> Mask:
+        """A row that was never at risk and had no outcome says nothing, and is only left out."""
+        values = frame.values[exposure]
+        impossible: Mask = (values < 0) | ((values == 0) & (frame.values[target] > 0))
+        return impossible
+
+    for row, value in _rows_where(table, columns[exposure], target, is_impossible):
+        raise InvalidInputError(
+            "unusable_exposure",
+            f"Row {row} has {value} for the exposure {exposure!r}, which must be above 0 unless "
+            "it and the outcome are both 0. Correct the row, or leave it out.",
+        )
 
 
 def _rows_where(
-    table: Table, name: str, target: str, test: Callable[[Floats], Mask]
+    table: Table, column: Column, target: str, test: Callable[[Frame], Mask]
 ) -> Iterator[tuple[int, str]]:
-    """The numbers, from 1, and the values of such rows, if they have a target."""
-    for start in range(0, table.rows, BLOCK_ROWS):
-        frame = table.read(list({name, target}), start, min(start + BLOCK_ROWS, table.rows))
-        values = frame.values[name]
-        for row in np.flatnonzero(test(values) & ~frame.is_missing(target)).tolist():
-            yield start + row + 1, "no value" if np.isnan(values[row]) else f"{values[row]:g}"
+    """The numbers, from 1, and the values of such rows, if they have a target and are no code."""
+    for start, frame in read_blocks(table, [column.name, target]):
+        values = frame.values[column.name]
+        is_amount = ~frame.is_missing(target) & ~np.isin(values, spelt_codes(column))
+        for row in np.flatnonzero(test(frame) & is_amount).tolist():
+            yield start + row + 1, f"{values[row]:g}"
 
 
 def choose_class_weights(spec: Spec, target: Target, totals: Floats) -> Floats | None:

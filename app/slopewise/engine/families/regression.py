@@ -172,14 +172,18 @@ class LogLink(Regression):
 
 @dataclass(frozen=True)
 class Poisson(LogLink):
-    """ℓ = y log(y/μ) − y + μ, for counts."""
+    """ℓ = y log(y/μ) − y + μ, for counts.
+
+    As a quasi-likelihood it suits any amount. With |y| in the logarithm, a stray negative outcome
+    among later rows has a moderate loss.
+    """
 
     name = "poisson"
     has_dispersion = False
 
     def loss(self, scores: Floats, targets: Targets) -> tuple[Floats, Floats]:
         slopes = np.exp(scores) - targets
-        losses = slopes[0] + targets * (np.log(np.maximum(targets, _TINY)) - scores[0])
+        losses = slopes[0] + targets * (np.log(np.maximum(abs(targets), _TINY)) - scores[0])
         return np.maximum(losses, 0), slopes
 
     def curvature(self, scores: Floats, targets: Targets) -> Floats:

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from scipy.special import ndtri
 
 from slopewise.documents import Document
 from slopewise.engine.data.table import Codes, Floats, Frame
@@ -35,6 +36,8 @@ class LearnedSpread(Document):
     probabilities: tuple[float, ...]
     quantiles: tuple[tuple[float, ...], ...]
     """Of u at each probability: for each cell of `shapes`, and last for any other row."""
+    counts: bool = False
+    """Whether the outcomes are Poisson counts, whose limits are `whole_limits`."""
 
     def margins(self, frame: Frame, predicted: Floats, coverage: float) -> Floats:
         """Rows × 2: what to add to a prediction for its lower and upper limit."""
@@ -68,6 +71,19 @@ class LearnedSpread(Document):
     @cached_property
     def _values(self) -> list[Floats]:
         return [np.array(table.values) for table in self.factors]
+
+
+def whole_limits(limits: Floats, predicted: Floats, coverage: float) -> Floats:
+    """The whole counts within the limits (rows × 2), widened to hold Poisson's own interval.
+
+    Errors that were pooled over rows say little of one row's chance of a rare event. Poisson's
+    quantile is about μ + z√μ + (z² − 1)/6, by Cornish and Fisher's expansion.
+    """
+    z = ndtri((1 + coverage) / 2)
+    middle, reach = predicted + (z**2 - 1) / 6, z * np.sqrt(predicted)
+    lower = np.minimum(np.ceil(limits[:, 0]), np.floor(np.minimum(middle - reach + 0.5, predicted)))
+    upper = np.maximum(np.floor(limits[:, 1]), np.ceil(np.maximum(middle + reach - 0.5, predicted)))
+    return np.column_stack([lower.clip(min=0) + 0.0, upper])
 
 
 def with_scores(frame: Frame, target: str, scores: Floats) -> Frame:

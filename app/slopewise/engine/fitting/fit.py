@@ -9,13 +9,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-from slopewise.engine.data.table import Floats
+import numpy as np
+
+from slopewise.engine.data.table import Floats, Mask
+from slopewise.engine.data.target import is_textbook
 from slopewise.engine.families.family import Family
+from slopewise.engine.families.regression import Poisson
 from slopewise.engine.fitting.problem import Problem, pose
 from slopewise.engine.fitting.recipe import Recipe
 from slopewise.engine.fitting.tuning import Tuned, tune
 from slopewise.engine.monitor import SILENT, Progress
-from slopewise.engine.objective.loss import MeanLoss
+from slopewise.engine.objective.design import Block
+from slopewise.engine.objective.loss import MeanLoss, RowWeighting
 from slopewise.engine.objective.objective import Objective
 from slopewise.engine.solvers.auto import rough_optimum
 from slopewise.engine.solvers.catalog import SOLVERS
@@ -61,7 +66,31 @@ def fit(
     progress.stage("preparing", 0, 0.1)
     problem = pose(recipe, family)
     tuned = tune(problem, recipe.split, progress.stage("validating", 0.1, 0.65))
-    return solve(problem, tuned, progress.part(0.65 if tuned.path else 0.1, 1))
+    fitted = solve(problem, tuned, progress.part(0.65 if tuned.path else 0.1, 1))
+    return replace(fitted, coef=with_true_total(problem, fitted.coef))
+
+
+def with_true_total(problem: Problem, coef: Floats, folds: Mask | None = None) -> Floats:
+    """Moves the intercept so that, with an exposure, the training rows' total is predicted.
+
+    Poisson's optimum does that by itself. Tweedie's and gamma's count a short exposure for more
+    than its share, and can miss the total by a quarter.
+    """
+    asked = problem.job.spec
+    is_biased = asked.exposure_column is not None and not isinstance(problem.family, Poisson)
+    if not is_biased or is_textbook(asked) or not asked.intercept:
+        return coef
+    actual, predicted = problem.design.reduce(partial(_totals, coef, RowWeighting(folds=folds)))
+    moved = coef.copy()
+    moved[:, 0] += np.log(actual / predicted) if actual > 0 and 0 < predicted < np.inf else 0
+    return moved
+
+
+def _totals(coef: Floats, weighting: RowWeighting, block: Block) -> tuple[float, float]:
+    row_weights = weighting.of(block)
+    row_weights = np.ones(block.matrix.rows) if row_weights is None else row_weights
+    [scores] = np.where(row_weights > 0, block.matrix.scores(coef), 0)
+    return float(block.targets @ row_weights), float(np.exp(scores) @ row_weights)
 
 
 def solve_quickly(problem: Problem, tuned: Tuned, progress: Progress) -> Fitted:

@@ -15,7 +15,7 @@ from slopewise.engine.data.distribution import Distribution
 from slopewise.engine.data.rows import Batch, join
 from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.families.family import Family
-from slopewise.engine.families.regression import Regression
+from slopewise.engine.families.regression import Poisson, Regression
 from slopewise.engine.families.spread import Factors, LearnedSpread, with_scores
 from slopewise.engine.fitting.validation import Scored
 from slopewise.engine.model import Input, Model
@@ -49,7 +49,13 @@ class _Keyed:
 
 
 def with_intervals(
-    model: Model, family: Family, scored: Sequence[Scored], own: Batch, *, is_forward: bool
+    model: Model,
+    family: Family,
+    scored: Sequence[Scored],
+    own: Batch,
+    *,
+    is_forward: bool,
+    is_count: bool,
 ) -> Model:
     """With a learned spread unless it has an exact one, and with no floor unless it needs one.
 
@@ -67,6 +73,8 @@ def with_intervals(
     spread = _learn(
         family, frame, rows.targets[kept], target, inputs, periods if is_forward else None
     )
+    if spread is not None and is_count and isinstance(family, Poisson):
+        spread = spread.model_copy(update={"counts": True})
     floor = model.floor
     if floor is not None and scores.min(initial=0) >= 0:
         scores = model.scores(own.frame)[:, 0]

@@ -31,10 +31,10 @@ def possible_leakage(
     names, findings = [column.name for column in inputs], []
 
     def report(columns: Sequence[str], one: str, several: str) -> None:
-        cause = one if len(columns) == 1 else several
+        cause, them = (one, "it") if len(columns) == 1 else (several, "all of them")
         message = (
             f"{listed(columns)} {cause}. If that is only known once {target.column.name!r} is, "
-            "the metrics are too good to be true: put it in `features.exclude`."
+            f"the metrics are too good to be true: put {them} in `features.exclude`."
         )
         findings.append(Finding(code="possible_leakage", message=message, columns=tuple(columns)))
 

@@ -140,9 +140,11 @@ def _ranks_well(metrics: Metrics) -> bool:
 def duplicate_rows(split: Split) -> list[Finding]:
     if split.copies is None:
         return []
+    is_grouped = split.assigner.keys not in ((), split.copies.columns)
+    result = "as far as the groups allow" if is_grouped else "so the score holds for new rows"
     message = (
         f"About {split.copies.share:.0%} of the rows repeat an earlier row, which is more than "
-        "chance explains. Copies were kept on one side of every split, so the score holds for new "
-        "rows. If they are a mistake, remove them: each counts again in the fit."
+        f"chance explains. Copies were kept on one side of every split, {result}. If they are a "
+        "mistake, remove them: each counts again in the fit."
     )
     return [Finding(code="duplicate_rows", message=message)]

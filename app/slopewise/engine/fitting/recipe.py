@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from slopewise.engine.data.blocks import Executor
-from slopewise.engine.data.extremes import Extremes, find_extremes
 from slopewise.engine.data.rows import Passes, Rows
 from slopewise.engine.data.splits import Split, split_rows
 from slopewise.engine.data.table import Table
 from slopewise.engine.data.text import TextTable
+from slopewise.engine.data.views import blanked, written_out
+from slopewise.engine.fitting.screening import Screening, screen
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.monitor import Report, Stage
 from slopewise.engine.plan import Plan, check_executor, plan_training
@@ -28,7 +29,7 @@ class Job:
     executor: Executor
     limits: Limits
     validation_table: Table | None = None
-    extremes: tuple[Extremes, ...] = ()
+    screening: Screening = field(default_factory=Screening)
     passes: Passes = field(default_factory=Passes)
 
     @classmethod
@@ -43,9 +44,18 @@ class Job:
         check_executor(spec, executor.name)
         spec = with_words(spec, table)
         plan = plan_training(spec, table, limits)
-        table = TextTable(table, plan.roles.texts)
-        extremes = tuple(find_extremes(table, plan.roles.plain_inputs))
-        return cls(spec, plan, table, executor, limits, validation_table, extremes)
+        screening = screen(spec, plan.roles, table)
+        if screening.blanks:
+            table = blanked(table, screening.blanks)
+            validation_table = validation_table and blanked(validation_table, screening.blanks)
+            plan = replace(plan_training(spec, table, limits), findings=plan.findings)
+        roles = plan.roles
+        if roles.target and roles.weight and spec.weight_kind == "frequency":
+            names = [roles.target.column.name, *(column.name for column in roles.plain_inputs)]
+            table = written_out(table, roles.weight, names)
+            plan = replace(plan, roles=roles.profiled_as(table))
+        table = TextTable(table, roles.texts)
+        return cls(spec, plan, table, executor, limits, validation_table, screening)
 
     @property
     def comparable_table(self) -> Table:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from slopewise.documents import Finding
-from slopewise.engine.data.table import Floats
+from slopewise.engine.data.table import Column, Floats
 from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.metrics import Tally
 from slopewise.engine.families.regression import Quantile, Regression
@@ -31,6 +31,7 @@ from slopewise.engine.fitting.quality import (
 )
 from slopewise.engine.fitting.rarity import rare_differences, with_rare_values
 from slopewise.engine.fitting.recipe import Job
+from slopewise.engine.fitting.screening import extreme_inputs
 from slopewise.engine.fitting.text_tuning import tuned_steps
 from slopewise.engine.fitting.tuning import Candidate
 from slopewise.engine.fitting.uncertainty import Covariance, estimate_covariance
@@ -50,6 +51,7 @@ from slopewise.engine.model import (
     PathPoint,
     RegularisationPath,
     Scorecard,
+    TargetRange,
 )
 from slopewise.engine.objective.design import Design
 from slopewise.engine.objective.objective import Objective
@@ -77,7 +79,8 @@ def report(fitted: Descended, unseen: Unseen | None) -> Model:
     unscored = unscored_class(problem, split, scores.validation)
     findings = (
         *_data_findings(job, fitted, covariance),
-        *duplicate_rows(split),
+        # Counted rows repeat by design.
+        *(duplicate_rows(split) if job.spec.weight_kind != "frequency" else ()),
         *separated,
         *cells_of_zeros(fitted.objective),
         *descent.findings,
@@ -92,6 +95,9 @@ def report(fitted: Descended, unseen: Unseen | None) -> Model:
         task=job.plan.task,
         target=job.spec.target,
         inputs=_inputs(problem),
+        target_range=None if classes else _target_range(job, problem.target.column),
+        family_was_chosen=problem.recipe.choices.family is not None,
+        weight_kind=job.spec.weight_kind,
         classes=classes or None,
         positive_class=classes[binary.positive] if binary else None,
         threshold=binary.threshold if binary else None,
@@ -126,9 +132,12 @@ def report(fitted: Descended, unseen: Unseen | None) -> Model:
     model = with_exposure(with_outcomes(model, design), job.spec.exposure_column, job.table)
     scored = unseen.samples if unseen else score_sample(problem, design, fitted.coef)
     is_forward = unseen is not None and job.plan.roles.order_by is not None
-    return with_intervals(
-        model, family, scored, design.scoring_sample(design.rows), is_forward=is_forward
-    )
+    own, counts = design.scoring_sample(design.rows), problem.target.is_count
+    return with_intervals(model, family, scored, own, is_forward=is_forward, is_count=counts)
+
+
+def _target_range(job: Job, target: Column) -> TargetRange:
+    return TargetRange(min=target.min or 0, max=target.max or 0, codes=job.screening.target_codes)
 
 
 def _inputs(problem: Problem) -> tuple[Input, ...]:
@@ -195,6 +204,9 @@ def _data_findings(job: Job, fitted: Descended, covariance: Covariance | None) -
             others,
         ),
         *plan.findings,
+        *job.screening.findings,
+        *extreme_inputs(job.screening, problem.design.layout.steps),
+        *(covariance.findings(problem.target.column.name) if covariance else ()),
         *problem.design.layout.findings,
         *rare_class(problem),
         *collinear(fitted.objective, covariance.aliased if covariance else None),

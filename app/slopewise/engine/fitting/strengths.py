@@ -49,7 +49,7 @@ class Strengths:
             return cls(problem, _WEAKEST, 0, 0, is_prior=False)
         least, most = _spreads(problem)
         highest, lowest = _ridge_bounds(problem)
-        top, decades = 10.0**highest, highest - lowest + 0.0
+        top, decades = _unit(problem) * 10.0**highest, highest - lowest + 0.0
         if ratio > 0:
             unit, ratio = problem.family.score_scale(design.target_variance), max(ratio, 1e-3)
             top = _strength_that_zeroes_all(problem) / (unit * ratio) or top
@@ -62,9 +62,11 @@ class Strengths:
         least, _ = _spreads(problem)
         highest, lowest = _ridge_bounds(problem)
         lowest = max(lowest, highest - _MOST_DECADES)
-        usual = _USUAL_ROWS * cls.by_group(problem).origin * min(least, 1)
+        # A quantile that fits closely has a huge curvature, which says nothing of the weights.
+        row = min(cls.by_group(problem).origin / _unit(problem), 1 / problem.design.rows)
+        usual = _USUAL_ROWS * row * min(least, 1)
         start = min(max(round(2 * log10(usual)) / 2, lowest), highest)
-        return cls(problem, 10.0**start, highest - start, lowest - start)
+        return cls(problem, _unit(problem) * 10.0**start, highest - start, lowest - start)
 
     def penalty(self, setting: Setting, share: float = 1) -> FittedPenalty:
         """Returns the penalty for a fit on that share of the rows."""
@@ -90,12 +92,16 @@ def _spreads(problem: Problem) -> tuple[float, float]:
     return float(numeric.min(initial=spreads.max())), float(spreads.max())
 
 
+def _unit(problem: Problem) -> float:
+    """Returns what powers of ten are counted in, so that the target's units do not move them."""
+    return problem.family.loss_scale(problem.design.target_mean, problem.design.target_variance)
+
+
 def _ridge_bounds(problem: Problem) -> tuple[int, int]:
     """Returns the powers of ten of the strongest and the weakest ridge that could be best."""
     family, design, (least, most) = problem.family, problem.design, _spreads(problem)
     strongest = _STRONGEST * family.curvature_scale(design.target_mean) * most
-    weakest = _WEAKEST * family.loss_scale(design.target_mean, design.target_variance) * least
-    return round(log10(strongest)), round(log10(weakest))
+    return round(log10(strongest / _unit(problem))), round(log10(_WEAKEST * least))
 
 
 def _strength_that_zeroes_all(problem: Problem) -> float:

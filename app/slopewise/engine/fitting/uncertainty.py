@@ -1,10 +1,12 @@
 """How sure a fit is: standard errors of its weights, and the spread of its predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.special import chdtri
 
+from slopewise.documents import Finding
 from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.families.family import Family
 from slopewise.engine.model import ExactSpread, Inference
@@ -13,6 +15,8 @@ from slopewise.engine.objective.objective import Objective, Point
 
 # A model stores the square of its width in numbers for exact intervals, so only up to here.
 _EXACT_SPREAD_WIDTH = 300
+# Counts are overdispersed from this many times Poisson's variance, if chance cannot explain it.
+_OVERDISPERSED, _CHANCE = 1.5, 1e-3
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,17 @@ class Covariance:
     degrees_of_freedom: float | None
     aliased: Mask
     """The terms whose weights the rows do not determine."""
+    noise: float = 1
+    """A new row's variance, in units of sigma²."""
+    is_overdispersed: bool = False
+
+    def findings(self, target: str) -> list[Finding]:
+        message = (
+            f"{target!r} varies {self.sigma**2:.3g} times as much as Poisson's law allows, so the "
+            f"standard errors were made {self.sigma:.3g} times as large. The weights are unchanged."
+        )
+        finding = Finding(code="overdispersed", message=message, columns=(target,))
+        return [finding] if self.is_overdispersed else []
 
     @property
     def is_defined(self) -> bool:
@@ -48,9 +63,11 @@ class Covariance:
         if not self.degrees_of_freedom or layout.width > _EXACT_SPREAD_WIDTH:
             return None
         order = np.r_[(0, *(group.positions for group in layout.groups))]
-        factor = tuple(map(tuple, self.factor[order].tolist()))
+        # σ²(noise + leverage) is stored in the form σ²(1 + leverage).
+        root = self.noise**0.5
+        factor = tuple(map(tuple, (self.factor[order] / root).tolist()))
         return ExactSpread(
-            sigma=self.sigma, degrees_of_freedom=self.degrees_of_freedom, factor=factor
+            sigma=self.sigma * root, degrees_of_freedom=self.degrees_of_freedom, factor=factor
         )
 
 
@@ -69,12 +86,55 @@ def estimate_covariance(objective: Objective, point: Point, weight_kind: str) ->
     factor[free] = directions[determined].T / sizes[determined] / norms[:, None] / count**0.5
     aliased[free] = np.linalg.norm(directions[~determined], axis=0) > 1e-3
     if not family.has_dispersion:
-        return Covariance(design, factor, 1, None, aliased)
+        exact = Covariance(design, factor, 1, None, aliased)
+        is_poisson, is_counted = family.link == "log", weight_kind == "frequency"
+        return _as_dispersed(exact, family, point.coef, is_counted) if is_poisson else exact
     freedom, pearson = float(count - determined.sum()), 2 * point.cost
     if not family.is_quadratic:
         pearson = design.reduce(partial(_pearson, family, point.coef)) / design.totals.sum()
     sigma = (pearson * count / freedom) ** 0.5 if freedom > 0 else 0
-    return Covariance(design, factor, sigma, max(freedom, 0), aliased)
+    noise = _noise(design, point.coef) if family.is_quadratic and not as_given else 1
+    return Covariance(design, factor, sigma, max(freedom, 0), aliased, noise)
+
+
+def _as_dispersed(exact: Covariance, family: Family, coef: Floats, is_counted: bool) -> Covariance:
+    """Quasi-Poisson, with Pearson's dispersion, if the counts vary far more than their means."""
+    design = exact.design
+    freedom = float(design.totals.sum() if is_counted else design.rows) - exact.factor.shape[1]
+    if freedom < 1:
+        return exact
+    are_rates = not is_counted and bool((design.sample.targets % 1).any())
+    pearson, squares, means = design.reduce(partial(_count_sums, family, coef, are_rates))
+    # A few events at tiny exposures inflate Pearson's figure alone, so the pooled one must agree.
+    is_large = min(pearson / freedom, squares / means) > _OVERDISPERSED
+    if not is_large or pearson < chdtri(freedom, _CHANCE):
+        return exact
+    sigma = (pearson / freedom) ** 0.5
+    return replace(exact, sigma=sigma, degrees_of_freedom=freedom, is_overdispersed=True)
+
+
+def _count_sums(
+    family: Family, coef: Floats, are_rates: bool, block: Block
+) -> tuple[float, float, float]:
+    """Pearson's sum, and the counts' squared errors and means. A rate's count is w times it."""
+    [means], row_weights = family.mean(block.matrix.scores(coef)), block.row_weights_or_ones
+    squares = (block.targets - means) ** 2 * (row_weights if are_rates else 1)
+    return _pearson(family, coef, block), float(squares @ row_weights), float(means @ row_weights)
+
+
+def _noise(design: Design, coef: Floats) -> float:
+    """If weights are precisions, a row's variance is σ²w̄/w, and limits are for a light row.
+
+    That row's weight is 1, as in R, unless 1 is below every weight or above their lowest tenth.
+    Weights that only say how much a row matters leave the variance alone. Likelihood tells which.
+    """
+    block = design.sample_block
+    if block.row_weights is None:
+        return 1
+    squares, weights = (block.matrix.scores(coef)[0] - block.targets) ** 2, block.row_weights
+    if np.mean(squares * weights) >= squares.mean() * np.exp(np.log(weights).mean()):
+        return 1
+    return float(weights.mean() / np.clip(1, weights.min(), np.quantile(weights, 0.1)))
 
 
 def _pearson(family: Family, coef: Floats, block: Block) -> float:

@@ -22,6 +22,7 @@ from slopewise.engine.fitting.fit import (
     solve_as_asked,
     solve_quickly,
     solver_options,
+    with_true_total,
 )
 from slopewise.engine.fitting.floor import with_floor
 from slopewise.engine.fitting.problem import Problem
@@ -85,7 +86,10 @@ def score_outer_folds(
 ) -> Unseen | None:
     """Fits each recipe on its own training rows, and scores it on those that it holds out."""
     final, tallies, samples = fitted.problem, list[Tally](), list[Scored]()
-    rows = sum(int(final.design.counts[trial.test].sum()) for trial in split.scoring)
+    # A tally thins its scores by about how many rows there will be. Another split may test all.
+    rows = final.design.rows
+    if split is final.recipe.split:
+        rows = sum(int(final.design.counts[trial.test].sum()) for trial in split.scoring)
     # The model is where its solver stopped, so that is what a fold must measure.
     solve = solve_as_asked if fitted.stopped_far else solve_quickly
     for done, recipe in enumerate(outer):
@@ -138,7 +142,8 @@ def _score_on_one_design(
     if fitted.stopped_far:
         fits = [_repeat_descent(problem, choice, trial.train) for trial, choice in choices.items()]
     else:
-        fits = _fit_optima(problem, choices)
+        optima = zip(choices, _fit_optima(problem, choices), strict=True)
+        fits = [with_true_total(problem, coef, trial.train) for trial, coef in optima]
     families, samples = list[Family](), list[Scored]()
     for (trial, choice), coef in zip(choices.items(), fits, strict=True):
         floored = replace(problem, family=with_floor(problem, coef, trial.train))
@@ -202,7 +207,7 @@ def validation_metrics(unseen: Unseen, family: Family, job: Job) -> Metrics:
         "folds": folds if method in ("cv", "forward") else None,
         "order_by": roles.order_by if method in ("forward", "holdout") else None,
         "group_by": None if method == "dataset" else roles.group_by,
-        "summary": _summary(method, folds, unseen.total.rows, split, job),
+        "summary": _summary(method, folds, unseen.total.rows, split, job) + _left_out(job),
     }
     return family.metrics(unseen.total).model_copy(update=how)
 
@@ -247,6 +252,14 @@ def _summary(method: Method, folds: int, rows: int, split: Split, job: Job) -> s
     else:
         reason = "shuffled because no input is a date or a repeating key"
     return f"{scored} {fits}, {reason}."
+
+
+def _left_out(job: Job) -> str:
+    if not (rows := job.screening.left_out):
+        return ""
+    roles = job.plan.roles
+    needs = "outcome" + " or weight" * bool(roles.weight) + " or exposure" * bool(roles.exposure)
+    return f" Training left out {counted(rows, 'row')} with no usable {needs}."
 
 
 def _repeat_descent(problem: Problem, choice: Choice, folds: Mask) -> Floats:

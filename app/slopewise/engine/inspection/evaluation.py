@@ -8,9 +8,11 @@ import numpy as np
 
 from slopewise.documents import Document, Finding
 from slopewise.engine.clustering.quality import measure_clusters
+from slopewise.engine.data.codes import spelt_codes
 from slopewise.engine.data.table import BLOCK_ROWS, Codes, Column, Floats, Frame, Mask, Table
 from slopewise.engine.data.target import Targets, label_text
 from slopewise.engine.data.text import TextTable, fingerprints, typical_bytes
+from slopewise.engine.data.views import repeats_of
 from slopewise.engine.families.calibration import miscalibration
 from slopewise.engine.families.metrics import Kept, Metrics, Tally
 from slopewise.engine.families.regression import Regression
@@ -124,7 +126,7 @@ def evaluate(
                 own_compared.add(judge, block, np.flatnonzero(is_fair))
                 rival_compared.add(rival, theirs, np.flatnonzero(is_fair))
                 block = block.against(theirs, contest, is_fair)
-            counts[:] += histograms.count(block.frame, block.scores)
+            counts[:] += histograms.count(*_cases(model, block))
             whole.add(judge, block, np.arange(block.frame.rows))
             if slicing:
                 codes = slicing.codes(table.read([slicing.name], *span))
@@ -161,6 +163,14 @@ def evaluate(
         compared_metrics=[each for each in compared if each],
         slices=slicing and sorted(slices, key=lambda part: -len(part.flags)),
     )
+
+
+def _cases(model: Model, block: "_Block") -> tuple[Frame, Floats]:
+    """The rows and their scores, with counted rows repeated as they were in training."""
+    if model.weight_kind != "frequency" or block.row_weights is None:
+        return block.frame, block.scores
+    rows = np.arange(block.frame.rows).repeat(repeats_of(block.row_weights * block.is_judged))
+    return block.frame.take(rows), block.scores[rows]
 
 
 @dataclass(frozen=True)
@@ -208,8 +218,8 @@ class _Part:
             return
         scores, targets = block.scores[rows], block.targets[rows]
         exposures = block.frame.values.get(judge.model.exposure_column or "")
-        if exposures is not None:  # A row that lacks one is given the rate.
-            exposures = np.nan_to_num(exposures[rows], nan=1).clip(min=_LEAST_EXPOSURE)
+        if exposures is not None:
+            exposures = exposures[rows].clip(min=_LEAST_EXPOSURE)
         kept = Kept(np.ascontiguousarray(scores.T), targets, block.weights(rows), exposures)
         tally = judge.model.response.tally(kept, np.array([judge.target.mean or 0]), judge.rows)
         self.tally = self.tally + tally if self.tally else tally
@@ -272,7 +282,9 @@ class _Judge:
         self._classes = {label_text(label): i for i, label in enumerate(model.classes or ())}
         self._strangers: Counter[str] = Counter()
         """Rows by unknown label, for the first few such labels."""
-        self._unknown = self._unweighted = 0
+        self._unknown = 0
+        self._unusable: Counter[str] = Counter()
+        """Rows by the column whose value rules them out."""
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
@@ -287,21 +299,30 @@ class _Judge:
         if self.target is None:
             nothing = np.zeros(frame.rows, np.bool_)
             return _Block(frame, scores, nothing, None, None, nothing)
-        targets, is_judged = frame.values[self.target.name], self.target.has_amount(frame)
+        targets, is_judged = frame.values[self.target.name], ~frame.is_missing(self.target.name)
         if self._classes:
             labelled, targets = targets[is_judged], np.full(frame.rows, -1)
             targets[is_judged] = self._indices(labelled, frame.levels.get(self.target.name))
             is_judged = targets >= 0
         else:
             _refuse_huge(self.model.answers(scores), start, "gives a result")
+            is_coded = np.isin(targets, _target_codes(self.model, self.target))
+            is_judged = self._without(is_judged, is_coded, self.target.name)
+            targets = np.where(is_judged, targets, np.nan)
             _refuse_huge(np.nan_to_num(targets), start, "has a target")
             _refuse_impossible(self.model, targets, start)
         row_weights = frame.values.get(self.model.weight_column or "")
         if row_weights is not None:
             _refuse_huge(np.nan_to_num(row_weights), start, "has a weight")
-            self._unweighted += int((is_judged & ~(row_weights > 0)).sum())
-            is_judged &= row_weights > 0
+        for name in (self.model.weight_column, self.model.exposure_column):
+            if name is not None and name in frame.values:
+                values, codes = frame.values[name], spelt_codes(self._columns[name])
+                is_judged = self._without(is_judged, ~(values > 0) | np.isin(values, codes), name)
         return _Block(frame, scores, targets, row_weights, self._clusters(frame), is_judged)
+
+    def _without(self, is_judged: Mask, unusable: Mask, name: str) -> Mask:
+        self._unusable[name] += int((is_judged & unusable).sum())
+        return is_judged & ~unusable
 
     def _clusters(self, frame: Frame) -> Codes | None:
         """As validation kept them together."""
@@ -363,13 +384,27 @@ class _Judge:
                 f"no value for {name!r} and cannot be scored. Fill them in to evaluate on them."
             )
             yield finding("missing_target", missing, name, problem)
-        if self._unweighted:
-            problem = f"no weight above zero in {weight!r}, and so count for nothing."
-            yield finding("missing_weight", self._unweighted, weight, problem)
+        if coded := self._unusable[name]:
+            problem = f"a code for a missing value in {name!r}, and cannot be scored."
+            yield finding("missing_target", coded, name, problem)
+        for kind, column in {"weight": weight, "exposure": self.model.exposure_column}.items():
+            if column and (count := self._unusable[column]):
+                problem = f"0, a blank or a code for the {kind} {column!r}, and count for nothing."
+                yield finding(f"missing_{kind}", count, column, problem)
+
+
+def _target_codes(model: Model, target: Column) -> list[float]:
+    """Training's codes, and this table's own unless training had real outcomes as far out."""
+    if (known := model.target_range) is None:
+        return list(spelt_codes(target))
+    return [*known.codes, *(x for x in spelt_codes(target) if not known.min <= x <= known.max)]
 
 
 def _refuse_impossible(model: Model, targets: Targets, start: int) -> None:
     family = model.response
+    # Nobody promised that outcomes stay positive where it was validation that chose the log link.
+    if model.family_was_chosen:
+        return
     if isinstance(family, Regression) and (is_low := targets < family.lowest_target).any():
         raise InvalidInputError(
             "invalid_value",

@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from slopewise.engine.data.table import Floats, Frame
 from slopewise.engine.families.regression import Regression
-from slopewise.engine.families.spread import LearnedSpread, with_scores
+from slopewise.engine.families.spread import LearnedSpread, whole_limits, with_scores
 from slopewise.engine.model import ExactSpread, Model
 from slopewise.engine.prediction.one_row import Row, compile_cell, compile_code
 from slopewise.errors import InvalidInputError
@@ -36,7 +36,7 @@ class Intervals:
             margins = np.outer(width * np.sqrt(1 + self._leverage(frame)), (-1, 1))
         else:
             margins = np.outer(np.interp(coverage, spread.coverage, spread.half_widths), (-1, 1))
-        return self._around(predicted, margins)
+        return self._around(predicted, margins, coverage)
 
     def limits_of_few(
         self, rows: Sequence[Row], scores: Floats, predicted: Floats, coverage: float
@@ -48,7 +48,7 @@ class Intervals:
         keyed = [{**row, target: z} for row, (z,) in zip(rows, scores.tolist(), strict=True)]
         cells, *codes = np.array([[find(row) for row in keyed] for find in finders])
         margins = spread.scale(predicted, codes) * ends(coverage).take(cells, axis=0)
-        return self._around(predicted, margins)
+        return self._around(predicted, margins, coverage)
 
     @cached_property
     def _lookups(self) -> tuple[list[Callable[[Row], int]], Callable[[float], Floats]]:
@@ -57,10 +57,12 @@ class Intervals:
         codes = (compile_code(table.key) for table in spread.factors)
         return [compile_cell(spread.shapes), *codes], lru_cache(maxsize=8)(spread.ends)
 
-    def _around(self, predicted: Floats, margins: Floats) -> Floats:
-        family = self._model.response
+    def _around(self, predicted: Floats, margins: Floats, coverage: float) -> Floats:
+        family, spread = self._model.response, self._model.spread
         assert isinstance(family, Regression)
         limits: Floats = predicted[:, None] + margins
+        if isinstance(spread, LearnedSpread) and spread.counts:
+            return whole_limits(limits, predicted, coverage)
         lowest = family.lowest_limit
         return limits if lowest is None else np.maximum(limits, lowest)
 

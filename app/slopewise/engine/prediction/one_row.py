@@ -57,6 +57,9 @@ _CALENDAR: dict[CalendarPart, Callable[[int], int]] = {
     "hour": lambda seconds: seconds // 3600 % 24,
     "week": lambda seconds: min((gmtime(seconds).tm_yday - 1) // 7, 51),
     "day": lambda seconds: _DAY_CODES[gmtime(seconds)[1:3]],
+    "monthday": lambda seconds: (
+        30 if gmtime(seconds + SECONDS_PER_DAY).tm_mday == 1 else gmtime(seconds).tm_mday - 1
+    ),
 }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from slopewise.engine.data.table import Frame
 from slopewise.engine.data.target import label_text
-from slopewise.engine.model import ExactSpread, Input, Model
+from slopewise.engine.model import ExactSpread, Model
 from slopewise.engine.prediction.answers import Answers
 from slopewise.engine.prediction.explain import Explainer
 from slopewise.engine.prediction.histograms import Histograms
@@ -42,7 +42,9 @@ class Predictor:
         """Those that a row is read for."""
         self.histograms = Histograms(model)
         self._watches = [
-            Watch(_as_watched(column, model)) for column in model.inputs if column.used
+            Watch(column, is_exposure=column.name == model.exposure_column)
+            for column in model.inputs
+            if column.used
         ]
         self._classes = {label_text(label): label for label in model.classes or ()}
         self._checks = [(watch.name, watch.is_familiar) for watch in self._watches]
@@ -73,9 +75,6 @@ class Predictor:
         self, frame: Frame, options: Options, gaps: Sequence[Gap] = (), first_row: int = 1
     ) -> Answers:
         """Answer any number of rows. `first_row` is what errors call the frame's first row."""
-        if (exposure := self.model.exposure_column) is not None:
-            # Leaving the exposure out is how to ask for a rate, unless a key looks meant for it.
-            gaps = [gap for gap in gaps if tuple(gap[1:]) != (exposure, "absent", None)]
         warnings = find_warnings(self._watches, frame, gaps)
         if options.strict and warnings:
             row = min(warnings)
@@ -138,9 +137,3 @@ class Predictor:
             path.finite(answers.reasons.contributions)
         path.count(answers, scores)
         return answers
-
-
-def _as_watched(column: Input, model: Model) -> Input:
-    """A prediction is in proportion to any exposure from 0 up, whatever training saw."""
-    is_exposure = column.name == model.exposure_column
-    return column.model_copy(update={"min": 0, "max": None}) if is_exposure else column

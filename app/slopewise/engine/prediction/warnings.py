@@ -39,8 +39,14 @@ class RowWarning:
 class Watch:
     """Compares one input's values with those that training saw."""
 
-    def __init__(self, column: Input) -> None:
+    def __init__(self, column: Input, *, is_exposure: bool = False) -> None:
         self.name = column.name
+        self._if_missing = "it counts as missing"
+        if is_exposure:
+            # A prediction is in proportion to any exposure from 0 up, whatever training saw.
+            column = column.model_copy(update={"min": 0, "max": None, "had_missing": False})
+            self._if_missing = "the prediction is a rate per unit of it"
+        self._is_exposure = is_exposure
         self._column = column
         self._levels = frozenset(column.levels)
         self._lowest = -inf if column.min is None else column.min
@@ -85,6 +91,8 @@ class Watch:
             blank = self._warn(
                 "missing_value", "is missing, which it never was in the rows that were fitted."
             )
+            if self._is_exposure:
+                blank = self._warn("missing_value", f"is missing, so {self._if_missing}.")
             rows = np.flatnonzero(frame.is_missing(self.name) & ~is_sparse)
             found = dict.fromkeys(rows.tolist(), blank)
         elif self._column.rarely_missing:
@@ -109,7 +117,7 @@ class Watch:
             problem = f"holds {shown(text or '')}, which is not a {self._column.type}"
         elif text is not None:
             hint = f" If {shown(text)} was meant, rename it to {self.name!r}."
-        return self._warn("missing_value", f"{problem}, so it counts as missing.{hint}")
+        return self._warn("missing_value", f"{problem}, so {self._if_missing}.{hint}")
 
     def _unseen(self, frame: Frame, speller: Speller) -> Iterator[tuple[int, RowWarning]]:
         levels, codes = frame.levels[self.name], frame.values[self.name]

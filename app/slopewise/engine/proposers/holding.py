@@ -35,7 +35,8 @@ _WORTH = 0.01
 
 def _hold(recipes: Recipes, report: Report) -> Recipes:
     final = recipes.final
-    columns, extremes = free_numbers(final), {e.column.name: e for e in final.job.extremes}
+    columns = free_numbers(final)
+    extremes = {found.column.name: found for found in final.job.screening.extremes}
     limits = {c: (e.low, e.high) for c in columns if (e := extremes.get(c.name))}
     # The search bends a long tail as it needs.
     if final.spec.features.search and not limits:
@@ -111,7 +112,7 @@ def _clips(pilot: Pilot, recipe: Recipe, limits: Limits, far: Batch) -> list[Cli
         frame = replace(far.frame, values={**far.frame.values, **values})
         return float(np.nan_to_num(losses_of(replace(far, frame=frame)), nan=np.inf).sum())
 
-    all_held, extreme = loss(held), {found.column.name for found in recipe.job.extremes}
+    all_held, extreme = loss(held), {found.column.name for found in recipe.job.screening.extremes}
     margin = _WORTH * losses_of(pilot.sample).mean() * recipe.job.table.rows
     clips = []
     for column, (low, high) in limits.items():

@@ -85,10 +85,11 @@ def pilot_sample(recipe: Recipe) -> Batch:
     inputs = recipe.job.plan.roles.plain_inputs
     numbers = sum(not column.is_discrete for column in inputs) or 1
     rows = min(max(_PRODUCTS // numbers**2, _FEWEST_SAMPLED), _ROWS)
-    sample = recipe.rows.sample([column.name for column in inputs], rows)
-    for found in recipe.job.extremes:
-        if found.column in inputs:
-            sample = sample.take(~found.among(sample.frame.values[found.column.name]))
+    names = [column.name for column in inputs]
+    sample = recipe.rows.sample(names, rows)
+    for found in recipe.job.screening.extremes:
+        if found.column.name in names:
+            sample = sample.take(~np.isin(sample.frame.values[found.column.name], found.values))
     return sample
 
 

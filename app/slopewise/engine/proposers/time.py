@@ -32,6 +32,7 @@ from slopewise.engine.terms.layout import Layout, placed
 _ROWS, _VALUES = 40_000, 2_000_000
 _OTHER_TERMS = 120
 _CYCLES = 1.05
+_FEWEST_MONTHS = 4
 _YEAR = 365.25 * SECONDS_PER_DAY
 # A level holds for a twentieth of the rows, and never for so short a time as to recall single days.
 _LEVELS, _MOMENTS_PER_LEVEL, _LEAST_LEVEL_SHARE = 20, 3, 0.02
@@ -56,6 +57,7 @@ class _Settings(NamedTuple):
     level: float | None = None
     season: float | None = None
     day: float | None = None
+    monthday: float | None = None
 
 
 _OPTIONS: dict[str, tuple[Any, ...]] = {
@@ -63,6 +65,7 @@ _OPTIONS: dict[str, tuple[Any, ...]] = {
     "trend": (None, 0, 0.5, 1),
     "season": (300, 30, 3, 0.3),
     "day": (None, 3, 0.3, 0.03),
+    "monthday": (None, 3, 0.1, 0.003),
     "ridge": (1e-1, 1e-2, 1e-3, 1e-5),
 }
 _SERIES_SMOOTHING = (3, 0.3, 0.03)
@@ -115,6 +118,8 @@ def _offered(name: str, moments: Floats) -> dict[str, Step]:
         offered["season"] = Season(column=name, part="week" if gap < 8 else "month")
     if years > 3 and gap < 2:
         offered["day"] = Season(column=name, part="day")
+    if 12 * years > _FEWEST_MONTHS and gap < 2:
+        offered["monthday"] = Season(column=name, part="monthday")
     return offered
 
 
@@ -165,6 +170,10 @@ class _Contest:
         self._fits: dict[_Settings, list[Floats]] = {}
 
     def best(self) -> _Settings:
+        """Days of the month are judged last, against all else that the date explains."""
+        return self._descend(self._best_over_the_year(), ("monthday",), slice(None))
+
+    def _best_over_the_year(self) -> _Settings:
         """A season is judged only from origins whose test rows see the year come round again."""
         # A level and a trend explain much the same, so each gets its turn to go first.
         orders = ("level", "trend", "ridge"), ("trend", "level", "ridge")
@@ -210,7 +219,7 @@ class _Contest:
     def steps(self, settings: _Settings) -> Iterator[Step]:
         days = (settings.trend or 0) * self._horizon / SECONDS_PER_DAY
         yield Trend(column=self.name, line=settings.trend is not None, days=_short(days))
-        for part in ("level", "season", "day"):
+        for part in ("level", "season", "day", "monthday"):
             if (smoothing := getattr(settings, part)) is not None:
                 smoothing *= self.curvature / len(self._groups[part].cells)
                 yield self._offered[part].model_copy(update={"smoothing": _short(smoothing)})

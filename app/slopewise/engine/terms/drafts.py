@@ -227,7 +227,8 @@ class _Drafter:
         self._dates(step)
         key = Calendar(column=step.column, part=step.part)
         self._reserve(key.size, self.scope.where)
-        self.drafts.pop(("calendar", f"{step.column}.month"), None)
+        if step.part != "monthday":
+            self.drafts.pop(("calendar", f"{step.column}.month"), None)
         self.drafts["season", key.name] = blank.but(keys=(key,), is_cyclic=True, optional=True)
 
     def _dates(self, step: Trend | Season) -> Number:

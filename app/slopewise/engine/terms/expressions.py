@@ -304,7 +304,7 @@ def edge_label(edge: float, dates: bool) -> str:
     return repr(edge).removesuffix(".0")
 
 
-CalendarPart = Literal["month", "weekday", "hour", "week", "day"]
+CalendarPart = Literal["month", "weekday", "hour", "week", "day", "monthday"]
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 DAYS_OF_YEAR = [date(2000, 1, 1) + timedelta(days) for days in range(366)]
 """Of a leap year, so that a date has one code in every year."""
@@ -314,6 +314,7 @@ CALENDAR_LABELS: dict[CalendarPart, tuple[str, ...]] = {
     "hour": tuple(str(hour) for hour in range(24)),
     "week": tuple(str(week) for week in range(1, 53)),
     "day": tuple(f"{day.day} {_MONTHS[day.month - 1]}" for day in DAYS_OF_YEAR),
+    "monthday": (*(str(day) for day in range(1, 31)), "last"),
 }
 
 
@@ -362,6 +363,9 @@ class Calendar(Document):
             case "day":
                 months = seconds.astype("M8[s]").astype("M8[M]").astype(np.int64) % 12
                 codes = _MONTH_STARTS[months] + _days_into(seconds, "M")
+            case "monthday":
+                is_last = _days_into(seconds + SECONDS_PER_DAY, "M") == 0
+                codes = np.where(is_last, 30, _days_into(seconds, "M"))
         return np.where(np.isnan(moments), self.size - 1, codes % (self.size - 1))
 
     def label(self, code: int) -> str:

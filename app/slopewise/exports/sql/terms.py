@@ -92,6 +92,9 @@ class Translator:
         part = partial(self._sql.calendar, identifier(key.column))
         if key.part == "week":
             text = f"CASE WHEN {part('doy')} > 364 THEN 51 ELSE floor(({part('doy')} - 1) / 7) END"
+        elif key.part == "monthday":
+            tomorrow = self._sql.calendar(f"{identifier(key.column)} + 86400", "day")
+            text = f"CASE WHEN {tomorrow} = 1 THEN 30 ELSE {part('day')} - 1 END"
         else:
             text = f"100 * {part('month')} + {part('day')}" if key.part == "day" else part(key.part)
         return self._named(text, 0, key.part)

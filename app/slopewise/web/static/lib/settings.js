@@ -86,6 +86,16 @@ export const SECTIONS = {
       when: where("validation.method", "auto", "forward", "cv", "holdout"),
     },
     {
+      key: "validation.infer_groups",
+      label: "A repeating key that is left out",
+      choices: [
+        [true, "Keeps its rows together"],
+        [false, "Is ignored"],
+      ],
+      says: (infers) => (infers ? "grouped by any key" : "not grouped by a key"),
+      when: where("validation.method", "auto", "cv", "holdout"),
+    },
+    {
       key: "validation.dataset_id",
       label: "Dataset",
       kind: "dataset",

@@ -5,15 +5,24 @@ import { flat, specOf } from "../../lib/spec.js";
 import { findings } from "../../ui/panels.js";
 import { retrainAddress } from "../train/start.js";
 
-function without({ columns }, settings) {
-  const suspects = columns.filter((name) => name !== settings.target).slice(0, 3);
+const suspects = ({ columns }, settings) => columns.filter((name) => name !== settings.target);
+
+function without(names, settings) {
   const only = settings["features.columns"];
-  const change = (name) =>
-    only
-      ? { "features.columns": only.filter((other) => other !== name) }
-      : { "features.exclude": [...(settings["features.exclude"] ?? []), name] };
-  return suspects.map((name) => [`without ${name}`, change(name)]);
+  const change = only
+    ? { "features.columns": only.filter((other) => !names.includes(other)) }
+    : { "features.exclude": [...(settings["features.exclude"] ?? []), ...names] };
+  const shown = names.length > 3 ? `all ${names.length}` : names.join(" and ");
+  return [`without ${shown}`, change];
 }
+
+// Any one part of a sum still gives much of the target away, though no check can then see it.
+const withoutAll = (finding, settings) => [without(suspects(finding, settings), settings)];
+
+const withoutOne = (finding, settings) =>
+  suspects(finding, settings)
+    .slice(0, 3)
+    .map((name) => without([name], settings));
 
 const withSearch = (_, settings) =>
   settings["features.search"] ? [] : [["with the search", { "features.search": true }]];
@@ -25,8 +34,8 @@ const withPenalty = (_, settings) =>
 
 /** By code: the ways to retrain, each as its words and the settings that it changes. */
 const REMEDIES = {
-  possible_leakage: without,
-  collinear: without,
+  possible_leakage: withoutAll,
+  collinear: withoutOne,
   misfit: withSearch,
   no_better_than_baseline: withSearch,
   separation: withPenalty,
