@@ -39,6 +39,17 @@ def may_only_predict(request: Request) -> bool:
     return _PREDICT_ONLY in request.scope
 
 
+def allows(request: Request, settings: Settings, method: str, path: str) -> bool:
+    """Whether the key of this request would be let through on another one."""
+    if not settings.has_keys:
+        return True
+    try:
+        _check_key({"method": method, "path": path}, dict(request.scope["headers"]), settings)
+    except ForbiddenError:
+        return False
+    return True
+
+
 def forbidden_to_predict_key() -> ForbiddenError:
     return ForbiddenError(
         "predict_only_key",

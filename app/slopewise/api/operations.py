@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from slopewise.api.access import allows
 from slopewise.api.context import ContextDep
 from slopewise.documents import Document
 from slopewise.store import jobs, workers
@@ -26,6 +27,12 @@ class Readiness(Document):
     """Training workers that are alive, on any machine."""
     queued_jobs: int
     running_jobs: int
+
+
+class Access(Document):
+    may_predict: bool
+    may_write: bool
+    """Whether it may upload, train, evaluate, promote and delete."""
 
 
 @router.get("/health", summary="Check that the service is up")
@@ -50,6 +57,15 @@ def get_readiness(context: ContextDep) -> Readiness:
         workers=alive,
         queued_jobs=counts["queued"],
         running_jobs=counts["running"],
+    )
+
+
+@router.get("/v1/access", summary="Check what a key may do")
+async def get_access(request: Request, context: ContextDep) -> Access:
+    """What the caller may do besides reading. A key that may not read is refused here too."""
+    return Access(
+        may_predict=allows(request, context.settings, "POST", "/v1/models/any/predict"),
+        may_write=allows(request, context.settings, "POST", "/v1/jobs"),
     )
 
 

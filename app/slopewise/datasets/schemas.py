@@ -10,7 +10,7 @@ from slopewise.api.paging import Page
 from slopewise.documents import Document, Finding, Name
 from slopewise.engine.data.table import ColumnType
 from slopewise.store import datasets
-from slopewise.tables.info import Profile
+from slopewise.tables.info import Profile, Upload
 from slopewise.tables.options import ReadOptions
 from slopewise.tables.schema import ReadAs
 
@@ -75,6 +75,10 @@ class DatasetSummary(Document):
     findings: tuple[Finding, ...]
     """What you should know about how it was read. A clean file has none; lists show up to ten."""
     read_as: ReadAs
+    corrections: dict[str, Any] = Field(default_factory=dict, examples=[{"missing": ["-999"]}])
+    """The reading options that were given, for it or for the datasets that it was made from."""
+    made_from: tuple[Upload, ...] = ()
+    """If it was read again or joined: the uploads whose rows it holds, in order."""
 
     @classmethod
     def listed(cls, dataset: datasets.Listed) -> Self:
@@ -88,16 +92,9 @@ class Dataset(DatasetSummary):
 
     @classmethod
     def without_columns(cls, dataset: datasets.Dataset) -> Self:
-        info = dataset.info
+        whole = datasets.summary(dataset.info) | {"findings": dataset.info["findings"]}
         return cls(
-            id=dataset.id,
-            name=dataset.name,
-            rows=info["rows"],
-            column_count=len(info["columns"]),
-            created_at=dataset.created_at,
-            findings=info["findings"],
-            read_as=info["schema"]["read_as"],
-            columns=(),
+            id=dataset.id, name=dataset.name, created_at=dataset.created_at, columns=(), **whole
         )
 
 

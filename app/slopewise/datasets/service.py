@@ -48,6 +48,8 @@ async def create(
         else:
             model = await run_in_threadpool(_like, store, like, options, force) if like else None
             stored = await _read(context, draft, options, model)
+        if request and request.source:
+            stored |= await run_in_threadpool(_lineage, store, request.source, reading, request)
         return await run_in_threadpool(datasets.add, store, draft, name, stored, retry)
 
 
@@ -61,6 +63,18 @@ async def _read(
         return await context.readers.run(draft.original, ingest_as_json, *arguments)
     finally:
         await syncing
+
+
+def _lineage(store: Store, source: str | list[str], *readings: Reading) -> dict[str, Any]:
+    """What tells a new dataset from its sources. It is copied, so it outlasts their deletion."""
+    uploads, earlier = [], []
+    for dataset_id in [source] if isinstance(source, str) else source:
+        dataset = datasets.get(store, dataset_id)
+        summary = datasets.summary(dataset.info)
+        uploads += summary["made_from"] or [{"id": dataset.id, "name": dataset.name}]
+        earlier.append(Reading(options=summary["corrections"]))
+    _, corrections = _overlay(*earlier, *readings)
+    return {"made_from": uploads, "corrections": corrections.model_dump(mode="json")}
 
 
 def _not_for_joining() -> InvalidInputError:

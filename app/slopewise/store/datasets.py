@@ -20,6 +20,7 @@ from slopewise.store.records import Page, columns_of, newest_first
 from slopewise.store.schema import UNFINISHED, datasets, jobs
 
 LISTED_FINDINGS = 10
+_NOT_GIVEN: tuple[object, ...] = (None, [], {})
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def add(
         sums = {file.name: threads.submit(checksum, chunks_of(file)) for file in files}
         for file in files:
             store.files.put(draft.id, file.name, file)
-        values = {"id": draft.id, "name": name, "info": info, "summary": _summary(info)}
+        values = {"id": draft.id, "name": name, "info": info, "summary": summary(info)}
         checksums = {file: future.result() for file, future in sums.items()}
         with store.database.write() as db:
             dataset_id = insert_once(db, datasets, request, checksums=checksums, **values)
@@ -84,11 +85,15 @@ def add(
             return Dataset(draft.id, name, created_at, info, checksums)
 
 
-def _summary(info: dict[str, Any]) -> dict[str, Any]:
+def summary(info: dict[str, Any]) -> dict[str, Any]:
+    """What lists show of a dataset."""
+    given = info.get("corrections", info.get("options", {}))
     return {
         "rows": info["rows"],
         "column_count": len(info["columns"]),
         "read_as": info["schema"]["read_as"],
+        "corrections": {name: value for name, value in given.items() if value not in _NOT_GIVEN},
+        "made_from": info.get("made_from", []),
         "findings": info["findings"][:LISTED_FINDINGS],
     }
 

@@ -28,6 +28,15 @@ class Profile(Column):
     histogram: Histogram | None = None
     top: tuple[LevelCount, ...] = ()
     """The commonest levels of a category or a boolean."""
+    duration: bool = Field(False, exclude_if=lambda duration: not duration)
+    """Whether its numbers are seconds that the file wrote as lengths of time, such as `1:02:03`."""
+
+
+class Upload(Document):
+    """A dataset as it was first stored. It may have been deleted since."""
+
+    id: str
+    name: str
 
 
 class TableInfo(Document):
@@ -39,6 +48,10 @@ class TableInfo(Document):
     findings: tuple[Finding, ...]
     options: ReadOptions = ReadOptions()
     """The options that were given, as opposed to detected."""
+    made_from: tuple[Upload, ...] = Field((), exclude_if=lambda uploads: not uploads)
+    """The uploads whose rows it holds, if it was read again or joined."""
+    corrections: ReadOptions | None = Field(None, exclude_if=lambda options: options is None)
+    """For such a table: the options that were given for it, and for those that it came from."""
     sources: tuple[str, ...] = Field((), exclude=True)
     """Datasets of the first format have it, and nothing reads it."""
     table_schema: Schema = Field(alias="schema")

@@ -145,6 +145,7 @@ class Summary:
                 "histogram": self._histogram(low, high),
                 "codes": tuple(self.codes) if with_codes else (),
                 "time_of_day": self.rule.clock == "time_of_day",
+                "duration": self.rule.clock not in (None, "time_of_day"),
             }
         elif self.levels:
             shape["top"] = tuple(
