@@ -3,6 +3,23 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+METRIC_NAMES = {
+    "deviance": "Deviance",
+    "d2": "D²",
+    "pinball": "Pinball loss",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "roc_auc": "ROC AUC",
+    "log_loss": "Log loss",
+    "inertia": "Inertia",
+    "silhouette": "Silhouette",
+}
+
 
 def shown(value: Any, width: int = 80) -> str:
     """A user's value, quoted and short enough for a message."""

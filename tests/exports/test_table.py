@@ -9,8 +9,9 @@ import pytest
 
 from slopewise.engine.inspection.effects import effects
 from slopewise.engine.objective import design
+from slopewise.engine.printout.points import Points
 from slopewise.errors import InvalidInputError
-from slopewise.exports.table import Points, to_table
+from slopewise.exports.table import to_table
 from tests.engine.fits import PLAIN, fit, synthetic
 from tests.engine.frames import frame_of
 from tests.engine.prediction.built import explain

@@ -80,3 +80,16 @@ def test_a_table_is_csv_and_only_two_classes_have_points(service, frequency):
 def test_a_target_outside_the_family_is_refused_before_it_is_queued(service, claims):
     problem = refusal(service.post_job(claims, "cost", family="gamma"), 422)
     assert (problem["code"], problem["detail"][:4]) == ("unusable_target", "Row ")
+
+
+def test_the_report_and_the_pages_get_the_same_charts_and_words(service, claims, frequency):
+    path = f"/v1/models/{frequency['id']}"
+    report = service.client.get(f"{path}/export", params={"format": "report"})
+    assert report.headers["content-type"].startswith("text/html")
+    assert f"the table {claims['name']}." in report.text
+    page, summary = service.get(f"{path}/effects", html=True), service.get(f"{path}/summary")
+    assert summary["purpose"].startswith("Predicts claims per unit of years")
+    shared = [page["css"], page["how_to_read"], summary["purpose"], *summary["drivers"]]
+    for piece in [*shared, *(effect["html"] for effect in page["items"])]:
+        assert piece in report.text
+    assert "html" not in service.get(f"{path}/effects")["items"][0]

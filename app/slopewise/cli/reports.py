@@ -10,6 +10,7 @@ from rich.text import Text
 
 from slopewise.cli import output
 from slopewise.cli.output import count, figure, text
+from slopewise.wording import METRIC_NAMES
 
 if TYPE_CHECKING:
     from slopewise.client import Client, Dataset, Job, Model
@@ -22,22 +23,7 @@ WEIGHTS_PER_EFFECT = 3
 MOST_CLASSES = 5
 
 _FIGURES = {"relativity": "Relativity", "std_error": "Std. error", "p_value": "p-value"}
-METRICS = {
-    "deviance": "Deviance",
-    "d2": "D²",
-    "pinball": "Pinball loss",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-    "accuracy": "Accuracy",
-    "precision": "Precision",
-    "recall": "Recall",
-    "f1": "F1",
-    "roc_auc": "ROC AUC",
-    "log_loss": "Log loss",
-    "inertia": "Inertia",
-    "silhouette": "Silhouette",
-}
+METRICS = METRIC_NAMES
 
 
 def show_model(client: Client, model: Model) -> None:

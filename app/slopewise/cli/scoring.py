@@ -57,7 +57,8 @@ def predict(
 def export(
     model: ModelRef,
     format: Annotated[
-        Literal["json", "sql", "python", "onnx", "table"], typer.Option(help="What to write.")
+        Literal["json", "sql", "python", "onnx", "table", "report"],
+        typer.Option(help="What to write."),
     ] = "json",
     dialect: Annotated[
         Literal["sqlite", "postgresql", "duckdb"] | None,
@@ -84,7 +85,7 @@ def export(
     ] = False,
     url: Url = None,
 ) -> None:
-    """Print a model as JSON, one SQL query, a Python module, ONNX, or a rating table."""
+    """Print a model as JSON, one SQL query, a Python module, ONNX, a table or an HTML report."""
     points = {"pdo": pdo, "base_points": base_points, "base_odds": base_odds}
     query = {"dialect": dialect, "table": table, "keep": keep}
     client = connect(url)

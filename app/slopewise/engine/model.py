@@ -5,16 +5,17 @@ per class otherwise, and one per cluster. The nearest centroid is the highest li
 clustering is stored, scored and exported like any other model.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from slopewise.documents import Document, Finding
 from slopewise.engine.data.blocks import ExecutorName
 from slopewise.engine.data.magnitudes import Magnitudes
-from slopewise.engine.data.table import ColumnType, Floats, Frame
+from slopewise.engine.data.table import ColumnType, Floats, Frame, Mask
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.choice import MULTICLASS
 from slopewise.engine.families.classification import Binomial
@@ -209,6 +210,26 @@ class Outcome(NamedTuple):
     exposure: float | None
 
 
+class RowMap(Document):
+    """Where the training rows lie, on an even grid over two numbers."""
+
+    CELLS: ClassVar[int] = 24
+
+    ranges: tuple[tuple[float, float], tuple[float, float]]
+    columns: tuple[Annotated[int, Field(ge=0, lt=1 << CELLS)], ...] = Field(
+        min_length=CELLS, max_length=CELLS
+    )
+    """Bit j of column i is set if cell (i, j) has rows."""
+
+    @classmethod
+    def of(cls, ranges: Sequence[Sequence[float]], filled: Mask) -> Self:
+        return cls(ranges=ranges, columns=(filled @ (1 << np.arange(cls.CELLS))).tolist())
+
+    @property
+    def filled(self) -> Mask:
+        return np.asarray(np.array(self.columns)[:, None] >> np.arange(self.CELLS) & 1, np.bool_)
+
+
 class Importance(Document):
     name: str = ""
     """The effect's name."""
@@ -306,6 +327,10 @@ class Model(Document):
     """Of all the training rows."""
     line_outcomes: dict[str, tuple[Outcome, ...]] = Field(default_factory=dict)
     """By effect: those of each line of its curve, and then of each of its rules."""
+    line_errors: dict[str, tuple[float | None, ...]] = Field(default_factory=dict)
+    """By effect: the standard error of each line of its curve, for an unpenalised fit."""
+    row_maps: dict[str, RowMap] = Field(default_factory=dict)
+    """For each effect of two numbers."""
     inference: Inference | None = None
     spread: (
         Annotated[ExactSpread | LearnedSpread | ResidualSpread, Field(discriminator="kind")] | None

@@ -5,8 +5,6 @@ first line of each part has a `note`, which says how its lines apply.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from math import log
 from typing import NamedTuple
 
 import polars as pl
@@ -15,6 +13,8 @@ from slopewise.engine.data.target import label_text
 from slopewise.engine.inspection.weights import limits, relativity
 from slopewise.engine.model import Model
 from slopewise.engine.printout import Line, Printout
+from slopewise.engine.printout.phrases import WEIGHTS
+from slopewise.engine.printout.points import Points, check_points
 from slopewise.errors import InvalidInputError
 from slopewise.tables.download import safe_csv
 
@@ -24,33 +24,6 @@ _ANSWERS = {
     "log": "The prediction is e to the power of the total.",
     "logit": "The total is the log-odds of {positive}.",
 }
-
-
-@dataclass(frozen=True)
-class Points:
-    """points = base_points + pdo · log₂(odds / base_odds), for odds against the positive class."""
-
-    pdo: float = 20
-    base_points: float = 600
-    base_odds: float = 50
-    whole_points: bool = False
-
-    def per_unit(self, weight: float) -> float:
-        """Never rounded, since a slope's rounding would be multiplied."""
-        return -self.pdo * weight / log(2) + 0.0
-
-    def of(self, line: Line) -> float:
-        points = self.per_unit(line.weights[0])
-        if line.kind == "base":
-            points += self.base_points - self.pdo * log(self.base_odds, 2)
-        return round(points) if self.whole_points and line.kind != "slope" else points
-
-
-def check_points(model: Model, points: Points | None) -> None:
-    if points and model.response.link != "logit":
-        raise _unsupported(
-            "Only two classes have points. Leave out `pdo`, `whole_points` and the `base_` options."
-        )
 
 
 class _Row(NamedTuple):
@@ -113,7 +86,7 @@ def _rows(printout: Printout) -> Iterator[_Row]:
         for part, line in effect.lines():
             note = None
             if part is not previous:
-                number, previous, note = number + 1, part, " ".join(part.notes) or None
+                number, previous, note = number + 1, part, " ".join(part.notes(WEIGHTS)) or None
             yield _Row(effect.name, number, line, note)
 
 

@@ -1,5 +1,6 @@
 """Listing, reading, deleting, exporting and importing models."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -17,16 +18,18 @@ from slopewise.api.paging import Page, PagingDep
 from slopewise.api.routing import api_router
 from slopewise.api.uploads import spooled
 from slopewise.documents import Document, Name
+from slopewise.errors import NotFoundError
+from slopewise.exports.report import Provenance
 from slopewise.models import cache, exporting, importing, views
 from slopewise.models.params import Ref, ViewerDep
 from slopewise.models.schemas import ExportedModel, ExportQuery, ModelDetail, ModelSummary
 from slopewise.models.thresholds import with_threshold
 from slopewise.models.viewing import Viewer
-from slopewise.store import models
+from slopewise.store import datasets, models
 
 router = api_router("Models")
 
-_TEXT = {kind: {"schema": {"type": "string"}} for kind in ("text/plain", "text/csv")}
+_TEXT = {kind: {"schema": {"type": "string"}} for kind in ("text/plain", "text/csv", "text/html")}
 _BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
@@ -76,18 +79,27 @@ async def export_model(viewer: ViewerDep, query: Annotated[ExportQuery, Query()]
     - `sql` is one `SELECT` that gives `prediction` and, for two classes, `probability`.
     - `python` is a module with a `predict(row)` that needs only the standard library.
     - `onnx` is a graph in float64, with an input for each column that the model uses.
-    - `table` is CSV with a line for each weight: a rating table or, with `pdo`, a scorecard.
+    - `table` is CSV with the model's lines: a rating table or, with `pdo`, a scorecard.
+    - `report` is one HTML file to read, print and sign. It needs no network.
     """
     record = viewer.record
     stem = f"{slug(record.name) or 'model'}_v{record.version}".replace("-", "_")
     suffix, media_type = exporting.FORMATS[query.format]
     filename = f"{stem}.{suffix}"
     spec = await run_in_threadpool(models.spec, viewer.context.store, record.id)
+    provenance = await run_in_threadpool(_provenance, viewer) if query.format == "report" else None
     return Response(
-        await viewer.call(exporting.export, record.name, spec, query),
+        await viewer.call(exporting.export, record.name, spec, query, provenance),
         media_type=media_type,
         headers={"Content-Disposition": f"inline; filename*=UTF-8''{quote(filename)}"},
     )
+
+
+def _provenance(viewer: Viewer) -> Provenance:
+    record, dataset = viewer.record, None
+    with suppress(NotFoundError):  # The model was imported, or its dataset has been deleted.
+        dataset = datasets.get(viewer.context.store, record.dataset_id or "").name
+    return Provenance(record.name, record.version, record.id, record.created_at, dataset)
 
 
 @router.post(

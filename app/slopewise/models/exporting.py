@@ -3,11 +3,12 @@
 from typing import Any
 
 from slopewise.exports.python import to_python
+from slopewise.exports.report import Provenance, to_report
 from slopewise.exports.sql import to_sql
-from slopewise.exports.table import Points, to_table
+from slopewise.exports.table import to_table
 from slopewise.models.checksums import checksum
 from slopewise.models.loaded import LoadedModel
-from slopewise.models.schemas import ExportedModel, ExportQuery
+from slopewise.models.schemas import ExportedModel, ExportQuery, PointsQuery
 
 FORMATS = {
     "json": ("json", "application/json"),
@@ -15,13 +16,17 @@ FORMATS = {
     "python": ("py", "text/plain"),
     "onnx": ("onnx", "application/octet-stream"),
     "table": ("csv", "text/csv"),
+    "report": ("html", "text/html"),
 }
 """The file suffix and the media type of each."""
-_POINTS = {"pdo", "base_points", "base_odds", "whole_points"}
 
 
 def export(
-    loaded: LoadedModel, name: str | None, spec: dict[str, Any] | None, query: ExportQuery
+    loaded: LoadedModel,
+    name: str | None,
+    spec: dict[str, Any] | None,
+    query: ExportQuery,
+    provenance: Provenance | None = None,
 ) -> str | bytes:
     model, schema = loaded.model, loaded.schema
     if query.format == "json":
@@ -36,6 +41,8 @@ def export(
 
         return to_onnx(model, schema)
     if query.format == "table":
-        scale = query.model_dump(include=_POINTS, exclude_defaults=True)
-        return to_table(model, Points(**scale) if scale else None)
-    return to_sql(model, schema, **query.model_dump(exclude={"format", *_POINTS}, by_alias=False))
+        return to_table(model, query.points)
+    if query.format == "report":
+        return to_report(model, spec, query.points, provenance or Provenance(name))
+    options = query.model_dump(exclude={"format", *PointsQuery.model_fields}, by_alias=False)
+    return to_sql(model, schema, **options)

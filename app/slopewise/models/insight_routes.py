@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import Query, Response
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
-from pydantic import RootModel
+from pydantic import Field, RootModel
 
 from slopewise.api.bodies import JSON, parse_json
 from slopewise.api.context import ContextDep
@@ -19,6 +19,7 @@ from slopewise.engine.inspection.weights import Weight
 from slopewise.engine.model import CostSurface, Model, RegularisationPath
 from slopewise.engine.prediction.predictor import Options
 from slopewise.errors import InvalidInputError, NotFoundError, did_you_mean
+from slopewise.exports.report import Summary, illustrated, summarise
 from slopewise.models.entrants import Entrant
 from slopewise.models.evaluating import (
     EvaluateRequest,
@@ -28,6 +29,7 @@ from slopewise.models.evaluating import (
 )
 from slopewise.models.loaded import LoadedModel
 from slopewise.models.params import ViewerDep
+from slopewise.models.schemas import PointsQuery
 from slopewise.models.scoring import Scoring
 from slopewise.models.viewing import Viewer, as_json
 from slopewise.store import datasets
@@ -56,18 +58,35 @@ def _weights(loaded: LoadedModel, cursor: int, limit: int) -> Page[Weight]:
     return Page[Weight](items=loaded.listing.page(cursor, stop), next_cursor=next_cursor)
 
 
-@router.get("/models/{ref}/effects", summary="Read each column's effect", response_model=Effects)
-async def get_effects(
-    viewer: ViewerDep,
-    limit: Annotated[int, Query(ge=1, le=1_000, description="The most to return.")] = 200,
-    offset: Annotated[int, Query(ge=0, description="How many to skip.")] = 0,
-) -> Response:
-    """Each column's curve and each cross's table, the most important first."""
-    return await viewer.json(_effects, limit, offset)
+class EffectsQuery(PointsQuery):
+    limit: int = Field(200, ge=1, le=1_000)
+    """The most to return."""
+    offset: int = Field(0, ge=0)
+    """How many to skip."""
+    html: bool = False
+    """Add each effect's chart and table as HTML. The options for points apply to that."""
 
 
-def _effects(loaded: LoadedModel, limit: int, offset: int) -> Effects:
-    return effects(loaded.model, limit=limit, offset=offset)
+@router.get("/models/{ref}/effects", summary="Read each effect", response_model=Effects)
+async def get_effects(viewer: ViewerDep, query: Annotated[EffectsQuery, Query()]) -> Response:
+    """Each effect's shape and its lines in the model's table, the most important first."""
+    return await viewer.json(_effects, query)
+
+
+def _effects(loaded: LoadedModel, query: EffectsQuery) -> Effects:
+    if query.html:
+        return illustrated(loaded.model, query.points, limit=query.limit, offset=query.offset)
+    return effects(loaded.model, limit=query.limit, offset=query.offset)
+
+
+@router.get("/models/{ref}/summary", summary="Read a model in plain words", response_model=Summary)
+async def get_summary(viewer: ViewerDep) -> Response:
+    """What it predicts, how good it is, what drives it and how far to trust it."""
+    return await viewer.json(_summary)
+
+
+def _summary(loaded: LoadedModel) -> Summary:
+    return summarise(loaded.model)
 
 
 @router.get("/models/{ref}/boundary", summary="Read the decision boundary", response_model=Boundary)

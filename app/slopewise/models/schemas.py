@@ -21,6 +21,7 @@ from slopewise.engine.model import (
     Size,
 )
 from slopewise.engine.prediction.words import WordEffect
+from slopewise.engine.printout.points import Points
 from slopewise.engine.spec import Label, Multiclass, Scaling, Spec, Task
 from slopewise.engine.steps import Step
 from slopewise.exports.sql import DialectName
@@ -204,8 +205,25 @@ class ExportedModel(SavedModel):
     """Of the model as it was exported. One that was edited since is imported without its scores."""
 
 
-class ExportQuery(Document):
-    format: Literal["json", "sql", "python", "onnx", "table"] = "json"
+class PointsQuery(Document):
+    pdo: float | None = Field(None, gt=0, le=1e9)
+    """For two classes, give points, of which this many double the odds. The default is 20."""
+    base_points: float | None = Field(None, ge=-1e9, le=1e9)
+    """The points at `base_odds`. The default is 600."""
+    base_odds: float | None = Field(None, gt=0, le=1e9)
+    """Odds against the positive class. The default is 50, for 50 to 1."""
+    whole_points: bool = False
+    """Round the points of each line to a whole number. Points per unit are never rounded."""
+
+    @property
+    def points(self) -> Points | None:
+        """The scale of a scorecard, if any part of one was asked for."""
+        scale = self.model_dump(include=set(PointsQuery.model_fields), exclude_defaults=True)
+        return Points(**scale) if scale else None
+
+
+class ExportQuery(PointsQuery):
+    format: Literal["json", "sql", "python", "onnx", "table", "report"] = "json"
     dialect: DialectName = "sqlite"
     """For SQL."""
     table: Line = "input"
@@ -214,14 +232,6 @@ class ExportQuery(Document):
     """For SQL: the database schema that holds the table."""
     keep: list[Name] = Field(default_factory=list)
     """For SQL: columns to pass through, such as a key."""
-    pdo: float | None = Field(None, gt=0, le=1e9)
-    """For a table of two classes, add `points`: this many double the odds. The default is 20."""
-    base_points: float | None = Field(None, ge=-1e9, le=1e9)
-    """The points at `base_odds`. The default is 600."""
-    base_odds: float | None = Field(None, gt=0, le=1e9)
-    """Odds against the positive class. The default is 50, for 50 to 1."""
-    whole_points: bool = False
-    """Round the points of each line to a whole number. Points per unit are never rounded."""
 
 
 class AliasTarget(Document):

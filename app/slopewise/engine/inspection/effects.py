@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from slopewise.documents import Document
 from slopewise.engine.data.table import MISSING_CODE, Floats, Frame
@@ -85,6 +86,8 @@ class EffectLine(Document):
     upper: float | None
     term: str | None
     """Its name among the model's weights, if the line is one weight."""
+    fixed: bool
+    """Whether a person fixed its weight."""
     levels: tuple[str, ...]
     """The levels of a category that are on this line."""
     at: float | None
@@ -109,6 +112,8 @@ class Effect(Document):
     line_count: int
     notes: tuple[str, ...]
     """How the lines apply, and what a missing value counts as."""
+    html: str | None = Field(None, exclude_if=lambda html: html is None)
+    """If asked for: its chart beside its table, as the report shows them."""
     bins: tuple[BinOutcome, ...] = ()
     """The training rows and their outcome: by level, bin or cell, or by a number's deciles."""
     top: dict[str, list[str]] | None = None
@@ -123,6 +128,10 @@ class Effects(Document):
     """What every row starts from, before the lines add to it."""
     first_ten_share: float | None = None
     """Of the raw scores' variance over the training rows, in the ten most important effects."""
+    css: str | None = Field(None, exclude_if=lambda css: css is None)
+    """With `html`: the style sheet that it needs."""
+    how_to_read: str | None = Field(None, exclude_if=lambda words: words is None)
+    """With `html`: how the figures in it make a prediction."""
 
 
 def effects(model: Model, *, limit: int = 200, offset: int = 0) -> Effects:
@@ -140,13 +149,13 @@ def effects(model: Model, *, limit: int = 200, offset: int = 0) -> Effects:
 
 def describe(effect: PrintedEffect, importance: float) -> Effect:
     model, groups, top = effect.model, list(map(on_subjects, effect.groups)), None
-    columns = [_as_input(subject, groups, effect.inputs) for subject in effect.subjects]
+    columns = [as_input(subject, groups, effect.inputs) for subject in effect.subjects]
     if effect.has_words:
         top, shares = telling_words(model, groups)
         words = {"points": (*shares,), "labels": (*shares,), "shares": (*shares.values(),)}
         axes = [Axis(name=effect.name, type="category", **words)]
     else:
-        axes = _axes(columns, groups, len(model.base)) if len(columns) <= _MOST_AXES else []
+        axes = axes_of(columns, groups, len(model.base)) if len(columns) <= _MOST_AXES else []
     kind = "cross" if columns[1:] else "table" if axes[0].type == "category" else "curve"
     lines = islice(effect.lines(MOST_LINES), MOST_LINES)
     return Effect(
@@ -159,7 +168,7 @@ def describe(effect: PrintedEffect, importance: float) -> Effect:
         values=_values(model, groups, axes) if axes else [],
         lines=[_line(line, model) for _, line in lines],
         line_count=effect.line_count,
-        notes=effect.notes,
+        notes=effect.notes(),
         bins=outcomes(model, groups, None if columns[1:] else columns[0]),
     )
 
@@ -171,6 +180,7 @@ def _line(line: Line, model: Model) -> EffectLine:
         **{name: getattr(line, name) for name in ("kind", "level", "text", "term", "levels", "at")},
         weight=per_class(model, line.weights),
         slope=per_class(model, line.slopes) if line.slopes else None,
+        fixed=line.is_fixed,
         rows=rows,
         observed=observed,
         exposure=exposure,
@@ -179,7 +189,7 @@ def _line(line: Line, model: Model) -> EffectLine:
     )
 
 
-def _as_input(subject: Subject, groups: Sequence[Group], inputs: Mapping[str, Input]) -> Input:
+def as_input(subject: Subject, groups: Sequence[Group], inputs: Mapping[str, Input]) -> Input:
     """Returns a column, or a likeness of one for a calendar part, a ratio or a difference."""
     name, first = subject.name, inputs[subject.columns[0]]
     if subject.is_column:
@@ -238,16 +248,16 @@ def finite_lists(values: Floats) -> list[Any]:
     return list(cells.tolist())
 
 
-def _axes(columns: Sequence[Input], groups: Sequence[Group], outputs: int) -> list[Axis]:
+def axes_of(columns: Sequence[Input], groups: Sequence[Group], outputs: int) -> list[Axis]:
     """An axis per column, the longest shortened until the grid is small enough."""
     cells = max(MAX_CELLS // outputs, 200)
     smooth_points = _CURVE_POINTS if len(columns) == 1 else CROSS_POINTS
     if len(columns) > 2 and any(conditions(group.value) for group in groups):
         smooth_points = _MANY_WAY_POINTS
     axes = [
-        _level_axis(column)
+        level_axis(column)
         if column.type in ("category", "boolean")
-        else _number_axis(column, groups, smooth_points, len(columns) == 1)
+        else number_axis(column, groups, smooth_points, len(columns) == 1)
         for column in columns
     ]
     by_length = sorted(range(len(axes)), key=lambda index: len(axes[index].points))
@@ -258,7 +268,7 @@ def _axes(columns: Sequence[Input], groups: Sequence[Group], outputs: int) -> li
     return axes
 
 
-def _level_axis(column: Input) -> Axis:
+def level_axis(column: Input) -> Axis:
     points = (*column.levels, None) if column.had_missing else column.levels
     return Axis(
         name=column.name,
@@ -269,7 +279,7 @@ def _level_axis(column: Input) -> Axis:
     )
 
 
-def _number_axis(
+def number_axis(
     column: Input,
     groups: Sequence[Group],
     smooth_points: int,

@@ -19,7 +19,7 @@ import numpy as np
 from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.printout import phrases
 from slopewise.engine.printout.lines import NO_ROWS, OTHER_LABEL, Line, key_prefix
-from slopewise.engine.printout.phrases import Inputs
+from slopewise.engine.printout.phrases import Inputs, Units
 from slopewise.engine.printout.subjects import on_subjects
 from slopewise.engine.terms.effects import Subject, as_subject, key_subjects
 from slopewise.engine.terms.expressions import (
@@ -173,25 +173,25 @@ class CurvePart:
         none = np.zeros(len(self.groups[0].mean))
         return sum((-group.center * np.array(group.weights[0]) for group in plain), none)
 
-    @property
-    def notes(self) -> list[str]:
-        name, notes = self._name, []
+    def notes(self, units: Units) -> list[str]:
+        notes = []
         if self.is_sloped:
-            distance = "the days" if self._dates else "the distance"
-            notes.append(
-                f"Find the last knot at or below {name}. Take its weight, and add its slope times "
-                f"{distance} from that knot."
-            )
-            notes.append(
+            slope, distance = ("day", "the days") if self._dates else ("unit", "the distance")
+            past = units.scaling(f"its slope per {slope}", f"{distance} past the knot")
+            joining = "multiply its {} by that" if units.multiplies else "add that to its {}"
+            notes += [
+                f"Take the last knot at or below {self._name}. "
+                f"{past}, and {joining.format(units.name)}.",
                 "Below the first knot, that distance is negative."
                 if 0 in self._printed
-                else "Below the first knot, take the first knot's weight."
-            )
+                else "Below the first knot, the curve is level.",
+            ]
         if lumped := [code for code, slot in self._code_slots.items() if slot == self._missing]:
             notes.append(f"{phrases.either(list(map(phrases.figure, lumped)))} counts as missing.")
         if len(unlisted := self._order[self.size :]) <= _MOST_IN_A_NOTE and unlisted:
             lines = map(self.line, range(self.size, len(self._order)))
-            notes.append(f"For cases that training lacked: {'; '.join(map(_in_brief, lines))}.")
+            cases = "; ".join(_in_brief(line, units) for line in lines)
+            notes.append(f"For cases that training lacked: {cases}.")
         return notes + phrases.gap_notes(children(self.number), self.inputs)
 
     def line(self, index: int) -> Line:
@@ -237,7 +237,7 @@ class CurvePart:
             members = phrases.levels_on(*codes[0])
         return line._replace(
             level=" × ".join([line.level, *labels]),
-            text=" × ".join([line.text, *texts]),
+            text=f"{line.text} for {' × '.join(texts)}",
             levels=members or (),
         )
 
@@ -348,9 +348,8 @@ class CurvePart:
         return list(map(on_subjects, self.groups))
 
 
-def _in_brief(line: Line) -> str:
-    weights = ", ".join(map(phrases.rounded, line.weights))
-    slopes = ", ".join(map(phrases.rounded, line.slopes or ()))
-    return f"{line.text} has the weight {weights}" + (
-        f" and the slope {slopes}" if any(line.slopes or ()) else ""
-    )
+def _in_brief(line: Line, units: Units) -> str:
+    words = f"{line.level} has the {units.name} {', '.join(map(units.weight, line.weights))}"
+    if line.slopes and any(line.slopes):
+        return f"{words} and the slope {', '.join(map(units.slope, line.slopes))}"
+    return words

@@ -14,7 +14,7 @@ from slopewise.engine.data.table import Floats, Frame
 from slopewise.engine.model import Importance, Model, Outcome
 from slopewise.engine.printout.curves import CurvePart, fold_curve
 from slopewise.engine.printout.lines import CellsPart, Line, Part, RulePart
-from slopewise.engine.printout.phrases import Inputs
+from slopewise.engine.printout.phrases import WEIGHTS, Inputs, Units
 from slopewise.engine.terms.effects import Subjects, columns_of
 from slopewise.engine.terms.expressions import UNSEEN, conditions
 from slopewise.engine.terms.groups import Group
@@ -61,9 +61,8 @@ class PrintedEffect:
     def line_count(self) -> int:
         return sum(part.size for part in self.parts)
 
-    @property
-    def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for part in self.parts for note in part.notes))
+    def notes(self, units: Units = WEIGHTS) -> list[str]:
+        return list(dict.fromkeys(note for part in self.parts for note in part.notes(units)))
 
     @cached_property
     def to_base(self) -> Floats:
@@ -83,9 +82,12 @@ class PrintedEffect:
             if isinstance(part, CellsPart):
                 shown = part.fullest(most) if most and part.size > most else range(part.size)
                 yield from ((part, part.line(index)) for index in shown)
-            else:
-                for line in map(part.line, range(part.size)):
-                    yield part, line._replace(outcome=next(counted, None))
+                continue
+            errors = self.model.line_errors.get(self.name, ())
+            has_errors = isinstance(part, CurvePart) and len(errors) == part.size
+            for index in range(part.size):
+                line = part.line(index)._replace(outcome=next(counted, None))
+                yield part, line._replace(std_error=errors[index]) if has_errors else line
 
     def matches(self, row: Frame) -> list[tuple[Line, float]]:
         """Returns the lines that one row matches, each with its amount for `Line.adds`."""

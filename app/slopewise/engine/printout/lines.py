@@ -11,7 +11,7 @@ import numpy as np
 from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.model import Outcome
 from slopewise.engine.printout import phrases
-from slopewise.engine.printout.phrases import Inputs
+from slopewise.engine.printout.phrases import Inputs, Units
 from slopewise.engine.terms.effects import Subjects, as_subject, key_subjects
 from slopewise.engine.terms.expressions import (
     MISSING_LABEL,
@@ -33,11 +33,6 @@ from slopewise.engine.terms.groups import Group
 LineKind = Literal["base", "level", "knot", "slope", "rule"]
 OTHER_LABEL = "(other)"
 NO_ROWS = Outcome(0, None, None)
-
-_PHASING = (
-    "A condition that is phased in counts in proportion, from 0 where it starts to 1 where it is "
-    "fully met. Multiply the weight by that share, for each such condition."
-)
 
 
 class Line(NamedTuple):
@@ -62,6 +57,8 @@ class Line(NamedTuple):
     levels: tuple[str, ...] = ()
     at: float | None = None
     """The knot, or the lower edge of a band."""
+    is_fixed: bool = False
+    """Whether a person fixed its weight."""
 
     def adds(self, amount: float) -> Floats:
         if self.slopes is None:
@@ -76,8 +73,8 @@ class Part(Protocol):
     def size(self) -> int:
         """How many lines are printed. Any line after those is for a case that training lacked."""
 
-    @property
-    def notes(self) -> Sequence[str]: ...
+    def notes(self, units: Units) -> list[str]:
+        """Says how the lines apply, and what a missing value counts as."""
 
     @property
     def to_base(self) -> Floats:
@@ -96,10 +93,13 @@ class RulePart:
     inputs: Inputs
     size: int = 1
 
-    @property
-    def notes(self) -> list[str]:
+    def notes(self, units: Units) -> list[str]:
         is_phased = any(isinstance(condition, Ramp) for condition in conditions(self.value))
-        return [_PHASING] * is_phased + phrases.gap_notes([self.value], self.inputs)
+        phasing = (
+            "A condition that is phased in is met in proportion, from 0 where it starts to 1 where "
+            f"it holds in full. {units.scaling(f'the {units.name}', 'each such share')}."
+        )
+        return [phasing] * is_phased + phrases.gap_notes([self.value], self.inputs)
 
     @property
     def to_base(self) -> Floats:
@@ -108,7 +108,8 @@ class RulePart:
     def line(self, index: int) -> Line:
         group, text = self.group, phrases.sentence(self.value, self.inputs)
         [error] = group.std_errors or [None]
-        return Line("rule", text, text, group.weights[0], std_error=error, term=group.label(0))
+        line = Line("rule", text, text, group.weights[0], std_error=error, term=group.label(0))
+        return line._replace(is_fixed=bool(group.fixed))
 
     def locate(self, frame: Frame) -> tuple[Codes, Floats]:
         shares = values_of(self.value, frame)
@@ -129,14 +130,15 @@ class CellsPart:
     def size(self) -> int:
         return len(self._cells)
 
-    @property
-    def notes(self) -> list[str]:
+    def notes(self, units: Units) -> list[str]:
         group = self.group
         read = [key.of for key in group.keys if isinstance(key, Bins)]
         if group.value is None:
-            notes = ["This is added to the effect's other lines."] * self._marks_missing
+            notes = [
+                "The line for a missing value applies as well as the others."
+            ] * self._marks_missing
             return notes + phrases.gap_notes(read, self.inputs)
-        applying = f"Multiply the weight per {self._unit} by {self._times}."
+        applying = units.scaling(f"the {units.name} per {self._unit}", f"{self._times}.")
         return [applying, *phrases.gap_notes([group.value, *read], self.inputs)]
 
     @property
@@ -166,6 +168,7 @@ class CellsPart:
             outcome=self._outcome(cell),
             std_error=group.std_errors[cell] if group.std_errors else None,
             term=group.label(cell),
+            is_fixed=cell in group.fixed,
         )
         if len(codes) != 1:
             return line

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import assert_never
 
 from slopewise.engine.model import Input
@@ -49,6 +50,26 @@ def figure(value: float, dates: bool = False) -> str:
 def rounded(value: float, dates: bool = False) -> str:
     """Writes a mean or a weight, whose last digits change no prediction that anyone would see."""
     return figure(float(round(value)) if dates else float(f"{value:.8g}"), dates)
+
+
+@dataclass(frozen=True)
+class Units:
+    """What notes call a line's figures, and how they write them."""
+
+    name: str = "weight"
+    multiplies: bool = False
+    """Whether lines multiply, as relativities do, instead of adding."""
+    weight: Callable[[float], str] = rounded
+    slope: Callable[[float], str] = rounded
+
+    def scaling(self, what: str, amount: str) -> str:
+        """Says how a figure is made to count `amount` times."""
+        if self.multiplies:
+            return f"Raise {what} to the power of {amount}"
+        return f"Multiply {what} by {amount}"
+
+
+WEIGHTS = Units()
 
 
 def either(items: Sequence[str]) -> str:
@@ -184,6 +205,8 @@ def _gap_notes(expression: Expression, inputs: Inputs) -> Iterator[str]:
             yield f"In {name}, {either(list(map(figure, codes)))} counts as missing."
         case Fill(of=Source(name=name), value=value):
             yield f"A missing {name} counts as {rounded(value, is_date(expression, inputs))}."
+        case Fill(of=Function(of=Clamp(min=least))) if least > 0:
+            pass
         case Fill(of=of, value=value) if not conditions(expression):
             yield f"Where {quantity(of, inputs)} is undefined, it counts as {rounded(value)}."
         case Indicator(key=Bins(of=of)):

@@ -1,8 +1,9 @@
 """Terms that read each subject as a column, so that a ratio or a calendar part can vary alone."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from slopewise.engine.terms.effects import as_subject
+from slopewise.engine.terms.effects import Subject, as_subject
 from slopewise.engine.terms.expressions import (
     CALENDAR_LABELS,
     Bins,
@@ -15,6 +16,7 @@ from slopewise.engine.terms.expressions import (
     Product,
     Ratio,
     Source,
+    children,
 )
 from slopewise.engine.terms.groups import Group
 
@@ -25,6 +27,20 @@ def on_subjects(group: Group) -> Group:
     fields["keys"] = tuple(map(_key, group.keys))
     fields["value"] = group.value and _value(group.value)
     return Group.model_construct(**fields)
+
+
+def number_of(subject: Subject, groups: Sequence[Group]) -> Expression | None:
+    """Returns the expression that the groups read for a subject, unless it is a category."""
+    pending = [group.value for group in groups if group.value is not None]
+    pending += [key.of for group in groups for key in group.keys if isinstance(key, Bins)]
+    while pending:
+        if as_subject(node := pending.pop()) == subject:
+            return node
+        if isinstance(node, Indicator) and isinstance(node.key, Bins):
+            pending.append(node.key.of)
+        elif not as_subject(node):
+            pending += children(node)
+    return None
 
 
 def _key(key: Key) -> Key:

@@ -1,0 +1,244 @@
+"""Chooses the chart that suits an effect. It is on the same scale as the effect's table."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from heapq import nlargest
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from slopewise.engine.data.table import Floats
+from slopewise.engine.inspection.effects import Axis, as_input, centred, level_axis, number_axis
+from slopewise.engine.inspection.weights import limits
+from slopewise.engine.model import Input, RowMap
+from slopewise.engine.printout import Line, PrintedEffect, phrases
+from slopewise.engine.printout.subjects import on_subjects
+from slopewise.engine.terms.expressions import Calendar
+from slopewise.engine.terms.groups import Group
+from slopewise.exports.report import svg
+from slopewise.exports.report.figures import Scale, output_labels
+from slopewise.exports.report.markup import h
+
+_CURVE_POINTS = 60
+_MOST_BARS = 24
+_MOST_LEVELS = 200
+_MOST_MAP_CELLS = 2_500
+_MOST_DOTS = 40
+
+
+@dataclass(frozen=True)
+class Drawing:
+    effect: PrintedEffect
+    scale: Scale
+    lines: Sequence[Line]
+
+    def chart(self) -> Element | None:
+        """Returns the first kind of chart that suits the effect."""
+        kinds = (
+            self._curve,
+            self._by_level,
+            self._cell_map,
+            self._row_map,
+            self._calendar,
+            self._bars,
+        )
+        return next((chart for draw in kinds if (chart := draw()) is not None), None)
+
+    @cached_property
+    def columns(self) -> list[Input]:
+        return [as_input(s, self._groups, self.effect.inputs) for s in self.effect.subjects]
+
+    @property
+    def numbers(self) -> list[Input]:
+        return [column for column in self.columns if column.type in ("number", "datetime")]
+
+    def along(self, column: Input) -> Axis:
+        """Returns points along a number, without a long, thin tail that would squash the rest."""
+        low, high = column.min or 0.0, column.max or 0.0
+        if len(column.edges) > 2:
+            first, last = column.edges[0], column.edges[-1]
+            knots = [line.at for line in self.lines if line.at is not None]
+            low = max(low, min([first - 3 * (last - first), *knots]) - (last - first) / 2)
+            high = min(high, max([last + 3 * (last - first), *knots]) + (last - first) / 2)
+        present = column.model_copy(update={"min": low, "max": high, "had_missing": False})
+        return number_axis(present, self._groups, _CURVE_POINTS, is_alone=True)
+
+    def weights(self, *axes: Axis) -> Floats:
+        """Returns outputs × the points of each axis."""
+        return np.add(centred(self._groups, axes).T, self.effect.average).T
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        return list(map(on_subjects, self.effect.groups))
+
+    @cached_property
+    def _output(self) -> int:
+        """The raw score that the effect moves most, for a chart that has room for only one."""
+        return int(
+            np.ptp([*(np.array(x.weights) for x in self.lines), self._none], axis=0).argmax()
+        )
+
+    @property
+    def _none(self) -> Floats:
+        return np.zeros(len(self.effect.model.base))
+
+    @property
+    def _description(self) -> str:
+        return f"The effect of {self.effect.name}"
+
+    @property
+    def _measure(self) -> str:
+        return self.scale.name.capitalize()
+
+    @property
+    def _measure_by_output(self) -> str:
+        return f"{self._measure}, against an average row" if self._none[1:].size else self._measure
+
+    def _for_one_output(self, chart: Element) -> Element:
+        if label := output_labels(self.effect.model)[self._output]:
+            chart.append(h("small", f"For {label}, which it moves most"))
+        return chart
+
+    def _curve(self) -> Element | None:
+        [column, *others] = self.columns
+        if others or not self.numbers:
+            return None
+        axis = self.along(column)
+        series = self._by_output(np.array(axis.points, np.float64), self.weights(axis))
+        return self._lines(
+            column, self._measure_by_output, series, self._observed(column, series[0].x)
+        )
+
+    def _by_output(self, x: Floats, weights: Floats) -> list[svg.Series]:
+        """Several outputs' weights may lie far apart, so their lines are drawn about zero."""
+        labels = output_labels(self.effect.model)
+        weights = weights - self.effect.average[:, None] if labels[1:] else weights
+        moved = np.sort(np.argsort(-np.ptp(weights, axis=1))[: svg.MOST_SERIES])
+        return [svg.Series(labels[at], x, self.scale.shown(weights[at])) for at in moved]
+
+    def _lines(
+        self,
+        column: Input,
+        measure: str,
+        series: Sequence[svg.Series],
+        beneath: svg.Series | None = None,
+    ) -> Element:
+        across = svg.numbered_side(column.name, series[0].x, dates=column.type == "datetime")
+        knots = [line.at for line in self.lines if line.kind == "knot" and line.at is not None]
+        marks = knots if len(knots) <= _MOST_DOTS else []
+        return svg.line_chart(self._description, across, measure, series, marks, beneath)
+
+    def _observed(self, column: Input, x: Floats) -> svg.Series | None:
+        """Returns the outcome in each decile, placed in the middle of it. Bands list their own."""
+        if all(line.kind == "level" for line in self.lines):
+            return None
+        observed = np.array(column.observed[:-1], np.float64)
+        if len(observed) != len(column.edges) + 1 or not np.isfinite(observed).any():
+            return None
+        bounds = np.clip([x[0], *column.edges, x[-1]], x[0], x[-1])
+        known, is_share = np.isfinite(observed), self.effect.model.classes is not None
+        label = f"{self.scale.observed_name}{', %' * is_share}, by tenths of the rows"
+        middles = (bounds[1:] + bounds[:-1]) / 2
+        return svg.Series(label, middles[known], observed[known] * (100 if is_share else 1))
+
+    def _by_level(self) -> Element | None:
+        """Draws a line for each level. Levels that the effect treats alike share one."""
+        if len(self.columns) != 2 or len(self.numbers) != 1:
+            return None
+        category, number = sorted(self.columns, key=self.numbers.__contains__)
+        if not 0 < len(category.levels) <= _MOST_LEVELS:
+            return None
+        axis, levels = self.along(number), level_axis(category)
+        alike = defaultdict[bytes, list[str]](list)
+        for label, curve in zip(
+            levels.labels, self.weights(levels, axis)[self._output], strict=True
+        ):
+            alike[curve.tobytes()].append(label)
+        if len(alike) > svg.MOST_SERIES:
+            return None
+        x, name = np.array(axis.points, np.float64), category.name
+        series = [
+            svg.Series(f"{name}: {', '.join(labels)}", x, self.scale.shown(np.frombuffer(curve)))
+            for curve, labels in alike.items()
+        ]
+        return self._for_one_output(self._lines(number, self._measure, series))
+
+    def _cell_map(self) -> Element | None:
+        """Draws an effect that is one table of two keys."""
+        [group, *others] = self.effect.groups
+        if others or group.value is not None or not len(group.keys) == len(self.columns) == 2:
+            return None
+        cells = np.array(group.cells)
+        (across, i), (up, j) = (np.unique(codes, return_inverse=True) for codes in cells.T)
+        if len(across) * len(up) > _MOST_MAP_CELLS:
+            return None
+        values = np.full((len(across), len(up)), np.nan)
+        values[i, j] = np.where(group.shares, group.table[:-1, self._output], np.nan)
+        sides = []
+        for key, codes, room in zip(group.keys, (across, up), (5, 12), strict=True):
+            labels = [phrases.cell_label(key, code) for code in codes.tolist()]
+            most = room if max(map(len, labels)) > 3 else 12
+            sides.append(svg.labelled_side(key.name, labels, most, length=12))
+        return self._map(sides, values)
+
+    def _row_map(self) -> Element | None:
+        """Draws two numbers on an even grid, in the cells where training had rows."""
+        where = self.effect.model.row_maps.get(self.effect.name)
+        if where is None or not len(self.numbers) == len(self.columns) == 2:
+            return None
+        axes, sides = [], []
+        for column, (low, high) in zip(self.numbers, where.ranges, strict=True):
+            middles = low + (high - low) * (np.arange(RowMap.CELLS) + 0.5) / RowMap.CELLS
+            axes.append(Axis(name=column.name, type="number", points=middles.tolist(), labels=()))
+            dates = column.type == "datetime"
+            sides.append(svg.numbered_side(column.name, np.array([low, high]), dates=dates))
+        return self._map(sides, np.where(where.filled, self.weights(*axes)[self._output], np.nan))
+
+    def _map(self, sides: Sequence[svg.Side], weights: Floats) -> Element:
+        # More points mean a lower weight, and the colours follow what is shown.
+        way = -1 if self.scale.points else 1
+        chart = svg.map_chart(
+            self._description,
+            sides[0],
+            sides[1],
+            way * weights,
+            lambda x: self.scale.brief(way * x),
+        )
+        return self._for_one_output(chart)
+
+    def _calendar(self) -> Element | None:
+        """Draws the hours of a day, or the months, weeks or days of a year, in their order."""
+        [column, *others] = self.columns
+        keys = [key for group in self.effect.groups for key in group.keys]
+        if others or not any(isinstance(key, Calendar) and key.part != "weekday" for key in keys):
+            return None
+        axis = level_axis(column.model_copy(update={"had_missing": False}))
+        series = self._by_output(np.arange(len(axis.points), dtype=np.float64), self.weights(axis))
+        across = svg.labelled_side(column.name, axis.labels, 12 if len(axis.labels) < 60 else 6, 8)
+        marks = series[0].x.tolist() if len(axis.points) <= _MOST_DOTS else []
+        return svg.line_chart(self._description, across, self._measure_by_output, series, marks)
+
+    def _bars(self) -> Element | None:
+        """Draws each line that stands on its own or, of many, those that matter most."""
+        output, scale = self._output, self.scale
+        lines = [line for line in self.lines if line.kind in ("level", "rule")]
+        lines = [line for line in lines if not line.outcome or line.outcome.rows]
+        if not lines:
+            return None
+        sizes = [abs(line.weights[output]) * (line.outcome or [1])[0] ** 0.5 for line in lines]
+        chosen = sorted(nlargest(_MOST_BARS, range(len(lines)), sizes.__getitem__))
+        bars = [
+            svg.Bar(
+                line.text,
+                scale.shown(line.weights)[output],
+                scale.brief(line.weights[output]),
+                scale.shown(limits(line, self.effect.model) or ()).tolist(),
+            )
+            for line in map(lines.__getitem__, chosen)
+        ]
+        chart = svg.bar_chart(self._description, bars, scale.neutral)
+        if len(bars) < len(lines):
+            chart.append(h("small", f"The {len(bars)} lines that matter most"))
+        return self._for_one_output(chart)

@@ -1,0 +1,158 @@
+"""One effect as a chart beside its table. The report, the pages and notebooks all show this."""
+
+from collections.abc import Sequence
+from itertools import islice
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from slopewise.engine.data.table import Frame
+from slopewise.engine.inspection.effects import MOST_LINES, Effects, effects
+from slopewise.engine.inspection.weights import limits
+from slopewise.engine.inspection.words import telling_words
+from slopewise.engine.model import Model
+from slopewise.engine.printout import Line, PrintedEffect, Printout
+from slopewise.engine.printout.points import Points
+from slopewise.exports.report import svg
+from slopewise.exports.report.charts import Drawing
+from slopewise.exports.report.example import extreme_rows
+from slopewise.exports.report.figures import Scale, number, output_labels, percent
+from slopewise.exports.report.markup import h, style_sheet, table, to_html
+
+MOST_CLASSES = 6
+"""Beyond this many, a table names only the classes that each line moves most."""
+_WORDS_IN_ALL = 24
+
+
+def illustrated(model: Model, points: Points | None, *, limit: int, offset: int) -> Effects:
+    """Returns a page of effects, each with its HTML."""
+    page, scale = effects(model, limit=limit, offset=offset), Scale(Printout(model), points)
+    items = tuple(
+        item.model_copy(update={"html": to_html(effect_view(effect, scale))})
+        for item, effect in zip(page.items, scale.printout.effects[offset:], strict=False)
+    )
+    shared = {"css": style_sheet("effects"), "how_to_read": scale.how_to_read()}
+    return page.model_copy(update={"items": items, **shared})
+
+
+def effect_view(
+    effect: PrintedEffect, scale: Scale, most_lines: int = MOST_LINES, *, charted: bool = True
+) -> Element:
+    if effect.has_words:
+        return _words_view(effect, scale)
+    placed = list(islice(effect.lines(most_lines), most_lines))
+    lines = [line for _, line in placed]
+    reach = _reach(effect, lines)
+    notes = effect.notes(scale.units(reach))
+    if len(lines) < effect.line_count:
+        notes.append(
+            f"These are {len(lines):,} of its {effect.line_count:,} lines. "
+            "The table export has them all."
+        )
+    chart = Drawing(effect, scale, lines).chart() if charted else None
+    grid = _lines_table(lines, scale, reach)
+    has_blocks = len(effect.parts) > 1 and any(part.size > 1 for part in effect.parts)
+    for index, row in enumerate(grid.iterfind("tbody/tr")):
+        row.set("data-line", str(index))
+        if has_blocks and index and placed[index][0] is not placed[index - 1][0]:
+            row.set("class", "part")
+    if has_blocks:
+        notes.insert(0, "A row takes the line that it matches, if any, in each block of the table.")
+    return _view(chart, grid, notes)
+
+
+def _view(chart: Element | None, lines: Element, notes: Sequence[str]) -> Element:
+    said = h("p.sw-notes", " ".join(notes)) if notes else None
+    return h("div.sw-effect", chart, h("div.sw-lines", lines), said)
+
+
+def _reach(effect: PrintedEffect, lines: Sequence[Line]) -> float:
+    """Returns the most that any of its slopes is multiplied by, within the training ranges."""
+    rows = extreme_rows([effect.inputs[name] for name in effect.columns])
+    with np.errstate(over="ignore", invalid="ignore"):
+        amounts = np.abs([part.locate(rows)[1] for part in effect.parts])
+    knots = [line.at for line in lines if line.kind == "knot" and line.at is not None]
+    is_dated = any(effect.inputs[name].type == "datetime" for name in effect.columns)
+    gaps = np.diff(np.unique(knots)) / (86_400 if is_dated and not effect.columns[1:] else 1)
+    return float(np.max([*amounts[np.isfinite(amounts)], *gaps], initial=0)) or 1
+
+
+def _lines_table(lines: Sequence[Line], scale: Scale, reach: float) -> Element:
+    model, labels = scale.model, output_labels(scale.model)
+    name = scale.name.capitalize()
+    if len(labels) > MOST_CLASSES:
+        headings = ["Raises most", "Lowers most"]
+    else:
+        headings = [title for x in labels for title in (x or name, f"Slope{f' for {x}' * bool(x)}")]
+    rows = []
+    for line in lines:
+        count, observed, exposure = line.outcome or (None, None, None)
+        bounds = sorted(scale.shown(limits(line, model) or ()).tolist())
+        digits = _digits_to_tell_apart(bounds)
+        rows.append(
+            [
+                line.text + " (fixed)" * line.is_fixed,
+                *_weights(line, scale, reach),
+                " to ".join(number(x, digits) for x in bounds),
+                "" if count is None else f"{count:,}",
+                number(exposure),
+                scale.observed(observed),
+            ]
+        )
+    evidence = ["95% limits", "Rows", "Exposure", scale.observed_name]
+    return table(["Line", *headings, *evidence], rows)
+
+
+def _digits_to_tell_apart(bounds: Sequence[float]) -> int:
+    """A relativity per unit may have limits such as 1.0002 and 1.0007."""
+    width = bounds[1] - bounds[0] if bounds else 0
+    return max(3, 2 + int(np.log10(max(map(abs, bounds)) / width))) if 0 < width < np.inf else 3
+
+
+def _weights(line: Line, scale: Scale, reach: float) -> list[str]:
+    labels = output_labels(scale.model)
+    if len(labels) > MOST_CLASSES:
+        ends = int(np.argmax(line.weights)), int(np.argmin(line.weights))
+        return [f"{labels[at]} {scale.brief(line.weights[at])}" for at in ends]
+    return [
+        cell
+        for output in range(len(labels))
+        for cell in (
+            scale.line(line, output, reach),
+            _slope(line.slopes[output], scale, reach) if line.slopes else "",
+        )
+    ]
+
+
+def _slope(slope: float, scale: Scale, reach: float) -> str:
+    return scale.slope(slope, reach) if slope else "level"
+
+
+def _words_view(effect: PrintedEffect, scale: Scale) -> Element:
+    """Shows the words that count most for each side, each scored as a text of its own."""
+    top, shares = telling_words(effect.model, effect.groups)
+    each = max(_WORDS_IN_ALL // len(top), 1)
+    sides = [(side, word) for side, words in top.items() for word in words[:each]]
+    texts = Frame(len(sides), {effect.name: np.array([word for _, word in sides], object)})
+    weights = np.sum([group.contribution(texts) for group in effect.groups], axis=0)
+    labels = output_labels(effect.model)
+    own = [
+        row[labels.index(side) if labels[1:] else 0]
+        for (side, _), row in zip(sides, weights, strict=True)
+    ]
+    bars = [
+        svg.Bar(word, scale.shown([weight])[0], scale.brief(weight))
+        for (_, word), weight in zip(sides[:_WORDS_IN_ALL], own, strict=False)
+    ]
+    rows = [
+        [word, side, scale.brief(weight), percent(shares[word])]
+        for (side, word), weight in zip(sides, own, strict=True)
+    ]
+    terms = sum(len(group.cells) for group in effect.groups)
+    note = (
+        f"These count most among {terms:,} terms. Each figure is for a text that holds only that "
+        "word. The Python export has every term, and a prediction's explanation gives its words."
+    )
+    chart = svg.bar_chart(f"The words of {effect.name}", bars, scale.neutral) if bars else None
+    headings = ["Word", "Towards", scale.name.capitalize(), "Share of rows"]
+    return _view(chart, table(headings, rows, texts=2), [note])

@@ -1,0 +1,154 @@
+"""One typical row, worked through the model's lines as a reader would with a calculator."""
+
+from collections.abc import Callable, Mapping, Sequence
+from math import fsum, log, prod
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from slopewise.engine.data.table import MISSING_CODE, Floats, Frame
+from slopewise.engine.data.target import label_text
+from slopewise.engine.inspection.words import telling_words
+from slopewise.engine.model import Input
+from slopewise.engine.printout import Line, PrintedEffect, phrases
+from slopewise.exports.report.figures import Scale, number, output_labels, percent
+from slopewise.exports.report.markup import h, table
+
+Value = float | str | None
+_MOST_EFFECTS = 25
+_MOST_VALUES = 60
+
+
+def frame_of(columns: Sequence[Input], rows: Sequence[Mapping[str, Value]]) -> Frame:
+    values, levels = {}, {}
+    for column in columns:
+        cells = [row[column.name] for row in rows]
+        if column.text:
+            values[column.name] = np.array(cells, object)
+        elif column.type in ("number", "datetime"):
+            values[column.name] = np.array(cells, np.float64)
+        else:
+            levels[column.name] = known = tuple({str(c): 0 for c in cells if c is not None})
+            codes = [MISSING_CODE if cell is None else known.index(str(cell)) for cell in cells]
+            values[column.name] = np.array(codes)
+    return Frame(len(rows), values, levels)
+
+
+def extreme_rows(columns: Sequence[Input]) -> Frame:
+    """Returns rows with every number at one end of its range, or all but one of them."""
+    rows = [
+        {
+            c.name: c.typical if c.min is None else c.max if (c is odd) != up else c.min
+            for c in columns
+        }
+        for odd in [None, *columns]
+        for up in (True, False)
+    ]
+    return frame_of(columns, rows)
+
+
+def worked_example(scale: Scale) -> list[Element]:
+    model, effects = scale.model, scale.printout.effects
+    columns = [column for column in model.inputs if column.used]
+    row = {column.name: _typical(column, effects) for column in columns}
+    frame = frame_of(columns, [row])
+    with np.errstate(over="ignore", invalid="ignore"):
+        scores = model.scores(frame)
+    output = int(scores[0].argmax())
+    steps = [["(base)", "", "", scale.base(output)]]
+    figures = [_figure(scale.printout.base, 1, scale, output)]
+    rest: list[float] = []
+    for rank, effect in enumerate(effects):
+        for line, amount in _matches(effect, frame):
+            figure = _figure(line, amount, scale, output)
+            if rank < _MOST_EFFECTS:
+                working = _working(line, amount, scale, output)
+                steps.append([effect.name, line.text, working, _written(figure, scale)])
+            (figures if rank < _MOST_EFFECTS else rest).append(figure)
+    combined: Callable[[list[float]], float] = prod if scale.multiplies else fsum
+    if rest:
+        others = f"The other {len(effects) - _MOST_EFFECTS:,} effects"
+        steps.append([others, "", "", _written(combined(rest), scale)])
+    total = _written(combined([*figures, *rest]), scale).removeprefix("+")
+    steps.append(["Product" if scale.multiplies else "Total", "", "", total])
+    label = output_labels(model)[output]
+    heading = f"{scale.name.capitalize()}{f' for {label}' * bool(label)}"
+    given = [f"{column.name} is {value_text(column, row[column.name])}" for column in columns]
+    more = ", and the other inputs are typical" * (len(given) > _MOST_VALUES)
+    return [
+        h("p", f"Take a row where {'; '.join(given[:_MOST_VALUES])}{more}."),
+        h("div.sw-worked", table(["Effect", "Line", "Working", heading], steps, texts=3)),
+        h("p", _answer(scale, scores)),
+    ]
+
+
+def value_text(column: Input, value: Value) -> str:
+    if value is None or isinstance(value, str):
+        return "missing" if value is None else f"“{value}”" if column.text else value
+    return phrases.rounded(value, column.type == "datetime")
+
+
+def _typical(column: Input, effects: Sequence[PrintedEffect]) -> Value:
+    if column.text and (own := [effect for effect in effects if effect.name == column.name]):
+        # A model keeps none of its training texts, so this one is made from its telling words.
+        top, _ = telling_words(own[0].model, own[0].groups)
+        return next((words[0] for words in top.values() if words), None)
+    if isinstance(column.typical, float):
+        return (
+            float(phrases.rounded(column.typical))
+            if column.type == "number"
+            else column.typical // 1
+        )
+    return column.typical
+
+
+def _matches(effect: PrintedEffect, row: Frame) -> list[tuple[Line, float]]:
+    if not effect.has_words:
+        return effect.matches(row)
+    [weights] = np.sum([group.contribution(row) for group in effect.groups], axis=0)
+    return [(Line("level", "", "its words", weights.tolist()), 1)]
+
+
+def _figure(line: Line, amount: float, scale: Scale, output: int) -> float:
+    """Returns what the line gives this row, in the units that the report shows."""
+    if not scale.points:
+        return float(scale.shown(line.adds(amount))[output])
+    if line.slopes:
+        return scale.points.of(line) + scale.points.per_unit(line.slopes[0]) * amount
+    return scale.points.of(line) * amount
+
+
+def _written(figure: float, scale: Scale) -> str:
+    if scale.points:
+        return f"{figure:+,.2f}".removesuffix(".00") if figure else "0"
+    return (
+        scale.weight(log(figure) if figure > 0 else -np.inf)
+        if scale.multiplies
+        else scale.weight(figure)
+    )
+
+
+def _working(line: Line, amount: float, scale: Scale, output: int) -> str:
+    times, plus = ("^", "×") if scale.multiplies else ("×", "+")
+    weight = scale.line(line, output, abs(amount)).removeprefix("+")
+    if line.slopes is None:
+        return "" if amount == 1 else f"{weight} {times} {number(amount, 7)}"
+    slope = scale.slope(line.slopes[output], abs(amount)).removeprefix("+")
+    is_level = not (amount and line.slopes[output])
+    return "" if is_level else f"{weight} {plus} {slope} {times} {number(amount, 7)}"
+
+
+def _answer(scale: Scale, scores: Floats) -> str:
+    model = scale.model
+    [answer] = model.answers(scores).tolist()
+    if model.task == "regression":
+        unit = f" for each unit of {model.exposure_column}" if model.exposure_column else ""
+        return f"So the model predicts {number(answer, 6)}{unit}."
+    if model.classes is None:
+        return f"No other cluster has a higher total, so the row is in cluster {answer}."
+    shown = answer if model.positive_class is None else model.classes.index(model.positive_class)
+    chance = percent(model.probabilities(scores)[0, shown])
+    return (
+        f"So the probability of {label_text(model.classes[shown])} is {chance}, and the model "
+        f"predicts {label_text(model.classes[answer])}."
+    )

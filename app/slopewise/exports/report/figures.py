@@ -1,0 +1,178 @@
+"""How a model's weights are shown: as amounts, as relativities or as points.
+
+Each is written with just enough digits that a prediction worked by hand is within 0.1% of the
+model's. Rounding errors are independent, so with n figures each may be off by about 1/√n of that.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil, isfinite, log10, sqrt
+
+import numpy as np
+from scipy.special import logit
+
+from slopewise.engine.data.table import Floats
+from slopewise.engine.data.target import label_text
+from slopewise.engine.model import Model
+from slopewise.engine.printout import Line, Printout
+from slopewise.engine.printout.phrases import Units
+from slopewise.engine.printout.points import Points, check_points
+
+# The errors of a whole row then add up to 0.1% only beyond five standard deviations.
+_ERROR_PER_FIGURE = 0.001 / 3
+_MOST_DECIMALS = 12
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """Writes `digits` significant digits, but every digit before the point."""
+    if value is None:
+        return ""
+    if value and not 1e-4 <= abs(value) < 1e15:
+        return f"{value:.{digits}g}"
+    text = f"{value:,.{max(digits - 1 - int(np.floor(log10(abs(value) or 1))), 0)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def output_labels(model: Model) -> list[str]:
+    """Names each raw score, where there are several."""
+    if len(model.base) == 1:
+        return [""]
+    if model.classes:
+        return list(map(label_text, model.classes))
+    return [f"cluster {index}" for index in range(len(model.base))]
+
+
+@dataclass(frozen=True)
+class Scale:
+    printout: Printout
+    points: Points | None = None
+
+    def __post_init__(self) -> None:
+        check_points(self.model, self.points)
+
+    @property
+    def model(self) -> Model:
+        return self.printout.model
+
+    @cached_property
+    def multiplies(self) -> bool:
+        return self.model.task == "regression" and self.model.response.link == "log"
+
+    @property
+    def name(self) -> str:
+        return "points" if self.points else "relativity" if self.multiplies else "weight"
+
+    @property
+    def neutral(self) -> float:
+        """The figure of a line that changes nothing."""
+        return float(self.multiplies)
+
+    def units(self, reach: float) -> Units:
+        return Units(self.name, self.multiplies, self.weight, lambda x: self.slope(x, reach))
+
+    @np.errstate(over="ignore")
+    def shown(self, weights: Floats | Sequence[float]) -> Floats:
+        if self.points:
+            return np.multiply(weights, self.points.per_unit(1))
+        return np.exp(weights) if self.multiplies else np.asarray(weights, np.float64)
+
+    def brief(self, weight: float) -> str:
+        """Writes a weight for a chart or a sentence, where nobody computes with it."""
+        [value] = self.shown([weight])
+        value = round(value) if self.points and self.points.whole_points else value
+        return f"×{number(value)}" if self.multiplies else f"{'+' * int(value > 0)}{number(value)}"
+
+    def weight(self, weight: float) -> str:
+        if self.points and self.points.whole_points:
+            return self._written(round(self.points.per_unit(weight)), 1)
+        return self.slope(weight, 1)
+
+    def slope(self, weight: float, reach: float) -> str:
+        """`reach` is the most that it is multiplied by."""
+        [value] = self.shown([weight])
+        unit = abs(self.points.per_unit(1)) if self.points else value if self.multiplies else 1
+        return self._written(value, self._error * unit / (reach or 1))
+
+    def base(self, output: int = 0) -> str:
+        line = self.printout.base
+        if not self.points:
+            return self.weight(line.weights[output]).removeprefix("+")
+        error = 1 if self.points.whole_points else self._error * abs(self.points.per_unit(1))
+        return self._written(self.points.of(line), error).removeprefix("+")
+
+    def line(self, line: Line, output: int, reach: float) -> str:
+        weight = line.weights[output]
+        return self.slope(weight, reach) if line.kind == "slope" else self.weight(weight)
+
+    def observed(self, value: float | None) -> str:
+        return percent(value) if self.model.classes else number(value)
+
+    @property
+    def observed_name(self) -> str:
+        model = self.model
+        if model.positive_class is not None:
+            return f"Share of {label_text(model.positive_class)}"
+        return "Observed rate" if model.exposure_column else "Observed mean"
+
+    def how_to_read(self) -> str:
+        model, positive = self.model, self.model.positive_class
+        if self.multiplies:
+            rate = (
+                model.exposure_column
+                and f" That is a rate: multiply it by {model.exposure_column}."
+            )
+            return (
+                f"Start from the base, {self.base()}, and multiply by the relativity of each line "
+                f"that the row matches. The result is the prediction.{rate or ''}"
+            )
+        base = f", {self.base()}," if len(model.base) == 1 else ""
+        adding = (
+            f"Start from the base{base} and add the {self.name} of each line that the row matches."
+        )
+        if positive is not None and (points := self.points):
+            return f"{adding} {_points_in_words(points, model, label_text(positive))}"
+        if positive is not None:
+            return f"{adding} The probability of {label_text(positive)} is 1 / (1 + e^−total)."
+        if len(model.base) > 1:
+            each = "class" if model.classes else "cluster"
+            return f"{adding} Each {each} has its own total, and the highest wins."
+        floor = "" if model.floor is None else f", but never less than {number(model.floor, 8)}"
+        return f"{adding} The total is the prediction{floor}."
+
+    def _written(self, value: float, error: float) -> str:
+        if not isfinite(value) or not error > 0:
+            return f"{value:g}"
+        decimals = max(ceil(-log10(2 * error)), 0)
+        sign = "" if self.multiplies else "+"
+        if decimals > _MOST_DECIMALS or abs(value) >= 1e15:
+            return f"{value:{sign}.8g}"
+        return f"{value:{sign},.{decimals}f}" if round(value, decimals) else "0"
+
+    @cached_property
+    def _error(self) -> float:
+        """How far one figure may be off, on the raw score."""
+        model = self.model
+        count = 1 + sum(len(effect.parts) + 1 for effect in self.printout.effects)
+        error = _ERROR_PER_FIGURE / sqrt(count)
+        if model.task != "regression" or self.multiplies:
+            return error
+        # The total is the prediction itself, so the error is held against the smaller predictions.
+        sizes = np.abs((model.score_shares and model.score_shares.edges) or model.base)
+        return error * float(max(sizes.min(), sizes.max() / 100) or 0.01)
+
+
+def _points_in_words(points: Points, model: Model, positive: str) -> str:
+    words = (
+        f"At {number(points.base_points, 8)} points the odds against {positive} are "
+        f"{number(points.base_odds, 8)} to 1, and each {number(points.pdo, 8)} points more "
+        "double them."
+    )
+    [cut_off] = points.of_score(logit([model.threshold or 0]))
+    if not isfinite(cut_off):
+        return words
+    return f"{words} The model answers {positive} at {number(cut_off, 4)} points or fewer."

@@ -1,0 +1,211 @@
+"""Three kinds of chart as inline SVG: lines, bars and a map. Their colours come from CSS."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from math import ceil, floor, log10
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from slopewise.engine.data.table import Floats
+from slopewise.exports.report.figures import number
+from slopewise.exports.report.markup import Content, h
+
+MOST_SERIES = 8
+_WIDTH, _LEFT, _RIGHT, _TOP = 360, 52, 346, 18
+_PLOT_HEIGHT, _STRIP_HEIGHT, _BAR_HEIGHT = 130, 44, 17
+_CHARACTER_WIDTH = 6.1
+_DATE_UNITS = (("Y", 365.25 * 86_400), ("M", 30.44 * 86_400), ("D", 86_400), ("m", 60))
+
+Tick = tuple[float, str]
+
+
+class Series(NamedTuple):
+    label: str
+    x: Floats
+    y: Floats
+
+
+class Bar(NamedTuple):
+    label: str
+    value: float
+    text: str
+    limits: Sequence[float] = ()
+
+
+class Side(NamedTuple):
+    """One axis of a chart."""
+
+    name: str
+    low: float
+    high: float
+    ticks: Sequence[Tick]
+
+
+def numbered_side(name: str, values: Floats, *, dates: bool = False, most: int = 5) -> Side:
+    known = values[np.isfinite(values)]
+    low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
+    if high - low <= 1e-9 * abs(high):
+        low, high = low - (abs(low) or 1) / 2, high + (abs(low) or 1) / 2
+    return Side(name, low, high, (_date_ticks if dates else _ticks)(low, high, most))
+
+
+def labelled_side(name: str, labels: Sequence[str], most: int, length: int) -> Side:
+    """Places label i at position i."""
+    every = range(0, len(labels), ceil(len(labels) / most))
+    return Side(
+        name, -0.5, len(labels) - 0.5, [(at, shortened(labels[at], length)) for at in every]
+    )
+
+
+def _ticks(low: float, high: float, most: int) -> list[Tick]:
+    power = 10.0 ** floor(log10((high - low) / most))
+    step = next(n * power for n in (1, 2, 5, 10) if n * power >= (high - low) / most)
+    values = np.arange(ceil(low / step), floor(high / step) + 1) * step
+    unit, suffix = (1e6, "M") if step >= 5e5 else (1e3, "k") if step >= 2e3 else (1, "")
+    # Years are numbers too, and read badly with a comma.
+    return [(x, number(x / unit, 8).replace(",", "") + suffix * bool(x)) for x in values.tolist()]
+
+
+def _date_ticks(low: float, high: float, most: int) -> list[Tick]:
+    unit = next((name for name, seconds in _DATE_UNITS if high - low > 2 * seconds), "s")
+    first, last = np.array([low, high]).astype("M8[s]").astype(f"M8[{unit}]")
+    count = int((last - first).astype(int))
+    moments = np.arange(first + 1, last + 1, ceil(count / (most - 1)) or 1)
+    return [(float(moment.astype("M8[s]").astype(int)), str(moment)) for moment in moments]
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+@dataclass(frozen=True)
+class _Panel:
+    across: Side
+    up: Side
+    top: float
+    bottom: float
+    left: float = _LEFT
+
+    def x(self, value: float) -> float:
+        return _between(value, self.across, self.left, _RIGHT)
+
+    def y(self, value: float) -> float:
+        return _between(value, self.up, self.bottom, self.top)
+
+    def rules(self, *, ruled: bool = True) -> Iterator[Element]:
+        yield h("text.title", shortened(self.up.name, 50), x=2, y=self.top - 9)
+        for value, label in self.up.ticks:
+            y = self.y(value)
+            if ruled:
+                yield h("line.grid", x1=self.left, x2=_RIGHT, y1=y, y2=y)
+            yield h("text.end", label, x=self.left - 5, y=y + 3.5)
+
+    def foot(self) -> Iterator[Element]:
+        for value, label in self.across.ticks:
+            x = self.x(value)
+            yield h("line.edge", x1=x, x2=x, y1=self.bottom + 3, y2=self.bottom + 7)
+            yield h("text.middle", label, x=x, y=self.bottom + 18)
+        name = shortened(self.across.name, 50)
+        yield h("text.title.middle", name, x=(self.left + _RIGHT) / 2, y=self.bottom + 32)
+
+
+def _between(value: float, side: Side, start: float, end: float) -> float:
+    return float(start + (end - start) * (value - side.low) / (side.high - side.low))
+
+
+def _svg(description: str, height: float, *content: Content, width: int = _WIDTH) -> Element:
+    box = f"0 0 {width} {height:.0f}"
+    return h("svg", content, viewBox=box, role="img", aria_label=description)
+
+
+def line_chart(
+    description: str,
+    across: Side,
+    measure: str,
+    series: Sequence[Series],
+    marks: Sequence[float] = (),
+    beneath: Series | None = None,
+) -> Element:
+    """`marks` get a dot on each line. `beneath` is drawn as dots in a strip of its own."""
+    up = numbered_side(measure, np.concatenate([line.y for line in series]))
+    panel = _Panel(across, up, _TOP, _TOP + _PLOT_HEIGHT)
+    drawn: list[Content] = [panel.rules()]
+    for index, line in enumerate(series, 1):
+        known = np.isfinite(line.y)
+        path = list(zip(line.x[known].tolist(), line.y[known].tolist(), strict=True))
+        points = " ".join(f"{panel.x(x):.1f},{panel.y(y):.1f}" for x, y in path)
+        dots = (h("circle", cx=panel.x(x), cy=panel.y(y), r=2.4) for x, y in path if x in marks)
+        drawn.append(h(f"g.series-{index}", h("polyline", points=points), dots))
+    if beneath is not None:
+        top = panel.bottom + 28
+        side = numbered_side(beneath.label, beneath.y, most=3)
+        panel = _Panel(across, side, top, top + _STRIP_HEIGHT)
+        pairs = zip(beneath.x.tolist(), beneath.y.tolist(), strict=True)
+        dots = (h("circle.observed", cx=panel.x(x), cy=panel.y(y), r=2.2) for x, y in pairs)
+        drawn += [panel.rules(), dots]
+    keys = (
+        h(f"span.series-{index}", h("i"), shortened(line.label, 40))
+        for index, line in enumerate(series, 1)
+        if line.label
+    )
+    chart = _svg(description, panel.bottom + 38, drawn, panel.foot())
+    return h("figure", chart, h("figcaption", keys))
+
+
+def bar_chart(
+    description: str, bars: Sequence[Bar], neutral: float, width: int = _WIDTH
+) -> Element:
+    """Each bar has a row, and starts from the `neutral` figure."""
+    labels = [shortened(bar.label, width // 13) for bar in bars]
+    left = 10 + _CHARACTER_WIDTH * max(map(len, labels))
+    ends = [neutral, *(x for bar in bars for x in (bar.value, *bar.limits))]
+    side, right = numbered_side("", np.array(ends)), width - 56
+
+    def x(value: float) -> float:
+        return _between(min(max(value, side.low), side.high), side, left, right)
+
+    drawn = []
+    for row, (bar, label) in enumerate(zip(bars, labels, strict=True)):
+        y, (start, end) = 10.0 + row * _BAR_HEIGHT, sorted([x(neutral), x(bar.value)])
+        way = "up" if bar.value >= neutral else "down"
+        drawn += [
+            h("text.end", label, h("title", bar.label), x=left - 6, y=y + 3.5),
+            h(f"rect.{way}", x=start, y=y - 5.5, width=max(end - start, 0.8), height=11),
+            h("text.end", bar.text, x=width - 2, y=y + 3.5),
+        ]
+        if bar.limits:
+            drawn.append(h("line.limits", x1=x(bar.limits[0]), x2=x(bar.limits[1]), y1=y, y2=y))
+    height = len(bars) * _BAR_HEIGHT + 4
+    zero = h("line.edge", x1=x(neutral), x2=x(neutral), y1=0, y2=height)
+    return h("figure", _svg(description, height, zero, drawn, width=width))
+
+
+def map_chart(
+    description: str, across: Side, up: Side, values: Floats, text: Callable[[float], str]
+) -> Element:
+    """`values[i, j]` fills column i and row j of an even grid. A cell of NaN is left blank."""
+    columns, rows = values.shape
+    left = 12 + _CHARACTER_WIDTH * max((len(label) for _, label in up.ticks), default=0)
+    panel = _Panel(across, up, _TOP, _TOP + min(24 * rows, 200), left)
+    width, height = (_RIGHT - left) / columns, (panel.bottom - panel.top) / rows
+    filled = np.argwhere(np.isfinite(values)).tolist()
+    known = [float(values[i, j]) for i, j in filled]
+    low, high = min(known, default=0), max(known, default=0)
+    middle, reach = (low + high) / 2, (high - low) / 2 or 1
+    cells = (
+        h(
+            "rect.up" if value >= middle else "rect.down",
+            h("title", text(value)),
+            x=left + i * width,
+            y=panel.bottom - (j + 1) * height,
+            width=width - 0.4,
+            height=height - 0.4,
+            fill_opacity=f"{0.1 + 0.9 * abs(value - middle) / reach:.2f}",
+        )
+        for (i, j), value in zip(filled, known, strict=True)
+    )
+    chart = _svg(description, panel.bottom + 38, panel.rules(ruled=False), cells, panel.foot())
+    keys = [h("span.down", h("i"), text(low)), h("span.up", h("i"), text(high))]
+    return h("figure", chart, h("figcaption", keys, h("span", "Blank where there are no rows")))
