@@ -2,6 +2,7 @@
 
 import gc
 import os
+import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -25,7 +26,8 @@ from slopewise.worker.messages import (
 )
 from slopewise.worker.training import train_assignment
 
-_PROGRESS_STEP = 0.001
+# Progress is passed on when it has grown by this much or, after this long, by anything.
+_PROGRESS_STEP, _PROGRESS_SECONDS = 0.001, 1
 
 log = structlog.get_logger()
 
@@ -35,7 +37,7 @@ class _Relay(Monitor):
 
     def __init__(self, worker: Connection) -> None:
         self._worker = worker
-        self._sent = StageReached("preparing", 0.0)
+        self._sent, self._sent_at = StageReached("preparing", 0.0), time.monotonic()
         self.advice = MemoryAdvice()
 
     def advise(self, advice: MemoryAdvice) -> None:
@@ -43,7 +45,9 @@ class _Relay(Monitor):
         self._worker.send(advice)
 
     def progress(self, stage: Stage, fraction: float) -> None:
-        if stage != self._sent.stage or fraction >= self._sent.fraction + _PROGRESS_STEP:
+        step = _PROGRESS_STEP * (time.monotonic() - self._sent_at < _PROGRESS_SECONDS)
+        if stage != self._sent.stage or fraction > self._sent.fraction + step:
+            self._sent_at = time.monotonic()
             self._sent = StageReached(stage, min(max(self._sent.fraction, float(fraction)), 1.0))
             self._worker.send(self._sent)
 

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -49,12 +49,19 @@ class LocalExecutor:
 
     name: Literal["memory", "stream"] = "memory"
     threads: int = os.cpu_count() or 1
+    on_block: Callable[[], None] = field(default=lambda: None, compare=False)
+    """Is called after each block of a pass, on the thread that asked for the pass."""
 
     def blocks(self, seeds: Sequence[T]) -> Blocks[T]:
         return _LocalBlocks(self, seeds, lambda seed: seed)
 
     def visit(self, function: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
-        """Results in order, with few enough in flight that memory stays bounded."""
+        """Yields results in order, with few enough in flight that memory stays bounded."""
+        for result in self._results(function, items):
+            self.on_block()
+            yield result
+
+    def _results(self, function: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
         if len(items) == 1:
             yield function(items[0])
             return
@@ -64,6 +71,11 @@ class LocalExecutor:
             if len(running) > 2 * self.threads:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
+
+
+def watched(executor: Executor, on_block: Callable[[], None]) -> Executor:
+    """Returns the executor with a listener, unless its blocks are out of sight on a cluster."""
+    return replace(executor, on_block=on_block) if isinstance(executor, LocalExecutor) else executor
 
 
 @cache

@@ -17,9 +17,9 @@ from slopewise.engine.terms.layout import Layout
 
 # Up to this many coefficients, a full matrix of second derivatives is cheap to form and factor.
 NARROW = 1_500
-# Up to this many, it is also the quickest preconditioner. Where classes are coupled, nothing else
-# measures the couplings, so it serves up to the second figure.
-_SMALL, _SMALL_IF_COUPLED = 100, 700
+# It is the quickest preconditioner too, if there are so few cells that it is mostly numbers. For
+# coupled classes it costs the square of their number, and serves up to so many weights instead.
+_FEW_CELLS, _MOST_COUPLED = 100, 700
 # After this many steps, the sample's Hessian has proved a poor guide, and every row is measured.
 _SAMPLED_STEPS = 24
 
@@ -130,12 +130,14 @@ class Objective:
 
     def curvature(self, coef: Floats, steps: int = 0) -> Curvature:
         """Measures what is worth its cost, to a descent that has already taken so many steps."""
-        penalty = self.penalty
-        small = _SMALL_IF_COUPLED if self.loss.family.couples_outputs else _SMALL
+        penalty, layout = self.penalty, self.layout
+        is_quick = layout.width - len(layout.numeric) <= _FEW_CELLS
+        is_quick = coef.size <= _MOST_COUPLED if self.loss.family.couples_outputs else is_quick
         # An active set needs the whole Hessian, and so do weights that no penalty holds.
-        needs_all = self.is_narrow and (penalty.is_zero or not penalty.is_smooth)
+        is_needed = penalty.is_zero or not penalty.is_smooth
         # A text's terms are so little alike that descent is quick without their correlations.
-        if self.has_direct_solve or ((coef.size <= small or needs_all) and not self.layout.texts):
+        suits = self.is_narrow and (is_quick or is_needed) and not layout.texts
+        if suits or self.has_direct_solve:
             sampled = steps < _SAMPLED_STEPS
             rough = sampled and not penalty.is_zero
             return DenseCurvature.of(self.loss, coef, sampled=sampled, rough=rough)

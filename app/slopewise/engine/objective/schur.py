@@ -48,10 +48,14 @@ _WIDEST_IN_DOUBLE = 1_500
 # Products over every row are formed at once if they come to this many pairs of entries. A pair of
 # numbers is cheaper than a pair of keyed terms, by the square of the second figure.
 _CHEAP_PAIRS, _NUMBERS_PER_ENTRY = 20_000_000, 8
-# Otherwise the core's correlations come from this many rows, and that many more for each term.
-_DRAWS, _DRAWS_PER_TERM = 2_000, 2
+# Otherwise the core's correlations come from this many rows, with that many more for each term, and
+# one more for so many rows of the table, whose passes they save.
+_DRAWS, _DRAWS_PER_TERM, _ROWS_PER_DRAW = 2_000, 2, 25
 # They are shrunk to this share, and by half again for a cell that only so few of those rows have.
 _TRUST, _FEW_DRAWS = 0.999, 3
+# The noise in many correlations can cost a few steps. So where a step is a pass over a large table,
+# the first core has only the cells that this share of the rows are in.
+_COMMON = 0.03
 # A smaller category is not worth eliminating.
 _FEWEST_LEVELS = 20
 # A term's curvature is at least this share of its size, so that rounding cannot make it negative.
@@ -107,7 +111,8 @@ class SchurCurvature:
         passes = shares[numbers:].sum() + numbers / _NUMBERS_PER_ENTRY
         is_cheap = len(coef) == 1 and design.rows * passes**2 <= _CHEAP_PAIRS
         if not is_cheap and steps < 2 * passes:
-            shares[shares * _DRAWS < _FEW_DRAWS] = 0
+            is_costly = not steps and design.rows > design.sample.rows
+            shares[shares < (_COMMON if is_costly else _FEW_DRAWS / _DRAWS)] = 0
             return cls._from_sample(loss, penalty, coef, _commonest(shares, widest))
         levels = _eliminable(design, penalty, len(coef))
         shares[levels] = 0
@@ -350,7 +355,9 @@ def _sampled_cores(
     cores = [np.outer(own, own / own[0]) for own in sums]
     if len(core) <= 2:
         return cores
-    block, draws = loss.design.sample_block, _DRAWS + _DRAWS_PER_TERM * len(core)
+    block = loss.design.sample_block
+    draws = _DRAWS + _DRAWS_PER_TERM * len(core) + loss.design.rows // _ROWS_PER_DRAW
+    draws = min(draws, _DRAWS + 2 * block.matrix.rows)
     curvatures = row_curvatures(loss.family, loss.weighting, coef, block) + 1e-300
     matrix, marks = block.matrix.select(core), (np.arange(draws) + 0.5) / draws
     deviations = np.sqrt((squares - sums**2 / sums[:, :1]).clip(min=0))
