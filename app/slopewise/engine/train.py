@@ -6,7 +6,7 @@ from functools import cache
 from threadpoolctl import ThreadpoolController
 
 from slopewise.engine.clustering.kmeans import fit_clusters
-from slopewise.engine.data.blocks import Executor, LocalExecutor
+from slopewise.engine.data.blocks import Executor, LocalExecutor, watched
 from slopewise.engine.data.table import Table
 from slopewise.engine.dependence import dependent_rows
 from slopewise.engine.families.metrics import Metrics
@@ -48,7 +48,9 @@ def train(
     `earlier` is the version that the spec's `origin` names.
     """
     progress = Progress(monitor or Monitor())
-    job = Job.of(spec, table, executor or LocalExecutor(), limits, validation)
+    job = Job.of(
+        spec, table, watched(executor or LocalExecutor(), progress.advance), limits, validation
+    )
     # Blocks already run a thread per core, and one BLAS thread sums in the same order everywhere.
     with _thread_pools().limit(limits=1, user_api="blas"):
         asked = Recipe.as_asked(job)
