@@ -80,7 +80,7 @@ def with_outcomes(model: Model, design: Design) -> Model:
     has_exposure = design.layout.offset is not None
     for group, terms in zip(model.groups, design.layout.groups, strict=True):
         found: dict[str, object] = {}
-        if terms.keys and not terms.vocabulary:
+        if terms.is_table:
             own = design.cell_outcomes[:, terms.start - first :][:, : len(terms.cells)]
             sums = np.array([_by_cell(terms, row) for row in own])
             found = {

@@ -133,4 +133,4 @@ def _sample_will_do(problem: Problem) -> bool:
     share = design.sample.rows / design.rows
     rarest = design.counts.sum(axis=0).min() * share
     is_ample = design.sample.rows >= _ROWS_PER_WEIGHT * weights and rarest >= _ROWS_PER_CLASS
-    return bool(is_ridge and is_ample and share < 0.5 and not design.layout.texts)
+    return bool(is_ridge and is_ample and share < 0.5 and not design.layout.penalised_apart)

@@ -77,7 +77,7 @@ class Strengths:
         origin = self.origin * mix / (share if self.is_prior else 1)
         shared, *own = (origin * 10**power for power in setting)
         ratio = min(ratio * unit / mix, 1)
-        if not problem.design.layout.texts:
+        if not problem.design.layout.penalised_apart:
             return FittedPenalty(strength=shared, l1_ratio=ratio)
         return GroupPenalty(strength=shared, l1_ratio=ratio, own=tuple(own))
 

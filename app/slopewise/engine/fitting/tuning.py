@@ -126,7 +126,7 @@ class _Search:
 
     @property
     def _is_by_group(self) -> bool:
-        return bool(self.fits.problem.design.layout.texts)
+        return bool(self.fits.problem.design.layout.penalised_apart)
 
     def _follow(self, trials: Sequence[Trial], start: Floats, line: _Line) -> dict[float, float]:
         """Returns the losses by their distance along the line."""
@@ -228,7 +228,7 @@ def _shows_every_row(fits: FoldFits, split: Split) -> bool:
 def _plan(problem: Problem, split: Split, on_step: Callable[[], None]) -> _Search:
     """Returns the search that suits the problem: by group, down a whole path, or from the usual."""
     layout = problem.design.layout
-    if layout.texts:
+    if layout.penalised_apart:
         fits = FoldFits(Strengths.by_group(problem), on_step)
         return _Search(fits, lambda point: _lines_by_group(problem, point))
     is_quick = problem.loss.gram_at_hand is not None and layout.width <= _QUICK_WIDTH
@@ -271,7 +271,7 @@ def _lines_by_group(problem: Problem, point: Floats) -> Iterator[_Line]:
     columns = [group.columns for group in layout.untuned]
     texts = [np.array([0.0, *(c == own for c in columns)]) for own in dict.fromkeys(columns)]
     shared = np.eye(1 + len(columns))[0]
-    has_others = any(group.penalty_factor and not group.vocabulary for group in layout.groups)
+    has_others = any(group.penalty_factor and not group.has_own_strength for group in layout.groups)
     if (together := sum(texts, shared * (not has_others))).any():
         yield line(together, _GROUP_STEPS)
     if has_others:

@@ -45,7 +45,7 @@ def _step(
     active = (signs != 0) | ~nonsmooth
     while True:
         step = np.zeros(len(coef))
-        step[active] = -dense.among(active).solve(slope[active])
+        step[active] = -dense.factor_among(active).solve(slope[active])
         contrary = nonsmooth & (coef == 0) & (step * signs < 0)
         if not contrary.any():
             return step

@@ -130,14 +130,12 @@ class Design:
         )
 
     def sample_outcomes(self) -> Floats:
-        """They need no terms, so a text is not split again for them."""
-        if not self.layout.texts:
-            return self.sample_block.outcomes()
-        return _block(self.layout.without_texts(), 0, self.sample).outcomes()
+        """Returns the sample's `Block.outcomes`, for which no term need be encoded."""
+        return _block(replace(self.layout, groups=()), 0, self.sample).outcomes()
 
     def scoring_sample(self, rows: int) -> Batch:
         """At most that many rows to score with a fitted model, and fewer if they must be split."""
-        return self.small_sample.thinned(min(rows, _TEXT_ROWS) if self.layout.texts else rows)
+        return self.small_sample.thinned(min(rows, _TEXT_ROWS) if self.layout.is_factored else rows)
 
     @cached_property
     def numeric_gram(self) -> Floats:

@@ -35,9 +35,14 @@ class Cholesky:
         return self._solve(self.factor, vector, lower=True)[0] if len(vector) else vector
 
 
+def among(matrix: Floats, chosen: Mask) -> Floats:
+    """Returns the chosen rows and columns. This is several times as quick as indexing by both."""
+    return matrix.compress(chosen, 0).compress(chosen, 1)
+
+
 @dataclass(frozen=True)
 class DenseHessian:
-    """Of the smooth part of J."""
+    """The Hessian of the smooth part of J, among the free weights."""
 
     matrix: Floats
     free: Mask
@@ -49,12 +54,12 @@ class DenseHessian:
         direction[self.free] = self._cholesky.solve(gradient[self.free])
         return direction
 
-    def among(self, chosen: Mask) -> Cholesky:
-        """The factor for some of the free weights. The last is kept, as it is often asked again."""
+    def factor_among(self, chosen: Mask) -> Cholesky:
+        """Factors H among some free weights. The last is kept, as it is often asked for again."""
         key = chosen.tobytes()
         if key not in self._last:
             self._last.clear()
-            self._last[key] = Cholesky(self.matrix.compress(chosen, 0).compress(chosen, 1))
+            self._last[key] = Cholesky(among(self.matrix, chosen))
         return self._last[key]
 
     @cached_property

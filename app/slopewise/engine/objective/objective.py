@@ -135,8 +135,7 @@ class Objective:
         is_quick = coef.size <= _MOST_COUPLED if self.loss.family.couples_outputs else is_quick
         # An active set needs the whole Hessian, and so do weights that no penalty holds.
         is_needed = penalty.is_zero or not penalty.is_smooth
-        # A text's terms are so little alike that descent is quick without their correlations.
-        suits = self.is_narrow and (is_quick or is_needed) and not layout.texts
+        suits = self.is_narrow and (is_quick or is_needed) and not layout.is_factored
         if suits or self.has_direct_solve:
             sampled = steps < _SAMPLED_STEPS
             rough = sampled and not penalty.is_zero

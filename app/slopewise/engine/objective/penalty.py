@@ -109,8 +109,8 @@ class PenaltyShape:
     scale: Floats
     differences: csr_array | None
     signs: Floats
-    texts: tuple[tuple[slice, float | None], ...] = ()
-    """The positions of each group of a text, and any strength of its own."""
+    apart: tuple[tuple[slice, float | None], ...] = ()
+    """The positions of each group that is penalised apart, and its strength if that is fixed."""
 
     @classmethod
     def of(cls, layout: Layout, scale: Floats) -> "PenaltyShape":
@@ -126,7 +126,7 @@ class PenaltyShape:
             scale,
             differences,
             signs,
-            texts=tuple((g.positions, g.strength) for g in layout.texts),
+            apart=tuple((g.positions, g.strength) for g in layout.penalised_apart),
         )
 
     def with_differences(self, more: csr_array | None, layout: Layout) -> "PenaltyShape":
@@ -138,9 +138,9 @@ class PenaltyShape:
         return replace(self, differences=csr_array(vstack(rows)))
 
     def at(self, strength: float, l1_ratio: float, tuned: Sequence[float] = ()) -> Regulariser:
-        """`tuned` are the strengths that validation chose for the texts' groups that had none."""
+        """Returns the penalty at a strength. `tuned` has one more for each of `Layout.untuned`."""
         strengths, chosen = np.full(len(self.scale), float(strength)), iter(tuned)
-        for positions, own in self.texts:
+        for positions, own in self.apart:
             strengths[positions] = next(chosen, strength) if own is None else own
         # The strength is stated on θ = scale · coef.
         weighted = strengths * self.factors * self.scale

@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from slopewise.engine.data.table import Floats, Mask
-from slopewise.engine.objective.hessian import DenseHessian
+from slopewise.engine.objective.hessian import DenseHessian, among
 from slopewise.engine.objective.loss import MeanLoss
 from slopewise.engine.objective.penalty import Regulariser
 
@@ -56,5 +56,4 @@ class DenseCurvature:
             coupling = penalty.coupling.toarray()
             for start in range(0, len(hessian), width):
                 hessian[start : start + width, start : start + width] += coupling
-        free = self.free.ravel()
-        return DenseHessian(hessian.compress(free, 0).compress(free, 1), self.free)
+        return DenseHessian(among(hessian, self.free.ravel()), self.free)

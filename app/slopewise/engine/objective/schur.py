@@ -38,6 +38,8 @@ from slopewise.engine.terms.groups import TrainingGroup
 # what it might save. A core's width cubed may be this many times the entries of X, and that many
 # times more for each step.
 _CORE_WORK, _CORE_WORK_PER_STEP = 400, 200
+# A core may be this many times as wide if it then leaves no term out, since P is then exact.
+_STRETCH = 2
 # Smoothed grids overlap, and leave valleys that descent needs very many steps to cross. Least
 # squares factors only once, so it starts with the effort of this many.
 _STEPS_FOR_GRIDS = 5_000
@@ -101,7 +103,8 @@ class SchurCurvature:
         if loss.family.is_quadratic and any(map(_is_smoothed_grid, layout.keyed)):
             steps += _STEPS_FOR_GRIDS
         work = design.rows * shares.sum() * (_CORE_WORK + _CORE_WORK_PER_STEP * steps)
-        widest = int(min(np.cbrt(work), np.sqrt(_MOST_NUMBERS / len(coef))))
+        limit = int(np.sqrt(_MOST_NUMBERS / len(coef)))
+        widest = min(int(np.cbrt(work)), limit)
         numbers = 1 + len(layout.numeric)
         if not penalty.is_smooth:
             # Many weights are held at zero, and the inverse over all of them would mislead.
@@ -116,6 +119,8 @@ class SchurCurvature:
             return cls._from_sample(loss, penalty, coef, _commonest(shares, widest))
         levels = _eliminable(design, penalty, len(coef))
         shares[levels] = 0
+        if not layout.is_factored and np.count_nonzero(shares) <= _STRETCH * widest:
+            widest = limit
         return cls._from_rows(loss.by_rows, penalty, coef, levels, _commonest(shares, widest))
 
     @classmethod
@@ -262,7 +267,7 @@ def _shares(design: Design) -> Floats:
     """
     shares = design.moments.shares.clip(min=1e-300)
     for group in design.layout.keyed:
-        if group.vocabulary:
+        if group.is_factored:
             shares[group.positions] = 0
         elif group.smoothing:
             shares[group.positions] = shares[group.positions].mean()
@@ -282,8 +287,8 @@ def _eliminable(design: Design, penalty: Regulariser, outputs: int) -> Codes:
     plain = [g for g in layout.keyed if g.value is None and not (g.smoothing or g.directions)]
     group = max(plain, key=lambda group: len(group.cells), default=None)
     room = _MOST_NUMBERS / (outputs * (1 + len(layout.numeric)))
-    # With text, B would be as large as the product of the two factors that X keeps apart.
-    if layout.texts or group is None or not _FEWEST_LEVELS <= len(group.cells) <= room:
+    # B would be as large as the product of any two factors that X keeps apart.
+    if layout.is_factored or group is None or not _FEWEST_LEVELS <= len(group.cells) <= room:
         return np.zeros(0, np.intp)
     chosen = np.zeros_like(layout.free)
     chosen[group.positions] = layout.free[group.positions]

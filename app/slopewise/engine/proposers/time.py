@@ -20,7 +20,7 @@ from slopewise.engine.families.constant import class_totals, constant_on
 from slopewise.engine.families.regression import Quantile
 from slopewise.engine.fitting.problem import learn_terms
 from slopewise.engine.fitting.recipe import Proposer, Recipe, each
-from slopewise.engine.objective.hessian import Cholesky
+from slopewise.engine.objective.hessian import Cholesky, among
 from slopewise.engine.objective.matrix import Matrix, encode
 from slopewise.engine.objective.penalty import PenaltyShape, difference_matrix
 from slopewise.engine.objective.scaling import fit_scaler
@@ -151,22 +151,24 @@ class _Contest:
         )
         layout = _narrow(learn_terms(recipe)[1], self.name)
         self._groups = {part: g for g in layout.groups if (part := _part_of(g, self.name, offered))}
-        self._matrix, self._free = encode(layout, sample.frame), layout.free
-        self.slopes, self.curvature = _at_the_constant(recipe, sample, self._matrix)
+        matrix, self._free = encode(layout, sample.frame), layout.free
+        self.slopes, self.curvature = _at_the_constant(recipe, sample, matrix)
+        self._matrix = replace(matrix, offsets=None)
         shares = self.row_weights / self.row_weights.sum()
         [mean], [square] = self._matrix.sums_and_squares(shares[None])
         self._ridge = PenaltyShape.of(layout, fit_scaler(layout, mean, square, "standard").scale)
-        self._offsets = self._matrix.scores(np.zeros((1, layout.width)))
         self._sums = list(self._running_sums())
+        self._ends = [self.moments[train].max() for train, _ in masks]
+        self.tested = [np.flatnonzero(test) for _, test in masks]
+        self._tests = [(rows, self._matrix.take(rows)) for rows in self.tested]
         # The rows just ahead say most about which terms are real, and least about luck.
-        lags = (
-            (self.moments - self.moments[train].max()) / np.ptp(self.moments) for train, _ in masks
-        )
         self._test_weights = [
-            self.row_weights * test / (_NEAR + np.abs(lag))
-            for lag, (_, test) in zip(lags, masks, strict=True)
+            self.row_weights[rows]
+            / (_NEAR + np.abs(self.moments[rows] - end) / np.ptp(self.moments))
+            for rows, end in zip(self.tested, self._ends, strict=True)
         ]
-        self._losses_of = cache(lambda settings: self.losses(self.errors(settings)))
+        self._floor = 1e-12 * float(np.square(self.slopes).sum())
+        self.losses_of = cache(lambda settings: self.losses(self._errors(settings, self._tests)))
         self._fits: dict[_Settings, list[Floats]] = {}
 
     def best(self) -> _Settings:
@@ -178,43 +180,48 @@ class _Contest:
         # A level and a trend explain much the same, so each gets its turn to go first.
         orders = ("level", "trend", "ridge"), ("trend", "level", "ridge")
         found = (self._descend(_Settings(), order, slice(None)) for order in orders)
-        seasonless = min(found, key=lambda settings: self._losses_of(settings).mean())
+        seasonless = min(found, key=lambda settings: self.losses_of(settings).mean())
         reach = np.array([self.moments[test].max() for _, test in self.masks]) - self.moments.min()
         if "season" not in self._groups or not (again := reach > _CYCLES * _YEAR).any():
             return seasonless
         seasonal = self._descend(_Settings(season=30), ("level", "trend", "season", "ridge"), again)
         # Days of the year are many, so they are tried once, at the end.
         seasonal = self._descend(seasonal, ("day",), again)
-        gains = self._losses_of(seasonless) - self._losses_of(seasonal)
+        gains = self.losses_of(seasonless) - self.losses_of(seasonal)
         return seasonal if _sure_gain(gains[again], True) > _WORTH else seasonless
 
     def _descend(self, best: _Settings, parts: Collection[str], origins: Mask | slice) -> _Settings:
         """Coordinate descent over the options."""
         for part in 2 * [part for part in parts if part == "ridge" or part in self._groups]:
-            is_new, losses = getattr(best, part) is None, self._losses_of(best)
+            is_new, losses = getattr(best, part) is None, self.losses_of(best)
             rivals = (best._replace(**{part: option}) for option in _OPTIONS[part])
-            gains = {r: _sure_gain((losses - self._losses_of(r))[origins], is_new) for r in rivals}
+            gains = {r: _sure_gain((losses - self.losses_of(r))[origins], is_new) for r in rivals}
             rival = max(gains, key=gains.__getitem__)
             best = rival if gains[rival] > _WORTH else best
         return best
 
     def errors(self, settings: _Settings) -> list[Floats]:
-        """By trial, on every row."""
+        """Returns each origin's errors on every row."""
+        every = np.arange(self.frame.rows), self._matrix
+        return self._errors(settings, [every] * len(self.masks))
+
+    def _errors(self, settings: _Settings, parts: Sequence[tuple[Codes, Matrix]]) -> list[Floats]:
+        """Returns each origin's errors on some rows, which are given with their terms."""
         errors = []
-        for coef, (train, _) in zip(self._solved(settings), self.masks, strict=True):
-            scores = self._matrix.scores(coef) - self._offsets
+        for coef, end, (rows, matrix) in zip(
+            self._solved(settings), self._ends, parts, strict=True
+        ):
+            scores = matrix.scores(coef)
             if settings.trend is not None:
-                end = self.moments[train].max() + settings.trend * self._horizon
-                beyond = (self.moments - end).clip(min=0) / SECONDS_PER_DAY
-                scores -= coef[:, self._groups["trend"].positions] * beyond
-            errors.append(self.slopes - scores)
+                beyond = (self.moments[rows] - end - settings.trend * self._horizon).clip(min=0)
+                scores -= coef[:, self._groups["trend"].positions] * beyond / SECONDS_PER_DAY
+            errors.append(self.slopes[:, rows] - scores)
         return errors
 
     def losses(self, errors: Sequence[Floats]) -> Floats:
-        """By origin, as logarithms, so that no one origin decides."""
-        floor = 1e-12 * float(np.square(self.slopes).sum())
+        """Takes errors on each origin's test rows, and returns logarithms, lest one decide."""
         pairs = zip(errors, self._test_weights, strict=True)
-        return np.log([np.square(each).sum(axis=0) @ weights + floor for each, weights in pairs])
+        return np.log([np.square(e).sum(axis=0) @ weights + self._floor for e, weights in pairs])
 
     def steps(self, settings: _Settings) -> Iterator[Step]:
         days = (settings.trend or 0) * self._horizon / SECONDS_PER_DAY
@@ -247,11 +254,10 @@ class _Contest:
                         (group.neighbours() + group.start, smoothing / len(group.cells))
                     )
             shape = replace(self._ridge, differences=difference_matrix(smoothed, self._ridge.scale))
-            chosen = np.ix_(free, free)
-            penalty = shape.at(settings.ridge, 0).dense_hessian()[chosen]
+            penalty = among(shape.at(settings.ridge, 0).dense_hessian(), free)
             self._fits[settings] = [np.zeros_like(sums) for _, sums in self._sums]
             for coef, (gram, sums) in zip(self._fits[settings], self._sums, strict=True):
-                factor = Cholesky(gram[chosen] + penalty)
+                factor = Cholesky(among(gram, free) + penalty)
                 coef[:, free] = factor.solve(sums[:, free].T).T
         return self._fits[settings]
 
@@ -310,7 +316,7 @@ def _series_steps(contest: _Contest, chosen: _Settings, features: Sequence[Colum
         if len(np.unique(cells)) < _FILLED * len(np.unique(codes)) * (len(edges) + 1):
             continue
         loss = partial(_loss_with_series, contest, errors, codes)
-        steady = min(loss(1e6), contest.losses(errors), key=np.mean)
+        steady = min(loss(1e6), contest.losses_of(chosen), key=np.mean)
         gains |= {
             (column.name, column.distinct, s): _sure_gain(steady - loss(s), True)
             for s in _SERIES_SMOOTHING
@@ -331,7 +337,7 @@ def _loss_with_series(
 ) -> Floats:
     """Each series' errors are smoothed over time: (diag(n) + sDᵀD)⁻¹ Σe, series × levels."""
     left, series = [], int(codes.max()) + 1
-    for error, (train, _) in zip(errors, contest.masks, strict=True):
+    for error, (train, _), rows in zip(errors, contest.masks, contest.tested, strict=True):
         edges = _edges(contest.moments[train], _SERIES_QUANTILES)
         levels, row_weights = len(edges) + 1, contest.row_weights * train
         cells = codes * levels + np.searchsorted(edges, contest.moments, "right")
@@ -340,7 +346,7 @@ def _loss_with_series(
         steps, same = np.diff(np.eye(levels), axis=0), np.eye(levels)
         hessians = (sums[..., :1] + 1e-3) * same + smoothing * steps.T @ steps
         fitted = np.linalg.solve(hessians, sums[..., 1:]).reshape(series * levels, -1)
-        left.append(error - fitted[cells].T)
+        left.append(error[:, rows] - fitted[cells[rows]].T)
     return contest.losses(left)
 
 

@@ -48,7 +48,7 @@ def auto(objective: Objective, point: Point, options: SolverOptions) -> Updates:
 
 
 def auto_tolerance(objective: Objective) -> float:
-    if objective.layout.texts and not objective.is_narrow:
+    if objective.layout.is_factored and not objective.is_narrow:
         return _TEXT_TOLERANCE
     size = objective.design.rows * len(objective.layout.groups) * objective.outputs
     # Unpenalised weights are read, and checked against other tools, digit by digit.
@@ -117,7 +117,7 @@ def rough_optimum(
     point = objective.at(
         start, cache.last.loss if cache.last and cache.last.coef is start else None
     )
-    tolerance = _ROUGH_TEXT_TOLERANCE if objective.layout.texts else _ROUGH_TOLERANCE
+    tolerance = _ROUGH_TEXT_TOLERANCE if objective.layout.is_factored else _ROUGH_TOLERANCE
     updates = preconditioned_descent(objective, point, cache)
     cache.last = settle(updates, point, tolerance, _ROUGH_STEPS, on_step)
     return cache.last.coef

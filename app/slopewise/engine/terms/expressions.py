@@ -7,6 +7,7 @@ A key gives a code per row, which picks a weight from a table.
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property, reduce
+from itertools import chain, repeat
 from typing import Annotated, Literal, assert_never
 
 import numpy as np
@@ -244,8 +245,8 @@ class Levels(Document):
         if theirs == self.levels and not self.merged:
             ours = np.arange(self.size, dtype=np.int32)
         else:
-            known = [self.positions.get(level, UNSEEN) for level in theirs]
-            ours = np.array([*known, self.size - 1], np.int32)
+            known = map(self.positions.get, theirs, repeat(UNSEEN))
+            ours = np.fromiter(chain(known, [self.size - 1]), np.int32, len(theirs) + 1)
         # The frame's code for missing is -1, which indexes the last entry.
         return ours.take(frame.values[self.name])
 

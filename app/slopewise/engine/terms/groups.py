@@ -92,9 +92,14 @@ class Terms(Document):
         return self.keys[0] if self.keys and isinstance(self.keys[0], Vocabulary) else None
 
     @property
+    def is_table(self) -> bool:
+        """Whether its cells divide the rows among them, as levels and bins do and words do not."""
+        return bool(self.keys) and not self.vocabulary
+
+    @property
     def spans_the_constant(self) -> bool:
         """Whether the terms add up to 1 in every row."""
-        return bool(self.keys) and self.value is None and not (self.reference or self.vocabulary)
+        return self.is_table and self.value is None and not self.reference
 
     def label(self, cell: int) -> str:
         """How a term reads: `area`, `city=Paris`, `area*city=Paris`, `note:late`, `note~_lat`."""
@@ -181,7 +186,7 @@ class TrainingGroup(Terms):
     penalty_factor: float = 1
     smoothing: float = 0
     strength: float | None = None
-    """A text's own λ, which stands in for the spec's."""
+    """Its own λ, if it has one and that is not left to validation."""
     optional: bool = False
     """Left out without a finding if it turns out not to vary."""
     is_cyclic: bool = False
@@ -200,6 +205,19 @@ class TrainingGroup(Terms):
     @property
     def positions(self) -> slice:
         return slice(self.start, self.start + len(self.cells))
+
+    @property
+    def has_own_strength(self) -> bool:
+        """Whether it is penalised apart, as a text's thousands of rare terms need to be."""
+        return self.vocabulary is not None
+
+    @property
+    def is_factored(self) -> bool:
+        """Whether its entries are so many that they are held as a product of two matrices.
+
+        It is then costly to encode, and too costly to multiply by other terms.
+        """
+        return self.vocabulary is not None
 
     def neighbours(self) -> Codes:
         pairs = super().neighbours()

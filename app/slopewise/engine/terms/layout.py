@@ -48,9 +48,17 @@ class Layout:
         return tuple(group for group in self.groups if group.vocabulary)
 
     @cached_property
+    def is_factored(self) -> bool:
+        return any(group.is_factored for group in self.groups)
+
+    @cached_property
+    def penalised_apart(self) -> tuple[TrainingGroup, ...]:
+        return tuple(group for group in self.groups if group.has_own_strength)
+
+    @cached_property
     def untuned(self) -> tuple[TrainingGroup, ...]:
-        """The texts' groups whose own strength is left to validation."""
-        return tuple(group for group in self.texts if group.strength is None)
+        """The groups whose own strength is left to validation."""
+        return tuple(group for group in self.penalised_apart if group.strength is None)
 
     @cached_property
     def width(self) -> int:
