@@ -67,9 +67,19 @@ def test_a_table_of_many_chunks(monkeypatch):
     assert find(old).all()
 
 
+def test_a_large_filter_seldom_mistakes_a_row():
+    def grid(start):
+        """Rows of small whole numbers, which a weak hash would confuse."""
+        n = np.arange(start, start + 100_000)
+        return {"a": n % 50, "b": n // 50 % 50, "y": n // 2_500}
+
+    old = grid(0)
+    assert finder(old)(stacked(old, grid(100_000))).sum() <= 100_001
+
+
 def test_the_stored_form_holds_no_value_and_never_changes():
     columns = {"x": [1.5, 2.25, np.nan, 4], "kind": ["Secret", "b", "b", None], "y": [1, 2, 3, 5.0]}
     spec, table = Spec(target="y", **PLAIN), table_of(columns)
-    bits = remember_rows(train(spec, table), spec, table, DEFAULT_LIMITS).bits
-    assert np.unpackbits(bits).sum() == 4 * 6
-    assert zlib.crc32(bits) == 1904394218
+    words = remember_rows(train(spec, table), spec, table, DEFAULT_LIMITS).words
+    assert np.count_nonzero(words) == 4 * 2
+    assert zlib.crc32(words) == 36746563

@@ -17,26 +17,29 @@ from math import log, prod
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import bdtrc, betainc, betaincinv
 
 from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.data.copies import find_copies
-from slopewise.engine.data.sampling import Hashes, row_hashes
+from slopewise.engine.data.sampling import Hashes
 from slopewise.engine.data.splits import HELD_OUT
-from slopewise.engine.data.table import BLOCK_ROWS, Codes, Column, Floats, Frame, Mask, Table
+from slopewise.engine.data.table import BLOCK_ROWS, Codes, Column, Frame, Mask, Table
 from slopewise.engine.data.text import TextTable, fingerprints
 from slopewise.engine.fitting.recipe import Job, Recipe
 from slopewise.engine.model import Model
 from slopewise.engine.spec import Limits, Spec
 
-# With these, about one new row in two million is taken for an old one. Beyond the most bits that
-# share grows, which costs a comparison some rows at random and flatters nothing.
-_BITS_PER_ROW, _PROBES = 64, 6
-_FEWEST_BITS, _MOST_BITS = 2**18, 2**28
+# A row sets a few bits in each of two 64-bit words. With a word for each row, about one new row in
+# a million is taken for an old one. Beyond the most words that share grows, which costs a
+# comparison some rows at random and flatters nothing.
+_BITS_SET = 4
+_FEWEST_WORDS, _MOST_WORDS = 2**12, 2**22
+_FALSE_MATCHES = (np.arange(65) / 64) ** _BITS_SET
+"""By how many of a word's bits are set, the chance that it has all of a new row's."""
 _CHUNK_ROWS = 20 * BLOCK_ROWS
 """Copies of a row are counted within this many rows, which bounds the memory."""
-_NEXT_COPY = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+"""An odd multiplier whose products are spread evenly: 2⁶⁴ over the golden ratio."""
 SIGNIFICANCE = 1e-3
 _COARSE = 0.05
 """From this chance of a match, a further copy of a training row may well be a new row."""
@@ -53,16 +56,18 @@ class TrainingRows:
     """An upper limit on the probability that a new row equals a training row."""
     repeats: tuple[int, ...]
     """How many different rows occur once, twice, and so on. The last counts all commoner ones."""
-    bits: NDArray[np.uint8]
+    words: Hashes
 
     def to_bytes(self) -> bytes:
-        return _HEADER.pack(self.rows, self.chance, *self.repeats) + self.bits.tobytes()
+        return (
+            _HEADER.pack(self.rows, self.chance, *self.repeats) + self.words.astype("<u8").tobytes()
+        )
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
         rows, chance, *repeats = _HEADER.unpack_from(stored)
-        bits = np.frombuffer(stored, np.uint8, offset=_HEADER.size)
-        return cls(rows, chance, tuple(repeats), bits)
+        words = np.frombuffer(stored, "<u8", offset=_HEADER.size)
+        return cls(rows, chance, tuple(repeats), words)
 
     def find(self, model: Model, table: Table) -> Mask:
         """Flags the table's rows that trained the model. It is typed as the training table was."""
@@ -71,8 +76,8 @@ class TrainingRows:
             return np.asarray(equal)
         labelled = 0
         for places, hashes in _labelled_rows(model, table):
-            equal[places] = _holds(self.bits, hashes)
-            paired[places] = _holds(self.bits, _numbered(hashes))
+            equal[places] = _holds(self.words, hashes)
+            paired[places] = _holds(self.words, _numbered(hashes))
             labelled += len(places)
         is_beyond_chance = bdtrc(int(equal.sum()) - 1, labelled, self.chance) < SIGNIFICANCE
         if is_beyond_chance or (paired.sum() >= self.rows and self._is_telling(labelled)):
@@ -93,8 +98,7 @@ class TrainingRows:
 def remember_rows(model: Model, spec: Spec, table: Table, limits: Limits) -> TrainingRows:
     """`table` and `spec` are those that trained the model, which has a target."""
     job = cache(lambda: Job.of(spec, table, LocalExecutor(), limits))
-    size = int(np.clip(_BITS_PER_ROW * table.rows, _FEWEST_BITS, _MOST_BITS))
-    bits = np.zeros(size // 8, np.uint8)
+    words = np.zeros(np.clip(table.rows, _FEWEST_WORDS, _MOST_WORDS), np.uint64)
     rows, twins, sampled, repeats = 0, 0, 0, Counter[int]()
     is_held = _held_out(job()) if spec.validation.method == "holdout" else None
     for places, found in _labelled_rows(model, table):
@@ -102,11 +106,12 @@ def remember_rows(model: Model, spec: Spec, table: Table, limits: Limits) -> Tra
         distinct, counts = np.unique(hashes, return_counts=True)
         if len(hashes) > sampled / 2:
             # By Good and Turing, a new row matches as often as an old one matches the others.
-            has_twin = (counts > 1) | (_holds(bits, distinct) if rows else False)
+            has_twin = (counts > 1) | (_holds(words, distinct) if rows else False)
             twins, sampled = int(counts[has_twin].sum()), len(hashes)
         repeats.update(dict(enumerate(np.bincount(counts.clip(max=_REPEATS_COUNTED)).tolist())))
-        for place in _probes(bits, hashes if len(distinct) == len(hashes) else _numbered(hashes)):
-            np.bitwise_or.at(bits, place >> 3, (1 << (place & 7)).astype(np.uint8))
+        keys = distinct if len(distinct) == len(hashes) else _numbered(hashes)
+        for place, mask in _probes(keys, len(words)):
+            np.bitwise_or.at(words, place, mask)
         rows += len(hashes)
     names = set(_columns(model))
     columns = [column for column in table.columns if column.name in names]
@@ -115,9 +120,11 @@ def remember_rows(model: Model, spec: Spec, table: Table, limits: Limits) -> Tra
     if has_many and (_are_told_apart(columns, repeats) or _has_real_copies(model, job())):
         twins = 0
     combinations = count_combinations(columns, table.rows)
-    mistaken = (1 - np.exp(-_PROBES * rows / size)) ** _PROBES
+    mistaken = (
+        float(np.bincount(np.bitwise_count(words), minlength=65) @ _FALSE_MATCHES / len(words)) ** 2
+    )
     chance = min(chance_limit(twins, sampled, combinations) + mistaken, 1)
-    return TrainingRows(rows, chance, tuple(repeats[n + 1] for n in range(_REPEATS_COUNTED)), bits)
+    return TrainingRows(rows, chance, tuple(repeats[n + 1] for n in range(_REPEATS_COUNTED)), words)
 
 
 def count_combinations(columns: Iterable[Column], rows: int) -> int:
@@ -145,19 +152,20 @@ def hashed_blocks(
     # The last entry is for the code of a missing value, which is -1.
     by_level = cache(lambda name: fingerprints(np.array([*table.levels(name), None], object)))
 
-    def portable(frame: Frame, name: str) -> Floats:
-        values = frame.values[name]
-        if name in frame.levels:
-            return np.asarray(by_level(name)[values])
-        if name in texts or name in dates:
-            return values.round()
+    def portable(frame: Frame, name: str) -> Hashes:
+        values = by_level(name)[frame.values[name]] if name in frame.levels else frame.values[name]
+        values = np.fmin(values, np.inf) + 0.0  # Missing and zero each have several bit patterns.
+        if name in frame.levels or name in texts or name in dates:
+            return np.asarray(values.round().view(np.uint64))
         with np.errstate(over="ignore"):  # Formats differ in how many digits they keep.
-            return values.astype(np.float32).astype(np.float64)
+            return np.asarray(values.astype(np.float32).view(np.uint32), np.uint64)
 
     for start in range(0, table.rows, BLOCK_ROWS):
         frame = readable.read(names, start, min(start + BLOCK_ROWS, table.rows))
-        values = {name: portable(frame, name) for name in names}
-        yield frame, row_hashes(Frame(frame.rows, values), names)
+        hashes = np.zeros(frame.rows, np.uint64)
+        for name in names:
+            hashes = _mixed(hashes + portable(frame, name))
+        yield frame, _mixed(hashes)
 
 
 def _columns(model: Model) -> list[str]:
@@ -205,16 +213,24 @@ def _numbered(hashes: Hashes) -> Hashes:
     order = np.argsort(hashes, kind="stable")
     ordered, copies = hashes[order], np.empty(len(hashes), np.uint64)
     copies[order] = np.arange(len(hashes)) - ordered.searchsorted(ordered)
-    return hashes + copies * _NEXT_COPY
+    return hashes + copies * _GOLDEN
 
 
-def _probes(bits: NDArray[np.uint8], hashes: Hashes) -> Iterator[Codes]:
-    """The positions of each hash's bits, by double hashing."""
-    first, step = (hashes >> np.uint64(32)).astype(np.int64), hashes.astype(np.uint32)
-    for probe in range(_PROBES):
-        yield (first + probe * step.astype(np.int64)) % (8 * len(bits))
+def _mixed(bits: Hashes) -> Hashes:
+    """Returns bits whose upper half depends on all of these."""
+    return (bits ^ (bits >> np.uint64(32))) * _GOLDEN
 
 
-def _holds(bits: NDArray[np.uint8], hashes: Hashes) -> Mask:
-    found = [bits[place >> 3] >> (place & 7) & 1 > 0 for place in _probes(bits, hashes)]
-    return np.asarray(np.logical_and.reduce(found))
+def _probes(hashes: Hashes, words: int) -> Iterator[tuple[Codes, Hashes]]:
+    """For each of a hash's two words: its position, and the bits that the hash sets in it."""
+    for bits in (hashes, _mixed(_mixed(hashes))):
+        places = (bits >> np.uint64(32)) * np.uint64(words) >> np.uint64(32)
+        mask = np.zeros(len(bits), np.uint64)
+        for shift in range(8, 8 + 6 * _BITS_SET, 6):
+            mask |= np.uint64(1) << (bits >> np.uint64(shift) & np.uint64(63))
+        yield places.view(np.int64), mask
+
+
+def _holds(words: Hashes, hashes: Hashes) -> Mask:
+    first, second = (words[place] & mask == mask for place, mask in _probes(hashes, len(words)))
+    return np.asarray(first & second)
