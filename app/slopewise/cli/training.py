@@ -81,6 +81,9 @@ def train(
     order_by: Annotated[
         str | None, typer.Option(metavar="COL", help="Score on the rows where this is later.")
     ] = None,
+    horizon: Annotated[
+        float | None, typer.Option(metavar="DAYS", help="Score only as far ahead as it is used.")
+    ] = None,
     group_by: Annotated[
         str | None, typer.Option(metavar="COL", help="Score on values of this that are new.")
     ] = None,
