@@ -137,6 +137,8 @@ def test_a_refit_on_the_rows_that_chose_its_steps_keeps_their_honest_score(servi
     edited = service.train(dataset, like=refit["id"], edits=[{"op": "drop", "columns": ["a"]}])
     cost = edited["origin"]["cost"]
     assert edited["metrics"]["validation"]["rmse"] == pytest.approx(honest * (1 + cost))
+    assert summaries(edited) == ["Dropped the effect of a."]
+    assert ["a"] not in [weight["columns"] for weight in edited["weights"]]
 
 
 def test_a_refit_is_scored_only_on_the_rows_that_are_new(service, searched):

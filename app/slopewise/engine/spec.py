@@ -43,6 +43,8 @@ class Features(Document):
     """Weights that the fit must keep, by term. A level's is measured from its base level."""
     base_levels: dict[Name, Name] = Field(default_factory=dict)
     """By column, the level or bin whose weight is 0. Beside a fixed one, it is the commonest."""
+    dropped: tuple[tuple[Name, ...], ...] = ()
+    """Effects to leave out, whatever made them, each as the list of columns that it is of."""
     words: bool = True
     """Give each column of free text a `words` step."""
     search: bool = False

@@ -7,7 +7,6 @@ from slopewise.engine.fitting.refit import Earlier
 from slopewise.engine.inspection.training_rows import TrainingRows
 from slopewise.engine.model import Model
 from slopewise.engine.spec import Spec
-from slopewise.engine.steps import Step, Words
 from slopewise.store.documents import SavedModel
 from slopewise.worker.messages import Lineage, Version
 
@@ -20,22 +19,17 @@ def earlier_version(lineage: Lineage, table: Table) -> Earlier:
 
 def _seen_rows(lineage: Lineage, parent: Model, table: Table) -> Mask | None:
     seen, present = np.zeros(table.rows, np.bool_), {column.name for column in table.columns}
-    if not lineage.is_whole and _count(parent.steps):
+    if not lineage.is_whole and parent.steps:
         return None
     for version in lineage.choosers:
         model, spec = _parsed(version)
-        if _count(model.steps) <= _count(spec.features.steps):
+        if len(model.steps) <= len(spec.features.steps):
             continue
         needed = {column.name for column in model.inputs if column.used}
         if version.training_rows is None or not needed <= present:
             return None
         seen |= TrainingRows.from_bytes(version.training_rows).find(model, table)
     return seen
-
-
-def _count(steps: tuple[Step, ...]) -> int:
-    """A text gets its step whatever the outcomes are, so that one does not count."""
-    return sum(not isinstance(step, Words) for step in steps)
 
 
 def _parsed(version: Version) -> tuple[Model, Spec]:

@@ -104,6 +104,13 @@ def test_merged_levels_are_a_recoded_column_and_go_by_any_of_their_names():
     assert_agree(fixed, oracle("poisson", terms, -0.2 * merged))
 
 
+def test_a_dropped_effect_leaves_the_columns_other_effects():
+    steps = [BANDS, {"op": "cross", "columns": ["age", "zone"]}]
+    result = trained(spec={}, steps=steps, dropped=[["age"], ["colour"]])
+    assert {group.columns for group in result.model.fitted_groups} == {("zone",), ("age", "zone")}
+    assert "['colour']" in result.finding("unused_setting").message
+
+
 def test_a_base_level_holds_in_a_cross_as_in_r():
     columns = policies()
     result = trained(steps=[{"op": "cross", "columns": ["age", "zone"]}], base_levels={"zone": "b"})
@@ -179,6 +186,7 @@ def test_a_search_leaves_a_fixed_weight_as_the_only_effect_of_its_column():
         ({"fixed": {"zone=e": 1}}, "unknown_term", "'zone=c' and 'zone=d'"),
         ({"base_levels": {"zone": "e"}}, "unknown_term", "'zone=e'"),
         ({"base_levels": {"age": "3"}}, "unknown_term", "Those that have are: 'zone'"),
+        ({"fixed": {"zone=c": 0}}, "invalid_spec", "'zone=c' is the base level"),
         ({"fixed": {"zone=c": 1}}, "invalid_spec", "'zone=c' is the base level"),
         ({"fixed": {"age": -1}, "monotone": {"age": "increasing"}}, "invalid_spec", "goes against"),
         (

@@ -17,8 +17,15 @@ _RATIOS = {"log": "a relativity", "logit": "an odds ratio"}
 def describe_edits(before: Features, after: Features, model: Model) -> list[RecordedEdit]:
     """`model` is what `after` gave."""
     dates = {column.name for column in model.inputs if column.type == "datetime"}
-    edits = [*_steps(before.steps, after.steps, dates), *_weights(before, after, model)]
+    edits = [*_steps(before.steps, after.steps, dates), *_drops(before, after)]
+    edits += _weights(before, after, model)
     return list(dict.fromkeys(edits))
+
+
+def _drops(before: Features, after: Features) -> Iterator[RecordedEdit]:
+    for verb, ours, theirs in (("Dropped", after, before), ("Restored", before, after)):
+        for effect in (effect for effect in ours.dropped if effect not in theirs.dropped):
+            yield _edit(f"{verb} the effect of {' × '.join(effect)}.", effect)
 
 
 def _weights(before: Features, after: Features, model: Model) -> Iterator[RecordedEdit]:
@@ -40,7 +47,8 @@ def _weights(before: Features, after: Features, model: Model) -> Iterator[Record
             yield _edit(f"Made {level} the base level of {name}.", found[0].columns)
     for term in changed:
         group, cell = terms[term]
-        yield _edit(_fixing(group, cell, after.fixed[term], model), group.columns)
+        if cell not in group.reference:
+            yield _edit(_fixing(group, cell, after.fixed[term], model), group.columns)
     for term in before.fixed:
         if (
             term in terms
@@ -90,7 +98,7 @@ def _essence(step: Step) -> str:
 def _changes(was: Step | None, step: Step, dates: set[str]) -> list[str]:
     columns, sentences = " × ".join(operands(step)), list[str]()
     if isinstance(step, Drop) and was is None:
-        sentences.append(f"Dropped the effect of {columns}.")
+        sentences += [f"Dropped the effect of {name}." for name in step.columns]
     elif isinstance(step, Merge):
         old = set(map(frozenset, was.levels if isinstance(was, Merge) else ()))
         merged = [levels for levels in step.levels if not any(set(levels) <= x for x in old)]

@@ -15,7 +15,6 @@ from slopewise.engine.steps import (
     Bin,
     Cross,
     Curve,
-    Drop,
     Limit,
     Merge,
     RuleStep,
@@ -23,10 +22,9 @@ from slopewise.engine.steps import (
     Words,
     operands,
 )
-from slopewise.engine.terms.effects import subjects_of
 from slopewise.engine.terms.expressions import edge_label
 from slopewise.engine.terms.fixed import cells_by_term, level_name, table_name
-from slopewise.engine.terms.groups import Group
+from slopewise.engine.terms.layout import effect_of
 from slopewise.errors import InvalidInputError
 from slopewise.wording import listed, shown
 
@@ -256,7 +254,7 @@ def _relabelled(label: str, edit: MovePoint) -> str:
 
 def _drop(edit: DropEffect, model: Model, features: Features) -> dict[str, object]:
     """It takes subjects, such as `day.weekday` or `a/b`, or else the columns that they read."""
-    named, own = set(edit.columns), [(g, subject_names(g)) for g in model.fitted_groups]
+    named, own = set(edit.columns), [(g, effect_of(g)) for g in model.fitted_groups]
     found = [(g, names) for g, names in own if set(names) == named]
     found = found or [(g, names) for g, names in own if set(g.columns) == named]
     if not found:
@@ -266,23 +264,18 @@ def _drop(edit: DropEffect, model: Model, features: Features) -> dict[str, objec
             f"This model has no effect of {listed(edit.columns)}. It has {listed(effects, 20)}.",
         )
     groups = [group for group, _ in found]
-    steps = [Drop(columns=names) for names in dict.fromkeys(names for _, names in found)]
     terms = {term for group in groups for term in cells_by_term(group)}
     tables = set(map(table_name, groups))
     changes: dict[str, object] = {
-        "steps": (*features.steps, *steps),
+        "dropped": tuple(dict.fromkeys([*features.dropped, *(names for _, names in found)])),
         "fixed": {term: x for term, x in features.fixed.items() if term not in terms},
         "base_levels": {n: level for n, level in features.base_levels.items() if n not in tables},
     }
     if groups[0].vocabulary:
         [name] = edit.columns
         others = (s for s in features.steps if not (isinstance(s, Words) and s.column == name))
-        changes |= {"steps": tuple(others), "exclude": (*features.exclude, name)}
+        return {"steps": tuple(others), "exclude": (*features.exclude, name)}
     return changes
-
-
-def subject_names(group: Group) -> tuple[str, ...]:
-    return tuple(sorted(subject.name for subject in subjects_of(group)))
 
 
 def _invalid(detail: str) -> InvalidInputError:

@@ -38,17 +38,21 @@ def settle_fixed(asked: Recipe) -> Spec:
         return spec
     if target is None or (spec.features.fixed and len(target.classes) > 2):
         raise _invalid(
-            "`features.fixed` needs a number or two classes to predict, and `features.base_levels` "
-            "needs a target."
+            "A clustering has no weights to fix, or to measure from a base level."
+            if target is None
+            else "A weight can be fixed only in a model of a number or of two classes."
         )
     groups = learn_terms(asked)[1].groups
     _check_names(groups, spec.features)
     bases = dict(spec.features.base_levels)
     for group in groups:
         # A table whose every weight is given has nothing to measure from.
-        is_partly_fixed = isinstance(group, FixedGroup) and len(group.fixed) < len(group.cells)
-        if is_partly_fixed and (name := table_name(group)) and name not in bases:
-            bases[name] = level_name(group, _commonest(group, asked))
+        if not isinstance(group, FixedGroup) or len(group.fixed) == len(group.cells):
+            continue
+        if (name := table_name(group)) and name not in bases:
+            bases[name] = level_name(group, base := _commonest(group, asked))
+            if group.fixed.keys() == {base}:
+                raise _is_the_base(group.label(base))
     if bases and not spec.intercept:
         raise _invalid("A level's weight is measured from a base level, which needs an intercept.")
     spec = spec.with_features(base_levels=bases)
@@ -106,10 +110,7 @@ def _check_weights(group: FixedGroup) -> None:
     for cell, weight in group.fixed.items():
         term = shown(group.label(cell))
         if weight and cell in group.reference:
-            raise _invalid(
-                f"{term} is the base level that the others are measured from, so its weight is 0. "
-                "To fix it, choose another level in `features.base_levels`."
-            )
+            raise _is_the_base(group.label(cell))
         if weight * group.slope_sign < 0:
             raise _invalid(f"A weight of {weight:g} for {term} goes against `features.monotone`.")
         if len(group.directions) > 1:
@@ -122,6 +123,13 @@ def _check_weights(group: FixedGroup) -> None:
                 f"{shown(group.label(high))}, but their weights are fixed at "
                 f"{group.anchors[low]:g} and {group.anchors[high]:g}."
             )
+
+
+def _is_the_base(term: str) -> InvalidInputError:
+    return _invalid(
+        f"{shown(term)} is the base level that the others are measured from, so its weight is 0. "
+        "To fix it against another level, make that one the base first."
+    )
 
 
 def _invalid(detail: str) -> InvalidInputError:

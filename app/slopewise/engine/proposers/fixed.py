@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from slopewise.engine.families.choice import choose_regression
 from slopewise.engine.fitting.fit import fit, solve_quickly
 from slopewise.engine.fitting.problem import learn_terms
 from slopewise.engine.fitting.recipe import Recipe
@@ -20,12 +19,10 @@ def fixed_columns(asked: Recipe) -> frozenset[str]:
 def freed(asked: Recipe) -> Recipe:
     """Returns what proposers start from. With a weight fixed, they would hunt for ways to undo it.
 
-    The family is named, since a fixed weight would mean something else under another link.
+    The link is not theirs to choose, since a fixed weight would mean something else under another.
     """
-    spec, target = asked.spec.with_features(fixed={}), asked.job.plan.roles.target
-    if target is not None and not target.classes:
-        spec = spec.model_copy(update={"family": choose_regression(spec, target).name})
-    return asked.with_spec(spec)
+    spec = asked.spec.with_features(fixed={})
+    return asked.with_spec(spec.model_copy(update={"link": "identity"}))
 
 
 def sparing(columns: Collection[str], recipe: Recipe) -> Recipe:

@@ -17,6 +17,7 @@ from slopewise.engine.data.table import Codes, Column, Floats, Mask
 from slopewise.engine.spec import Limits, Spec
 from slopewise.engine.steps import Step
 from slopewise.engine.terms.drafts import draft_terms
+from slopewise.engine.terms.effects import subjects_of
 from slopewise.engine.terms.exposure import exposure_group
 from slopewise.engine.terms.expressions import Bins, Expression, Fill, Key, Levels, Source
 from slopewise.engine.terms.fixed import FixedGroup, base_cell, table_name, with_fixed
@@ -119,6 +120,7 @@ class Layout:
 
 def learn_layout(spec: Spec, features: Sequence[Column], survey: Survey, limits: Limits) -> Layout:
     drafts, steps = draft_terms(features, spec.features.steps, survey, limits)
+    drafts, unmatched = _without_dropped(drafts, spec.features.dropped)
     drafts = constrain(drafts, spec.features.monotone, survey)
     summaries = _summaries(drafts, survey)
     groups, idle = [], []
@@ -145,10 +147,33 @@ def learn_layout(spec: Spec, features: Sequence[Column], survey: Survey, limits:
     findings = (
         *_constant_findings(idle, groups),
         *_domain_findings(groups),
+        # A search may simply not have found the effect this time.
+        *(() if spec.features.search else map(_nothing_to_drop, unmatched)),
         *_text_findings(drafts, groups),
     )
     offset = None if spec.exposure_column is None else exposure_group(spec.exposure_column).value
     return Layout(placed(groups), spec.intercept, steps, findings, offset)
+
+
+def effect_of(terms: Terms) -> tuple[str, ...]:
+    """Names the effect that the terms belong to, as `features.dropped` does."""
+    return tuple(sorted(subject.name for subject in subjects_of(terms)))
+
+
+def _without_dropped(
+    drafts: list[TrainingGroup], dropped: Sequence[Sequence[str]]
+) -> tuple[list[TrainingGroup], list[tuple[str, ...]]]:
+    """Also returns the dropped effects that there were none of."""
+    if not dropped:
+        return drafts, []
+    unwanted, effects = {tuple(sorted(names)) for names in dropped}, list(map(effect_of, drafts))
+    kept = [draft for draft, effect in zip(drafts, effects, strict=True) if effect not in unwanted]
+    return kept, sorted(unwanted.difference(effects))
+
+
+def _nothing_to_drop(effect: tuple[str, ...]) -> Finding:
+    message = f"`features.dropped` lists {list(effect)}, which is no effect of this model."
+    return Finding(code="unused_setting", message=f"{message} Correct or remove it.")
 
 
 def _summaries(drafts: Sequence[TrainingGroup], survey: Survey) -> dict[Expression, Summary]:
