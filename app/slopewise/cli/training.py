@@ -144,6 +144,7 @@ def train(
                 method=validation,
                 order_by=order_by,
                 group_by=group_by,
+                horizon=horizon,
                 infer_groups=False if ungrouped else None,
             )
             or None

@@ -67,7 +67,7 @@ async def _read(
 
 def _lineage(store: Store, source: str | list[str], *readings: Reading) -> dict[str, Any]:
     """What tells a new dataset from its sources. It is copied, so it outlasts their deletion."""
-    uploads, earlier = [], []
+    uploads, earlier = list[dict[str, str]](), list[Reading]()
     for dataset_id in [source] if isinstance(source, str) else source:
         dataset = datasets.get(store, dataset_id)
         summary = datasets.summary(dataset.info)
