@@ -51,5 +51,14 @@ def giving_way(names: Sequence[str], added: Collection[str]) -> list[str]:
     return kept
 
 
+def figure(value: str | float | None) -> str:
+    """Four significant digits, but every digit before the point."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, int) or 1000 <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value:.4g}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from slopewise import terminal
 from slopewise.errors import InvalidInputError
+from slopewise.wording import figure as figure
 
 Cell = str | int | float | None
 
@@ -74,15 +75,6 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
     for row in rows:
         grid.add_row(*(text(figure(row[i])) for i in kept))
     return grid
-
-
-def figure(value: Cell) -> str:
-    """Four significant digits, but every digit before the point."""
-    if value is None or isinstance(value, str):
-        return value or ""
-    if isinstance(value, int) or 1000 <= abs(value) < 1e15:
-        return f"{value:,.0f}"
-    return f"{value:.4g}"
 
 
 def count(number: int, noun: str) -> str:

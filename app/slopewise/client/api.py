@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
 from urllib.parse import quote
@@ -225,10 +226,10 @@ class Client:
     # Models. Each takes a Model, or an id, `name`, `name@3` or `name@alias`.
 
     def model(self, model: Model | str) -> Model:
-        return Model(self._api.json("GET", _path("models", model)))
+        return self._model(self._api.json("GET", _path("models", model)))
 
     def models(self, name: str | None = None) -> Iterator[Model]:
-        return map(Model, self._api.items("/models", name=name))
+        return map(self._model, self._api.items("/models", name=name))
 
     @overload
     def predict(  # type: ignore[overload-overlap]
@@ -309,7 +310,8 @@ class Client:
         fields = {"against": _ref(against), "by": by, "period": period}
         with self.storing(data) as dataset_id:
             request = {"dataset_id": dataset_id, **_given(fields)}
-            return Evaluation(self._api.json("POST", path, json=request))
+            found = Evaluation(self._api.json("POST", path, json=request))
+        return found.drawn_by(partial(self._brief_report, found.model_id))
 
     def traffic(
         self,
@@ -325,7 +327,7 @@ class Client:
     def with_threshold(self, model: Model | str, threshold: float) -> Model:
         """The same classifier with another threshold, as the next version of its name."""
         path, body = _path("models", model, "versions"), json_body({"threshold": threshold})
-        return Model(self._api.json("POST", path, pauses=(), **body))
+        return self._model(self._api.json("POST", path, pauses=(), **body))
 
     def effects(self, model: Model | str, *, limit: int | None = None) -> list[Json]:
         """What each column and cross adds to the score, the most important first.
@@ -361,7 +363,9 @@ class Client:
     def import_model(self, file: str | os.PathLike[str], *, name: str | None = None) -> Model:
         """Take back a JSON export."""
         body = json_body({}) | {"content": Path(file).read_bytes()}
-        return Model(self._api.json("POST", "/models", params={"name": name}, pauses=(), **body))
+        return self._model(
+            self._api.json("POST", "/models", params={"name": name}, pauses=(), **body)
+        )
 
     def promote(
         self,
@@ -392,6 +396,15 @@ class Client:
         else:
             path = _path({Dataset: "datasets", Job: "jobs", Model: "models"}[type(item)], item)
         self._api.json("DELETE", path, params=_given({"force": force}), pauses=())
+
+    def _model(self, fields: Json) -> Model:
+        return Model(fields).drawn_by(partial(self._brief_report, fields["id"]))
+
+    def _brief_report(self, model_id: str) -> str | None:
+        """None if it cannot be had, since showing a value must not fail."""
+        with suppress(SlopewiseError):
+            return None if self._api.is_closed else self.export(model_id, "report", brief=True)
+        return None
 
     @contextmanager
     def _scored_table(

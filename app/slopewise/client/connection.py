@@ -51,6 +51,10 @@ class Connection:
     def close(self) -> None:
         self._http.close()
 
+    @property
+    def is_closed(self) -> bool:
+        return self._http.is_closed
+
     def json(self, method: str, path: str, **request: Any) -> Json:
         with self.open(method, path, **request) as response:
             body = response.read()

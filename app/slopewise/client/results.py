@@ -1,6 +1,9 @@
 """What the service answers: its JSON objects, whose fields can also be read as attributes."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from slopewise.client.notebook import evaluation_html
 
 Json = dict[str, Any]
 
@@ -24,6 +27,24 @@ class Result(dict[str, Any]):
 
         def __dir__(self) -> list[str]:
             return [*super().__dir__(), *self]
+
+
+class _Drawn(Result):
+    """A result that a notebook shows with its model's summary and effects."""
+
+    _draw: Callable[[], str | None] | None = None
+
+    def drawn_by(self, draw: Callable[[], str | None]) -> Self:
+        self._draw = draw
+        return self
+
+    def _repr_html_(self) -> str | None:
+        """With None, a notebook shows the plain text."""
+        return self._draw() if self._draw else None
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Json]]:
+        """A copy or a pickle has the fields, and not the connection with its key."""
+        return type(self), (dict(self),)
 
 
 class Dataset(Result):
@@ -60,7 +81,7 @@ class Job(Result):
     finished_at: str | None
 
 
-class Model(Result):
+class Model(_Drawn):
     """A model in a list has only the fields down to `metrics`."""
 
     _summary = ("id", "name", "version", "task", "target")
@@ -123,7 +144,7 @@ class Prediction(Result):
     words: list[Json]
 
 
-class Evaluation(Result):
+class Evaluation(_Drawn):
     _summary = ("metrics", "comparison", "findings")
 
     model_id: str
@@ -135,6 +156,9 @@ class Evaluation(Result):
     comparison: Json | None
     slices: list[Json] | None
     findings: list[Json]
+
+    def _repr_html_(self) -> str:
+        return evaluation_html(self) + (super()._repr_html_() or "")
 
 
 class Traffic(Result):

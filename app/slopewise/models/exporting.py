@@ -3,12 +3,12 @@
 from typing import Any
 
 from slopewise.exports.python import to_python
-from slopewise.exports.report import Provenance, to_report
+from slopewise.exports.report import Provenance, digest, to_report
 from slopewise.exports.sql import to_sql
 from slopewise.exports.table import to_table
 from slopewise.models.checksums import checksum
 from slopewise.models.loaded import LoadedModel
-from slopewise.models.schemas import ExportedModel, ExportQuery, PointsQuery
+from slopewise.models.schemas import ExportedModel, ExportQuery
 
 FORMATS = {
     "json": ("json", "application/json"),
@@ -19,6 +19,7 @@ FORMATS = {
     "report": ("html", "text/html"),
 }
 """The file suffix and the media type of each."""
+_FOR_SQL = {"dialect", "table", "table_schema", "keep"}
 
 
 def export(
@@ -42,7 +43,9 @@ def export(
         return to_onnx(model, schema)
     if query.format == "table":
         return to_table(model, query.points)
+    if query.format == "report" and query.brief:
+        return digest(model)
     if query.format == "report":
         return to_report(model, spec, query.points, provenance or Provenance(name))
-    options = query.model_dump(exclude={"format", *PointsQuery.model_fields}, by_alias=False)
+    options = query.model_dump(include=_FOR_SQL, by_alias=False)
     return to_sql(model, schema, **options)

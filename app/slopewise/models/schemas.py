@@ -232,6 +232,8 @@ class ExportQuery(PointsQuery):
     """For SQL: the database schema that holds the table."""
     keep: list[Name] = Field(default_factory=list)
     """For SQL: columns to pass through, such as a key."""
+    brief: bool = False
+    """For a report: only its summary, findings and largest effects, as a fragment of HTML."""
 
 
 class AliasTarget(Document):

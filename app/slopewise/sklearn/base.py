@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
+from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from slopewise import client
@@ -20,6 +21,7 @@ from slopewise.engine.prediction.predictor import Options
 from slopewise.engine.spec import Spec
 from slopewise.engine.train import train
 from slopewise.errors import InvalidInputError
+from slopewise.exports.report import digest
 from slopewise.models import exporting
 from slopewise.models.loaded import LoadedModel
 from slopewise.models.schemas import ExportQuery, PredictOptions
@@ -214,6 +216,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no ann
     def findings_(self) -> list[Json]:
         """What to know before trusting the model, such as a column that gives the target away."""
         return [finding.model_dump(mode="json") for finding in self._model.findings]
+
+    def _repr_html_(self) -> str:
+        """In a notebook, a fitted estimator shows its model instead of its parameters."""
+        return digest(self._model) if self.__sklearn_is_fitted__() else estimator_html_repr(self)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     # Taking it elsewhere
 

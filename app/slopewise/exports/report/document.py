@@ -87,16 +87,17 @@ def to_report(
 
 
 def digest(model: Model, effects: int = 3) -> str:
-    """Returns the summary and the largest effects, as a fragment that carries its own styles."""
+    """Returns the summary, the findings and the largest effects, as a self-styled fragment."""
     scale, summary = Scale(Printout(model)), summarise(model)
     views = (
         [h("h4", effect.name), effect_view(effect, scale, _LINES_IN_A_CUT_TABLE)]
         for effect in scale.printout.effects[:effects]
     )
     opening = h("p", " ".join([summary.purpose, *summary.quality]))
-    return to_html(
-        h("div", h("style", style_sheet("effects")), opening, _list(summary.drivers), views)
-    )
+    findings = _list([finding.message for finding in model.findings])
+    caveats = [h("h4", "Findings"), findings] if model.findings else None
+    style = h("style", style_sheet("effects"))
+    return to_html(h("div", style, opening, _list(summary.drivers), caveats, views))
 
 
 def _list(sentences: Sequence[str]) -> Element | None:
