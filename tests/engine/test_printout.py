@@ -5,7 +5,7 @@ import pytest
 
 from slopewise.engine.printout import Printout
 from slopewise.engine.terms.expressions import Product, Ramp
-from tests.engine.fits import fit
+from tests.engine.fits import PLAIN, fit
 from tests.engine.frames import frame_of, table_of
 from tests.engine.prediction.built import (
     explain,
@@ -76,4 +76,17 @@ def test_a_model_stored_with_one_importance_for_a_datetime_gets_them_too(hourly)
     found = Printout(model.model_copy(update={"importance": (shared,)})).importance
     assert [(entry.name, entry.value) for entry in found] == [
         (entry.name, pytest.approx(entry.value)) for entry in model.importance
+    ]
+
+
+def test_a_stored_models_rules_take_back_the_importance_that_they_gave_away():
+    random = np.random.default_rng(0)
+    a, b = random.uniform(size=(2, 400))
+    when = [{"column": name, "at_least": 0.5} for name in "ab"]
+    columns = {"a": a, "b": b, "y": 8.0 * (a >= 0.5) * (b >= 0.5) + b}
+    model = fit(columns, features={"steps": [{"op": "rule", "when": when}]}, **PLAIN).model
+    shared = [entry.model_copy(update={"name": "", "value": 2}) for entry in model.importance]
+    found = Printout(model.model_copy(update={"importance": shared})).importance
+    assert [(entry.name, entry.value) for entry in found] == [
+        (entry.name, pytest.approx(entry.value, abs=0.01, rel=0.2)) for entry in model.importance
     ]

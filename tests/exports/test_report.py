@@ -14,7 +14,7 @@ from tests.engine.fits import PLAIN, fit, synthetic
 from tests.engine.frames import frame_of, table_of
 from tests.engine.prediction.built import random_model
 from tests.exports import by_hand
-from tests.exports.test_table import PEOPLE, SHORT, records
+from tests.exports.test_table import PEOPLE, SHORT, records, with_subjects
 
 HOSTILE = "</style></svg><script>alert(1)</script><img src=x>"
 
@@ -61,6 +61,7 @@ def printed_lines(page, column):
     lines = [{"weight": figure(re.search(r"Start from the base, (\S+),", page.text)[1])}]
     for article in page.root.iter("article"):
         note = "".join(map(words, article.iterfind("div/p")))
+        note = re.sub(r"relativity ([\d.]+\d)", lambda found: f"weight {figure(found[1])}", note)
         for row in rows_of(article.find(".//table")):
             level, slope = row["Line"], row.get("Slope")
             kind = "knot" if slope else "rule" if " is " in level else "level"
@@ -85,8 +86,7 @@ def test_a_price_worked_by_hand_is_within_a_thousandth_of_the_models(family, col
     lines = printed_lines(Page(to_report(model)), column)
     prices = model.answers(model.scores(frame_of(columns)))
     for row, price in zip(records(columns), prices, strict=True):
-        ratio = row["debt"] / row["income"] if row["income"] else 0
-        total = by_hand.total(lines, row | {"debt/income": ratio})
+        total = by_hand.total(lines, with_subjects(row))
         assert (math.exp(total) if family == "gamma" else total) == pytest.approx(price, rel=1e-3)
 
 

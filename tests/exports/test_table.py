@@ -46,6 +46,7 @@ SHORT = [
     {"op": "drop", "columns": list(PEOPLE.columns[:-1])},
     {"op": "curve", "column": "age", "knots": [20, 40, 65]},
     {"op": "curve", "column": "debt", "over": "income", "knots": [0.5, 2]},
+    {"op": "curve", "column": "bmi", "minus": "debt", "knots": [15, 30]},
     {"op": "merge", "column": "zone", "levels": [list("ABCDEFGH")]},
     {"op": "curve", "column": "debt", "by": "zone", "knots": [2, 5, 8]},
     {"op": "rule", "when": AT_RISK},
@@ -59,6 +60,12 @@ def lines_of(model, points=None):
 
 def records(columns):
     return pd.DataFrame(columns).astype(object).replace({np.nan: None}).to_dict("records")
+
+
+def with_subjects(row):
+    debt = PEOPLE.debt.mean() if row["debt"] is None else row["debt"]
+    ratio = debt / row["income"] if row["income"] else None
+    return row | {"debt/income": ratio, "bmi-debt": row["bmi"] - debt}
 
 
 def fit_people(steps, **spec):
@@ -83,8 +90,7 @@ def test_a_short_model_is_scored_from_its_table_alone(short):
     rows, lines = records(PEOPLE)[:60], lines_of(short)
     rows += [rows[1] | {"zone": "new", "age": 99}, rows[2] | {"debt": None, "income": 0}]
     for row, answer in zip(rows, served(short, schema_of(short), rows), strict=True):
-        ratio = row["debt"] / row["income"] if row["income"] else None
-        assert by_hand.total(lines, row | {"debt/income": ratio}) == pytest.approx(answer["value"])
+        assert by_hand.total(lines, with_subjects(row)) == pytest.approx(answer["value"])
 
 
 def test_every_view_has_the_same_effects_under_the_same_names(short):
@@ -94,6 +100,7 @@ def test_every_view_has_the_same_effects_under_the_same_names(short):
         "age": 4,
         "age × smoker": 1,
         "debt/income": 2,
+        "bmi-debt": 2,
         "zone": 4,
         "debt × zone": 9,
     }

@@ -7,6 +7,7 @@ from slopewise.engine.spec import Limits, Spec
 from slopewise.engine.terms.expressions import Calendar, Clamp, Function, Levels, Source
 from slopewise.engine.train import train
 from slopewise.errors import InvalidInputError
+from slopewise.exports.report import illustrated, to_report
 from tests.engine.frames import table_of
 from tests.engine.prediction.built import CITY, INPUTS, filled, group_of, model_of, random_model
 
@@ -109,6 +110,7 @@ STEPS = [
     {"op": "ratio", "columns": ["log_x", "count"]},
     {"op": "clip", "column": "gappy", "min": 0},
     {"op": "bin", "column": "day", "bins": 3},
+    {"op": "curve", "column": "x", "minus": "count", "knots": [0, 3], "by": "open"},
     {"op": "cross", "columns": ["shop", "open", "x"]},
     {"op": "cross", "columns": ["shop", "gappy"], "edges": {"gappy": [1e9]}},
 ]
@@ -125,9 +127,11 @@ SPECS = {
 
 
 @pytest.mark.parametrize("spec", SPECS)
-def test_whatever_training_makes_can_be_imported(spec):
+def test_whatever_training_makes_can_be_imported_and_reported(spec):
     model = train(Spec.model_validate(SPECS[spec]), awkward_table())
     check_integrity(Model.model_validate_json(model.model_dump_json()))
+    shown = illustrated(model, None, limit=3, offset=0).items
+    assert all(effect.html in to_report(model) for effect in shown if effect.line_count <= 20)
 
 
 @pytest.mark.parametrize("words", DAMAGED)

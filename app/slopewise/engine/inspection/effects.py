@@ -5,7 +5,6 @@ is the contribution that `explain` gives a row with those values.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
@@ -39,7 +38,7 @@ from slopewise.engine.terms.expressions import (
 )
 from slopewise.engine.terms.groups import Group
 
-MOST_LINES = 1_000
+_MOST_LINES, _FEWEST_LINES = 1_000, 50
 _CURVE_POINTS = 101
 CROSS_POINTS, _MANY_WAY_POINTS = 25, 7
 _FIRST_FEW = 10
@@ -108,7 +107,7 @@ class Effect(Document):
     """Nested by axis: `values[i][j]` is at point i of the first axis and j of the second.
     With three or more classes, or with clusters, one such array under each label."""
     lines: tuple[EffectLine, ...]
-    """Of more than 1,000, those with the most rows. Unlike `values`, they are not centred."""
+    """Of more than 1,000, or fewer with many classes, those with the most rows."""
     line_count: int
     notes: tuple[str, ...]
     """How the lines apply, and what a missing value counts as."""
@@ -157,7 +156,7 @@ def describe(effect: PrintedEffect, importance: float) -> Effect:
     else:
         axes = axes_of(columns, groups, len(model.base)) if len(columns) <= _MOST_AXES else []
     kind = "cross" if columns[1:] else "table" if axes[0].type == "category" else "curve"
-    lines = islice(effect.lines(MOST_LINES), MOST_LINES)
+    lines = effect.lines(most_lines(model))
     return Effect(
         name=effect.name,
         columns=effect.columns,
@@ -171,6 +170,11 @@ def describe(effect: PrintedEffect, importance: float) -> Effect:
         notes=effect.notes(),
         bins=outcomes(model, groups, None if columns[1:] else columns[0]),
     )
+
+
+def most_lines(model: Model) -> int:
+    """Returns how many lines of one effect to give. Each has a weight for every class."""
+    return max(min(_MOST_LINES, MAX_CELLS // len(model.base)), _FEWEST_LINES)
 
 
 def _line(line: Line, model: Model) -> EffectLine:

@@ -28,6 +28,7 @@ from slopewise.engine.terms.expressions import (
     UNSEEN,
     Bins,
     Clamp,
+    Difference,
     Expression,
     Fill,
     Function,
@@ -35,6 +36,7 @@ from slopewise.engine.terms.expressions import (
     Key,
     Product,
     Ramp,
+    Ratio,
     Source,
     children,
     values_of,
@@ -186,6 +188,8 @@ class CurvePart:
                 if 0 in self._printed
                 else "Below the first knot, the curve is level.",
             ]
+        if isinstance(self.number, Ratio):
+            notes.append("The ratio is undefined where it would divide by zero.")
         if lumped := [code for code, slot in self._code_slots.items() if slot == self._missing]:
             notes.append(f"{phrases.either(list(map(phrases.figure, lumped)))} counts as missing.")
         if len(unlisted := self._order[self.size :]) <= _MOST_IN_A_NOTE and unlisted:
@@ -264,7 +268,13 @@ class CurvePart:
         return self.inputs[self.number.name].codes if isinstance(self.number, Source) else ()
 
     @property
+    def _may_be_missing(self) -> bool:
+        """A difference never is, since the gaps in its two columns are filled first."""
+        return not isinstance(self.number, Difference)
+
+    @property
     def _missing(self) -> int:
+        """The slot of a missing value."""
         return len(self.knots) + 1
 
     @property
@@ -283,7 +293,7 @@ class CurvePart:
         first, has_gaps = float(self.knots[0]), self._missing in self._code_slots.values()
         if isinstance(self.number, Source):
             has_gaps = has_gaps or self.inputs[self.number.name].had_missing
-        else:
+        elif self._may_be_missing:
             has_gaps = self._differ(first, np.nan) or not self.is_sloped
         has_below = self._differ(first, first - max(abs(first), 1)) or not self.is_sloped
         codes = [slot for slot in self._code_slots.values() if slot != self._missing]
@@ -293,7 +303,7 @@ class CurvePart:
     def _order(self) -> list[tuple[int, int]]:
         """The level and the slot of each line, with the printed lines first."""
         levels, gap = range(len(self.levels.cells)), self._missing
-        unlisted = [] if gap in self._printed else [gap]
+        unlisted = [gap] if self._may_be_missing and gap not in self._printed else []
         other = [UNSEEN] if self.levels.keys else []
         return [
             *((level, slot) for level in levels for slot in self._printed),

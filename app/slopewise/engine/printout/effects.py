@@ -7,12 +7,14 @@ the base, plus what it gains from the line that it matches in each part of each 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
 from slopewise.engine.data.table import Floats, Frame
-from slopewise.engine.model import Importance, Model, Outcome
+from slopewise.engine.model import Model, Outcome
 from slopewise.engine.printout.curves import CurvePart, fold_curve
+from slopewise.engine.printout.importance import importance_by_name
 from slopewise.engine.printout.lines import CellsPart, Line, Part, RulePart
 from slopewise.engine.printout.phrases import WEIGHTS, Inputs, Units
 from slopewise.engine.terms.effects import Subjects, columns_of
@@ -74,7 +76,10 @@ class PrintedEffect:
         return sum((np.array(group.mean) for group in self.groups), -self.to_base)
 
     def lines(self, most: int | None = None) -> Iterator[tuple[Part, Line]]:
-        """Yields every line or, of a table with more than `most`, those with the most rows."""
+        """Yields the lines, up to `most`. A table that is too long gives its fullest ones."""
+        return islice(self._lines(most), most)
+
+    def _lines(self, most: int | None) -> Iterator[tuple[Part, Line]]:
         outcomes = self.model.line_outcomes.get(self.name, ())
         is_known = len(outcomes) == sum(part.size for part in self.tallied)
         counted = iter(outcomes if is_known else ())
@@ -107,7 +112,9 @@ class Printout:
             groups = members[tuple(sorted(subjects))]
             if groups := groups[:-1] if offset and groups[-1] is offset[0] else groups:
                 effects.append(PrintedEffect(name, subjects, groups, model, inputs))
-        self.importance = _importance(model, effects)
+        self.importance = importance_by_name(
+            model, {effect.name: effect.subjects for effect in effects}
+        )
         """Of each effect, the most important first."""
         by_name = {effect.name: effect for effect in effects}
         self.effects = [by_name[entry.name] for entry in self.importance]
@@ -124,26 +131,3 @@ class Printout:
 
 def _total(model: Model) -> Outcome:
     return model.outcome or Outcome(model.fit.rows, None, None)
-
-
-def _importance(model: Model, effects: Sequence[PrintedEffect]) -> tuple[Importance, ...]:
-    """Older models measured importance by columns, so that calendar parts shared one figure."""
-    if sorted(entry.name for entry in model.importance) == sorted(e.name for e in effects):
-        return model.importance
-    stored = {entry.columns: entry for entry in model.importance}
-    is_alike = sorted(stored) == sorted(effect.columns for effect in effects)
-    ranked = []
-    for effect in effects:
-        entry = stored.get(effect.columns, Importance(columns=effect.columns, value=0))
-        if not is_alike:
-            entry = Importance(columns=effect.columns, value=_mean_size(effect, entry.value))
-        ranked.append(entry.model_copy(update={"name": effect.name}))
-    return tuple(sorted(ranked, key=lambda entry: -entry.value))
-
-
-def _mean_size(effect: PrintedEffect, otherwise: float) -> float:
-    """An effect that is one table needs no rows to be measured, only its shares of them."""
-    [group, *others] = effect.groups
-    if others or group.value is not None or group.vocabulary:
-        return otherwise
-    return float(np.abs(group.table[:-1] - group.mean).mean(axis=1) @ group.shares)

@@ -1,13 +1,12 @@
 """One effect as a chart beside its table. The report, the pages and notebooks all show this."""
 
 from collections.abc import Sequence
-from itertools import islice
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from slopewise.engine.data.table import Frame
-from slopewise.engine.inspection.effects import MOST_LINES, Effects, effects
+from slopewise.engine.inspection.effects import Effects, effects, most_lines
 from slopewise.engine.inspection.weights import limits
 from slopewise.engine.inspection.words import telling_words
 from slopewise.engine.model import Model
@@ -28,19 +27,17 @@ def illustrated(model: Model, points: Points | None, *, limit: int, offset: int)
     """Returns a page of effects, each with its HTML."""
     page, scale = effects(model, limit=limit, offset=offset), Scale(Printout(model), points)
     items = tuple(
-        item.model_copy(update={"html": to_html(effect_view(effect, scale))})
+        item.model_copy(update={"html": to_html(effect_view(effect, scale, most_lines(model)))})
         for item, effect in zip(page.items, scale.printout.effects[offset:], strict=False)
     )
     shared = {"css": style_sheet("effects"), "how_to_read": scale.how_to_read()}
     return page.model_copy(update={"items": items, **shared})
 
 
-def effect_view(
-    effect: PrintedEffect, scale: Scale, most_lines: int = MOST_LINES, *, charted: bool = True
-) -> Element:
+def effect_view(effect: PrintedEffect, scale: Scale, most: int, *, charted: bool = True) -> Element:
     if effect.has_words:
         return _words_view(effect, scale)
-    placed = list(islice(effect.lines(most_lines), most_lines))
+    placed = list(effect.lines(most))
     lines = [line for _, line in placed]
     reach = _reach(effect, lines)
     notes = effect.notes(scale.units(reach))

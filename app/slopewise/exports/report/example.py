@@ -47,13 +47,13 @@ def extreme_rows(columns: Sequence[Input]) -> Frame:
     return frame_of(columns, rows)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def worked_example(scale: Scale) -> list[Element]:
     model, effects = scale.model, scale.printout.effects
     columns = [column for column in model.inputs if column.used]
     row = {column.name: _typical(column, effects) for column in columns}
     frame = frame_of(columns, [row])
-    with np.errstate(over="ignore", invalid="ignore"):
-        scores = model.scores(frame)
+    scores = model.scores(frame)
     output = int(scores[0].argmax())
     steps = [["(base)", "", "", scale.base(output)]]
     figures = [_figure(scale.printout.base, 1, scale, output)]

@@ -1,7 +1,6 @@
 """A model in plain words: what it predicts, how good it is, what drives it and what to doubt."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from math import exp
 
 import numpy as np
@@ -116,7 +115,8 @@ def _classification(model: Model, scores: Metrics, baseline: Metrics, where: str
 
 def _drivers(printout: Printout) -> Iterator[str]:
     ranked, scale = printout.importance, Scale(printout)
-    if not any(entry.value for entry in ranked):
+    is_one_cluster = len(printout.model.centroids or ()) == 1
+    if is_one_cluster or not any(entry.value for entry in ranked):
         yield "No column changes its answer."
         return
     for effect, entry in zip(printout.effects[:_DRIVERS], ranked, strict=False):
@@ -138,7 +138,7 @@ def _what_it_does(effect: PrintedEffect, scale: Scale) -> str:
             f"{phrases.either([f'“{word}”' for word in words[:_DRIVERS]])} points to {side}"
             for side, words in sides
         )
-    lines = [line for _, line in islice(effect.lines(_MOST_LINES), _MOST_LINES)]
+    lines = [line for _, line in effect.lines(_MOST_LINES)]
     drawing = Drawing(effect, scale, lines)
     if len(drawing.columns) == len(drawing.numbers) == 1 and any(x.kind != "level" for x in lines):
         return _along_a_number(drawing)
@@ -147,9 +147,14 @@ def _what_it_does(effect: PrintedEffect, scale: Scale) -> str:
         rule = max(rules, key=lambda line: _size(line) * _rows(line) ** 0.5)
         output = int(np.abs(rule.weights).argmax())
         return f"where {rule.text}, {_change(rule.weights[output], output, model)}"
-    common = [line for line in lines if line.kind in ("level", "knot") and _is_common(line, model)]
+    levels = sorted((line for line in lines if line.kind in ("level", "knot")), key=_rows)[::-1]
+    # A line that hardly any row matches makes a poor headline, however large its weight.
+    enough = sum(
+        not line.outcome or line.outcome.rows >= _COMMON * model.fit.rows for line in levels
+    )
+    common = levels[: max(enough, 2)]
     if len(common) < 2:
-        return f"its table has {counted(effect.line_count, 'line')}"
+        return "what each of these does depends on the others"
     places = [line.text if line.kind == "knot" else f"for “{line.text}”" for line in common]
     return _contrast(places, [line.weights for line in common], model)
 
@@ -176,11 +181,6 @@ def _rows(line: Line) -> int:
     return line.outcome.rows if line.outcome else 1
 
 
-def _is_common(line: Line, model: Model) -> bool:
-    """A line that hardly any row matches makes a poor headline, however large its weight."""
-    return line.outcome is None or line.outcome.rows >= _COMMON * model.fit.rows
-
-
 def _contrast(places: Sequence[str], weights: Sequence[Sequence[float]], model: Model) -> str:
     table = np.nan_to_num(weights)
     output = int(np.ptp(table, axis=0).argmax())
@@ -199,7 +199,7 @@ def _change(weight: float, output: int, model: Model) -> str:
     what = "the prediction is" if positive is None else f"the odds of {label_text(positive)} are"
     if factor >= 2:
         return f"{what} {number(factor, 2)} times as high"
-    return f"{what} {abs(factor - 1):.0%} {way}"
+    return f"{what} {number(100 * abs(factor - 1), 2)}% {way}"
 
 
 def _trust(model: Model) -> Iterator[str]:
