@@ -60,7 +60,7 @@ def test_an_evaluation_shows_its_own_figures_above_the_model(estimator, client):
     assert escape(MARKUP) in own
     assert MARKUP not in own
     unlabelled = client.evaluate(model, LATER.drop(columns="churned"))
-    assert "<caption>Metrics" not in unlabelled._repr_html_()
+    assert "<h4>Metrics" not in unlabelled._repr_html_()
 
 
 def test_a_model_that_cannot_reach_its_service_falls_back_to_text(estimator, service):

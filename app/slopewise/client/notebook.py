@@ -48,7 +48,8 @@ def _table(caption: str, lines: Sequence[Mapping[str, Any]], hidden: Sequence[st
         f"<tr>{''.join(f'<td>{_cell(line.get(name))}</td>' for name in names)}</tr>"
         for line in lines
     )
-    return f"<table><caption>{escape(caption)}</caption><tr>{head}</tr>{body}</table>"
+    # The class takes the report's styles, which come with the model below.
+    return f'<h4>{escape(caption)}</h4><table class="sw-table"><tr>{head}</tr>{body}</table>'
 
 
 def _cell(value: Any) -> str:

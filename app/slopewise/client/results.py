@@ -158,7 +158,8 @@ class Evaluation(_Drawn):
     findings: list[Json]
 
     def _repr_html_(self) -> str:
-        return evaluation_html(self) + (super()._repr_html_() or "")
+        model = super()._repr_html_()
+        return evaluation_html(self) + (f"<h3>The model, as trained</h3>{model}" if model else "")
 
 
 class Traffic(Result):
