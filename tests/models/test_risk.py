@@ -2,6 +2,7 @@
 
 import csv
 import io
+from math import log2
 
 import pytest
 
@@ -93,3 +94,50 @@ def test_the_report_and_the_pages_get_the_same_charts_and_words(service, claims,
     for piece in [*shared, *(effect["html"] for effect in page["items"])]:
         assert piece in report.text
     assert "html" not in service.get(f"{path}/effects")["items"][0]
+
+
+@pytest.fixture(scope="module")
+def scorecard(service):
+    steps = [
+        {"op": "bin", "column": "income", "edges": [25_000, 40_000]},
+        {"op": "bin", "column": "debt_ratio", "edges": [0.2, 0.35, 0.5]},
+        {"op": "bin", "column": "late_payments", "edges": [1]},
+    ]
+    loans = service.upload(ROOT / "examples/loans.csv")
+    return service.train(loans, "defaulted", features={"steps": steps}, threshold=0.1)
+
+
+def test_an_applicants_whole_points_are_the_sum_of_the_printed_lines(service, scorecard):
+    scale = {"pdo": 40, "whole_points": True}
+    path = f"/v1/models/{scorecard['id']}/export"
+    table = service.client.get(path, params={"format": "table", **scale}).text
+    card = {
+        (x["effect"], x["level"]): float(x["points"]) for x in csv.DictReader(io.StringIO(table))
+    }
+    lines = [("income", "[25000, 40000)"), ("debt_ratio", "[0.5, inf)"), ("home", "own")]
+    lines += [("late_payments", "(-inf, 1)"), ("(base)", "")]
+    applicant = {"income": 30_000, "debt_ratio": 0.6, "late_payments": 0, "home": "own"}
+    [whole] = service.predict(scorecard["id"], [applicant], **scale)
+    assert whole["points"] == sum(card[line] for line in lines)
+    [exact] = service.predict(scorecard["id"], [applicant], points=True)
+    chances = exact["probabilities"]
+    assert exact["points"] == pytest.approx(600 + 20 * log2(chances["no"] / chances["yes"] / 50))
+    assert exact["cut_off"] == pytest.approx(600 + 20 * log2(9 / 50))
+
+
+def test_a_file_gets_points_and_only_the_adverse_reasons(service, scorecard, frequency):
+    answer = service.client.post(
+        f"/v1/models/{scorecard['id']}/predict",
+        files={"file": (ROOT / "examples/loans.csv").read_bytes()},
+        params={"reasons": 3, "reasons_direction": "up", "points": True},
+        headers={"Accept": "text/csv"},
+    )
+    rows = list(csv.DictReader(io.StringIO(answer.text)))
+    for row in rows:
+        assert (row["prediction"] == "yes") == (float(row["points"]) <= float(row["cut_off"]))
+    given = [(row["reason_2"], row["reason_2_contribution"]) for row in rows]
+    assert ("", "") in given
+    assert min(float(size) for name, size in given if name) > 0
+    asked = {"rows": [POLICY], "points": True}
+    refused = service.client.post(f"/v1/models/{frequency['id']}/predict", json=asked)
+    assert "Only two classes have points" in refusal(refused, 422)["detail"]

@@ -32,6 +32,9 @@ def train(
     name: Annotated[
         str | None, typer.Option(help="The model's name. Each success is its next version.")
     ] = None,
+    description: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What the model is for, for its report.")
+    ] = None,
     search: Annotated[bool, flag("--search", "Find useful curves and interactions.")] = False,
     search_order: Annotated[
         int | None,
@@ -129,7 +132,7 @@ def train(
         options.json_object(spec, "--spec"),
         _given(target=target, name=name, task=task, learning_curve=learning_curve or None),
         _given(family=family, quantile=quantile, exposure_column=exposure),
-        _given(candidate=candidate or None),
+        _given(description=description, candidate=candidate or None),
         _given(
             features=_given(
                 search=search or bool(searching) or None,

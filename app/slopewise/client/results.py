@@ -141,6 +141,8 @@ class Prediction(Result):
     base: float | dict[str, float]
     contributions: Json
     reasons: list[Json]
+    points: float
+    cut_off: float | None
     words: list[Json]
 
 

@@ -205,7 +205,7 @@ class ExportedModel(SavedModel):
     """Of the model as it was exported. One that was edited since is imported without its scores."""
 
 
-class PointsQuery(Document):
+class _PointsScale(Document):
     pdo: float | None = Field(None, gt=0, le=1e9)
     """For two classes, give points, of which this many double the odds. The default is 20."""
     base_points: float | None = Field(None, ge=-1e9, le=1e9)
@@ -215,6 +215,8 @@ class PointsQuery(Document):
     whole_points: bool = False
     """Round the points of each line to a whole number. Points per unit are never rounded."""
 
+
+class PointsQuery(_PointsScale):
     @property
     def points(self) -> Points | None:
         """The scale of a scorecard, if any part of one was asked for."""
@@ -266,13 +268,17 @@ class Alias(Document):
     model_id: str
 
 
-class PredictOptions(Document):
+class PredictOptions(_PointsScale):
     explain: bool = False
     """Add `base` and `contributions`, which sum to the raw score."""
     interval: Coverage | None = None
     """Add `lower` and `upper` to a regression, to hold this share of outcomes, such as 0.9."""
     reasons: int | None = Field(None, ge=0, le=10_000)
     """Add this many `reasons`: the inputs that moved each row's raw score most."""
+    reasons_direction: Literal["up", "down"] | None = None
+    """Give only the reasons that raised the raw score, or only those that lowered it."""
+    points: bool = False
+    """For two classes, add `points` and `cut_off`. Any option of their scale implies it."""
     strict: bool = False
     """Answer 422 instead of warning."""
     allow_missing: bool = False
@@ -309,6 +315,10 @@ class Prediction(Document):
     """By class label, as text."""
     lower: float | None = None
     upper: float | None = None
+    points: float | None = None
+    """On the scorecard. With `whole_points`, the sum of its rounded lines."""
+    cut_off: float | None = None
+    """The threshold in points. At or below it, the positive class is predicted."""
     base: PerClass | None = None
     """The raw score of an average training row."""
     contributions: dict[str, float] | dict[str, dict[str, float]] | None = None
@@ -316,7 +326,7 @@ class Prediction(Document):
     words: list[WordEffect] | None = None
     """With `explain`, for a model that reads text: the words that mattered most, largest first."""
     reasons: list[Reason] | None = None
-    """The largest first, whichever way it moved the score."""
+    """The largest first, whichever way it moved the score, unless `reasons_direction` says."""
     warnings: list[PredictionWarning]
 
 

@@ -24,6 +24,24 @@ def test_a_cross_is_shared_and_the_largest_come_first():
     assert names[code] == "city"
 
 
+def test_a_direction_leaves_a_row_with_only_the_reasons_that_it_has():
+    groups = group_of([1], slope="area"), group_of([-2], slope="age")
+    frame = frame_of_rows([{"area": 4, "age": 10}, {"area": 4, "age": -10}, {"area": 0, "age": 1}])
+    predictor = Predictor(model_of(*groups))
+
+    def reasons(direction):
+        return predictor.predict(frame, Options(reasons=2, reasons_direction=direction)).reasons
+
+    def named(direction):
+        return [[reason["column"] for reason in row] for row in reasons(direction).records()]
+
+    assert named("up") == [["area"], ["age", "area"], []]
+    assert named("down") == [["age"], [], ["age"]]
+    names, codes = (columns := reasons("up").columns())["reason_2"]
+    assert [names[code] for code in codes] == [None, "area", None]
+    np.testing.assert_array_equal(columns["reason_2_contribution"], [np.nan, 4, np.nan])
+
+
 @pytest.mark.parametrize("outputs", [1, 3])
 def test_all_the_reasons_add_up_to_the_winning_score_less_the_base(outputs):
     random = np.random.default_rng(0)

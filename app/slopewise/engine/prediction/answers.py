@@ -9,6 +9,7 @@ import numpy as np
 
 from slopewise.engine.data.table import Floats
 from slopewise.engine.data.target import Targets
+from slopewise.engine.families.metrics import finite
 from slopewise.engine.prediction.cells import Cells, Choices
 from slopewise.engine.prediction.explain import Explanation
 from slopewise.engine.prediction.histograms import Counts
@@ -29,6 +30,8 @@ class Answers:
     """Each row's lower and upper limit."""
     explanation: Explanation | None = None
     reasons: Reasons | None = None
+    points: Floats | None = None
+    """Each row's points on a scorecard, and the cut-off."""
     warnings: Mapping[int, Sequence[RowWarning]] = field(default_factory=dict)
     """By row, for the rows that have any."""
     counts: Counts | None = None
@@ -47,6 +50,9 @@ class Answers:
         if self.limits is not None:
             for record, limits in zip(records, self.limits.tolist(), strict=True):
                 record["lower"], record["upper"] = limits
+        if self.points is not None:
+            for record, (points, cut_off) in zip(records, self.points.tolist(), strict=True):
+                record["points"], record["cut_off"] = points, finite(cut_off)
         if self.explanation is not None:
             for record, parts in zip(records, self.explanation.records(), strict=True):
                 record.update(parts)
@@ -67,6 +73,8 @@ class Answers:
             columns.update(zip(names, self.probabilities.T, strict=True))
         if self.limits is not None:
             columns["lower"], columns["upper"] = self.limits.T
+        if self.points is not None:
+            columns["points"], columns["cut_off"] = self.points.T
         if self.explanation is not None:
             columns.update(self.explanation.columns())
         if self.reasons is not None:

@@ -16,8 +16,11 @@ from slopewise.engine.prediction.histograms import Histograms
 from slopewise.engine.prediction.intervals import Intervals
 from slopewise.engine.prediction.one_row import Row, RowScorer
 from slopewise.engine.prediction.paths import ArrayPath, Parts, PlainPath, ScoringPath, as_frame
-from slopewise.engine.prediction.reasons import Reasoner
+from slopewise.engine.prediction.points import points_and_cut_off
+from slopewise.engine.prediction.reasons import Direction, Reasoner
 from slopewise.engine.prediction.warnings import Gap, Watch, find_warnings
+from slopewise.engine.printout import Printout
+from slopewise.engine.printout.points import Points, check_points
 from slopewise.errors import InvalidInputError
 
 # As Python floats in an answer, this many take some tens of megabytes.
@@ -32,7 +35,23 @@ class Options:
     interval: float | None = None
     strict: bool = False
     reasons: int | None = None
+    reasons_direction: Direction | None = None
     allow_missing: bool = False
+    points: bool = False
+    pdo: float | None = None
+    base_points: float | None = None
+    base_odds: float | None = None
+    whole_points: bool = False
+
+    @property
+    def scale(self) -> Points | None:
+        """The scale of points, if they are asked for. Giving any part of it asks for them."""
+        is_default = self.pdo is None and self.base_points is None and self.base_odds is None
+        if is_default and not (self.points or self.whole_points):
+            return None
+        given = {"pdo": self.pdo, "base_points": self.base_points, "base_odds": self.base_odds}
+        named = {name: value for name, value in given.items() if value is not None}
+        return Points(**named, whole_points=self.whole_points)
 
 
 class Predictor:
@@ -65,7 +84,7 @@ class Predictor:
 
     def is_familiar(self, rows: Sequence[Row], options: Options, gaps: Sequence[Gap] = ()) -> bool:
         """Whether plain Python can answer: nothing needs a warning, and no option needs arrays."""
-        if gaps or (options.explain and self.texts):
+        if gaps or options.scale or (options.explain and self.texts):
             return False
         if options.interval is not None and not self._parts.intervals.suits_few_rows:
             return False
@@ -84,6 +103,9 @@ class Predictor:
             raise InvalidInputError(warnings[row][0].code, detail)
         answers = self._answers(ArrayPath(self._parts, frame, first_row), options)
         answers.warnings = warnings
+        if options.scale:
+            check_points(self.model, options.scale, "invalid_request")
+            answers.points = points_and_cut_off(self._printout, frame, options.scale)
         return answers
 
     def predict_blocks(
@@ -114,6 +136,10 @@ class Predictor:
         return Explainer(self.model)
 
     @cached_property
+    def _printout(self) -> Printout:
+        return Printout(self.model)
+
+    @cached_property
     def _reasoner(self) -> Reasoner:
         return Reasoner(self.model)
 
@@ -133,7 +159,9 @@ class Predictor:
         if options.explain:
             answers.explanation = self._explainer.explain(effects, path.words())
         if options.reasons:
-            answers.reasons = self._reasoner.find(effects, scores, options.reasons, path.cell)
+            answers.reasons = self._reasoner.find(
+                effects, scores, options.reasons, path.cell, options.reasons_direction
+            )
             path.finite(answers.reasons.contributions)
         path.count(answers, scores)
         return answers
