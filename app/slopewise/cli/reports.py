@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from slopewise.client.results import Json
 
 TOP_EFFECTS = 8
+MOST_LINES = 240
+"""A searched model with no more lines than this is printed whole."""
 TOP_WORDS = 8
 TOP_WEIGHTS = 15
 WEIGHTS_PER_EFFECT = 3
@@ -24,23 +27,75 @@ MOST_CLASSES = 5
 
 _FIGURES = {"relativity": "Relativity", "std_error": "Std. error", "p_value": "p-value"}
 METRICS = METRIC_NAMES
+_TOTALS = {"identity": "prediction", "log": "prediction's logarithm", "logit": "log-odds"}
 
 
 def show_model(client: Client, model: Model) -> None:
-    effects = client.effects(model, limit=TOP_EFFECTS)
+    sizes = model.get("sizes", [])
+    is_short = any(size["chosen"] and size["lines"] <= MOST_LINES for size in sizes)
+    is_short = is_short and len(model.classes or ()) <= 2
+    effects = client.effects(model, limit=None if is_short else TOP_EFFECTS)
+    with_lines = [effect for effect in effects if effect["kind"] != "words"]
     scores = {name.title(): model.metrics[name] for name in ("validation", "baseline", "train")}
     output.show(
         _heading(f"{model.name}@{model.version}", model.id, _purpose(model), _fit(model)),
         metrics(scores),
         text(summary, "dim") if (summary := (scores["Validation"] or {}).get("summary")) else None,
-        _centroids(model) if model.centroids else _importance(effects),
+        _centroids(model) if model.centroids else _importance(effects[:TOP_EFFECTS]),
         _carried(model),
         *(_words(effect) for effect in effects if effect["kind"] == "words"),
-        _weights(model, [effect for effect in effects if effect["kind"] != "words"]),
+        *(_whole(model, client.base_line(model), with_lines) if is_short else ()),
+        None if is_short else _weights(model, with_lines),
+        _sizes(sizes),
+        *(text(choice, "dim") for choice in model.get("choices", ())),
         _learning_curve(model.learning_curve),
         findings(model.findings),
         text(f"Charts and every weight: {client.url}/#/models/{model.id}", "dim"),
     )
+
+
+def _whole(model: Model, base: Json, effects: list[Json]) -> tuple[Table, Text]:
+    """Lays out every line of a model with one raw score, and says how they apply."""
+    named = [("(base)", base)] + [
+        ("" if index else effect["name"], line)
+        for effect in effects
+        for index, line in enumerate(effect["lines"])
+    ]
+    rows = [
+        [
+            name,
+            line["text"],
+            line["weight"],
+            math.exp(min(line["weight"], 700)) if model.link == "log" else None,
+            *(line[field] for field in ("slope", "rows", "observed")),
+        ]
+        for name, line in named
+    ]
+    headers = ["Effect", "Line", "Weight", "Relativity", "Slope", "Rows", "Observed"]
+    total = _TOTALS[model["link"]]
+    notes = [f"The weights of the lines that a row matches add up to the {total}."]
+    if any(line["kind"] == "knot" for _, line in named):
+        notes.append("Past a knot, add its slope times the distance.")
+    if any("phased in" in line["text"] for _, line in named if line["kind"] == "rule"):
+        notes.append("A condition that is phased in counts in proportion.")
+    return output.table(headers, rows), text(" ".join(notes), "dim")
+
+
+def _sizes(sizes: list[Json]) -> Table | None:
+    if not sizes:
+        return None
+    best = min(size["loss"] for size in sizes)
+    rows = (
+        [
+            size["effects"],
+            size["lines"],
+            size["loss"],
+            f"{size['loss'] / best - 1:+.1%}" if best > 0 else None,
+            "this model" if size["chosen"] else None,
+        ]
+        for size in sizes
+    )
+    return output.table(["Effects", "Lines", "Loss", "Against the best", ""], rows)
 
 
 def _learning_curve(points: list[Json]) -> Table | None:

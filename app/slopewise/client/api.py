@@ -330,7 +330,7 @@ class Client:
         return self._model(self._api.json("POST", path, pauses=(), **body))
 
     def effects(self, model: Model | str, *, limit: int | None = None) -> list[Json]:
-        """What each column and cross adds to the score, the most important first.
+        """What each effect adds to the score, with its lines, the most important first.
 
         All of them, unless `limit` says how many.
         """
@@ -343,6 +343,15 @@ class Client:
             if not page["items"] or len(found) in (page["total"], limit):
                 return found
 
+    def summary(self, model: Model | str) -> Json:
+        """The model in plain words: its `purpose`, `quality`, `drivers` and `trust`."""
+        return dict(self._api.json("GET", _path("models", model, "summary")))
+
+    def base_line(self, model: Model | str) -> Json:
+        """The first line of the model's table, which the lines of its effects add to."""
+        page = self._api.json("GET", _path("models", model, "effects"), params={"limit": 1})
+        return dict(page["base"])
+
     @overload
     def export(  # type: ignore[overload-overlap]
         self, model: Model | str, format: Literal["onnx"]
@@ -350,10 +359,10 @@ class Client:
     @overload
     def export(self, model: Model | str, format: str = "json", **options: object) -> str: ...
     def export(self, model: Model | str, format: str = "json", **options: object) -> str | bytes:
-        """The model as `json`, `python`, `sql` or `table`, or as the bytes of an `onnx` file.
+        """The model as `json`, `python`, `sql`, `table` or `report`, or as the bytes of `onnx`.
 
         `sql` takes a `dialect`, a `table` and a list of columns to `keep`.
-        `table` takes `pdo`, `base_points` and `base_odds`.
+        `table` and `report` take `pdo`, `base_points`, `base_odds` and `whole_points`.
         """
         path = _path("models", model, "export")
         with self._api.open("GET", path, params={"format": format, **options}) as response:
