@@ -169,6 +169,8 @@ def test_the_bare_name_skips_a_candidate_until_an_alias_is_moved_to_it(service):
     second = service.train(dataset, like=first["id"])
     third = service.train(dataset, like=name, candidate=True)
     body(service.client.post(f"/v1/models/{name}@3/versions", json={"threshold": 0.2}), 201)
+    listed = service.get("/v1/models", name=name)["items"]
+    assert [model["candidate"] for model in listed] == [True, True, False, True]
     assert serving() == second["id"]
     body(point(service, name, "live", 3))
     assert serving() == third["id"]

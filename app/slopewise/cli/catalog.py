@@ -129,7 +129,7 @@ def _model_row(model: "Model") -> dict[str, Cell]:
     )
     return {
         "Model": f"{model.name}@{model.version}",
-        "Aliases": "(candidate)" if model.get("candidate") else ", ".join(model.aliases),
+        "Aliases": "(candidate)" if model.candidate else ", ".join(model.aliases),
         "Target": model.target or "(clusters)",
         "Validation": metric and f"{reports.METRICS[metric]} {scores[metric]:.3f}",
         "Created": local_time(model.created_at),

@@ -117,6 +117,8 @@ class ModelSummary(Document):
     version: int = Field(examples=[1])
     aliases: tuple[str, ...]
     """The aliases that point to this version."""
+    candidate: bool
+    """Whether the bare name skips this version, as it does until an alias is moved to it."""
     task: Task
     target: str | None = Field(examples=["price"])
     job_id: str | None
