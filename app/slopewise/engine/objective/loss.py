@@ -6,15 +6,15 @@ For least squares with equal weights, ∇L is Xᵀ(Xθ − y)/m. `coef` is outpu
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from slopewise.engine.data.blocks import Blocks, U
+from slopewise.engine.data.blocks import Blocks, U, add
 from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.family import Family
@@ -158,6 +158,8 @@ class RowLoss(MeanLoss):
     design: Design
     family: Family
     weighting: RowWeighting
+    _by_fold: dict[Hashable, Any] = field(default_factory=dict, compare=False)
+    """It is shared with the same loss over other folds."""
 
     @cached_property
     def total(self) -> float:
@@ -175,6 +177,22 @@ class RowLoss(MeanLoss):
         """Makes one pass, which may leave out rows that have no weight."""
         self.design.passes.count += 1
         return self._blocks.reduce(function)
+
+    def reduce_once(self, key: Hashable, function: Callable[[Block], U]) -> U:
+        """Adds up a function of the rows that is the same whenever it has that key.
+
+        Its sums are kept by fold, so the same loss over any other folds needs no pass for them.
+        The function must weight rows without regard to their fold.
+        """
+        folds = self.weighting.folds
+        if key not in self._by_fold:
+            if folds is None:
+                return self.reduce(function)
+            self._by_fold.clear()
+            self._by_fold[key] = self.design.reduce(partial(_each_fold, function), _merge_folds)
+        parts = self._by_fold[key].items()
+        total: U = reduce(add, (sums for fold, sums in parts if folds is None or folds[fold]))
+        return total
 
     @cached_property
     def _blocks(self) -> Blocks[Block]:
@@ -220,8 +238,17 @@ class RowLoss(MeanLoss):
         """The same loss over the design's sample, which costs no pass."""
         if self.design.sample.rows == self.design.rows:
             return self
-        sampled = replace(self, design=self.design.of_sample(self.weighting.folds))
+        sampled = RowLoss(self.design.of_sample(self.weighting.folds), self.family, self.weighting)
         return sampled if sampled.total else self
+
+
+def _each_fold(function: Callable[[Block], U], block: Block) -> dict[int, U]:
+    folds = np.unique(block.folds).tolist()
+    return {fold: function(block.take(np.flatnonzero(block.folds == fold))) for fold in folds}
+
+
+def _merge_folds(left: dict[int, U], right: dict[int, U]) -> dict[int, U]:
+    return left | right | {fold: add(left[fold], right[fold]) for fold in left if fold in right}
 
 
 def _loss(family: Family, weighting: RowWeighting, coef: Floats, block: Block) -> float:

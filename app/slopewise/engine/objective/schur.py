@@ -137,9 +137,13 @@ class SchurCurvature:
     def _from_rows(
         cls, loss: RowLoss, penalty: Regulariser, coef: Floats, levels: Codes, core: Codes
     ) -> "SchurCurvature":
-        work = partial(_block_products, loss.family, loss.weighting, coef, levels, core, loss.total)
-        products = []
-        for sums, squares, gram, numeric, keyed in loss.reduce(work):
+        # The curvature of least squares is the same at any weights, so folds can share their sums.
+        is_shared = loss.family.is_quadratic and len(core) <= _WIDEST_IN_DOUBLE
+        weighting = replace(loss.weighting, folds=None) if is_shared else loss.weighting
+        work = partial(_block_products, loss.family, weighting, coef, levels, core)
+        key, products = (levels.tobytes(), core.tobytes()), []
+        for parts in loss.reduce_once(key, work) if is_shared else loss.reduce(work):
+            sums, squares, gram, numeric, keyed = (part / loss.total for part in parts)
             # A level with no rows gets a trace of one, so that it has a mean.
             sums[levels] += 1e-14 * sums[0] + 1e-100
             gram = gram if isinstance(gram, np.ndarray) else gram.toarray()
@@ -286,7 +290,7 @@ def _eliminable(design: Design, penalty: Regulariser, outputs: int) -> Codes:
     layout = design.layout
     plain = [g for g in layout.keyed if g.value is None and not (g.smoothing or g.directions)]
     group = max(plain, key=lambda group: len(group.cells), default=None)
-    room = _MOST_NUMBERS / (outputs * (1 + len(layout.numeric)))
+    room = _MOST_NUMBERS / (max(outputs, design.folds) * (1 + len(layout.numeric)))
     # B would be as large as the product of any two factors that X keeps apart.
     if layout.is_factored or group is None or not _FEWEST_LEVELS <= len(group.cells) <= room:
         return np.zeros(0, np.intp)
@@ -305,11 +309,10 @@ def _block_products(
     coef: Floats,
     levels: Codes,
     core: Codes,
-    total: float,
     block: Block,
 ) -> tuple[tuple[Any, ...], ...]:
     """Returns one block's part of `_Products`, by output, with B as its numeric and keyed sums."""
-    curvatures = row_curvatures(family, weighting, coef, block) / total
+    curvatures = row_curvatures(family, weighting, coef, block)
     matrix = block.matrix
     in_core, by_level = matrix.select(core), matrix.select(np.append(0, levels)).keyed.T.tocsr()
     # Blocks are summed while others are in flight, so a wide core's products stay sparse.
@@ -320,7 +323,7 @@ def _block_products(
     ):
         by_level.data = weights[by_level.indices]
         numeric, keyed = by_level @ matrix.numeric.T, by_level @ matrix.keyed
-        products.append((sums, squares, gram(weights), numeric, keyed if len(levels) else None))
+        products.append((sums, squares, gram(weights), numeric, keyed))
     return tuple(products)
 
 
