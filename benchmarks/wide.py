@@ -6,11 +6,12 @@ A job is given only its target. The last fifth of each table is the test set, an
 or log loss. The pipeline imputes means, scales numbers, codes categories one-hot, reads text as
 TF-IDF of words and pairs, and tunes a ridge or a logistic regression over ten strengths on five
 shuffled folds. Its losses are in the suite's index. `--time` fits it again, and compares the times
-of both from typed columns in memory.
+of both from columns that are already typed.
 """
 
 import argparse
 import csv
+import gzip
 import time
 import warnings
 from collections.abc import Callable
@@ -21,12 +22,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.engine.data.table import Frame, MemoryTable
+from slopewise.engine.data.table import Frame
 from slopewise.engine.data.target import label_text
 from slopewise.engine.model import Model
 from slopewise.engine.spec import Spec
 from slopewise.engine.train import train
 from slopewise.tables.ingest import ingest
+from slopewise.tables.options import ReadOptions
 from slopewise.tables.parquet import ParquetTable
 from tests.data import PUBLIC_DATA
 
@@ -35,35 +37,27 @@ SLOW_PEER_SECONDS = 0.3
 
 
 class Case(NamedTuple):
-    table: MemoryTable
+    table: ParquetTable
     test: Frame
     target: str
 
 
-def load(folder: Path, name: str, target: str) -> Case:
-    with TemporaryDirectory() as scratch:
-        parquet = Path(scratch) / "table.parquet"
-        table = ParquetTable(str(parquet), ingest(folder / f"{name}.csv.gz", parquet))
-        frame = table.read([column.name for column in table.columns], 0, table.rows)
-    cut = int(0.8 * table.rows)
-    seen, test = _with_own_levels(frame.take(slice(cut))), frame.take(slice(cut, None))
-    profiled = MemoryTable.of(seen, {column.name: column.type for column in table.columns})
-    columns = [
-        own.model_copy(update={"codes": whole.codes, "time_of_day": whole.time_of_day})
-        for own, whole in zip(profiled.columns, table.columns, strict=True)
-    ]
-    return Case(MemoryTable(seen, columns), test.take(~test.is_missing(target)), target)
+def load(folder: Path, name: str, target: str, scratch: Path) -> Case:
+    """Reads the training rows as an upload of them alone is read, and the rest by their types."""
+    with gzip.open(folder / f"{name}.csv.gz", "rt", newline="") as file:
+        header, *rows = csv.reader(file)
+    cut = int(0.8 * len(rows))
 
+    def read(part: str, own: list[list[str]], options: ReadOptions) -> ParquetTable:
+        with (path := scratch / f"{name}-{part}.csv").open("w", newline="") as file:
+            csv.writer(file).writerows([header, *own])
+        parquet = path.with_suffix(".parquet")
+        return ParquetTable(str(parquet), ingest(path, parquet, options))
 
-def _with_own_levels(frame: Frame) -> Frame:
-    """Forgets the levels that only the test rows have, as an upload of these rows would."""
-    values, levels = dict(frame.values), dict(frame.levels)
-    for name, labels in frame.levels.items():
-        present = np.unique(values[name][values[name] >= 0])
-        if len(labels) > 2:
-            levels[name] = tuple(labels[code] for code in present)
-            values[name] = np.where(values[name] < 0, -1, present.searchsorted(values[name]))
-    return Frame(frame.rows, values, levels)
+    table = read("train", rows[:cut], ReadOptions())
+    types = {column.name: column.type for column in table.columns}
+    test = read("all", rows, ReadOptions(types=types)).read(list(types), cut, len(rows))
+    return Case(table, test.take(~test.is_missing(target)), target)
 
 
 def loss_of(model: Model, test: Frame) -> float:
@@ -96,7 +90,8 @@ def peer(case: Case, model: Model) -> Callable[[], Any]:
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-    frame = case.table.frame.take(~case.table.frame.is_missing(case.target))
+    frame = case.table.read([column.name for column in case.table.columns], 0, case.table.rows)
+    frame = frame.take(~frame.is_missing(case.target))
     inputs = pd.DataFrame(
         {
             name: pd.Series(frame.texts(name)).fillna("") if name in frame.levels else values
@@ -143,9 +138,9 @@ def main() -> None:
     headings = ["Table", "Link", "Loss", "Over scikit-learn", "Excess zeros", "Seconds"]
     headings += ["Its seconds", "Speed"] if options.time else []
     print(f"| {' | '.join(headings)} |\n|---|---|{'--:|' * (len(headings) - 2)}")
-    ratios, speeds = [], []
+    ratios, speeds, scratch = [], [], TemporaryDirectory()
     for entry in (entry for entry in entries if entry["name"] not in options.skip):
-        case = load(folder, entry["name"], entry["target"])
+        case = load(folder, entry["name"], entry["target"], Path(scratch.name))
         model, seconds = timed(lambda c=case: train(Spec(target=c.target), c.table), clock)
         loss = loss_of(model, case.test)
         ratios.append(loss / float(entry["scikit_learn"]))
@@ -156,6 +151,7 @@ def main() -> None:
             cells += [f"{theirs:.2f}", f"{theirs / seconds:.2f}×"]
             speeds += [theirs / seconds] if theirs >= SLOW_PEER_SECONDS else []
         print(f"| {' | '.join(cells)} |", flush=True)
+    scratch.cleanup()
     print(
         f"\nLoss over scikit-learn's on {len(ratios)} tables: {geometric_mean(ratios):.3f} as a "
         f"geometric mean, and {max(ratios):.3f} at worst."

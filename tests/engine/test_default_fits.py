@@ -1,6 +1,8 @@
 """Ordinary tables on which a default fit can go confidently wrong, each with the right result."""
 
+import csv
 import re
+from statistics import geometric_mean
 
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ from scipy.special import expit
 from benchmarks import wide
 from slopewise.engine.inspection.evaluation import evaluate
 from slopewise.engine.prediction.predictor import Options, Predictor
+from slopewise.engine.spec import Spec
+from slopewise.engine.train import train
 from tests.data import public
 from tests.engine.fits import PLAIN, fit, ingested, public_table, synthetic
 from tests.engine.frames import frame_of, table_of
@@ -82,8 +86,8 @@ class TestTheLink:
         assert smallest == pytest.approx([10, 13], rel=0.05)
         assert "log link" in result.model.choices[0]
 
-    def test_a_target_that_is_never_zero_is_never_predicted_to_be(self):
-        case = wide.load(public("wide"), "gapminder", "gdpPercap")
+    def test_a_target_that_is_never_zero_is_never_predicted_to_be(self, tmp_path):
+        case = wide.load(public("wide"), "gapminder", "gdpPercap", tmp_path)
         model = fit(case.table, case.target).model
         assert model.answers(model.scores(case.test)).min() > 0
         assert wide.loss_of(model, case.test) < 4_000
@@ -133,11 +137,10 @@ class TestExtremeValues:
         assert (result.model.fit.rows, result.model.steps) == (201, ())
         assert result.predictions({"x": [400]}) == pytest.approx(1_200, rel=0.01)
 
-    def test_a_mistyped_age_is_named_and_ruins_no_score(self):
-        case = wide.load(public("wide"), "personality", "age")
-        result, row = fit(case.table, "age"), case.table.frame.values["age"].argmax() + 1
-        found = [f for f in result.model.findings if f.columns == ("age",)]
-        assert any(f.code == "extreme_values" and f"row {row}," in f.message for f in found)
+    def test_a_mistyped_age_is_named_and_ruins_no_score(self, tmp_path):
+        case = wide.load(public("wide"), "personality", "age", tmp_path)
+        result = fit(case.table, "age")
+        assert "'age' is 5555 in row 229," in result.finding("extreme_values").message
         delivered = wide.loss_of(result.model, case.test)
         assert result.model.metrics.validation.rmse == pytest.approx(delivered, rel=0.15)
 
@@ -326,6 +329,31 @@ class TestDependentRows:
         later = evaluate(result.model, table_of(new)).metrics.log_loss
         assert result.model.metrics.validation.log_loss == pytest.approx(later, rel=0.12)
         assert "duplicate_rows" not in fit(new, validation={"method": "holdout"}).codes
+
+
+@pytest.mark.parametrize(("repeats", "is_text"), [(3, False), (1, True)])
+def test_long_names_that_recur_keep_a_weight_each(repeats, is_text):
+    words = np.array(["north", "state", "college", "of", "arts", "valley", "saint", "technical"])
+    names = [" ".join(row) for row in rng().choice(words, (100, 4))]
+    columns = {"name": names * repeats, "y": np.tile(rng(1).normal(size=100), repeats)}
+    assert fit(columns, validation={"method": "none"}).model.inputs[0].text == is_text
+
+
+def test_a_rare_level_that_is_unlike_all_others_keeps_its_effect():
+    fuel = np.repeat(["petrol", "diesel", "electric"], [700, 294, 6])
+    y = 80 * (fuel == "electric") + rng().normal(0, 3, 1_000)
+    assert fit({"fuel": fuel, "y": y}).predictions({"fuel": ["electric"]}) > 75
+
+
+@pytest.mark.extended
+def test_the_wide_suite_beats_a_tuned_ridge(tmp_path):
+    ratios = []
+    for entry in csv.DictReader(public("wide/index.csv").read_text().splitlines()):
+        case = wide.load(public("wide"), entry["name"], entry["target"], tmp_path)
+        model = train(Spec(target=case.target), case.table)
+        ratios.append(wide.loss_of(model, case.test) / float(entry["scikit_learn"]))
+        assert wide.excess_zeros(model, case.test) <= 0.02, entry["name"]
+    assert (geometric_mean(ratios) <= 0.96, max(ratios) <= 1.2) == (True, True)
 
 
 def test_both_parts_of_a_sum_are_named_as_leaks():

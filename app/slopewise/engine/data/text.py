@@ -9,7 +9,7 @@ from statistics import fmean
 
 import numpy as np
 
-from slopewise.engine.data.table import Column, Floats, Frame, Table, Texts
+from slopewise.engine.data.table import BLOCK_ROWS, Column, Floats, Frame, Table, Texts
 
 _SAMPLE = 300
 _JUDGED_CHARACTERS = 300
@@ -28,6 +28,7 @@ _KINDS_OF_TEXT = (
     (20, 0.25, 3.5),
     (200, 0.0, 5.0),  # Stock sentences
 )
+_SENTENCE_WORDS, _UNSEEN_SHARE = 5.0, 0.15
 _FINGERPRINTED_ROWS = 10_000
 
 
@@ -39,7 +40,20 @@ def is_free_text(column: Column, table: Table) -> bool:
     ]
     if column.type != "category" or not needed:
         return False
-    return fmean(map(_word_count, table.some_levels(column.name, _SAMPLE))) >= min(needed)
+    words = fmean(map(_word_count, table.some_levels(column.name, _SAMPLE)))
+    return words >= min(needed) and (words >= _SENTENCE_WORDS or not _recurs(column, table, share))
+
+
+def _recurs(column: Column, table: Table, share: float) -> bool:
+    """Whether a new row will nearly always have a known value, as with the names of colleges.
+
+    Each such value is better served by a weight of its own than by its words. The chance of an
+    unseen value is about the share of rows whose value occurs once (Good and Turing).
+    """
+    if share > 0.5:
+        return False
+    counts = Counter(filter(None, table.texts(column.name, 0, min(table.rows, BLOCK_ROWS))))
+    return sum(count == 1 for count in counts.values()) < _UNSEEN_SHARE * counts.total()
 
 
 def is_tag_list(column: Column, table: Table) -> bool:

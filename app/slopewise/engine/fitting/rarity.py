@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from slopewise.engine.data.table import Mask
+from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.families.classification import Classification
 from slopewise.engine.families.family import Family
 from slopewise.engine.model import Input
@@ -21,6 +21,8 @@ _SHARE = 0.02
 # Where most rows are in rare levels, the strength has been chosen to suit them.
 _TAIL_SHARE = 0.25
 _ANCHORS = 8
+# The standard errors from the overall mean beyond which a level's outcomes weaken its prior.
+_SURPRISE = 3
 
 
 def rare_differences(design: Design, family: Family, prior_rows: float) -> csr_array | None:
@@ -41,9 +43,24 @@ def rare_differences(design: Design, family: Family, prior_rows: float) -> csr_a
             common = np.argsort(-shares * usual, kind="stable")[: min(_ANCHORS, usual.sum())]
             cells = np.column_stack([np.flatnonzero(rare), np.tile(common, (rare.sum(), 1))])
             sizes = prior_rows * curvature * (1 / design.rows - shares[rare] / _FEW_ROWS)
+            sizes *= 1 if is_class else _credence(design, group)[rare]
             values = np.outer(np.sqrt(sizes), [1, *(-shares[common] / shares[common].sum())])
             parts.append(fixed_width_rows(cells + group.start, values, design.layout.width))
     return csr_array(vstack(parts)) if parts else None
+
+
+def _credence(design: Design, group: TrainingGroup) -> Floats:
+    """By cell: how far the prior is believed, which is less the more its outcomes defy it.
+
+    A few electric cars are unlike all petrol ones, and a normal prior would halve their effect.
+    """
+    first = group.start - 1 - len(design.layout.numeric)
+    rows, total, at_risk = design.cell_outcomes[:, first : first + len(group.cells)]
+    gaps = total / at_risk.clip(min=1e-300) * design.exposure_mean - design.target_mean
+    # One row alone cannot tell an unusual level from an unusual outcome.
+    squares = gaps**2 * (rows - 1).clip(min=0) / (design.target_variance or 1)
+    credence: Floats = _SURPRISE**2 / np.maximum(squares, _SURPRISE**2)
+    return credence
 
 
 def with_rare_values(inputs: Sequence[Input], design: Design) -> tuple[Input, ...]:

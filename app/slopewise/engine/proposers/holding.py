@@ -20,7 +20,7 @@ from slopewise.engine.families.constant import class_totals
 from slopewise.engine.fitting.recipe import Choices, Proposer, Recipe, Recipes
 from slopewise.engine.monitor import Report
 from slopewise.engine.proposers.pilot import Pilot, free_numbers, pilot_sample, suits_a_pilot
-from slopewise.engine.steps import Clip
+from slopewise.engine.steps import Clip, Transform
 from slopewise.engine.terms.expressions import amounts, values_of
 from slopewise.wording import listed
 
@@ -29,7 +29,7 @@ Limits = Mapping[Column, tuple[float, float]]
 # A value is far if it lies beyond these quantiles by as much again as lies between them.
 _BULK = (0.01, 0.99)
 _MOST_FAR_ROWS, _FEWEST_ORDINARY_ROWS = 2_000, 20
-# The share of all the rows' loss that holding must save, or that it may cost for an extreme value.
+# The share of all the rows' loss that holding must save, or that it may cost for a doubted column.
 _WORTH = 0.01
 
 
@@ -112,12 +112,16 @@ def _clips(pilot: Pilot, recipe: Recipe, limits: Limits, far: Batch) -> list[Cli
         frame = replace(far.frame, values={**far.frame.values, **values})
         return float(np.nan_to_num(losses_of(replace(far, frame=frame)), nan=np.inf).sum())
 
-    all_held, extreme = loss(held), {found.column.name for found in recipe.job.screening.extremes}
+    # These are held unless the line is clearly right. A log link exponentiates a far value.
+    doubted = {found.column.name for found in recipe.job.screening.extremes}
+    if family.link == "log":
+        doubted |= held.keys() - {s.column for s in recipe.steps if isinstance(s, Transform)}
+    all_held = loss(held)
     margin = _WORTH * losses_of(pilot.sample).mean() * recipe.job.table.rows
     clips = []
     for column, (low, high) in limits.items():
         saved = loss({name: x for name, x in held.items() if name != column.name}) - all_held
-        if saved > (-margin if column.name in extreme else margin):
+        if saved > (-margin if column.name in doubted else margin):
             clips.append(Clip(column=column.name, min=low, max=high))
     return clips
 
@@ -130,7 +134,7 @@ def _why(clips: Sequence[Clip]) -> str:
     names = listed([clip.column for clip in clips])
     return (
         f"Far values of {names} are held at the ends of the ordinary range, because their rows do "
-        "not lie on the line that the other rows follow."
+        "not bear out the line that the other rows follow."
     )
 
 
