@@ -49,6 +49,8 @@ def show_model(client: Client, model: Model) -> None:
         _sizes(sizes),
         *(text(choice, "dim") for choice in model.get("choices", ())),
         _learning_curve(model.learning_curve),
+        _edits(model),
+        text(model.origin["summary"]) if model.origin else None,
         findings(model.findings),
         text(f"Charts and every weight: {client.url}/#/models/{model.id}", "dim"),
     )
@@ -96,6 +98,11 @@ def _sizes(sizes: list[Json]) -> Table | None:
         for size in sizes
     )
     return output.table(["Effects", "Lines", "Loss", "Against the best", ""], rows)
+
+
+def _edits(model: Model) -> Table | None:
+    rows = [[e["summary"], None if e["cost"] is None else f"{e['cost']:+.2%}"] for e in model.edits]
+    return output.table(["Edit", "Cost"], rows) if rows else None
 
 
 def _learning_curve(points: list[Json]) -> Table | None:

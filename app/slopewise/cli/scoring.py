@@ -14,6 +14,17 @@ if TYPE_CHECKING:
 PANEL = "Use a model"
 commands = typer.Typer()
 
+Pdo = Annotated[
+    float | None, typer.Option(help="For a scorecard: the points that double the odds.")
+]
+BasePoints = Annotated[
+    float | None, typer.Option(help="For a scorecard: the points at --base-odds.")
+]
+BaseOdds = Annotated[
+    float | None, typer.Option(help="For a scorecard: odds against the positive class.")
+]
+WholePoints = Annotated[bool, flag("--whole-points", "For a scorecard: round each line's points.")]
+
 
 @commands.command(rich_help_panel=PANEL)
 def predict(
@@ -26,6 +37,15 @@ def predict(
     reasons: Annotated[
         int | None, typer.Option(metavar="N", help="Add the inputs that moved each score most.")
     ] = None,
+    reasons_direction: Annotated[
+        Literal["up", "down"] | None,
+        typer.Option(help="Give only the reasons that raised the score, or that lowered it."),
+    ] = None,
+    points: Annotated[bool, flag("--points", "Add a scorecard's points and cut-off.")] = False,
+    pdo: Pdo = None,
+    base_points: BasePoints = None,
+    base_odds: BaseOdds = None,
+    whole_points: WholePoints = False,
     strict: Annotated[bool, flag("--strict", "Fail instead of warning.")] = False,
     allow_missing: Annotated[
         bool, flag("--allow-missing", "Score a file that lacks some of the model's inputs.")
@@ -42,6 +62,12 @@ def predict(
         "explain": explain,
         "interval": interval,
         "reasons": reasons,
+        "reasons_direction": reasons_direction,
+        "points": points,
+        "pdo": pdo,
+        "base_points": base_points,
+        "base_odds": base_odds,
+        "whole_points": whole_points,
         "strict": strict,
         "allow_missing": allow_missing,
     }
@@ -71,18 +97,10 @@ def export(
         list[str] | None,
         typer.Option(metavar="COL", help="For SQL: a column to pass through. Repeat it for more."),
     ] = None,
-    pdo: Annotated[
-        float | None, typer.Option(help="For a scorecard: the points that double the odds.")
-    ] = None,
-    base_points: Annotated[
-        float | None, typer.Option(help="For a scorecard: the points at --base-odds.")
-    ] = None,
-    base_odds: Annotated[
-        float | None, typer.Option(help="For a scorecard: odds against the positive class.")
-    ] = None,
-    whole_points: Annotated[
-        bool, flag("--whole-points", "For a scorecard: round each line's points.")
-    ] = False,
+    pdo: Pdo = None,
+    base_points: BasePoints = None,
+    base_odds: BaseOdds = None,
+    whole_points: WholePoints = False,
     url: Url = None,
 ) -> None:
     """Print a model as JSON, one SQL query, a Python module, ONNX, a table or an HTML report."""
@@ -108,3 +126,6 @@ def import_model(
         output.as_json(model)
     else:
         output.note(f"Imported {model.name}@{model.version} ({model.id})")
+        for finding in model.findings:
+            if finding["code"] == "edited_export":
+                output.note(finding["message"], "yellow")

@@ -43,6 +43,12 @@ class PredictOptions(TypedDict, total=False):
     explain: bool
     interval: float | None
     reasons: int | None
+    reasons_direction: Literal["up", "down"] | None
+    points: bool
+    pdo: float | None
+    base_points: float | None
+    base_odds: float | None
+    whole_points: bool
     strict: bool
     allow_missing: bool
 
