@@ -60,11 +60,16 @@ class Jump(NamedTuple):
         if (power := round(log10(factor))) >= 2 and abs(log10(factor) - power) < 0.1:
             factor = 10.0**power
         return (
-            f"{shown(self.column)} is about {float(f'{factor:.2g}'):,.10g} times "
+            f"{shown(self.column)} is about {_rounded(factor, 2)} times "
             f"{'larger' if self.after > self.before else 'smaller'}"
             f"{' in some of the rows' * self.is_partial} "
-            f"(typically {self.after:,.6g} against {self.before:,.6g})"
+            f"(typically {_rounded(self.after, 4)} against {_rounded(self.before, 4)})"
         )
+
+
+def _rounded(number: float, digits: int) -> str:
+    """To so many significant digits, but written out: 43,550,000 rather than 4.355e+07."""
+    return f"{float(f'{number:.{digits}g}'):,.15g}"
 
 
 def measure_magnitudes(table: Table) -> dict[str, Magnitudes]:
