@@ -41,7 +41,7 @@ def minimise_with_l1(
 def _step(
     dense: DenseHessian, slope: Floats, coef: Floats, signs: Floats, nonsmooth: Mask
 ) -> Floats:
-    """Newton's step on the active weights, less any newcomer that would set off the wrong way."""
+    """Takes Newton's step on the active weights, less any newcomer that would go the wrong way."""
     active = (signs != 0) | ~nonsmooth
     while True:
         step = np.zeros(len(coef))
@@ -55,7 +55,7 @@ def _step(
 def _advance(
     hessian: Floats, gradient: Floats, coef: Floats, step: Floats, l1: Floats, nonsmooth: Mask
 ) -> Floats:
-    """The step up to the first weight that reaches zero, or beyond it if that costs less."""
+    """Returns the step up to the first weight that reaches zero, or further if that costs less."""
     crossing = nonsmooth & (coef * (coef + step) < 0)
     if not crossing.any():
         return coef + step

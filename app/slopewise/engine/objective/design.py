@@ -1,6 +1,6 @@
 """The training rows, encoded by a layout, with the sums that everything after needs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -38,7 +38,7 @@ class Block:
         return np.ones(self.matrix.rows) if self.row_weights is None else self.row_weights
 
     def outcomes(self) -> Floats:
-        """3 × rows: 1, the weighted target, and the weighted exposure that it is a rate of."""
+        """Returns 3 × rows: 1, the weighted target, and the weighted exposure behind it."""
         row_weights, exposures = self.row_weights_or_ones, self.exposures
         at_risk = row_weights if exposures is None else row_weights * exposures
         return np.array([np.ones(self.matrix.rows), row_weights * self.targets, at_risk])
@@ -56,6 +56,12 @@ class Block:
         return Block(
             self.matrix.take(rows), self.targets[rows], row_weights, self.folds[rows], exposures
         )
+
+    def by_fold(self) -> Iterator[tuple[int, "Block"]]:
+        """Yields each fold that it has, with that fold's rows."""
+        present = np.unique(self.folds).tolist()
+        for fold in present:
+            yield fold, self if len(present) == 1 else self.take(np.flatnonzero(self.folds == fold))
 
     def within(self, folds: Mask) -> "Block":
         return self.take(np.flatnonzero(folds[self.folds]))
@@ -134,7 +140,7 @@ class Design:
         return _block(replace(self.layout, groups=()), 0, self.sample).outcomes()
 
     def scoring_sample(self, rows: int) -> Batch:
-        """At most that many rows to score with a fitted model, and fewer if they must be split."""
+        """Returns at most that many rows for a model to score, and fewer if they have text."""
         return self.small_sample.thinned(min(rows, _TEXT_ROWS) if self.layout.is_factored else rows)
 
     @cached_property
@@ -161,14 +167,14 @@ class Design:
         return self.blocks.reduce(function, merge)
 
     def with_fallbacks(self, coef: Floats) -> Floats:
-        """The weights, with each group's average in its position for unseen cells."""
+        """Returns the weights, with each group's average in its position for unseen cells."""
         coef, whole = coef.copy(), coef + self.layout.fixed
         for cells in (group.positions for group in self.layout.keyed):
             coef[:, cells.stop] = whole[:, cells] @ self.moments.shares[cells]
         return coef
 
     def of_sample(self, folds: Mask | None) -> "Design":
-        """The sample's rows in those folds, held in memory. The moments stay the table's."""
+        """Returns the sample's rows in those folds, in memory. The moments stay the table's."""
         block, (count, classes) = self.sample_block, self.totals.shape
         rows = np.arange(block.matrix.rows) if folds is None else np.flatnonzero(folds[block.folds])
         halves = [block.take(half) for half in np.array_split(rows, 2)]
@@ -188,7 +194,7 @@ class Design:
         )
 
     def usable(self, trials: Sequence[Trial]) -> list[Trial]:
-        """Those with rows on both sides."""
+        """Returns the trials that have both training rows and test rows."""
         return [t for t in trials if self.counts[t.train].any() and self.counts[t.test].any()]
 
 

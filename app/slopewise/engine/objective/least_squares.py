@@ -91,13 +91,13 @@ class GramLoss(MeanLoss):
         return vector @ self.gram[:-1, :-1]
 
     def spectrum(self, coef: Floats, free: Mask) -> Spectrum:
-        """From the singular values of F, which keep twice the digits of G's eigenvalues."""
+        """Takes it from F's singular values, which keep twice the digits of G's eigenvalues."""
         norms = np.sqrt(self.gram.diagonal()[:-1][free].clip(min=1e-300))
         _, sizes, directions = np.linalg.svd(self.factor[:, :-1][:, free] / norms)
         return Spectrum(norms, np.pad(sizes, (0, len(norms) - len(sizes))), directions, DEPENDENT)
 
     def conditioned(self, penalty: Regulariser) -> "GramLoss":
-        """One more pass, for F by QR, if the terms are so nearly dependent that G will not do."""
+        """Makes one more pass, for F by QR, if the terms are too nearly dependent for G."""
         if not penalty.is_smooth or self.folds is not None:
             return self
         design, matrix = self.design, self.gram.copy()
@@ -111,7 +111,7 @@ class GramLoss(MeanLoss):
         return replace(self, qr_factor=triangle / np.sqrt(design.totals.sum()))
 
     def solve_by_qr(self, penalty: Regulariser) -> Floats | None:
-        """Of equally good coefficients, the smallest on standardised terms."""
+        """Of equally good coefficients, returns the smallest on standardised terms."""
         if (factor := self.qr_factor) is None:
             return None
         layout, mean = self.design.layout, self.design.target_mean
@@ -134,7 +134,7 @@ class GramLoss(MeanLoss):
         return coef
 
     def _extended(self, coef: Floats) -> Floats:
-        """c, which turns the terms and the centred target into residuals."""
+        """Returns c, which turns the terms and the centred target into residuals."""
         extended = np.empty((len(coef), coef.shape[1] + 1))
         extended[:, :-1], extended[:, -1] = coef, -1
         extended[:, 0] -= self.design.target_mean
@@ -144,15 +144,13 @@ class GramLoss(MeanLoss):
 def _grams(folds: int, center: float, block: Block) -> Floats:
     size = block.matrix.width + 1
     grams = np.zeros((folds + 1, size, size))
-    present = np.unique(block.folds)
-    for fold in present:
-        rows = block if len(present) == 1 else block.take(np.flatnonzero(block.folds == fold))
+    for fold, rows in block.by_fold():
         grams[fold] = rows.matrix.gram(rows.row_weights, _left_to_fit(rows, center))
     return grams
 
 
 def _left_to_fit(block: Block, center: float) -> Floats:
-    """The centred target, less what any fixed weights already add to each score."""
+    """Returns the centred target, less what any fixed weights already add to each score."""
     centred: Floats = block.targets - center
     return centred if block.matrix.offsets is None else centred - block.matrix.offsets
 

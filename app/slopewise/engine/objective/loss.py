@@ -31,7 +31,7 @@ _MOST_COPIED = 6_000_000
 def plain_loss_and_gradient(
     family: Family, x: Floats, y: Targets, row_weights: Floats, coef: Floats
 ) -> tuple[float, Floats]:
-    """L and ∇L as a textbook writes them, for x of rows × terms. Every quicker form equals this."""
+    """Returns L and ∇L as a textbook does, for x of rows × terms. Each quicker form equals it."""
     losses, slopes = family.loss(coef @ x.T, y)
     total = row_weights.sum()
     return float(losses @ row_weights / total), (slopes * row_weights) @ x / total
@@ -40,7 +40,7 @@ def plain_loss_and_gradient(
 def plain_hessian(
     family: Family, x: Floats, y: Targets, row_weights: Floats, coef: Floats
 ) -> Floats:
-    """∇²L as a sum over rows of (∂²ℓ/∂z²) ⊗ xxᵀ, over `coef` flattened output by output."""
+    """Returns ∇²L as a sum over rows of (∂²ℓ/∂z²) ⊗ xxᵀ, over `coef` flattened output by output."""
     scores, same = coef @ x.T, np.eye(len(coef))
     by_row = np.einsum("kl,ki->kli", same, family.curvature(scores, y))
     if family.couples_outputs:
@@ -91,22 +91,22 @@ class MeanLoss(ABC):
 
     @abstractmethod
     def values(self, candidates: Floats) -> Floats:
-        """L of one output for each row of `candidates`, near enough to draw."""
+        """Returns L of one output for each row of `candidates`, near enough to draw."""
 
     @abstractmethod
     def hessian(self, coef: Floats, *, rough: bool = False) -> Floats:
-        """Square, over `coef` flattened output by output. A rough one is quicker."""
+        """Returns ∇²L, over `coef` flattened output by output. A rough one is quicker."""
 
     @abstractmethod
     def hessian_edges(self, coef: Floats) -> tuple[Floats, Floats]:
-        """The Hessian's intercept row and its diagonal, each outputs × terms."""
+        """Returns the Hessian's intercept row and its diagonal, each outputs × terms."""
 
     @abstractmethod
     def gram_times(self, vector: Floats) -> Floats:
-        """XᵀWXv/Σw, for v of 1 × terms."""
+        """Returns XᵀWXv/Σw, for v of 1 × terms."""
 
     def spectrum(self, coef: Floats, free: Mask) -> Spectrum:
-        """Of the expected Hessian, for one output."""
+        """Decomposes the expected Hessian, for one output."""
         loss = self.by_rows
         total = loss.reduce(partial(_information, self.family, loss.weighting, coef))
         return Spectrum.of(total[np.ix_(free, free)] / loss.total)
@@ -122,11 +122,11 @@ class MeanLoss(ABC):
         """The same loss, summed from the rows themselves."""
 
     def conditioned(self, penalty: Regulariser) -> "MeanLoss":
-        """The same loss, in a form that keeps enough digits under this penalty."""
+        """Returns the same loss, in a form that keeps enough digits under this penalty."""
         return self
 
     def solve_by_qr(self, penalty: Regulariser) -> Floats | None:
-        """The minimum of L + R, if `conditioned` had to factor the rows."""
+        """Returns the minimum of L + R, if `conditioned` had to factor the rows."""
         return None
 
 
@@ -146,7 +146,7 @@ class RowWeighting:
         return row_weights
 
     def by_class(self, design: Design) -> Floats:
-        """Each class's total weight."""
+        """Returns each class's total weight."""
         totals: Floats = design.totals[slice(None) if self.folds is None else self.folds].sum(0)
         return totals if self.classes is None else totals * self.classes
 
@@ -243,8 +243,7 @@ class RowLoss(MeanLoss):
 
 
 def _each_fold(function: Callable[[Block], U], block: Block) -> dict[int, U]:
-    folds = np.unique(block.folds).tolist()
-    return {fold: function(block.take(np.flatnonzero(block.folds == fold))) for fold in folds}
+    return {fold: function(rows) for fold, rows in block.by_fold()}
 
 
 def _merge_folds(left: dict[int, U], right: dict[int, U]) -> dict[int, U]:
@@ -261,7 +260,7 @@ def _loss(family: Family, weighting: RowWeighting, coef: Floats, block: Block) -
 def fused_loss_and_gradient(
     family: Family, weighting: RowWeighting, coef: Floats, block: Block
 ) -> tuple[float, Floats]:
-    """Σwℓ and Xᵀ(w · ∂ℓ/∂z) of one block. A tile of X serves both products while it is in cache."""
+    """Returns a block's Σwℓ and Xᵀ(w · ∂ℓ/∂z). A tile of X serves both while it is in cache."""
     matrix, row_weights = block.matrix, weighting.of(block)
     numeric = slice(1, matrix.first_keyed)
     cost, gradient = 0.0, np.zeros_like(coef)
@@ -312,7 +311,7 @@ def _couplings(
     precision: type[np.floating],
     block: Block,
 ) -> Floats:
-    """Σ (p ⊗ x)(p ⊗ x)ᵀ, with each term of x divided by its size to keep it in range."""
+    """Returns Σ (p ⊗ x)(p ⊗ x)ᵀ, with each term of x divided by its size to keep it in range."""
     matrix, row_weights = block.matrix, weighting.of(block)
     # Smaller probabilities count for nothing, and their products would be slow subnormals.
     factors = family.mean(matrix.scores(coef)).clip(min=np.finfo(precision).tiny ** 0.3)

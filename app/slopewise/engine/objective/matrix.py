@@ -78,17 +78,17 @@ class Matrix:
         return Matrix(numbers, cast("csr_array", cells))
 
     def tiles(self, height: int) -> Iterator[slice]:
-        """Row ranges for work that holds `height` numbers per row."""
+        """Returns row ranges for work that holds `height` numbers per row."""
         step = max(_TILE_SIZE // max(height, 1), 512)
         return (slice(start, start + step) for start in range(0, self.rows, step))
 
     def scores(self, coef: Floats) -> Floats:
-        """Xθ, plus any offsets, for each row θ of `coef`: outputs × rows."""
+        """Returns Xθ, plus any offsets, for each row θ of `coef`: outputs × rows."""
         scores: Floats = self.keyed_scores(coef) + coef[:, 1 : self.first_keyed] @ self.numeric
         return scores
 
     def keyed_scores(self, coef: Floats) -> Floats:
-        """The part of the scores that comes from the intercept, the offsets and the keyed terms."""
+        """Returns what the intercept, the offsets and the keyed terms add to the scores."""
         base = coef[:, :1] if self.offsets is None else coef[:, :1] + self.offsets
         if not self.keyed.nnz:
             return np.broadcast_to(base, (len(coef), self.rows)).copy()
@@ -98,7 +98,7 @@ class Matrix:
         return scores
 
     def sums(self, values: Floats) -> Floats:
-        """Xᵀv for each row of `values`: outputs × terms."""
+        """Returns Xᵀv for each row of `values`: outputs × terms."""
         totals = values.sum(axis=1, keepdims=True)
         return np.hstack([totals, values @ self.numeric.T, self.keyed_sums(values)])
 
@@ -109,7 +109,7 @@ class Matrix:
         return (sums if self.spelling is None else self._unspelling @ sums).T
 
     def sums_and_squares(self, values: Floats) -> tuple[Floats, Floats]:
-        """Xᵀv, and the same with every entry of X squared: only roughly, if X is in factors."""
+        """Returns Xᵀv, and the same for X's squared entries, which is rough if X is in factors."""
         sums, squares = np.zeros((2, len(values), self.width))
         sums[:, 0] = squares[:, 0] = values.sum(axis=1)
         keyed = slice(self.first_keyed, None)
@@ -125,14 +125,14 @@ class Matrix:
         return sums, squares
 
     def counts(self, values: Floats) -> Floats:
-        """The sum of `values` over the rows in each keyed cell: outputs × keyed terms."""
+        """Returns the sum of `values` over the rows in each keyed cell: outputs × keyed terms."""
         if self.spelling is not None:
             return self.plain.counts(values)
         counts: Floats = (self._like(_ones(self.keyed.nnz)).T @ values.T).T
         return counts
 
     def gram(self, row_weights: Floats | None, extra: Floats | None = None) -> Floats:
-        """XᵀDX for D = diag(row_weights), with `extra` as one more term after the last."""
+        """Returns XᵀDX for D = diag(row_weights), with `extra` as one more term after the last."""
         if self.spelling is not None:
             return self.plain.gram(row_weights, extra)
         per_row = self.first_keyed + self.keyed.nnz / max(self.rows, 1)
@@ -150,7 +150,7 @@ class Matrix:
         return gram
 
     def expand(self, rows: slice, extra: Floats | None = None) -> Floats:
-        """A few rows with every term written out: terms × rows."""
+        """Returns a few rows with every term written out: terms × rows."""
         if self.spelling is not None:
             some = self.take(np.arange(self.rows)[rows]).plain
             return some.expand(slice(None), None if extra is None else extra[rows])
@@ -242,7 +242,7 @@ def joined(parts: Sequence[Floats | None]) -> Floats | None:
 
 
 def side_by_side(groups: Sequence[Entries], sizes: Sequence[int], rows: int) -> csr_array:
-    """The groups' own matrices, joined. With one entry a row in each, none has to be built."""
+    """Joins the groups' own matrices. With one entry a row in each, none has to be built."""
     if any(entries.starts is not None for entries in groups):
         return csr_array(hstack(list(map(Entries.matrix, groups, sizes)), format="csr"))
     positions, width = np.empty((len(groups), rows), np.int32), 0
@@ -259,7 +259,7 @@ def side_by_side(groups: Sequence[Entries], sizes: Sequence[int], rows: int) -> 
 
 
 def fixed_width_rows(positions: Codes, values: Floats, width: int) -> csr_array:
-    """From the positions and values of rows × entries."""
+    """Builds a sparse matrix from positions and values, which are each rows × entries."""
     rows, entries = positions.shape
     starts = np.arange(rows + 1, dtype=np.int32) * np.int32(entries)
     return csr_array((values.ravel(), positions.ravel(), starts), shape=(rows, width))
@@ -267,5 +267,5 @@ def fixed_width_rows(positions: Codes, values: Floats, width: int) -> csr_array:
 
 @lru_cache(maxsize=2)
 def _ones(count: int) -> Floats:
-    """Shared by blocks of one size, so that an indicator costs only its code."""
+    """Returns ones that blocks of one size share, so that an indicator costs only its code."""
     return np.ones(count)

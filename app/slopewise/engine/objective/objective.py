@@ -94,7 +94,7 @@ class Objective:
         return np.zeros((self.outputs, self.layout.width))
 
     def start(self) -> Floats:
-        """Where a search for the optimum should begin."""
+        """Returns the weights at which a search for the optimum should begin."""
         coef, family = self.zeros(), self.loss.family
         if family.starts_at_constant and self.layout.intercept:
             coef[:, 0] = family.constant(self.design.baseline(family))
@@ -114,14 +114,14 @@ class Objective:
         return Point(coef, cost, gradient, subgradient, float(optimality), known)
 
     def batch_gradient(self, batch: Block, coef: Floats) -> Floats:
-        """An unbiased estimate of the smooth part's gradient, from some of the rows."""
+        """Returns an unbiased estimate of the smooth part's gradient, from some of the rows."""
         loss = self.loss.by_rows
         _, total = fused_loss_and_gradient(loss.family, loss.weighting, coef, batch)
         expected_weight = loss.total * batch.matrix.rows / self.design.rows
         return total / expected_weight + self.penalty.gradient(coef)
 
     def prox(self, theta: Floats, rate: float, scaler: Scaler) -> Floats:
-        """The proximal step of the penalty, on scaled features."""
+        """Returns the proximal step of the penalty, on scaled features."""
         return self.penalty.prox(theta, rate, scaler.scale)
 
     def hessian(self, coef: Floats) -> DenseHessian:
@@ -143,7 +143,7 @@ class Objective:
         return SchurCurvature.of(self.loss, penalty, coef, steps)
 
     def solve_directly(self, point: Point) -> Point:
-        """θ = (XᵀWX + ∇²R)⁻¹XᵀWy: the normal equations, or an active set under L1."""
+        """Solves the normal equations, θ = (XᵀWX + ∇²R)⁻¹XᵀWy, or uses an active set under L1."""
         if (coef := self.loss.solve_by_qr(self.penalty)) is not None:
             return self.at(coef)
         hessian = self.hessian(point.coef)
@@ -156,7 +156,7 @@ class Objective:
         return levelled(coef, self.penalty.floating_groups(self.layout))
 
     def balanced(self, coef: Floats) -> Floats:
-        """What all outputs share is zero, wherever neither the loss nor the penalty settles it."""
+        """Sets what all outputs share to zero, where neither loss nor penalty settles it."""
         if not self.loss.family.couples_outputs:
             return coef
         unsettled = ~self.penalty.nonsmooth & (self.penalty.diagonal == 0)

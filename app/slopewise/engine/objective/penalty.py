@@ -45,36 +45,36 @@ class Regulariser:
         return self.is_smooth and not self.l2.any() and self.differences is None
 
     def values(self, coef: Floats) -> Floats:
-        """R of each row of `coef`."""
+        """Returns R of each row of `coef`."""
         values: Floats = 0.5 * np.square(coef) @ self.l2
         if self.differences is not None:
             values += 0.5 * np.square(self.differences @ coef.T).sum(axis=0)
         return values if self.is_smooth else values + np.abs(coef) @ self.l1
 
     def gradient(self, coef: Floats) -> Floats:
-        """Of the smooth part: l2·θ + DᵀDθ."""
+        """Returns the gradient of the smooth part, l2·θ + DᵀDθ."""
         ridge = self.l2 * coef
         return ridge if self.coupling is None else ridge + (self.coupling @ coef.T).T
 
     def subgradient(self, coef: Floats, smooth: Floats) -> Floats:
-        """The shortest subgradient of J, given the gradient of its smooth part."""
+        """Returns the shortest subgradient of J, given the gradient of its smooth part."""
         if self.is_smooth:
             return smooth
         at_zero = -self._allowed(-soft_threshold(smooth, self.l1))
         return np.where(coef, smooth + self.l1 * np.sign(coef), at_zero)
 
     def prox(self, theta: Floats, rate: float, scale: Floats) -> Floats:
-        """argmin ½|x − θ|² + α Σ l1·|x| / scale: the proximal step at rate α, on scaled terms."""
+        """Takes the proximal step at rate α on scaled terms: argmin ½|x − θ|² + αΣ l1·|x|/scale."""
         if self.is_smooth:
             return theta
         return self._allowed(soft_threshold(theta, rate * self.l1 / scale))
 
     def _allowed(self, coef: Floats) -> Floats:
-        """The nearest coefficients with no forbidden sign."""
+        """Returns the nearest coefficients with no forbidden sign."""
         return np.where(coef * self.signs < 0, 0, coef)
 
     def newton_target(self, hessian: DenseHessian, gradient: Floats, coef: Floats) -> Floats:
-        """θ − H⁻¹g or, if R has corners, the minimum of that quadratic plus their part of R."""
+        """Returns θ − H⁻¹g or, if R has corners, the minimum of that quadratic plus their part."""
         if self.is_smooth:
             return coef - hessian.solve(gradient)
         free, minimum = hessian.free, np.zeros_like(coef)
@@ -130,7 +130,7 @@ class PenaltyShape:
         )
 
     def with_differences(self, more: csr_array | None, layout: Layout) -> "PenaltyShape":
-        """More rows of D, stated on the cells' own weights."""
+        """Adds rows to D, which are stated on the cells' own weights."""
         if more is None:
             return self
         rows = [more if layout.accumulation is None else more @ layout.accumulation]
@@ -159,7 +159,7 @@ class PenaltyShape:
 
 
 def difference_matrix(smoothed: Sequence[tuple[Codes, float]], scale: Floats) -> csr_array | None:
-    """D, from sets of neighbours (pairs × 2 of positions), each with its smoothing."""
+    """Returns D, from sets of neighbours (pairs × 2 of positions), each with its smoothing."""
     if not any(len(pairs) for pairs, _ in smoothed):
         return None
     positions = np.concatenate([pairs for pairs, _ in smoothed])
@@ -168,12 +168,12 @@ def difference_matrix(smoothed: Sequence[tuple[Codes, float]], scale: Floats) ->
 
 
 def soft_threshold(values: Floats, amounts: Floats) -> Floats:
-    """sign(x) · max(|x| − a, 0)."""
+    """Returns sign(x) · max(|x| − a, 0)."""
     return values - np.clip(values, -amounts, amounts)
 
 
 def levelled(coef: Floats, floating: Sequence[slice]) -> Floats:
-    """The same scores, with each floating group's level moved into the intercept."""
+    """Returns the same scores, with each floating group's level moved into the intercept."""
     coef = coef.copy()
     for cells in floating:
         level = coef[:, cells].mean(axis=1, keepdims=True)

@@ -32,7 +32,7 @@ class Scaler:
         return theta
 
     def gradient(self, by_coef: Floats) -> Floats:
-        """A gradient by the coefficients, restated by θ."""
+        """Restates a gradient by the coefficients as one by θ."""
         by_theta: Floats = (by_coef - by_coef[:, :1] * self.shift) / self.scale
         return by_theta
 
@@ -40,7 +40,7 @@ class Scaler:
 def fit_scaler(
     layout: Layout, mean: Floats, square: Floats, scaling: Scaling, shares: Floats | None = None
 ) -> Scaler:
-    """`mean` and `square` are the moments of the stored terms. Text also needs their `shares`."""
+    """Takes the moments of the stored terms. TF-IDF also needs their `shares` of the rows."""
     shift, scale = np.zeros(layout.width), np.ones(layout.width)
     for group in layout.groups:
         if group.vocabulary and shares is not None:
@@ -63,7 +63,7 @@ def fit_scaler(
 def origin_and_unit(
     summary: Summary, deviation: float, scaling: Scaling
 ) -> tuple[float | None, float]:
-    """The value that scales to 0 (None for the mean), and the distance that scales to 1."""
+    """Returns the value that scales to 0 (None for the mean), and the distance that scales to 1."""
     match scaling:
         case "standard":
             return None, deviation

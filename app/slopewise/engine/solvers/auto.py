@@ -18,17 +18,15 @@ from slopewise.engine.solvers.newton import subsampled_newton
 from slopewise.engine.solvers.updates import SolverOptions, Update, Updates
 
 # Before a direct solve, descent goes on until it is this near, or for this long.
-_NEAR = 1e-4
-_DESCENT_STEPS = 100
+_NEAR, _DESCENT_STEPS = 1e-4, 100
 # A sample's fit is worth starting from when the table is this many times larger.
 _WARM_START_RATIO = 4
 # Curvature is measured again after this many slow steps: soon where the whole Hessian is cheap, and
 # late for least squares, whose Hessian does not change and can only be measured more fully.
 _PATIENCE, _NARROW_PATIENCE, _QUADRATIC_PATIENCE = 10, 2, 30
 # Where a pass is costly, digits that the rows' own noise makes meaningless are not polished.
-_LARGE_TOLERANCE = 1e-5
-_LARGE_SIZE = 2_000_000
-_TEXT_TOLERANCE = 1e-3
+# That is so above this many entries of X for all outputs, and more so for a text's rare terms.
+_LARGE_SIZE, _LARGE_TOLERANCE, _TEXT_TOLERANCE = 2_000_000, 1e-5, 1e-3
 # Fits that only serve to be compared need not be polished. The measure adds up over terms, so a
 # text's looser tolerance still leaves its loss within about 0.3% of the optimum's.
 _ROUGH_TOLERANCE, _ROUGH_TEXT_TOLERANCE, _ROUGH_STEPS = 3e-4, 8e-3, 300
@@ -58,7 +56,7 @@ def auto_tolerance(objective: Objective) -> float:
 
 
 def auto_method(objective: Objective) -> str:
-    """The method that `auto` turns out to be."""
+    """Returns the method that `auto` turns out to be."""
     proximal = objective.is_narrow and not (objective.penalty.is_smooth or objective.is_quadratic)
     return "newton" if proximal else "lbfgs"
 

@@ -40,7 +40,7 @@ def _with_fixed_rate(objective: Objective, point: Point, scaler: Scaler, rate: f
 
 
 def _with_line_search(objective: Objective, point: Point, scaler: Scaler) -> Updates:
-    """α = sᵀy / yᵀy, for the last step s and the gradient's change y: Barzilai and Borwein."""
+    """Tries Barzilai and Borwein's α = sᵀy / yᵀy, for the last step s and gradient change y."""
     rate = stable_rate(objective, scaler)
     while update := line_search(
         objective, point, partial(_coef_after, objective, point, scaler), rate
@@ -54,7 +54,7 @@ def _with_line_search(objective: Objective, point: Point, scaler: Scaler) -> Upd
 
 
 def _heavy_ball(objective: Objective, point: Point, scaler: Scaler, rate: float) -> Updates:
-    """θ ← θ + β(θ − θ₋₁) − α∇J(θ): Polyak's heavy ball, restarted whenever J would rise."""
+    """Runs Polyak's heavy ball, θ ← θ + β(θ − θ₋₁) − α∇J(θ), restarting whenever J would rise."""
     theta = previous = scaler.theta(point.coef)
     while True:
         moved = _stepped(objective, point, scaler, theta + MOMENTUM * (theta - previous), rate)
@@ -67,7 +67,7 @@ def _heavy_ball(objective: Objective, point: Point, scaler: Scaler, rate: float)
 
 
 def _nesterov(objective: Objective, point: Point, scaler: Scaler) -> Updates:
-    """Nesterov's accelerated gradient at α = 1/L, with β = k/(k + 3) at k steps from a restart."""
+    """Runs Nesterov's method at α = 1/L, with β = k/(k + 3) at k steps from a restart."""
     rate, streak = stable_rate(objective, scaler), 0
     earlier = point
     while True:
@@ -90,7 +90,7 @@ def _nesterov(objective: Objective, point: Point, scaler: Scaler) -> Updates:
 
 
 def stable_rate(objective: Objective, scaler: Scaler) -> float:
-    """1/L, where L bounds J's curvature in any direction. Descent is stable below 2/L."""
+    """Returns 1/L, where L bounds J's curvature in any direction. Descent is stable below 2/L."""
     free, bound = objective.free, objective.curvature_scale
     vector = np.random.default_rng(0).normal(size=(1, len(free))) * free
     largest = 0.0

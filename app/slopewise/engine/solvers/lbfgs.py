@@ -33,7 +33,7 @@ Pair = tuple[Floats, Floats]
 
 
 def lbfgs(objective: Objective, point: Point, options: SolverOptions) -> Updates:
-    """Preconditioned only by each term's own scale."""
+    """Runs L-BFGS, preconditioned only by each term's own scale."""
     loss, penalty = objective.loss, objective.penalty
 
     def measure(coef: Floats, steps: int) -> Preconditioner:
@@ -120,7 +120,7 @@ def _inverse_hessian_times(
     *,
     rescales: bool = True,
 ) -> Floats:
-    """The two-loop recursion, over pairs of a step and the change in gradient that it caused."""
+    """Runs the two-loop recursion, over pairs of a step and the change in gradient it caused."""
     usable = [(s, y, curve) for s, y in pairs if (curve := np.vdot(s, y)) > 0]
     vector, shares = gradient.copy(), []
     for step, change, curve in reversed(usable):

@@ -47,7 +47,7 @@ class Observer:
 
 
 def descend(objective: Objective, options: SolverOptions, observer: Observer) -> Descent:
-    """From zero coefficients."""
+    """Runs the spec's solver from zero coefficients, until it stops."""
     solver, started = options.settings, time.perf_counter()
     algorithm = SOLVERS[solver.method]
     default = algorithm.tolerance
@@ -127,14 +127,14 @@ def _entry(
 
 
 def _closeness(point: Point, tolerance: float) -> float:
-    """How many of the digits that the tolerance asks for have been won."""
+    """Returns how many of the digits that the tolerance asks for have been won."""
     if not 0 < tolerance < point.optimality < 1:
         return 0
     return log10(point.optimality) / log10(tolerance)
 
 
 def _working_rate(objective: Objective, options: SolverOptions) -> float:
-    """Rounded down to two digits, so that it can be typed."""
+    """Returns a safe rate, rounded down to two digits so that it can be typed."""
     rate = SOLVERS[options.settings.method].safe_rate(objective, options)
     exponent = floor(log10(rate)) - 1
     return float(f"{floor(rate / 10**exponent)}e{exponent}")

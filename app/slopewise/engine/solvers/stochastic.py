@@ -68,7 +68,7 @@ class _MiniBatches:
     seed: int
 
     def sgd_rate(self) -> float:
-        """Stable for a typical batch, whose curvature is above the whole table's."""
+        """Returns a stable rate for a typical batch, whose curvature is above the whole table's."""
         per_row = self.objective.curvature_scale * self._squares().sum()
         return float(1 / (1 / stable_rate(self.objective, self.scaler) + per_row / self.size))
 
@@ -79,7 +79,7 @@ class _MiniBatches:
         )
 
     def _squares(self) -> Floats:
-        """The mean square of each scaled feature."""
+        """Returns the mean square of each scaled feature."""
         moments, scaler = self.objective.design.moments, self.scaler
         squares = (moments.variance + (moments.mean - scaler.shift) ** 2) / scaler.scale**2
         return squares[self.objective.free]
@@ -109,7 +109,7 @@ class _MiniBatches:
                 theta, rate = scaler.theta(self._steadied(theta)), rate * _GROWTH
 
     def _steadied(self, theta: Floats) -> Floats:
-        """Only the faint penalty would level the groups, and noise drowns that."""
+        """Levels the groups, which only the faint penalty would do, and noise drowns that."""
         return self.objective.levelled(self.scaler.coef(theta))
 
     def _shuffled(self, blocks: list[Block], random: np.random.Generator) -> Iterator[Block]:

@@ -48,7 +48,7 @@ class SolverOptions:
 def line_search(
     objective: Objective, point: Point, step: Callable[[float], Floats], rate: float = 1.0
 ) -> Update | None:
-    """Armijo backtracking: the first step s with J(θ + s) ≤ J(θ) + c∇Jᵀs, if rounding allows."""
+    """Backtracks to the first step s with J(θ + s) ≤ J(θ) + c∇Jᵀs (Armijo), if rounding allows."""
     for _ in range(100):
         trial = objective.at(step(rate))
         slope = float(np.vdot(point.subgradient, trial.coef - point.coef))

@@ -274,9 +274,11 @@ class TrainingGroup(Terms):
         return min(cells, rows) if len(self.keys) > 1 else cells
 
     def but(self, **changes: Any) -> "TrainingGroup":
-        """A changed copy. Validating would copy every cell and level, all known to be sound."""
-        fields = {name: self.__dict__[name] for name in type(self).__pydantic_fields__}
-        return self.model_construct(**fields | changes)
+        """Returns a changed copy. Validating would copy every cell, all known to be sound."""
+        changed = self.model_copy(update=changes)
+        for cached in changed.__dict__.keys() - type(self).__pydantic_fields__.keys():
+            del changed.__dict__[cached]
+        return changed
 
 
 class Group(Terms):
