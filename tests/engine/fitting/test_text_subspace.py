@@ -5,10 +5,8 @@ import pytest
 
 from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.fitting import text_subspace
-from slopewise.engine.fitting.problem import (
-    GroupPenalty,
-    pose,
-)
+from slopewise.engine.fitting.fold_fits import constant_fit
+from slopewise.engine.fitting.problem import GroupPenalty, pose
 from slopewise.engine.fitting.recipe import Job, Recipe
 from slopewise.engine.fitting.text_subspace import Subspace, TextRows
 from slopewise.engine.solvers.auto import preconditioned_descent, settle
@@ -41,12 +39,12 @@ def mixed_columns(is_class):
 
 
 @pytest.mark.parametrize("room", [100, 20])
-@pytest.mark.parametrize("is_class", [True, False])
-def test_each_strength_gets_its_optimum(is_class, room, monkeypatch):
+@pytest.mark.parametrize("family", [None, "gaussian", "poisson"])
+def test_each_strength_gets_its_optimum(family, room, monkeypatch):
     monkeypatch.setattr(text_subspace, "_MOST_DIRECTIONS", room)
-    problem = posed(mixed_columns(is_class), weight_column="w")
+    problem = posed(mixed_columns(is_class=not family), weight_column="w", family=family or "auto")
     rows = TextRows.of(problem)
-    subspace = Subspace(rows, TRAINING, np.zeros((1, problem.design.layout.width)))
+    subspace = Subspace(rows, TRAINING, constant_fit(problem, TRAINING))
     for own in [(1e-3, 1e-3), (1e-4, 1e-4), (1e-5, 1e-3), (10, 10)]:
         objective = problem.objective(GroupPenalty(strength=1e-3, l1_ratio=0, own=own))
         objective = objective.within(TRAINING)

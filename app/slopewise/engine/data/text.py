@@ -40,7 +40,11 @@ def is_free_text(column: Column, table: Table) -> bool:
     ]
     if column.type != "category" or not needed:
         return False
-    words = fmean(map(_word_count, table.some_levels(column.name, _SAMPLE)))
+    levels = table.some_levels(column.name, _SAMPLE)
+    # ASCII has no more words than runs between spaces, and those are far quicker to count.
+    if all(map(str.isascii, levels)) and fmean(len(x.split()) for x in levels) < min(needed):
+        return False
+    words = fmean(map(_word_count, levels))
     return words >= min(needed) and (words >= _SENTENCE_WORDS or not _recurs(column, table, share))
 
 
