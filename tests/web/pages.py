@@ -14,6 +14,8 @@ QUIET_FLAGS = [
     "--no-first-run",
 ]
 EXAMPLES = Path(__file__).parents[2] / "examples"
+TABS = ("Overview", "Effects", "Predict", "Evaluate", "Deploy", "Traffic", "Training", "Weights")
+PHONE = {"width": 360, "height": 3000}
 
 
 class Visit:
@@ -67,6 +69,32 @@ class Visit:
     def card(self, title):
         return self.page.get_by_role("region", name=title, exact=True)
 
+    @property
+    def dialog(self):
+        return self.page.get_by_role("dialog")
+
+    def confirm(self, name):
+        self.dialog.get_by_role("button", name=name, exact=True).click()
+
+    def enter_key(self, key):
+        self.field("API key").fill(key)
+        self.press("Continue")
+
+    def without_search(self):
+        self.page.get_by_role("switch", name="Search for").uncheck()
+
+    def settle(self):
+        """Waits until the view has loaded all that it will, short of drawing its charts."""
+        self._leave_last_view()
+        expect(self.page.locator("main > *").first).to_be_visible()
+        expect(self.page.locator(".loading:not(slopewise-chart *)")).to_have_count(0)
+
+    def linked_ids(self):
+        """The datasets, jobs and models whose own pages the view links to."""
+        self.settle()
+        links = self.page.locator("main a[href]").evaluate_all("all => all.map(a => a.hash)")
+        return {found[1] for link in links if (found := re.match(r"#/\w+/(\w+)[/\w]*$", link))}
+
     def shown_id(self, kind):
         """The id in the address, once the page is that of a dataset, a job or a model."""
         pattern = re.compile(rf"#/{kind}/(\w+)")
@@ -105,8 +133,11 @@ class Visit:
         return self._leave_last_view().shown_id("datasets")
 
     def give_file(self, content, name="table.csv"):
-        file = {"name": name, "mimeType": "text/csv", "buffer": content}
-        self.page.get_by_label("Drop a file").set_input_files(file)
+        self.give_files({name: content})
+
+    def give_files(self, contents):
+        files = [{"name": n, "mimeType": "text/csv", "buffer": c} for n, c in contents.items()]
+        self.page.get_by_label("Drop a file").set_input_files(files)
 
     def drop(self, path):
         """Drags a file from the disk onto the page's drop zone, as Chromium's own input."""

@@ -14,6 +14,11 @@ pytestmark = pytest.mark.extended
 SEARCH = "Search for curves and interactions"
 
 
+def figure_of(tab, effect):
+    """The weight, relativity or points on an effect's first line, without its sign of times."""
+    return tab.card(effect).locator("td.figure").first.text_content().lstrip("× ")
+
+
 def test_the_search_is_on_until_a_solver_is_picked_or_the_user_decides(service, visit):
     tab = visit(service, f"#/datasets/{service.upload(EXAMPLES / 'houses.csv')['id']}")
     search = tab.page.get_by_role("switch", name=SEARCH)
@@ -78,7 +83,7 @@ def test_the_words_of_a_text_are_highlighted(service, visit):
     ]
     strongest = next(iter(effect["top"].values()))[0]
     tab = visit(service, f"#/models/{model['id']}/effects")
-    expect(tab.card(effect["name"]).get_by_role("listitem").first).to_contain_text(strongest)
+    expect(tab.card(effect["name"]).locator("tbody tr").first).to_contain_text(strongest)
     tab.follow("Predict")
     # A letter outside the basic plane takes two places in JavaScript's strings.
     tab.field(column).fill(f"  \N{GRINNING FACE} <b> {strongest}")
@@ -111,10 +116,9 @@ def test_claims_take_an_exposure_and_a_direction_and_give_a_rating_table(service
     assert tab.traces("Lift")[0]["y"] == curves["lift"]["share_of_outcome"]
     assert tab.traces("Actual against expected")[0]["y"] == curves["actual_vs_expected"]["actual"]
 
-    tab.follow("Weights")
+    tab.follow("Effects")
     [slope] = [weight for weight in model["weights"] if weight["term"] == "age"]
-    line = tab.card("Rating table").get_by_role("row", name="age per unit")
-    expect(line).to_contain_text(f"{slope['relativity']:.4g}")
+    assert float(figure_of(tab, "age")) == pytest.approx(slope["relativity"], rel=1e-4)
 
 
 def test_a_threshold_by_cost_a_scorecard_and_a_new_threshold(service, visit):
@@ -134,10 +138,11 @@ def test_a_threshold_by_cost_a_scorecard_and_a_new_threshold(service, visit):
     tab.press("Make a version")
     expect(tab.card("Metrics")).to_contain_text("a probability of 40.0% up")
 
-    tab.follow("Weights")
+    tab.follow("Effects")
+    tab.field("Show as points").check()
     tab.field("Points to double them").fill("40")
     tab.field("Points to double them").blur()
     [months] = [weight["weight"] for weight in model["weights"] if weight["term"] == "months"]
-    line = tab.card("Scorecard").get_by_role("row", name="months")
-    expect(line).to_contain_text(f"{40 * abs(months) / np.log(2):.4g}")
+    expect(tab.card("Scorecard")).to_contain_text("40 points")
+    assert float(figure_of(tab, "months")) == pytest.approx(-40 * months / np.log(2), rel=1e-2)
     assert "points" in tab.download(lambda: tab.press("Download CSV")).splitlines()[0]

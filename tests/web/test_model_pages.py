@@ -71,7 +71,7 @@ def test_a_challenger_is_retrained_on_both_tables_compared_and_promoted(service,
 
     tab.follow("Evaluate")
     tab.give_file(weekly(6, 3).encode(), "latest.csv")
-    expect(tab.card("Against weekly@1")).to_contain_text("Betterweekly@2")
+    expect(tab.card("Against weekly@1")).to_contain_text("weekly@2 is better.")
     tab.field("Slice by").select_option(label="day")
     tab.field("Period").select_option(label="week")
     expect(tab.card("By day").locator("tbody tr")).to_contain_text(
@@ -109,7 +109,7 @@ def test_traffic_shows_callers_drift_and_leaves_out_the_pages_own_rows(service, 
 
     service.predict(model["id"], [{"x": 1_000 + n} for n in range(300)])
     tab.page.get_by_role("combobox", name="Over").select_option(label="The last day")
-    expect(tab.card("Drift").get_by_role("row", name="x Moved")).to_be_visible()
+    expect(tab.card("Drift").get_by_role("row", name="x Moved Since")).to_be_visible()
     assert tab.traces("Rows over time")[0]["y"] == [300]
 
 

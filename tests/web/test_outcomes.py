@@ -88,7 +88,7 @@ def test_a_roll_back_names_versions_and_a_stale_removal_is_refused(service, visi
     dialog = tab.page.get_by_role("dialog")
     expect(dialog).to_contain_text("go to version 2 now, and will reach version 1")
     dialog.get_by_role("button", name="Promote").click()
-    expect(tab.page.get_by_text("are of version 2. Version 1 holds production")).to_be_visible()
+    expect(tab.page.get_by_text("Version 1 holds production")).to_be_visible()
     expect(tab.card("Export version 2")).to_be_visible()
     expect(tab.card("Call version 2")).to_contain_text("rolling@2/predict")
 
@@ -149,7 +149,7 @@ def test_datasets_are_told_apart_found_and_linked(service, visit):
     tab = visit(service, "#/datasets")
     tab.field("Find a dataset").fill("thrice")
     expect(tab.page.locator("tbody tr")).to_contain_text(
-        [re.compile(r"\(3\).*Also missing: 0"), re.compile(r"\(2\).*rooms as category"), "thrice"]
+        ["thrice.csv (Also missing: 0)", "thrice.csv (rooms as category)", "thrice.csv"]
     )
 
     tab.follow("thrice.csv")
@@ -162,7 +162,7 @@ def test_datasets_are_told_apart_found_and_linked(service, visit):
     tab.open(f"#/datasets/{newest['id']}").more_options()
     tab.field("Validate by").select_option(label="Another dataset")
     tab.field("Find a dataset").fill("thrice rooms")
-    expect(tab.field("Dataset").locator("option")).to_contain_text(["Choose", "thrice.csv (2)"])
+    expect(tab.field("Dataset").locator("option")).to_contain_text(["Choose", "thrice.csv (rooms"])
 
 
 def test_a_diverged_or_very_long_run_leaves_the_others_readable(service, visit):
@@ -215,7 +215,7 @@ def test_the_ranking_holds_every_effect_and_a_year_has_no_comma(service, visit):
     ]
     model = service.train(service.upload(rows), "year", **UNVALIDATED)
     tab = visit(service, f"#/models/{model['id']}/effects")
-    tab.press("Show 35 more")
+    tab.press("Show 40 more")
     expect(tab.card("What matters most").locator("tbody tr")).to_have_count(45)
     share = service.get(f"/v1/models/{model['id']}/effects", limit=1)["first_ten_share"]
     expect(tab.card("What matters most")).to_contain_text(f"The first ten carry {share:.1%}")

@@ -6,11 +6,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.pages import EXAMPLES
+from tests.web.pages import EXAMPLES, PHONE, TABS
 
 pytestmark = pytest.mark.extended
-
-TABS = ("Overview", "Effects", "Weights", "Training", "Predict", "Evaluate", "Deploy", "Traffic")
 
 
 def blobs():
@@ -84,8 +82,9 @@ def test_two_classes_with_a_cross(service, visit):
     tab.follow("Effects")
     effects = service.get(f"/v1/models/{model['id']}/effects")["items"]
     [cross] = [effect for effect in effects if effect["kind"] == "cross"]
-    [heat_map] = tab.traces(f"The effect of {cross['name']}")
-    assert heat_map["z"] == np.transpose(cross["values"]).tolist()
+    expect(tab.card(cross["name"]).locator("svg")).to_be_visible()
+    lines = tab.card(cross["name"]).locator("tbody tr")
+    expect(lines).to_contain_text([line["text"] for line in cross["lines"]])
 
     tab.follow("Training")
     points = service.get(f"/v1/models/{model['id']}/path")["points"]
@@ -103,7 +102,7 @@ def test_clusters_are_drawn_over_their_rows(service, visit):
 def test_every_tab_fits_a_dark_phone_and_outlives_its_dataset(service, visit):
     dataset = service.upload(blobs())
     model = service.train(dataset, "kind")
-    phone = {"viewport": {"width": 360, "height": 3000}, "color_scheme": "dark"}
+    phone = {"viewport": PHONE, "color_scheme": "dark"}
     tab = visit(service, f"#/models/{model['id']}", **phone)
     assert [len(trace["x"]) for trace in tab.traces("Decision boundary")[1:4]] == [30, 30, 30]
 

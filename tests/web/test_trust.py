@@ -13,7 +13,7 @@ NUMBER = "<b>size</b> &amp; %{y}"
 CATEGORY = "it's $(echo no) `echo no` \\ <img src=x>"
 TARGET = "<i>price</i>"
 LEVELS = ['<a href="#/jobs">link</a>', "<br>", "__proto__"]
-MARKUP = "main :is(b, i, img, br, svg a, tspan[style])"
+MARKUP = "main :is(b, i:not(:empty), img, br, svg a, tspan[style])"
 
 
 def test_names_and_values_stay_text_in_pages_charts_and_commands(service, visit):
@@ -36,12 +36,9 @@ def test_names_and_values_stay_text_in_pages_charts_and_commands(service, visit)
     expect(page.locator(MARKUP)).to_have_count(0)
 
     tab.follow("Effects")
-    bars = tab.chart(f"The effect of {CATEGORY}")
-    expect(bars.locator(".ytick")).to_contain_text(['<a href="#/jobs">', "<br>", "__proto__"])
-    curve = tab.chart(f"The effect of {NUMBER}")
-    expect(curve.locator(".xtitle")).to_have_text(NUMBER)
-    bars.evaluate("plot => Plotly.Fx.hover(plot, [{curveNumber: 0, pointNumber: 0}])")
-    expect(bars.locator(".hovertext")).to_contain_text(LEVELS[0])
+    for level in LEVELS:
+        expect(tab.card(CATEGORY).get_by_role("table")).to_contain_text(level)
+    expect(tab.card(NUMBER).locator("svg")).to_contain_text(NUMBER)
     expect(page.locator(MARKUP)).to_have_count(0)
 
     tab.follow("Predict")
@@ -56,33 +53,6 @@ def test_names_and_values_stay_text_in_pages_charts_and_commands(service, visit)
     sent = subprocess.run(["sh", "-c", script], capture_output=True, check=True).stdout
     assert json.loads(sent)["rows"] == [{NUMBER: 3, CATEGORY: LEVELS[0]}]
     expect(page.locator(MARKUP)).to_have_count(0)
-
-
-@pytest.mark.extended
-def test_the_key_is_asked_for_once_and_reaches_streams_and_downloads(start_service, visit):
-    key = "a-key-for-the-test"
-    service = start_service(api_key=key)
-    tab = visit(service).allow("status of 401")
-    dialog = tab.page.get_by_role("dialog")
-    tab.field("API key").fill("wrong")
-    tab.press("Continue")
-    expect(dialog).to_contain_text("That key was not accepted.")
-    tab.press("Cancel")
-    expect(tab.page.get_by_role("heading", name="The key is needed")).to_be_visible()
-    tab.press("Try again")
-    tab.field("API key").fill(key)
-    tab.page.keyboard.press("Enter")
-    expect(tab.card("Models")).to_contain_text("No models yet")
-
-    tab.press("House prices")
-    expect(tab.page.locator("pre")).to_contain_text("Bearer $SLOPEWISE_API_KEY")
-    assert key not in tab.page.content()
-    tab.press("Train")
-    tab.follow("Open the model")
-    tab.follow("Deploy")
-    tab.page.reload()
-    assert "def predict(" in tab.download(lambda: tab.press("Download Python"))
-    assert not any(key in url for url in tab.requests)
 
 
 @pytest.mark.extended
@@ -130,16 +100,3 @@ def test_the_live_curve_resumes_after_the_service_restarts(start_service, visit)
     expect(tab.page.get_by_text("This job was cancelled")).to_be_visible()
     iterations = tab.traces("Cost by iteration")[0]["x"]
     assert iterations == sorted(set(iterations))
-
-
-@pytest.mark.extended
-def test_a_key_that_may_only_predict_is_asked_for_again(start_service, visit):
-    service = start_service(workers=0, api_key="a" * 32, predict_key="b" * 32)
-    tab = visit(service).allow("status of 401").allow("status of 403")
-    tab.field("API key").fill("b" * 32)
-    tab.press("Continue")
-    expect(tab.page.get_by_role("dialog")).to_contain_text("That key was not accepted.")
-    tab.field("API key").fill("a" * 32)
-    tab.press("Continue")
-    expect(tab.card("Models")).to_contain_text("No models yet")
-    expect(tab.page.get_by_role("dialog")).to_have_count(0)

@@ -109,6 +109,10 @@ class ModelInput(Document):
     """A category's levels; of very many, the most common thousand."""
     horizon: Annotated[float | None, _OMITTED_IF_NULL] = None
     """For a datetime: how many seconds past `max` validation looked. Later dates warn."""
+    time_of_day: bool = Field(False, exclude_if=lambda is_time: not is_time)
+    """Whether its numbers are seconds since midnight. A row may send `14:30`."""
+    duration: bool = Field(False, exclude_if=lambda is_duration: not is_duration)
+    """Whether its numbers are lengths of time in seconds. A row may send `1:02:03`."""
 
 
 class ModelSummary(Document):

@@ -1,3 +1,4 @@
+import { adoptKey, storedKey } from "./lib/key.js";
 import { start } from "./lib/router.js";
 import { compareView } from "./views/compare.js";
 import { datasetView } from "./views/dataset/index.js";
@@ -6,6 +7,9 @@ import { jobView } from "./views/job.js";
 import { listView } from "./views/lists.js";
 import { modelView, TAB_NAMES } from "./views/model/index.js";
 import { retrainView } from "./views/retrain.js";
+
+// If the key no longer works, the first view asks for another.
+if (storedKey()) await adoptKey(storedKey()).catch(() => {});
 
 start([
   [/^\/?$/, homeView],

@@ -1,9 +1,12 @@
 // A model drawn over the rows that it learnt from.
 
-import { number, shorten } from "../lib/format.js";
-import { axis, dots, faded, SERIES } from "./theme.js";
+import { shorten, writerOf } from "../lib/format.js";
+import { dots, faded, inputAxis, SERIES } from "./theme.js";
 
-/** Each group is `{name, points, line, band}`, and each of the last three a list of `[x, y]`. */
+/**
+ * `axes` are inputs, or have at least a `name`. Each group is `{name, points, line, band}`, and each
+ * of the last three is a list of `[x, y]`, with nulls at any break.
+ */
 export const linesFigure =
   ({ axes, legend, groups }) =>
   (colours) => {
@@ -32,20 +35,23 @@ export const linesFigure =
         { ...trace(line), mode: "lines", line: { color, width: 2.2 }, showlegend: !isSingle },
       ];
     });
-    return { data, layout: { xaxis: axis(axes[0]), yaxis: axis(axes[1]), legend: titled(legend) } };
+    return {
+      data,
+      layout: { xaxis: inputAxis(axes[0]), yaxis: inputAxis(axes[1]), legend: titled(legend) },
+    };
   };
 
 /** `groups` are the classes or clusters in order, each `{name, points}`; a point is `[x, y]`. */
 export const regionsFigure =
-  ({ boundary, legend, groups, positive, threshold, centres }) =>
+  ({ axes, boundary, legend, groups, positive, threshold, centres }) =>
   (colours) => {
-    const { columns, lines } = boundary;
+    const { lines } = boundary;
     const total = countPoints(groups);
     const scatter = groups.map(({ name, points }, index) => ({
       name: shorten(name),
       // With no point at all, plotly.js would leave it out of the legend.
       ...coordinates(points.length > 0 ? points : [[null, null]]),
-      hovertext: points.map((point) => `${name}\n${describe(columns, point)}`),
+      hovertext: points.map((point) => `${name}\n${describe(axes, point)}`),
       ...dots(colours.series(index), total),
       cliponaxis: false,
     }));
@@ -67,8 +73,8 @@ export const regionsFigure =
       },
       ...guide,
     };
-    const side = (name, values) =>
-      axis(name, { range: [values[0], values.at(-1)], showgrid: false, zeroline: false });
+    const side = (input, values) =>
+      inputAxis(input, { range: [values[0], values.at(-1)], showgrid: false, zeroline: false });
     return {
       data: [
         shading(boundary, groups.length, { positive, threshold }, colours),
@@ -77,8 +83,8 @@ export const regionsFigure =
         centreMarks,
       ],
       layout: {
-        xaxis: side(columns[0], boundary.x),
-        yaxis: side(columns[1], boundary.y),
+        xaxis: side(axes[0], boundary.x),
+        yaxis: side(axes[1], boundary.y),
         legend: titled(legend),
         showlegend: groups.length <= SERIES,
         annotations: groups.length > SERIES ? regionNames(boundary, groups, colours) : [],
@@ -120,5 +126,7 @@ const countPoints = (groups) => groups.reduce((sum, { points }) => sum + points.
 
 const coordinates = (points) => ({ x: points.map(([x]) => x), y: points.map(([, y]) => y) });
 
-const describe = (names, point) =>
-  names.map((name, i) => `${name}: ${number(point[i])}`).join("\n");
+const describe = (axes, point) =>
+  axes
+    .map((axis, i) => `${axis.name}: ${point[i] === null ? "" : writerOf(axis)(point[i])}`)
+    .join("\n");

@@ -1,7 +1,7 @@
 // How a model's answers compare with the truth.
 
 import { count, number, percent, shorten } from "../lib/format.js";
-import { axis, dots, faded, SERIES } from "./theme.js";
+import { axis, dots, faded, labelledAxis, SERIES } from "./theme.js";
 
 export const againstActualFigure =
   ({ predicted, actual }, target) =>
@@ -132,6 +132,57 @@ export const tenthsFigure =
       layout: { xaxis: axis("Tenth of the rows, lowest predicted first", { dtick: 1 }) },
     };
   };
+
+export const sizesFigure = (sizes) => (colours) => {
+  const trace = {
+    x: sizes.map(({ effects }) => effects),
+    y: sizes.map(({ loss }) => loss),
+    hovertext: sizes.map(
+      ({ effects, lines, loss }) =>
+        `${count(effects, "effect")}, ${count(lines, "line")}\nLoss ${number(loss)}`,
+    ),
+    hoverinfo: "text",
+    mode: "lines+markers",
+    line: { color: colours.accent, width: 2 },
+    marker: {
+      size: sizes.map(({ chosen }) => (chosen ? 13 : 6)),
+      color: sizes.map(({ chosen }) => (chosen ? colours.contrast : colours.accent)),
+      opacity: 1,
+    },
+  };
+  const isLong = sizes.at(-1).effects > 30;
+  const xaxis = axis("Effects", {
+    type: isLong ? "log" : "linear",
+    tickvals: trace.x,
+    showgrid: false,
+    tickangle: 0,
+  });
+  return { data: [trace], layout: { xaxis, yaxis: axis("Loss on unseen rows") } };
+};
+
+/** Each slice is `{label, actual, predicted, rows, flagged}`, in its column's own order. */
+export const slicesFigure = (slices, by) => (colours) => {
+  const trace = (name, key) => ({
+    name,
+    x: [...slices.keys()],
+    y: slices.map((slice) => slice[key]),
+    hovertext: slices.map(
+      (slice) => `${slice.label}\n${name} ${number(slice[key])}\n${count(slice.rows, "row")}`,
+    ),
+    hoverinfo: "text",
+  });
+  const color = slices.map(({ flagged }) => faded(colours.accent, flagged ? 1 : 0.45));
+  const data = [
+    { ...trace("Actual", "actual"), type: "bar", marker: { color } },
+    {
+      ...trace("Predicted", "predicted"),
+      mode: "markers",
+      marker: { color: colours.contrast, size: 8 },
+    },
+  ];
+  const labels = slices.map(({ label }) => label);
+  return { data, layout: { xaxis: axis(by, labelledAxis(labels, {}, 14)) } };
+};
 
 const diagonal = (low, high, { muted }) => ({
   x: [low, high],

@@ -1,6 +1,6 @@
 // Charts take their colours and type from the style sheet.
 
-import { shorten } from "../lib/format.js";
+import { isClock, shorten, writerOf } from "../lib/format.js";
 
 /** How many series have a colour of their own. */
 export const SERIES = 12;
@@ -54,6 +54,17 @@ export function template({ ink, muted, line, surface, font }) {
 
 export const axis = (title, more) => ({ title: { text: shorten(title, 48) }, ...more });
 
+const CLOCK_STEPS = [1, 5, 15, 60, 300, 900, 1_800, 3_600, 10_800, 21_600, 86_400];
+
+/** The axis of one of a model's inputs. Times and durations get ticks as a clock shows them. */
+export function inputAxis(input, more) {
+  if (!isClock(input)) return axis(input.name, more);
+  const least = (input.max - input.min) / 7;
+  const step = CLOCK_STEPS.find((each) => each >= least) ?? Math.ceil(least / 86_400) * 86_400;
+  const tickvals = Array.from({ length: 9 }, (_, i) => (Math.floor(input.min / step) + i) * step);
+  return axis(input.name, { tickvals, ticktext: tickvals.map(writerOf(input)), ...more });
+}
+
 /** Labels at 0, 1, 2, …. On a category axis plotly.js would merge those that read alike. */
 export function labelledAxis(labels, more, mostTicks = 26) {
   const every = Math.ceil(labels.length / mostTicks);
@@ -61,15 +72,6 @@ export function labelledAxis(labels, more, mostTicks = 26) {
   const ticktext = tickvals.map((index) => shorten(labels[index]));
   return { tickvals, ticktext, showgrid: false, zeroline: false, ...more };
 }
-
-/** Below zero in one colour and above it in the other. */
-export const diverging = ({ contrast, sunken, accent }) => [
-  [0, contrast],
-  [0.5, sunken],
-  [1, accent],
-];
-
-export const colourBar = { thickness: 8, outlinewidth: 0, exponentformat: "B", minexponent: 4 };
 
 export function faded(hex, opacity) {
   const channels = hex.match(/\w\w/g).map((pair) => parseInt(pair, 16));

@@ -1,6 +1,6 @@
 // The public API. Paths are relative to the page, so it also works behind a path prefix.
 
-import { askForKey, storedKey } from "./key.js";
+import { adoptKey, askForKey, isLesserKey, mayPredict, mayWrite, storedKey } from "./key.js";
 
 export class ApiError extends Error {
   constructor({ code, detail, status }) {
@@ -69,15 +69,28 @@ export async function* events(url, signal) {
 }
 
 export async function request(url, options = {}) {
+  const isAllowed = /\/predict(\?|$)/.test(url) ? mayPredict : mayWrite;
+  if (options.method && !isAllowed()) throw readOnly();
   const key = storedKey();
   const response = await send(url, options, key);
   if (response.ok) return response;
   const { status } = response;
   const problem = await response.json().catch(() => ({}));
-  const needsKey = status === 401 || ["predict_only_key", "read_only_key"].includes(problem.code);
+  if (options.method && isLesserKey(problem)) {
+    await adoptKey(key);
+    throw readOnly();
+  }
+  const needsKey = status === 401 || isLesserKey(problem);
   if (needsKey && (key !== storedKey() || (await askForKey()))) return request(url, options);
   throw new ApiError({ detail: `The service answered with status ${status}.`, ...problem, status });
 }
+
+const readOnly = () =>
+  new ApiError({
+    code: "read_only_key",
+    status: 403,
+    detail: "This needs a key that may do more than read.",
+  });
 
 async function send(url, { body, headers, ...options }, key) {
   const isJson = body?.constructor === Object;

@@ -12,5 +12,15 @@ export function curlCommand(url, body) {
     .join(" \\\n  ");
 }
 
+/** The commands that post a job. With a `reading`, they first make the dataset that it trains on. */
+export function trainingCommands(spec, reading) {
+  if (!reading) return curlCommand("v1/jobs", spec);
+  const job = curlCommand("v1/jobs", { ...spec, dataset_id: "" });
+  return [
+    `dataset=$(${curlCommand("v1/datasets", reading)} | grep -o 'ds_[0-9a-f]*' | head -n 1)`,
+    job.replace('"dataset_id": ""', () => `"dataset_id": "'"$dataset"'"`),
+  ].join("\n");
+}
+
 // A POSIX shell expands nothing between single quotes, so only the quote itself needs care.
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;

@@ -1,7 +1,6 @@
 import { get, getAll, nullIfGone, path, post } from "./api.js";
-import { ago, count } from "./format.js";
+import { ago, count, listed } from "./format.js";
 import { describeOptions } from "./reading.js";
-import { isEqual } from "./spec.js";
 
 const SAMPLE_ROWS = 1_000;
 
@@ -16,27 +15,29 @@ export async function sampleRows({ id }) {
   return (await get(path`v1/datasets/${id}/rows?sample=true&limit=${SAMPLE_ROWS}`)).items;
 }
 
+export const allDatasets = () => getAll("v1/datasets");
+
 /**
- * Every dataset, newest first. Namesakes are told apart: each later one has a number in its `title`,
- * and `changes` says how it was read otherwise than the first.
+ * What a dataset is called everywhere: its file, or the files that it joins, and how their reading
+ * was corrected. It depends on no other dataset, so no deletion can change it.
  */
-export async function allDatasets() {
-  const datasets = await getAll("v1/datasets");
-  const namesakes = Map.groupBy(datasets.toReversed(), ({ name }) => name);
-  return datasets.map((dataset) => {
-    const alike = namesakes.get(dataset.name);
-    const place = alike.indexOf(dataset) + 1;
-    const title = place > 1 ? `${dataset.name} (${place})` : dataset.name;
-    const isChanged = ([key, value]) => !isEqual(value, alike[0].read_as[key]);
-    const changes = describeOptions(
-      Object.fromEntries(Object.entries(dataset.read_as).filter(isChanged)),
-    );
-    return { ...dataset, title, changes };
-  });
+export function datasetTitle({ name, made_from, corrections }) {
+  const files = made_from.map((upload) => upload.name);
+  const isJoin = files.length > 1 && name === files[0];
+  const named = files.length > 3 ? [files[0], `${files.length - 2} more`, files.at(-1)] : files;
+  const changes = listed(describeOptions(corrections));
+  return (isJoin ? named.join(" + ") : name) + (changes && ` (${changes})`);
 }
 
-export const datasetLine = ({ title, changes, rows, created_at }) =>
-  [title, ...changes, count(rows, "row"), ago(created_at)].join(" · ");
+export const datasetLine = (dataset) =>
+  [datasetTitle(dataset), count(dataset.rows, "row"), ago(dataset.created_at)].join(" · ");
+
+const uploadsOf = ({ id, made_from }) =>
+  made_from.length ? made_from.map((each) => each.id) : [id];
+
+/** Whether a dataset was made from every upload that another was. */
+export const holdsRowsOf = (dataset, other) =>
+  uploadsOf(other).every((id) => uploadsOf(dataset).includes(id));
 
 /** Stores the rows of several datasets, in that order, as a new one. */
-export const joinDatasets = (ids) => post("v1/datasets", { from: ids });
+export const joinDatasets = (ids, force) => post("v1/datasets", { from: ids, force });

@@ -1,4 +1,4 @@
-// Every element is made here. Strings become text nodes, so nothing is ever parsed as HTML.
+// Every element is made here. Strings become text nodes, so a table's text is never read as HTML.
 
 /** `h("p.muted", {title: "…"}, "text", child)`. Attributes are optional; `on…` adds a listener. */
 export function h(selector, ...children) {
@@ -12,6 +12,10 @@ export function h(selector, ...children) {
   }
   return fill(element, children);
 }
+
+/** An element from HTML that the service wrote, in which it has escaped every name and level. */
+export const fromService = (html) =>
+  Object.assign(document.createElement("template"), { innerHTML: html }).content.firstElementChild;
 
 /**
  * Replaces an element's children. Lists are flattened, and `false` and `null` are left out.

@@ -2,14 +2,22 @@
 
 const item = (place) => `slopewise-draft ${place}`;
 
-/** The draft of a place, which is the view's address unless one is given. */
-export function draftOf(place = location.hash) {
-  let parts = JSON.parse(sessionStorage.getItem(item(place))) ?? history.state?.sent ?? {};
+const stored = (place) => JSON.parse(sessionStorage.getItem(item(place)));
+
+/** The draft of a place, such as a view's address. A new one starts as that of `earlierPlace`. */
+export function draftOf(place, earlierPlace) {
+  const sent = place === location.hash ? history.state?.sent : undefined;
+  let parts = stored(place) ?? sent ?? stored(earlierPlace) ?? {};
   return {
     get: (part) => parts[part],
     set(part, value) {
       parts = { ...parts, [part]: value };
       store(place, parts);
+    },
+    /** Leaves a copy for another view to start from. Returns whether anything had been typed. */
+    copyTo(otherPlace) {
+      store(otherPlace, parts);
+      return Object.keys(parts).length > 0;
     },
     /** The work goes on at another address, with the part `kept`. */
     moveTo(hash, kept) {

@@ -56,6 +56,16 @@ export function percent(share) {
   return share.toLocaleString(LOCALE, { style: "percent", minimumFractionDigits: 1 });
 }
 
+/** A change by a share, such as "+2.5%". */
+export const signedPercent = (share) =>
+  share
+    .toLocaleString(LOCALE, {
+      style: "percent",
+      minimumFractionDigits: 1,
+      signDisplay: "exceptZero",
+    })
+    .replace("-", "−");
+
 export const tally = (n) => (Number.isInteger(n) ? n.toLocaleString(LOCALE) : number(n));
 
 export const count = (n, noun, plural = `${noun}s`) => `${tally(n)} ${n === 1 ? noun : plural}`;
@@ -74,15 +84,26 @@ export const seconds = (value) =>
 export const isoDate = (epoch) =>
   new Date(epoch * 1000).toISOString().slice(0, 19).replace("T00:00:00", "");
 
-/** Seconds since midnight as a clock shows them. */
-export const clockTime = (value) =>
-  new Date(value * 1000).toISOString().slice(11, 19).replace(/:00$/, "");
-
-export function extent({ type, time_of_day, min, max }) {
-  const write =
-    type === "datetime" ? (value) => isoDate(value).slice(0, 10) : time_of_day ? clockTime : number;
-  return `${write(min)} to ${write(max)}`;
+/** Seconds as `1:02:03`, with as many hours as it takes. */
+export function duration(value) {
+  const size = Math.round(Math.abs(value) * 1000) / 1000;
+  const padded = (part) => (part < 10 ? "0" : "") + Number(part.toFixed(3));
+  const parts = [Math.floor(size / 3600), padded(Math.floor(size / 60) % 60), padded(size % 60)];
+  return (value < 0 ? "-" : "") + parts.join(":");
 }
+
+/** Seconds since midnight as a clock shows them. */
+const clockTime = (value) => duration(Math.round(value)).padStart(8, "0").replace(/:00$/, "");
+
+export const isClock = (column) => Boolean(column.time_of_day || column.duration);
+
+/** The function that writes a column's numbers as people do. */
+export function writerOf(column) {
+  if (column.type === "datetime") return (value) => isoDate(value).slice(0, 10);
+  return column.time_of_day ? clockTime : column.duration ? duration : (value) => number(value);
+}
+
+export const extent = (column) => [column.min, column.max].map(writerOf(column)).join(" to ");
 
 /** A column's range, and the codes such as −9999 that are kept off its line. */
 export const rangeOf = (column) =>

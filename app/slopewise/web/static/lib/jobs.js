@@ -1,11 +1,21 @@
 // Following jobs as they run.
 
-import { events, get, path } from "./api.js";
+import { events, get, path, post } from "./api.js";
+import { isAliased } from "./models.js";
+import { onward } from "./router.js";
 
 const HISTORY_PAGE = 100_000;
 const PAUSE_MS = 1_000;
 
 export const isActive = ({ status }) => status === "queued" || status === "running";
+
+/** Trains a model's next version on its own table. The job's page leads on to that version's `tab`. */
+export async function trainNextVersion(model, request, tab) {
+  const arrive = onward();
+  const candidate = await isAliased(model);
+  const job = await post("v1/jobs", { dataset_id: model.dataset_id, ...request, candidate });
+  arrive(path`#/jobs/${job.id}?then=${tab}`, `${job.name} is training.`);
+}
 
 export async function historyOf(id, after = -1) {
   const { items } = await get(path`v1/jobs/${id}/history?after=${after}&limit=${HISTORY_PAGE}`);

@@ -5,6 +5,8 @@ import { SETTINGS, SOLVERS } from "./settings.js";
 
 export const SEARCH = "Search for curves and interactions";
 
+export const REFIT = "Keep its structure";
+
 export const LABELS = new Map([
   // A message may name a setting without its group, as `learning_rate`.
   ...SETTINGS.filter(({ key }) => /_(?!id$)/.test(key)).map(({ key, label }) => [
@@ -24,7 +26,16 @@ export const LABELS = new Map([
     "features.steps": "Feature steps",
     "features.monotone": "Direction of effects",
     allow_missing: "Score it anyway",
-    force: "Promote anyway",
+    "options.types": "Type",
+    "features.fixed": "Fixed weights",
+    "features.base_levels": "Base levels",
+    refit: REFIT,
+    weight: "Weight",
+    relativity: "Relativity",
+    from: "From",
+    to: "To",
+    by: "Slice by",
+    period: "Period",
     auto: "Automatic",
     cv: "Cross-validation",
     forward: "Later rows",
@@ -40,6 +51,11 @@ export function withMenuValues(message) {
   };
   const solvers = (list) => list.replace(/'(\w+)'/g, (_, method) => named("solver.method", method));
   return message
+    .replace(
+      /set it to "f1", or to what mistakes cost, as in \{.*?\}/,
+      "decide by “The best F1” or “The lowest cost”",
+    )
+    .replace(/ with `force`/, " anyway")
     .replace(/(?<=`([\w.]+)` to (?:\S+, or use )?)"(\w+)"/g, (_, key, value) => named(key, value))
     .replace(/(?<=the solver )'\w+'((, | or )'\w+')*/g, solvers)
     .replace(/list (it|them) in (?=`features.columns`)/, "tick $1 under Inputs and turn on ")

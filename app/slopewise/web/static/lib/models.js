@@ -1,8 +1,8 @@
 // What several views need to know about a model.
 
-import { path, post } from "./api.js";
+import { get, getAll, path, post } from "./api.js";
 import { h } from "./dom.js";
-import { isoDate, number, percent, score } from "./format.js";
+import { isClock, isoDate, number, percent, score, writerOf } from "./format.js";
 
 const METRICS = {
   regression: [
@@ -28,21 +28,36 @@ const METRICS = {
 };
 
 /** Those of a task's metrics that were measured, as `[key, label, format]`. The first is its headline. */
-export const metricsOf = (task, measured) => METRICS[task].filter(([key]) => key in measured);
+export const metricsOf = (task, measured) =>
+  METRICS[task].filter(([key]) => typeof measured[key] === "number");
 
 export const modelUrl = (model, route) => path`v1/models/${model.id}` + (route ? `/${route}` : "");
 
 /** Predicts rows that the pages made up, which must not count as the model's traffic. */
 export const tryRows = (model, body) => post(modelUrl(model, "predict?trial=true"), body);
 
+/** The versions of a model's name, newest first. */
+export const versionsOf = ({ name }) => getAll("v1/models", { name });
+
+/** Whether callers rely on an alias of the name. Its next version should then wait to be promoted. */
+export const isAliased = async ({ name }) =>
+  (await get(path`v1/aliases?name=${name}&limit=1`)).items.length > 0;
+
+export const modelAddress = ({ id }, tab) => path`#/models/${id}` + (tab ? `/${tab}` : "");
+
 export const modelTitle = ({ name, version }) => `${name}@${version}`;
 
 export const fairestMetrics = ({ metrics }) => metrics.validation ?? metrics.train;
 
-export function headline(model) {
-  const [key, label, format] = metricsOf(model.task, fairestMetrics(model))[0];
+/** The leading metric. Where the service chose the family, it is one that every choice has. */
+export function headline(model, spec = model.spec) {
+  const isOpen = spec?.family === "auto" && !spec.exposure_column;
+  const measured = metricsOf(model.task, fairestMetrics(model));
+  const [key, label, format] =
+    (isOpen && measured.find(([key]) => key === "r2")) || measured[0] || [];
+  if (!key) return { value: null, text: "No score" };
   const value = fairestMetrics(model)[key];
-  const merit = key === "pinball" ? -value : value;
+  const merit = ["pinball", "log_loss"].includes(key) ? -value : value;
   return { key, value, merit, text: `${label} ${format(value)}` };
 }
 
@@ -59,7 +74,10 @@ export function scoreLabel({ metrics: { validation } }) {
   return SCORED_ON[validation.method] + (validation.group_by ? `, by ${validation.group_by}` : "");
 }
 
-export const labelledScore = (model) => [headline(model).text, h("small", scoreLabel(model))];
+export function labelledScore(model) {
+  const { value, text } = headline(model);
+  return [text, value !== null && h("small", scoreLabel(model))];
+}
 
 export const hasScorePerClass = ({ classes }) => classes?.length > 2;
 
@@ -80,8 +98,10 @@ export function scoreName(model) {
 
 export const usedInputs = ({ inputs }) => inputs.filter((input) => input.used);
 
-export function typicalValue({ type, typical }) {
+export function typicalValue(input) {
+  const { type, typical } = input;
   if (typeof typical !== "number") return typical;
+  if (isClock(input)) return writerOf(input)(typical);
   // A median between two values may end in rounding noise, such as 58.730000000000004.
   return type === "datetime" ? isoDate(typical) : Number(typical.toPrecision(15));
 }

@@ -1,6 +1,6 @@
 // The spec's settings in the pages' words: what each is called, what it takes, and when it applies.
 
-import { number } from "./format.js";
+import { count, number } from "./format.js";
 
 export const SOLVERS = {
   gd: "Gradient descent",
@@ -31,6 +31,7 @@ const classifying = ({ target, task }) =>
 // A number with two values may still be a count, which its family or its exposure then says.
 const regressing = ({ target, task }) => target?.type === "number" && task !== "classification";
 const searching = (form) => supervised(form) && form.search;
+const isOrdered = (form) => form.hasDates || form["validation.order_by"] !== null;
 const where =
   (key, ...values) =>
   (form) =>
@@ -39,6 +40,7 @@ const where =
 /**
  * A setting has a `key` in the spec. It is a menu of `choices`, a menu of the table's `columns` of
  * some types, a `number`, a `kind` of its own, or text. `says` words a value for a list of settings.
+ * `when` tells whether it applies, and `unusedIf` gives the reason why a value would do nothing.
  */
 export const SECTIONS = {
   Validation: [
@@ -62,6 +64,12 @@ export const SECTIONS = {
       label: "Folds",
       number: whole(2),
       when: where("validation.method", "auto", "cv"),
+      unusedIf: (form) =>
+        form["validation.method"] === "auto" &&
+        isOrdered(form) &&
+        "Not used: later rows validate this table. For folds, choose Cross-validation.",
+      says: (folds, _, { validation }) =>
+        `folds ${folds}${validation.method === "cv" ? "" : " if cross-validated"}`,
     },
     {
       key: "validation.fraction",
@@ -76,6 +84,14 @@ export const SECTIONS = {
       none: "Automatic",
       hint: "When each row happened.",
       when: where("validation.method", "auto", "forward", "holdout"),
+    },
+    {
+      key: "validation.horizon",
+      label: "Used this far ahead",
+      number: { min: 0 },
+      hint: "In days, or in the units of a number that gives the order.",
+      when: (form) => where("validation.method", "auto", "forward")(form) && isOrdered(form),
+      says: (horizon) => `horizon ${number(horizon)}`,
     },
     {
       key: "validation.group_by",
@@ -127,6 +143,14 @@ export const SECTIONS = {
       choices: [AUTOMATIC, ...Object.entries(FAMILIES)],
       when: regressing,
       says: (family) => `${family} family`,
+    },
+    {
+      key: "link",
+      label: "Effects",
+      choices: [AUTOMATIC, ["identity", "Always add up"]],
+      hint: "They multiply where that fits better.",
+      when: (form) => regressing(form) && form.family === "auto",
+      says: () => "effects that add up",
     },
     {
       key: "power",
@@ -191,6 +215,33 @@ export const SECTIONS = {
     },
   ],
   Search: [
+    {
+      key: "features.search_effects",
+      label: "Most effects",
+      number: { ...whole(1), max: 100 },
+      hint: "An effect is one chart.",
+      when: searching,
+      says: (most) => `at most ${count(most, "effect")}`,
+    },
+    {
+      key: "features.search_tolerance",
+      label: "Loss to give up",
+      number: fraction,
+      hint: "For a shorter model: 0.01 is 1%, and 0 is the most accurate.",
+      when: searching,
+      says: (share) => (share ? `within ${number(share * 100)}% of the best` : "most accurate"),
+    },
+    {
+      key: "features.search_bands",
+      label: "Numbers enter as",
+      choices: [
+        [false, "Curves"],
+        [true, "Bands"],
+      ],
+      hint: "Bands suit a scorecard or a tariff.",
+      when: searching,
+      says: () => "bands",
+    },
     {
       key: "features.search_order",
       label: "Columns in a term",
@@ -302,6 +353,24 @@ export const SECTIONS = {
   ],
   Model: [
     { key: "name", label: "Name", hint: "Reuse for a new version.", says: () => false },
+    {
+      key: "description",
+      label: "Description",
+      hint: "Kept with the model, and shown in its report.",
+      none: "",
+      isWide: true,
+      says: () => false,
+    },
+    {
+      key: "candidate",
+      label: "Serve it",
+      choices: [
+        [false, "At once"],
+        [true, "Once promoted"],
+      ],
+      hint: "To callers of the plain name.",
+      says: () => "candidate",
+    },
     {
       key: "intercept",
       label: "Intercept",

@@ -5,7 +5,7 @@ import { count, listed, number } from "./format.js";
 import { SETTINGS } from "./settings.js";
 import { stepName } from "./steps.js";
 
-const IDENTITY = ["dataset_id", "target", "like"];
+const IDENTITY = ["dataset_id", "target", "like", "origin"];
 
 const isGroup = (key) => defaults[key]?.constructor === Object;
 
@@ -27,7 +27,8 @@ export function nested(settings) {
   return spec;
 }
 
-export const DEFAULTS = flat(defaults);
+// `candidate` belongs to a job, and is no part of the spec that its model keeps.
+export const DEFAULTS = { ...flat(defaults), candidate: false };
 
 export const isEqual = (a, b) => JSON.stringify(a ?? null) === JSON.stringify(b ?? null);
 
@@ -40,7 +41,11 @@ export const unusual = (settings) =>
   );
 
 const FEATURES = {
+  refit: () => "structure kept",
   "features.search": () => "search",
+  "features.fixed": (weights) => `${listed(Object.keys(weights))} fixed`,
+  "features.base_levels": (bases) =>
+    `measured from ${listed(Object.entries(bases).map((pair) => pair.join("=")))}`,
   "features.columns": (names) => `only ${listed(names)}`,
   "features.exclude": (names) => `without ${listed(names)}`,
   "features.steps": (steps) =>
@@ -52,6 +57,8 @@ const FEATURES = {
 /** Every way in which a spec differs from the defaults, in words. An unknown one gives its key. */
 export function differences(spec) {
   const describe = ([key, value]) => {
+    // A refit's inputs, steps and penalty are the earlier model's, and nobody's choice now.
+    if (spec.refit && /^(penalty\.|features\.(columns|steps))/.test(key)) return false;
     if (key in FEATURES) return FEATURES[key](value);
     const {
       label = key.replace(/[._]/g, " "),
@@ -59,7 +66,7 @@ export function differences(spec) {
       says,
     } = SETTINGS.find((each) => each.key === key) ?? {};
     const text = choices?.find(([known]) => known === value)?.[1];
-    if (says) return says(value, text ?? String(value));
+    if (says) return says(value, text ?? String(value), spec);
     if (value === true) return label.toLowerCase();
     return `${label.toLowerCase()} ${text?.toLowerCase() ?? written(value)}`;
   };

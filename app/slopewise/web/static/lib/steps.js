@@ -3,21 +3,31 @@
 import { listed, number } from "./format.js";
 
 /** What a step reads: its columns or, for a rule, its conditions. */
-export function subjectOf({ column, columns, when }) {
-  return when ? when.map(condition).join(", and ") : (columns ?? [column]).join(", ");
+export function subjectOf(step) {
+  if (step.when) return step.when.map(condition).join(", and ");
+  return step.columns?.join(", ") ?? quantity(step) + (step.by ? `, by ${step.by}` : "");
 }
 
-function condition({ column, over, minus, from, to, in: among, not_in: others }) {
+const quantity = ({ column, over, minus }) =>
+  over ? `${column} / ${over}` : minus ? `${column} − ${minus}` : column;
+
+function condition({ from, to, at_least, below, in: among, not_in: others, ...rest }) {
+  const subject = quantity(rest);
   const levels = (list) =>
     listed(
       list.map((level) => level ?? "missing"),
       4,
       "disjunction",
     );
-  if (among) return `${column} is ${levels(among)}`;
-  if (others) return `${column} is not ${levels(others)}`;
-  const subject = over ? `${column} / ${over}` : minus ? `${column} − ${minus}` : column;
-  return `${subject} ${from < to ? "rises" : "falls"} from ${number(from)} to ${number(to)}`;
+  if (among) return `${subject} is ${levels(among)}`;
+  if (others) return `${subject} is not ${levels(others)}`;
+  if (from !== undefined)
+    return `${subject} ${from < to ? "rises" : "falls"} from ${number(from)} to ${number(to)}`;
+  const ends = [
+    at_least !== undefined && `at least ${number(at_least)}`,
+    below !== undefined && `below ${number(below)}`,
+  ];
+  return `${subject} is ${ends.filter(Boolean).join(" and ")}`;
 }
 
 /** Such as `polynomial(area, 3)`. */

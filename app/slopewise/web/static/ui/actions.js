@@ -1,10 +1,10 @@
 // Buttons and forms that call the service: busy while they wait, and clear when they fail.
 
-import { remove } from "../lib/api.js";
+import { download, remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { onward } from "../lib/router.js";
 import { ask, tell } from "./dialog.js";
-import { problem, prose } from "./states.js";
+import { problem } from "./states.js";
 import { announce } from "./tray.js";
 
 /** Runs `work` unless `control` is still busy. Disabling it instead would drop keyboard focus. */
@@ -32,13 +32,25 @@ export function actionButton(label, work, selector = "button") {
 export const refuse = (slot, error, ...answers) =>
   fill(slot, problem(error), answers).scrollIntoView({ block: "nearest" });
 
-/** A form that shows a refusal under its button. */
+/** The button that answers a refusal of rows that differ from earlier ones, by `work` with force. */
+export const anywayButton = (error, work) =>
+  error.code === "columns_differ" &&
+  / with `force`/.test(error.message) &&
+  actionButton("Go on anyway", work);
+
+/** A form that shows a refusal under its button. `work(true)` is a second try, with force. */
 export function actionForm(work, ...children) {
-  const refusal = h("div.optional");
+  const refusal = h("div.stack.tight.optional");
   const onsubmit = (event) => {
     event.preventDefault();
     fill(refusal);
-    whileBusy(button, work, (error) => refuse(refusal, error));
+    whileBusy(button, work, (error) =>
+      refuse(
+        refusal,
+        error,
+        anywayButton(error, () => work(true)),
+      ),
+    );
   };
   const form = h("form.stack", { onsubmit }, children);
   const button = form.querySelector("button[type=submit]");
@@ -50,6 +62,9 @@ export function actionForm(work, ...children) {
   form.addEventListener("invalid", unfold, { capture: true });
   return form;
 }
+
+export const downloadButton = (label, url, filename, selector) =>
+  actionButton(label, () => download(url(), filename), selector);
 
 export const submitButton = (label) => h("button.primary", { type: "submit" }, label);
 
@@ -66,5 +81,5 @@ export function deleteButton(name, prepare) {
 }
 
 function reportInDialog(error) {
-  tell("That did not work", prose(error.message));
+  tell("That did not work", problem(error));
 }

@@ -13,9 +13,10 @@ export function driftCard({ drift, score_psi, findings }) {
   const moved = new Set(
     findings.filter(({ code }) => code === "drift").flatMap(({ columns }) => columns),
   );
-  const name = ({ column }) => [
+  const name = ({ column, since }) => [
     h("span.name", column),
     moved.has(column) && [" ", badge("Moved", "failed")],
+    since && h("small", `Since ${since.slice(0, 16).replace("T", " ")} UTC`),
   ];
   const columns = [
     { title: "Column", cell: name },

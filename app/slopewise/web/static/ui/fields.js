@@ -39,14 +39,14 @@ export const checkbox = (checked, attributes = {}) =>
 
 export const labelled = (box, ...label) => h("label.check", box, h("span", label));
 
-/** A place to drop a file, which also opens the file chooser by click or keyboard. */
-export function dropZone(title, hint, onFile) {
-  const take = ([file]) => file && onFile(file);
+/** A place to drop files, which also opens the file chooser by click or keyboard. */
+export function dropZone(title, hint, onFiles) {
+  const take = (files) => files.length > 0 && onFiles([...files]);
   const onchange = () => {
     take(input.files);
     input.value = "";
   };
-  const input = h("input.unseen", { type: "file", onchange });
+  const input = h("input.unseen", { type: "file", multiple: true, onchange });
   const hover = (isOver) => (event) => {
     event.preventDefault();
     zone.classList.toggle("over", isOver);

@@ -1,32 +1,39 @@
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
-import { fairestMetrics, metricsOf, thresholdRule } from "../lib/models.js";
+import { fairestMetrics, headline, metricsOf, thresholdRule } from "../lib/models.js";
 import { card, figures } from "./panels.js";
 
 /** A model's metrics, each beside the baseline's and the training rows'. */
-export function metricsCard(model, actions) {
+export function metricsCard(model, actions, source = scoredOn(model)) {
   const { train, validation, baseline } = model.metrics;
+  const [scores, { key: leading }] = [fairestMetrics(model), headline(model)];
+  if (!leading)
+    return card({ title: "Metrics", note: "It has no scores. Evaluate measures them.", actions });
   const beside = [["Baseline", baseline], validation && ["Training", train]];
   const note = [
-    scoredOn(model),
+    source,
     baseline && "The baseline gives every row the same answer.",
     model.positive_class !== null && thresholdRule(model),
+    scores.accuracy === null &&
+      "That threshold was set after training, so accuracy, precision and recall are not known. Evaluate measures them.",
   ];
   return card(
     { title: "Metrics", note, actions },
-    metricFigures(model.task, fairestMetrics(model), beside),
+    metricFigures(model.task, scores, beside, leading),
   );
 }
 
-/** `beside` is a list of `[label, metrics]` to compare with. */
-export function metricFigures(task, metrics, beside = []) {
-  const others = beside.filter((other) => other?.[1]);
+/** `beside` is a list of `[label, metrics]` to compare with. The metric `leading` comes first. */
+export function metricFigures(task, metrics, beside, leading) {
   const figure = ([key, label, format]) => [
     label,
     format(metrics[key]),
-    others.map(([name, other]) => h("div", `${name} ${format(other[key])}`)),
+    beside
+      .filter((other) => typeof other?.[1]?.[key] === "number")
+      .map(([name, other]) => h("div", `${name} ${format(other[key])}`)),
   ];
-  return figures(metricsOf(task, metrics).map(figure));
+  const shown = metricsOf(task, metrics).sort(([a], [b]) => (b === leading) - (a === leading));
+  return figures(shown.map(figure));
 }
 
 function scoredOn({ metrics: { validation } }) {

@@ -1,6 +1,6 @@
 // The pieces that views are laid out from.
 
-import { path } from "../lib/api.js";
+import { datasetAddress, datasetLine, datasetTitle } from "../lib/datasets.js";
 import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
 import { actionButton } from "./actions.js";
@@ -38,7 +38,7 @@ export function card({ title, note, actions }, ...body) {
 
 export const datasetLink = (dataset) =>
   dataset
-    ? h("a", { href: path`#/datasets/${dataset.id}` }, dataset.name)
+    ? h("a", { href: datasetAddress(dataset), title: datasetLine(dataset) }, datasetTitle(dataset))
     : "Its table was deleted";
 
 export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, text);

@@ -1,6 +1,8 @@
 // What is shown when there is nothing yet, while waiting, and when something fails.
 
 import { fill, h } from "../lib/dom.js";
+import { number } from "../lib/format.js";
+import { otherKeyButton } from "../lib/key.js";
 import { LABELS, withMenuValues } from "../lib/labels.js";
 
 export const loading = (text = "Loading…") =>
@@ -8,7 +10,11 @@ export const loading = (text = "Loading…") =>
 
 export const empty = (text) => h("p.state", text);
 
-export const problem = (error) => h("p.notice.bad", { role: "alert" }, prose(error.message));
+/** A key that may only read is no fault, so what it cannot show gets a calm note. */
+export const problem = (error) =>
+  error.code === "read_only_key"
+    ? h("p.notice.calm", { role: "status" }, error.message, " ", otherKeyButton())
+    : h("p.notice.bad", { role: "alert" }, prose(error.message));
 
 /** A whole view that could not be shown. */
 export function failure(error, retry) {
@@ -48,6 +54,9 @@ export function prose(text) {
   const pieces = withMenuValues(text).split(/((?<!\w)'[^']*'|`[^`]+`)/);
   const term = (name) => (LABELS.has(name) ? h("em.term", LABELS.get(name)) : h("code", name));
   return pieces.map((piece, index) =>
-    index % 2 && piece[0] === "`" ? term(piece.slice(1, -1)) : piece,
+    index % 2 ? (piece[0] === "`" ? term(piece.slice(1, -1)) : piece) : withPlainNumbers(piece),
   );
 }
+
+const withPlainNumbers = (text) =>
+  text.replace(/\b\d(\.\d+)?e\+\d+\b/g, (figure) => number(Number(figure)));

@@ -34,10 +34,11 @@ export async function compareView({ query, signal }) {
     const shown = jobs.filter(({ id }) => chosen.has(id)).reverse();
     await Promise.all(shown.map((job) => catchUp(histories, job)));
     // A legend has room only for what sets a run apart.
-    const peers = (shown.length > 1 ? shown : jobs).map(({ spec }) => differences(spec));
+    const describe = ({ spec }) => [purpose(spec), ...differences(spec)];
+    const peers = (shown.length > 1 ? shown : jobs).map(describe);
     const isShared = (setting) => peers.every((list) => list.includes(setting));
     const run = (job) => {
-      const own = differences(job.spec)
+      const own = describe(job)
         .filter((setting) => !isShared(setting))
         .join(", ");
       const place = jobs.length - jobs.indexOf(job);
@@ -79,6 +80,8 @@ export async function compareView({ query, signal }) {
   ];
 }
 
+const purpose = ({ target }) => (target === null ? "Finds clusters" : `Predicts ${target}`);
+
 /** The job, and the latest others with its target. */
 function alike(jobs, id) {
   const { target } = jobs.find((job) => job.id === id)?.spec ?? {};
@@ -104,14 +107,13 @@ function runsTable(jobs, models, chosen, toggle) {
     byId.has(model_id) ? { spec, model: byId.get(model_id) } : [],
   );
   const places = ranks(scored);
-  const score = ({ model_id }) => {
+  const score = ({ model_id, spec, status }) => {
     const model = byId.get(model_id);
-    return (
-      model && [
-        h("a", { href: path`#/models/${model.id}` }, headline(model).text),
-        h("small", scoreLabel(model)),
-      ]
-    );
+    if (!model) return model_id ? h("span.muted", "Model deleted") : statusBadge(status);
+    return [
+      h("a", { href: path`#/models/${model.id}` }, headline(model, spec).text),
+      h("small", scoreLabel(model)),
+    ];
   };
   const rank = ({ model_id }) => {
     const { place, among } = places.get(model_id) ?? {};
@@ -129,11 +131,10 @@ function runsTable(jobs, models, chosen, toggle) {
       title: "Settings",
       cell: (job) => [
         h("a.name", { href: path`#/jobs/${job.id}` }, settingsOf(job)),
-        h("small", job.name),
+        h("small", purpose(job.spec), " · ", job.name),
       ],
     },
-    { title: "Status", minor: true, cell: ({ status }) => statusBadge(status) },
-    { title: "Score", cell: score },
+    { title: "Outcome", cell: score },
     { title: "Rank", cell: rank },
     CREATED,
   ];
@@ -145,20 +146,20 @@ function ranks(runs) {
   const contest = ({ spec, model }) => {
     const { method, folds, rows, order_by, group_by } = model.metrics.validation;
     const split = [method, folds, rows, order_by, group_by, spec.validation.dataset_id, spec.seed];
-    const family = [model.family ?? spec.family, spec.power, spec.quantile];
+    const family = [spec.family, spec.power, spec.quantile];
     const weighting = [spec.weight_column, spec.exposure_column, spec.class_weight];
-    return JSON.stringify([model.target, headline(model).key, family, split, weighting]);
+    return JSON.stringify([model.target, headline(model, spec).key, family, split, weighting]);
   };
   const validated = runs.filter(
-    ({ model }) => model.metrics.validation && headline(model).value !== null,
+    ({ model, spec }) => model.metrics.validation && headline(model, spec).value !== null,
   );
   const contests = [...Map.groupBy(validated, contest).values()].filter(({ length }) => length > 1);
   return new Map(
     contests.flatMap((rivals) => {
       const among = rivals.map(({ model }) => model);
-      const ahead = (model) =>
-        among.filter((other) => headline(other).merit > headline(model).merit);
-      return among.map((model) => [model.id, { place: ahead(model).length + 1, among }]);
+      const merit = ({ model, spec }) => headline(model, spec).merit;
+      const ahead = (run) => rivals.filter((other) => merit(other) > merit(run));
+      return rivals.map((run) => [run.model.id, { place: ahead(run).length + 1, among }]);
     }),
   );
 }

@@ -5,7 +5,8 @@ import { trainingTable } from "../lib/datasets.js";
 import { fill, h } from "../lib/dom.js";
 import { ago, number, percent, seconds } from "../lib/format.js";
 import { follow, historyOf, isActive, poll } from "../lib/jobs.js";
-import { settingsOf } from "../lib/spec.js";
+import { modelAddress } from "../lib/models.js";
+import { DEFAULTS, settingsOf } from "../lib/spec.js";
 import { actionButton, deleteButton } from "../ui/actions.js";
 import { costCard } from "../ui/cost.js";
 import { metricsCard } from "../ui/metrics.js";
@@ -21,7 +22,7 @@ const STAGES = {
   scoring: "Scoring",
 };
 
-export async function jobView({ params: [id], signal }) {
+export async function jobView({ params: [id], query, signal }) {
   const job = await get(path`v1/jobs/${id}`);
   const [dataset, history] = await Promise.all([
     trainingTable(job),
@@ -36,6 +37,9 @@ export async function jobView({ params: [id], signal }) {
     if (run.job.status !== status)
       fill(top, header(run.job, dataset), isActive(run.job) ? meter.element : outcome(run.job));
     status = run.job.status;
+    // A job that was started from a model's page leads back to the same tab of its own model.
+    if (status === "succeeded" && query.has("then") && !signal.aborted)
+      location.replace(modelAddress({ id: run.job.model_id }, query.get("then")));
     meter.show(run, isConnected);
     cost.update(isActive(run.job) ? "The curve starts when the final fit does." : undefined);
   };
@@ -110,6 +114,16 @@ function outcome({ status, error, model_id }) {
     const model = model_id && (await get(path`v1/models/${model_id}`).catch(nullIfGone));
     if (!model) return h("p.notice", "This job's model has been deleted.");
     const open = h("a.button.primary", { href: path`#/models/${model.id}` }, "Open the model");
-    return [modelFindings(model), metricsCard(model, open)];
+    return [modelFindings(model), unusedFolds(model), metricsCard(model, open)];
   });
+}
+
+function unusedFolds({ spec, metrics: { validation } }) {
+  const asked = spec.validation.folds;
+  const isUsed = validation?.method === "cv" && validation.folds === asked;
+  return (
+    asked !== DEFAULTS["validation.folds"] &&
+    !isUsed &&
+    h("p.notice", `The ${asked} folds that were asked for were not used to score it.`)
+  );
 }

@@ -1,7 +1,7 @@
 // Models, jobs and datasets: the newest of each on the home page, and all on a page of their own.
 
 import { get, getAll, path } from "../lib/api.js";
-import { allDatasets, datasetAddress, joinDatasets } from "../lib/datasets.js";
+import { allDatasets, datasetAddress, datasetTitle, joinDatasets } from "../lib/datasets.js";
 import { fill, h } from "../lib/dom.js";
 import { count, listed, tally, words } from "../lib/format.js";
 import { isActive, poll } from "../lib/jobs.js";
@@ -10,7 +10,7 @@ import { onward } from "../lib/router.js";
 import { settingsOf } from "../lib/spec.js";
 import { actionForm, submitButton } from "../ui/actions.js";
 import { checkbox, matches, searchInput } from "../ui/fields.js";
-import { badge, card, pageHeader, statusBadge } from "../ui/panels.js";
+import { badge, card, datasetLink, pageHeader, statusBadge } from "../ui/panels.js";
 import { empty } from "../ui/states.js";
 import { CREATED, table } from "../ui/table.js";
 
@@ -30,35 +30,39 @@ const MODEL_COLUMNS = [
   { title: "Name", cell: (model) => link("models", model) },
   {
     title: "Version",
-    cell: ({ version, versions }) => h("div.row", version, versions.map(aliasBadges)),
+    cell: ({ version, candidate, versions }) =>
+      h("div.row", version, candidate && badge("Candidate"), versions.map(aliasBadges)),
   },
   { title: "Predicts", minor: true, cell: ({ target }) => h("span.cell", target ?? "a cluster") },
   { title: "Score", cell: labelledScore },
   CREATED,
 ];
 
-const JOB_COLUMNS = [
-  { title: "Name", cell: (job) => [link("jobs", job), h("small", settingsOf(job))] },
-  { title: "Status", cell: ({ status }) => statusBadge(status) },
-  CREATED,
-];
-
-const MODEL_OF_JOB = {
-  title: "Model",
-  cell: ({ model_id }) => model_id && h("a", { href: path`#/models/${model_id}` }, "Open"),
-};
+/** A job outlives its table and its model, so each is linked only if it is among those given. */
+function jobColumns({ datasets, models }) {
+  const among = (items, id) => items.find((item) => item.id === id);
+  const name = (job) => [
+    link("jobs", job),
+    h("small", datasets && [datasetLink(among(datasets, job.dataset_id)), " · "], settingsOf(job)),
+  ];
+  const model = ({ model_id }) =>
+    among(models, model_id)
+      ? h("a", { href: path`#/models/${model_id}` }, "Open")
+      : model_id && h("span.muted", "Deleted");
+  return [
+    { title: "Name", cell: name },
+    { title: "Status", cell: ({ status }) => statusBadge(status) },
+    models && { title: "Model", cell: model },
+    CREATED,
+  ];
+}
 
 const datasetColumns = (address = datasetAddress) => [
   {
     title: "Name",
     cell: (dataset) => [
-      h("a.name", { href: address(dataset) }, dataset.title),
-      h(
-        "small",
-        [count(dataset.column_count, "column"), listed(dataset.changes)]
-          .filter(Boolean)
-          .join(" · "),
-      ),
+      h("a.name", { href: address(dataset) }, datasetTitle(dataset)),
+      h("small", count(dataset.column_count, "column")),
     ],
   },
   { title: "Rows", numeric: true, cell: ({ rows }) => tally(rows) },
@@ -68,15 +72,16 @@ const datasetColumns = (address = datasetAddress) => [
 /** Every dataset, with a search and a way to join some. `address` says where one leads. */
 export function datasetList(datasets, address = datasetAddress) {
   const ticked = new Set();
-  const join = async () => {
+  const join = async (force) => {
     const arrive = onward();
     const joined = await joinDatasets(
       datasets
         .filter((each) => ticked.has(each))
         .map(({ id }) => id)
         .reverse(),
+      force,
     );
-    arrive(address(joined), `${joined.name} is ready.`);
+    arrive(address(joined), `${datasetTitle(joined)} is ready.`);
   };
   const summary = h("span");
   const bar = actionForm(join, h("div.row", summary, submitButton("Join their rows")));
@@ -85,19 +90,21 @@ export function datasetList(datasets, address = datasetAddress) {
     const onchange = ({ target }) => {
       ticked[target.checked ? "add" : "delete"](dataset);
       bar.hidden = ticked.size < 2;
-      summary.textContent = `${listed([...ticked].map(({ title }) => title))}, oldest first, as a new dataset.`;
+      summary.textContent = `${listed([...ticked].map(datasetTitle))}, oldest first, as a new dataset.`;
     };
-    return checkbox(ticked.has(dataset), { onchange, "aria-label": `Join ${dataset.title}` });
+    return checkbox(ticked.has(dataset), {
+      onchange,
+      "aria-label": `Join ${datasetTitle(dataset)}`,
+    });
   };
   const columns = [
     ...datasetColumns(address),
     datasets.length > 1 && { title: "Join", numeric: true, cell: tick },
   ];
   return [
-    searchable("Find a dataset", columns, datasets, ({ title, changes, id }) => [
-      title,
-      changes,
-      id,
+    searchable("Find a dataset", columns, datasets, (dataset) => [
+      datasetTitle(dataset),
+      dataset.id,
     ]),
     bar,
   ];
@@ -115,7 +122,7 @@ export async function recentLists(signal) {
       recent("models", MODEL_COLUMNS, named),
       h(
         "div.columns",
-        recent("jobs", JOB_COLUMNS, items),
+        recent("jobs", jobColumns({ datasets: stored }), items),
         recent("datasets", datasetColumns(), stored),
       ),
     ];
@@ -127,10 +134,13 @@ export async function listView({ params: [kind], query, signal }) {
   const actions = h("a.button.primary", { href: "#/" }, "Upload a table");
   const orNothing = (items, draw) =>
     h("div.card", items.length > 0 ? draw(items) : empty(NOTHING[kind]));
-  const jobsPage = ({ items, next_cursor }) => [
-    orNothing(items, () => table(JOB_COLUMNS.toSpliced(2, 0, MODEL_OF_JOB), items)),
-    next_cursor && h("div", h("a.button", { href: path`#/jobs?cursor=${next_cursor}` }, "Older")),
-  ];
+  const jobsPage = async ({ items, next_cursor }) => {
+    const [datasets, models] = await Promise.all([allDatasets(), getAll("v1/models")]);
+    return [
+      orNothing(items, () => table(jobColumns({ datasets, models }), items)),
+      next_cursor && h("div", h("a.button", { href: path`#/jobs?cursor=${next_cursor}` }, "Older")),
+    ];
+  };
   const modelList = (models) =>
     searchable("Find a model", MODEL_COLUMNS, models, ({ name, target }) => [name, target]);
   const lists = {
@@ -144,11 +154,11 @@ export async function listView({ params: [kind], query, signal }) {
 /** The newest jobs on a dataset, if it has any. */
 export function runsCard({ id }, signal) {
   const actions = h("a.button", { href: path`#/compare?dataset=${id}` }, "Compare runs");
-  const draw = ({ items }) =>
+  const draw = async ({ items }) =>
     items.length > 0 &&
     card(
       { title: "Trained on it", actions },
-      table(JOB_COLUMNS.toSpliced(2, 0, MODEL_OF_JOB), items, 3),
+      table(jobColumns({ models: await getAll("v1/models") }), items, 3),
     );
   return liveJobs({ dataset_id: id }, draw, signal);
 }

@@ -1,23 +1,37 @@
-// Choosing a table for the settings of an earlier model or job.
+// Choosing a table for the settings of an earlier model, job or form.
 
+import { get, nullIfGone, path } from "../lib/api.js";
 import { allDatasets, datasetAddress } from "../lib/datasets.js";
 import { h } from "../lib/dom.js";
 import { card, pageHeader } from "../ui/panels.js";
 import { uploader } from "../ui/upload.js";
 import { datasetList } from "./lists.js";
-import { startingPoint } from "./train/start.js";
+import { hasOrigin, startingPoint } from "./train/start.js";
 
 export async function retrainView({ query, isGone = false }) {
-  const [{ origin }, datasets] = await Promise.all([startingPoint(query), allDatasets()]);
-  const address = (dataset) => `${datasetAddress(dataset)}?${query}`;
+  const [{ origin, modelId }, datasets] = await Promise.all([startingPoint(query), allDatasets()]);
+  // Only a model remembers how a deleted table was read.
+  const model = modelId && (await get(path`v1/models/${modelId}`).catch(nullIfGone));
+  const address = (dataset) => datasetAddress(dataset) + (query.size > 0 ? `?${query}` : "");
+  const note = model
+    ? "It will be read as the model's own table was, with the same types and missing markers."
+    : hasOrigin(query) &&
+      "No model is left to say how the first table was read, so check the types and missing markers.";
   return [
     pageHeader({
       kind: "Retrain",
       title: "Choose a table",
-      facts: [origin && ["The form will start with the settings of ", origin]],
+      facts: [
+        query.has("typed")
+          ? "The form will be as you left it"
+          : origin && ["The form will start with the settings of ", origin],
+      ],
     }),
-    isGone && h("p.notice", "The table that it was trained on has been deleted."),
-    card({ title: "Upload a table" }, uploader({ address, like: query.get("model") })),
+    isGone && h("p.notice", "That table has been deleted."),
+    card(
+      { title: "Upload a table", note },
+      uploader({ address, like: model?.id, list: location.hash }),
+    ),
     datasets.length > 0 && card({ title: "Or pick a dataset" }, datasetList(datasets, address)),
   ];
 }

@@ -1,6 +1,7 @@
 // The one set of pending changes to how a file is read: options and column types alike.
 
 import { path, post, remove } from "../../lib/api.js";
+import { datasetTitle } from "../../lib/datasets.js";
 import { fill, h } from "../../lib/dom.js";
 import { listed } from "../../lib/format.js";
 import { describeOptions } from "../../lib/reading.js";
@@ -13,14 +14,27 @@ const LAYOUT = ["sheet", "header", "delimiter", "skip_rows", "encoding", "quotin
 /** `query` is kept when the dataset that they make is opened, and so is the draft's form. */
 export function pendingChanges(dataset, draft, query) {
   const current = () => draft.get("reading") ?? {};
-  const made = new Map();
 
-  /** The dataset as it should be read. Datasets never change, so that may be a new one. */
-  async function apply(changes = current()) {
-    if (describeOptions(changes).length === 0) return dataset;
-    const key = JSON.stringify(changes);
-    if (!made.has(key)) made.set(key, await readAgain(dataset, changes));
-    return made.get(key);
+  /** The request that makes the dataset as it should be read, or null if this one is it. */
+  const request = (changes = current()) =>
+    describeOptions(changes).length > 0 ? { from: dataset.id, options: changes } : null;
+
+  // Datasets never change, so the dataset as it should be read may be a new one.
+  const apply = async (changes) =>
+    request(changes) ? readAgain(dataset, request(changes)) : dataset;
+
+  /** Gives `work` the dataset as it should be read. A new one stays only if the work succeeds and `keeps` it. */
+  async function using(work, { keeps }) {
+    const table = await apply();
+    let isKept = table === dataset;
+    try {
+      const result = await work(table);
+      isKept ||= keeps;
+      return result;
+    } finally {
+      // A job whose answer was lost may be using it, and the service then refuses.
+      if (!isKept) await remove(path`v1/datasets/${table.id}`).catch(() => {});
+    }
   }
 
   const addressOf = ({ id }) => path`#/datasets/${id}` + (query.size > 0 ? `?${query}` : "");
@@ -29,10 +43,11 @@ export function pendingChanges(dataset, draft, query) {
     const arrive = onward();
     const next = await make();
     draft.moveTo(addressOf(next), "form");
-    arrive(addressOf(next), `${next.name} is ready.`);
+    arrive(addressOf(next), `${datasetTitle(next)} is ready.`);
   }
   const open = (changes) => openAs(() => apply(changes));
 
+  let onChange;
   const summary = h("span");
   const discard = () => {
     draft.set("reading", {});
@@ -58,13 +73,17 @@ export function pendingChanges(dataset, draft, query) {
   const set = (changes) => {
     draft.set("reading", changes);
     show();
+    onChange?.();
   };
   show();
 
   return {
     bar,
     current,
-    apply,
+    request,
+    using,
+    /** Calls `listener` after each change. Only the latest one is kept. */
+    watch: (listener) => (onChange = listener),
     addressOf,
     openAs,
     open: () => open(),
@@ -92,8 +111,9 @@ export function pendingChanges(dataset, draft, query) {
 }
 
 /** Types that were set go on applying to whichever of their columns the new reading still has. */
-async function readAgain({ id, read_as }, changes) {
-  const read = (types) => post("v1/datasets", { from: id, options: { ...changes, types } });
+async function readAgain({ read_as }, request) {
+  const changes = request.options;
+  const read = (types) => post("v1/datasets", { ...request, options: { ...changes, types } });
   const types = Object.entries({ ...read_as.types, ...changes.types });
   if (types.length === 0 || !LAYOUT.some((key) => key in changes)) return read(changes.types);
   const only = (names) =>

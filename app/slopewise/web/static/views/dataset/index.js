@@ -1,15 +1,15 @@
-import { get, path } from "../../lib/api.js";
-import { allDatasets, joinDatasets } from "../../lib/datasets.js";
+import { get, nullIfGone, path } from "../../lib/api.js";
+import { allDatasets, datasetTitle, holdsRowsOf, joinDatasets } from "../../lib/datasets.js";
 import { h } from "../../lib/dom.js";
 import { draftOf } from "../../lib/drafts.js";
 import { ago, count, listed } from "../../lib/format.js";
 import { describeOptions } from "../../lib/reading.js";
-import { actionButton, deleteButton } from "../../ui/actions.js";
+import { actionButton, actionForm, deleteButton } from "../../ui/actions.js";
 import { findings, pageHeader } from "../../ui/panels.js";
 import { runsCard } from "../lists.js";
 import { retrainView } from "../retrain.js";
 import { trainCard } from "../train/form.js";
-import { hasOrigin, startingPoint } from "../train/start.js";
+import { startingPoint } from "../train/start.js";
 import { pendingChanges } from "./changes.js";
 import { columnsCard } from "./columns.js";
 import { readingCard } from "./reading.js";
@@ -18,20 +18,21 @@ import { rowsCard } from "./rows.js";
 const MOST_REMEDIES = 6;
 
 export async function datasetView({ params: [id], query, signal }) {
-  const draft = draftOf();
+  // `typed` names a form whose own dataset was deleted.
+  const draft = draftOf(location.hash, query.get("typed"));
+  query.delete("typed");
   const url = path`v1/datasets/${id}`;
-  const unlessRetraining = (error) => {
-    if (error.status !== 404 || !hasOrigin(query)) throw error;
-  };
   const [dataset, start, datasets, runs] = await Promise.all([
-    get(url).catch(unlessRetraining),
+    get(url).catch(nullIfGone),
     startingPoint(query),
     allDatasets(),
     runsCard({ id }, signal),
   ]);
-  if (!dataset) return retrainView({ query, isGone: true });
-  const { title = dataset.name, changes: differences = [] } =
-    datasets.find((each) => each.id === id) ?? {};
+  if (!dataset) {
+    if (draft.copyTo(id)) query.set("typed", id);
+    return retrainView({ query, isGone: true });
+  }
+  const title = datasetTitle(dataset);
   const changes = pendingChanges(dataset, draft, query);
   const remedies = ({ remedies = [] }) =>
     remedies
@@ -48,8 +49,7 @@ export async function datasetView({ params: [id], query, signal }) {
       facts: [
         count(dataset.rows, "row"),
         count(dataset.columns.length, "column"),
-        listed(differences),
-        `Uploaded ${ago(dataset.created_at)}`,
+        `${dataset.made_from.length > 0 ? "Made" : "Uploaded"} ${ago(dataset.created_at)}`,
       ],
       actions: deleteButton(title, () => ({ url, consequences })),
     }),
@@ -70,22 +70,14 @@ export async function datasetView({ params: [id], query, signal }) {
 
 /** A model that is retrained on new rows usually should keep its old ones too. */
 function joinOffer(dataset, earlier, changes) {
-  if (
-    !earlier ||
-    (earlier.name === dataset.name && earlier.rows === dataset.rows) ||
-    dataset.rows > earlier.rows
-  )
-    return null;
-  const join = () =>
-    changes.openAs(async () => joinDatasets([earlier.id, (await changes.apply()).id]));
-  return h(
-    "div.notice.row.spread",
-    h(
-      "span",
-      `The model learnt from the ${count(earlier.rows, "row")} of ${earlier.title}. This table would replace them.`,
-    ),
-    actionButton("Train on both", join),
-  );
+  if (!earlier || holdsRowsOf(dataset, earlier)) return null;
+  const join = (force) =>
+    changes.openAs(() =>
+      changes.using(({ id }) => joinDatasets([earlier.id, id], force), { keeps: false }),
+    );
+  const question = `The model learnt from the ${count(earlier.rows, "row")} of ${datasetTitle(earlier)}. This table would replace them. Unless it holds them already, you can join the two.`;
+  const button = h("button", { type: "submit" }, "Train on both");
+  return actionForm(join, h("div.notice.row.spread", h("span", question), button));
 }
 
 function remedyLabel(remedy) {

@@ -1,6 +1,6 @@
 import { get, path } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
-import { clockTime, tally } from "../../lib/format.js";
+import { isClock, tally, writerOf } from "../../lib/format.js";
 import { actionButton } from "../../ui/actions.js";
 import { card } from "../../ui/panels.js";
 import { deferred } from "../../ui/states.js";
@@ -30,10 +30,11 @@ export function rowsCard({ id, rows, columns }) {
   );
 }
 
-function tableColumn({ name, type, time_of_day }) {
+function tableColumn(column) {
+  const { name, type } = column;
   const cell = ({ [name]: value }) => {
     if (value === null) return h("span.muted", { title: "Missing" }, "–");
-    if (type === "number") return time_of_day ? clockTime(value) : value;
+    if (type === "number") return isClock(column) ? writerOf(column)(value) : value;
     const text = type === "datetime" ? value.replace("T00:00:00Z", "") : String(value);
     return h("span.cell", { title: text }, text);
   };

@@ -1,50 +1,79 @@
-// One model against another on the same rows, as a whole and slice by slice.
+// One model against another on the same rows.
 
-import { path } from "../../lib/api.js";
+import { post } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { count, signed, tally } from "../../lib/format.js";
-import { metricsOf, modelTitle } from "../../lib/models.js";
-import { badge, card, figures } from "../../ui/panels.js";
+import { count, percent, signedPercent } from "../../lib/format.js";
+import { metricsOf, modelAddress, modelTitle, modelUrl } from "../../lib/models.js";
+import { card } from "../../ui/panels.js";
 import { table } from "../../ui/table.js";
 
-export function comparisonCard(model, rival, { loss, rows, difference, lower, upper, better }) {
-  const winner = [model, rival].find(({ id }) => id === better);
-  const note = `By ${loss} on the same ${count(rows, "row")}. Below zero, ${modelTitle(model)} did better.`;
+export const canCompare = (model, other) =>
+  other.id !== model.id &&
+  model.target !== null &&
+  other.target === model.target &&
+  other.task === model.task;
+
+/** Rows without answers can show drift, but cannot compare two models. */
+export async function evaluateOn(model, dataset, { against, ...options }) {
+  const run = (more) =>
+    post(modelUrl(model, "evaluate"), { dataset_id: dataset.id, ...options, ...more });
+  if (hasAnswers(model, dataset)) return run({ against });
+  // The service may still find the target, in a file with no header.
+  const alone = await run();
+  return alone.metrics && against ? run({ against }) : alone;
+}
+
+export const hasAnswers = ({ target }, { columns, rows }) =>
+  columns.some(({ name, missing }) => name === target && missing < rows);
+
+export function comparisonCard(model, rival, comparison) {
   const actions =
-    better === model.id &&
-    h("a.button", { href: path`#/models/${model.id}/deploy` }, "Go to Deploy");
+    comparison.better === model.id &&
+    h("a.button", { href: modelAddress(model, "deploy") }, "Go to Deploy");
   return card(
-    { title: `Against ${modelTitle(rival)}`, note, actions },
-    figures([
-      ["Better", winner ? modelTitle(winner) : "Too close to call"],
-      [
-        "Difference",
-        signed(difference),
-        lower !== null && `95% limits ${signed(lower)} to ${signed(upper)}`,
-      ],
-    ]),
+    { title: `Against ${modelTitle(rival)}`, actions },
+    verdict(model, rival, comparison),
   );
 }
 
-export function slicesCard(model, rival, by, slices) {
-  const measured = slices.find(({ metrics }) => metrics)?.metrics ?? {};
-  const figure = ([key, title, format], index) => ({
-    title,
+export function verdict(model, rival, comparison) {
+  const { rows, better, metrics, other_metrics } = comparison;
+  if (rows === 0)
+    return h(
+      "p",
+      "Every one of these rows trained one of the two, so they cannot tell which is better.",
+    );
+  const winner = [model, rival].find(({ id }) => id === better);
+  const column = (owner, values) => ({
+    title: modelTitle(owner),
     numeric: true,
-    minor: index > 0,
-    cell: ({ metrics }) => format(metrics?.[key] ?? null),
+    cell: ([key, , format]) => format(values[key]),
   });
-  const verdict = ({ comparison }) =>
-    comparison?.better
-      ? comparison.better === model.id
-        ? badge("Better", "succeeded")
-        : badge("Worse", "failed")
-      : h("span.muted", "Alike");
   const columns = [
-    { title: by, cell: ({ value }) => h("span.name", String(value ?? "(missing)")) },
-    { title: "Rows", numeric: true, cell: ({ rows }) => tally(rows) },
-    ...metricsOf(model.task, measured).slice(0, 3).map(figure),
-    rival && { title: `Against ${modelTitle(rival)}`, numeric: true, cell: verdict },
+    { title: "On those rows", cell: ([, label]) => label },
+    column(model, metrics),
+    column(rival, other_metrics),
   ];
-  return card({ title: `By ${by}` }, table(columns, slices, 15));
+  return [
+    h(
+      "p",
+      h("strong", winner ? `${modelTitle(winner)} is better.` : "Too close to call."),
+      " ",
+      gap(model, rival, comparison),
+    ),
+    table(columns, metricsOf(model.task, metrics)),
+  ];
+}
+
+function gap(model, rival, { loss, rows, difference, other_loss, lower, upper }) {
+  const where = `On ${count(rows, "row")} that trained neither,`;
+  if (!(other_loss > 0)) return `${where} ${modelTitle(rival)} makes no error at all.`;
+  // A share of half a loss is the same share of the whole.
+  const measure = loss.replace(/^half /, "");
+  const change = `${percent(Math.abs(difference) / other_loss)} ${difference < 0 ? "lower" : "higher"}`;
+  const limits =
+    lower === null
+      ? ""
+      : ` (95% limits ${signedPercent(lower / other_loss)} to ${signedPercent(upper / other_loss)})`;
+  return `${where} ${measure} of ${modelTitle(model)} is ${change} than that of ${modelTitle(rival)}${limits}.`;
 }

@@ -1,18 +1,21 @@
 // Versions and their aliases, and exports that run without the service.
 
-import { download, path } from "../../lib/api.js";
+import { path } from "../../lib/api.js";
 import { curlCommand } from "../../lib/curl.js";
 import { h } from "../../lib/dom.js";
 import { fileStem, hasWords, modelUrl, typicalRow } from "../../lib/models.js";
-import { actionButton } from "../../ui/actions.js";
+import { downloadButton } from "../../ui/actions.js";
 import { switcher } from "../../ui/choosers.js";
 import { card, codeBlock } from "../../ui/panels.js";
 import { table } from "../../ui/table.js";
-import { historyCard, versionsCard, versionsOf } from "./versions.js";
+import { pointsOptions } from "./points.js";
+import { historyCard, versionsCard } from "./versions.js";
 
 const SELECT = "One SELECT over a table named input.";
 const EXPORTS = [
+  ["Report", "format=report", ".html", "One page that describes it all, to print or hand over."],
   ["Python", "format=python", ".py", "A module that needs only the standard library."],
+  ["ONNX", "format=onnx", ".onnx", "A graph for any ONNX runtime."],
   ["SQLite", "format=sql&dialect=sqlite", ".sqlite.sql", SELECT],
   ["PostgreSQL", "format=sql&dialect=postgresql", ".postgresql.sql", SELECT],
   ["DuckDB", "format=sql&dialect=duckdb", ".duckdb.sql", SELECT],
@@ -20,22 +23,9 @@ const EXPORTS = [
   ["JSON", "format=json", ".json", "The whole model, which any Slopewise service can import."],
 ];
 
-export async function deploy(model) {
-  const versions = await versionsOf(model);
-  const elsewhere = versions.filter(({ id, aliases }) => id !== model.id && aliases.length > 0);
-  const pointer = ({ id, version, aliases }) => [
-    " ",
-    h("a", { href: path`#/models/${id}/deploy` }, `Version ${version}`),
-    ` holds ${aliases.join(" and ")}.`,
-  ];
+export async function deploy(model, { versions }) {
   return [
     versionsCard(model, versions),
-    elsewhere.length > 0 &&
-      h(
-        "p.notice",
-        `The exports and the call below are of version ${model.version}.`,
-        elsewhere.map(pointer),
-      ),
     h("div.columns", exportsCard(model), callCard(model)),
     await historyCard(model, versions),
   ];
@@ -43,9 +33,9 @@ export async function deploy(model) {
 
 function exportsCard(model) {
   const save = ([label, query, ending]) => {
-    const button = actionButton("Download", () =>
-      download(modelUrl(model, `export?${query}`), fileStem(model) + ending),
-    );
+    const scale = /report|table/.test(query) ? `&${new URLSearchParams(pointsOptions(model))}` : "";
+    const url = () => modelUrl(model, `export?${query}${scale}`);
+    const button = downloadButton("Download", url, fileStem(model) + ending);
     return Object.assign(button, { ariaLabel: `Download ${label}` });
   };
   const columns = [
@@ -53,7 +43,9 @@ function exportsCard(model) {
     { title: "", numeric: true, cell: save },
   ];
   const suits = ([label, query]) =>
-    hasWords(model) ? !/sql|table/.test(query) : label !== "Table" || model.task !== "clustering";
+    hasWords(model)
+      ? !/sql|onnx|table/.test(query)
+      : label !== "Table" || model.task !== "clustering";
   const note = "Each gives the same predictions as the service.";
   return card(
     { title: `Export version ${model.version}`, note },

@@ -1,46 +1,85 @@
-import { chart } from "../../charts/chart.js";
-import {
-  curveFigure,
-  heatMapFigure,
-  isContinuous,
-  levelsFigure,
-  needsRows,
-} from "../../charts/effects.js";
+// The whole model, one effect at a time. The service draws each, exactly as it does in the report.
+
 import { get } from "../../lib/api.js";
-import { focusNear, h } from "../../lib/dom.js";
-import { aligned, count, number, percent, signed, tally } from "../../lib/format.js";
-import { byImportance, modelUrl, scoreName } from "../../lib/models.js";
-import { actionButton } from "../../ui/actions.js";
-import { switcher } from "../../ui/choosers.js";
-import { card, fold } from "../../ui/panels.js";
-import { empty } from "../../ui/states.js";
+import { fill, focusNear, fromService, h } from "../../lib/dom.js";
+import { aligned, percent } from "../../lib/format.js";
+import { mayWrite } from "../../lib/key.js";
+import { byImportance, fileStem, hasWords, modelUrl, scoreName } from "../../lib/models.js";
+import { actionButton, downloadButton } from "../../ui/actions.js";
+import { card } from "../../ui/panels.js";
+import { deferred, empty } from "../../ui/states.js";
 import { bar, table } from "../../ui/table.js";
-import { wordsCard } from "./words.js";
+import { dropButton, editsCard, withEditButtons } from "./edits.js";
+import { canHavePoints, exportUrl, pointsFields, pointsOptions } from "./points.js";
 
 const PAGE = 20;
-const MOST_LINES = 8;
-const MOST_BARS = 32;
-const BARS_AT_EACH_END = 6;
 
-export async function effects(model) {
-  const load = (offset) => get(modelUrl(model, `effects?limit=${PAGE}&offset=${offset}`));
-  const { items, total, first_ten_share } = await load(0);
+export async function effects(model, { dataset }) {
+  const isEditable = model.task !== "clustering" && model.spec && mayWrite();
+  const [reading, ranks, list] = [h("p"), h("div.stack"), h("div")];
+  const load = (offset) => {
+    const query = { html: true, limit: PAGE, offset, ...pointsOptions(model) };
+    return get(modelUrl(model, `effects?${new URLSearchParams(query)}`));
+  };
+  let latest;
+  const draw = async () => {
+    const turn = (latest = {});
+    const first = await load(0);
+    if (turn !== latest) return null;
+    fill(reading, first.how_to_read);
+    fill(ranks, first.total > 1 && ranking(model, first.first_ten_share));
+    const cardOf = (effect) => effectCard(model, effect, isEditable && dataset);
+    return [h("style", first.css), effectCards(first, load, cardOf)];
+  };
+  const show = () => fill(list, deferred(draw));
+
+  const title = canHavePoints(model)
+    ? "Scorecard"
+    : model.link === "log"
+      ? "Rating table"
+      : "How to read it";
+  const hasTable = model.task !== "clustering" && !hasWords(model);
+  const actions =
+    hasTable &&
+    downloadButton("Download CSV", () => exportUrl(model, "table"), `${fileStem(model)}.csv`);
+  const editing = dataset
+    ? "To overrule the data, press Edit on a line. The rest is fitted again around it, as a new version."
+    : "Edits are fitted on the training table, which is not here. Retrain on another one to make any.";
+  const guide = card(
+    { title, actions },
+    reading,
+    canHavePoints(model) && pointsFields(model, show),
+    isEditable && h("small", editing),
+  );
+  return [editsCard(model), h("div.columns", guide, ranks), show()];
+}
+
+function effectCards({ items, total }, load, cardOf) {
   if (total === 0) return empty("No column changes this model's answer.");
-  const cardsOf = (some) => some.map((effect) => effectCard(model, effect));
-  const grid = h("div.columns", cardsOf(items));
+  const cards = h("div.stack", items.map(cardOf));
   const more = actionButton("Show more effects", async () => {
-    const cards = cardsOf((await load(grid.children.length)).items);
-    grid.append(...cards);
-    focusNear(cards[0]);
-    more.hidden = grid.children.length >= total;
+    const added = (await load(cards.children.length)).items.map(cardOf);
+    cards.append(...added);
+    focusNear(added[0]);
+    more.hidden = cards.children.length >= total;
   });
-  return [total > 1 && ranking(model, first_ten_share), grid, total > PAGE && more];
+  return [cards, total > PAGE && more];
+}
+
+function effectCard(model, effect, mayEdit) {
+  const view = fromService(effect.html);
+  // A long table scrolls, and the keyboard must be able to reach it.
+  view.querySelector(".sw-lines").tabIndex = 0;
+  return card(
+    { title: effect.name, actions: mayEdit && dropButton(model, effect) },
+    mayEdit ? withEditButtons(view, model, effect) : view,
+  );
 }
 
 function ranking(model, firstTen) {
   const ranked = byImportance(model);
   const columns = [
-    { title: "Column or cross", cell: (effect) => h("span.name", effect.columns.join(" × ")) },
+    { title: "Effect", cell: ({ name }) => h("span.name", name) },
     {
       title: "Importance",
       numeric: true,
@@ -53,96 +92,6 @@ function ranking(model, firstTen) {
     ranked.length > 10 &&
       typeof firstTen === "number" &&
       `The first ten carry ${percent(firstTen)} of the model's variation.`,
-    "The charts below show what each value adds, against an average row, each on its own scale.",
   ];
-  return card({ title: "What matters most", note }, table(columns, ranked, 10));
-}
-
-function effectCard(model, effect) {
-  if (effect.kind === "words") return wordsCard(effect);
-  const { name, axes, values, bins } = effect;
-  const series = Array.isArray(values) ? [["", values]] : Object.entries(values);
-  const isCurve = axes.length === 1 && isContinuous(axes[0]);
-  const [chooser, body] =
-    isCurve && series.length <= MOST_LINES
-      ? [null, curves(name, axes[0], series)]
-      : switcher(
-          "For",
-          series.map(([label]) => label),
-          (index) => sliced(name, axes, series[index][1]),
-        );
-  const omitted = axes.reduce((sum, axis) => sum + axis.omitted, 0);
-  const note = omitted > 0 && `${count(omitted, "rarer value")} left out.`;
-  return card(
-    { title: name, note, actions: chooser },
-    body,
-    bins.length > 0 && observed(model, bins),
-  );
-}
-
-function observed({ target, classes, positive_class, exposure_column }, bins) {
-  const title = classes
-    ? `Share of ${positive_class}`
-    : `${target} ${exposure_column ? `per ${exposure_column}` : "on average"}`;
-  const columns = [
-    { title: "Level", cell: ({ label }) => h("span.name", label) },
-    { title: "Rows", numeric: true, cell: ({ rows }) => tally(rows) },
-    bins.some((bin) => typeof bin.observed === "number") && {
-      title,
-      numeric: true,
-      cell: (bin) => (classes ? percent : number)(bin.observed),
-    },
-  ];
-  return fold("Rows and outcomes", table(columns, bins, 12));
-}
-
-function curves(name, across, series) {
-  const missing = series.map(([label, values]) => `${label} ${signed(values.at(-1))}`.trim());
-  return [
-    chart(`The effect of ${name}`, curveFigure(across, series)),
-    across.points.at(-1) === null &&
-      h("small", `When ${across.name} is missing: ${missing.join(", ")}`),
-  ];
-}
-
-function bars(description, { labels }, values) {
-  const size = labels.length > 12 && needsRows(labels) ? "tall" : "medium";
-  if (labels.length <= MOST_BARS) return chart(description, levelsFigure(labels, values), size);
-  const ranked = [...values.keys()].sort((a, b) => values[b] - values[a]);
-  const ends = ranked.toSpliced(BARS_AT_EACH_END, ranked.length - 2 * BARS_AT_EACH_END);
-  const pick = (list) => ends.map((index) => list[index]);
-  return [
-    chart(description, levelsFigure(pick(labels), pick(values))),
-    h("small", `The highest and the lowest of ${number(labels.length)} values.`),
-  ];
-}
-
-/** Beyond two axes, a menu picks a point on the shortest and the rest are drawn. */
-function sliced(name, axes, values) {
-  if (axes.length <= 2) return drawn(name, axes, values);
-  const lengths = axes.map(({ points }) => points.length);
-  const held = lengths.indexOf(Math.min(...lengths));
-  const render = (index) => sliced(name, axes.toSpliced(held, 1), slice(values, held, index));
-  return h("div.stack.tight", switcher(axes[held].name, axes[held].labels, render));
-}
-
-const slice = (nested, axis, index) =>
-  axis === 0 ? nested[index] : nested.map((inner) => slice(inner, axis - 1, index));
-
-function drawn(name, axes, values) {
-  const description = `The effect of ${name}`;
-  const [first, second] = axes;
-  if (!second) {
-    return isContinuous(first)
-      ? curves(name, first, [["", values]])
-      : bars(description, first, values);
-  }
-  // A number crossed with a few levels reads best as one line for each level.
-  const across = axes.findIndex(isContinuous);
-  const levels = axes[1 - across];
-  if (levels?.labels.length <= MOST_LINES) {
-    const line = (label, index) => [label, slice(values, 1 - across, index)];
-    return curves(name, axes[across], levels.labels.map(line));
-  }
-  return chart(description, heatMapFigure(axes, values));
+  return card({ title: "What matters most", note }, table(columns, ranked, 5));
 }

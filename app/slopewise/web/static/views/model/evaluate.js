@@ -1,10 +1,11 @@
 // A model on any stored dataset: its score, its drift, its slices, and how it does against a rival.
 
-import { get, getAll, path, post } from "../../lib/api.js";
+import { get, getAll, path } from "../../lib/api.js";
 import { allDatasets } from "../../lib/datasets.js";
 import { fill, h } from "../../lib/dom.js";
-import { count } from "../../lib/format.js";
-import { fairestMetrics, modelTitle, modelUrl } from "../../lib/models.js";
+import { draftOf } from "../../lib/drafts.js";
+import { count, tally } from "../../lib/format.js";
+import { fairestMetrics, headline, modelTitle } from "../../lib/models.js";
 import { remember } from "../../lib/router.js";
 import { datasetMenu } from "../../ui/choosers.js";
 import { driftCard } from "../../ui/drift.js";
@@ -13,8 +14,9 @@ import { metricFigures } from "../../ui/metrics.js";
 import { card, findings } from "../../ui/panels.js";
 import { deferred } from "../../ui/states.js";
 import { uploader } from "../../ui/upload.js";
-import { comparisonCard, slicesCard } from "./comparison.js";
+import { canCompare, comparisonCard, evaluateOn } from "./comparison.js";
 import { qualityPanels, unlessLarge } from "./quality.js";
+import { slicesCard } from "./slices.js";
 
 const PERIODS = [
   [null, "Automatic"],
@@ -23,25 +25,26 @@ const PERIODS = [
 
 export async function evaluate(model, { query }) {
   const [datasets, models] = await Promise.all([allDatasets(), getAll("v1/models")]);
-  const rivals = models.filter(
-    ({ id, task, target }) =>
-      id !== model.id && target !== null && target === model.target && task === model.task,
-  );
+  const rivals = models.filter((other) => canCompare(model, other));
   const holdsProduction = ({ name, aliases }) =>
     name === model.name && aliases.includes("production");
-  const table = datasetMenu(datasets, query.get("dataset"), "Choose…");
+  // A bookmark may name a dataset or a rival that has since been deleted.
+  const asked = (items, key) => items.find(({ id }) => id === query.get(key))?.id ?? null;
+  const isGone = (items, key) => Boolean(query.get(key)) && !asked(items, key);
+  const table = datasetMenu(datasets, asked(datasets, "dataset"), "Choose…");
   const named = (rival) => [rival.id, [modelTitle(rival), ...rival.aliases].join(", ")];
   const against = choice(
     [[null, "Nothing"], ...rivals.map(named)],
-    query.has("against")
-      ? query.get("against") || null
-      : (rivals.find(holdsProduction)?.id ?? null),
+    query.has("against") ? asked(rivals, "against") : (rivals.find(holdsProduction)?.id ?? null),
   );
   const period = choice(PERIODS, query.get("period"));
   const [slicing, results] = [h("div.contents"), h("div")];
   const upload = h(
     "div.stack",
-    uploader({ address: ({ id }) => path`#/models/${model.id}/evaluate?dataset=${id}` }),
+    uploader({
+      address: ({ id }) => path`#/models/${model.id}/evaluate?dataset=${id}`,
+      list: location.hash,
+    }),
   );
   let [by, latest] = [query.get("by")];
 
@@ -58,15 +61,16 @@ export async function evaluate(model, { query }) {
     if (slicing.dataset.of !== dataset.id)
       fill(slicing, field("Slice by", menu.element), periodField).dataset.of = dataset.id;
     periodField.hidden = !isDated;
+    // The promotion dialog compares on the same rows.
+    draftOf(`evaluate ${model.name}`).set("dataset", dataset.id);
     const body = {
-      dataset_id: dataset.id,
       against: against.read(),
       by: column?.name,
       period: isDated ? period.read() : null,
     };
     const rival = rivals.find(({ id }) => id === body.against);
     return unlessLarge(dataset, async () =>
-      report(model, rival, body.by, await post(modelUrl(model, "evaluate"), body)),
+      report(model, rival, column, await evaluateOn(model, dataset, body)),
     );
   };
   const periodField = field("Period", period.element);
@@ -91,20 +95,34 @@ export async function evaluate(model, { query }) {
     slicing,
   );
   const note = "Use rows that the model has not seen. Without the answers, only drift is measured.";
-  return [card({ title: "Try it on other rows", note }, controls, upload), show()];
+  return [
+    isGone(datasets, "dataset") &&
+      h("p.notice", "The dataset that this address names has been deleted."),
+    isGone(rivals, "against") &&
+      h("p.notice", "The model that it was compared with has been deleted."),
+    card({ title: "Try it on other rows", note }, controls, upload),
+    show(),
+  ];
 }
 
-function report(model, rival, by, result) {
+function report(model, rival, column, result) {
   const { metrics, rows, comparison, slices } = result;
   const before = [model.metrics.validation ? "Validation" : "Training", fairestMetrics(model)];
-  const note = `On ${count(rows, "row")}.`;
+  const scored = metrics?.rows ?? rows;
+  const note =
+    scored === rows
+      ? `On ${count(rows, "row")}.`
+      : `On the ${tally(scored)} of ${count(rows, "row")} that could be scored.`;
   return [
     findings(result.findings),
     comparison && comparisonCard(model, rival, comparison),
     metrics
-      ? card({ title: "Metrics", note }, metricFigures(model.task, metrics, [before]))
+      ? card(
+          { title: "Metrics", note },
+          metricFigures(model.task, metrics, [before], headline(model).key),
+        )
       : h("p.notice", `This table has no values of ${model.target}, so there is no score.`),
-    metrics && slices && slicesCard(model, rival, by, slices),
+    metrics && slices && slicesCard(model, rival, column, slices),
     metrics &&
       model.target !== null &&
       card({ title: "Against the truth" }, qualityPanels(model, result, note)),

@@ -3,11 +3,11 @@
 import { h } from "../../lib/dom.js";
 import { aligned, number, percent } from "../../lib/format.js";
 import { hasScorePerClass, ofClass, scoreName, thresholdRule } from "../../lib/models.js";
-import { findings, fold } from "../../ui/panels.js";
+import { figures, findings, fold } from "../../ui/panels.js";
 import { bar, largestSize, signedBar, table } from "../../ui/table.js";
 import { highlightedTexts } from "./words.js";
 
-export function explanation(model, prediction, row) {
+export function explanation(model, prediction, request) {
   const { value, lower, upper, probabilities, contributions, words, warnings } = prediction;
   return [
     h(
@@ -19,6 +19,7 @@ export function explanation(model, prediction, row) {
       value === model.floor && h("p.muted", `It never answers less than ${number(model.floor)}.`),
       model.classes?.length === 2 && h("p.muted", thresholdRule(model)),
     ),
+    typeof prediction.points === "number" && score(model, prediction),
     findings(warnings),
     probabilities && chances(probabilities),
     words?.length > 0 && [
@@ -33,11 +34,17 @@ export function explanation(model, prediction, row) {
           " lower it.",
         ),
       ),
-      highlightedTexts(words, row),
+      highlightedTexts(model, words, request.rows[0]),
     ],
-    contributions && why(model, prediction),
+    contributions && why(model, prediction, request.reasons_direction),
   ];
 }
+
+const score = ({ positive_class }, { points, cut_off }) =>
+  figures([
+    ["Points", number(points)],
+    ["Cut-off", number(cut_off), `“${positive_class}” at or below it`],
+  ]);
 
 function chances(probabilities) {
   const columns = [
@@ -52,7 +59,7 @@ function chances(probabilities) {
   );
 }
 
-function why(model, { value, base, reasons, contributions }) {
+function why(model, { value, base, reasons, contributions }, direction) {
   const own = (figure) => (hasScorePerClass(model) ? ofClass(figure, value) : figure);
   const terms = Object.entries(own(contributions)).map(([column, contribution]) => ({
     column,
@@ -60,12 +67,13 @@ function why(model, { value, base, reasons, contributions }) {
   }));
   const total = terms.reduce((sum, { contribution }) => sum + contribution, own(base));
   const note =
-    `What each input adds to ${scoreName(model)}. ` +
+    `${{ up: "The inputs that raise", down: "The inputs that lower" }[direction] ?? "What each input adds to"} ${scoreName(model)}. ` +
     `An average row scores ${number(own(base))}, and this one ${number(total)}.`;
   return [
     h("div.group", h("h3", "Why"), h("small", note)),
-    partsTable(reasons),
-    model.importance.some(({ columns }) => columns.length > 1) &&
+    reasons.length > 0 ? partsTable(reasons) : h("p.muted", "No input moves it that way."),
+    !direction &&
+      model.importance.some(({ columns }) => columns.length > 1) &&
       fold("With each interaction apart", partsTable(terms)),
   ];
 }

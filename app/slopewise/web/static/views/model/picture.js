@@ -68,17 +68,21 @@ function pictureCard(model, rows, inputs, axes) {
     held.showAllBut([...axes, split]);
     return draw();
   };
+  const numbers = inputs.filter(isNumber);
   const note = [
     rows.length
       ? `Over ${count(rows.length, "row")} of the training table.`
       : "The training table is not here.",
+    isLine &&
+      numbers.length > 1 &&
+      rows.length > 0 &&
+      "The line stops where no rows are near the values held.",
     isLine && model.has_intervals && "Shading is the 90% prediction interval.",
     !isLine &&
       inputs.length > 2 &&
       rows.length > 0 &&
       "A row whose other columns differ from those held may lie in another colour, and still be predicted rightly.",
   ];
-  const numbers = inputs.filter(isNumber);
   const actions = numbers.length > axes.length && axisMenus(numbers, axes, choose);
   return card({ title, note, actions }, choose(axes), held.element);
 }
@@ -106,6 +110,7 @@ function heldValues(model, inputs, onchange) {
     fields.map(({ element }) => element),
   );
   grid.onchange = () => {
+    if (shown().some(({ isValid }) => !isValid())) return;
     draft.set("row", rowOf(fields));
     describe();
     onchange();

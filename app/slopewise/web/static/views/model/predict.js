@@ -3,12 +3,15 @@
 import { curlCommand } from "../../lib/curl.js";
 import { fill, h } from "../../lib/dom.js";
 import { draftOf } from "../../lib/drafts.js";
+import { listed } from "../../lib/format.js";
 import { modelUrl, tryRows, typicalValue, usedInputs } from "../../lib/models.js";
 import { refresh } from "../../lib/router.js";
 import { actionForm, submitButton } from "../../ui/actions.js";
+import { choice, field } from "../../ui/fields.js";
 import { card, codeBlock, fold } from "../../ui/panels.js";
-import { problem } from "../../ui/states.js";
+import { empty, problem } from "../../ui/states.js";
 import { explanation } from "./explanation.js";
+import { canHavePoints, pointsFields, pointsOptions } from "./points.js";
 import { scoringCard } from "./scoring.js";
 import { rowOf, valueField } from "./values.js";
 
@@ -25,9 +28,25 @@ export async function predict(model) {
   );
   const [answer, command] = [h("div.stack.result", { "aria-live": "polite" }), h("div")];
   const url = modelUrl(model, "predict");
+  const direction = choice(directions(model), draft.get("direction") ?? null);
+  direction.element.oninput = () => {
+    draft.set("direction", direction.read());
+    update();
+  };
+  const shared = () => ({
+    ...pointsOptions(model),
+    ...(direction.read() && { reasons_direction: direction.read() }),
+  });
   let [latest, timer] = [];
   const update = async () => {
     clearTimeout(timer);
+    const wrong = fields.filter(({ isValid }) => !isValid()).map(({ name }) => name);
+    if (wrong.length > 0) {
+      latest = null;
+      fill(command);
+      fill(answer, empty(`Correct ${listed(wrong)} to see a prediction.`)).ariaBusy = null;
+      return;
+    }
     const interval = model.has_intervals ? 0.9 : undefined;
     const body = (latest = {
       rows: [rowOf(fields)],
@@ -36,18 +55,19 @@ export async function predict(model) {
         reasons: Math.min(fields.length, MOST_REASONS),
       }),
       interval,
+      ...shared(),
     });
     answer.ariaBusy = "true";
     fill(command, codeBlock(curlCommand(url, body)));
     const shown = await tryRows(model, body).then(
-      ({ predictions }) => explanation(model, predictions[0], body.rows[0]),
+      ({ predictions }) => explanation(model, predictions[0], body),
       problem,
     );
     if (body !== latest) return;
     fill(answer, shown).ariaBusy = null;
   };
   const oninput = () => {
-    draft.set("row", rowOf(fields));
+    draft.set("row", Object.fromEntries(fields.map(({ name, typed }) => [name, typed()])));
     [latest, answer.ariaBusy, reset.hidden] = [null, "true", false];
     clearTimeout(timer);
     timer = setTimeout(update, PAUSE_MS);
@@ -75,13 +95,37 @@ export async function predict(model) {
     ),
     submitButton("Predict"),
   );
+  const reasonsField = field("Reasons", direction.element);
+  reasonsField.classList.add("double");
   const note = "They start at typical values. A blank is a missing value.";
   return [
     h(
       "div.columns.top",
-      card({ title: "Inputs", note, actions: reset }, form, fold("The same with curl", command)),
+      card(
+        { title: "Inputs", note, actions: reset },
+        form,
+        model.task !== "clustering" &&
+          h(
+            "div.group.stack",
+            h("div.fields", reasonsField),
+            canHavePoints(model) && pointsFields(model, update),
+          ),
+        fold("The same with curl", command),
+      ),
       card({ title: "Prediction" }, answer),
     ),
-    scoringCard(model),
+    scoringCard(model, shared),
+  ];
+}
+
+function directions({ positive_class }) {
+  const [up, down] =
+    positive_class === null
+      ? ["that raise the score", "that lower the score"]
+      : [`for “${positive_class}”`, `against “${positive_class}”`];
+  return [
+    [null, "All"],
+    ["up", `Only those ${up}`],
+    ["down", `Only those ${down}`],
   ];
 }

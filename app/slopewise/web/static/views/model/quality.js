@@ -12,6 +12,7 @@ import {
 import { path, post } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { count, percent, shorten, tally } from "../../lib/format.js";
+import { mayWrite } from "../../lib/key.js";
 import { fairestMetrics, modelUrl } from "../../lib/models.js";
 import { card } from "../../ui/panels.js";
 import { deferred, empty } from "../../ui/states.js";
@@ -35,16 +36,18 @@ export function qualityCard(model, dataset) {
     return qualityPanels(model, result, "On the training rows.", matrix);
   };
   const actions = h("a.button", { href: path`#/models/${model.id}/evaluate` }, "Try other rows");
-  const body = dataset
-    ? deferred(() => unlessLarge(dataset, load))
-    : (matrix ?? empty("The training table is not here."));
+  // Scoring the table is more than a key for reading may ask.
+  const body =
+    dataset && (mayWrite() || !matrix)
+      ? deferred(() => unlessLarge(dataset, load))
+      : (matrix ?? empty("The training table is not here."));
   return card({ title: "Against the truth", actions }, body);
 }
 
 export function unlessLarge({ rows }, load) {
   if (rows <= MOST_ROWS_UNASKED) return load();
   const onclick = () => fill(slot, deferred(load));
-  const slot = h("div", h("button", { onclick }, `Score ${count(rows, "row")}`));
+  const slot = h("div", h("button", { type: "button", onclick }, `Score ${count(rows, "row")}`));
   return slot;
 }
 
@@ -76,7 +79,9 @@ export function qualityPanels(model, { metrics, curves }, rows, matrix) {
       model.link === "log" && [tenthsPanel(), liftPanel()],
     ],
   };
-  const isCount = ["poisson", "tweedie"].includes(model.family);
+  // The service also chooses Poisson's loss for amounts whose effects multiply.
+  const isChosen = model.spec?.family === "auto" && !model.exposure_column;
+  const isCount = ["poisson", "tweedie"].includes(model.family) && !isChosen;
   return h("div.columns", kinds[model.classes ? "classes" : isCount ? "counts" : "amounts"]());
 }
 

@@ -1,6 +1,7 @@
 // A model's findings, each with a link to the training form where its remedy is already filled in.
 
 import { h } from "../../lib/dom.js";
+import { hasScorePerClass } from "../../lib/models.js";
 import { flat, specOf } from "../../lib/spec.js";
 import { findings } from "../../ui/panels.js";
 import { retrainAddress } from "../train/start.js";
@@ -24,6 +25,17 @@ const withoutOne = (finding, settings) =>
     .slice(0, 3)
     .map((name) => without([name], settings));
 
+// A threshold decides only between two classes.
+function toCatchMore(_, settings, model) {
+  if (hasScorePerClass(model))
+    return settings.class_weight
+      ? []
+      : [["with balanced class weights", { class_weight: "balanced" }]];
+  return settings.threshold === "f1"
+    ? []
+    : [["with the threshold of the best F1", { threshold: "f1" }]];
+}
+
 const withSearch = (_, settings) =>
   settings["features.search"] ? [] : [["with the search", { "features.search": true }]];
 
@@ -41,8 +53,7 @@ const REMEDIES = {
   separation: withPenalty,
   overfitting: withPenalty,
   task_assumed: () => [["as a classification", { task: "classification" }]],
-  never_predicted: (_, settings) =>
-    settings.threshold === "f1" ? [] : [["with the threshold of the best F1", { threshold: "f1" }]],
+  never_predicted: toCatchMore,
   miscalibrated: (_, settings) =>
     settings.class_weight ? [["without class weights", { class_weight: null }]] : [],
   dependent_rows: ({ columns }, settings) =>
@@ -63,6 +74,6 @@ export function modelFindings(model) {
   const remedies = (finding) =>
     finding.remedies && model.dataset_id
       ? [h("a.button", { href: retrainAddress(model) }, "Change how it is read")]
-      : (REMEDIES[finding.code]?.(finding, settings) ?? []).map(link);
+      : (REMEDIES[finding.code]?.(finding, settings, model) ?? []).map(link);
   return findings(model.findings, remedies);
 }

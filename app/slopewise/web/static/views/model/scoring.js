@@ -5,10 +5,10 @@ import { csvRecords } from "../../lib/csv.js";
 import { fill, h } from "../../lib/dom.js";
 import { count, tally, words } from "../../lib/format.js";
 import { modelUrl } from "../../lib/models.js";
-import { actionButton, refuse, whileBusy } from "../../ui/actions.js";
+import { actionButton, whileBusy } from "../../ui/actions.js";
 import { dropZone } from "../../ui/fields.js";
 import { card } from "../../ui/panels.js";
-import { prose } from "../../ui/states.js";
+import { problem, prose } from "../../ui/states.js";
 import { announce, withProgress } from "../../ui/tray.js";
 
 // These are about the row that carries them. Any other note is about the file.
@@ -20,36 +20,57 @@ const ROW_WARNINGS = [
   "rare_value",
 ];
 const MOST_FILE_NOTES = 5;
+const REASONS_FOR_A_ROW = 4;
 
 const lastOutcomes = new Map();
 
-export function scoringCard(model) {
+/** `shared()` gives the options of the single prediction that apply to a file too. */
+export function scoringCard(model, shared) {
   const outcome = h("div.stack.tight.optional", { role: "status" }, lastOutcomes.get(model.id));
-  const score = async (file, query = "") => {
+  const report = (note) => {
+    lastOutcomes.set(model.id, [...(lastOutcomes.get(model.id) ?? []), note]);
+    if (!outcome.isConnected) return announce(note);
+    fill(outcome, lastOutcomes.get(model.id)).scrollIntoView({ block: "nearest" });
+  };
+  const score = async (file, more) => {
     const filename = `${file.name.replace(/\.[^.]*$/, "")}-predictions.csv`;
     const options = { method: "POST", body: fileForm(file), headers: { Accept: "text/csv" } };
+    const reasons = shared().reasons_direction && { reasons: REASONS_FOR_A_ROW };
+    const query = new URLSearchParams({ ...shared(), ...reasons, ...more });
     const response = await withProgress(file, (watch) =>
-      request(modelUrl(model, `predict${query}`), { ...options, ...watch }),
+      request(modelUrl(model, `predict?${query}`), { ...options, ...watch }),
     );
     const answer = await response.blob();
     save(answer, filename);
-    lastOutcomes.set(model.id, summary(filename, await tallyNotes(answer)));
-    if (!outcome.isConnected) return announce(h("div.stack.tight", lastOutcomes.get(model.id)));
-    fill(outcome, lastOutcomes.get(model.id)).scrollIntoView({ block: "nearest" });
+    report(h("div.stack.tight", summary(filename, await tallyNotes(answer))));
   };
-  const onFile = (file) => {
-    const anyway = actionButton("Score it anyway", () => score(file, "?allow_missing=true"));
-    fill(outcome);
-    whileBusy(
-      zone,
-      () => score(file),
-      (error) => refuse(outcome, error, error.code === "missing_columns" && anyway),
+  const refuse = (file, error) => {
+    if (error.name === "AbortError") return;
+    const anyway = actionButton("Score it anyway", async () => {
+      await score(file, { allow_missing: true });
+      note.hidden = true;
+    });
+    const note = h(
+      "div.stack.tight",
+      h("small", file.name),
+      problem(error),
+      error.code === "missing_columns" && anyway,
     );
+    report(note);
+  };
+  const onFiles = (files) => {
+    lastOutcomes.delete(model.id);
+    fill(outcome);
+    // A file dropped while another is on its way is scored too.
+    zone.ariaBusy = null;
+    whileBusy(zone, async () => {
+      for (const file of files) await score(file).catch((error) => refuse(file, error));
+    });
   };
   const zone = dropZone(
     "Drop a file to score, or choose one",
-    "It comes back as CSV with a prediction column.",
-    onFile,
+    "It comes back as CSV with a prediction column, and any points or chosen reasons.",
+    onFiles,
   );
   return card({ title: "Score a file" }, zone, outcome);
 }

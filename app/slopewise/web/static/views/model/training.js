@@ -38,12 +38,19 @@ export async function training(model) {
     "Compare runs",
   );
   return [
-    card({ title: "Fit" }, fitFigures(model)),
+    card({ title: "Fit", note: model.task !== "clustering" && costNote(model) }, fitFigures(model)),
     history && costCard([{ history }], compare).element,
     model.task !== "clustering" && learningCard(model),
     surface && surfaceCard(surface),
     penalties && pathCard(model, penalties),
   ];
+}
+
+/** The figures of this tab are in the solver's units, which a reader cannot guess. */
+function costNote({ classes, family }) {
+  const losses = { gaussian: "half the mean squared error", quantile: "the mean pinball loss" };
+  const loss = classes ? "the mean log loss" : (losses[family] ?? "half the mean deviance");
+  return `The loss on this tab is ${loss}, as the solver sees it. The cost adds the penalty to it.`;
 }
 
 function fitFigures({ fit, penalty }) {

@@ -1,20 +1,15 @@
 // A name's versions and their aliases. No action goes ahead on a picture that has gone stale.
 
-import { get, getAll, path, put, remove } from "../../lib/api.js";
-import { fill, h } from "../../lib/dom.js";
+import { get, path, remove } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
 import { listed } from "../../lib/format.js";
-import { labelledScore, modelTitle, modelUrl } from "../../lib/models.js";
+import { labelledScore, modelTitle, modelUrl, versionsOf } from "../../lib/models.js";
 import { go } from "../../lib/router.js";
 import { actionButton, deleteButton } from "../../ui/actions.js";
 import { ask } from "../../ui/dialog.js";
-import { field } from "../../ui/fields.js";
 import { badge, card } from "../../ui/panels.js";
-import { prose } from "../../ui/states.js";
 import { CREATED, table } from "../../ui/table.js";
-
-export const versionsOf = ({ name }) => getAll("v1/models", { name });
-
-const holder = (versions, alias) => versions.find(({ aliases }) => aliases.includes(alias));
+import { promote } from "./promotion.js";
 
 // The page's address may name an alias that has just moved or gone.
 const redraw = ({ id }) => go(path`#/models/${id}/deploy`);
@@ -33,54 +28,21 @@ export function versionsCard(model, versions) {
       cell: (row) =>
         h(
           "div.row",
+          row.candidate && badge("Candidate"),
           row.aliases.map((alias) => aliasBadge(model, row, alias)),
         ),
     },
     { title: "Score", minor: true, cell: labelledScore },
     CREATED,
-    { title: "", numeric: true, cell: (row) => actionButton("Promote", () => promote(model, row)) },
+    {
+      title: "",
+      numeric: true,
+      cell: (row) => actionButton("Promote", () => promote(row, () => redraw(model))),
+    },
   ];
   const note =
     "Callers name an alias, so promoting a version, or rolling back, needs no change on their side.";
   return card({ title: "Versions", note }, table(columns, versions, 10));
-}
-
-async function promote(shown, model) {
-  const versions = await versionsOf(model);
-  const [input, effect] = [h("input", { value: "production", required: true }), h("span")];
-  const alias = () => input.value.trim();
-  input.oninput = () => {
-    const now = holder(versions, alias());
-    const move = now ? `go to version ${now.version} now, and will reach` : "will reach";
-    fill(effect, `Calls to ${model.name}@${alias()} ${move} version ${model.version} at once.`);
-  };
-  input.oninput();
-  const reason = h("input");
-  const body = [
-    field("Alias", input, effect),
-    field("Reason", reason, "Optional. It is kept in the alias's history."),
-  ];
-  if (!(await ask({ title: `Promote ${modelTitle(model)}`, action: "Promote", body }))) return;
-  const url = path`v1/aliases/${model.name}/${alias()}`;
-  const move = {
-    version: model.version,
-    from_version: holder(versions, alias())?.version ?? 0,
-    reason: reason.value.trim() || null,
-  };
-  const insist = async (error) => {
-    if (error.code !== "incompatible_model") throw error;
-    const body = h("p.notice.bad", prose(error.message));
-    const question = {
-      title: "This would break its callers",
-      action: "Promote anyway",
-      danger: true,
-      body,
-    };
-    if (await ask(question)) await put(url, { ...move, force: true });
-  };
-  await put(url, move)
-    .catch(insist)
-    .finally(() => redraw(shown));
 }
 
 function aliasBadge(shown, model, alias) {
@@ -141,18 +103,21 @@ export const deleteVersionButton = (model) =>
     const versions = await versionsOf(model);
     const { aliases = [] } = versions.find(({ id }) => id === model.id) ?? {};
     const stopping = [...aliases, model.version].map((ref) => `${model.name}@${ref}`);
-    const [newest, before] = versions;
-    if (!before) stopping.push(model.name);
+    const [newest, before] = versions.filter(({ candidate }) => !candidate);
+    const isPlain = newest?.id === model.id;
+    if (isPlain && !before) stopping.push(model.name);
     const consequences = [
       h(
         aliases.length > 0 ? "p.notice.bad" : "p.muted",
         `Calls to ${listed(stopping, 10)} will stop answering.`,
-        aliases.length > 0 && before && " To keep them answering, promote another version first.",
+        aliases.length > 0 &&
+          versions.length > 1 &&
+          " To keep them answering, promote another version first.",
       ),
-      before &&
+      versions.length > 1 &&
         h(
           "p.muted",
-          newest.id === model.id
+          isPlain && before
             ? `Calls to plain ${model.name} will go to version ${before.version}.`
             : "Other versions stay.",
         ),

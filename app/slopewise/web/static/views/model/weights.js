@@ -8,15 +8,10 @@ import { card } from "../../ui/panels.js";
 import { empty } from "../../ui/states.js";
 import { largestSize, signedBar, table } from "../../ui/table.js";
 import { retrainAddress } from "../train/start.js";
-import { ratingCard } from "./rating.js";
 
 const FIRST_SHOWN = 15;
 
-export const weights = (model) => [
-  weightsCard(model),
-  ratingCard(model),
-  model.steps.length > 0 && recipe(model),
-];
+export const weights = (model) => [weightsCard(model), model.steps.length > 0 && recipe(model)];
 
 function weightsCard(model) {
   const slot = h("div");
@@ -69,15 +64,25 @@ function weightsTable(rows, search, isLog) {
   const figure = (title, cell, minor) => ({ title, cell, minor, numeric: true });
   const inference = [
     figure("Std. error", (row) => number(row.std_error, 3), true),
-    figure("95% limits", (row) => `${number(row.lower, 3)} to ${number(row.upper, 3)}`, true),
+    figure(
+      "95% limits",
+      (row) =>
+        row.lower !== null &&
+        row.lower !== undefined &&
+        `${number(row.lower, 3)} to ${number(row.upper, 3)}`,
+      true,
+    ),
     figure("p-value", (row) => (row.p_value === 0 ? "<1e−300" : number(row.p_value, 3))),
   ];
   const columns = [
-    { title: "Term", cell: (row) => h(row.columns ? "span.name" : "span.muted", row.term) },
+    {
+      title: "Term",
+      cell: (row) => h(row.columns ? "span.name" : "span.muted", row.term, row.fixed && " (fixed)"),
+    },
     figure("Weight", (row) => number(row.weight)),
     isLog && figure("Relativity", (row) => number(Math.exp(row.weight))),
     { title: "", minor: isLog, cell: (row) => row.columns && signedBar(row.weight, largest) },
-    ...(rows.some((row) => row.std_error !== null) ? inference : []),
+    ...(rows.some((row) => typeof row.std_error === "number") ? inference : []),
   ];
   return table(columns, found, FIRST_SHOWN);
 }
@@ -100,7 +105,8 @@ function recipe(model) {
   );
   const note = [
     "The feature steps that made these terms, with any that the search found.",
-    steps.some(({ when }) => when) && "A rule fades in from 0 to 1 as its numbers rise or fall.",
+    steps.some(({ when }) => when?.some((condition) => "from" in condition)) &&
+      "A rule fades in from 0 to 1 as its numbers rise or fall.",
   ];
   return card({ title: "Recipe", note, actions }, table(columns, steps, 12));
 }

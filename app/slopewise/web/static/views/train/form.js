@@ -1,22 +1,24 @@
 // The training form: a target and one switch, with everything else a level deeper.
 
 import { path, post } from "../../lib/api.js";
-import { curlCommand } from "../../lib/curl.js";
+import { trainingCommands } from "../../lib/curl.js";
 import { fill, focusNear, h } from "../../lib/dom.js";
 import { listed } from "../../lib/format.js";
-import { SEARCH } from "../../lib/labels.js";
-import { onward } from "../../lib/router.js";
-import { DEFAULTS, differences, nested, TEXTBOOK, unusual } from "../../lib/spec.js";
+import { REFIT, SEARCH } from "../../lib/labels.js";
+import { onward, refresh } from "../../lib/router.js";
+import { differences, TEXTBOOK, unusual } from "../../lib/spec.js";
 import { actionForm, submitButton } from "../../ui/actions.js";
 import { checkbox, choice, field, labelled } from "../../ui/fields.js";
 import { card, codeBlock, fold } from "../../ui/panels.js";
+import { announce } from "../../ui/tray.js";
 import { inputPicker } from "./inputs.js";
 import { optionFields, section } from "./options.js";
+import { changesFrom, jobRequest } from "./request.js";
 import { stepsEditor } from "./steps.js";
 
 /** `start` is where the settings come from until the `draft` has some. */
-export function trainCard({ start, ...view }) {
-  const [slot, { draft }] = [h("div"), view];
+export function trainCard(view) {
+  const [slot, { draft, start }] = [h("div"), view];
   let form;
   const show = (settings) => {
     form = trainForm(view, settings ?? start.settings, () => (reset.hidden = false));
@@ -44,11 +46,13 @@ export function trainCard({ start, ...view }) {
   const title = "No scaling, penalty or validation: only a rate and a number of iterations";
   const actions = [reset, h("button", { onclick: textbook, title }, "Textbook gradient descent")];
   show(draft.get("form"));
-  const note = start.origin && h("span", "It starts with the settings of ", start.origin, ".");
+  const note = start.isOriginGone
+    ? "The job or model that it was to start from has been deleted, so check the settings."
+    : start.origin && h("span", "It starts with the settings of ", start.origin, ".");
   return card({ title: "Train a model", note, actions }, slot);
 }
 
-function trainForm({ dataset, datasets, draft, changes }, start, onEdit) {
+function trainForm({ dataset, datasets, draft, changes, start: origin }, start, onEdit) {
   const names = dataset.columns.map(({ name }) => name);
   const targets = [...names.map((name) => [name, name]), [null, "Nothing: find clusters"]];
   // Free text and ids have a level for most rows, so they are no classes to predict.
@@ -66,6 +70,8 @@ function trainForm({ dataset, datasets, draft, changes }, start, onEdit) {
     role: "switch",
     oninput: () => (searchChosen = search.checked),
   });
+  const refit = checkbox(Boolean(start.refit), { role: "switch" });
+  const refitField = labelled(refit, REFIT, h("small", "Only the weights are fitted again."));
   const options = optionFields(dataset, start, datasets);
   const inputs = inputPicker(dataset.columns, start);
   const steps = stepsEditor(dataset.columns, start["features.steps"] ?? []);
@@ -80,29 +86,33 @@ function trainForm({ dataset, datasets, draft, changes }, start, onEdit) {
       ...inputs.read(rolesIn({ ...settings, target: chosen })),
       "features.steps": steps.typed(),
       "features.search": searchChosen,
+      refit: refit.checked,
     };
   };
-  const specFor = ({ id }) => {
-    const searches = search.checked && target.read() !== null;
-    const settings = unusual({
+  const keepsStructure = () => refit.checked && !refitField.hidden;
+  const settingsNow = () =>
+    unusual({
       ...read(),
       "features.steps": steps.read(),
-      "features.search": searches,
+      "features.search": search.checked && target.read() !== null,
+      refit: keepsStructure(),
     });
-    // Left to itself, the service would infer a method from the other fields.
-    if (Object.keys(settings).some((key) => key.startsWith("validation."))) {
-      settings["validation.method"] ??= DEFAULTS["validation.method"];
-    }
-    return { dataset_id: id, ...nested(settings) };
-  };
-  const train = async () => {
+  const specFor = (table) => jobRequest(settingsNow(), table, origin);
+  const train = async (force) => {
     const arrive = onward();
     draft.set("form", read());
-    const table = await changes.apply();
-    const job = await post("v1/jobs", specFor(table));
-    arrive(path`#/jobs/${job.id}`, `${job.name} is training.`, () =>
-      draft.markSent(changes.addressOf(table), "form"),
-    );
+    const submit = (table) => post("v1/jobs", { ...specFor(table), force });
+    try {
+      const job = await changes.using(submit, { keeps: true });
+      arrive(path`#/jobs/${job.id}`, `${job.name} is training.`, () =>
+        draft.markSent(changes.addressOf({ id: job.dataset_id }), "form"),
+      );
+    } catch (error) {
+      if (error.status !== 404 || !element.isConnected) throw error;
+      // Drawn again, the view offers what can take the place of whatever is gone.
+      announce(h("span", "Nothing was trained: something that the form needs has been deleted."));
+      refresh();
+    }
   };
 
   const more = fold(
@@ -120,6 +130,7 @@ function trainForm({ dataset, datasets, draft, changes }, start, onEdit) {
       "div.train",
       field("Column to predict", target.element),
       labelled(search, SEARCH, h("small", "Slower, and often much more accurate.")),
+      refitField,
       submitButton("Train"),
     ),
     h("div.stack.tight", more, fold("The same with curl", command)),
@@ -127,8 +138,9 @@ function trainForm({ dataset, datasets, draft, changes }, start, onEdit) {
   const update = () => {
     const chosen = target.read();
     target.element.setCustomValidity(chosen === undefined ? "Choose a column." : "");
-    search.disabled = chosen === null;
-    search.checked = searchChosen ?? !("solver.method" in read());
+    refitField.hidden = chosen === null || !changesFrom(origin.model, settingsNow());
+    search.disabled = chosen === null || keepsStructure();
+    search.checked = !keepsStructure() && (searchChosen ?? !("solver.method" in read()));
     inputs.showFor(rolesIn({ ...read(), target: chosen }));
     options.showFor({ target: chosen, search: search.checked });
     const spec = specFor(dataset);
@@ -138,15 +150,16 @@ function trainForm({ dataset, datasets, draft, changes }, start, onEdit) {
         .filter((setting) => setting !== "search")
         .join(", "),
     );
-    fill(command, codeBlock(curlCommand("v1/jobs", spec)));
+    fill(command, codeBlock(trainingCommands(spec, changes.request())));
   };
   // Under the old name, a model of something else would replace the one that callers use.
-  target.element.addEventListener("input", () => options.forget("name"));
+  target.element.addEventListener("input", () => options.forget("name", origin.settings.name));
   element.addEventListener("input", () => {
     update();
     draft.set("form", read());
     onEdit();
   });
+  changes.watch(update);
   update();
   more.open = summary.textContent !== "" || "name" in start;
   return { element, read, focus: options.focus };

@@ -1,12 +1,12 @@
 // The spec's settings as fields. Only those that apply, and differ from the default, are sent.
 
-import { h } from "../../lib/dom.js";
+import { fill, h } from "../../lib/dom.js";
 import { SECTIONS, SETTINGS } from "../../lib/settings.js";
 import { DEFAULTS, unusual } from "../../lib/spec.js";
 import { datasetMenu } from "../../ui/choosers.js";
 import { choice, field, numberIn, numberInput } from "../../ui/fields.js";
 
-const ELSEWHERE = /^(target|features\.(columns|exclude|monotone|steps|search))$/;
+const ELSEWHERE = /^(target|features\.(columns|exclude|monotone|steps|search)|refit)$/;
 
 export const section = (title, ...body) =>
   h(
@@ -37,28 +37,32 @@ export function optionFields(dataset, start, datasets) {
   });
   const controls = groups.flatMap((group) => group.controls);
   const valuesOf = (some) => Object.fromEntries(some.map(({ key, read }) => [key, read()]));
-  const applying = (basics) => {
+  const hasDates = dataset.columns.some(({ type }) => type === "datetime");
+  const formOf = (basics) => {
     const target = dataset.columns.find(({ name }) => name === basics.target);
-    const form = { ...valuesOf(controls), ...basics, target };
-    return controls.filter(({ when }) => when?.(form) ?? true);
+    return { ...valuesOf(controls), ...basics, target, hasDates };
   };
+  const applying = (form) => controls.filter(({ when }) => when?.(form) ?? true);
+  const inUse = (form) => applying(form).filter(({ unusedIf }) => !unusedIf?.(form));
   // A setting that has no field is sent on as it came.
   const hasNoField = ([key]) => !ELSEWHERE.test(key) && !SETTINGS.some((each) => each.key === key);
   const carried = Object.fromEntries(Object.entries(start).filter(hasNoField));
   const inputOf = (key) => controls.find((each) => each.key === key).input;
   return {
     element: groups.map(({ element }) => element),
-    read: (basics) => unusual({ ...carried, ...valuesOf(applying(basics)) }),
+    read: (basics) => unusual({ ...carried, ...valuesOf(inUse(formOf(basics))) }),
     focus: (key) => inputOf(key).focus(),
-    /** Blanks a field that still holds what the form opened with. */
-    forget(key) {
+    /** Blanks a field if it still holds the `inherited` value, which the user did not type. */
+    forget(key, inherited) {
       const input = inputOf(key);
-      if (input.value === input.defaultValue) input.value = "";
+      if (input.value === inherited) input.value = "";
     },
     showFor(basics) {
-      const shown = applying(basics);
+      const form = formOf(basics);
+      const shown = applying(form);
       for (const each of controls) {
         each.element.hidden = each.input.disabled = !shown.includes(each);
+        if (each.caution) fill(each.caution, each.input.value !== "" && each.unusedIf(form));
       }
       for (const group of groups) {
         group.element.hidden = group.controls.every(({ element }) => element.hidden);
@@ -83,14 +87,18 @@ function control(setting, start, columns, datasets) {
     : setting.choices;
   const { element: input, read } = choices
     ? choice(choices, value)
-    : box(setting.number, value, usual);
-  return { input, read, element: field(label, input, hint) };
+    : box(setting.number, value, usual, setting.none);
+  const element = field(label, input, hint);
+  element.classList.toggle("double", Boolean(setting.isWide));
+  const caution =
+    setting.unusedIf && element.appendChild(h("small.caution.optional", { role: "status" }));
+  return { input, read, element, caution };
 }
 
 /** A blank stands for the default, which shows faintly. */
-function box(limits, value, usual) {
+function box(limits, value, usual, none = "Automatic") {
   const shown = value === usual ? null : String(value);
-  const placeholder = typeof usual === "number" ? usual : "Automatic";
+  const placeholder = typeof usual === "number" ? usual : none;
   const element = limits
     ? numberInput(shown, { ...limits, placeholder })
     : h("input", { value: shown, placeholder });

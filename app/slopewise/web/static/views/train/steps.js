@@ -120,11 +120,12 @@ function operands({ op, columns: [fewest, most], amount, types = ["number"] }, c
 }
 
 /** The service returns steps with every default filled in, which hides what matters. */
-function withoutDefaults({ op, column, columns, gain, ...rest }) {
+export function withoutDefaults({ op, column, columns, gain, ...rest }) {
   const defaults = {
     penalty_factor: 1,
     smoothing: 0,
-    keep: false,
+    // A logarithm or a root keeps its number unless it says otherwise, and a bin does not.
+    keep: op !== "bin",
     interactions_only: false,
     strategy: "quantile",
     edges: {},

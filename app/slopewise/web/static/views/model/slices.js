@@ -1,0 +1,76 @@
+// Actual against predicted, group by group. The groups that stand out come first.
+
+import { chart } from "../../charts/chart.js";
+import { slicesFigure } from "../../charts/quality.js";
+import { h } from "../../lib/dom.js";
+import { count, isClock, number, percent, tally, writerOf } from "../../lib/format.js";
+import { metricsOf, modelTitle } from "../../lib/models.js";
+import { badge, card } from "../../ui/panels.js";
+import { table } from "../../ui/table.js";
+
+const FLAGS = {
+  worse: "Larger errors",
+  too_high: "Predicted too high",
+  too_low: "Predicted too low",
+};
+
+export function slicesCard(model, rival, column, slices) {
+  const rows = slices.map((slice) => ({ ...slice, label: labelOf(slice.value, column) }));
+  const has = (key) => rows.some((slice) => slice[key] !== null);
+  const figure = (title, key, format, minor) =>
+    has(key) && { title, numeric: true, minor, cell: (slice) => format(slice[key]) };
+  const measured = rows.find(({ metrics }) => metrics)?.metrics ?? {};
+  // R² and its like compare a slice with its own mean, which says little about a narrow one.
+  const [key, title, format] =
+    metricsOf(model.task, measured).find(([key]) => !["r2", "d2"].includes(key)) ?? [];
+  const outcome = model.classes ? percent : (value) => number(value);
+  const name = ({ label, flags }) =>
+    h(
+      "div.row",
+      h("span.name", label),
+      flags.map((flag) => badge(FLAGS[flag], "failed")),
+    );
+  const columns = [
+    { title: column.name, cell: name },
+    { title: "Rows", numeric: true, minor: true, cell: ({ rows }) => tally(rows) },
+    figure("Actual", "actual", outcome),
+    figure("Predicted", "predicted", outcome),
+    figure(`Answered “${model.positive_class}”`, "positive_rate", percent, true),
+    key && {
+      title,
+      numeric: true,
+      minor: has("actual"),
+      cell: ({ metrics }) => format(metrics?.[key] ?? null),
+    },
+    has("comparison") && {
+      title: `Against ${modelTitle(rival)}`,
+      numeric: true,
+      cell: (slice) => outcomeAgainst(model, slice),
+    },
+  ];
+  const flagged = rows.filter(({ flagged }) => flagged).length;
+  const note = flagged
+    ? `${count(flagged, "slice stands", "slices stand")} out beyond chance, and ${flagged === 1 ? "comes" : "come"} first.`
+    : "No slice stands out beyond chance.";
+  const inOrder = rows.toSorted((a, b) => a.position - b.position);
+  return card(
+    { title: `By ${column.name}`, note },
+    table(columns, rows, 15),
+    has("actual") &&
+      rows.length > 1 &&
+      chart("Actual against predicted", slicesFigure(inOrder, column.name)),
+  );
+}
+
+function labelOf(value, column) {
+  const text = String(value ?? "(missing)");
+  // A bin's label holds its edges, which for a clock are seconds.
+  return isClock(column)
+    ? text.replace(/-?\d+(\.\d+)?(e[-+]?\d+)?/g, (edge) => writerOf(column)(Number(edge)))
+    : text;
+}
+
+function outcomeAgainst(model, { comparison }) {
+  if (!comparison?.better) return h("span.muted", comparison?.rows ? "Alike" : "–");
+  return comparison.better === model.id ? badge("Better", "succeeded") : badge("Worse", "failed");
+}

@@ -1,0 +1,111 @@
+"""Figures reach the reader as people write them, and pictures show only what rows support."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.data import public
+from tests.service import LINE
+from tests.web.pages import EXAMPLES, PHONE
+
+pytestmark = pytest.mark.extended
+
+
+def test_the_words_of_a_harmless_message_are_pale(service, visit):
+    model = service.train(service.upload(public("text/sms_spam.csv.gz")), "label")
+    harmless = "Your brother is a genius"
+    [answer] = service.predict(model["id"], [{"text": harmless}], explain=True)
+    in_all = sum(word["contribution"] for word in answer["words"])
+    assert in_all == pytest.approx(answer["contributions"]["text"])
+
+    tab = visit(service, f"#/models/{model['id']}/predict")
+
+    def spam_paint(message):
+        tab.field("text").fill(message)
+        expect(tab.page.locator(".text")).to_have_text(message)
+        script = "marks => marks.map(mark => Number(mark.style.getPropertyValue('--share')))"
+        return tab.page.locator(".text mark.up").evaluate_all(script)
+
+    assert sum(share > 0.5 for share in spam_paint(harmless)) <= 1
+    assert max(spam_paint("Claim your free prize now, txt WIN to 80086")) == 1
+
+
+def test_times_and_durations_are_written_as_people_do_and_a_slip_is_caught(service, visit):
+    rows = [(480 + n * 37 % 720, 20 + n * 13 % 170, n % 9) for n in range(200)]
+    lines = (f"{t // 60}:{t % 60:02},{d // 60}h {d % 60}m,{x},{t + d + x}\n" for t, d, x in rows)
+    dataset = service.upload("start,length,size,y\n" + "".join(lines))
+    model = service.train(dataset, "y", family="gaussian")
+    tab = visit(service, f"#/datasets/{dataset['id']}")
+    expect(tab.card("Rows").locator("tbody td")).to_contain_text(["08:00", "0:20:00"])
+
+    tab.open(f"#/models/{model['id']}")
+    expect(tab.chart("Fitted line").locator(".xtick").first).to_have_text(re.compile(r"\d\d:\d\d"))
+    tab.follow("Predict")
+    expect(tab.field("start")).to_have_value(re.compile(r"^\d\d:\d\d"))
+    for name, text in {"start": "14:30", "length": "1h 5m", "size": "3"}.items():
+        tab.field(name).fill(text)
+    [expected] = service.predict(model["id"], [{"start": 52_200, "length": 3_900, "size": 3}])
+    expect(tab.page.locator(".answer")).to_have_text(f"{expected['value']:.4g}")
+
+    tab.field("size").fill("70-")
+    tab.field("start").fill("1430")
+    errors = tab.card("Inputs").get_by_role("alert")
+    expect(errors).to_have_text([re.compile("Write a time"), re.compile("Write a number")])
+    expect(tab.card("Prediction")).to_contain_text("Correct start and size")
+
+
+def test_californias_line_stays_on_land(service, visit):
+    table = public("tables/california_housing.csv")
+    model = service.train(service.upload(table), "median_house_value", family="gaussian")
+    line = visit(service, f"#/models/{model['id']}?x=latitude").traces("Fitted line")[2]
+    drawn = [(x, y) for x, y in zip(line["x"], line["y"], strict=True) if x is not None]
+    # At the typical longitude the state runs from the coast at 33.7° north to Nevada at 38°.
+    assert 33.5 < min(drawn)[0] < max(drawn)[0] < 38
+    assert 0 < min(y for _, y in drawn) < max(y for _, y in drawn) < 500_001
+
+
+def test_compared_runs_show_their_targets_and_failures_on_a_phone(service, visit):
+    dataset = service.upload(LINE)
+    service.train(dataset, "x")
+    service.finish(service.start_job(dataset, "y", solver={"learning_rate": 1000}))
+    tab = visit(service, f"#/compare?dataset={dataset['id']}", viewport=PHONE)
+    expect(tab.card("Runs on this dataset").locator("tbody tr")).to_contain_text(
+        [re.compile("Predicts y.*Failed", re.S), "Predicts x"], use_inner_text=True
+    )
+
+
+def test_a_threshold_is_previewed_and_what_it_makes_unknown_is_explained(service, visit):
+    dataset = service.upload(EXAMPLES / "churn.csv")
+    model = service.train(dataset, "churned")
+    tab = visit(service, f"#/models/{model['id']}")
+    tab.press("Change the threshold")
+    tab.field("Threshold").fill("0.2")
+    new = tab.dialog.locator("tbody td:last-child")
+    expect(new).to_have_count(4)
+    caught, _, precision, accuracy = (float(text[:-1]) / 100 for text in new.all_text_contents())
+    tab.confirm("Make a version")
+    expect(tab.card("Metrics")).to_contain_text("accuracy, precision and recall are not known")
+    expect(tab.card("Metrics")).not_to_contain_text("\N{EN DASH}")
+
+    url = f"/v1/models/{tab.shown_id('models')}/evaluate"
+    actual = service.client.post(url, json={"dataset_id": dataset["id"]}).json()["metrics"]
+    assert (caught, precision, accuracy) == pytest.approx(
+        [actual[name] for name in ("recall", "precision", "accuracy")], abs=0.015
+    )
+
+
+def test_the_services_messages_lose_their_json_field_names_and_exponents(service, visit):
+    script = """async text => {
+        const { h } = await import("./static/lib/dom.js");
+        return h("p", (await import("./static/ui/states.js")).prose(text)).textContent;
+    }"""
+    said = {
+        "It is off by 4.42e+04 where '1e+05' is.": "It is off by 44,200 where '1e+05' is.",
+        'Set `class_weight` to "balanced".': "Set Class weights to “Balanced”.",
+        'So set it to "f1", or to what mistakes cost, as in {"false_positive": 1}.': (
+            "So decide by “The best F1” or “The lowest cost”."
+        ),
+    }
+    page = visit(service).page
+    assert {text: page.evaluate(script, text) for text in said} == said
