@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from slopewise.engine.data import rows
 from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.fitting.problem import pose
 from slopewise.engine.fitting.recipe import Job, Recipe
@@ -11,19 +12,20 @@ from slopewise.engine.objective.schur import SchurCurvature
 from slopewise.engine.spec import DEFAULT_LIMITS, Spec
 from tests.engine.fits import fit
 from tests.engine.frames import table_of
+from tests.engine.texts import reviews
 
 NOISE, SPREAD = 1.0, 0.5
 
 
-def shops(rows, levels):
+def shops(count, levels):
     """A few shops are common and many are rare, and each is in one town."""
     random = np.random.default_rng(0)
-    shop, x = (levels * random.random(rows) ** 4).astype(int), random.normal(size=rows)
+    shop, x = (levels * random.random(count) ** 4).astype(int), random.normal(size=count)
     return {
         "shop": np.char.add("s", shop.astype(str)),
         "town": np.char.add("t", (shop % 15).astype(str)),
         "x": 100 * x,
-        "y": 10 + x + random.normal(0, SPREAD, levels)[shop] + random.normal(0, NOISE, rows),
+        "y": 10 + x + random.normal(0, SPREAD, levels)[shop] + random.normal(0, NOISE, count),
     }
 
 
@@ -59,3 +61,19 @@ def test_many_levels_get_the_strength_of_their_prior_in_few_passes(family, most_
     assert losses[model.penalty.strength] == min(losses.values())
     assert model.fit.converged
     assert model.fit.passes < most_passes
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_many_levels_beside_text_are_fitted_alike_in_one_block_or_two(family, monkeypatch):
+    columns, mood = reviews(400)
+    names = np.random.default_rng(3).choice(list("abcdefghijklmnop"), (200, 7))
+    texts = [f"{text} {''.join(names[row // 2])}" for row, text in enumerate(columns["review"])]
+    columns = shops(400, 200) | {"review": texts}
+    columns["y"] += mood
+    spec = {"family": family, "penalty": {"strength": 1e-2}}
+    whole = fit(columns, **spec).model
+    monkeypatch.setattr(rows, "_TWO_THREAD_TEXT_SIZE", 0)
+    halves = fit(columns, **spec).model
+    assert whole.fit.stopped == "tolerance"
+    assert halves.fit.cost == pytest.approx(whole.fit.cost, rel=1e-5)
+    assert halves.metrics.validation.rmse == pytest.approx(whole.metrics.validation.rmse, rel=1e-3)

@@ -322,7 +322,9 @@ def _block_products(
         curvatures, *matrix.sums_and_squares(curvatures), strict=True
     ):
         by_level.data = weights[by_level.indices]
-        numeric, keyed = by_level @ matrix.numeric.T, by_level @ matrix.keyed
+        # With text nothing is eliminated, and each block's keyed columns are pieces of its own.
+        keyed = by_level @ matrix.keyed if len(levels) else csr_array((0, 0))
+        numeric = by_level @ matrix.numeric.T
         products.append((sums, squares, gram(weights), numeric, keyed))
     return tuple(products)
 
