@@ -64,7 +64,7 @@ def dependent_rows(
         steps = tuned_steps(final.steps, design.layout, fitted.tuned.penalty)
         tuned = replace(final, split=stricter).with_steps(steps)
         again = Recipes.of(tuned.with_penalty(fitted.tuned.penalty))
-    apart = score_outer_folds(again.outer, fitted, stricter, progress.stage("scoring", 0, 1))
+    apart = score_outer_folds(again, fitted, stricter, progress.stage("scoring", 0, 1))
     if apart is None:
         return []
     family = fitted.problem.family

@@ -119,14 +119,14 @@ class Trend(_Step):
 
 
 class Season(_Step):
-    """One indicator per month, week or day of the year. Smoothing joins the year's two ends.
+    """One indicator per part of the year, the week or the day. Smoothing joins the two ends.
 
     `monthday` gives one per day of the month instead, with each month's last day as one.
     """
 
     op: Literal["season"] = "season"
     column: Name
-    part: Literal["month", "week", "day", "monthday"] = "week"
+    part: Literal["month", "week", "day", "monthday", "weekday", "hour"] = "week"
 
 
 def _is_none(value: object) -> bool:
@@ -216,6 +216,8 @@ class Curve(_Step, Quantity):
     ]
     by: Name | None = Field(None, exclude_if=_is_none)
     """A category, each of whose levels gets a curve of its own."""
+    by_edges: Edges | None = Field(None, exclude_if=_is_none)
+    """Where to cut `by` into bands, if it is a number."""
 
 
 class Merge(_Step):

@@ -27,6 +27,7 @@ from slopewise.engine.prediction.histograms import Histograms, describe_scores
 from slopewise.engine.prediction.shifts import measure_swings
 from slopewise.engine.proposers import propose
 from slopewise.engine.search.misfit import misfit
+from slopewise.engine.search.sizing import with_printed_size
 from slopewise.engine.spec import DEFAULT_LIMITS, Features, Limits, Spec
 from slopewise.errors import InvalidInputError
 
@@ -71,7 +72,7 @@ def _supervise(asked: Recipe, earlier: Earlier | None, progress: Progress) -> tu
     fitted, judged = _fit_and_judge(recipes, earlier, progress)
     unseen, design, features = judged.unseen, fitted.problem.design, asked.spec.features
     model = with_fixed_and_bases(report(fitted, unseen), design.layout, features)
-    model = with_line_outcomes(model, design, fitted.problem.recipe.rows)
+    model = with_line_outcomes(with_printed_size(model), design, fitted.problem.recipe.rows)
     if earlier is None:
         edits = describe_edits(Features(steps=features.steps), features, model)
         model = model.model_copy(update={"edits": tuple(edits)})

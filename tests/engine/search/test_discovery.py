@@ -5,7 +5,7 @@ import pytest
 
 from tests.engine.fits import fit, synthetic
 from tests.engine.frames import frame_of, table_of
-from tests.engine.search.worlds import NOISE, curved, error, gain_of, gains, search
+from tests.engine.search.worlds import NOISE, curved, error, gain_of, gains, search, used
 
 
 def test_a_curve_and_a_slope_per_category_bring_the_error_near_the_noise():
@@ -19,10 +19,11 @@ def test_a_threshold_is_found_where_it_is():
     bmi, smokes = random.normal(29, 6, 1_500).round(2), random.random(1_500) < 0.3
     y = 8.0 * (smokes & (bmi >= 30)) + random.normal(size=1_500)
     result = search({"bmi": bmi, "smokes": smokes, "y": y})
-    assert {part.column for part in result.model.steps[0].when} == {"bmi", "smokes"}
-    assert not any(
-        part.not_among for step in result.model.steps for part in getattr(step, "when", ())
-    )
+    [rule] = (step for step in result.model.steps if step.op == "rule")
+    assert [part.model_dump(by_alias=True) for part in rule.when] == [
+        {"column": "bmi", "at_least": 30},
+        {"column": "smokes", "in": ("true",)},
+    ]
     assert result.codes == []
     below, above = result.scores({"bmi": [29.7, 30.3], "smokes": [True, True]})
     assert above - below == pytest.approx(8, abs=0.8)
@@ -53,8 +54,8 @@ def test_a_ratio_of_amounts_that_grow_together_gets_a_curve():
     homes, size = random.lognormal(5, 1, 2_000), random.uniform(2, 3, 2_000)
     y = np.sin(6 * size) + NOISE * random.normal(size=2_000)
     result = search({"homes": homes, "people": homes * size, "y": y})
-    rules = [step for step in result.model.steps if step.op == "rule"]
-    assert sum(r.gain for r in rules if {c.subject for c in r.when} == {"people/homes"}) > 0.7
+    [curve] = (step for step in result.model.steps if step.op == "curve")
+    assert (curve.subject, curve.gain > 0.7) == ("people/homes", True)
     assert result.codes == []
 
 
@@ -78,7 +79,7 @@ def test_classes_on_a_chequerboard_are_told_apart(classes, multiclass):
 def test_one_interaction_is_found_among_a_hundred_idle_columns():
     idle = np.random.default_rng(1).normal(size=(100, 1_200))
     result = search(curved() | {f"x{index}": column for index, column in enumerate(idle)})
-    assert set().union(*gains(result)) == {"a", "b", "kind"}
+    assert used(result) == {"a", "b", "kind"}
 
 
 def test_gaps_weights_and_many_levels_do_not_hide_the_structure():
@@ -92,11 +93,13 @@ def test_gaps_weights_and_many_levels_do_not_hide_the_structure():
 
 @pytest.mark.parametrize("task", ["regression", "binary"])
 @pytest.mark.parametrize("seed", range(3))
-def test_linear_data_gives_the_plain_linear_model(task, seed):
+def test_linear_data_keeps_its_straight_lines(task, seed):
     columns = synthetic(task, rows=1_000, seed=seed)
     result = search(columns)
-    assert result.model.steps == ()
-    assert result.weights == pytest.approx(fit(columns).weights)
+    assert {step.op for step in result.model.steps} <= {"drop", "merge"}
+    assert {"a", "b", "kind"} <= used(result)
+    plain = fit(columns).scores(columns)
+    assert np.std(result.scores(columns) - plain) < 0.1 * plain.std()
 
 
 def test_an_exact_formula_gives_no_steps():
@@ -113,7 +116,7 @@ def test_a_heavy_tail_that_follows_the_line_is_not_clipped():
 
 @pytest.mark.parametrize("noise", ["normal", "heavy", "uneven", "labels", "weighted"])
 @pytest.mark.parametrize("seed", range(2))
-def test_noise_gives_no_steps(noise, seed):
+def test_noise_gives_no_curves_or_rules(noise, seed):
     columns, random = curved(seed=seed), np.random.default_rng(seed + 10)
     columns["y"] = {
         "heavy": random.standard_t(3, 1_200),
@@ -124,7 +127,7 @@ def test_noise_gives_no_steps(noise, seed):
         result = search(columns | {"w": random.lognormal(8, 1, 1_200)}, weight_column="w")
     else:
         result = search(columns)
-    assert result.model.steps == ()
+    assert {step.op for step in result.model.steps} <= {"drop", "merge"}
 
 
 @pytest.mark.parametrize("rows", [3, 12])

@@ -33,7 +33,7 @@ def jump(result, **elsewhere):
 
 @pytest.mark.parametrize("shift", [5, -5])
 def test_a_pocket_gets_its_own_level_and_its_neighbours_keep_theirs(shift):
-    result = search(planted(shift))
+    result = search(planted(shift), {"search_tolerance": 0})
     for elsewhere in ({"town": ["town 8"]}, {"age": [60]}, {"size": [60]}):
         assert jump(result, **elsewhere) == pytest.approx(shift, abs=1.2)
     assert sum(step.gain or 0 for step in result.model.steps) <= 1

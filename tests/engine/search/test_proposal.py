@@ -7,6 +7,7 @@ from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.fitting.recipe import Job, Recipe
 from slopewise.engine.monitor import SILENT, Monitor
 from slopewise.engine.proposers import propose
+from slopewise.engine.search import sizing
 from slopewise.engine.spec import Limits, Spec
 from slopewise.engine.steps import operands
 from slopewise.engine.train import train
@@ -36,7 +37,11 @@ def recipes(columns):
     return found.final, found.outer
 
 
-def test_the_score_comes_from_rows_that_chose_nothing(found):
+@pytest.mark.parametrize("size", [2, None], ids=["short", "long"])
+def test_the_score_comes_from_rows_that_chose_nothing(found, size, monkeypatch):
+    # The choice among sizes is held still here, and has tests of its own in test_sizes.py.
+    monkeypatch.setattr(sizing.Prices, "choice", lambda prices: size)
+    monkeypatch.setattr(sizing, "_UNUSUAL", np.inf)
     columns = curved()
     final, [first, second, *_] = recipes(columns)
     untouched = final.split.assigner.assigned == 0
@@ -149,7 +154,7 @@ def test_the_order_limits_the_columns_in_a_term(order):
     columns = curved(600)
     columns["y"] += (columns["a"] > 5) * columns["b"] * (columns["kind"] == "p")
     steps = search(columns, {"search_order": order}).model.steps
-    assert max(len(operands(step)) for step in steps) == order
+    assert max(len(operands(step)) for step in steps if step.op != "drop") == order
 
 
 def test_a_monotone_effect_holds_at_any_values_of_the_others():

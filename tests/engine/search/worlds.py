@@ -27,7 +27,8 @@ def gains(result):
     """What the found steps save, by the set of names that they read."""
     saved = Counter()
     for step in result.model.steps:
-        saved[frozenset(operands(step))] += step.gain or 0
+        if step.op != "drop":
+            saved[frozenset(operands(step))] += step.gain or 0
     return saved
 
 
@@ -38,3 +39,7 @@ def gain_of(result, *names):
 
 def error(result, columns):
     return np.sqrt(np.mean((result.scores(columns) - columns["y"]) ** 2))
+
+
+def used(result):
+    return {column.name for column in result.model.inputs if column.used}

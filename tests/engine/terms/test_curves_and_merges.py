@@ -30,6 +30,10 @@ def rule(**ends):
         ([CURVE], [*HATS, *ZONES]),
         ([MERGE], [AGE, *MERGED]),
         ([CURVE | {"by": "zone"}], [hat * zone for hat in HATS for zone in ZONES]),
+        (
+            [CURVE | {"by": "age", "by_edges": [40]}],
+            [*(hat * side for hat in HATS for side in (AGE < 40, AGE >= 40)), *ZONES],
+        ),
         ([MERGE, CURVE | {"by": "zone"}], [hat * zone for hat in HATS for zone in MERGED]),
         ([{"op": "drop", "columns": ["age"]}, rule(at_least=30)], [AGE >= 30, *ZONES]),
         ([rule(below=30)], [AGE, AGE < 30, *ZONES]),
@@ -69,7 +73,7 @@ def test_a_window_on_a_monotone_column_is_refused():
     ("step", "message"),
     [
         (CURVE | {"knots": [25, 18]}, "increasing order"),
-        (CURVE | {"by": "age"}, "Bin it"),
+        (CURVE | {"by": "age"}, "with `by_edges`"),
         (CURVE | {"column": "zone"}, "needs a number"),
         (MERGE | {"column": "age"}, "needs a category"),
         (MERGE | {"levels": [["a", "b"], ["b", "c"]]}, "only once"),

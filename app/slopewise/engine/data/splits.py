@@ -125,6 +125,8 @@ class Split:
     """How far past its training rows a trial is tested, in the units of `order_by`."""
     copies: Copies | None = None
     narrowing: Trial | None = None
+    spare: tuple[Trial, ...] = ()
+    """Outer folds that give no reported score, on which a search may price its sizes."""
 
     @property
     def seed(self) -> int:
@@ -143,7 +145,8 @@ class Split:
         if trial is None:
             return folds
         others = np.where(trial.test[folds], np.int8(HELD_OUT), np.int8(UNUSED))
-        return np.where(trial.train[folds], folds, others)
+        narrowed = np.where(trial.train[folds], folds, others)
+        return np.where(folds < NEVER_VALIDATED, np.int8(UNUSED), narrowed)
 
     def narrowed(self, trial: Trial) -> "Split":
         """The split of a job that trains on the trial's training rows and holds out its test."""
@@ -204,10 +207,13 @@ def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split
         assigner = FoldAssigner(
             spec.seed, folds, held, keys or (copies.columns if copies else ()), run
         )
-        split = _at_random(table, roles, assigner, copies)
+        split = _at_random(table, roles, assigner, copies, 1 + spec.features.search)
     scoring = split.scoring if scores else ()
     if spec.features.search and not split.is_forward and table.rows > _MEDIUM_TABLE_ROWS:
-        scoring = scoring[:1]
+        # Each of the two chooses the size of the other's model.
+        scoring, split = scoring[:2], replace(split, scoring=split.scoring[:2])
+    if spec.features.search and not scoring:
+        split = replace(split, spare=split.scoring[-3:])
     return replace(
         split, method=method, scoring=scoring, holds_out=held > 0, is_large=is_large, copies=copies
     )
@@ -271,8 +277,13 @@ def _by_time(table: Table, roles: Roles, assigner: FoldAssigner, held: float) ->
     return Split("forward", assigner, len(period), tuple(scoring), tuning, horizon=float(horizon))
 
 
-def _at_random(table: Table, roles: Roles, assigner: FoldAssigner, copies: Copies | None) -> Split:
-    """K-fold validation, nested: the fold beside a scored one is tested to choose for it."""
+def _at_random(
+    table: Table, roles: Roles, assigner: FoldAssigner, copies: Copies | None, scored: int
+) -> Split:
+    """K-fold validation, nested: the fold beside a scored one is tested to choose for it.
+
+    Only the first `scored` folds of a large table are scored.
+    """
     folds = assigner.sides
     # Two folds would leave an inner trial nothing to fit, so each is dealt in three parts.
     assigner = replace(assigner, sides=6) if folds == 2 else assigner
@@ -291,7 +302,7 @@ def _at_random(table: Table, roles: Roles, assigner: FoldAssigner, copies: Copie
         inner = tuple(Trial(~test & (sides != side), sides == side) for side in tested)
         scoring.append(Trial(~test, test, inner))
     if table.rows > _LARGE_TABLE_ROWS:
-        scoring = scoring[:1]
+        scoring = scoring[:scored]
     inner = tuple(trial for outer in scoring for trial in outer.inner)
     tuning = (
         inner if table.rows > _MEDIUM_TABLE_ROWS else tuple(Trial(t.train, t.test) for t in scoring)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from slopewise.engine.data.blocks import Executor
 from slopewise.engine.data.rows import Passes, Rows
@@ -11,12 +12,15 @@ from slopewise.engine.data.table import Table
 from slopewise.engine.data.text import TextTable
 from slopewise.engine.data.views import blanked, written_out
 from slopewise.engine.fitting.screening import Screening, screen
-from slopewise.engine.model import FittedPenalty
+from slopewise.engine.model import FittedPenalty, Size
 from slopewise.engine.monitor import Report, Stage
 from slopewise.engine.plan import Plan, check_executor, plan_training
 from slopewise.engine.spec import FamilyName, Limits, Penalty, Spec
 from slopewise.engine.steps import Step, added_row_size
 from slopewise.engine.text_steps import with_words
+
+if TYPE_CHECKING:
+    from slopewise.engine.fitting.fit import Fitted
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,8 @@ class Choices:
     """Every fixed weight, with those that keep a monotone table in order around the user's."""
     reasons: tuple[str, ...] = field(default=(), compare=False)
     """Sentences that tell the user what was chosen, and why."""
+    sizes: tuple[Size, ...] = field(default=(), compare=False)
+    """The sizes among which a search chose."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +156,8 @@ class Recipes:
 
     final: Recipe
     outer: tuple[Recipe, ...]
+    fits: Mapping[Recipe, "Fitted"] = field(default_factory=dict)
+    """Fits that a proposer made, which scoring need not repeat."""
 
     @classmethod
     def of(cls, final: Recipe) -> "Recipes":
@@ -160,7 +168,7 @@ class Recipes:
         return iter((self.final, *self.outer))
 
     def map(self, function: Callable[[Recipe], Recipe]) -> "Recipes":
-        return Recipes(function(self.final), tuple(map(function, self.outer)))
+        return replace(self, final=function(self.final), outer=tuple(map(function, self.outer)))
 
 
 @dataclass(frozen=True)

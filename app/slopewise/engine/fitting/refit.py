@@ -80,7 +80,9 @@ def judge(recipes: Recipes, fitted: Descended, earlier: Earlier | None, report: 
         if sum(counts) >= min(max(_FEWEST_ROWS, _LEAST_SHARE * scored), scored) > 0:
             usable = [recipe for recipe, count in zip(new, counts, strict=True) if count]
             note = " Rows that helped to choose its steps are left out." * (sum(counts) < scored)
-            return Judged(score_outer_folds(usable, fitted, final.split, report), note)
+            return Judged(
+                score_outer_folds(Recipes(final, tuple(usable)), fitted, final.split, report), note
+            )
     return Judged(score_unseen(recipes, fitted, report), is_flattered=True)
 
 

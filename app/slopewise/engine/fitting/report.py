@@ -107,6 +107,7 @@ def report(fitted: Descended, unseen: Unseen | None) -> Model:
         scaling=job.spec.features.scaling,
         steps=tuned_steps(design.layout.steps, design.layout, penalty),
         choices=problem.recipe.choices.reasons,
+        sizes=problem.recipe.choices.sizes,
         penalty=FittedPenalty(
             strength=penalty.strength, l1_ratio=penalty.l1_ratio, rare_prior=rare_prior
         ),

@@ -17,7 +17,6 @@ from slopewise.engine.families.regression import Gaussian
 from slopewise.engine.fitting.decisions import best_threshold
 from slopewise.engine.fitting.fit import (
     Descended,
-    Fitted,
     fit,
     solve_as_asked,
     solve_quickly,
@@ -26,7 +25,7 @@ from slopewise.engine.fitting.fit import (
 )
 from slopewise.engine.fitting.floor import with_floor
 from slopewise.engine.fitting.problem import Problem
-from slopewise.engine.fitting.recipe import Job, Recipe, Recipes
+from slopewise.engine.fitting.recipe import Job, Recipes
 from slopewise.engine.fitting.tuning import Choice, fit_all
 from slopewise.engine.model import Input
 from slopewise.engine.monitor import Report
@@ -74,7 +73,7 @@ def score_unseen(recipes: Recipes, fitted: Descended, report: Report) -> Unseen 
     shared = {t: choice for t, choice in fitted.tuned.choices.items() if t not in refitted}
     parts = (
         _score_on_one_design(fitted, shared, split),
-        score_outer_folds(apart, fitted, split, report),
+        score_outer_folds(replace(recipes, outer=tuple(apart)), fitted, split, report),
     )
     trials = tuple(tally for part in parts if part for tally in part.trials)
     samples = tuple(sample for part in parts if part for sample in part.samples)
@@ -82,7 +81,7 @@ def score_unseen(recipes: Recipes, fitted: Descended, report: Report) -> Unseen 
 
 
 def score_outer_folds(
-    outer: Sequence[Recipe], fitted: Descended, split: Split, report: Report
+    recipes: Recipes, fitted: Descended, split: Split, report: Report
 ) -> Unseen | None:
     """Fits each recipe on its own training rows, and scores it on those that it holds out."""
     final, tallies, samples = fitted.problem, list[Tally](), list[Scored]()
@@ -92,10 +91,12 @@ def score_outer_folds(
         rows = sum(int(final.design.counts[trial.test].sum()) for trial in split.scoring)
     # The model is where its solver stopped, so that is what a fold must measure.
     solve = solve_as_asked if fitted.stopped_far else solve_quickly
-    for done, recipe in enumerate(outer):
-        report(done / len(outer))
+    for done, recipe in enumerate(recipes.outer):
+        report(done / len(recipes.outer))
         is_alike = recipe.spec.family == final.spec.family
-        own: Fitted = fit(recipe, solve, family=final.family if is_alike else None)
+        own = None if fitted.stopped_far else recipes.fits.get(recipe)
+        if own is None or (is_alike and _positive(own.problem) != _positive(final)):
+            own = fit(recipe, solve, family=final.family if is_alike else None)
         problem, held = own.problem, own.problem.encoded.held
         assert held is not None
         problem = replace(problem, family=with_floor(problem, own.coef))
@@ -110,6 +111,10 @@ def score_outer_folds(
             tallies.append(held.reduce(partial(relink.tally, rows, coef)))
             samples += [replace(each, scores=relink.scores(each.scores)) for each in scored]
     return Unseen(split, tuple(tallies), tuple(samples)) if tallies else None
+
+
+def _positive(problem: Problem) -> int | None:
+    return problem.family.positive if isinstance(problem.family, Binomial) else None
 
 
 @dataclass(frozen=True)

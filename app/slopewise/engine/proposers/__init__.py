@@ -7,6 +7,7 @@ from slopewise.engine.monitor import Progress
 from slopewise.engine.proposers.fixed import fixed_columns, freed, kept_in_order, sparing
 from slopewise.engine.proposers.holding import HOLDING
 from slopewise.engine.proposers.link import LINK
+from slopewise.engine.proposers.search_link import SEARCH_LINK
 from slopewise.engine.proposers.time import TIME_STEPS
 from slopewise.engine.search.proposer import SEARCH
 
@@ -14,6 +15,7 @@ PROPOSERS: tuple[Proposer, ...] = (
     LINK,
     HOLDING,
     TIME_STEPS,
+    SEARCH_LINK,
     SEARCH,
 )
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import sqrt
+from itertools import compress
+from math import inf, sqrt
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array, hstack
@@ -16,9 +17,15 @@ from slopewise.engine.fitting.text_tuning import text_scores
 from slopewise.engine.objective.matrix import Matrix, encode
 from slopewise.engine.objective.penalty import PenaltyShape
 from slopewise.engine.objective.scaling import fit_scaler
-from slopewise.engine.search.rules import Columns, Subject
+from slopewise.engine.search.rules import Columns, Level, Subject
 from slopewise.engine.search.sample import Likelihood, Units, read_sample, standardise
-from slopewise.engine.search.variables import NumberVariable, Variable, find_variables, number_names
+from slopewise.engine.search.variables import (
+    CategoryVariable,
+    NumberVariable,
+    Variable,
+    find_variables,
+    number_names,
+)
 from slopewise.engine.search.working_fit import PINNED, FixedTerms, WorkingFit
 from slopewise.engine.steps import Clip, Trend
 from slopewise.engine.terms.drafts import scope_after
@@ -55,8 +62,8 @@ class Baseline:
     """How many more terms the service allows."""
 
     @classmethod
-    def of(cls, recipe: Recipe) -> "Baseline":
-        job, (batch, stands_for) = recipe.job, read_sample(recipe)
+    def of(cls, recipe: Recipe, most_rows: float = inf) -> "Baseline":
+        job, (batch, stands_for) = recipe.job, read_sample(recipe, most_rows)
         survey, layout = learn_terms(recipe)
         by_text = text_scores(recipe, batch) if layout.texts else 0
         layout = layout.without_texts()
@@ -68,6 +75,11 @@ class Baseline:
         return cls(
             recipe, batch, layout, matrix, Columns(scope, batch.frame), *posed, stands_for, room
         )
+
+    def for_recipe(self, recipe: Recipe) -> "Baseline":
+        """Returns the same rows and terms under another recipe's family. Any text is left out."""
+        likelihood, units = standardise(recipe, self.batch, self.matrix.offsets, self.stands_for)
+        return replace(self, recipe=recipe, likelihood=likelihood, units=units)
 
     @property
     def is_classes(self) -> bool:
@@ -101,6 +113,15 @@ class Baseline:
     @cached_property
     def numbers(self) -> dict[Subject, NumberVariable]:
         return {v.subject: v for v in self.variables if isinstance(v, NumberVariable)}
+
+    @cached_property
+    def levels(self) -> dict[Subject, list[Level]]:
+        """Each category's levels that these rows have."""
+        categories = (v for v in self.variables if isinstance(v, CategoryVariable))
+        return {
+            v.subject: list(compress(self.columns.category(v.subject).labels, v.counts))
+            for v in categories
+        }
 
     @cached_property
     def plain(self) -> FixedTerms:

@@ -33,6 +33,8 @@ _SHORTENED, _REVERSED = 0.35, 0.3
 _CROWDING = 4
 # Of the slots, this share goes evenly to all variables, whatever they have shown.
 _EXPLORED = 0.2
+# Among many variables, this many pairs a round are sought, on so many rows and variables.
+_PAIRS, _PAIRED_ROWS, _PAIRED_VARIABLES = 4, 4_000, 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,11 @@ class Candidates:
         """`sizes` is how far each of the model's rules moves each score: outputs × rules."""
         ramps, levels, zoomed = self._slots(columns, rules, sizes)
         outputs = len(derivatives.residual)
+        for first, second, output in self._telling_pairs(columns, derivatives):
+            half, slot = (self._whole_slot(variable, columns) for variable in (first, second))
+            zoomed.append(Parent((self._half(half),), output))
+            ramps += [slot] if isinstance(slot, RampSlot) else []
+            levels += [slot] if isinstance(slot, LevelSlot) else []
         drawn = dict.fromkeys([*self._roots(outputs), *zoomed, *self._relatives(rules, sizes)])
         drawn = dict.fromkeys(
             [*islice(drawn, _PARENTS * 7 // 8), *self._strangers([*ramps, *levels], outputs)]
@@ -96,6 +103,46 @@ class Candidates:
     def _is_allowed(self, rule: Rule, pull: float) -> bool:
         """Whether a weight of that sign would keep the model monotone."""
         return (sign := required_sign(rule, self.monotone)) is not None and sign * pull >= 0
+
+    def _telling_pairs(
+        self, columns: Columns, derivatives: Derivatives
+    ) -> Iterator[tuple[Variable, Variable, int]]:
+        """Yields pairs whose product follows the residuals beyond chance, with the output.
+
+        Where variables outnumber the slots, chance would seldom bring two together that matter only
+        as a pair. With bounded, centred scores u, one product gives Σ r·uᵢ·uⱼ for all pairs.
+        """
+        if len(self.variables) <= _SLOTS or self.most_columns < 2:
+            return
+        output = int(self.random.integers(len(derivatives.residual)))
+        residual = derivatives.residual[output, :_PAIRED_ROWS]
+        some = columns.take(slice(len(residual)))
+        chosen = self.random.permutation(len(self.variables))[:_PAIRED_VARIABLES]
+        variables = [self.variables[index] for index in chosen.tolist()]
+        scores = np.array([some.meets(self._spread(variable, columns)) for variable in variables])
+        scores -= scores.mean(axis=1, keepdims=True)
+        weighted = scores * residual
+        errors = np.sqrt(np.square(weighted) @ np.square(scores).T)
+        z_scores = np.triu(np.abs(weighted @ scores.T) / (errors + 1e-20), 1)
+        # The largest of n normal scores is about √(2 log n).
+        chance = np.sqrt(4 * np.log(len(variables)))
+        for place in np.argpartition(-z_scores, _PAIRS, axis=None)[:_PAIRS].tolist():
+            first, second = divmod(place, len(variables))
+            if z_scores[first, second] > chance:
+                yield variables[first], variables[second], output
+
+    def _spread(self, variable: Variable, columns: Columns) -> Condition:
+        """Returns a ramp over the bulk of a number, or a random part of a category."""
+        if isinstance(variable, CategoryVariable):
+            return self._half(self._level_slot(variable, columns))
+        low, high = variable.ranks.searchsorted([0.05, 0.95])
+        ends = variable.knots[[max(low - 1, 0), min(high, len(variable.knots) - 1)]]
+        return Ramp(variable.subject, *ends.tolist())
+
+    def _whole_slot(self, variable: Variable, columns: Columns) -> RampSlot | LevelSlot:
+        if isinstance(variable, NumberVariable):
+            return RampSlot.of(variable, 0, 1, 0)
+        return self._level_slot(variable, columns)
 
     def _roots(self, outputs: int) -> list[Parent]:
         return [Parent((), k) for k in self.random.permutation(outputs)[: _PARENTS // 4].tolist()]
@@ -220,9 +267,14 @@ class Candidates:
 
 
 def _extended(rule: Rule, condition: Condition) -> Rule:
-    """With a list of levels, the rule keeps one list for the column. Empty if no level is left."""
-    if isinstance(condition, Ramp):
-        return () if condition in rule else rule_of([*rule, condition])
+    """Returns the rule with one more condition, or nothing if they would contradict each other.
+
+    A rule keeps one list of levels for a column, and two ramps on a number only as a window.
+    """
+    if not isinstance(condition, Among):
+        others = [other for other in rule if other.subject == condition.subject]
+        is_sound = not others or (len(others) == 1 and _is_window(others[0], condition))
+        return rule_of([*rule, condition]) if is_sound else ()
     earlier = [c for c in rule if isinstance(c, Among) and c.subject == condition.subject]
     if earlier:
         first, second = sorted([*earlier, condition], key=lambda among: among.negated)
@@ -232,3 +284,11 @@ def _extended(rule: Rule, condition: Condition) -> Rule:
             levels = tuple(x for x in first.levels if (x in second.levels) != second.negated)
         condition = first._replace(levels=levels)
     return rule_of([*(c for c in rule if c not in earlier), condition]) if condition.levels else ()
+
+
+def _is_window(first: Condition, second: Condition) -> bool:
+    """Whether one ramp has risen all the way before the other begins to fall."""
+    if not (isinstance(first, Ramp) and isinstance(second, Ramp)) or first.rises == second.rises:
+        return False
+    rising, falling = (first, second) if first.rises else (second, first)
+    return rising.end <= falling.end

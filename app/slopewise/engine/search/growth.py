@@ -13,7 +13,7 @@ from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.candidates import Candidates
 from slopewise.engine.search.pockets import Pocket, find_pockets
 from slopewise.engine.search.rules import Rule, Subject, columns_of, required_sign
-from slopewise.engine.search.sample import Derivatives
+from slopewise.engine.search.sample import Derivatives, Singles
 from slopewise.engine.search.selection import beside, select
 from slopewise.engine.search.tables import Axes, CellTable, category_pairs, extensions, fine_grids
 from slopewise.engine.search.variables import CategoryVariable
@@ -86,6 +86,8 @@ class Grown:
     """Outputs × rules."""
     ridges: Floats = field(default_factory=lambda: np.zeros(0))
     penalty: RulePenalty = field(default_factory=RulePenalty)
+    scores: Singles = field(default_factory=lambda: np.zeros((1, 0), np.float32))
+    """The test rows' standard scores."""
     pockets: Sequence[Pocket] = ()
     """What they save comes on top of `losses`."""
 
@@ -126,9 +128,9 @@ class Growth:
             if not c.is_gap and c.subject.column not in baseline.monotone
         ]
 
-    def run(self, earlier: Grown | None = None) -> Grown:
+    def run(self, earlier: Grown | None = None, *, with_tables: bool = True) -> Grown:
         """`earlier` is a model from fewer rows, whose rules it starts with."""
-        pairs = category_pairs(self._crossable) if self._most_columns > 1 else ()
+        pairs = category_pairs(self._crossable) if self._most_columns > 1 and with_tables else ()
         best = self._add_tables(self._fit_baseline(), pairs)
         if earlier is not None and earlier.rules:
             self._adopt(earlier)
@@ -146,6 +148,8 @@ class Growth:
             best = grown if worse < 0 else best
             # Few test rows cannot tell close models apart, and the larger adds more to an average.
             kept = grown if worse <= _AS_GOOD * error else kept
+        if not with_tables:
+            return kept
         last = self._snapshot(best)
         finer = self._add_tables(last, fine_grids(self._telling_numbers(), self._most_columns))
         return finer if finer is not last and finer.losses.sum() < kept.losses.sum() else kept
@@ -217,7 +221,8 @@ class Growth:
             plain_losses = np.nan_to_num(plain.test_losses(), posinf=1e30)
         self._penalty = RulePenalty((_FIRST_SCALE, _FIRST_SCALE), self._dispersion())
         self._set_ridges()
-        return Grown(self._strength, plain_losses, losses, float((plain_losses - losses).sum()))
+        gain, scores = float((plain_losses - losses).sum()), fit.test_scores(fit.coef)
+        return Grown(self._strength, plain_losses, losses, gain, scores=scores)
 
     def _refit_fixed(self, fit: WorkingFit, factors: Floats, strength: float) -> None:
         fit.ridges = ridges_at(factors, strength)
@@ -405,6 +410,7 @@ class Growth:
             strength=self._strength,
             losses=np.nan_to_num(fit.test_losses(), nan=1e30, posinf=1e30),
             tables={axes: (ridges[axes], gain) for axes, (_, gain) in earlier.tables.items()},
+            scores=fit.test_scores(fit.coef),
             rules=tuple(self._rules),
             coef=fit.coef[:, len(fit.ridges) - len(self._rules) :].copy(),
             ridges=fit.ridges[len(fit.ridges) - len(self._rules) :].copy(),

@@ -15,11 +15,10 @@ import numpy as np
 from slopewise.engine.data.table import Floats
 from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.growth import Grown, RulePenalty
-from slopewise.engine.search.rules import Rule, columns_of, required_sign
+from slopewise.engine.search.rules import Among, Condition, Rule, columns_of, required_sign, rule_of
 from slopewise.engine.search.sample import Likelihood, Singles
 from slopewise.engine.search.selection import EffectCosts, Selection, beside, select
 from slopewise.engine.search.working_fit import WorkingFit, ridges_at
-from slopewise.engine.terms.groups import Summary
 
 # The share of the loss that a rule must save, and how many times more for the first of an effect.
 _WORTH_A_RULE, _WORTH_AN_EFFECT = 1e-5, 4
@@ -40,14 +39,14 @@ class Merged:
     ridge: float
     gain: float
     """Beside the rules before it, in any unit."""
-    deviation: float
-    summary: Summary
+    values: Singles
+    """On some of the baseline's first rows."""
 
 
 def merge_rules(
     baseline: Baseline, models: Sequence[Grown], strength: float, most: int
 ) -> list[Merged]:
-    pool, coef = _pooled(models)
+    pool, coef = _pooled(baseline, models)
     if not pool or most < 1:
         return []
     rows = max(_ROWS, min(int(_ROW_SHARE * baseline.batch.rows), _VALUES // len(pool)))
@@ -82,7 +81,7 @@ def merge_rules(
     rules, values = [pool[index] for index in chosen], values[chosen]
     own = penalty.ridges(rules, spreads[chosen], sizes).tolist()
     return [
-        Merged(rule, ridge, gain, *_described(row, fit.train.row_weights))
+        Merged(rule, ridge, gain, row)
         for rule, ridge, gain, row in zip(rules, own, selection.gains.tolist(), values, strict=True)
     ]
 
@@ -103,25 +102,37 @@ def merge_pockets(baseline: Baseline, models: Sequence[Grown], most: int) -> lis
             merged[owner] = replace(merged[owner], gain=merged[owner].gain + gain)
         elif len(merged) < most:
             owners[inside] = len(merged)
-            described = _described(values, baseline.likelihood.row_weights)
-            merged.append(Merged(rule, ridge, gain, *described))
+            merged.append(Merged(rule, ridge, gain, values))
     return merged
 
 
-def _described(values: Singles, row_weights: Floats) -> tuple[float, Summary]:
-    """A rule's standard deviation and range, by which training will scale it."""
-    shares = (row_weights / row_weights.sum()).astype("f4")
-    deviation = float(np.sqrt(np.square(values - values @ shares) @ shares))
-    return deviation, Summary(min=float(values.min()), max=float(values.max()))
-
-
-def _pooled(models: Sequence[Grown]) -> tuple[list[Rule], Floats]:
+def _pooled(baseline: Baseline, models: Sequence[Grown]) -> tuple[list[Rule], Floats]:
     """Every rule, and the average's weights: outputs × rules."""
     average: dict[Rule, Floats] = {}
     for model in models:
         for rule, weights in zip(model.rules, model.coef.T / len(models), strict=True):
-            average[rule] = average.get(rule, 0) + weights
+            plain = rule_of(_plainly(baseline, condition) for condition in rule)
+            average[plain] = average.get(plain, 0) + weights
     return list(average), np.array(list(average.values()), "f4").T
+
+
+def _plainly(baseline: Baseline, condition: Condition) -> Condition:
+    """Writes a list of levels in one way, so that equal rules compare equal.
+
+    The levels are in order, and the shorter side is listed, or else the side that meets it.
+    """
+    if not isinstance(condition, Among) or not baseline.columns.scope.keys(
+        condition.subject.column
+    ):
+        return condition
+    present, listed = baseline.levels.get(condition.subject, ()), set(condition.levels)
+    met, unmet = (
+        tuple(level for level in present if ((level in listed) != condition.negated) == is_met)
+        for is_met in (True, False)
+    )
+    if not (met and unmet):
+        return condition
+    return Among(condition.subject, min(met, unmet, key=len), negated=len(unmet) < len(met))
 
 
 def _typical(penalties: Sequence[RulePenalty]) -> RulePenalty:

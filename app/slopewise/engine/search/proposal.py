@@ -14,11 +14,16 @@ from slopewise.engine.objective.scaling import origin_and_unit
 from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.growth import Grown
 from slopewise.engine.search.merging import Merged, merge_pockets, merge_rules
-from slopewise.engine.search.rules import Among, Condition, columns_of
+from slopewise.engine.search.rules import columns_of
+from slopewise.engine.search.sample import Singles
 from slopewise.engine.search.tables import Axes, CellTable
+from slopewise.engine.terms.groups import Summary
 
 # Standard errors by which the grown models must beat the plain one, on their test rows together.
 _MARGIN = 2.0
+_WINSOR = 0.99
+# The share of the loss that a table must save for each line that it prints.
+_WORTH_A_CELL = 3e-6
 # Where there is room for few rules, most of it goes to those that cover many rows.
 _POCKETS_SHARE = 0.2
 
@@ -38,10 +43,12 @@ def is_convincing(models: Sequence[Grown], margin: float = _MARGIN) -> bool:
     by_pockets = np.concatenate(
         [sum((p.savings for p in model.pockets), np.zeros(len(model.losses))) for model in models]
     )
+    # So do the few rows on which a plain model runs away, as it may under a log link.
+    held = without.clip(max=max(float(np.quantile(without, _WINSOR)), 0))
     # Each model is the best of several on these rows, and on an exact fit only rounding differs.
     return any(
         savings.sum() > max(margin * savings.std() * sqrt(len(savings)), 1e-7 * len(savings))
-        for savings in (without, without + by_pockets)
+        for savings in (without, without + by_pockets, held)
     )
 
 
@@ -85,11 +92,12 @@ def _common_tables(
             variances[axes] += 1 / ridge / len(models)
             gains[axes] += gain
     kept, allowed = {}, baseline.room // 2
+    loss = sum(float(model.losses.sum()) for model in models)
     for axes in sorted(gains, key=lambda axes: -gains[axes]):
         table = CellTable.of(axes, baseline.columns, baseline.numbers)
         cells = min(int(table.size * baseline.stands_for), table.possible) + len(axes)
         reserved = min(table.possible, baseline.recipe.job.table.rows)
-        if cells <= room and reserved <= allowed:
+        if cells <= room and reserved <= allowed and gains[axes] > _WORTH_A_CELL * cells * loss:
             kept[axes] = 1 / variances[axes], gains[axes]
             room, allowed = room - cells, allowed - reserved
     return kept, room
@@ -101,7 +109,10 @@ class _Writer:
     penalty: FittedPenalty
 
     def table(self, axes: Axes, ridge: float, gain: float) -> steps.Bin | steps.Cross:
-        fields = {"penalty_factor": self._factor(ridge), "gain": _short(gain)}
+        fields = {
+            "penalty_factor": penalty_factor(self.baseline, ridge, self.penalty),
+            "gain": shortened(gain),
+        }
         names = [axis.name for axis in axes]
         edges = {a.name: a.edges(self.baseline.numbers).tolist() for a in axes if a.bins}
         if len(axes) > 1:
@@ -110,23 +121,12 @@ class _Writer:
         return steps.Bin.model_validate(own | fields)
 
     def rule(self, merged: Merged, gain: float) -> steps.RuleStep:
-        scaling = self.baseline.recipe.job.spec.features.scaling
-        _, unit = origin_and_unit(merged.summary, merged.deviation, scaling)
+        factor = rule_penalty_factor(self.baseline, merged.ridge, self.penalty, merged.values)
         return steps.RuleStep(
-            when=tuple(self._plainly(condition).written() for condition in merged.rule),
-            penalty_factor=self._factor(merged.ridge / (unit or 1) ** 2),
-            gain=_short(gain),
+            when=tuple(condition.written() for condition in merged.rule),
+            penalty_factor=factor,
+            gain=shortened(gain),
         )
-
-    def _plainly(self, condition: Condition) -> Condition:
-        """Of two levels, "not one" is written as the other."""
-        if not (isinstance(condition, Among) and condition.negated):
-            return condition
-        codes, labels = self.baseline.columns.category(condition.subject)
-        others = tuple(level for level in labels[:-1] if level not in condition.levels)
-        if len(labels) != 3 or len(others) != 1 or (codes == 2).any():
-            return condition
-        return Among(condition.subject, others, negated=False)
 
     def clips(self, used: set[str], gain: float) -> Iterator[steps.Clip]:
         """They were tested together, so those that cut outliers share their gain evenly."""
@@ -139,13 +139,27 @@ class _Writer:
                     min=limits.low,
                     max=limits.high,
                     penalty_factor=baseline.layout.numeric[baseline.positions[name]].penalty_factor,
-                    gain=_short(gain / cutting) if limits.cuts_outliers else 0,
+                    gain=shortened(gain / cutting) if limits.cuts_outliers else 0,
                 )
 
-    def _factor(self, ridge: float) -> float:
-        return _short(self.baseline.units.factor(ridge, self.penalty), digits=5)
+
+def penalty_factor(baseline: Baseline, ridge: float, penalty: FittedPenalty) -> float:
+    """Returns the factor that gives unscaled terms one of the search's ridges."""
+    return shortened(baseline.units.factor(ridge, penalty), digits=5)
 
 
-def _short(number: float, digits: int = 3) -> float:
-    """A few digits, within what a step allows."""
+def rule_penalty_factor(
+    baseline: Baseline, ridge: float, penalty: FittedPenalty, values: Singles
+) -> float:
+    """Returns the same for a rule, which training will scale by its `values` on the first rows."""
+    row_weights = baseline.likelihood.row_weights[: len(values)]
+    shares = (row_weights / row_weights.sum()).astype("f4")
+    deviation = float(np.sqrt(np.square(values - values @ shares) @ shares))
+    summary = Summary(min=float(values.min()), max=float(values.max()))
+    _, unit = origin_and_unit(summary, deviation, baseline.recipe.spec.features.scaling)
+    return penalty_factor(baseline, ridge / (unit or 1) ** 2, penalty)
+
+
+def shortened(number: float, digits: int = 3) -> float:
+    """Rounds to a few digits, within what a step allows."""
     return float(f"{min(number, 1e15):.{digits}g}")

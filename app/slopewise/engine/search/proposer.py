@@ -1,15 +1,19 @@
-"""The search's part in a job: steps for the model, and each scoring trial's own.
+"""The search's part in a job: steps for the model, and each outer fold's own.
 
-Each trial grows models on its own training rows, and its steps come from those alone. The job's
-steps are merged from all of them, so no search is run only to be thrown away.
+Each fold grows models on its own training rows, and merges them into a long model. The job's long
+model is merged from all of them, so no search is run only to be thrown away. Each long model is
+then shortened as far as validation allows.
 """
 
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from math import ceil
+from statistics import median
 
 import numpy as np
 
-from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.data.table import Codes
 from slopewise.engine.fitting.recipe import Proposer, Recipe, Recipes
 from slopewise.engine.fitting.text_tuning import with_text_strengths
@@ -17,7 +21,9 @@ from slopewise.engine.monitor import Report
 from slopewise.engine.plan import most_rules
 from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.growth import Grown, Growth
+from slopewise.engine.search.ladder import Ladder
 from slopewise.engine.search.proposal import is_convincing, propose
+from slopewise.engine.search.sizing import Visit, choose_sizes
 
 _LEAST_ROWS = 30
 # Models to grow in all, on a table of up to this many rows and on a larger one.
@@ -48,41 +54,77 @@ def _has_columns_to_search(recipe: Recipe) -> bool:
 
 
 def _search(recipes: Recipes, report: Report) -> Recipes:
-    """Returns the recipes as they were if there is nothing to find."""
+    job = recipes.final.job
+    # The folds have threads of their own, since their passes wait on the executor's.
+    threads = ThreadPoolExecutor(getattr(job.executor, "threads", None) or os.cpu_count())
+    try:
+        return _search_with(threads.map, recipes, report)
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _search_with(visit: Visit, recipes: Recipes, report: Report) -> Recipes:
     final, job = recipes.final, recipes.final.job
-    threads = job.executor if isinstance(job.executor, LocalExecutor) else LocalExecutor()
-    whole, *parts = (Baseline.of(recipe) for recipe in recipes.map(with_text_strengths))
-    wanted = _MODELS if job.table.rows <= _MANY_ROWS else _MODELS_OF_MANY_ROWS
+    # Long fits are large, and on many rows they use every core already.
+    visit_fits: Visit = map if final.split.is_large else visit
+    # A job with no outer folds still needs unseen rows on which to price each size.
+    outer = recipes.outer or [
+        replace(final, split=final.split.narrowed(trial)) for trial in final.split.spare
+    ]
+    whole, *parts = visit_fits(_baseline, [final, *outer])
+    models = _grow_all(whole, parts, visit, lambda done: report(0.6 * done))
+    is_found = is_convincing(models[whole])
+
+    def ladder(baseline: Baseline) -> Ladder:
+        grown, long = models[baseline], baseline.recipe
+        penalty = baseline.units.chosen(median([each.strength for each in grown] or [1]))
+        if is_found and (baseline is whole or is_convincing(grown, _TRIAL_MARGIN)):
+            proposal = propose(baseline, grown, _most_rules(baseline))
+            long = long.adding(proposal.steps).with_penalty(penalty) if proposal.steps else long
+        return Ladder(baseline, long, penalty)
+
+    model, *folds = visit(ladder, [whole, *parts])
+    asked = job.spec.features
+    if not (models[whole] or asked.search_effects or asked.search_bands):
+        return recipes
+    found, *own = choose_sizes(model, folds, visit_fits, lambda done: report(0.7 + 0.3 * done))
+    # A search that changes nothing is scored as a plain job is.
+    if found.choices == whole.recipe.choices:
+        sized = replace(final, choices=replace(final.choices, sizes=found.choices.sizes))
+        return replace(recipes, final=sized)
+    # A fold that keeps its long model has been fitted already.
+    teachers = {fold.long: fold.known_teacher for fold in folds if fold.long in own}
+    fits = {recipe: known.fitted for recipe, known in teachers.items() if known and known.fitted}
+    return Recipes(found, tuple(own[: len(recipes.outer)]), fits)
+
+
+def _baseline(recipe: Recipe) -> Baseline:
+    return Baseline.of(with_text_strengths(recipe))
+
+
+def _grow_all(
+    whole: Baseline, parts: Sequence[Baseline], visit: Visit, report: Report
+) -> Mapping[Baseline, Sequence[Grown]]:
+    final = whole.recipe
+    wanted = _MODELS if final.job.table.rows <= _MANY_ROWS else _MODELS_OF_MANY_ROWS
     # A rule has a weight for each class, so one model of many classes is noisier.
     if 1 < whole.likelihood.family.outputs <= _FEW_SCORES / whole.batch.rows:
         wanted *= 2
-    # Earlier origins lack the latest rows, so under forward validation the job grows its own.
     counts = dict.fromkeys(parts, ceil(wanted / max(len(parts), 1)))
-    if final.split.is_forward or not parts:
-        counts = dict.fromkeys(parts, 1) | {
-            whole: wanted if not parts else min(wanted, _FORWARD_MODELS)
-        }
+    alike = [part for part in parts if part.recipe.spec.family == final.spec.family]
+    # Earlier origins lack the latest rows, so under forward validation the job grows its own.
+    if final.split.is_forward or not (alike and final.split.scoring):
+        own = min(wanted, _FORWARD_MODELS) if final.split.scoring else wanted
+        counts = dict.fromkeys(parts, 1) | {whole: own}
     tasks: list[_Task] = []
     for baseline, count in counts.items():
         tasks += _tasks(baseline, count, len(tasks))
     models: dict[Baseline, list[Grown]] = {baseline: [] for baseline in (whole, *parts)}
-    for done, (task, grown) in enumerate(zip(tasks, threads.visit(_grow, tasks), strict=True), 1):
+    for done, (task, grown) in enumerate(zip(tasks, visit(_grow, tasks), strict=True), 1):
         models[task.baseline].append(grown)
-        report(0.9 * done / len(tasks))
-    models[whole] = models[whole] or [grown for part in parts for grown in models[part]]
-    if not is_convincing(models[whole]):
-        return recipes
-
-    def adopt(baseline: Baseline) -> Recipe:
-        if baseline is not whole and not is_convincing(models[baseline], _TRIAL_MARGIN):
-            return baseline.recipe
-        proposal = propose(baseline, models[baseline], _most_rules(baseline))
-        if not proposal.steps:
-            return baseline.recipe
-        return baseline.recipe.adding(proposal.steps).with_penalty(proposal.penalty)
-
-    found, *own = threads.visit(adopt, [whole, *parts])
-    return recipes if found is whole.recipe else Recipes(found, tuple(own))
+        report(done / len(tasks))
+    models[whole] = models[whole] or [grown for part in alike for grown in models[part]]
+    return models
 
 
 def _most_rules(baseline: Baseline) -> int:
@@ -124,4 +166,4 @@ def _grow(task: _Task) -> Grown:
         rows = more
 
 
-SEARCH = Proposer(_has_columns_to_search, _search, "searching", share=0.7)
+SEARCH = Proposer(_has_columns_to_search, _search, "searching", share=0.85)

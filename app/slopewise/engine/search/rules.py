@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import inf, isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,19 @@ class Subject(NamedTuple):
     def columns(self) -> tuple[str, ...]:
         return tuple(filter(None, self))
 
+    @property
+    def is_column(self) -> bool:
+        return not (self.over or self.minus)
+
+    @property
+    def name(self) -> str:
+        return ("/" if self.over else "-").join(self.columns)
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """As a step writes it."""
+        return {name: value for name, value in self._asdict().items() if value}
+
 
 class Ramp(NamedTuple):
     subject: Subject
@@ -43,8 +57,35 @@ class Ramp(NamedTuple):
         return self.start < self.end
 
     def written(self) -> steps.Condition:
-        names = {name: value for name, value in self.subject._asdict().items() if value}
-        return steps.Condition.model_validate(names | {"from": self.start, "to": self.end})
+        ends = {"from": self.start, "to": self.end}
+        return steps.Condition.model_validate(self.subject.fields | ends)
+
+
+@dataclass(frozen=True)
+class Range:
+    """Is met from `low` up to, but not at, `high`. Either may be infinite."""
+
+    subject: Subject
+    low: float
+    high: float
+
+    def opposite(self) -> "Range":
+        """Returns the rows below it or, if it has no lower end, those above."""
+        ends = (-inf, self.low) if self.rises else (self.high, inf)
+        return Range(self.subject, *ends)
+
+    @property
+    def rises(self) -> bool:
+        return self.low > -inf
+
+    @property
+    def edges(self) -> list[float]:
+        return [end for end in (self.low, self.high) if isfinite(end)]
+
+    def written(self) -> steps.Condition:
+        ends = {"at_least": self.low, "below": self.high}
+        given = {name: end for name, end in ends.items() if isfinite(end)}
+        return steps.Condition.model_validate(self.subject.fields | given)
 
 
 class Among(NamedTuple):
@@ -65,13 +106,32 @@ class Among(NamedTuple):
         return steps.Condition.model_validate({"column": self.subject.column} | listed)
 
 
-Condition = Ramp | Among
+Condition = Ramp | Range | Among
 Rule = tuple[Condition, ...]
 """In the order of `rule_of`, so that equal rules compare equal."""
+Effect = frozenset[Subject]
+"""What one chart shows."""
 
 
 def rule_of(conditions: Iterable[Condition]) -> Rule:
     return tuple(sorted(conditions, key=lambda c: (c.subject, c[1] if type(c) is Ramp else np.inf)))
+
+
+def read_rule(step: steps.RuleStep) -> Rule:
+    """Returns the conditions of a rule that the search wrote."""
+
+    def read(condition: steps.Condition) -> Condition:
+        subject = Subject(condition.column, condition.over or "", condition.minus or "")
+        if condition.start is not None and condition.end is not None:
+            return Ramp(subject, condition.start, condition.end)
+        levels = condition.among or condition.not_among or ()
+        return Among(subject, levels, condition.among is None)
+
+    return rule_of(map(read, step.when))
+
+
+def effect_of(rule: Rule) -> Effect:
+    return frozenset(condition.subject for condition in rule)
 
 
 def columns_of(rule: Rule) -> set[str]:
@@ -153,7 +213,10 @@ class Columns:
             listed = set(condition.levels)
             table = np.array([(label in listed) != condition.negated for label in labels], "f4")
             return table.take(codes)
-        values, origin, unit = self.number(condition.subject)
+        values, origin, unit = number = self.number(condition.subject)
+        if isinstance(condition, Range):
+            low, high = number.place(np.array([condition.low, condition.high]))
+            return np.asarray((values >= low) & (values < high), np.float32)
         ramp = values - np.float32((condition.start - origin) / unit)
         ramp *= np.float32(unit / (condition.end - condition.start))
         clipped: Singles = ramp.clip(_ZERO, _ONE, out=ramp)
@@ -170,7 +233,7 @@ class Columns:
     def _coded(self, name: str) -> Coded:
         match self.scope.keys(name):
             case (Levels() as key,):
-                return Coded(key.codes(self.frame).astype(np.intp), (*key.levels, None))
+                return Coded(key.unmerged().codes(self.frame).astype(np.intp), (*key.levels, None))
             case (Calendar() as key,):
                 return Coded(key.codes(self.frame), (*CALENDAR_LABELS[key.part], None))
         gaps = np.isnan(values_of(self.scope.number(name).raw, self.frame))

@@ -6,7 +6,7 @@ and in any units.
 """
 
 from dataclasses import dataclass
-from math import sqrt
+from math import inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -61,20 +61,20 @@ class Likelihood:
     def at(self, scores: Singles) -> tuple[Floats, Singles]:
         """Each row's loss, and the residuals."""
         with np.errstate(over="ignore", invalid="ignore"):
-            losses, slopes = self.family.loss(self._raw(scores), self.targets)
+            losses, slopes = self.family.loss(self.raw(scores), self.targets)
             residual = slopes * (self.row_weights * -self.unit)
             return losses * self.row_weights, residual.astype(np.float32)
 
     def curvature(self, scores: Singles) -> Singles:
-        curvature = self.family.curvature(self._raw(scores), self.targets)
+        curvature = self.family.curvature(self.raw(scores), self.targets)
         return (curvature * (self.row_weights * self.unit**2)).astype(np.float32)
 
     def curvature_along(self, scores: Singles, change: Singles) -> float:
         direction = change * np.float64(self.unit)
-        by_row = self.family.curvature_along(self._raw(scores), self.targets, direction)
+        by_row = self.family.curvature_along(self.raw(scores), self.targets, direction)
         return float(by_row @ self.row_weights)
 
-    def _raw(self, scores: Singles) -> Floats:
+    def raw(self, scores: Singles) -> Floats:
         return self.offsets + scores * np.float64(self.unit)
 
 
@@ -86,6 +86,8 @@ class Units:
     per_ridge: float
     """J's quadratic penalty for a ridge of 1. More rows make the same prior a weaker penalty."""
     unit: float
+    origin: Floats
+    """By output: the raw score at which the standard score is zero, before any offset."""
 
     @property
     def fixed_ridge(self) -> float | None:
@@ -117,13 +119,13 @@ class Units:
         return total * l1_ratio / self.unit, total * (1 - l1_ratio)
 
 
-def read_sample(recipe: Recipe) -> tuple[Batch, float]:
+def read_sample(recipe: Recipe, most_rows: float = inf) -> tuple[Batch, float]:
     """Training rows in a seeded random order, and how many rows of the table each stands for."""
     job = recipe.job
     room = _MOST_VALUES * (1 if job.executor.name == "memory" else _STREAMED_SHARE)
     target = job.plan.roles.target
     row_size = recipe.rows.row_size + _VALUES_PER_CLASS * len(target.classes if target else ())
-    wanted = max(int(room // row_size), _LEAST_ROWS)
+    wanted = int(min(max(room // row_size, _LEAST_ROWS), most_rows))
     batch = recipe.rows.sample([column.name for column in job.plan.roles.inputs], wanted)
     return batch.take(np.argsort(batch.uniforms, kind="stable")), max(job.table.rows / wanted, 1)
 
@@ -144,7 +146,7 @@ def standardise(
         mean = float(np.average(targets, weights=row_weights))
         squares = np.square(targets - mean * spec.intercept)
         unit = family.score_scale(float(np.average(squares, weights=row_weights)))
-    score_unit = unit
+    score_unit, origin = unit, family.constant(baseline) * spec.intercept
     if family.is_quadratic:
         # Rounded once, so that the target's units leave no trace in sums of single precision.
         standard = ((targets - baseline * spec.intercept) / unit).astype(np.float32)
@@ -157,7 +159,7 @@ def standardise(
     )
     per_ridge = dispersion / unit**2 / (float(row_weights.sum()) * stands_for)
     likelihood = Likelihood(family, targets, row_weights / dispersion, offsets, unit)
-    return likelihood, Units(spec.penalty, per_ridge, score_unit)
+    return likelihood, Units(spec.penalty, per_ridge, score_unit, origin)
 
 
 def _effective(row_weights: Floats) -> Floats:

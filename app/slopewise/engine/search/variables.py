@@ -100,7 +100,7 @@ def _categories(
             if category.levels > 1:
                 yield category
     for name in numbers:
-        if columns.scope.number(name).gaps is not None:
+        if (number := columns.scope.number(name)).gaps or number.codes:
             counts = np.bincount(columns.category(Subject(name)).codes, None, 2)
             if counts.min() >= _LEAST_GAPS:
                 yield CategoryVariable(Subject(name), counts, is_gap=True)

@@ -137,7 +137,11 @@ class _Drafter:
             case Bin():
                 return self._bin(step, blank, position)
             case Clip():
-                return self._clip(step, blank)
+                place, clipped = ("power", step.column), self._clip(step, blank)
+                # A held line is still the column's own.
+                if place in self._own and place in self.drafts:
+                    self._own[place] = self.drafts[place]
+                return clipped
             case Trend():
                 self._trend(step, blank)
             case Season():
@@ -224,11 +228,13 @@ class _Drafter:
             self.drafts.pop(("power", step.column), None)
 
     def _season(self, step: Season, blank: TrainingGroup) -> None:
-        self._dates(step)
         key = Calendar(column=step.column, part=step.part)
+        # A time of day is no datetime, and still has an hour.
+        if not self.scope.is_binned(key.name) or step.name is not None:
+            self._dates(step)
         self._reserve(key.size, self.scope.where)
-        if step.part != "monthday":
-            self.drafts.pop(("calendar", f"{step.column}.month"), None)
+        replaced = step.part if step.part in ("weekday", "hour", "monthday") else "month"
+        self.drafts.pop(("calendar", f"{step.column}.{replaced}"), None)
         self.drafts["season", key.name] = blank.but(keys=(key,), is_cyclic=True, optional=True)
 
     def _dates(self, step: Trend | Season) -> Number:
@@ -275,8 +281,11 @@ class _Drafter:
         if step.name is not None or step.smoothing:
             raise self.scope.error("makes several terms, and takes neither `as` nor `smoothing`.")
         keys = () if step.by is None else self.scope.keys(step.by)
-        if step.by is not None and not keys:
-            raise self.scope.error(f"is `by` the number {step.by!r}. Bin it in an earlier step.")
+        if step.by is not None and step.by_edges is not None:
+            by = self.scope.number(step.by)
+            keys = (Bins(name=step.by, of=by.raw, edges=step.by_edges, dates=by.dates),)
+        if (step.by is not None or step.by_edges is not None) and not keys:
+            raise self.scope.error("needs a category as `by`, or a number with `by_edges`.")
         # A found curve may lie beyond every row of another table, which is no fault.
         blank = blank.but(keys=keys, is_scaled=False, optional=True)
         for segment, (start, end) in enumerate(pairwise(step.knots)):

@@ -36,6 +36,8 @@ class Number:
     gaps: Expression | None = None
     """Missing where the number needs an indicator of its own, if training had such rows."""
     dates: bool = False
+    codes: tuple[float, ...] = ()
+    """Values that are no amounts, and count as missing in `raw`."""
 
     @property
     def term(self) -> Expression:
@@ -66,6 +68,7 @@ class Scope:
                 filled=Fill(of=source, value=summary.mean),
                 gaps=whole if with_codes.has_missing else None,
                 dates=self._columns[name].type == "datetime",
+                codes=self._columns[name].codes,
             )
         return self._numbers[name]
 

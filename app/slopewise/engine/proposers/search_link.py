@@ -1,0 +1,74 @@
+"""Chooses the link of a searched model, by growing a small model under each link.
+
+A plain model's preference is no guide: it may take a log link only to imitate an interaction that
+the search would find anyway.
+"""
+
+from dataclasses import replace
+from math import sqrt
+
+import numpy as np
+
+from slopewise.engine.data.table import Floats
+from slopewise.engine.fitting.recipe import Proposer, Recipe, Recipes
+from slopewise.engine.monitor import Report
+from slopewise.engine.proposers.link import may_choose_link, with_link
+from slopewise.engine.proposers.pilot import Gain, suits_a_pilot
+from slopewise.engine.search.baseline import Baseline
+from slopewise.engine.search.growth import Growth
+
+_ROWS, _RULES = 3_000, 30
+# Where the outcomes vary by less than this share of their mean, the two links are nearly alike.
+_LEAST_SPREAD = 0.25
+
+
+def _applies(recipe: Recipe) -> bool:
+    has_search = recipe.spec.features.search and not recipe.job.plan.roles.texts
+    return has_search and suits_a_pilot(recipe) and may_choose_link(recipe)
+
+
+def _choose(recipes: Recipes, report: Report) -> Recipes:
+    """The model follows most of its outer folds, whose grown models it will be merged from."""
+    judges, gains = recipes.outer or (recipes.final,), []
+    for recipe in judges:
+        gains.append(_gain(recipe))
+        report(len(gains) / len(judges))
+    # A tie goes to the identity link.
+    typical = sorted(gains, key=lambda gain: (_favours_log(gain), gain.share))[
+        (len(gains) - 1) // 2
+    ]
+    final, *outer = (
+        with_link(recipe, gain, is_log=_favours_log(gain))
+        for recipe, gain in zip(recipes, [typical, *gains], strict=False)
+    )
+    return replace(recipes, final=final, outer=tuple(outer))
+
+
+def _favours_log(gain: Gain) -> bool:
+    """A fold has few test rows, and the model's vote asks most folds to agree."""
+    return gain.is_worthwhile and gain.z_score > 1
+
+
+def _gain(recipe: Recipe) -> Gain:
+    """Returns what the log link saves in squared error, on rows that neither model has seen."""
+    plain = Baseline.of(recipe, _ROWS)
+    targets, trials = plain.batch.targets, recipe.split.searching(plain.batch.folds)
+    if not trials or targets.std() <= _LEAST_SPREAD * targets.mean():
+        return Gain(0, 0)
+    train, test = map(np.flatnonzero, trials[0])
+
+    def errors(baseline: Baseline) -> Floats:
+        scores = Growth(baseline, train, test, _RULES, turn=0).run(with_tables=False).scores
+        raw = baseline.units.origin[:, None] + baseline.units.unit * scores.astype(np.float64)
+        with np.errstate(over="ignore"):
+            predicted = baseline.likelihood.family.mean(raw)[0].clip(0, 2 * targets.max())
+        squares: Floats = np.square(predicted - targets[test]) * plain.likelihood.row_weights[test]
+        return squares
+
+    before = errors(plain)
+    saved = before - errors(plain.for_recipe(recipe.with_family("poisson")))
+    error = saved.std() * sqrt(len(saved))
+    return Gain(float(saved.sum() / (before.sum() or 1)), float(saved.sum() / (error or np.inf)))
+
+
+SEARCH_LINK = Proposer(_applies, _choose, "searching", share=0.1)
