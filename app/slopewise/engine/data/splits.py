@@ -6,6 +6,7 @@ has inner trials among its own training folds, so that its test rows choose noth
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from slopewise.engine.data.copies import Copies, find_copies
+from slopewise.engine.data.origins import Lookahead, Window
 from slopewise.engine.data.roles import Roles
 from slopewise.engine.data.sampling import (
     Hashes,
@@ -45,6 +47,9 @@ _SMALL_TABLE_ROWS, _MEDIUM_TABLE_ROWS = 2_000, 20_000
 _FOLDS = 5
 # Time is cut into this many periods of equal rows, and a trial looks this many of them ahead.
 _PERIODS, _AHEAD, _ORIGINS = 12, 3, 3
+# A short horizon scores few rows from each origin, so it needs more of them.
+_MANY_ORIGINS, _SEARCHED_ORIGINS = 24, 8
+_DAY = timedelta(days=1).total_seconds()
 _SALTS = 20
 
 
@@ -199,9 +204,8 @@ def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split
     copies = find_copies(table, roles, spec.seed)
     keys = () if roles.group_by is None else (roles.group_by,)
     if roles.order_by is not None:
-        split = _by_time(
-            table, roles, FoldAssigner(spec.seed, keys=keys, order_by=roles.order_by), held
-        )
+        assigner = FoldAssigner(spec.seed, keys=keys, order_by=roles.order_by)
+        split = _by_time(table, roles, assigner, held, _lookahead(spec, table, roles.order_by))
     else:
         folds = _FOLDS if is_large or method != "cv" else asked.folds
         assigner = FoldAssigner(
@@ -219,8 +223,25 @@ def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split
     )
 
 
-def _by_time(table: Table, roles: Roles, assigner: FoldAssigner, held: float) -> Split:
-    """Rolling origins. Rows of one moment share a period, whatever their order in the table."""
+def _lookahead(spec: Spec, table: Table, order_by: str) -> Lookahead | None:
+    """Each origin costs a fit, and with the search a search too."""
+    asked = spec.validation
+    if asked.horizon is None or asked.method not in ("auto", "forward"):
+        return None
+    is_dated = any(c.name == order_by and c.type == "datetime" for c in table.columns)
+    is_cheap = table.rows <= _MEDIUM_TABLE_ROWS and asked.group_by is None
+    origins = _SEARCHED_ORIGINS if spec.features.search else _MANY_ORIGINS // (1 if is_cheap else 2)
+    return Lookahead(asked.horizon * (_DAY if is_dated else 1), origins)
+
+
+def _by_time(
+    table: Table, roles: Roles, assigner: FoldAssigner, held: float, lookahead: Lookahead | None
+) -> Split:
+    """Rolling origins. Rows of one moment share a period, whatever their order in the table.
+
+    A `lookahead` sets the windows that are scored, and they divide periods into several folds.
+    Choices are still made on whole periods, whose many rows keep them steady.
+    """
     assert roles.order_by is not None
     frame = sample_rows(
         table, [*{*roles.helpers, *assigner.columns}], _LARGE_TABLE_ROWS, assigner.seed
@@ -240,30 +261,39 @@ def _by_time(table: Table, roles: Roles, assigner: FoldAssigner, held: float) ->
     if assigner.keys:
         salted = _best_salted(table, FoldAssigner(assigner.seed, _ORIGINS, keys=assigner.keys))
         assigner = replace(assigner, seed=salted.seed, sides=salted.sides)
-    assigner = replace(assigner, cutoffs=tuple(starts[1:].tolist()), held_from=held_from)
+    windows = lookahead.windows(moments) if lookahead else []
+    bounds = np.union1d(starts, [edge for window in windows for edge in window if edge < np.inf])
+    assigner = replace(assigner, cutoffs=tuple(bounds[1:].tolist()), held_from=held_from)
     periods, sides, folds = len(starts), assigner.sides, assigner.of(frame, 0)
     ahead = max(round(periods * _AHEAD / _PERIODS), 1)
-    period, side = np.divmod(np.arange(periods * sides), sides)
+    begins, side = bounds.repeat(sides), np.tile(np.arange(sides), len(bounds))
 
-    def trial(origin: int, end: int, among: Mask, tested_side: int | None) -> Trial:
+    def following(origin: int, end: int) -> Window:
+        stop = min(origin + ahead, end)
+        return Window(starts[origin], starts[stop] if stop < periods else np.inf)
+
+    def trial(window: Window, among: Mask, tested_side: int | None) -> Trial:
         """Under `group_by`, the trials take turns in which groups they test."""
         tested = among if tested_side is None else among & (side == tested_side % sides)
-        train = among & (period < origin) & (~tested | (sides == 1))
-        test = tested & (period >= origin) & (period < min(origin + ahead, end))
+        train = among & (begins < window.start) & (~tested | (sides == 1))
+        test = tested & (begins >= window.start) & (begins < window.end)
         return Trial(np.append(train, True), np.append(test, False))
 
     def choosing(end: int, among: Mask) -> tuple[Trial, ...]:
         step = max(round(end / _PERIODS * _AHEAD * 2 / 3), 1)
         origins = range(end - step, 0, -step)[:_ORIGINS]
         own = np.unique(side[among]).tolist()
-        return tuple(trial(o, end, among, own[k % len(own)]) for k, o in enumerate(origins))
+        return tuple(
+            trial(following(o, end), among, own[k % len(own)]) for k, o in enumerate(origins)
+        )
 
-    everything, scoring = np.ones(len(period), np.bool_), list[Trial]()
+    everything, scoring = np.ones(len(begins), np.bool_), list[Trial]()
     origins = list(range(periods - ahead, 0, -ahead))[:_ORIGINS][::-1]
-    for turn, origin in enumerate(origins):
+    for turn, window in enumerate(windows or [following(origin, periods) for origin in origins]):
         # Groups come and go, so a side that has no rows here gives up its turn.
-        outers = (trial(origin, periods, everything, turn + skipped) for skipped in range(sides))
+        outers = (trial(window, everything, turn + skipped) for skipped in range(sides))
         if outer := next((t for t in outers if t.train[folds].any() and t.test[folds].any()), None):
+            origin = int(starts.searchsorted(window.start, "right")) - 1
             scoring.append(replace(outer, inner=choosing(origin, outer.train[:-1])))
     if assigner.keys and not scoring:
         raise _too_few(
@@ -274,7 +304,7 @@ def _by_time(table: Table, roles: Roles, assigner: FoldAssigner, held: float) ->
     reach = [ends[origin + ahead - 1] - ends[origin - 1] for origin in origins]
     horizon = last - moments[-1] if held else max(reach)
     tuning = choosing(periods, everything)
-    return Split("forward", assigner, len(period), tuple(scoring), tuning, horizon=float(horizon))
+    return Split("forward", assigner, len(begins), tuple(scoring), tuning, horizon=float(horizon))
 
 
 def _at_random(

@@ -32,6 +32,7 @@ from slopewise.engine.monitor import Report
 from slopewise.engine.objective.design import Block, Design
 from slopewise.engine.solvers.loop import Observer, descend
 from slopewise.engine.spec import Costs
+from slopewise.engine.terms.expressions import SECONDS_PER_DAY
 from slopewise.wording import counted
 
 _STACKED_SCORES = 10
@@ -227,6 +228,8 @@ def horizon(column: Input, job: Job, split: Split) -> float | None:
     ordered_by_date = any(
         c.name == job.plan.roles.order_by and c.type == "datetime" for c in job.table.columns
     )
+    if ordered_by_date and split.method == "forward" and job.spec.validation.horizon:
+        return job.spec.validation.horizon * SECONDS_PER_DAY
     if ordered_by_date or split.method != "none":
         return split.horizon if ordered_by_date else 0
     return None
@@ -241,6 +244,13 @@ def _summary(method: Method, folds: int, rows: int, split: Split, job: Job) -> s
             "each by a fit on earlier rows only" if method == "forward" else "kept out of training"
         )
         apart = "" if roles.group_by is None else f" and of a {roles.group_by!r} that it never saw"
+        if method == "forward" and (ahead := job.spec.validation.horizon):
+            [order_by] = (c for c in job.table.columns if c.name == roles.order_by)
+            unit = f" day{'s' * (ahead != 1)}" if order_by.type == "datetime" else ""
+            return (
+                f"{scored}, up to {ahead:g}{unit} ahead by {roles.order_by!r} from "
+                f"{counted(folds, 'origin')}, {fits}{apart}, as the model will be used."
+            )
         order = f"latest by {roles.order_by!r}"
         return f"{scored}, the {order}, {fits}{apart}, because new rows will be later still."
     fits = (
