@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -91,6 +92,17 @@ def test_train_reports_metrics_weights_and_findings(run, service):
     assert "customer_id" in " ".join(lines["identifier"])
     assert "2,000 rows × 8 columns" in done.stderr
     assert "\x1b" not in done.stdout + done.stderr
+
+
+def test_a_short_model_is_printed_whole_with_its_sizes_and_has_a_report(run, service):
+    done = run("train", HOUSES, "-t", "price", "--search-effects", "2", "--name", "short")
+
+    model, page = service.get("/v1/models/short"), service.get("/v1/models/short/effects")
+    assert (model["spec"]["features"]["search"], page["total"]) == (True, 2)
+    for line in (line for effect in page["items"] for line in effect["lines"]):
+        assert re.search(rf"{re.escape(line['text'])} .* {line['rows']:,}\b", done.stdout)
+    assert re.search(r"^ *2 .* this model$", done.stdout, re.MULTILINE)
+    assert run("export", "short", "--format", "report").stdout.startswith("<!doctype html>")
 
 
 def test_train_says_what_reading_left_out(run, tmp_path):

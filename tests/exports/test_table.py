@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 
 from slopewise.engine.inspection.effects import effects
 from slopewise.engine.objective import design
@@ -157,6 +158,16 @@ def test_limits_are_those_of_the_weights():
     margin = 1.959964 * group.std_errors[0]
     assert float(line["upper"]) - float(line["weight"]) == pytest.approx(margin)
     assert float(line["weight"]) - float(line["lower"]) == pytest.approx(margin)
+
+
+def test_a_knots_limits_are_those_of_its_height_above_the_first():
+    knots = [16, 25, 35, 45]
+    features = {"columns": ["bmi"], "steps": [{"op": "curve", "column": "bmi", "knots": knots}]}
+    model = fit({"bmi": PEOPLE.bmi.values, "y": PEOPLE.y.values}, features=features, **PLAIN).model
+    hats = [np.interp(PEOPLE.bmi, knots, heights) for heights in np.eye(4)[1:]]
+    expected = sm.OLS(PEOPLE.y.values, sm.add_constant(np.transpose(hats))).fit().conf_int()[1:]
+    found = [(float(line["lower"]), float(line["upper"])) for line in lines_of(model)[2:]]
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
 def test_points_add_up_to_the_odds():

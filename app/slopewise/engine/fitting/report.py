@@ -21,6 +21,7 @@ from slopewise.engine.fitting.fit import Descended
 from slopewise.engine.fitting.identifiability import cells_of_zeros, collinear, separation
 from slopewise.engine.fitting.intervals import with_intervals
 from slopewise.engine.fitting.leakage import possible_leakage
+from slopewise.engine.fitting.line_outcomes import with_curve_errors
 from slopewise.engine.fitting.problem import Problem
 from slopewise.engine.fitting.quality import (
     duplicate_rows,
@@ -130,7 +131,8 @@ def report(fitted: Descended, unseen: Unseen | None) -> Model:
         ),
         **(family.settings() if isinstance(family, Regression) else {}),
     )
-    model = with_exposure(with_outcomes(model, design), job.spec.exposure_column, job.table)
+    model = with_outcomes(with_curve_errors(model, sure), design)
+    model = with_exposure(model, job.spec.exposure_column, job.table)
     scored = unseen.samples if unseen else score_sample(problem, design, fitted.coef)
     is_forward = unseen is not None and job.plan.roles.order_by is not None
     own, counts = design.scoring_sample(design.rows), problem.target.is_count
