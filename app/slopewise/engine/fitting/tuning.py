@@ -40,7 +40,8 @@ _RIDGE_STEP, _LASSO_POINTS, _DESCENDED_LASSO_POINTS = 0.5, 100, 25
 _PATIENCE, _WORSE, _FAINT = 1.9, 1e-3, 0.01
 # Any other ridge is sought from its usual strength. The loss may dip twice, once for the numbers
 # and once for rare levels, so the search goes on strengthening until it is worse by this share.
-_CLEARLY_WORSE = 0.05
+# It stops weakening at a step that gains less than that, since the next would gain far less.
+_CLEARLY_WORSE, _LEVEL = 0.05, 1e-3
 # With a strength per group, steps lengthen so that a useless text is soon penalised away. A move
 # must save this share of the loss, since the rough fits of a text differ by nearly as much.
 _GROUP_STEPS, _SHARED_STEPS, _BALANCE_STEPS = (0.5, 0.5, 0.5, 1, 1, 1, 1), (1,) * 8, (0.25,) * 3
@@ -238,7 +239,7 @@ def _plan(problem: Problem, split: Split, on_step: Callable[[], None]) -> _Searc
     else:
         strengths = Strengths.from_the_usual(problem)
         decades = ceil(strengths.highest - strengths.lowest)
-        coarse = [_Leg((1,) * decades, _CLEARLY_WORSE), _Leg((-1,) * decades, -_AS_GOOD)]
+        coarse = [_Leg((1,) * decades, _CLEARLY_WORSE), _Leg((-1,) * decades, -_LEVEL)]
         legs = [coarse, [_Leg((-_RIDGE_STEP,), 0), _Leg((_RIDGE_STEP,), 0)]]
     return _Search(FoldFits(strengths, on_step), lambda _: (_Line(np.ones(1), x) for x in legs))
 
