@@ -131,11 +131,19 @@ def test_the_readme_lists_every_page():
 
 @pytest.mark.extended
 def test_the_page_on_pricing_and_credit(run_examples, tmp_path):
-    run_examples("docs/risk.md", "sh")
+    printed = run_examples("docs/risk.md", "sh")
 
-    page = (ROOT / "docs/risk.md").read_text()
-    for name, column, digits in [("rating", "relativity", 3), ("scorecard", "points", 1)]:
-        lines = list(csv.DictReader((tmp_path / f"{name}.csv").read_text().splitlines()))
-        for line in lines[:4]:
-            assert f"{line['level']} | {line['rows']} | {float(line[column]):.{digits}f} |" in page
-    assert "reason_3_contribution" in (tmp_path / "decisions.csv").read_text()
+    def table(name):
+        return list(csv.DictReader((tmp_path / name).read_text().splitlines()))
+
+    rating = {(line["effect"], line["level"]): line for line in table("rating.csv")}
+    assert float(rating["area", "city"]["relativity"]) == 1
+    assert float(rating["area", "rural"]["relativity"]) == pytest.approx(0.6)
+    assert {line["kind"] for line in rating.values()} == {"base", "level"}
+    assert "Fixed area=rural" in (tmp_path / "frequency.html").read_text()
+    assert "Dropped the effect of home" in (tmp_path / "default.html").read_text()
+    assert "home" not in {line["effect"] for line in table("scorecard.csv")}
+    decisions = table("decisions.csv")
+    assert all(float(row["points"]).is_integer() for row in decisions)
+    assert min(float(row["reason_1_contribution"] or 1) for row in decisions) > 0
+    assert "raised the deviance on unseen rows" in printed

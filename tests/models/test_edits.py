@@ -138,6 +138,7 @@ def test_a_refit_on_the_rows_that_chose_its_steps_keeps_their_honest_score(servi
     cost = edited["origin"]["cost"]
     assert edited["metrics"]["validation"]["rmse"] == pytest.approx(honest * (1 + cost))
     assert summaries(edited) == ["Dropped the effect of a."]
+    assert cost > 0.05
     assert ["a"] not in [weight["columns"] for weight in edited["weights"]]
 
 

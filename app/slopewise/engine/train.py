@@ -101,7 +101,8 @@ def _unedited_score(asked: Recipe, earlier: Earlier, model: Model) -> Metrics | 
     job, features = asked.job, asked.spec.features
     if model.metrics.validation is None or not describe_edits(earlier.features, features, model):
         return None
-    kept = {name: getattr(earlier.features, name) for name in ("steps", "fixed", "base_levels")}
+    edited = "steps", "fixed", "base_levels", "dropped"
+    kept = {name: getattr(earlier.features, name) for name in edited}
     spec = job.spec.with_features(**kept).model_copy(update={"refit": True})
     try:
         before = Job.of(spec, job.table, job.executor, job.limits, job.validation_table)

@@ -106,8 +106,8 @@ def _changes(was: Step | None, step: Step, dates: set[str]) -> list[str]:
         alone = sorted(set[str]().union(*old).difference(*step.levels))
         sentences += [f"Gave {columns}={level} a weight of its own." for level in alone]
     elif was is not None:
-        noun = "knot" if isinstance(step, Curve) else "edge"
         for name, points in points_of(step).items():
+            noun = "knot" if isinstance(step, Curve) and name == step.subject else "edge"
             earlier = points_of(was).get(name, ())
             gone, added = (
                 ", ".join(edge_label(float(x), name in dates) for x in ours if x not in theirs)

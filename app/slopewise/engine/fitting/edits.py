@@ -212,7 +212,8 @@ def points_of(step: Step) -> dict[str, tuple[float, ...]]:
     """A step's knots or edges, by what they divide."""
     match step:
         case Curve():
-            return {step.subject: step.knots}
+            bands = {step.by: step.by_edges} if step.by and step.by_edges else {}
+            return bands | {step.subject: step.knots}
         case Bin():
             return {step.name or step.column: step.edges or ()}
         case Cross():
@@ -237,8 +238,10 @@ def _moved(step: Step, edit: MovePoint) -> Step:
         ]
     elif isinstance(step, Cross):
         fields["edges"] = step.edges | {edit.column: points}
+    elif isinstance(step, Curve):
+        fields["knots" if edit.column == step.subject else "by_edges"] = points
     else:
-        fields["knots" if isinstance(step, Curve) else "edges"] = points
+        fields["edges"] = points
     return type(step).model_validate(fields)
 
 
