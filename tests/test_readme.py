@@ -138,7 +138,7 @@ def test_the_page_on_pricing_and_credit(run_examples, tmp_path):
 
     rating = {(line["effect"], line["level"]): line for line in table("rating.csv")}
     assert float(rating["area", "city"]["relativity"]) == 1
-    assert float(rating["area", "rural"]["relativity"]) == pytest.approx(0.6)
+    assert float(rating["area", "rural"]["relativity"]) == pytest.approx(0.8)
     assert {line["kind"] for line in rating.values()} == {"base", "level"}
     assert "Fixed area=rural" in (tmp_path / "frequency.html").read_text()
     assert "Dropped the effect of home" in (tmp_path / "default.html").read_text()

@@ -5,6 +5,7 @@ on the rows that are new instead. If too few are, it takes the earlier version's
 allow for the choosing, moved by the difference that the edits make.
 """
 
+import re
 from dataclasses import dataclass, fields, replace
 from math import sqrt
 
@@ -148,8 +149,9 @@ def _with_earlier_score(model: Model, earlier: Earlier, own: Metrics, unedited: 
         f"{why} to choose its steps and would flatter it, so this is the score of {earlier.ref}"
         f"{'' if unedited is own else ', moved by the difference that the edits make'}."
     )
-    _, _, first = (theirs.validation.summary or "").rpartition(" There: ")
-    honest = honest.model_copy(update={"summary": f"{summary} There: {first}"})
+    if measured := re.search("(?i)scored on .*", theirs.validation.summary or ""):
+        summary += f" That one was s{measured[0][1:]}"
+    honest = honest.model_copy(update={"summary": summary})
     changes: dict[str, object] = {
         "metrics": Scorecard(train=model.metrics.train, validation=honest, baseline=theirs.baseline)
     }
