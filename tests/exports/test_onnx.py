@@ -151,12 +151,14 @@ def searched(client):
         table[name] = table[name].astype(object).mask(rng.random(len(table)) < 0.1)
     rows = json.loads(table.to_json(orient="records"))
     later = [row | {"contract": "new"} for row in rows[:20]] + rows[20:200]
-    found = []
+    found, lengths = [], []
     for tolerance in (0.05, 0):
         features = {"search": True, "search_tolerance": tolerance}
         model = client.train(rows, "spend", features=features, validation={"method": "none"})
         expected = without_warnings(client.predict(model, later))
         found.append((client.export(model, "onnx"), later, expected))
+        lengths.append(model.weight_count)
+    assert lengths[0] < lengths[1]
     return found
 
 
