@@ -300,7 +300,11 @@ class _Drafter:
         if keys:
             # Each level's curve starts at a height of its own, and has one for missing values.
             self.drafts.pop(("missing", step.column), None)
-            gaps = Bins(name=step.column, of=self.scope.number(step.column).raw, edges=())
+            # If training had no gaps, a later one counts as the mean, on its own level's curve.
+            number = self.scope.number(step.column)
+            [seen] = self.facts.summaries([number.raw])
+            read = number.raw if seen.has_missing else number.filled
+            gaps = Bins(name=step.column, of=read, edges=())
             self.drafts["step", position] = blank.but(keys=(*keys, gaps))
         elif gaps_draft := self.drafts.get(("missing", step.column)):
             self.drafts["missing", step.column] = gaps_draft.but(penalty_factor=step.penalty_factor)
