@@ -90,3 +90,24 @@ def test_a_stored_models_rules_take_back_the_importance_that_they_gave_away():
     assert [(entry.name, entry.value) for entry in found] == [
         (entry.name, pytest.approx(entry.value, abs=0.01, rel=0.2)) for entry in model.importance
     ]
+
+
+def test_bins_of_a_held_date_before_1970_read_as_plain_dates():
+    columns = {"at": 86_400.0 * np.arange(-50, 50), "y": np.arange(100.0) // 40}
+    steps = [{"op": "clip", "column": "at"}, {"op": "bin", "column": "at", "edges": [-864_000]}]
+    model = fit(table_of(columns, at="datetime"), features={"steps": steps}, **PLAIN).model
+    texts = [line.text for _, line in Printout(model).effects[0].lines()]
+    assert texts == ["before 1969-12-22", "1969-12-22 or later", "(missing)"]
+
+
+def test_a_first_gap_in_a_curve_by_level_stays_on_its_levels_curve():
+    x, kind = np.arange(100.0), np.tile(["low", "top"], 50)
+    steps = [
+        {"op": "drop", "columns": ["x", "kind"]},
+        {"op": "curve", "column": "x", "by": "kind", "knots": [0, 99]},
+    ]
+    columns = {"x": x, "kind": kind, "y": x + 1000 * (kind == "top")}
+    result = fit(columns, features={"steps": steps}, **PLAIN)
+    rows = {"x": [np.nan, np.nan], "kind": ["low", "top"]}
+    assert result.scores(rows) == pytest.approx([49.5, 1049.5])
+    check_lines_add_up(result.model, frame_of(rows))

@@ -192,9 +192,12 @@ class CurvePart:
             notes.append("The ratio is undefined where it would divide by zero.")
         if lumped := [code for code, slot in self._code_slots.items() if slot == self._missing]:
             notes.append(f"{phrases.either(list(map(phrases.figure, lumped)))} counts as missing.")
-        if len(unlisted := self._order[self.size :]) <= _MOST_IN_A_NOTE and unlisted:
-            lines = map(self.line, range(self.size, len(self._order)))
-            cases = "; ".join(_in_brief(line, units) for line in lines)
+        unlisted = range(self.size, len(self._order))
+        if self.levels.keys and (units.is_brief or len(unlisted) > _MOST_IN_A_NOTE):
+            unlisted = unlisted[: -len([*self._printed, *self._unlisted_slots])]
+            notes.append("A level that training lacked takes an average of these curves.")
+        if 0 < len(unlisted) <= _MOST_IN_A_NOTE:
+            cases = "; ".join(_in_brief(self.line(index), units) for index in unlisted)
             notes.append(f"For cases that training lacked: {cases}.")
         return notes + phrases.gap_notes(children(self.number), self.inputs)
 
@@ -299,11 +302,15 @@ class CurvePart:
         codes = [slot for slot in self._code_slots.values() if slot != self._missing]
         return [*range(not has_below, self._missing + has_gaps), *codes]
 
+    @property
+    def _unlisted_slots(self) -> list[int]:
+        gap = self._missing
+        return [gap] if self._may_be_missing and gap not in self._printed else []
+
     @cached_property
     def _order(self) -> list[tuple[int, int]]:
         """The level and the slot of each line, with the printed lines first."""
-        levels, gap = range(len(self.levels.cells)), self._missing
-        unlisted = [gap] if self._may_be_missing and gap not in self._printed else []
+        levels, unlisted = range(len(self.levels.cells)), self._unlisted_slots
         other = [UNSEEN] if self.levels.keys else []
         return [
             *((level, slot) for level in levels for slot in self._printed),

@@ -19,6 +19,7 @@ from slopewise.engine.terms.expressions import (
     UNSEEN,
     Bins,
     Calendar,
+    Clamp,
     Expression,
     Fill,
     Function,
@@ -137,6 +138,8 @@ class CellsPart:
             notes = [
                 "The line for a missing value applies as well as the others."
             ] * self._marks_missing
+            if any(isinstance(key, Calendar) and key.part == "week" for key in group.keys):
+                notes.append("Week 1 starts on 1 January, and week 52 takes the year's spare days.")
             return notes + phrases.gap_notes(read, self.inputs)
         applying = units.scaling(f"the {units.name} per {self._unit}", f"{self._times}.")
         return [applying, *phrases.gap_notes([group.value, *read], self.inputs)]
@@ -270,9 +273,13 @@ class CellsPart:
 
 def key_prefix(key: Key, inputs: Inputs) -> str:
     """Names what is binned, unless it is the subject itself, which the effect's name gives."""
-    if isinstance(key, Bins) and not _is_subject(key.of):
-        return f"{phrases.quantity(key.of, inputs)}: "
-    return ""
+    if not isinstance(key, Bins):
+        return ""
+    of = key.of
+    # A clip that lies beyond every edge moves no row to another bin.
+    while isinstance(of, Clamp) and all(of.min < edge <= of.max for edge in key.edges):
+        of = of.of
+    return "" if _is_subject(of) else f"{phrases.quantity(key.of, inputs)}: "
 
 
 def _is_subject(expression: Expression) -> bool:

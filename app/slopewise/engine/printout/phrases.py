@@ -61,6 +61,8 @@ class Units:
     """Whether lines multiply, as relativities do, instead of adding."""
     weight: Callable[[float], str] = rounded
     slope: Callable[[float], str] = rounded
+    is_brief: bool = False
+    """Whether to leave out the curve of a level that training lacked, which is long to list."""
 
     def scaling(self, what: str, amount: str) -> str:
         """Says how a figure is made to count `amount` times."""

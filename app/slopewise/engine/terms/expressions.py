@@ -300,8 +300,9 @@ class Bins(Document):
 
 
 def edge_label(edge: float, dates: bool) -> str:
-    if dates and 0 <= edge < 2e11:
-        return datetime.fromtimestamp(edge, UTC).isoformat().removesuffix("+00:00")
+    if dates and -6e10 < edge < 2e11:
+        moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=edge)
+        return moment.isoformat().removesuffix("+00:00")
     return repr(edge).removesuffix(".0")
 
 

@@ -21,6 +21,8 @@ from slopewise.exports.report.markup import h, style_sheet, table, to_html
 MOST_CLASSES = 6
 """Beyond this many, a table names only the classes that each line moves most."""
 _WORDS_IN_ALL = 24
+# A table with a line of more characters than this goes under its chart, at full width.
+_WORDY = 70
 
 
 def illustrated(model: Model, points: Points | None, *, limit: int, offset: int) -> Effects:
@@ -55,7 +57,10 @@ def effect_view(effect: PrintedEffect, scale: Scale, most: int, *, charted: bool
             row.set("class", "part")
     if has_blocks:
         notes.insert(0, "A row takes the line that it matches, if any, in each block of the table.")
-    return _view(chart, grid, notes)
+    view = _view(chart, grid, notes)
+    if max(len(line.text) for line in lines) > _WORDY:
+        view.set("class", "sw-effect wordy")
+    return view
 
 
 def _view(chart: Element | None, lines: Element, notes: Sequence[str]) -> Element:
@@ -86,18 +91,20 @@ def _lines_table(lines: Sequence[Line], scale: Scale, reach: float) -> Element:
         count, observed, exposure = line.outcome or (None, None, None)
         bounds = sorted(scale.shown(limits(line, model) or ()).tolist())
         digits = _digits_to_tell_apart(bounds)
+        weight, *others = _weights(line, scale, reach)
         rows.append(
             [
                 line.text + " (fixed)" * line.is_fixed,
-                *_weights(line, scale, reach),
+                weight,
                 " to ".join(number(x, digits) for x in bounds),
+                *others,
                 "" if count is None else f"{count:,}",
                 number(exposure),
                 scale.observed(observed),
             ]
         )
-    evidence = ["95% limits", "Rows", "Exposure", scale.observed_name]
-    return table(["Line", *headings, *evidence], rows)
+    evidence = ["Rows", "Exposure", scale.observed_name]
+    return table(["Line", headings[0], "95% limits", *headings[1:], *evidence], rows)
 
 
 def _digits_to_tell_apart(bounds: Sequence[float]) -> int:

@@ -6,7 +6,7 @@ model's. Rounding errors are independent, so with n figures each may be off by a
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil, isfinite, log10, sqrt
 
 import numpy as np
@@ -73,7 +73,8 @@ class Scale:
         return float(self.multiplies)
 
     def units(self, reach: float) -> Units:
-        return Units(self.name, self.multiplies, self.weight, lambda x: self.slope(x, reach))
+        slope = partial(self.slope, reach=reach)
+        return Units(self.name, self.multiplies, self.weight, slope, is_brief=True)
 
     @np.errstate(over="ignore")
     def shown(self, weights: Floats | Sequence[float]) -> Floats:

@@ -124,8 +124,8 @@ def _drivers(printout: Printout) -> Iterator[str]:
             yield f"{effect.name}: {_what_it_does(effect, scale)}."
     if len(ranked) > _DRIVERS and (carried := ranked[_DRIVERS - 1].carried) is not None:
         yield (
-            f"These {_DRIVERS} of its {len(ranked):,} effects account for {carried:.0%} of how its "
-            "scores vary."
+            f"These {_DRIVERS} of its {len(ranked):,} effects account for {percent(carried)} of "
+            "how its scores vary."
         )
 
 
@@ -155,7 +155,7 @@ def _what_it_does(effect: PrintedEffect, scale: Scale) -> str:
     common = levels[: max(enough, 2)]
     if len(common) < 2:
         return "what each of these does depends on the others"
-    places = [line.text if line.kind == "knot" else f"for “{line.text}”" for line in common]
+    places = [_place(line, effect) for line in common]
     return _contrast(places, [line.weights for line in common], model)
 
 
@@ -171,6 +171,12 @@ def _along_a_number(drawing: Drawing) -> str:
         for x in np.array(points, np.float64).tolist()
     ]
     return _contrast(places, drawing.weights(axis).T.tolist(), drawing.effect.model)
+
+
+def _place(line: Line, effect: PrintedEffect) -> str:
+    if line.kind != "knot":
+        return f"for “{line.text}”"
+    return line.text.replace(" for ", f" where {effect.subjects[-1].name} is ", 1)
 
 
 def _size(line: Line) -> float:
