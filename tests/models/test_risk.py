@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from math import log2
 
 import pytest
@@ -141,3 +142,22 @@ def test_a_file_gets_points_and_only_the_adverse_reasons(service, scorecard, fre
     asked = {"rows": [POLICY], "points": True}
     refused = service.client.post(f"/v1/models/{frequency['id']}/predict", json=asked)
     assert "Only two classes have points" in refusal(refused, 422)["detail"]
+
+
+def test_the_report_shows_an_edit_and_has_no_scores_for_an_edited_export(
+    service, claims, frequency
+):
+    def report(model):
+        path = f"/v1/models/{model['id']}/export"
+        return service.client.get(path, params={"format": "report"}).text
+
+    edits = [{"op": "fix", "term": "area=city", "relativity": 1.25}]
+    edited = service.train(claims, "claims", like=frequency["id"], edits=edits)
+    assert edited["edits"][0]["summary"] in report(edited)
+    assert re.search(r"<td>city \(fixed\)</td><td[^>]*>1\.250*<", report(edited))
+
+    export = service.get(f"/v1/models/{frequency['id']}/export")
+    export["model"]["base"][0] += 1
+    imported = body(service.client.post("/v1/models", json=export), 201)
+    assert "It has no scores." in report(imported)
+    assert "Unseen rows" not in report(imported)
