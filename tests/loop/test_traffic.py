@@ -9,6 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from slopewise.store.database import SQLITE_FILE
+from tests.loop.clock import let_hours_pass
 from tests.models.customers import CUSTOMER, customers, to_csv
 from tests.service import LINE, body, refusal, wait_until
 
@@ -44,6 +45,9 @@ def test_every_way_of_asking_counts_as_an_evaluation_of_the_same_rows(service, t
     expected = body(service.client.post(f"/v1/models/{model['id']}/evaluate", json=request))
     found = traffic(service, model)
     assert (found["rows"], sum(hour["rows"] for hour in found["hours"])) == (120, 120)
+    since = {each["column"]: each.pop("since") for each in found["drift"]}
+    moved = {name for finding in found["findings"] for name in finding["columns"]}
+    assert {name for name in since if since[name]} == moved
     assert (found["drift"], found["score_psi"]) == (expected["drift"], expected["score_psi"])
     assert found["warnings"]["unseen_category"] == 30
     assert sum(found["warnings"].values()) == sum(len(each["warnings"]) for each in given)
@@ -58,7 +62,8 @@ def test_psi_is_the_textbook_sum_and_reaches_prometheus(service):
     model = service.train(service.upload(rows), "y", name=uuid4().hex)
     service.predict(model["id"], [{"x": "a"}, {"x": "b"}] * 5_000)
     psi = (0.5 - 0.8) * np.log(0.5 / 0.8) + (0.5 - 0.2) * np.log(0.5 / 0.2)
-    assert traffic(service, model)["drift"] == [{"column": "x", "psi": pytest.approx(psi)}]
+    [drift] = traffic(service, model)["drift"]
+    assert (drift["column"], drift["psi"]) == ("x", pytest.approx(psi))
     text = service.client.get("/metrics").text
     gauges = {
         family.name.removeprefix("slopewise_traffic_"): sample.value
@@ -68,6 +73,29 @@ def test_psi_is_the_textbook_sum_and_reaches_prometheus(service):
     }
     expected = {"rows": 10_000, "drifted_columns": 1, "largest_psi": psi, "score_psi": psi}
     assert gauges == pytest.approx(expected)
+
+
+def test_a_bad_hour_after_a_calm_week_is_named_and_dated(service):
+    def rows(count, seed):
+        rng = np.random.default_rng(seed)
+        drawn = zip(
+            rng.uniform(30, 200, count).tolist(), rng.integers(3, size=count).tolist(), strict=True
+        )
+        return [{"area": x, "city": "ABC"[n], "y": 3 * x + 100 * n} for x, n in drawn]
+
+    model = service.train(service.upload(rows(500, 0)), "y", name=uuid4().hex)
+    for day in range(1, 8):
+        service.predict(model["id"], rows(1_000, day))
+        assert traffic(service, model)["findings"] == []
+        let_hours_pass(service, model["id"], 24)
+    bad = [
+        row | {"area": 100 * row["area"]} | ({"city": "D"} if n % 20 < 3 else {})
+        for n, row in enumerate(rows(400, 8))
+    ]
+    service.predict(model["id"], bad)
+    found = traffic(service, model)
+    assert [finding["columns"] for finding in found["findings"]] == [["area"], ["city"]]
+    assert {each["since"] for each in found["drift"]} == {found["hours"][-1]["start"]}
 
 
 @pytest.mark.extended

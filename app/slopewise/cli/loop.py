@@ -314,10 +314,19 @@ def _slices(slices: list[Json], by: str) -> Table:
 
 
 def _drift(found: Json) -> Table | None:
-    rows = [[each["column"], round(each["psi"], 3)] for each in found["drift"][:_COLUMNS_SHOWN]]
+    """In traffic, the inputs that have moved come first, with the hour when they began to."""
+    columns = sorted(found["drift"], key=lambda each: not each.get("since"))[:_COLUMNS_SHOWN]
+    rows = [
+        [
+            each["column"],
+            round(each["psi"], 3),
+            each.get("since") and output.local_time(each["since"]),
+        ]
+        for each in columns
+    ]
     if found["score_psi"] is not None:
-        rows.append(["(score)", round(found["score_psi"], 3)])
-    return output.table(["Drift", "PSI"], rows) if rows else None
+        rows.append(["(score)", round(found["score_psi"], 3), None])
+    return output.table(["Drift", "PSI", "Moved since"], rows) if rows else None
 
 
 def _label(model: Model) -> str:

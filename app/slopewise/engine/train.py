@@ -22,16 +22,12 @@ from slopewise.engine.fitting.report import report
 from slopewise.engine.fitting.validation import choose_answers
 from slopewise.engine.model import Model
 from slopewise.engine.monitor import SILENT, Monitor, Progress
-from slopewise.engine.objective.design import Design
-from slopewise.engine.prediction.histograms import Histograms, describe_scores
-from slopewise.engine.prediction.shifts import measure_swings
+from slopewise.engine.prediction.watching import ready_to_watch
 from slopewise.engine.proposers import propose
 from slopewise.engine.search.misfit import misfit
 from slopewise.engine.search.sizing import with_printed_size
 from slopewise.engine.spec import DEFAULT_LIMITS, Features, Limits, Spec
 from slopewise.errors import InvalidInputError
-
-_SCORE_SAMPLE_ROWS = 4_000
 
 
 def train(
@@ -57,16 +53,15 @@ def train(
         asked = Recipe.as_asked(job)
         asked = asked.with_spec(settle_fixed(asked))
         if job.plan.task == "clustering":
-            model, design = _cluster(asked, progress)
+            model = _cluster(asked, progress)
         else:
-            model, design = _supervise(asked, earlier, progress)
-        model = _ready_to_watch(model, job.spec, design)
+            model = _supervise(asked, earlier, progress)
     effort = {"seconds": progress.seconds, "passes": job.passes.count}
     finished = {"fit": model.fit.model_copy(update=effort), "description": spec.description}
     return model.model_copy(update=finished)
 
 
-def _supervise(asked: Recipe, earlier: Earlier | None, progress: Progress) -> tuple[Model, Design]:
+def _supervise(asked: Recipe, earlier: Earlier | None, progress: Progress) -> Model:
     """Proposes a recipe, fits it, scores it on unseen rows, and reports what to know of it."""
     recipes, progress = propose(asked, progress)
     fitted, judged = _fit_and_judge(recipes, earlier, progress)
@@ -86,7 +81,7 @@ def _supervise(asked: Recipe, earlier: Earlier | None, progress: Progress) -> tu
     )
     curve = learning_curve(recipes, fitted, progress.stage("scoring", 0.95, 1))
     model = model.model_copy(update={"findings": findings, "learning_curve": curve})
-    return model, design
+    return ready_to_watch(model, asked.job, design, unseen)
 
 
 def _fit_and_judge(
@@ -113,22 +108,10 @@ def _unedited_score(asked: Recipe, earlier: Earlier, model: Model) -> Metrics | 
     return fitted.problem.family.metrics(judged.unseen.total) if judged.unseen else None
 
 
-def _cluster(asked: Recipe, progress: Progress) -> tuple[Model, Design]:
+def _cluster(asked: Recipe, progress: Progress) -> Model:
     progress.stage("preparing", 0, 0)
     encoded = encode_rows(asked)
-    return fit_clusters(asked.job, encoded, progress), encoded.design
-
-
-def _ready_to_watch(model: Model, spec: Spec, design: Design) -> Model:
-    """Adds what later rows are compared against, to tell whether they have drifted."""
-    sample = design.scoring_sample(_SCORE_SAMPLE_ROWS)
-    shares = describe_scores(model.scores(sample.frame)) if sample.rows else None
-    known = {"weight_column": spec.weight_column, "score_shares": shares}
-    inputs, how = design.small_sample.frame, model.metrics.validation
-    if how and how.order_by and how.order_by in inputs.values:
-        swings = measure_swings(Histograms(model), inputs, how.order_by)
-        return model.model_copy(update={**known, "swings": swings})
-    return model.model_copy(update=known)
+    return ready_to_watch(fit_clusters(asked.job, encoded, progress), asked.job, encoded.design)
 
 
 @cache

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from slopewise.documents import Document, Finding, Name
+from slopewise.engine.data.magnitudes import find_jumps
 from slopewise.engine.data.table import Mask
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.inspection.comparison import LossDifference
@@ -131,7 +132,11 @@ def evaluate_file(
     ]
     shown = {
         "metrics": found.metrics and task_metrics(model.task, found.metrics),
-        "findings": (*_seen_in_training(seen, rival is not None), *found.findings),
+        "findings": (
+            *_seen_in_training(seen, rival is not None),
+            *(_changed_scales(entrant, table) if rival else ()),
+            *found.findings,
+        ),
         "comparison": comparison(found.comparison, found.compared_metrics),
         "slices": slices,
     }
@@ -151,6 +156,20 @@ def _seen_in_training(seen: Mapping[str, Mask], is_comparison: bool) -> Iterator
             advice = "The comparison leaves them out, and the table's own metrics include them."
         message = f"{either.sum():,} of {len(either):,} rows trained {' or '.join(refs)}. {advice}"
         yield Finding(code="seen_in_training", message=message)
+
+
+def _changed_scales(entrant: Entrant, table: ParquetTable) -> Iterator[Finding]:
+    """On rows in another unit both models are far off, and the less wrong one is no better."""
+    model = entrant.model
+    read = {model.target, *(column.name for column in model.inputs if column.used)}
+    read -= {model.metrics.validation and model.metrics.validation.order_by}
+    magnitudes = {name: each for name, each in model.magnitudes.items() if name in read}
+    for jump in find_jumps(magnitudes, table):
+        message = (
+            f"Compared with the rows that trained {entrant.ref}, {jump}. If its unit has changed, "
+            "this comparison means nothing. Correct the column, and compare again."
+        )
+        yield Finding(code="columns_differ", message=message, columns=(jump.column,))
 
 
 def _typed(
