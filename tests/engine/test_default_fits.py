@@ -77,13 +77,14 @@ class TestCodesInTheTarget:
 
 
 class TestTheLink:
-    def test_shops_of_every_size_sell_more_at_weekends(self):
+    @pytest.mark.parametrize("noise", [0.05, 0.5])
+    def test_shops_of_every_size_sell_more_at_weekends(self, noise):
         sizes, shop = np.array([10, 40, 150, 500, 1_500, 5_000]), np.arange(1_260) % 6
         weekend = np.arange(1_260) // 6 % 7 > 4
-        y = sizes[shop] * (1 + 0.3 * weekend) * rng().lognormal(0, 0.05, 1_260)
+        y = sizes[shop] * (1 + 0.3 * weekend) * rng().gamma(noise**-2, noise**2, 1_260)
         result = fit({"shop": [f"s{k}" for k in shop], "weekend": weekend, "y": y})
         smallest = result.predictions({"shop": ["s0", "s0"], "weekend": [False, True]})
-        assert smallest == pytest.approx([10, 13], rel=0.05)
+        assert smallest == pytest.approx([10, 13], rel=0.05 + noise / 5)
         assert "log link" in result.model.choices[0]
 
     def test_a_target_that_is_never_zero_is_never_predicted_to_be(self, tmp_path):
@@ -199,11 +200,12 @@ class TestWeights:
         result = fit(columns, weight_column="n", weight_kind="frequency")
         assert result.probabilities({"x": ["a", "b"]})[:, 1] == pytest.approx([0.1, 0.7], abs=1e-3)
 
+    @pytest.mark.parametrize("spec", [PLAIN, {}])
     @pytest.mark.parametrize("are_precisions", [True, False])
-    def test_limits_cover_the_rows_of_weight_one(self, are_precisions):
+    def test_limits_cover_the_rows_of_weight_one(self, are_precisions, spec):
         x, w = rng().normal(size=3_000), rng(1).choice([1, 10, 50], 3_000)
         columns = {"x": x, "y": x + rng(2).normal(size=3_000) / w ** (are_precisions / 2)}
-        model = fit(columns | {"w": w}, weight_column="w", **PLAIN).model
+        model = fit(columns | {"w": w}, weight_column="w", **spec).model
         assert covered(model, frame_of(columns))[w == 1].mean() == pytest.approx(0.9, abs=0.03)
 
     def test_a_code_among_the_weights_is_left_out(self):
@@ -290,6 +292,14 @@ def panel():
 
 
 class TestDependentRows:
+    @pytest.mark.parametrize(("groups", "copied"), [(25, 100), (40, 900)])
+    def test_groups_that_share_rows_still_make_five_folds(self, groups, copied):
+        rows = np.r_[np.arange(1_000 - copied), rng().integers(1_000 - copied, size=copied)]
+        columns = {name: x[rows] for name, x in synthetic("regression", 1_000).items()}
+        columns["site"] = [f"s{k}" for k in rng(1).integers(groups, size=1_000)]
+        scored = fit(columns, validation={"group_by": "site"}).model.metrics.validation
+        assert (scored.folds, scored.group_by, scored.rows) == (5, "site", 1_000)
+
     def test_a_dated_panel_gives_the_figure_for_new_patients_too(self):
         columns = panel() | {"date": START + 7 * DAY * (np.arange(600) // 30)}
         known, new = figures(dated(columns, features={"exclude": ["patient_id"]}), "r2")

@@ -351,7 +351,11 @@ def _stratified(
     firsts, units = rows, np.arange(len(rows))
     if assigner.keys or assigner.run > 1:
         links = [assigner.units(frame, 0), *([row_hashes(frame, copies.columns)] if copies else [])]
-        _, first, units = np.unique(_linked([x[rows] for x in links]), True, True)
+        sets = _linked([x[rows] for x in links])
+        # Copies between groups can chain them all together, and then the groups alone decide.
+        if len(links) > 1 and np.bincount(sets).max() > len(rows) / assigner.sides:
+            sets = _linked([links[0][rows]])
+        _, first, units = np.unique(sets, True, True)
         firsts = rows[first]
         if len(firsts) < 2:
             raise _too_few(f"values of {listed(assigner.keys)} to keep any apart")

@@ -17,6 +17,7 @@ from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.regression import Poisson, Regression
 from slopewise.engine.families.spread import Factors, LearnedSpread, with_scores
+from slopewise.engine.fitting.uncertainty import light_weight
 from slopewise.engine.fitting.validation import Scored
 from slopewise.engine.model import Input, Model
 from slopewise.engine.terms.expressions import UNSEEN, Bins, Key, Levels, Source
@@ -70,9 +71,10 @@ def with_intervals(
     scores = np.concatenate([part.scores[0] for part in scored])
     frame = with_scores(rows.frame, target, scores).take(kept)
     periods = np.arange(len(scored)).repeat([part.rows.rows for part in scored])[kept]
-    spread = _learn(
-        family, frame, rows.targets[kept], target, inputs, periods if is_forward else None
-    )
+    actual = rows.targets[kept]
+    if family.is_quadratic and rows.row_weights is not None and len(kept):
+        actual = _as_if_light(family.answer(scores[None, kept]), actual, rows.row_weights[kept])
+    spread = _learn(family, frame, actual, target, inputs, periods if is_forward else None)
     if spread is not None and is_count and isinstance(family, Poisson):
         spread = spread.model_copy(update={"counts": True})
     floor = model.floor
@@ -84,6 +86,12 @@ def with_intervals(
             scores = scores + spread.margins(frame, scores, coverage=1)[:, 0].min(initial=0)
         floor = floor if scores.min(initial=0) < 0 else None
     return model.model_copy(update={"spread": spread, "floor": floor})
+
+
+def _as_if_light(predicted: Floats, actual: Floats, row_weights: Floats) -> Floats:
+    """Where weights are precisions, restates each outcome with the error of a light row."""
+    light = light_weight(errors := actual - predicted, row_weights)
+    return actual if light is None else predicted + errors * np.sqrt(row_weights / light)
 
 
 def _with_only(rows: Batch, inputs: Sequence[Input]) -> Batch:

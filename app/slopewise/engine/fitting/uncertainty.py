@@ -123,18 +123,24 @@ def _count_sums(
 
 
 def _noise(design: Design, coef: Floats) -> float:
-    """If weights are precisions, a row's variance is σ²w̄/w, and limits are for a light row.
-
-    That row's weight is 1, as in R, unless 1 is below every weight or above their lowest tenth.
-    Weights that only say how much a row matters leave the variance alone. Likelihood tells which.
-    """
+    """If weights are precisions, a row's variance is σ²w̄/w."""
     block = design.sample_block
     if block.row_weights is None:
         return 1
-    squares, weights = (block.matrix.scores(coef)[0] - block.targets) ** 2, block.row_weights
-    if np.mean(squares * weights) >= squares.mean() * np.exp(np.log(weights).mean()):
-        return 1
-    return float(weights.mean() / np.clip(1, weights.min(), np.quantile(weights, 0.1)))
+    light = light_weight(block.matrix.scores(coef)[0] - block.targets, block.row_weights)
+    return 1 if light is None else float(block.row_weights.mean()) / light
+
+
+def light_weight(errors: Floats, weights: Floats) -> float | None:
+    """The weight of the row that limits are for, or None if errors do not shrink with weights.
+
+    A new row comes without a weight. It is taken to have 1, as in R, unless 1 is below every weight
+    or above their lowest tenth. Likelihood tells whether the variance is constant or goes as 1/w.
+    """
+    squares = np.square(errors)
+    if np.mean(squares * weights) >= (1 - 1e-9) * squares.mean() * np.exp(np.log(weights).mean()):
+        return None
+    return float(np.clip(1, weights.min(), np.quantile(weights, 0.1)))
 
 
 def _pearson(family: Family, coef: Floats, block: Block) -> float:

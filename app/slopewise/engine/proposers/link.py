@@ -25,6 +25,12 @@ from slopewise.wording import listed
 _SKEW, _FEWEST_VALUES = 1.5, 10
 # A zero counts as half of this quantile of the positive values: 0.5, for most counts.
 _SMALL = 0.05
+# The log link also wins if its squared error is about level and it removes most of the relative error.
+_NO_WORSE, _MOST = -0.05, 0.5
+_FOR_SMALL_OUTCOMES = (
+    "Effects multiply (a log link), because that predicted the small outcomes far better on unseen "
+    "rows, and the large ones as well."
+)
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,8 @@ def _choose(recipes: Recipes, report: Report) -> Recipes:
     plain, candidates = _Candidate(), list[_Candidate]()
     candidates += [_Candidate(instead if family.link == "log" else logs)] if logs else []
     candidates += [_Candidate(instead, has_log_link=True)] if is_open else []
-    losses = {each: _losses(pilot, each, family) for each in (plain, *candidates)}
+    scores = {each: _scores(pilot, each, family) for each in (plain, *candidates)}
+    losses = {each: pilot.losses(scores[each], family, sample) for each in scores}
 
     def adopt(recipe: Recipe) -> Recipe:
         best, gains = plain, {c: pilot.gain(recipe, losses[plain], losses[c]) for c in candidates}
@@ -84,7 +91,13 @@ def _choose(recipes: Recipes, report: Report) -> Recipes:
             if gain.is_clear and pilot.gain(recipe, losses[best], losses[candidate]).is_worthwhile:
                 best = candidate
         if is_open:
-            recipe = with_link(recipe, gains[candidates[-1]], is_log=best.has_log_link)
+            logged = candidates[-1]
+            relative = pilot.gain(recipe, *_relative_errors(pilot, scores[best], scores[logged]))
+            is_no_worse = pilot.gain(recipe, losses[best], losses[logged]).share > _NO_WORSE
+            if best != logged and is_no_worse and relative.is_clear and relative.share > _MOST:
+                best, recipe = logged, recipe.with_family("poisson").because(_FOR_SMALL_OUTCOMES)
+            else:
+                recipe = with_link(recipe, gains[logged], is_log=best == logged)
         if not best.logs:
             return recipe
         return recipe.adding(best.logs).because(_why_logs(best, gains[best]))
@@ -92,15 +105,24 @@ def _choose(recipes: Recipes, report: Report) -> Recipes:
     return recipes.map(adopt)
 
 
-def _losses(pilot: Pilot, candidate: _Candidate, family: Family) -> Floats:
-    """Links are compared by squared error, which is what the identity link minimises."""
+def _scores(pilot: Pilot, candidate: _Candidate, family: Family) -> Floats:
+    """Returns unseen rows' raw scores or, where links are compared, their predictions."""
     fitted = Poisson() if candidate.has_log_link else family
     scores = pilot.unseen_scores((*pilot.recipe.steps, *candidate.logs), fitted)
-    if not isinstance(family, Gaussian):
-        return pilot.losses(scores, family, pilot.sample)
     with np.errstate(over="ignore"):
-        errors: Floats = np.square(fitted.answer(scores) - pilot.sample.targets)
-    return errors
+        return fitted.answer(scores)[None] if isinstance(family, Gaussian) else scores
+
+
+def _relative_errors(pilot: Pilot, first: Floats, second: Floats) -> list[Floats]:
+    """Each prediction's squared error, over the square of the largest of both and the outcome.
+
+    Plain squared error is nearly all the largest outcomes' noise. It can hardly tell whether a shop
+    that sells 10 a day is forecast 10 or 200.
+    """
+    targets = pilot.sample.targets
+    sizes = np.maximum(np.maximum(first, second)[0], targets).clip(min=1e-300)
+    with np.errstate(invalid="ignore"):
+        return [np.square((predicted[0] - targets) / sizes) for predicted in (first, second)]
 
 
 def _logarithms(recipe: Recipe, sample: Batch) -> tuple[Transform, ...]:

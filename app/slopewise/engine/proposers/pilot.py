@@ -139,13 +139,25 @@ class Pilot:
 
     def unseen_scores(self, steps: tuple[Step, ...], family: Family) -> Floats:
         """Returns outputs × rows, each row's from the fit that tests it, or 0 if none does."""
-        (_, matrix), (trains, tests) = self._encoded(steps), self.trials
+        (encoder, matrix), (trains, tests) = self._encoded(steps), self.trials
         outputs = self._outputs(family, self.sample)
         scores = np.zeros((len(outputs), matrix.rows))
         for row, (own, targets) in zip(scores, outputs if len(trains) else (), strict=False):
             fits = _Ridge(self, matrix, own, targets).trial_fits(trains)
-            row[:] = (matrix.scores(fits) * tests).sum(axis=0)
+            row[:] = ((matrix.scores(fits) - self._run_on(encoder, matrix, fits)) * tests).sum(0)
         return scores
+
+    def _run_on(self, encoder: _Encoder, matrix: Matrix, fits: Floats) -> Floats:
+        """What a date's line adds past each trial's training rows: trials × rows.
+
+        Whether a trend runs on is chosen later, and here its luck would hide what is compared.
+        """
+        added, roles = np.zeros(self.trials[0].shape), self.recipe.job.plan.roles
+        for group, line in zip(encoder.layout.numeric, matrix.numeric, strict=False):
+            if self.recipe.split.is_forward and group.columns == (roles.order_by,):
+                ends = np.where(self.trials[0], line, -np.inf).max(axis=1, keepdims=True)
+                added += fits[:, group.positions] * (line - ends).clip(min=0)
+        return added
 
     def whole_fit(self, steps: tuple[Step, ...], family: Family) -> Callable[[Batch], Floats]:
         """Fits the whole sample, and returns what gives the weighted losses of any other rows."""

@@ -65,7 +65,7 @@ _OPTIONS: dict[str, tuple[Any, ...]] = {
     "trend": (None, 0, 0.5, 1),
     "season": (300, 30, 3, 0.3),
     "day": (None, 3, 0.3, 0.03),
-    "monthday": (None, 3, 0.1, 0.003),
+    "monthday": (None, 3, 0.3, 0.01),
     "ridge": (1e-1, 1e-2, 1e-3, 1e-5),
 }
 _SERIES_SMOOTHING = (3, 0.3, 0.03)
@@ -119,7 +119,7 @@ def _offered(name: str, moments: Floats) -> dict[str, Step]:
     if years > 3 and gap < 2:
         offered["day"] = Season(column=name, part="day")
     if 12 * years > _FEWEST_MONTHS and gap < 2:
-        offered["monthday"] = Season(column=name, part="monthday")
+        offered["monthday"] = Season(column=name, part="monthday", penalty_factor=_LEVEL_RIDGE)
     return offered
 
 
