@@ -25,7 +25,7 @@ from slopewise.wording import listed
 _SKEW, _FEWEST_VALUES = 1.5, 10
 # A zero counts as half of this quantile of the positive values: 0.5, for most counts.
 _SMALL = 0.05
-# The log link also wins if its squared error is about level and it removes most of the relative error.
+# The log link also wins if it removes most of the relative error, at about the same squared error.
 _NO_WORSE, _MOST = -0.05, 0.5
 _FOR_SMALL_OUTCOMES = (
     "Effects multiply (a log link), because that predicted the small outcomes far better on unseen "
