@@ -33,6 +33,8 @@ _TOTALS = {"identity": "prediction", "log": "prediction's logarithm", "logit": "
 def show_model(client: Client, model: Model) -> None:
     sizes = model.get("sizes", [])
     is_short = any(size["chosen"] and size["lines"] <= MOST_LINES for size in sizes)
+    # A refit has no sizes of its own, and is read by those who know the model by its lines.
+    is_short |= bool(model.origin) and model.weight_count <= MOST_LINES
     is_short = is_short and len(model.classes or ()) <= 2
     effects = client.effects(model, limit=None if is_short else TOP_EFFECTS)
     with_lines = [effect for effect in effects if effect["kind"] != "words"]
