@@ -1,7 +1,8 @@
-"""Test loss and time of the feature search, beside CatBoost, LightGBM and explainable boosting.
+"""Test loss and time of the feature search, beside boosted trees and other readable models.
 
     python -m benchmarks.accuracy [DATA_FOLDER] [--suite NAME ...] [--only TABLE ...] [--rerun]
 
+The suites `ten` and `twenty` ask for that many effects, and `scorecards` for ten banded columns.
 Every fifth row is the test set, and the loss is RMSE or log loss. Peers run at their defaults, and
 their losses are kept in peers.json. `--rerun` fits them again, which also gives the ratio of times:
 Slopewise's whole job over the peer's fit, both from typed columns in memory.
@@ -23,6 +24,7 @@ import numpy as np
 import pandas as pd
 
 from slopewise.engine.data.table import Floats, Frame, MemoryTable
+from slopewise.engine.model import Model, Size
 from slopewise.engine.spec import Features, Spec, Validation
 from slopewise.engine.train import train
 from slopewise.tables.ingest import ingest
@@ -31,6 +33,7 @@ from tests.data import PUBLIC_DATA
 
 PEERS = Path(__file__).with_name("peers.json")
 SMALL_ROWS = 10_000
+SCORECARDS = ("telco", "bank", "adult", "credit_g", "bank_churn", "online_shoppers")
 
 
 class Problem(NamedTuple):
@@ -108,16 +111,23 @@ def million(rows: int = 1_000_000) -> Problem:
     )
 
 
-def slopewise(problem: Problem, order: int | None = None) -> Predictor:
+@dataclass(frozen=True)
+class Searched:
+    model: Model
+
+    def __call__(self, frame: Frame) -> Floats:
+        answer = self.model.probabilities if self.model.classes else self.model.answers
+        return np.asarray(answer(self.model.scores(frame)))
+
+
+def slopewise(problem: Problem, **features: Any) -> Searched:
     spec = Spec(
         target=problem.target,
         task="classification" if problem.is_classes else "regression",
-        features=Features(search=True, search_order=order),
+        features=Features(search=True, **features),
         validation=Validation(method="cv"),
     )
-    model = train(spec, problem.table)
-    answer = model.probabilities if problem.is_classes else model.answers
-    return lambda frame: np.asarray(answer(model.scores(frame)))
+    return Searched(train(spec, problem.table))
 
 
 def catboost(problem: Problem) -> Predictor:
@@ -141,6 +151,16 @@ def ebm(problem: Problem) -> Predictor:
     return _fitted(kind(n_jobs=-1), problem)
 
 
+def optbinning(problem: Problem) -> Predictor:
+    from optbinning import BinningProcess, Scorecard
+    from sklearn.linear_model import LogisticRegression
+
+    names = [name for name in problem.test.values if name != problem.target]
+    categories = [name for name in names if name in problem.test.levels]
+    bins = BinningProcess(names, categorical_variables=categories, max_n_bins=8)
+    return _fitted(Scorecard(bins, LogisticRegression()), problem)
+
+
 def _fitted(model: Any, problem: Problem) -> Predictor:
     def inputs(frame: Frame) -> pd.DataFrame:
         columns = {name: values for name, values in frame.values.items() if name != problem.target}
@@ -157,7 +177,7 @@ def _fitted(model: Any, problem: Problem) -> Predictor:
 class Suite(NamedTuple):
     problems: Mapping[str, Callable[[], Problem]]
     peer: Learner
-    ours: Learner = slopewise
+    ours: Callable[[Problem], Searched] = slopewise
 
 
 def suites(folder: Path) -> dict[str, Suite]:
@@ -167,21 +187,30 @@ def suites(folder: Path) -> dict[str, Suite]:
     return {
         "harder": Suite(loaders(harder(folder)), catboost),
         "everyday": Suite(loaders(EVERYDAY), lightgbm),
-        "pairs": Suite(loaders(harder(folder, SMALL_ROWS)), ebm, partial(slopewise, order=2)),
+        "pairs": Suite(
+            loaders(harder(folder, SMALL_ROWS)), ebm, partial(slopewise, search_order=2)
+        ),
+        "ten": Suite(loaders(EVERYDAY), lightgbm, partial(slopewise, search_effects=10)),
+        "twenty": Suite(loaders(EVERYDAY), lightgbm, partial(slopewise, search_effects=20)),
+        "scorecards": Suite(
+            loaders({name: (EVERYDAY | harder(folder))[name] for name in SCORECARDS}),
+            optbinning,
+            partial(slopewise, search_bands=True, search_order=1, search_effects=10),
+        ),
         "million": Suite({"million": million}, catboost),
     }
 
 
-def measure(learn: Learner, problem: Problem) -> tuple[float, float]:
-    """The test loss, and the seconds that learning took."""
+def measure(learn: Learner, problem: Problem) -> tuple[float, float, Predictor]:
+    """Returns the test loss, the seconds that learning took, and what was learned."""
     start = time.perf_counter()
     predict = learn(problem)
     seconds = time.perf_counter() - start
     predicted, actual = predict(problem.test), problem.test.values[problem.target]
     if not problem.is_classes:
-        return float(np.sqrt(np.mean((predicted - actual) ** 2))), seconds
+        return float(np.sqrt(np.mean((predicted - actual) ** 2))), seconds, predict
     classes = np.unique(problem.table.frame.values[problem.target]).searchsorted(actual)
-    return float(-np.log(predicted[np.arange(len(actual)), classes]).mean()), seconds
+    return float(-np.log(predicted[np.arange(len(actual)), classes]).mean()), seconds, predict
 
 
 class Comparison(NamedTuple):
@@ -190,6 +219,7 @@ class Comparison(NamedTuple):
     peer_loss: float
     seconds: float
     peer_seconds: float | None
+    size: Size
 
 
 def compare(
@@ -200,17 +230,19 @@ def compare(
         problem, stored, peer_seconds = suite.problems[name](), json.loads(PEERS.read_text()), None
         losses = stored.setdefault(suite.peer.__name__, {})
         if rerun or name not in losses:
-            loss, peer_seconds = measure(suite.peer, problem)
+            loss, peer_seconds, _ = measure(suite.peer, problem)
             losses[name] = float(f"{loss:.5g}")
             PEERS.write_text(json.dumps(stored, indent=2, sort_keys=True) + "\n")
-        loss, seconds = measure(suite.ours, problem)
-        yield Comparison(name, loss, losses[name], seconds, peer_seconds)
+        loss, seconds, searched = measure(suite.ours, problem)
+        assert isinstance(searched, Searched)
+        [size] = (size for size in searched.model.sizes if size.chosen)
+        yield Comparison(name, loss, losses[name], seconds, peer_seconds, size)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", nargs="?", type=Path, default=PUBLIC_DATA, help="holds tables/")
-    parser.add_argument("--suite", nargs="+", choices=["harder", "everyday", "pairs", "million"])
+    parser.add_argument("--suite", nargs="+", help="by default, all of them")
     parser.add_argument("--only", nargs="+", metavar="TABLE")
     parser.add_argument("--rerun", action="store_true", help="fit and time the peers again")
     arguments = parser.parse_args()
@@ -218,17 +250,18 @@ def main() -> None:
     for title, suite in suites(arguments.data).items():
         if arguments.suite and title not in arguments.suite:
             continue
-        print(f"\n| {title} | Search | {suite.peer.__name__} | Loss ratio | Seconds | Time ratio |")
-        print("|---|--:|--:|--:|--:|--:|")
+        print(f"\n| {title} | Search | {suite.peer.__name__} | Loss ratio ", end="")
+        print("| Seconds | Time ratio | Effects | Lines |\n|---" + "|--:" * 7 + "|")
         ratios: dict[str, list[float]] = {"Loss": [], "Time": []}
-        for name, loss, theirs, seconds, taken in compare(
+        for name, loss, theirs, seconds, taken, size in compare(
             suite, arguments.only, rerun=arguments.rerun
         ):
             ratios["Loss"].append(loss / theirs)
             ratios["Time"] += [seconds / taken] if taken else []
             times = f"{seconds:.1f} | {f'{seconds / taken:.2f}' if taken else ''}"
             print(
-                f"| {name} | {loss:,.5g} | {theirs:,.5g} | {loss / theirs:.3f} | {times} |",
+                f"| {name} | {loss:,.5g} | {theirs:,.5g} | {loss / theirs:.3f} | {times} "
+                f"| {size.effects} | {size.lines} |",
                 flush=True,
             )
         for kind, found in ratios.items():

@@ -19,7 +19,7 @@ def test_a_threshold_is_found_where_it_is():
     bmi, smokes = random.normal(29, 6, 1_500).round(2), random.random(1_500) < 0.3
     y = 8.0 * (smokes & (bmi >= 30)) + random.normal(size=1_500)
     result = search({"bmi": bmi, "smokes": smokes, "y": y})
-    [rule] = (step for step in result.model.steps if step.op == "rule")
+    [rule] = (step for step in result.model.steps if step.gain > 0.01)
     assert [part.model_dump(by_alias=True) for part in rule.when] == [
         {"column": "bmi", "at_least": 30},
         {"column": "smokes", "in": ("true",)},

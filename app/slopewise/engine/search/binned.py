@@ -53,6 +53,8 @@ class Request(NamedTuple):
 
     beside: Sequence[Condition] | None
     """For a term on this variable alone, the others like it. None for part of a larger rule."""
+    curve: Sequence[Condition] | None
+    """The conditions with which it will be printed as one curve, or None for a sentence."""
     sign: int = 0
     """The sign that the term's weight must have if the condition rises, or 0 if any will do."""
     parent_sign: int = 0
@@ -70,8 +72,13 @@ class Offer(NamedTuple):
     price: float
 
 
-def _has_ramp(request: Request) -> bool:
-    return any(isinstance(other, Ramp) for other in request.beside or ())
+def _inverse(sizes: Floats, ridges: Floats | float) -> Floats:
+    """Returns 1 / (cᵀKc + ridge), or 0 for a copy of a term, which would only halve its ridge."""
+    return np.asarray((sizes > 2 * ridges) / (np.abs(sizes) + ridges))
+
+
+def _has_ramp(conditions: Iterable[Condition]) -> bool:
+    return any(isinstance(condition, Ramp) for condition in conditions)
 
 
 def _best(gains: Floats, prices: Floats, request: Request) -> int:
@@ -99,10 +106,18 @@ class BinnedNumber:
     shares: Floats
     least_share: float
     """The least share of the rows in a band, or 0 if ramps are allowed."""
+    is_jagged: bool
+    """Whether its single values matter, so that jumps are to be expected."""
 
     @classmethod
     def of(
-        cls, variable: NumberVariable, columns: Columns, knots: Floats, least_share: float
+        cls,
+        variable: NumberVariable,
+        columns: Columns,
+        knots: Floats,
+        least_share: float,
+        *,
+        is_jagged: bool,
     ) -> "BinnedNumber":
         values = columns.exact(variable.subject)
         codes = knots[1:].searchsorted(values, "right")
@@ -114,7 +129,14 @@ class BinnedNumber:
         below = -roundest(-knots[1:], -np.maximum(highest, knots)[:-1])
         shares = counts / len(values)
         return cls(
-            variable.subject, codes, knots, centres, np.r_[knots[0], below], shares, least_share
+            variable.subject,
+            codes,
+            knots,
+            centres,
+            np.r_[knots[0], below],
+            shares,
+            least_share,
+            is_jagged,
         )
 
     @property
@@ -149,13 +171,13 @@ class BinnedNumber:
         basis, widths, is_valid = (part[:kinds] for part in self._differences)
         pulls, products = basis @ sums.residual, basis @ sums.products @ basis.transpose(0, 2, 1)
         own = np.einsum("kii->ki", products)
-        sizes = (own[:, :, None] + own[:, None] - 2 * products).clip(min=0) + sums.ridge * widths
+        sizes, ridges = own[:, :, None] + own[:, None] - 2 * products, sums.ridge * widths
         pull = pulls[:, :, None] - pulls[:, None]
-        gains = np.einsum("kijo,kijo->kij", pull, pull) / sizes * is_valid
+        gains = np.einsum("kijo,kijo->kij", pull, pull) * _inverse(sizes, ridges) * is_valid
         if request.beside is None:
             met = basis @ sums.shares
             gains *= np.square(met[:, :, None] - met[:, None]) < _MOST_MET**2 * widths
-        if kinds > 1 and not _has_ramp(request):
+        if kinds > 1 and not _has_ramp(request.beside or ()):
             gains[1:] *= self._is_gradual
         if self.least_share:
             gains *= self._leaves_full_bands(request.beside or ())
@@ -216,24 +238,23 @@ class BinnedNumber:
         return np.asarray(_DIGIT_PRICE * np.append(significant_digits(self.knots), 0))
 
     def _prices(self, request: Request) -> Floats:
-        """In a rule, a condition shares the rule's line. Alone, each new knot or edge is a line."""
+        """Returns kinds × ends × ends. In a curve, each new knot or edge is a line."""
         by_end = np.tile(self._digit_prices, (3, 1))
-        if request.beside is None:
-            base = np.array([request.rule_price, request.ramp_price, request.ramp_price])[
-                :, None, None
-            ]
-            prices: Floats = base + by_end[:, :, None] + by_end[:, None]
-            return prices
-        known = set(self.curve_knots(request.beside))
-        is_new, is_new_below = (
-            np.array([knot not in known for knot in knots.tolist()])
-            for knots in (self.knots, self.just_below)
-        )
-        by_end[:, :-1] = (by_end[:, :-1] + 1) * is_new
-        if not self.least_share and self.size > 2:
-            by_end[0, :-1] += is_new_below * (1 + _JUMP_PRICE * _has_ramp(request))
-        by_end[0, 0] = 0
-        return np.asarray((by_end[:, :, None] + by_end[:, None]).clip(min=_LEAST_PRICE))
+        if (curve := request.curve) is not None:
+            known = set(self.curve_knots(curve))
+            is_new, is_new_below = (
+                np.array([knot not in known for knot in knots.tolist()])
+                for knots in (self.knots, self.just_below)
+            )
+            by_end[:, :-1] = (by_end[:, :-1] + 1) * is_new
+            if self.is_jagged:
+                by_end[0, :-1] += is_new_below * _has_ramp(curve)
+            elif not self.least_share and self.size > 2:
+                by_end[0, :-1] += is_new_below * (1 + _JUMP_PRICE * _has_ramp(curve))
+            by_end[0, 0] = 0
+        base = np.array([request.rule_price, request.ramp_price, request.ramp_price])
+        base = base[:, None, None] * (request.beside is None)
+        return np.asarray((base + by_end[:, :, None] + by_end[:, None]).clip(min=_LEAST_PRICE))
 
     def _leaves_full_bands(self, others: Collection[Condition]) -> Mask:
         """Marks the ranges after which every band still has enough rows: ends × ends."""
@@ -300,7 +321,7 @@ class BinnedCategory:
         pulls, inside = sets @ sums.residual, sets @ self.shares
         outside = np.tile(together @ self.shares, 3) - inside
         gains = np.square(pulls).sum(axis=1) / 2
-        gains /= np.einsum("ij,ij->i", sets @ sums.products, sets).clip(min=0) + sums.ridge
+        gains *= _inverse(np.einsum("ij,ij->i", sets @ sums.products, sets), sums.ridge)
         gains *= np.minimum(inside, outside) > max(self.least_share, 1e-9)
         if request.beside is None:
             gains *= sets @ sums.shares < _MOST_MET

@@ -95,7 +95,7 @@ class Candidates:
                 if self.monotone and not self._is_allowed(_extended(rule, condition), pull):
                     condition, pull = condition.opposite(), -pull
                 rule = _extended(rule, condition)
-            if rule and rule not in taken and self._is_allowed(rule, pull):
+            if rule and rule not in taken and _is_coherent(rule) and self._is_allowed(rule, pull):
                 taken.add(rule)
                 quotas[slot] -= 1
                 yield rule
@@ -267,14 +267,9 @@ class Candidates:
 
 
 def _extended(rule: Rule, condition: Condition) -> Rule:
-    """Returns the rule with one more condition, or nothing if they would contradict each other.
-
-    A rule keeps one list of levels for a column, and two ramps on a number only as a window.
-    """
+    """A rule keeps one list of levels for a column. It is empty if no level is left."""
     if not isinstance(condition, Among):
-        others = [other for other in rule if other.subject == condition.subject]
-        is_sound = not others or (len(others) == 1 and _is_window(others[0], condition))
-        return rule_of([*rule, condition]) if is_sound else ()
+        return rule_of([*rule, condition])
     earlier = [c for c in rule if isinstance(c, Among) and c.subject == condition.subject]
     if earlier:
         first, second = sorted([*earlier, condition], key=lambda among: among.negated)
@@ -284,6 +279,12 @@ def _extended(rule: Rule, condition: Condition) -> Rule:
             levels = tuple(x for x in first.levels if (x in second.levels) != second.negated)
         condition = first._replace(levels=levels)
     return rule_of([*(c for c in rule if c not in earlier), condition]) if condition.levels else ()
+
+
+def _is_coherent(rule: Rule) -> bool:
+    """Whether any number with two conditions has them as a window, and not at cross purposes."""
+    pairs = (pair for pair in combinations(rule, 2) if pair[0].subject == pair[1].subject)
+    return all(_is_window(*pair) for pair in pairs)
 
 
 def _is_window(first: Condition, second: Condition) -> bool:

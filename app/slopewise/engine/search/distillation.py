@@ -11,12 +11,12 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from math import inf
+from math import inf, log
 
 import numpy as np
 from scipy.sparse import csc_array
 
-from slopewise.engine.data.table import Floats
+from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.objective.hessian import Cholesky
 from slopewise.engine.search.binned import Binned, BinnedCategory, Offer, Request, Sums
 from slopewise.engine.search.rules import (
@@ -33,7 +33,7 @@ from slopewise.engine.search.rules import (
     rule_of,
 )
 from slopewise.engine.search.sample import Singles
-from slopewise.engine.search.short_steps import Extent
+from slopewise.engine.search.short_steps import MOST_CURVES, Extent, is_worth_folding
 
 Queue = list[tuple[float, int, Rule, Binned]]
 """A heap of parents and variables to extend them by, each under its negated worth."""
@@ -60,9 +60,12 @@ class Settings:
     effect_gains: tuple[float, float, float] = (14, 1, 5)
     """Among n effects, each must save the first over n, held between the second and the third.
 
-    The best of many idle columns saves about 3 by luck. So a very short model takes only effects
+    The best of v idle columns saves about log v by luck, and above twenty these grow as that does.
+    So a very short model takes only effects
     that are beyond doubt, and validation can choose a longer one that gives others a chance.
     """
+    refuted: float = 0.1
+    """A term goes if the real outcomes bear out less than this share of what it saves."""
     effect_price: float = 2
     """The price of a new effect, for each subject in it."""
     rule_price: float = 1.5
@@ -108,12 +111,15 @@ class Lesson:
     variables: Sequence[Binned]
     scores: Singles
     """z: rows × outputs."""
+    residual: Singles
+    """The negative gradient of the real outcomes' loss at z: rows × outputs."""
     row_weights: Callable[[Singles], Singles]
     """Gives w, from the short model's own scores."""
     hints: Sequence[Rule]
     """The long model's most useful rules, whose parts are tried as parents."""
     noise: float
     """The variance of a real row's outcome about z, which sets the ridge and a line's worth."""
+    has_every_row: bool
     most_columns: int
     monotone: Mapping[str, int]
     settled: Collection[Subject]
@@ -144,6 +150,7 @@ class ShortModel:
         self._table = np.hstack([lesson.scores, np.full((rows, 1), lesson.has_intercept, "f4")])
         """Rows × (outputs + slots): z beside X, so that one sparse product sums them both."""
         self._weights = lesson.row_weights(lesson.scores)
+        self._least_effect_gain = inf
         self._line_worth, self._is_complete = lesson.least_gain, False
         self._basis, self._firsts = _screening_basis(lesson.variables, rows)
         self._invert()
@@ -169,6 +176,10 @@ class ShortModel:
         be rid of. So this one grows only while its best term needs no effect beyond the limit, and
         a copy is cut to size. If `thorough`, the copy then spends all the lines that are left.
         """
+        (total, low, high), variables = SETTINGS.effect_gains, len(self._variables) or 1
+        least = min(max(total / max(limits.effects, 1), low), high) * max(log(variables) / 3, 1)
+        self._is_complete &= least * self._lesson.noise == self._least_effect_gain
+        self._least_effect_gain = least * self._lesson.noise
         spare = max(round(SETTINGS.spare * limits.effects), 1)
         roomy = Extent(limits.effects + spare, limits.lines + limits.lines // 10)
         tight = roomy._replace(effects=limits.effects)
@@ -235,7 +246,8 @@ class ShortModel:
             if len(effect) > 2 if effect in known else only_known:
                 continue
             offer, scans = self._scan(parent, variable), scans + 1
-            if offer.gain >= self._lesson.least_gain * max(offer.price, 1):
+            least = 0 if effect in known else self._least_effect_gain
+            if offer.gain >= max(self._lesson.least_gain * max(offer.price, 1), least):
                 price = offer.price + SETTINGS.effect_price * len(effect) * (effect not in known)
                 measured.append((-offer.gain / price, place, parent, variable, offer.condition))
         if not measured:
@@ -275,6 +287,8 @@ class ShortModel:
                 continue
             if len(columns.union(variable.subject.columns)) <= lesson.most_columns:
                 is_new = subjects | {variable.subject} not in known
+                if is_new and best.flat[place] < self._least_effect_gain / 2:
+                    continue
                 price = SETTINGS.rule_price ** len(subjects)
                 price += is_new * SETTINGS.effect_price * (1 + len(subjects))
                 queue.append((-float(best.flat[place]) / price, place, parents[row], variable))
@@ -321,8 +335,8 @@ class ShortModel:
 
     def _prune(self, limits: Extent) -> None:
         """Removes the weakest effect, or else the weakest term, until all fit and pay their way."""
-        lesson, (total, low, high) = self._lesson, SETTINGS.effect_gains
-        least_gain = lesson.noise * min(max(total / max(limits.effects, 1), low), high)
+        lesson = self._lesson
+        real_sums = self._sums + (lesson.residual.T @ self._table[:, self._outputs :]).T
         while self._terms:
             if (extent := lesson.extent(self.rules)).effects > limits.effects:
                 self._remove_weakest_effect()
@@ -332,11 +346,22 @@ class ShortModel:
                 sign = required_sign(rule, lesson.monotone) or 0
                 is_sound = len(rule) == 1 or coef[slot, 0] * sign >= 0
                 worth[slot] *= is_sound / _price(rule[1:], type(rule[0]))
+            worth[self._refuted(real_sums)] = 0
             weakest = min(self._terms, key=worth.__getitem__)
             if worth[weakest] < lesson.least_gain or extent.lines > limits.lines:
                 self._remove(weakest)
-            elif not self._remove_weakest_effect(least_gain):
+            elif not self._remove_weakest_effect(self._least_effect_gain):
                 break
+
+    def _refuted(self, real_sums: Floats) -> Mask:
+        """Marks the terms that only copy a fault of the long model, such as a blurred step.
+
+        Given every row, each term must pay its way on the real outcomes, by Akaike's criterion.
+        Given a sample, one goes only if they bear out almost none of a large saving.
+        """
+        savings, real = self._savings(), self._savings(real_sums)
+        is_refuted: Mask = (savings > self._lesson.noise) & (real < SETTINGS.refuted * savings)
+        return is_refuted | (real < self._lesson.noise * self._lesson.has_every_row)
 
     def _remove_weakest_effect(self, least_gain: float = inf) -> bool:
         """Removes it if it saves less than that, and says whether it did."""
@@ -366,12 +391,13 @@ class ShortModel:
             weighted = self._weights
         by_cell = csc_array((weighted, codes, starts), (variable.size, len(is_met))) @ self._table
         sums, across = np.hsplit(by_cell.astype(np.float64), [self._outputs])
-        squares = np.bincount(codes, weighted * values, variable.size) * (1 + _JITTER)
+        squares = np.bincount(codes, weighted * values, variable.size) * (1 - _JITTER)
         spanned = across @ self._inverse
         products = np.diag(squares) - spanned @ across.T
         alone = [r[0] for r in self.rules if len(r) == 1 and self._variable(r[0]) is variable]
         request = Request(
             beside=None if parent else alone,
+            curve=self._curve_by(parent, variable, alone) if parent else alone,
             sign=lesson.monotone.get(variable.subject.column, 0) if parent else 0,
             parent_sign=required_sign(parent, lesson.monotone) or 0,
             rule_price=_price(parent, Range),
@@ -387,6 +413,22 @@ class ShortModel:
             ),
             request,
         )
+
+    def _curve_by(
+        self, parent: Rule, variable: Binned, alone: Sequence[Condition]
+    ) -> list[Condition] | None:
+        """Returns the ramps and ranges of the curve by level that a term is likely to join."""
+        if len(parent) > 1 or self._variable(parent[0]).size > MOST_CURVES:
+            return None
+        effect = effect_of(parent) | {variable.subject}
+        rules = [rule for rule in self._terms.values() if effect_of(rule) == effect]
+        own = [
+            condition
+            for rule in rules
+            for condition in rule
+            if condition.subject == variable.subject
+        ]
+        return [*own, *alone] if is_worth_folding(own, len(alone)) else None
 
     def _add(self, rule: Rule, slot: int | None = None) -> int:
         """P gains uuᵀ / d, where u is −1 at the new slot and PXᵀWx elsewhere."""
@@ -433,9 +475,9 @@ class ShortModel:
         fitted: Singles = self._table[:, self._outputs :] @ self._coef().astype(np.float32)
         return fitted
 
-    def _savings(self) -> Floats:
+    def _savings(self, sums: Floats | None = None) -> Floats:
         """Returns ½|θⱼ|² / Pⱼⱼ for each slot, by which the error would rise without its term."""
-        squares: Floats = np.square(self._coef()).sum(axis=1)
+        squares: Floats = np.square(self._coef() if sums is None else self._inverse @ sums).sum(1)
         return np.asarray(squares / (2 * self._inverse.diagonal().clip(min=1e-300)))
 
     def _saving(self, slots: Sequence[int]) -> float:

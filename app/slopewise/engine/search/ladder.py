@@ -271,12 +271,11 @@ class Ladder:
         )
         # The long model gives a number a table if its single values matter.
         tables = (step for step in self.long.steps if isinstance(step, steps.Bin))
-        is_fine = any(Subject(step.column) == variable.subject for step in tables)
-        most = SETTINGS.fine_cells if is_fine else SETTINGS.cells
-        knots = choose_knots(
-            variable, ramps, most if len(variable.knots) <= most else SETTINGS.cells
+        is_jagged = len(variable.knots) <= SETTINGS.fine_cells and any(
+            Subject(step.column) == variable.subject for step in tables
         )
-        return BinnedNumber.of(variable, columns, knots, band)
+        knots = variable.knots if is_jagged else choose_knots(variable, ramps, SETTINGS.cells)
+        return BinnedNumber.of(variable, columns, knots, band, is_jagged=is_jagged)
 
     @cached_property
     def _student(self) -> ShortModel:
@@ -293,9 +292,11 @@ class Ladder:
         lesson = Lesson(
             variables,
             scores=np.ascontiguousarray(self._target.T),
+            residual=self._likelihood.take(self._rows).at(self._target)[1].T,
             row_weights=_secant_weights(self._likelihood.take(self._rows), self._target),
             hints=hints,
             noise=noise,
+            has_every_row=rows <= self._rows.stop,
             most_columns=min(self.long.spec.features.search_order or 3, 3),
             monotone=baseline.monotone,
             settled={Subject(name) for name in self._settled},

@@ -24,9 +24,17 @@ from slopewise.engine.search.rules import (
 from slopewise.engine.terms.expressions import Calendar, Levels
 from slopewise.engine.terms.scope import Scope
 
-# This many rules on a number and a category read better as a curve for each of a few levels. So
-# do as many as the number's own curve has terms, since they would take back much of that curve.
-_RULES_TO_FOLD, _MOST_CURVES = 4, 3
+MOST_CURVES, _RULES_TO_FOLD = 3, 4
+
+
+def is_worth_folding(conditions: Sequence[Condition], own_terms: int) -> bool:
+    """Whether rules on a number and a category read better as a curve for each of a few levels.
+
+    `conditions` are the rules' on the number. A few jumps read better as sentences, and a few rules
+    do not warrant a second copy of a detailed curve.
+    """
+    has_jump = any(isinstance(condition, Range) for condition in conditions)
+    return len(conditions) >= max(_RULES_TO_FOLD if has_jump else 2, own_terms)
 
 
 class Part(NamedTuple):
@@ -127,12 +135,13 @@ class Writer:
             variable, own = self._by_subject[along], by_effect.get(frozenset([along]), [])
             if not isinstance(variable, BinnedNumber) or variable.least_share or variable.size < 3:
                 continue
-            if len(rules) < (len(own) or _RULES_TO_FOLD):
+            conditions = [c for rule in rules for c in rule if c.subject == along]
+            if not is_worth_folding(conditions, len(own)):
                 continue
             if not along.is_column or self._gaps(along)[1] or not (found := self._sides(by, rules)):
                 continue
             sides, fields = found
-            knots = variable.curve_knots(c for r in (*rules, *own) for c in r if c.subject == along)
+            knots = variable.curve_knots([*conditions, *(condition for [condition] in own)])
             ramps = [(Ramp(along, *ends),) for ends in pairwise(knots)]
             terms = [(side, *ramp) for side in sides for ramp in [(), *ramps]]
             taken = [frozenset(pair), frozenset([along])]
@@ -152,10 +161,10 @@ class Writer:
         if isinstance(variable, BinnedCategory):
             is_plain = bool(keys) and isinstance(keys[0], Levels) and not keys[0].merged
             sides = [Among(by, (label,), negated=False) for label in variable.labels]
-            return (sides, {"by": by.column}) if is_plain and len(sides) <= _MOST_CURVES else None
+            return (sides, {"by": by.column}) if is_plain and len(sides) <= MOST_CURVES else None
         tests = [condition for rule in rules for condition in rule if condition.subject == by]
         edges = sorted({edge for test in tests if isinstance(test, Range) for edge in test.edges})
-        if len(edges) >= _MOST_CURVES or not all(isinstance(test, Range) for test in tests):
+        if len(edges) >= MOST_CURVES or not all(isinstance(test, Range) for test in tests):
             return None
         bands = [Range(by, *ends) for ends in pairwise([-inf, *edges, inf])]
         return None if self._gaps(by)[1] else (bands, {"by": by.column, "by_edges": edges})
