@@ -11,10 +11,12 @@ from slopewise.engine.data.splits import FoldAssigner, Split, Trial, split_rows
 from slopewise.engine.data.table import Floats
 from slopewise.engine.families.metrics import Tally
 from slopewise.engine.fitting.fit import Descended
+from slopewise.engine.fitting.problem import pose
 from slopewise.engine.fitting.recipe import Job, Recipe, Recipes
 from slopewise.engine.fitting.text_tuning import tuned_steps
-from slopewise.engine.fitting.validation import Unseen, score_outer_folds
-from slopewise.engine.monitor import Progress
+from slopewise.engine.fitting.tuning import tune
+from slopewise.engine.fitting.validation import Unseen, score_outer_folds, score_unseen
+from slopewise.engine.monitor import Progress, Report
 from slopewise.engine.proposers import propose
 from slopewise.engine.spec import Validation
 from slopewise.errors import InvalidInputError
@@ -60,11 +62,11 @@ def dependent_rows(
     if is_searched:
         inner = stricter if stricter.is_forward else stricter.shuffled_within(_PARTS)
         again, progress = propose(Recipe(job, inner), progress)
+        apart = score_outer_folds(again, fitted, stricter, progress.stage("scoring", 0, 1))
     else:
         steps = tuned_steps(final.steps, design.layout, fitted.tuned.penalty)
-        tuned = replace(final, split=stricter).with_steps(steps)
-        again = Recipes.of(tuned.with_penalty(fitted.tuned.penalty))
-    apart = score_outer_folds(again, fitted, stricter, progress.stage("scoring", 0, 1))
+        recipe = replace(final, split=stricter).with_steps(steps).with_penalty(fitted.tuned.penalty)
+        apart = _score_again(recipe, fitted, progress.stage("scoring", 0, 1))
     if apart is None:
         return []
     family = fitted.problem.family
@@ -80,6 +82,16 @@ def dependent_rows(
         f"{figures[1]}. {suspicion.remedy}"
     )
     return [Finding(code="dependent_rows", message=message, columns=suspicion.columns)]
+
+
+def _score_again(recipe: Recipe, fitted: Descended, report: Report) -> Unseen | None:
+    """Scores the model's recipe on another split. Several folds share one design matrix."""
+    recipes, split = Recipes.of(recipe), recipe.split
+    if len(split.scoring) == 1 or split.is_forward:
+        return score_outer_folds(recipes, fitted, split, report)
+    problem = pose(recipe, fitted.problem.family)
+    again = replace(fitted, problem=problem, tuned=tune(problem, split, report))
+    return score_unseen(recipes, again, report)
 
 
 def _suspicion(job: Job, fitted: Descended, is_searched: bool) -> _Suspicion | None:

@@ -11,7 +11,8 @@ from slopewise.documents import Document
 Stage = Literal["preparing", "searching", "validating", "fitting", "scoring"]
 StepKind = Literal["start", "warm_start", "descent", "exact"]
 Report = Callable[[float], None]
-"""Is told how far through its stage some work is, from 0 to 1."""
+"""Is told how far through its stage some work is, from 0 to 1. A fraction that is no further says
+only that the work goes on."""
 
 # Work of unknown length moves the bar once it has stood still this long, and takes it halfway to
 # the end of its stage in that long. It has at least this share of what is left of the job to use.
@@ -83,12 +84,12 @@ class Progress:
 
         def report(fraction: float) -> None:
             reached = min(first + (last - first) * fraction, last)
-            if reached > bar.fraction or not fraction:
+            if reached > bar.fraction:
                 self._show(reached)
             else:
                 self.advance()
 
-        report(0)
+        self._show(first)
         return report
 
     def advance(self) -> None:

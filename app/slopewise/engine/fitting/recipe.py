@@ -111,6 +111,11 @@ class Recipe:
     def steps(self) -> tuple[Step, ...]:
         return self.spec.features.steps
 
+    @property
+    def is_fitted_by_origin(self) -> bool:
+        """Whether each forward trial learns its own terms. A trend ends where its rows do."""
+        return self.split.is_forward and self.choices.steps is not None
+
     @cached_property
     def rows(self) -> Rows:
         job, proposed = self.job, self.steps[len(self.job.spec.features.steps) :]

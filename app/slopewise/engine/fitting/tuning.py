@@ -183,9 +183,8 @@ def tune(problem: Problem, split: Split, progress: Report) -> Tuned:
         Candidate(fits.strengths.penalty(at), finite(fits.loss(trials, at)), fits.coef(shown, at))
         for at in settings
     ]
-    # Where terms were chosen for a dated table, each origin is fitted afresh with its own.
-    is_apart = split.is_forward and problem.recipe.choices.steps is not None
-    choices = {outer: _choice(search, outer) for outer in scoring if not is_apart}
+    shared = () if problem.recipe.is_fitted_by_origin else scoring
+    choices = {outer: _choice(search, outer) for outer in shared}
     return Tuned(fits.strengths.penalty(setting), choices, path, fits.nearest(shown, setting))
 
 

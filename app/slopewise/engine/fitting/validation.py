@@ -67,9 +67,7 @@ def score_unseen(recipes: Recipes, fitted: Descended, report: Report) -> Unseen 
     if (held := problem.encoded.held) is not None:
         tally = score_rows(problem, held, fitted.coef)
         return Unseen(split, (tally,), score_sample(problem, held, fitted.coef))
-    # A trend ends where its training rows do, so each origin must learn its own.
-    own_terms = split.is_forward and final.choices.steps is not None
-    apart = [r for r in recipes.outer if own_terms or r.choices != final.choices]
+    apart = [r for r in recipes.outer if final.is_fitted_by_origin or r.choices != final.choices]
     refitted = {recipe.split.narrowing for recipe in apart}
     shared = {t: choice for t, choice in fitted.tuned.choices.items() if t not in refitted}
     parts = (

@@ -6,11 +6,12 @@ then shortened as far as validation allows.
 """
 
 import os
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from math import ceil
 from statistics import median
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,7 @@ _FIRST_ROWS, _TEST_ROWS = 50_000, 100_000
 _VALUES, _STREAMED_VALUES = 150_000_000, 40_000_000
 # A trial has a fraction of the test rows that the job has, so less is asked of its models.
 _TRIAL_MARGIN = 1.0
+_REPORT_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,16 @@ def _search(recipes: Recipes, report: Report) -> Recipes:
     job = recipes.final.job
     # The folds have threads of their own, since their passes wait on the executor's.
     threads = ThreadPoolExecutor(getattr(job.executor, "threads", None) or os.cpu_count())
+
+    def visit(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        """Yields results in order. Only this thread may report, so it does while it waits."""
+        for task in [threads.submit(function, item) for item in items]:
+            while wait([task], _REPORT_SECONDS).not_done:
+                report(0)
+            yield task.result()
+
     try:
-        return _search_with(threads.map, recipes, report)
+        return _search_with(visit, recipes, report)
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
 
