@@ -52,8 +52,12 @@ def test_nothing_else_is_served(stranger, path):
     assert stranger.get(f"/static/{path}").status_code == 404
 
 
-def test_no_module_parses_text_as_html():
-    parsers = re.compile(r"innerHTML|outerHTML|insertAdjacentHTML|document\.write|DOMParser")
-    modules = list(STATIC.rglob("*.js"))
-    assert modules
-    assert [path.name for path in modules if parsers.search(path.read_text("utf-8"))] == []
+def test_the_only_text_that_is_parsed_as_html_is_an_effect_that_the_service_wrote():
+    sources = {path.name: path.read_text("utf-8") for path in STATIC.rglob("*.js")}
+
+    def uses(pattern):
+        return [(name, use) for name, text in sources.items() for use in re.findall(pattern, text)]
+
+    parsers = r"innerHTML|outerHTML|insertAdjacentHTML|document\.write|DOMParser"
+    assert uses(parsers) == [("dom.js", "innerHTML")]
+    assert uses(r"fromService\((.*?)\)") == [("effects.js", "effect.html")]

@@ -54,6 +54,7 @@ def test_another_table_is_offered_once_the_dataset_is_gone(service, visit):
     assert posted["features"]["steps"] == steps
 
     tab.open(f"#/retrain?model={model['id']}").give_file(b"area,cost\n1,2\n3,4\n5,7\n")
+    tab.allow("status of 422").press("Go on anyway")
     expect(tab.card("Train a model")).to_contain_text(
         re.compile("name price.* which this table lacks")
     )
