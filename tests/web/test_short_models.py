@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -68,7 +69,8 @@ def test_a_search_is_asked_for_by_size_and_retrained_at_another_with_one_press(s
     [drawn] = tab.traces("Loss by number of effects")
     assert drawn["y"] == [size["loss"] for size in model["sizes"]]
 
-    larger = next(size for size in model["sizes"] if size["effects"] > 2)
+    larger = min((size for size in model["sizes"] if size["effects"] <= 4), key=itemgetter("loss"))
+    assert larger["effects"] > 2
     tab.press(f"Retrain with {larger['effects']} effects in {larger['lines']} lines")
     assert len(next_version(service, tab, model)["importance"]) == larger["effects"]
 

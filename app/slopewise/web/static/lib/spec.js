@@ -44,6 +44,7 @@ const FEATURES = {
   refit: () => "structure kept",
   "features.search": () => "search",
   "features.fixed": (weights) => `${listed(Object.keys(weights))} fixed`,
+  "features.dropped": (effects) => `${count(effects.length, "effect")} dropped`,
   "features.base_levels": (bases) =>
     `measured from ${listed(Object.entries(bases).map((pair) => pair.join("=")))}`,
   "features.columns": (names) => `only ${listed(names)}`,

@@ -123,7 +123,9 @@ function fixForm(model, effect, line, isCell) {
     required: true,
     min: model.link === "log" && 1e-9,
   });
-  const hint = base ? `Against ${base.text}.` : `Of the term ${line.term}.`;
+  const hint = base
+    ? `Against “${base.text}”${base.weight === 0 ? "" : ", which becomes the base level"}.`
+    : `Of the term ${line.term}.`;
   return {
     fields: field(label, input, hint),
     edits: () => [

@@ -31,7 +31,7 @@ export function modelHeader(model, dataset) {
         target === null
           ? `${count(model.centroids.length, "cluster")}`
           : ["Predicts ", h("strong", target)],
-        ` from ${count(usedInputs(model).length, "column")}`,
+        ` from ${count(usedInputs(model).filter(({ name }) => name !== model.exposure_column).length, "column")}`,
       ],
       familyFact(model),
       count(model.fit.rows, "row"),

@@ -19,6 +19,9 @@ export function sizesCard(model, dataset) {
   const mayRetrain = dataset && model.spec;
   const action = (size) => {
     if (size === own) return badge("This model", "alias");
+    // Asked for a size, the search returns the best that it allows, which may be another one.
+    if (sizes.some(({ effects, loss }) => effects <= size.effects && loss < size.loss))
+      return h("small", "No gain");
     if (!mayRetrain) return null;
     const button = actionButton("Retrain", () =>
       trainNextVersion(model, requestFor(model, size), "overview"),
@@ -46,7 +49,7 @@ export function sizesCard(model, dataset) {
     h(
       "div.columns",
       chart("Loss by number of effects", sizesFigure(sizes)),
-      table(columns, sizes, 8),
+      table(columns, sizes, Math.max(8, sizes.indexOf(own) + 2)),
     ),
   );
 }

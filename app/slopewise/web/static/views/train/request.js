@@ -4,7 +4,7 @@ import { DEFAULTS, flat, isEqual, nested, unusual } from "../../lib/spec.js";
 import { withoutDefaults } from "./steps.js";
 
 // These describe a model of one target, and mean nothing for another.
-const OF_A_TARGET = ["origin", "features.fixed", "features.base_levels"];
+const OF_A_TARGET = ["origin", "features.fixed", "features.base_levels", "features.dropped"];
 
 /** `settings` are the form's, flat. `start` is what it was filled from. */
 export function jobRequest(settings, dataset, start) {
