@@ -1,4 +1,4 @@
-"""The examples in the README, the tutorial and the pages on the command and the client work."""
+"""The examples in the README and the guides give the results that their text describes."""
 
 import csv
 import json
@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from tests.data import ROOT
@@ -14,6 +15,8 @@ from tests.service import COMMAND, environment
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("*/*.md")]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# tests/exports/test_recipes.py runs these blocks, which need PostgreSQL or MLflow.
+RECIPE = re.compile(r"\b(psql|mlflow)\b")
 # Of the README's house, by the formula that made the table.
 TRUE_PRICE = 704_600
 
@@ -47,14 +50,27 @@ def test_curl_goes_from_a_file_to_a_prediction(run_examples):
     printed = run_examples("README.md", "sh", holding="curl")
 
     job, end = json.JSONDecoder().raw_decode(printed)
+    history, end = json.JSONDecoder().raw_decode(printed, end)
+    [prediction] = json.loads(printed[end:])["predictions"]
     assert job["status"] == "succeeded"
-    assert json.loads(printed[end:])["predictions"][0]["value"] == pytest.approx(
-        TRUE_PRICE, rel=0.05
+    assert history["items"][-1]["cost"] < history["items"][0]["cost"]
+    assert prediction["value"] == pytest.approx(TRUE_PRICE, rel=0.05)
+
+
+def price_by_hand(area, city):
+    """The price that the README's table of the model gives."""
+    lines = re.findall(
+        r"^\| (base|area|city) \|(.*)\| ([\d,.]+) \|$", prose(ROOT / "README.md"), re.MULTILINE
     )
+    factors = {line.strip() or effect: float(x.replace(",", "")) for effect, line, x in lines}
+    knots = {float(line[3:]): x for line, x in factors.items() if line.startswith("at ")}
+    curve = np.exp(np.interp(area, list(knots), np.log(list(knots.values()))))
+    return factors["base"] * curve * factors[city]
 
 
 @pytest.mark.extended
-def test_the_command_trains_predicts_and_exports(run_examples, tmp_path):
+def test_the_command_gives_the_model_that_the_readme_prints(run_examples, service, tmp_path):
+    """Another processor may move a knot, so the test compares prices and not lines."""
     assert "R²" in run_examples("README.md", "sh", holding="slopewise")
 
     rows = list(csv.DictReader((tmp_path / "predictions.csv").read_text().splitlines()))
@@ -62,6 +78,14 @@ def test_the_command_trains_predicts_and_exports(run_examples, tmp_path):
     assert len(rows) == 500
     assert sum(errors) / 500 < 0.06  # The table's own noise is 4%.
     assert "SELECT" in (tmp_path / "prices.sql").read_text()
+
+    by_hand = [price_by_hand(float(row["area"]), row["city"]) for row in rows]
+    gaps = np.abs(np.array([float(row["prediction"]) for row in rows]) / by_hand - 1)
+    assert gaps.mean() < 0.02
+    assert price_by_hand(100, "Paris") == pytest.approx(773_000, abs=500)
+    model = service.get("/v1/models/prices")
+    assert {effect["name"] for effect in model["importance"]} == {"area", "city"}
+    assert model["metrics"]["validation"]["r2"] == pytest.approx(0.985, abs=0.01)
 
 
 @pytest.mark.extended
@@ -138,11 +162,11 @@ def test_the_page_on_pricing_and_credit(run_examples, tmp_path):
 
     rating = {(line["effect"], line["level"]): line for line in table("rating.csv")}
     assert float(rating["area", "city"]["relativity"]) == 1
-    assert float(rating["area", "rural"]["relativity"]) == pytest.approx(0.8)
+    assert float(rating["area", "rural or town"]["relativity"]) == pytest.approx(0.8)
     assert {line["kind"] for line in rating.values()} == {"base", "level"}
     assert "Fixed area=rural" in (tmp_path / "frequency.html").read_text()
-    assert "Dropped the effect of home" in (tmp_path / "default.html").read_text()
-    assert "home" not in {line["effect"] for line in table("scorecard.csv")}
+    assert "Dropped the effect of income" in (tmp_path / "default.html").read_text()
+    assert "income" not in {line["effect"] for line in table("scorecard.csv")}
     decisions = table("decisions.csv")
     assert all(float(row["points"]).is_integer() for row in decisions)
     assert min(float(row["reason_1_contribution"] or 1) for row in decisions) > 0

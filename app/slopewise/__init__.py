@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from slopewise.client import Client
 
 __all__ = ["Client", "SlopewiseError", "__version__"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if not TYPE_CHECKING:
 

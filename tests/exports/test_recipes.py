@@ -15,11 +15,15 @@ from tests.data import ROOT
 from tests.exports.running import assert_same_objects, without_warnings
 from tests.scale.servers import program
 from tests.service import COMMAND, environment
-from tests.test_readme import FENCED
+from tests.test_readme import FENCED, RECIPE
 
 pytestmark = pytest.mark.extended
 
-RECIPES = dict(FENCED.findall((ROOT / "docs" / "recipes.md").read_text()))
+RECIPES = {
+    language: code
+    for language, code in FENCED.findall((ROOT / "docs" / "exports.md").read_text())
+    if RECIPE.search(code)
+}
 CHURN = ROOT / "examples" / "churn.csv"
 USE_LOGGED_MODEL = """
 import json, sys, pandas
