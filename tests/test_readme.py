@@ -164,7 +164,7 @@ def test_the_page_on_pricing_and_credit(run_examples, tmp_path):
     assert float(rating["area", "city"]["relativity"]) == 1
     assert float(rating["area", "rural or town"]["relativity"]) == pytest.approx(0.8)
     assert {line["kind"] for line in rating.values()} == {"base", "level"}
-    assert "Fixed area=rural" in (tmp_path / "frequency.html").read_text()
+    assert "Fixed area={rural, town}" in (tmp_path / "frequency.html").read_text()
     assert "Dropped the effect of income" in (tmp_path / "default.html").read_text()
     assert "income" not in {line["effect"] for line in table("scorecard.csv")}
     decisions = table("decisions.csv")
