@@ -17,7 +17,8 @@ from slopewise.engine.proposers.pilot import Gain, suits_a_pilot
 from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.growth import Growth
 
-_ROWS, _RULES = 3_000, 30
+# The small models have this many rules and training rows, from a sample of that many.
+_RULES, _TRAINING_ROWS, _ROWS = 30, 3_000, 15_000
 # Where the outcomes vary by less than this share of their mean, the two links are nearly alike.
 _LEAST_SPREAD = 0.25
 
@@ -58,7 +59,11 @@ def _gain(recipe: Recipe) -> Gain:
     train, test = map(np.flatnonzero, trials[0])
 
     def errors(baseline: Baseline) -> Floats:
-        scores = Growth(baseline, train, test, _RULES, turn=0).run(with_tables=False).scores
+        scores = (
+            Growth(baseline, train[:_TRAINING_ROWS], test, _RULES, turn=0)
+            .run(with_tables=False)
+            .scores
+        )
         raw = baseline.units.origin[:, None] + baseline.units.unit * scores.astype(np.float64)
         with np.errstate(over="ignore"):
             predicted = baseline.likelihood.family.mean(raw)[0].clip(0, 2 * targets.max())

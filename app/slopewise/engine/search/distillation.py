@@ -49,20 +49,21 @@ class Settings:
     band_share: float = 0.02
     band_rows: int = 20
     """A band or a merged level of a tariff holds at least this share, and this many rows."""
-    rows: int = 6_000
-    """The rows whose scores are followed. A size that the user asks for gets twice as many."""
+    fold_rows: int = 6_000
+    final_rows: int = 30_000
+    """The rows whose scores are followed, for an outer fold and for the model itself."""
     variables: int = 40
     cells: int = 48
     fine_cells: int = 128
     """A number is cut into `cells`, or keeps up to this many values if each may matter."""
     least_gain: float = 0.4
     """What a line must save, in units of noise. Estimating its weight will cost about a half."""
-    effect_gains: tuple[float, float, float] = (14, 1, 5)
+    strictness: tuple[float, float, float] = (14, 0.4, 5)
     """Among n effects, each must save the first over n, held between the second and the third.
 
-    The best of v idle columns saves about log v by luck, and above twenty these grow as that does.
-    So a very short model takes only effects
-    that are beyond doubt, and validation can choose a longer one that gives others a chance.
+    The best of v idle columns saves about log v by luck, so above twenty variables these grow as
+    that does. A very short model thus takes only effects that are beyond doubt, and validation can
+    choose a longer one that gives others a chance. Below 1, less is asked of each line too.
     """
     refuted: float = 0.1
     """A term goes if the real outcomes bear out less than this share of what it saves."""
@@ -74,8 +75,8 @@ class Settings:
     """A rule with k ramps costs this × k² more."""
     spare: float = 0.3
     """A model first gains this share too many effects, so a late find can displace an early one."""
-    exchanges: int = 2
-    """How often that is done for a size that the user asks for."""
+    final_exchanges: int = 2
+    """How often that is done for the model itself, at a size that the user asks for."""
     round_growth: float = 0.35
     """The candidates are screened again once the model has grown by this share."""
     patience: int = 5
@@ -85,8 +86,8 @@ class Settings:
     """Screening tries this many parents, each with this many steps on every variable."""
     optimism: float = 1.5
     """A screened gain ignores how the model would adjust, which raises it by about this factor."""
-    final_ridge: float = 4
-    """The ridge on every weight of a short model, in units of noise."""
+    shrinkage: float = 3
+    """Multiplies each part's ridge, since selection has inflated its weights."""
     refit_rows: int = 40_000
     refit_rounds: int = 5
     refit_steps: int = 4
@@ -128,10 +129,6 @@ class Lesson:
     extent: Callable[[Sequence[Rule]], Extent]
     """Counts the effects and lines that these terms would print as."""
 
-    @property
-    def least_gain(self) -> float:
-        return SETTINGS.least_gain * self.noise
-
 
 class ShortModel:
     """Its terms stand in slots. Slot 0 is the intercept, and an empty slot has zeros in P."""
@@ -149,9 +146,9 @@ class ShortModel:
         rows = len(lesson.scores)
         self._table = np.hstack([lesson.scores, np.full((rows, 1), lesson.has_intercept, "f4")])
         """Rows × (outputs + slots): z beside X, so that one sparse product sums them both."""
-        self._weights = lesson.row_weights(lesson.scores)
-        self._least_effect_gain = inf
-        self._line_worth, self._is_complete = lesson.least_gain, False
+        self.weights = lesson.row_weights(lesson.scores)
+        self._strictness = SETTINGS.strictness[-1]
+        self._line_worth, self._is_complete = self._least_gain, False
         self._basis, self._firsts = _screening_basis(lesson.variables, rows)
         self._invert()
 
@@ -163,23 +160,32 @@ class ShortModel:
     def error(self) -> float:
         """The mean of w|z − Xθ|² over the rows."""
         squares = np.square(self._lesson.scores - self._fitted()).sum(axis=1, dtype=np.float64)
-        return float(squares @ self._weights) / len(squares)
+        return float(squares @ self.weights) / len(squares)
+
+    @property
+    def _least_gain(self) -> float:
+        return SETTINGS.least_gain * min(self._strictness, 1) * self._lesson.noise
+
+    @property
+    def _least_effect_gain(self) -> float:
+        luck = max(log(len(self._variables) or 1) / 3, 1)
+        return self._strictness * luck * self._lesson.noise
 
     def saving(self, rules: Collection[Rule]) -> float:
         """Returns what these terms save together, beside the others."""
         return self._saving([slot for slot, rule in self._terms.items() if rule in rules])
 
-    def sized(self, limits: Extent, *, thorough: bool) -> "ShortModel":
+    def sized(self, limits: Extent, exchanges: int) -> "ShortModel":
         """Returns a model within the limits. Each call must allow at least as much as the last.
 
         A tight limit on effects favours pairs over plain curves, which a larger model would never
         be rid of. So this one grows only while its best term needs no effect beyond the limit, and
-        a copy is cut to size. If `thorough`, the copy then spends all the lines that are left.
+        a copy is cut to size. Given `exchanges`, the copy then spends all the lines that are left.
         """
-        (total, low, high), variables = SETTINGS.effect_gains, len(self._variables) or 1
-        least = min(max(total / max(limits.effects, 1), low), high) * max(log(variables) / 3, 1)
-        self._is_complete &= least * self._lesson.noise == self._least_effect_gain
-        self._least_effect_gain = least * self._lesson.noise
+        total, low, high = SETTINGS.strictness
+        strictness = min(max(total / max(limits.effects, 1), low), high)
+        self._is_complete &= strictness == self._strictness
+        self._strictness = strictness
         spare = max(round(SETTINGS.spare * limits.effects), 1)
         roomy = Extent(limits.effects + spare, limits.lines + limits.lines // 10)
         tight = roomy._replace(effects=limits.effects)
@@ -188,12 +194,12 @@ class ShortModel:
         cut = copy.copy(self)
         cut._terms, cut._table, cut._sums = dict(self._terms), self._table.copy(), self._sums.copy()
         is_cut = self._lesson.extent(self.rules).effects > limits.effects
-        for exchange in range(SETTINGS.exchanges if thorough else is_cut):
+        for exchange in range(exchanges or is_cut):
             if exchange:
                 cut._grow(Extent(roomy.effects, roomy.lines + roomy.lines // 5), least_worth=0)
             cut._prune(tight)
             # The effects that are left can take over some of the work of those that went.
-            if cut._terms and cut._grow(tight, least_worth=0 if thorough else self._line_worth):
+            if cut._terms and cut._grow(tight, least_worth=0 if exchanges else self._line_worth):
                 cut._refine()
             cut._prune(limits)
         cut._prune(limits)
@@ -209,7 +215,8 @@ class ShortModel:
         lesson, before, added = self._lesson, len(self._terms), 1
         extent = lesson.extent(self.rules)
         while added and extent.lines < limits.lines:
-            self._weights = lesson.row_weights(self._fitted())
+            # Weights that followed the fit in full could swing from round to round.
+            self.weights = (self.weights + lesson.row_weights(self._fitted())) / 2
             self._invert()
             queue, added = self._screen(), 0
             while added < max(SETTINGS.round_growth * len(self._terms), 4):
@@ -218,7 +225,7 @@ class ShortModel:
                     break
                 if best[0] < (least_worth or 0):
                     return len(self._terms) > before
-                self._line_worth, parent, condition = max(best[0], lesson.least_gain), *best[1:]
+                self._line_worth, parent, condition = max(best[0], self._least_gain), *best[1:]
                 rule = rule_of([*parent, condition])
                 if is_full and effect_of(rule) not in known:
                     return len(self._terms) > before
@@ -247,7 +254,7 @@ class ShortModel:
                 continue
             offer, scans = self._scan(parent, variable), scans + 1
             least = 0 if effect in known else self._least_effect_gain
-            if offer.gain >= max(self._lesson.least_gain * max(offer.price, 1), least):
+            if offer.gain >= max(self._least_gain * max(offer.price, 1), least):
                 price = offer.price + SETTINGS.effect_price * len(effect) * (effect not in known)
                 measured.append((-offer.gain / price, place, parent, variable, offer.condition))
         if not measured:
@@ -262,8 +269,8 @@ class ShortModel:
         lesson, parents = self._lesson, self._parents()
         residual = lesson.scores - self._fitted()
         values = np.array([self._values(parent) for parent in parents])
-        weighted = values * self._weights
-        outputs = np.argsort(-(self._weights @ np.square(residual)))[:3]
+        weighted = values * self.weights
+        outputs = np.argsort(-(self.weights @ np.square(residual)))[:3]
         squares = (weighted * values) @ self._basis
         shares = squares / (squares[:, -1:] + 1e-20)
         gains = np.zeros_like(squares)
@@ -280,7 +287,7 @@ class ShortModel:
                 best[0, column] = offer.gain / offer.price
         queue, known = Queue(), set(map(effect_of, self.rules))
         read = [(effect_of(parent), columns_of(parent)) for parent in parents]
-        for place in np.flatnonzero(best > lesson.least_gain).tolist():
+        for place in np.flatnonzero(best > self._least_gain).tolist():
             row, column = divmod(place, best.shape[1])
             (subjects, columns), variable = read[row], lesson.variables[column]
             if variable.subject in (subjects or lesson.settled):
@@ -348,7 +355,7 @@ class ShortModel:
                 worth[slot] *= is_sound / _price(rule[1:], type(rule[0]))
             worth[self._refuted(real_sums)] = 0
             weakest = min(self._terms, key=worth.__getitem__)
-            if worth[weakest] < lesson.least_gain or extent.lines > limits.lines:
+            if worth[weakest] < self._least_gain or extent.lines > limits.lines:
                 self._remove(weakest)
             elif not self._remove_weakest_effect(self._least_effect_gain):
                 break
@@ -356,12 +363,13 @@ class ShortModel:
     def _refuted(self, real_sums: Floats) -> Mask:
         """Marks the terms that only copy a fault of the long model, such as a blurred step.
 
-        Given every row, each term must pay its way on the real outcomes, by Akaike's criterion.
+        Given every row, each term must pay its way on the real outcomes, as in Akaike's test.
         Given a sample, one goes only if they bear out almost none of a large saving.
         """
         savings, real = self._savings(), self._savings(real_sums)
         is_refuted: Mask = (savings > self._lesson.noise) & (real < SETTINGS.refuted * savings)
-        return is_refuted | (real < self._lesson.noise * self._lesson.has_every_row)
+        least = min(self._strictness / 2, 1) ** 2 * self._lesson.noise
+        return is_refuted | (real < least * self._lesson.has_every_row)
 
     def _remove_weakest_effect(self, least_gain: float = inf) -> bool:
         """Removes it if it saves less than that, and says whether it did."""
@@ -386,9 +394,9 @@ class ShortModel:
         if parent:
             rows = np.flatnonzero(is_met)
             values, codes = values.take(rows), codes.take(rows)
-            weighted = values * self._weights.take(rows)
+            weighted = values * self.weights.take(rows)
         else:
-            weighted = self._weights
+            weighted = self.weights
         by_cell = csc_array((weighted, codes, starts), (variable.size, len(is_met))) @ self._table
         sums, across = np.hsplit(by_cell.astype(np.float64), [self._outputs])
         squares = np.bincount(codes, weighted * values, variable.size) * (1 - _JITTER)
@@ -440,7 +448,7 @@ class ShortModel:
             self._inverse = np.pad(self._inverse, (0, more))
             self._sums = np.pad(self._sums, ((0, more), (0, 0)))
         self._table[:, self._outputs + slot] = values = self._values(rule)
-        products = ((values * self._weights) @ self._table).astype(np.float64)
+        products = ((values * self.weights) @ self._table).astype(np.float64)
         self._sums[slot], across = np.split(products, [self._outputs])
         direction = self._inverse @ across
         left = max(across[slot] * (1 + _JITTER) - direction @ across, 0) + self._lesson.noise
@@ -457,7 +465,7 @@ class ShortModel:
         del self._terms[slot]
 
     def _invert(self) -> None:
-        rooted = self._table * np.sqrt(self._weights)[:, None]
+        rooted = self._table * np.sqrt(self.weights)[:, None]
         products = (rooted.T @ rooted).astype(np.float64)[self._outputs :]
         self._sums, gram = np.hsplit(products, [self._outputs])
         slots = [0, *self._terms]

@@ -20,6 +20,7 @@ from slopewise.engine.fitting.fit import Fitted, fit, solve_quickly
 from slopewise.engine.fitting.problem import learn_terms
 from slopewise.engine.fitting.recipe import Recipe
 from slopewise.engine.model import FittedPenalty
+from slopewise.engine.objective.hessian import Cholesky
 from slopewise.engine.objective.matrix import Matrix, encode
 from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.binned import Binned, BinnedCategory, BinnedNumber, choose_knots
@@ -29,7 +30,7 @@ from slopewise.engine.search.rules import Among, Columns, Ramp, Rule, Subject, r
 from slopewise.engine.search.sample import Likelihood, Singles
 from slopewise.engine.search.short_steps import Extent, Part, Writer
 from slopewise.engine.search.variables import NumberVariable, Variable
-from slopewise.engine.search.working_fit import PINNED, FixedTerms, WorkingFit
+from slopewise.engine.search.working_fit import JITTER, PINNED, FixedTerms, WorkingFit
 from slopewise.engine.terms.effects import subjects_of
 from slopewise.engine.terms.groups import TrainingGroup
 from slopewise.engine.terms.layout import Layout, placed
@@ -49,6 +50,8 @@ class Short:
     """Of the whole model, with the terms that are kept and the base."""
     error: float
     """Its squared distance from the long model, in units of a row's noise."""
+    row_weights: Singles
+    """The weights under which it follows the long model."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,8 @@ class Ladder:
     baseline: Baseline
     long: Recipe
     penalty: FittedPenalty
+    is_final: bool
+    """Whether it is the model's own, which gets more effort than an outer fold's."""
     known_teacher: Teacher | None = None
     _shorts: dict[int, Short] = field(default_factory=dict)
 
@@ -115,12 +120,15 @@ class Ladder:
             room = max(effects - kept.effects, 0)
             lines = max(each * max(effects, 2) - kept.lines, each * room - 1)
             limits = Extent(room, min(lines, asked.search_width, self.baseline.room // 2))
-            model = self._student.sized(limits, thorough=effects == asked.search_effects)
+            exchanges = SETTINGS.final_exchanges if self.is_final else 1
+            model = self._student.sized(limits, exchanges * (effects == asked.search_effects))
             parts = self._writer.parts(model.rules)
             savings = [model.saving(part.sources) for part in parts]
             own = self._writer.extent(model.rules)
             extent = Extent(kept.effects + own.effects, kept.lines + own.lines)
-            self._shorts[effects] = Short(parts, savings, extent, model.error / self._dispersion)
+            self._shorts[effects] = Short(
+                parts, savings, extent, model.error / self._dispersion, model.weights
+            )
         return self._shorts[effects]
 
     def scorer(self, frame: Frame) -> Callable[[Short | None], Floats]:
@@ -131,7 +139,7 @@ class Ladder:
             if short is None:
                 return self._scores(self.teacher.layout.groups, frame)
             own = self._refit(short).coef @ _values(short.parts, columns, frame.rows)
-            return kept + self.baseline.units.unit * own
+            return kept + self.baseline.units.unit * (own - self._level)
 
         return scores
 
@@ -140,11 +148,14 @@ class Ladder:
         baseline, refit = self.baseline, self._refit(short)
         constant = self._refit(replace(short, parts=[])).cost
         saved = max(1 - refit.cost / (constant or 1), 0) / (sum(short.savings) or 1)
+        starts = np.cumsum([1, *(len(part.terms) for part in short.parts)])[:-1]
+        parts = zip(short.parts, short.savings, refit.ridges[starts].tolist(), strict=True)
         found = []
-        for part, saving in sorted(zip(short.parts, short.savings, strict=True), key=_by_saving):
+        for part, saving, ridge in sorted(parts, key=_by_saving):
             if part.fields is not None:
-                fields = {"penalty_factor": self._factor(part), "gain": shortened(saved * saving)}
-                found.append(_STEP.validate_python({**part.fields, **fields}))
+                factor, gain = self._factor(part, ridge), shortened(saved * saving)
+                fields = {**part.fields, "penalty_factor": factor, "gain": gain}
+                found.append(_STEP.validate_python(fields))
         # A number's line is replaced by its curve or bands, while its gaps and codes stay.
         shaped = {
             subject.column
@@ -204,29 +215,35 @@ class Ladder:
         """
         baseline, rows = self.baseline, slice(SETTINGS.refit_rows)
         frame, likelihood = baseline.batch.frame.take(rows), baseline.likelihood.take(rows)
-        texts = [group for group in self._kept if group.vocabulary]
         known = self._added([group for group in self._kept if not group.vocabulary], frame)
-        known += self._added(texts, frame.take(slice(1_000))).mean(axis=1, keepdims=True)
-        known += (self.teacher.coef[:, :1] - baseline.units.origin[:, None]) / baseline.units.unit
         return replace(likelihood, offsets=likelihood.offsets + likelihood.unit * known)
 
     @cached_property
+    def _level(self) -> Floats:
+        """The long model's base in standard scores, with its texts' mean: outputs × 1."""
+        units, frame = self.baseline.units, self.baseline.batch.frame.take(slice(1_000))
+        texts = self._added([group for group in self._kept if group.vocabulary], frame)
+        base = (self.teacher.coef[:, 0] - units.origin) / units.unit
+        return np.asarray(base + texts.mean(axis=1))[:, None]
+
+    @cached_property
     def _rows(self) -> slice:
-        is_asked = self.long.spec.features.search_effects is not None
-        return slice(min(SETTINGS.rows * (1 + is_asked), self.baseline.batch.rows))
+        rows = SETTINGS.final_rows if self.is_final else SETTINGS.fold_rows
+        return slice(min(rows, self.baseline.batch.rows))
 
     @cached_property
     def _target(self) -> Singles:
         """The part of the long model's standard scores that a short model is to follow."""
         kept = set(map(id, self._kept))
         groups = [g for g in self.teacher.layout.groups if id(g) not in kept]
-        return self._added(groups, self.baseline.batch.frame.take(self._rows)).astype(np.float32)
+        added = self._added(groups, self.baseline.batch.frame.take(self._rows))
+        return (self._level + added).astype(np.float32)
 
     @cached_property
     def _dispersion(self) -> float:
         """The variance of a row's noise, in the search's units."""
         if self.baseline.is_classes:
-            return 1
+            return 1.0
         likelihood = self._likelihood.take(self._rows)
         squares = np.square(likelihood.at(self._target)[1]).sum(dtype=np.float64)
         return max(float(squares / likelihood.curvature(self._target).sum(dtype=np.float64)), 1e-6)
@@ -306,27 +323,42 @@ class Ladder:
         return ShortModel(lesson)
 
     def _refit(self, short: Short) -> WorkingFit:
-        """Fits a short model's weights to the real outcomes, much as training will."""
+        """Fits a short model's weights to the real outcomes, much as training will.
+
+        Each part's ridge is φ / mean(θ²), for the weights θ that follow the long model. So a part
+        that the long model doubts is shrunk as it was there, and a strong one is left alone.
+        """
         likelihood, rows = self._likelihood, len(self._likelihood.targets)
         values = _values(short.parts, self._refit_columns, rows)
-        ridges = np.full(len(values), SETTINGS.final_ridge * self._dispersion)
-        ridges[0] = 0 if self.long.spec.intercept else PINNED
+        coef = self._projection(values[:, self._rows], short.row_weights)
+        counts = np.array([len(part.terms) for part in short.parts], np.intp)
+        owners = np.arange(len(counts)).repeat(counts)
+        squares = np.bincount(owners, np.square(coef[:, 1:]).mean(axis=0)) / counts
+        ridges = SETTINGS.shrinkage * self._dispersion / (squares + 1e-4)
+        ridges = np.append(0 if self.long.spec.intercept else PINNED, ridges[owners])
         terms = FixedTerms(csr_array((rows, 0), dtype="f4"), values, ridges, 0 * ridges, None)
         working = WorkingFit(terms, likelihood, rows, 0, (self.long.spec.seed,))
-        for _ in range(SETTINGS.refit_rounds):
+        working.set_coef(coef)
+        for _ in range(1 if likelihood.family.is_quadratic else SETTINGS.refit_rounds):
             cost = working.cost
             working.measure()
             working.refit(SETTINGS.refit_steps)
-            if likelihood.family.is_quadratic or cost - working.cost < self._dispersion:
+            if abs(cost - working.cost) < 10 * self._dispersion:
                 break
         return working
+
+    def _projection(self, values: Singles, row_weights: Singles) -> Floats:
+        """Returns (XᵀWX + φ)⁻¹XᵀWz, the weights that follow the long model: outputs × terms."""
+        weighted, ridges = values * row_weights, np.full(len(values), self._dispersion)
+        ridges[0] = 0 if self.long.spec.intercept else PINNED
+        gram = (weighted @ values.T).astype(np.float64) + np.diag(ridges)
+        return Cholesky(gram, JITTER).solve((weighted @ self._target.T).astype(np.float64)).T
 
     @cached_property
     def _refit_columns(self) -> Columns:
         return self.baseline.columns.take(slice(SETTINGS.refit_rows))
 
-    def _factor(self, part: Part) -> float:
-        ridge = SETTINGS.final_ridge * self._dispersion
+    def _factor(self, part: Part, ridge: float) -> float:
         if (part.fields or {}).get("op") != "rule":
             return penalty_factor(self.baseline, ridge, self.penalty)
         values = _values([part], self._refit_columns, len(self._likelihood.targets))[1]
@@ -339,9 +371,9 @@ def _values(parts: Sequence[Part], columns: Columns, rows: int) -> Singles:
     return columns.fill([(), *terms], np.empty((1 + len(terms), rows), np.float32))
 
 
-def _by_saving(pair: tuple[Part, float]) -> tuple[bool, float]:
+def _by_saving(entry: tuple[Part, float, float]) -> tuple[bool, float]:
     """A merge changes what its column means to later steps, so merges come last."""
-    part, saving = pair
+    part, saving, _ = entry
     return (part.fields or {}).get("op") == "merge", -saving
 
 
@@ -374,6 +406,8 @@ def _secant_weights(likelihood: Likelihood, target: Singles) -> Callable[[Single
     def weights(scores: Singles) -> Singles:
         if family.link == "identity":
             return np.asarray(curvature)
+        # A log link would give one row that overshoots nearly all the weight.
+        scores = scores.clip(max=target.max())
         gaps = target - scores.T
         squares = np.square(gaps).sum(axis=0)
         secants = ((likelihood.at(scores.T)[1] - residual) * gaps).sum(axis=0) / (squares + 1e-12)

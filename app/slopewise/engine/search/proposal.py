@@ -22,8 +22,8 @@ from slopewise.engine.terms.groups import Summary
 # Standard errors by which the grown models must beat the plain one, on their test rows together.
 _MARGIN = 2.0
 _WINSOR = 0.99
-# The share of the loss that a table must save for each line that it prints.
-_WORTH_A_CELL = 3e-6
+# The share of the loss that a table must save for each line that it prints, or in all.
+_WORTH_A_CELL, _WORTH_ANY_TABLE = 3e-6, 0.005
 # Where there is room for few rules, most of it goes to those that cover many rows.
 _POCKETS_SHARE = 0.2
 
@@ -97,7 +97,8 @@ def _common_tables(
         table = CellTable.of(axes, baseline.columns, baseline.numbers)
         cells = min(int(table.size * baseline.stands_for), table.possible) + len(axes)
         reserved = min(table.possible, baseline.recipe.job.table.rows)
-        if cells <= room and reserved <= allowed and gains[axes] > _WORTH_A_CELL * cells * loss:
+        worth = min(_WORTH_A_CELL * cells, _WORTH_ANY_TABLE)
+        if cells <= room and reserved <= allowed and gains[axes] > worth * loss:
             kept[axes] = 1 / variances[axes], gains[axes]
             room, allowed = room - cells, allowed - reserved
     return kept, room

@@ -91,7 +91,7 @@ def _search_with(visit: Visit, recipes: Recipes, report: Report) -> Recipes:
         if is_found and (baseline is whole or is_convincing(grown, _TRIAL_MARGIN)):
             proposal = propose(baseline, grown, _most_rules(baseline))
             long = long.adding(proposal.steps).with_penalty(penalty) if proposal.steps else long
-        return Ladder(baseline, long, penalty)
+        return Ladder(baseline, long, penalty, is_final=baseline is whole)
 
     model, *folds = visit(ladder, [whole, *parts])
     asked = job.spec.features

@@ -31,8 +31,9 @@ _LIMITS = (1, 2, 3, 5, 7, 10, 14, 20, 30, 45)
 _ALWAYS_PRICED, _USUALLY_PRICED = 10, 20
 # A size of n effects is hopeless if its loss exceeds the tolerance by this × (20 / n)².
 _REACH = 0.015
-# Two folds with this many test rows can tell that no short model will do.
-_SCOUTS, _SCOUTED_ROWS = 2, 300
+# Two folds with this many test rows can tell that no short model will do, if all of them
+# exceed the tolerance by this share of the loss.
+_SCOUTS, _SCOUTED_ROWS, _CLEAR_MISS = 2, 300, 0.02
 _TEST_ROWS = 50_000
 # Where the loss is nearly all noise, a share of it may be all that a model saves. The tolerance
 # is then a share of this many times the saving, but of no less than a tenth of the loss.
@@ -176,7 +177,7 @@ def choose_sizes(
     scouts = folds[-_SCOUTS:]
     is_scouted = fallback is None and min(fold.rows.rows for fold in scouts) >= _SCOUTED_ROWS
     prices = _climb(scouts if is_scouted else folds, visit, report)
-    if len(prices.folds) < len(folds) and not (prices.choice() is None and prices.is_hopeless):
+    if len(prices.folds) < len(folds) and min(map(prices.excess, prices.limits)) < _CLEAR_MISS:
         prices = _climb(folds, visit, report)
 
     def sized(ladder: Ladder) -> Recipe:
