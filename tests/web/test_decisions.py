@@ -49,7 +49,7 @@ def test_every_tab_says_which_version_is_live(service, visit, challenger):
     for name in TABS:
         tab.follow(name)
         expect(tab.page.locator(".live")).to_contain_text(
-            "This is version 2, which is not live. Version 1 holds production."
+            "This is version 2, which is not live. Version 1 holds production,"
         )
 
 

@@ -73,12 +73,14 @@ function edit(model, effect, line, ways) {
 function waysToEdit(model, effect, line) {
   if (effect.kind === "words") return [];
   const column = effect.axes[0].name;
-  const isCell = effect.axes.length === 1 && line.kind === "level" && line.term !== null;
+  // Only a table of levels or bands has a base level. A slope's line for gaps does not.
+  const isTable = effect.axes.length === 1 && effect.lines.every(({ kind }) => kind === "level");
+  const isCell = isTable && line.term !== null;
   const hasOneWeight = line.term !== null && !hasScorePerClass(model);
   const simply = (label, edit) => ({ label, form: () => ({ edits: () => [edit] }) });
   const numbers = effect.axes.filter(({ type }) => type !== "category");
   const point = line.kind === "knot" ? "knot" : "lower edge";
-  const isPoint = line.at !== null && numbers.length === 1;
+  const isPoint = numbers.length === 1 && pointsOf(model, numbers[0].name).includes(line.at);
   const onPoint = (label, from) => ({
     label,
     form: () => pointForm(model, numbers[0].name, line.at, from),
@@ -104,6 +106,18 @@ function waysToEdit(model, effect, line) {
       simply(`Remove its ${point}`, { op: "move", column: numbers[0].name, from: line.at }),
     isPoint && onPoint(line.kind === "knot" ? "Add a knot" : "Add an edge"),
   ].filter(Boolean);
+}
+
+/** The knots and edges that steps state. A clip also bends a curve, and no edit can move it. */
+function pointsOf({ steps }, name) {
+  const isOn = ({ column, over, minus }) =>
+    name === (over ? `${column}/${over}` : minus ? `${column}-${minus}` : column);
+  const ends = ({ from, to, at_least, below }) => [from, to, at_least, below];
+  return steps.flatMap((step) =>
+    step.when
+      ? step.when.filter(isOn).flatMap(ends)
+      : (step.op === "cross" ? step.edges[name] : isOn(step) && (step.knots ?? step.edges)) || [],
+  );
 }
 
 const weightOf = ({ weights }, { term }) => weights.find((weight) => weight.term === term);

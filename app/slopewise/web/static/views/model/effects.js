@@ -4,7 +4,14 @@ import { get } from "../../lib/api.js";
 import { fill, focusNear, fromService, h } from "../../lib/dom.js";
 import { aligned, percent } from "../../lib/format.js";
 import { mayWrite } from "../../lib/key.js";
-import { byImportance, fileStem, hasWords, modelUrl, scoreName } from "../../lib/models.js";
+import {
+  byImportance,
+  fileStem,
+  hasWords,
+  modelUrl,
+  scoreName,
+  usedInputs,
+} from "../../lib/models.js";
 import { actionButton, downloadButton } from "../../ui/actions.js";
 import { card } from "../../ui/panels.js";
 import { deferred, empty } from "../../ui/states.js";
@@ -16,6 +23,7 @@ const PAGE = 20;
 
 export async function effects(model, { dataset }) {
   const isEditable = model.task !== "clustering" && model.spec && mayWrite();
+  const isOnlyText = usedInputs(model).every(({ text }) => text);
   const [reading, ranks, list] = [h("p"), h("div.stack"), h("div")];
   const load = (offset) => {
     const query = { html: true, limit: PAGE, offset, ...pointsOptions(model) };
@@ -49,7 +57,7 @@ export async function effects(model, { dataset }) {
     { title, actions },
     reading,
     canHavePoints(model) && pointsFields(model, show),
-    isEditable && h("small", editing),
+    isEditable && !isOnlyText && h("small", editing),
   );
   return [editsCard(model), h("div.columns", guide, ranks), show()];
 }
@@ -71,7 +79,10 @@ function effectCard(model, effect, mayEdit) {
   // A long table scrolls, and the keyboard must be able to reach it.
   view.querySelector(".sw-lines").tabIndex = 0;
   return card(
-    { title: effect.name, actions: mayEdit && dropButton(model, effect) },
+    {
+      title: effect.name,
+      actions: mayEdit && model.importance.length > 1 && dropButton(model, effect),
+    },
     mayEdit ? withEditButtons(view, model, effect) : view,
   );
 }

@@ -68,15 +68,16 @@ function trainedFact({ job_id, dataset_id, created_at }) {
 /** Says which versions answer callers, where that is not simply this one. */
 export function liveNotice(model, versions, tab) {
   const link = (other) => h("a", { href: modelAddress(other, tab) }, `Version ${other.version}`);
-  const holders = versions.filter(({ id, aliases }) => id !== model.id && aliases.length > 0);
   const plain = versions.find(({ candidate }) => !candidate);
   const isLive = model.aliases.length > 0 || plain?.id === model.id;
-  const sentences = [
-    ...holders.map((other) => [link(other), ` holds ${listed(other.aliases)}. `]),
-    ...(plain && plain.id !== model.id
-      ? [[link(plain), ` answers calls to plain ${model.name}.`]]
-      : []),
-  ];
+  const roles = (other) =>
+    [
+      other.aliases.length > 0 && `holds ${listed(other.aliases)}`,
+      other === plain && "answers calls to the plain name",
+    ].filter(Boolean);
+  const sentences = versions
+    .filter((other) => other.id !== model.id && roles(other).length > 0)
+    .map((other) => [link(other), ` ${roles(other).join(", and ")}. `]);
   if (sentences.length === 0 && isLive) return null;
   const own =
     model.aliases.length > 0 ? "" : isLive ? ", which holds no alias" : ", which is not live";

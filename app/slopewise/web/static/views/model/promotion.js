@@ -78,7 +78,7 @@ function evidence(model, holder) {
   const columns = [
     { title: "Version", cell: modelTitle },
     {
-      title: "Score in training",
+      title: "Its own score",
       cell: (each) => labelledScore({ metrics: each.metrics, task: each.task }),
     },
   ];
