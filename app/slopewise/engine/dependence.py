@@ -21,12 +21,12 @@ from slopewise.engine.proposers import propose
 from slopewise.engine.spec import Validation
 from slopewise.errors import InvalidInputError
 
-# A model with fewer weights than this for each row, or each entity, has nowhere to keep them.
+# A model with fewer weights than this for each row, or each entity, cannot memorise them.
 _WEIGHTS_PER_ROW, _WEIGHTS_PER_ENTITY = 0.02, 0.1
 _PARTS = 3
 _RUNS, _SHORTEST_RUN = 50, 10
 _ROWS_FOR_ONE_TRIAL = 20_000
-# A share that matters, and the standard errors that rule out luck.
+# A difference counts if it exceeds this share of the loss, and this many standard errors.
 _CLEARLY, _CHANCE = 0.1, 4
 _LAST_SHARE, _FEWEST_ORDERED_ROWS = 0.2, 200
 # A column is sorted if this share of its changes go one way.
@@ -35,7 +35,11 @@ _SORTED = 0.9
 
 @dataclass(frozen=True)
 class _Suspicion:
-    """A stricter split, and the words for what each score then holds for."""
+    """A stricter split to score on, with the phrases that its finding would use.
+
+    `known` names the rows that the reported score holds for, and `new` those that this split tests.
+    The loss must rise by the share `margin` for the finding to be made.
+    """
 
     split: Split
     known: str
@@ -95,6 +99,7 @@ def _score_again(recipe: Recipe, fitted: Descended, report: Report) -> Unseen | 
 
 
 def _suspicion(job: Job, fitted: Descended, is_searched: bool) -> _Suspicion | None:
+    """Returns the likeliest way that rows depend: by entity, by neighbour or by file order."""
     roles, design = job.plan.roles, fitted.problem.design
     taken = {*roles.columns, roles.order_by}
     left_out = repeating_key((c for c in job.table.columns if c.name not in taken), job.table.rows)
@@ -102,7 +107,7 @@ def _suspicion(job: Job, fitted: Descended, is_searched: bool) -> _Suspicion | N
         [entities] = (column.distinct for column in job.table.columns if column.name == left_out)
         if is_searched or design.layout.width >= _WEIGHTS_PER_ENTITY * entities:
             return _by_entity(job, left_out)
-    # A forecast for the entities that are its inputs is what a dated table usually asks for.
+    # A dated model usually forecasts for entities that it has seen, so its score is fair.
     if roles.order_by is not None:
         return None
     if is_searched or design.layout.width >= _WEIGHTS_PER_ROW * design.rows:
@@ -153,7 +158,7 @@ def _by_file_order(job: Job) -> _Suspicion:
 
 
 def _losses(fitted: Descended, total: Tally) -> tuple[float, float]:
-    """The model's mean squared error or log loss, and the constant's."""
+    """Returns the mean squared error or log loss of the model, and of a constant."""
     problem = fitted.problem
     both = problem.family.metrics(total), problem.family.baseline_metrics(total, problem.baseline)
     own, constant = (m.log_loss or (m.rmse or 0) ** 2 for m in both)
@@ -174,9 +179,10 @@ def _neighbours_agree(job: Job) -> bool:
 
 
 def _changes_down_the_file(fitted: Descended) -> bool:
-    """Whether the last rows pull some weight their own way: a score test, Σg / √Σg² by term.
+    """Tests whether the last rows would give some term another weight than the rest do.
 
-    A file that is sorted by one of its columns would do so too, and is in no order of time.
+    This is a score test: Σg / √Σg² for each term, where g is a row's gradient of the loss. A file
+    that is sorted by one of its columns is exempt, since its order is not one of time.
     """
     problem, sample = fitted.problem, fitted.problem.design.sample
     if sample.rows < _FEWEST_ORDERED_ROWS or problem.job.plan.roles.texts:

@@ -1,4 +1,11 @@
-"""The engine's entry point: a spec and a table in, a model out."""
+"""The engine's entry point, which turns a spec and a table into a model.
+
+1. `Job.of` checks the spec against the table, and `Recipe.as_asked` splits the rows into folds.
+2. `propose` chooses steps and a link, for the model and for each outer fold. The search runs here.
+3. `fit` encodes the rows, tunes the penalty and solves for the weights.
+4. `judge` scores each outer fold's recipe on its test rows, which gives the validation metrics.
+5. `report` assembles the model, and later calls add findings and what prediction will need.
+"""
 
 from dataclasses import replace
 from functools import cache
@@ -40,9 +47,10 @@ def train(
     limits: Limits = DEFAULT_LIMITS,
     earlier: Earlier | None = None,
 ) -> Model:
-    """`validation` holds the rows for the validation method `dataset`, typed as `table` is.
+    """Trains the model that the spec asks for.
 
-    `earlier` is the version that the spec's `origin` names.
+    `validation` holds the rows for the validation method `dataset`, typed as `table` is. `earlier`
+    is the version that the spec's `origin` names.
     """
     progress = Progress(monitor or Monitor())
     job = Job.of(

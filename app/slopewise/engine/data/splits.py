@@ -1,7 +1,11 @@
 """Which rows train, tune and score. One split serves every choice that a job makes.
 
 Each row has a fold, and a trial fits some folds and tests on others. A trial that reports a score
-has inner trials among its own training folds, so that its test rows choose nothing.
+has inner trials among its own training folds, so that its test rows choose nothing. Elsewhere, such
+a scoring trial is called an outer fold.
+
+A fold is one side in one period. Periods divide the rows by time, and sides divide them at random
+or by group. An unordered table has one period, and a dated table without groups has one side.
 """
 
 from collections.abc import Sequence
@@ -42,7 +46,8 @@ UNUSED = -3
 _LARGE_TABLE_ROWS = 250_000
 # Above this many rows, a fit's own residuals are as wide as those of unseen rows.
 _ROWS_TO_TRUST_RESIDUALS = 100_000
-# Above the first, choices need fewer trials. Above the second, so does a searched model's score.
+# Above the first size, an outer fold has only one inner trial. Above the second, a searched model
+# is scored on only two outer folds.
 _SMALL_TABLE_ROWS, _MEDIUM_TABLE_ROWS = 2_000, 20_000
 _FOLDS = 5
 # Time is cut into this many periods of equal rows, and a trial looks this many of them ahead.
@@ -55,7 +60,7 @@ _SALTS = 20
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Flags by fold. The last is for NEVER_VALIDATED."""
+    """Marks the folds to fit and to test. Each mask has one more entry, for NEVER_VALIDATED."""
 
     train: Mask
     test: Mask
@@ -72,7 +77,7 @@ class FoldAssigner:
     keys: tuple[str, ...] = ()
     """Rows that are equal in these columns share a side."""
     run: int = 1
-    """So do this many neighbouring rows."""
+    """Each run of this many neighbouring rows shares a side too."""
     order_by: str | None = None
     cutoffs: tuple[float, ...] = ()
     """Where each period after the first begins."""
@@ -83,12 +88,12 @@ class FoldAssigner:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """Those that `of` reads."""
+        """The columns that `of` reads."""
         ordering = () if self.order_by is None else (self.order_by,)
         return (*self.keys, *ordering) if self.assigned is None else ()
 
     def of(self, frame: Frame, start: int) -> Folds:
-        """For a frame that begins at row `start`."""
+        """Returns the fold of each row of a frame that begins at row `start` of the table."""
         if self.assigned is not None:
             return self.assigned[start : start + frame.rows]
         folds, held = np.zeros(frame.rows, np.int8), self.held_fraction
@@ -107,7 +112,7 @@ class FoldAssigner:
         return folds
 
     def units(self, frame: Frame, start: int) -> Hashes:
-        """Equal for rows that must stay together. A row with no key is on its own."""
+        """Returns a hash that is equal for rows that must stay together. Keyless rows are apart."""
         runs = np.arange(start, start + frame.rows, dtype=np.uint64) // np.uint64(self.run)
         if not self.keys:
             return runs
@@ -117,6 +122,8 @@ class FoldAssigner:
 
 @dataclass(frozen=True)
 class Split:
+    """Each row's fold, and the trials that score and tune on those folds."""
+
     method: Method
     assigner: FoldAssigner
     folds: int = 1
@@ -130,8 +137,9 @@ class Split:
     """How far past its training rows a trial is tested, in the units of `order_by`."""
     copies: Copies | None = None
     narrowing: Trial | None = None
+    """In an outer fold's split, the trial whose training rows are all that it may learn from."""
     spare: tuple[Trial, ...] = ()
-    """Outer folds that give no reported score, on which a search may price its sizes."""
+    """Outer folds that give no reported score, on which a search compares its sizes."""
 
     @property
     def seed(self) -> int:
@@ -143,6 +151,7 @@ class Split:
         return bool(self.assigner.cutoffs)
 
     def of(self, frame: Frame, start: int) -> Folds:
+        """Returns each row's fold, or HELD_OUT or UNUSED if this split does not train on it."""
         folds, trial, parts = self.assigner.of(frame, start), self.narrowing, self.assigner.parts
         if parts > 1:
             part = row_uniforms(start, start + frame.rows, self.seed, purpose=2) * parts
@@ -154,11 +163,11 @@ class Split:
         return np.where(folds < NEVER_VALIDATED, np.int8(UNUSED), narrowed)
 
     def narrowed(self, trial: Trial) -> "Split":
-        """The split of a job that trains on the trial's training rows and holds out its test."""
+        """Returns the split that trains on a trial's training rows and holds out its test rows."""
         return replace(self, scoring=(), tuning=trial.inner, holds_out=True, narrowing=trial)
 
     def shuffled_within(self, parts: int) -> "Split":
-        """The same scored rows, but a search's own trials no longer keep any rows together."""
+        """Returns a split that scores the same rows, but whose search ignores groups of rows."""
 
         def spread(trial: Trial) -> Trial:
             train, test = (
@@ -173,7 +182,7 @@ class Split:
         )
 
     def searching(self, folds: Folds) -> list[tuple[Mask, Mask]]:
-        """Of training rows with these folds: those to fit and those to test, for each trial."""
+        """Returns the search's trials as training and test masks, for rows with these folds."""
         if self.is_forward:
             pairs = [(trial.train[folds], trial.test[folds]) for trial in self.tuning]
         else:
@@ -182,12 +191,12 @@ class Split:
 
 
 def all_held_out(seed: int) -> Split:
-    """The split of a validation dataset."""
+    """Returns the split of a validation dataset, all of whose rows are held out."""
     return Split("dataset", FoldAssigner(seed, held_fraction=1), holds_out=True)
 
 
 def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split:
-    """`run` keeps that many neighbouring rows together."""
+    """Splits the rows as the spec asks. `run` keeps that many neighbouring rows together."""
     asked, is_large = spec.validation, table.rows > _LARGE_TABLE_ROWS
     method: Method = asked.method if asked.method != "auto" else "cv"
     if asked.method == "auto" and roles.order_by is not None:
@@ -224,7 +233,7 @@ def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split
 
 
 def _lookahead(spec: Spec, table: Table, order_by: str) -> Lookahead | None:
-    """Each origin costs a fit, and with the search a search too."""
+    """Returns the horizon and the most origins, which are fewer where each costs more to fit."""
     asked = spec.validation
     if asked.horizon is None or asked.method not in ("auto", "forward"):
         return None
@@ -237,7 +246,7 @@ def _lookahead(spec: Spec, table: Table, order_by: str) -> Lookahead | None:
 def _by_time(
     table: Table, roles: Roles, assigner: FoldAssigner, held: float, lookahead: Lookahead | None
 ) -> Split:
-    """Rolling origins. Rows of one moment share a period, whatever their order in the table.
+    """Splits by rolling origins. Rows of one moment share a period, wherever they are listed.
 
     A `lookahead` sets the windows that are scored, and they divide periods into several folds.
     Choices are still made on whole periods, whose many rows keep them steady.
@@ -280,6 +289,7 @@ def _by_time(
         return Trial(np.append(train, True), np.append(test, False))
 
     def choosing(end: int, among: Mask) -> tuple[Trial, ...]:
+        """Returns the inner trials, which use only those folds and the periods before `end`."""
         step = max(round(end / _PERIODS * _AHEAD * 2 / 3), 1)
         origins = range(end - step, 0, -step)[:_ORIGINS]
         own = np.unique(side[among]).tolist()
@@ -299,7 +309,7 @@ def _by_time(
         raise _too_few(
             f"values of {listed(assigner.keys)} to score later rows of some by the others"
         )
-    # From the last moment before each origin to the last one tested after it.
+    # A trial reaches from the last moment before its origin to the last one that it tests.
     ends = np.append(moments[moments.searchsorted(starts[1:]) - 1], moments[-1])
     reach = [ends[origin + ahead - 1] - ends[origin - 1] for origin in origins]
     horizon = last - moments[-1] if held else max(reach)
@@ -310,7 +320,7 @@ def _by_time(
 def _at_random(
     table: Table, roles: Roles, assigner: FoldAssigner, copies: Copies | None, scored: int
 ) -> Split:
-    """K-fold validation, nested: the fold beside a scored one is tested to choose for it.
+    """Splits for nested k-fold validation, in which an inner trial tests another of the folds.
 
     Only the first `scored` folds of a large table are scored.
     """

@@ -62,7 +62,7 @@ def fit(
     progress: Progress = SILENT,
     family: Family | None = None,
 ) -> F:
-    """An outer fold is given its model's `family`, so that both have the same positive class."""
+    """Fits a recipe. An outer fold takes the model's `family`, to share its positive class."""
     progress.stage("preparing", 0, 0.1)
     problem = pose(recipe, family)
     tuned = tune(problem, recipe.split, progress.stage("validating", 0.1, 0.65))

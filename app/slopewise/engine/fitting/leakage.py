@@ -115,9 +115,9 @@ def _number_restates_classes(values: Floats, classes: Codes) -> bool:
 
 
 def _restating_numbers(sample: Batch, inputs: Sequence[Column]) -> list[str]:
-    likenesses = {column.name: _likeness(sample, column) for column in inputs}
+    unexplained = {column.name: _unexplained_by(sample, column) for column in inputs}
     suspects = {
-        name: left for name, (left, in_order) in likenesses.items() if left < _RESTATED or in_order
+        name: left for name, (left, in_order) in unexplained.items() if left < _RESTATED or in_order
     }
     if not suspects:
         return []
@@ -126,8 +126,8 @@ def _restating_numbers(sample: Batch, inputs: Sequence[Column]) -> list[str]:
     return [name for name, left in suspects.items() if left < 4 * together + _EXACT]
 
 
-def _likeness(sample: Batch, column: Column) -> tuple[float, bool]:
-    """The share of the target's variance that the column leaves, and whether it keeps its order."""
+def _unexplained_by(sample: Batch, column: Column) -> tuple[float, bool]:
+    """Returns the share of the target's variance left, and whether the column is monotone in it."""
     present = ~sample.frame.is_missing(column.name)
     values, targets = sample.frame.values[column.name][present], sample.targets[present]
     if len(values) < max(_FEWEST_ROWS, sample.rows / 2) or not (np.ptp(values) and np.ptp(targets)):

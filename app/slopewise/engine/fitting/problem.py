@@ -28,7 +28,7 @@ from slopewise.errors import InvalidInputError
 # The most numbers that the folds' sums of products may take together.
 _GRAM_SIZE = 25_000_000
 # A ridge descends on the rows instead if it is wider than this, and its width cubed is that many
-# times the entries of X. One factor of its Gram matrix then costs more than a whole descent.
+# times the entries of X. Factoring its Gram matrix once then costs more than a whole descent.
 _QUICK_WIDTH, _PASSES_WORK = 300, 1_000
 
 
@@ -80,7 +80,7 @@ class Problem:
         return _mean_loss(self.spec, design, self.family, self.class_weights)
 
     def objective(self, penalty: FittedPenalty) -> Objective:
-        """J over all the training rows."""
+        """Returns J, the mean loss plus the penalty, over all the training rows."""
         own = penalty.own if isinstance(penalty, GroupPenalty) else ()
         return Objective(self.loss, self.shape.at(penalty.strength, penalty.l1_ratio, own))
 

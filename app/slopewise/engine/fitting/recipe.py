@@ -1,4 +1,7 @@
-"""A job is what was asked. A recipe adds what rows chose for it, and names the rows to fit."""
+"""A job is what the user asked for. A recipe adds what was chosen from the training rows.
+
+It also names the rows that may be fitted, so the model and each outer fold have a recipe each.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -69,7 +72,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Choices:
-    """What rows have chosen. A field that is None stays as the spec asked."""
+    """What was chosen from the training rows. A field that is None stays as the spec asked."""
 
     steps: tuple[Step, ...] | None = None
     """Every step, with the user's own first."""
@@ -156,7 +159,8 @@ class Recipe:
 class Recipes:
     """The model's recipe, and one for each outer fold, whose test rows give the reported score.
 
-    An outer fold's recipe cannot read its test rows, so nothing that is proposed for it knows them.
+    An outer fold's recipe cannot read its test rows. They can reach it only through a proposer
+    that shares work between the recipes.
     """
 
     final: Recipe
@@ -178,7 +182,7 @@ class Recipes:
 
 @dataclass(frozen=True)
 class Proposer:
-    """Something that lets rows choose part of a recipe."""
+    """A stage that chooses part of each recipe, such as its link or its steps, from the rows."""
 
     applies: Callable[[Recipe], bool]
     propose: Callable[[Recipes, Report], Recipes]

@@ -36,7 +36,7 @@ from slopewise.engine.terms.expressions import SECONDS_PER_DAY
 from slopewise.wording import counted
 
 _STACKED_SCORES = 10
-# As a share of the target's mean.
+# Under a log link, a prediction is raised to at least this share of the target's mean.
 _NEARLY_ZERO = 1e-4
 
 
@@ -50,6 +50,8 @@ class Scored:
 
 @dataclass(frozen=True)
 class Unseen:
+    """The results on rows that the fits did not see, from which the validation metrics come."""
+
     split: Split
     trials: tuple[Tally, ...]
     """How each fit did on the rows that it was not given."""
@@ -84,11 +86,12 @@ def score_outer_folds(
 ) -> Unseen | None:
     """Fits each recipe on its own training rows, and scores it on those that it holds out."""
     final, tallies, samples = fitted.problem, list[Tally](), list[Scored]()
-    # A tally thins its scores by about how many rows there will be. Another split may test all.
+    # A tally keeps a sample of its scores, so it needs to know about how many rows are scored in
+    # all. For a split other than the model's, that is taken to be every row.
     rows = final.design.rows
     if split is final.recipe.split:
         rows = sum(int(final.design.counts[trial.test].sum()) for trial in split.scoring)
-    # The model is where its solver stopped, so that is what a fold must measure.
+    # If the user's solver stopped short of the optimum, each fold must stop short in the same way.
     solve = solve_as_asked if fitted.stopped_far else solve_quickly
     for done, recipe in enumerate(recipes.outer):
         report(done / len(recipes.outer))
@@ -139,7 +142,7 @@ class _Relink:
 def _score_on_one_design(
     fitted: Descended, choices: Mapping[Trial, Choice], split: Split
 ) -> Unseen | None:
-    """Outer folds that chose what the model did share its design matrix and its path."""
+    """Scores the outer folds that made the model's choices, and so can share its design matrix."""
     problem = fitted.problem
     if not choices or (fitted.stopped_far and split.method == "none"):
         return None
@@ -190,7 +193,7 @@ def score_rows(problem: Problem, design: Design, coef: Floats) -> Tally:
 def score_sample(
     problem: Problem, design: Design, coef: Floats, folds: Mask | None = None
 ) -> tuple[Scored, ...]:
-    """The design's sample, or its rows in some folds. A classification has no use for them."""
+    """Scores the design's sample, or its rows in some folds. Only a regression needs them."""
     if problem.target.classes:
         return ()
     sample = design.sample
@@ -203,7 +206,7 @@ def score_sample(
 
 
 def validation_metrics(unseen: Unseen, family: Family, job: Job) -> Metrics:
-    """With how they were measured, and why."""
+    """Returns the metrics on unseen rows, with how those rows were chosen and why."""
     split, folds, roles = unseen.split, len(unseen.trials), job.plan.roles
     method = "holdout" if split.method == "cv" and folds == 1 else split.method
     how = {
@@ -217,7 +220,7 @@ def validation_metrics(unseen: Unseen, family: Family, job: Job) -> Metrics:
 
 
 def horizon(column: Input, job: Job, split: Split) -> float | None:
-    """How far past a datetime's training values the scored rows were, in seconds."""
+    """Returns how far past a datetime's training values the scored rows were, in seconds."""
     if column.type != "datetime" or column.max is None or job.spec.target is None:
         return None
     if job.validation_table is not None:
@@ -276,13 +279,13 @@ def _left_out(job: Job) -> str:
 
 
 def _repeat_descent(problem: Problem, choice: Choice, folds: Mask) -> Floats:
-    """The model is where its solver stopped, so that is what a trial must measure."""
+    """Runs the user's solver on some folds, so that it stops short as it did for the model."""
     objective = problem.objective(choice.penalty).within(folds)
     return descend(objective, solver_options(problem), Observer()).point.coef
 
 
 def _fit_optima(problem: Problem, choices: Mapping[Trial, Choice]) -> list[Floats]:
-    """No trial starts from coefficients that saw its rows: some of what they knew would remain."""
+    """Fits each trial. None starts from weights that saw its test rows, which would leak them."""
     fits = {t: c.coef for t, c in choices.items() if c.coef is not None and c.is_fitted}
     for penalty in dict.fromkeys(choice.penalty for choice in choices.values()):
         if trials := [t for t, c in choices.items() if c.penalty == penalty and t not in fits]:

@@ -1,4 +1,8 @@
-"""Everything that lets rows choose part of a recipe, in the order in which it runs."""
+"""Runs the proposers, each of which chooses part of a recipe from the training rows.
+
+LINK chooses a plain model's link and logarithms. HOLDING clips outliers. TIME_STEPS chooses a dated
+table's trend and seasons. SEARCH_LINK chooses a searched model's link, and SEARCH its steps.
+"""
 
 from functools import partial
 

@@ -11,15 +11,16 @@ from slopewise.engine.terms.fixed import FixedGroup
 
 
 def fixed_columns(asked: Recipe) -> frozenset[str]:
-    """The columns that the terms with fixed weights read."""
+    """Returns the columns that the terms with fixed weights read."""
     groups = learn_terms(asked)[1].groups if asked.spec.features.fixed else ()
     return frozenset(name for g in groups if isinstance(g, FixedGroup) for name in g.columns)
 
 
 def freed(asked: Recipe) -> Recipe:
-    """Returns what proposers start from. With a weight fixed, they would hunt for ways to undo it.
+    """Returns the recipe without its fixed weights, for the proposers to start from.
 
-    The link is not theirs to choose, since a fixed weight would mean something else under another.
+    They would otherwise propose steps that cancel a fixed weight. They may not choose the link
+    either, since a fixed weight would mean something else under another.
     """
     spec = asked.spec.with_features(fixed={})
     return asked.with_spec(spec.model_copy(update={"link": "identity"}))
@@ -44,9 +45,9 @@ def sparing(columns: Collection[str], recipe: Recipe) -> Recipe:
 
 
 def kept_in_order(recipe: Recipe) -> Recipe:
-    """Ties to an anchor each cell of a monotone table that would otherwise rise past it.
+    """Keeps a monotone table in order around its anchors, the cells whose weights are fixed.
 
-    Only the cell just below an anchor can be the first to pass it. If it does, that constraint
+    Only the cell just below an anchor can be the first to rise past it. If it does, that constraint
     binds at the optimum, so the cell is fixed there too and the fit is tried again.
     """
     features = recipe.spec.features
@@ -59,6 +60,7 @@ def kept_in_order(recipe: Recipe) -> Recipe:
 
 
 def _overshoots(recipe: Recipe) -> dict[str, float]:
+    """Returns each term that rises past the anchor above it, with that anchor's weight."""
     fitted = fit(recipe, solve_quickly)
     layout = fitted.problem.design.layout
     [weights] = layout.weights(fitted.coef + layout.fixed)

@@ -1,10 +1,10 @@
-"""Holds a number within the range of its ordinary values, where far ones would mislead the fit.
+"""Clips a number to the range of its ordinary values, where outliers would mislead the fit.
 
-A line through a far value is drawn by that one row. So a pilot is fitted to the other rows, and
-predicts the far ones twice: as they are, and with the number held. The better prediction wins.
+One far value can decide a slope alone. So a pilot is fitted to the other rows, and predicts the far
+ones twice: as they are, and with the number clipped (held). The better prediction wins.
 
-There may be only one such row, and the fold that tests it has none to learn from. So the limits are
-settled once, as a part of reading the table, and every fold gets them.
+There may be only one such row, and the fold that tests it has none to learn from. So the clips are
+chosen once from all of the model's training rows, and every outer fold gets them.
 """
 
 from collections.abc import Mapping, Sequence
@@ -68,7 +68,7 @@ def _hold(recipes: Recipes, report: Report) -> Recipes:
 
 
 def _fences(columns: Sequence[Column], sample: Frame) -> dict[Column, tuple[float, float]]:
-    """For each column with far values: the lowest and highest of the others in the sample."""
+    """Returns the range of the ordinary values, for each column that has far ones."""
     limits = {}
     for column in columns:
         values = values_of(amounts(column), sample)
@@ -112,7 +112,8 @@ def _clips(pilot: Pilot, recipe: Recipe, limits: Limits, far: Batch) -> list[Cli
         frame = replace(far.frame, values={**far.frame.values, **values})
         return float(np.nan_to_num(losses_of(replace(far, frame=frame)), nan=np.inf).sum())
 
-    # These are held unless the line is clearly right. A log link exponentiates a far value.
+    # These are clipped unless that is clearly worse: columns with extreme values and, since a log
+    # link exponentiates a far value, any column that has no logarithm under one.
     doubted = {found.column.name for found in recipe.job.screening.extremes}
     if family.link == "log":
         doubted |= held.keys() - {s.column for s in recipe.steps if isinstance(s, Transform)}

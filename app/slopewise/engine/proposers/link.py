@@ -65,7 +65,7 @@ def with_link(recipe: Recipe, gain: Gain, *, is_log: bool) -> Recipe:
 
 
 def _applies(recipe: Recipe) -> bool:
-    """The search bends each input as it needs, and chooses the link that suits its own models."""
+    """A searched job is left out, since it fits its own curves and has `SEARCH_LINK`."""
     return suits_a_pilot(recipe) and not recipe.spec.features.search
 
 
@@ -114,7 +114,7 @@ def _scores(pilot: Pilot, candidate: _Candidate, family: Family) -> Floats:
 
 
 def _relative_errors(pilot: Pilot, first: Floats, second: Floats) -> list[Floats]:
-    """Each prediction's squared error, over the square of the largest of both and the outcome.
+    """Returns ((p − y) / max(p₁, p₂, y))² by row, for each of the two predictions p.
 
     Plain squared error is nearly all the largest outcomes' noise. It can hardly tell whether a shop
     that sells 10 a day is forecast 10 or 200.
@@ -126,7 +126,7 @@ def _relative_errors(pilot: Pilot, first: Floats, second: Floats) -> list[Floats
 
 
 def _logarithms(recipe: Recipe, sample: Batch) -> tuple[Transform, ...]:
-    """A step for each input that is never negative and has a long tail of large values."""
+    """Returns a log step for each input that is never negative and has a long upper tail."""
     steps = []
     for column in free_numbers(recipe):
         values = values_of(amounts(column), sample.frame)

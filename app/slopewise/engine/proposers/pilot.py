@@ -2,7 +2,8 @@
 
 A pilot fit is a ridge on the recipe's numbers and its commonest cells. Every row of the sample gets
 a score from a fit that left it out. Those fits are made once, and the model and each outer fold
-then judge by the scores of their own training rows alone.
+then judge by the scores of their own training rows alone. The fits behind those scores are shared,
+so they have trained on an outer fold's test rows.
 """
 
 from collections.abc import Callable
@@ -65,7 +66,7 @@ class Gain:
 
 
 def suits_a_pilot(recipe: Recipe) -> bool:
-    """A fixed strength or solver asks for the textbook fit, and a few rows can decide nothing."""
+    """Pilots need enough rows, and a spec that fixes no strength or solver."""
     job = recipe.job
     numbers = sum(not column.is_discrete for column in job.plan.roles.inputs)
     is_sized = job.table.rows >= _FEWEST_ROWS and numbers <= _MOST_NUMBERS
@@ -73,7 +74,7 @@ def suits_a_pilot(recipe: Recipe) -> bool:
 
 
 def free_numbers(recipe: Recipe) -> list[Column]:
-    """The numeric inputs whose shape the user has not settled by a step or a direction."""
+    """Returns the numeric inputs whose shape the user has not settled by a step or a direction."""
     asked, roles = recipe.job.spec.features, recipe.job.plan.roles
     taken = {roles.order_by, *asked.monotone, *(x for step in asked.steps for x in operands(step))}
     numbers = (c for c in roles.features if c.type == "number" and not c.time_of_day)
@@ -81,7 +82,7 @@ def free_numbers(recipe: Recipe) -> list[Column]:
 
 
 def pilot_sample(recipe: Recipe) -> Batch:
-    """Training rows without any extreme value, which would decide every comparison alone."""
+    """Samples training rows that have no extreme value, since one could decide a comparison."""
     inputs = recipe.job.plan.roles.plain_inputs
     numbers = sum(not column.is_discrete for column in inputs) or 1
     rows = min(max(_PRODUCTS // numbers**2, _FEWEST_SAMPLED), _ROWS)
@@ -116,6 +117,8 @@ class _Encoder:
 
 
 class Pilot:
+    """Cross-validates small ridge fits on one sample, for any steps and family."""
+
     def __init__(self, recipe: Recipe, sample: Batch) -> None:
         self.recipe, self.sample = recipe, sample
         weights = np.ones(sample.rows) if sample.row_weights is None else sample.row_weights
@@ -124,7 +127,7 @@ class Pilot:
 
     @cached_property
     def trials(self) -> tuple[Mask, Mask]:
-        """Trials × rows: those that each fits, and those that it tests. No row is tested twice."""
+        """The rows that each trial fits and tests, both trials × rows. No row is tested twice."""
         folds, split = self.sample.folds, self.recipe.split
         if split.is_forward:
             periods = np.where(folds < 0, -1, folds // split.assigner.sides)
@@ -148,9 +151,10 @@ class Pilot:
         return scores
 
     def _run_on(self, encoder: _Encoder, matrix: Matrix, fits: Floats) -> Floats:
-        """What a date's line adds past each trial's training rows: trials × rows.
+        """Returns what a date's line adds past each trial's training rows: trials × rows.
 
-        Whether a trend runs on is chosen later, and here its luck would hide what is compared.
+        It is taken off the scores. How far a trend is extrapolated is chosen later, and here its
+        errors would drown the difference between the recipes.
         """
         added, roles = np.zeros(self.trials[0].shape), self.recipe.job.plan.roles
         for group, line in zip(encoder.layout.numeric, matrix.numeric, strict=False):
@@ -196,7 +200,10 @@ class Pilot:
         return Gain(float(saved.sum()), float(-ndtri(stdtr(len(saved) - 1, -t))))
 
     def _outputs(self, family: Family, rows: Batch) -> list[tuple[Family, Floats]]:
-        """Many classes are stood for by the commonest few, each against the rest."""
+        """Returns a family and targets for each fit.
+
+        Among many classes, each of the commonest few is fitted against the rest.
+        """
         if family.outputs == 1:
             # A quantile has no curvature to take Newton steps by, and the mean moves with it.
             return [(Gaussian() if family.link == "identity" else family, rows.targets)]
@@ -244,7 +251,7 @@ class _Ridge:
         return fits
 
     def whole_fit(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """Newton's method: the fit, the rows' curvatures, their Gram matrix and the penalty."""
+        """Fits by Newton's method. Returns θ, the rows' curvatures, XᵀHX and each term's ridge."""
         coef, every = self._constant.copy(), np.ones((1, self._matrix.rows), np.bool_)
         for step in range(_NEWTON_STEPS):
             scores = self._matrix.scores(coef)

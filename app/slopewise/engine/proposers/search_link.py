@@ -29,7 +29,10 @@ def _applies(recipe: Recipe) -> bool:
 
 
 def _choose(recipes: Recipes, report: Report) -> Recipes:
-    """The model follows most of its outer folds, whose grown models it will be merged from."""
+    """Lets each outer fold choose its link, and gives the model the link that most chose.
+
+    The model's rules will be merged from those of the folds that share its link.
+    """
     judges, gains = recipes.outer or (recipes.final,), []
     for recipe in judges:
         gains.append(_gain(recipe))
@@ -46,7 +49,7 @@ def _choose(recipes: Recipes, report: Report) -> Recipes:
 
 
 def _favours_log(gain: Gain) -> bool:
-    """A fold has few test rows, and the model's vote asks most folds to agree."""
+    """One standard error is enough, since a fold has few test rows and most folds must agree."""
     return gain.is_worthwhile and gain.z_score > 1
 
 

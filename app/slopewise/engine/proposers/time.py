@@ -1,7 +1,10 @@
-"""Chooses the trend, level and seasons of a dated table by how they do ahead.
+"""Chooses the trend, level and seasons of a dated table by how well they forecast.
 
-Each candidate is ridge regression with other penalties on one design, θ = (XᵀWX + P)⁻¹XᵀWz, so a
-trial's Gram matrix serves them all. z is the loss's slope at the constant fit, negated (outputs ×
+A level is a step function of time: bins of the date, each smoothed toward its neighbours. An origin
+is a moment that divides the rows to fit from the later rows to test.
+
+Each candidate is ridge regression with other penalties on one design, θ = (XᵀWX + P)⁻¹XᵀWz, so an
+origin's Gram matrix serves them all. z is the loss's slope at the constant fit, negated (outputs ×
 rows): for least squares and quantiles the centred target, and otherwise the first Newton step.
 """
 
@@ -31,6 +34,7 @@ from slopewise.engine.terms.layout import Layout, placed
 
 _ROWS, _VALUES = 40_000, 2_000_000
 _OTHER_TERMS = 120
+# A season is judged only on test rows that reach this many years past the first row.
 _CYCLES = 1.05
 _FEWEST_MONTHS = 4
 _YEAR = 365.25 * SECONDS_PER_DAY
@@ -39,17 +43,22 @@ _LEVELS, _MOMENTS_PER_LEVEL, _LEAST_LEVEL_SHARE = 20, 3, 0.02
 # A series has fewer rows, so its levels are long in the past and short near the end.
 _SERIES_QUANTILES = (0.2, 0.4, 0.55, 0.7, 0.8, 0.88, 0.94)
 _MOST_SERIES, _SERIES_TRIED, _ROWS_PER_SERIES = 5_000, 4, 16
-# A category whose values come and go is no set of series.
+# A category is a set of series only if this share of its values × levels have rows.
 _FILLED = 0.7
-# The share of the loss that a change must save.
+# A change must save this share of the loss, and a new term this many standard errors more.
 _WORTH, _STANDARD_ERRORS = 0.003, 1.0
+# Origins lie at these quantiles of time, and each tests the next `_AHEAD` of the rows. A test row
+# weighs 1 / (`_NEAR` + how far ahead it is, as a share of the whole span).
 _ORIGINS, _AHEAD, _NEAR = np.arange(0.35, 0.96, 0.075), 0.2, 0.02
 # The level is restrained by its smoothing. A ridge would pull the last one back to the mean.
 _LEVEL_RIDGE = 1e-3
 
 
 class _Settings(NamedTuple):
-    """Smoothing is in units of a cell's own rows, and None leaves a term out."""
+    """One candidate: its ridge, its trend, and the smoothing of each table of the date.
+
+    Smoothing is in units of a cell's own rows, and None leaves a term out.
+    """
 
     ridge: float = 1e-3
     trend: float | None = None
@@ -72,7 +81,7 @@ _SERIES_SMOOTHING = (3, 0.3, 0.03)
 
 
 def _plans_ahead(recipe: Recipe) -> bool:
-    """Not if the spec fixes the strength, or has steps of its own for the date."""
+    """Whether the job is dated, and leaves both the strength and the date's steps open."""
     spec, roles = recipe.job.spec, recipe.job.plan.roles
     dated = any(c.name == roles.order_by and c.type == "datetime" for c in roles.features)
     own = any(roles.order_by in operands(step) for step in spec.features.steps)
@@ -95,7 +104,7 @@ def _with_time_steps(recipe: Recipe) -> Recipe:
 
 
 def _origins(moments: Floats) -> list[tuple[Mask, Mask]]:
-    """Rows to fit and rows to test. These choices are noisy and cheap, so they get many origins."""
+    """Returns each origin's training and test rows. Fits are noisy and cheap, so there are many."""
     starts, ends = (
         np.quantile(moments, (_ORIGINS + x).clip(max=1), method="lower") for x in (0, _AHEAD)
     )
@@ -106,7 +115,7 @@ def _origins(moments: Floats) -> list[tuple[Mask, Mask]]:
 
 
 def _offered(name: str, moments: Floats) -> dict[str, Step]:
-    """Every term that the span and spacing of the dates allow."""
+    """Returns a step for every term that the span and spacing of the dates allow."""
     distinct = np.unique(moments)
     years, gap = np.ptp(distinct) / _YEAR, np.median(np.diff(distinct)) / SECONDS_PER_DAY
     offered: dict[str, Step] = {"trend": Trend(column=name)}
@@ -124,7 +133,7 @@ def _offered(name: str, moments: Floats) -> dict[str, Step]:
 
 
 def _edges(moments: Floats, quantiles: Sequence[float] | Floats) -> tuple[float, ...]:
-    """Counted back from the end, at midnight if levels last for days."""
+    """Returns the levels' edges, chosen from the end back, at midnight if levels last for days."""
     distinct, edges = np.unique(moments), [float(moments.max())]
     shortest = _LEAST_LEVEL_SHARE * np.ptp(distinct)
     for edge in np.quantile(moments, quantiles, method="lower")[::-1].tolist():
@@ -136,6 +145,8 @@ def _edges(moments: Floats, quantiles: Sequence[float] | Floats) -> tuple[float,
 
 
 class _Contest:
+    """Fits candidate settings at each origin, and compares their errors on the later rows."""
+
     def __init__(
         self,
         recipe: Recipe,
@@ -191,7 +202,7 @@ class _Contest:
         return seasonal if _sure_gain(gains[again], True) > _WORTH else seasonless
 
     def _descend(self, best: _Settings, parts: Collection[str], origins: Mask | slice) -> _Settings:
-        """Coordinate descent over the options."""
+        """Runs two rounds of coordinate descent, keeping each change that clearly pays."""
         for part in 2 * [part for part in parts if part == "ridge" or part in self._groups]:
             is_new, losses = getattr(best, part) is None, self.losses_of(best)
             rivals = (best._replace(**{part: option}) for option in _OPTIONS[part])
@@ -219,7 +230,10 @@ class _Contest:
         return errors
 
     def losses(self, errors: Sequence[Floats]) -> Floats:
-        """Takes errors on each origin's test rows, and returns logarithms, lest one decide."""
+        """Returns the log of each origin's weighted squared error, so that no origin dominates.
+
+        Each of `errors` is outputs × that origin's test rows.
+        """
         pairs = zip(errors, self._test_weights, strict=True)
         return np.log([np.square(e).sum(axis=0) @ weights + self._floor for e, weights in pairs])
 
@@ -232,7 +246,7 @@ class _Contest:
                 yield self._offered[part].model_copy(update={"smoothing": _short(smoothing)})
 
     def _running_sums(self) -> Iterator[tuple[Floats, Floats]]:
-        """XᵀWX and XᵀWz over each origin's rows, each adding to the one before."""
+        """Yields XᵀWX (terms × terms) and XᵀWz (outputs × terms) by origin, each divided by Σw."""
         gram, sums, counted = np.zeros(1), np.zeros(1), np.zeros(self.frame.rows, np.bool_)
         for train, _ in self.masks:
             rows, counted = np.flatnonzero(train & ~counted), train
@@ -242,7 +256,7 @@ class _Contest:
             yield gram / gram[0, 0], sums / gram[0, 0]
 
     def _solved(self, settings: _Settings) -> list[Floats]:
-        """How far a line runs on does not change its fit."""
+        """Returns each origin's θ: outputs × terms. How far a trend runs on does not change it."""
         settings = settings._replace(trend=None if settings.trend is None else 0)
         if settings not in self._fits:
             free, smoothed = self._free.copy(), []
@@ -263,7 +277,7 @@ class _Contest:
 
 
 def _narrow(layout: Layout, name: str) -> Layout:
-    """The date's own terms, and the narrowest of the others."""
+    """Keeps the date's own terms, and as many of the narrowest other groups as fit."""
     others = sorted((g for g in layout.groups if g.columns != (name,)), key=lambda g: len(g.cells))
     count = np.searchsorted(
         np.cumsum([len(group.cells) for group in others]), _OTHER_TERMS, "right"
@@ -303,7 +317,7 @@ def _at_the_constant(recipe: Recipe, sample: Batch, matrix: Matrix) -> tuple[Flo
 
 
 def _series_steps(contest: _Contest, chosen: _Settings, features: Sequence[Column]) -> list[Step]:
-    """A level for each value of a category, if its values drift apart."""
+    """Proposes a level over time for each value of one category, if its values drift apart."""
     most = min(_MOST_SERIES, contest.frame.rows // _ROWS_PER_SERIES)
     series = [column for column in features if column.is_discrete and 1 < column.distinct <= most]
     edges, errors = _edges(contest.moments, _SERIES_QUANTILES), contest.errors(chosen)
@@ -335,7 +349,11 @@ def _series_steps(contest: _Contest, chosen: _Settings, features: Sequence[Colum
 def _loss_with_series(
     contest: _Contest, errors: Sequence[Floats], codes: Codes, smoothing: float
 ) -> Floats:
-    """Each series' errors are smoothed over time: (diag(n) + sDᵀD)⁻¹ Σe, series × levels."""
+    """Returns each origin's loss once every series has a smoothed level of its own.
+
+    A series' levels are (diag(n) + sDᵀD)⁻¹ Σe, where n and Σe are its rows and errors by level, s
+    is the smoothing, and D takes the differences of neighbouring levels.
+    """
     left, series = [], int(codes.max()) + 1
     for error, (train, _), rows in zip(errors, contest.masks, contest.tested, strict=True):
         edges = _edges(contest.moments[train], _SERIES_QUANTILES)
@@ -351,7 +369,7 @@ def _loss_with_series(
 
 
 def _sure_gain(gains: Floats, adds_terms: bool) -> float:
-    """The mean over origins. A new term's is counted less its standard error."""
+    """Returns the mean gain over the origins, less its standard error if it adds terms."""
     return float(gains.mean() - adds_terms * _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)))
 
 

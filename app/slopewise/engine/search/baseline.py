@@ -1,4 +1,4 @@
-"""What the search starts from: the user's own terms on its rows, with outliers clipped."""
+"""The search's starting point: a recipe's terms on a sample of its rows, with outliers clipped."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -49,6 +49,8 @@ class Bounds:
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
+    """One recipe's rows and terms before the search adds any, held in memory."""
+
     recipe: Recipe
     batch: Batch
     layout: Layout
@@ -57,7 +59,7 @@ class Baseline:
     likelihood: Likelihood
     units: Units
     stands_for: float
-    """Rows of the table, for each row here."""
+    """How many rows of the table each sampled row stands for."""
     room: int
     """How many more terms the service allows."""
 
@@ -134,7 +136,7 @@ class Baseline:
 
     @cached_property
     def positions(self) -> dict[str, int]:
-        """Among the numeric terms, of the numbers that the search may clip."""
+        """Each number that the search may clip, with its position among the numeric terms."""
         steps, roles = self.layout.steps, self.recipe.job.plan.roles
         own = {step.name or step.column for step in steps if isinstance(step, Clip | Trend)}
         names = set(number_names(self.layout, roles)) - own - {roles.order_by}
@@ -158,7 +160,7 @@ class Baseline:
         return ranges | self._bending(inliers) if inliers else ranges
 
     def _bending(self, inliers: Mapping[str, Bounds]) -> dict[str, Bounds]:
-        """Those whose outliers would not be better predicted by carrying the line on."""
+        """Returns the bounds of the numbers whose outliers do not follow their straight line."""
         rows = np.arange(min(self.batch.rows, _CLIPPING_ROWS))
         terms = self._terms(inliers).take(rows)
         fit = WorkingFit(terms, self.likelihood.take(rows), len(rows), 0, (0,))
@@ -222,7 +224,7 @@ class Baseline:
 
 
 def _fences(distinct: Floats) -> tuple[float, float]:
-    """As far from the middle 90% as it is wide.
+    """Returns the limits for outliers: as far beyond the middle 90% as that range is wide.
 
     Repeats count once, or a column that is nearly all zeros would have no other inlier.
     """

@@ -1,4 +1,7 @@
-"""Grows one model on some rows, for as long as it does better on others."""
+"""Grows one model of rules on some training rows, for as long as it does better on others.
+
+Its test rows are an inner trial's, taken from the recipe's own training rows.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -58,7 +61,7 @@ class RulePenalty:
     """The dispersion on a rule's own rows, as a multiple of that on all rows."""
 
     def parts(self, rules: Sequence[Rule], spreads: Floats) -> tuple[Floats, Floats]:
-        """The ridge and the l1 of each. A spread is Σ h (x − x̄)² over the rows."""
+        """Returns the ridge and the l1 of each rule. A spread is Σ h (x − x̄)² over the rows."""
         conditions = np.array([len(rule) for rule in rules])
         scales = np.where(conditions > 1, self.scales[1], self.scales[0])
         dispersions = self.dispersion * np.array([self.noise.get(rule, 1) for rule in rules])
@@ -66,7 +69,7 @@ class RulePenalty:
         return scales * _RIDGE * conditions, scales * l1
 
     def ridges(self, rules: Sequence[Rule], spreads: Floats, sizes: Floats) -> Floats:
-        """`sizes` are the lengths of their weights."""
+        """Returns ridge + l1 / |w| for each rule, where `sizes` holds the norms |w|."""
         ridges, l1 = self.parts(rules, spreads)
         return ridges + l1 / (sizes + 1e-6)
 
@@ -129,7 +132,10 @@ class Growth:
         ]
 
     def run(self, earlier: Grown | None = None, *, with_tables: bool = True) -> Grown:
-        """`earlier` is a model from fewer rows, whose rules it starts with."""
+        """Adds crosses, rounds of rules and then fine tables, and returns the model to keep.
+
+        `earlier` is a model from fewer rows, whose rules it starts with.
+        """
         pairs = category_pairs(self._crossable) if self._most_columns > 1 and with_tables else ()
         best = self._add_tables(self._fit_baseline(), pairs)
         if earlier is not None and earlier.rules:
@@ -155,7 +161,7 @@ class Growth:
         return finer if finer is not last and finer.losses.sum() < kept.losses.sum() else kept
 
     def pockets(self) -> list[Pocket]:
-        """In what the run has left unexplained."""
+        """Returns the small sets of rows that the finished run still predicts badly."""
         # A weight on so few rows needs a penalty, and a window on a column is not monotone.
         if not self._is_penalised:
             return []
@@ -169,7 +175,7 @@ class Growth:
         return find_pockets(self._fit, self._columns, free, self._most_columns)
 
     def _telling_numbers(self) -> list[str]:
-        """Those that rules bend most, if they are free to go either way."""
+        """Returns the numbers that rules use, the most used first, except for monotone ones."""
         fit, used = self._fit, defaultdict[str, float](float)
         sizes = np.linalg.norm(fit.coef[:, len(fit.ridges) - len(self._rules) :], axis=0)
         for rule, size in zip(self._rules, sizes * np.sqrt(self._spreads()), strict=True):
@@ -230,7 +236,7 @@ class Growth:
         fit.refit(_ITERATIONS * (2 if fit.first_dense else 1))
 
     def _add_tables(self, best: Grown, first: Iterable[Axes]) -> Grown:
-        """By their evidence, each if one Newton step on it does better on the test rows."""
+        """Adds tables in order of evidence, each if one Newton step on it helps the test rows."""
         fit, job = self._fit, self._baseline.recipe.job
         waiting, tried = list(first) if self._is_penalised else [], set[Axes]()
         tables: list[CellTable] = []
@@ -325,7 +331,7 @@ class Growth:
         )
 
     def _dispersion(self) -> float:
-        """From the test rows, since the others' residuals shrink with every rule."""
+        """Measures the noise on the test rows, since training residuals shrink with every rule."""
         fit = self._fit
         if self._baseline.is_classes:
             return 1
@@ -354,7 +360,7 @@ class Growth:
 
     @property
     def _own(self) -> Codes:
-        """The positions of the user's own terms, between which the tables are."""
+        """The positions of the recipe's own terms. Tables lie between its sparse and dense ones."""
         sparse, fit = self._fixed.sparse.shape[1], self._fit
         own: Codes = np.r_[:sparse, fit.first_dense : len(fit.ridges) - len(self._rules)]
         return own

@@ -87,7 +87,7 @@ def merge_rules(
 
 
 def merge_pockets(baseline: Baseline, models: Sequence[Grown], most: int) -> list[Merged]:
-    """The best of those that cover the same rows, with what they all saved on their test rows.
+    """Keeps the best of the pockets that cover the same rows, with what they all saved.
 
     They are too small to show in the sample on which other rules are compared.
     """
@@ -107,7 +107,7 @@ def merge_pockets(baseline: Baseline, models: Sequence[Grown], most: int) -> lis
 
 
 def _pooled(baseline: Baseline, models: Sequence[Grown]) -> tuple[list[Rule], Floats]:
-    """Every rule, and the average's weights: outputs × rules."""
+    """Returns every model's rules, and their weights in the average model: outputs × rules."""
     average: dict[Rule, Floats] = {}
     for model in models:
         for rule, weights in zip(model.rules, model.coef.T / len(models), strict=True):

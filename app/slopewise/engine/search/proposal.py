@@ -36,6 +36,7 @@ class Proposal:
 
 
 def is_convincing(models: Sequence[Grown], margin: float = _MARGIN) -> bool:
+    """Whether the models beat the plain one on their test rows by `margin` standard errors."""
     if not models:
         return False
     without = np.concatenate([model.plain_losses - model.losses for model in models])
@@ -53,7 +54,7 @@ def is_convincing(models: Sequence[Grown], margin: float = _MARGIN) -> bool:
 
 
 def propose(baseline: Baseline, models: Sequence[Grown], most_rules: int) -> Proposal:
-    """The steps whose fit comes nearest to the average of the models."""
+    """Returns the long model: the steps whose fit comes nearest to the models' average."""
     strength = median(model.strength for model in models)
     penalty = baseline.units.chosen(strength)
     total = sum(float(model.plain_losses.sum()) for model in models)
@@ -85,7 +86,7 @@ def propose(baseline: Baseline, models: Sequence[Grown], most_rules: int) -> Pro
 def _common_tables(
     baseline: Baseline, models: Sequence[Grown], room: int
 ) -> tuple[dict[Axes, tuple[float, float]], int]:
-    """The ridge and gain of each that fits, the best first; and the room that is left."""
+    """Returns the ridge and gain of each table that fits, the best first, and the room left."""
     variances, gains = defaultdict[Axes, float](float), defaultdict[Axes, float](float)
     for model in models:
         for axes, (ridge, gain) in model.tables.items():

@@ -31,7 +31,7 @@ _STREAMED_SHARE, _VALUES_PER_CLASS = 0.25, 4
 
 
 class Derivatives(NamedTuple):
-    """By output and row, with the rows' weights."""
+    """The loss's derivatives, multiplied by the rows' weights. Both are outputs × rows."""
 
     residual: Singles
     """−∂ℓ/∂s."""
@@ -46,10 +46,12 @@ class Derivatives(NamedTuple):
 
 @dataclass(frozen=True)
 class Likelihood:
+    """The weighted loss of some rows, as a function of their standard scores (outputs × rows)."""
+
     family: Family
     targets: Targets
     row_weights: Floats
-    """Already divided by the dispersion."""
+    """The rows' weights, already divided by the dispersion."""
     offsets: Floats
     """The raw scores where s is zero: outputs × rows."""
     unit: float = 1
@@ -59,7 +61,7 @@ class Likelihood:
         return Likelihood(self.family, *parts, self.unit)
 
     def at(self, scores: Singles) -> tuple[Floats, Singles]:
-        """Each row's loss, and the residuals."""
+        """Returns each row's weighted loss, and the residuals −∂ℓ/∂s (outputs × rows)."""
         with np.errstate(over="ignore", invalid="ignore"):
             losses, slopes = self.family.loss(self.raw(scores), self.targets)
             residual = slopes * (self.row_weights * -self.unit)
@@ -120,7 +122,7 @@ class Units:
 
 
 def read_sample(recipe: Recipe, most_rows: float = inf) -> tuple[Batch, float]:
-    """Training rows in a seeded random order, and how many rows of the table each stands for."""
+    """Returns training rows in a seeded order, and how many rows of the table each stands for."""
     job = recipe.job
     room = _MOST_VALUES * (1 if job.executor.name == "memory" else _STREAMED_SHARE)
     target = job.plan.roles.target
@@ -163,7 +165,7 @@ def standardise(
 
 
 def _effective(row_weights: Floats) -> Floats:
-    """Scaled to add up to Kish's effective number of rows: large weights are not more evidence."""
+    """Scales weights to sum to Kish's effective rows, (Σw)² / Σw², so their size is no evidence."""
     row_weights = row_weights / row_weights.max()
     effective: Floats = row_weights * (row_weights.sum() / np.square(row_weights).sum())
     return effective

@@ -88,13 +88,16 @@ class CellTable:
         )
 
     def sums(self, derivatives: Derivatives) -> tuple[Floats, Floats]:
-        """G and H over the training rows, which come first: outputs × cells."""
+        """Returns the training rows' summed residuals G and curvatures H: both outputs × cells."""
         cells = self.cells[: derivatives.residual.shape[1]]
         residual, curvature = (cell_sums(cells, part, self.size) for part in derivatives)
         return residual, curvature
 
     def evidence(self, derivatives: Derivatives, dispersion: float) -> tuple[float, float]:
-        """The most evidence, and the ridge that has it."""
+        """Returns the largest log Bayes factor for the table, and the ridge r that gives it.
+
+        It is ½ Σ (G² / (φ(H + r)) − log(1 + H / r)) over the cells, where φ is the dispersion.
+        """
         residual, curvature = (sums.ravel().astype("f4") for sums in self.sums(derivatives))
         ridges = _RIDGES[:, None].astype("f4")
         gained = (np.square(residual) / (curvature + ridges)).sum(axis=1) / dispersion
@@ -117,7 +120,7 @@ def extensions(
 
 
 def fine_grids(names: Sequence[str], most_axes: int) -> Iterator[Axes]:
-    """Of numbers, the most telling first: for detail too fine for ramps, such as a map's."""
+    """Yields fine tables of the first few numbers, for detail that ramps miss, as on a map."""
     yield from ((CellAxis(name, _FINEST),) for name in names[:_BINNED_NUMBERS])
     for pair in combinations(names[: _CROSSED_NUMBERS * (most_axes > 1)], 2):
         yield from (tuple(CellAxis(name, bins) for name in sorted(pair)) for bins in _GRID_BINS)

@@ -29,7 +29,7 @@ class NumberVariable:
     knots: Floats
     """Where a ramp may start or end: round numbers near the quantiles."""
     ranks: Floats
-    """Of each knot, from 0 to 1: half by rows and half by position, so that ties hide no value."""
+    """Each knot's rank from 0 to 1, half by rows and half by position, so ties hide no value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +121,7 @@ def _number(columns: Columns, subject: Subject) -> NumberVariable | None:
 
 
 def _knots(ordered: Floats) -> Floats:
-    """Every value of a number that has few, and otherwise round numbers near its quantiles."""
+    """Returns every value of a number that has few, or else round numbers near its quantiles."""
     distinct: Floats = ordered[np.append(True, ordered[1:] > ordered[:-1])]
     if len(distinct) <= _KNOTS // 2:
         return distinct
@@ -135,7 +135,7 @@ def _knots(ordered: Floats) -> Floats:
 
 
 def roundest(low: Floats, high: Floats) -> Floats:
-    """The number with the fewest digits in each (low, high], and of those the most central."""
+    """Returns the most central of the numbers with the fewest digits in each (low, high]."""
     chosen, middle = high.copy(), low / 2 + high / 2
     with np.errstate(all="ignore"):
         finest = -np.floor(np.log10(high - low))
@@ -148,7 +148,7 @@ def roundest(low: Floats, high: Floats) -> Floats:
 
 
 def _pairs(columns: Columns, names: Sequence[str]) -> Iterator[Subject]:
-    """Ratios of amounts that grow together, then differences of numbers that move together."""
+    """Yields ratios of amounts that grow together, then differences of numbers that do."""
     frame = columns.frame.take(slice(_PAIRED_ROWS))
     values = {name: values_of(columns.scope.number(name).filled, frame) for name in names}
     # The larger over the smaller reads best: rooms per household.
@@ -162,7 +162,7 @@ def _pairs(columns: Columns, names: Sequence[str]) -> Iterator[Subject]:
 
 
 def _close(names: Sequence[str], values: Sequence[Floats]) -> list[tuple[str, str]]:
-    """Pairs whose difference varies less than either of them does, the closest first."""
+    """Returns the pairs whose difference varies less than either number, the closest first."""
     if len(names) < 2:
         return []
     products = np.cov(values)

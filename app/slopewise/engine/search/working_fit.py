@@ -135,7 +135,10 @@ class WorkingFit:
         return gram
 
     def products(self, values: Singles) -> tuple[Singles, Singles, Singles]:
-        """Of new terms on the active rows: with the dense terms, each other and the residuals."""
+        """Returns new terms' products with the dense terms, each other and the residuals.
+
+        They are summed over the active rows, and are dense × new, new × new and outputs × new.
+        """
         residual = self.active.derivatives.residual
         if self.train.family.is_quadratic:
             dense, weighted = self.dense[:, : self.rows], self.active.weighted(values)
@@ -148,7 +151,10 @@ class WorkingFit:
         return self._weighted @ weighted.T, weighted @ weighted.T, residual @ values.T
 
     def noise_ratios(self, values: Singles, means: Floats, spreads: Floats) -> Floats:
-        """Of new terms on the active rows, for one output: Σ r²(x − x̄)² / Σ h(x − x̄)², over φ."""
+        """Returns Σ r²(x − x̄)² / (φ Σ h(x − x̄)²) for each new term x, for one output.
+
+        The sums are over the active rows, with residuals r, curvatures h and dispersion φ.
+        """
         [residual], [curvature] = self.active.derivatives
         # Only one factor carries the weight that a sampled row has.
         squares = residual * self.residual[0, self.active.rows]
@@ -174,7 +180,10 @@ class WorkingFit:
         return Cholesky(self.gram + np.diag(ridges))
 
     def add(self, ridges: Floats, gram: tuple[Singles, Singles] | None = None) -> Singles:
-        """Room for the values of more dense terms. `gram` has their first two `products`."""
+        """Adds dense terms, and returns the array that the caller must fill with their values.
+
+        `gram` holds the first two results of `products` for them.
+        """
         first = len(self.dense)
         if gram is None or self._gram is None:
             self._gram = None
@@ -194,7 +203,10 @@ class WorkingFit:
         return slice(first, first + count)
 
     def drop(self, dropped: Mask) -> Codes:
-        """Of the last dense terms. The end fills the gaps; returns where each term came from."""
+        """Drops the marked ones of the last dense terms, and returns where each kept one was.
+
+        Terms from the end move into the gaps, so that few are copied.
+        """
         first, kept = len(self.dense) - len(dropped), len(dropped) - int(dropped.sum())
         gone = first + np.flatnonzero(dropped)
         change = self.coef[:, self.first_dense + gone].astype("f4") @ self.dense[gone, : self.rows]
