@@ -19,6 +19,7 @@ from slopewise.tables.formats.source import Reading, unreadable_file
 Compression = Literal["gzip", "zip"] | None
 
 _CHUNK_BYTES = 1 << 20
+_WITHOUT_CONTROLS = bytes.maketrans(b"\a\x1a\x1b", b"   ")
 _EVIDENCE_BYTES = 1 << 21
 
 
@@ -126,13 +127,15 @@ def _detect_encoding(reading: Reading, compression: Compression) -> str:
     legacy = trained if trained and not trained.startswith("utf") else None
     candidates = ["ascii", *(name for name in candidates if name.startswith("utf") or not legacy)]
     with open_bytes(reading, compression) as stream:
-        encoding = chardet.detect(
-            stream.read(_EVIDENCE_BYTES + 1),  # The extra byte tells it that the file goes on.
-            max_bytes=_EVIDENCE_BYTES,
-            include_encodings=candidates,
-            no_match_encoding=None,
-            compat_names=False,
-        )["encoding"]
+        evidence = stream.read(_EVIDENCE_BYTES + 1)  # The extra byte says that the file goes on.
+    encoding = chardet.detect(
+        # A few control characters in a short table would make it pass for a binary file.
+        evidence.translate(_WITHOUT_CONTROLS),
+        max_bytes=_EVIDENCE_BYTES,
+        include_encodings=candidates,
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
     if not (encoding := encoding or legacy):
         raise unreadable_file(
             f"The file is not text in any of the encodings {reading.limits.encodings}. Send CSV, "
