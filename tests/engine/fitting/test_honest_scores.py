@@ -371,7 +371,9 @@ def test_telco_without_total_charges_moves_little_and_warns():
     assert warned == {"rare_value": 50}
 
 
-def test_a_search_that_finds_nothing_is_scored_as_the_plain_model():
+def test_a_search_that_changes_nothing_is_scored_as_the_plain_model(monkeypatch):
+    # The search finds no rule here, and is kept from dropping columns.
+    monkeypatch.setattr("slopewise.engine.search.sizing.SizeLosses.choice", lambda losses: None)
     table = public_table("tables/prostate.csv")
     plain, searched = (fit(table, "lpsa", **spec).model for spec in ({}, SEARCH))
     assert (searched.steps, searched.metrics, searched.findings) == (

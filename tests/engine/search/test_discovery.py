@@ -98,8 +98,8 @@ def test_linear_data_keeps_its_straight_lines(task, seed):
     result = search(columns)
     assert {step.op for step in result.model.steps} <= {"drop", "merge"}
     assert {"a", "b", "kind"} <= used(result)
-    plain = fit(columns).scores(columns)
-    assert np.std(result.scores(columns) - plain) < 0.1 * plain.std()
+    own, plain = (each.model.metrics.validation for each in (result, fit(columns)))
+    assert (own.rmse or own.log_loss) < 1.02 * (plain.rmse or plain.log_loss)
 
 
 def test_an_exact_formula_gives_no_steps():

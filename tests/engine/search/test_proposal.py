@@ -40,7 +40,7 @@ def recipes(columns):
 @pytest.mark.parametrize("size", [2, None], ids=["short", "long"])
 def test_the_score_comes_from_rows_that_chose_nothing(found, size, monkeypatch):
     # The choice among sizes is held still here, and has tests of its own in test_sizes.py.
-    monkeypatch.setattr(sizing.Prices, "choice", lambda prices: size)
+    monkeypatch.setattr(sizing.SizeLosses, "choice", lambda prices: size)
     monkeypatch.setattr(sizing, "_UNUSUAL", np.inf)
     columns = curved()
     final, [first, second, *_] = recipes(columns)
@@ -54,9 +54,9 @@ def test_the_score_comes_from_rows_that_chose_nothing(found, size, monkeypatch):
 
 def test_the_gains_add_up_to_what_the_recipe_saves(found):
     fresh = curved(seed=1)
-    saved = 1 - (error(found, fresh) / error(fit(curved()), fresh)) ** 2
+    saved = 1 - error(found, fresh) ** 2 / fresh["y"].var()
     assert sum(step.gain for step in found.model.steps) == pytest.approx(saved, abs=0.01)
-    assert all(step.gain > 0 for step in found.model.steps if step.op != "clip")
+    assert all(step.gain > 0 for step in found.model.steps if step.op not in ("clip", "drop"))
 
 
 def test_any_executor_finds_the_same_recipe(found):
@@ -102,7 +102,7 @@ def test_the_users_steps_come_first_and_are_not_found_again():
     own = [{"op": "cross", "columns": ["b", "kind"]}, {"op": "clip", "column": "a", "max": 12}]
     steps = search(curved(), {"steps": own}).model.steps
     assert [(step.op, step.gain) for step in steps[:2]] == [("cross", None), ("clip", None)]
-    assert sum(step.gain for step in steps[2:] if operands(step) != ("a",)) < 0.01
+    assert sum(step.gain for step in steps[2:] if "b" in operands(step)) < 0.01
 
 
 def test_an_excluded_column_stays_out():

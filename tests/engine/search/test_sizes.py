@@ -93,7 +93,7 @@ def test_a_tariff_has_full_bands_in_order(family):
 
 
 def test_a_long_model_has_no_copies_and_no_contradictions(monkeypatch):
-    monkeypatch.setattr("slopewise.engine.search.sizing.Prices.choice", lambda prices: None)
+    monkeypatch.setattr("slopewise.engine.search.sizing.SizeLosses.choice", lambda prices: None)
     columns = curved(800)
     columns["y"] += 3 * (columns["a"] > 5) * (flag := columns["idle"] > 5)
     rules = [s.when for s in search(columns | {"flag": flag}).model.steps if s.op == "rule"]
@@ -138,3 +138,24 @@ def test_choosing_the_size_does_not_flatter_the_score():
         result = search(small)
         ratios.append(error(result, fresh) / result.model.metrics.validation.rmse)
     assert np.mean(ratios) < 1.02
+
+
+def test_seasons_do_not_carry_a_model_past_the_size_that_was_asked_for():
+    days, random = np.arange(1_200), np.random.default_rng(0)
+    y = days / 200 + 3 * np.sin(2 * np.pi * days / 365.25) + random.normal(size=1_200) - 20
+    table = table_of({"day": 1.6e9 + 86_400 * days, "y": y}, day="datetime")
+    assert len(Printout(search(table, {"search_effects": 1}).model).effects) == 1
+
+
+def test_a_short_model_keeps_the_line_of_a_numeric_time_order():
+    columns = curved(600) | {"week": np.arange(600.0)}
+    columns["y"] = columns["y"] + columns["week"] / 50
+    result = search(columns, {"search_effects": 3}, validation={"order_by": "week"})
+    assert result.weights["week"] == pytest.approx(1 / 50, rel=0.1)
+
+
+def test_a_bump_in_a_monotone_column_does_not_stop_the_job():
+    x = np.random.default_rng(0).integers(8, size=(2, 800)).astype(float)
+    y = 2.0 * np.isin(x[0], [3, 4]) + x[1] + np.random.default_rng(1).normal(size=800)
+    result = search({"a": x[0], "b": x[1], "y": y}, {"monotone": {"a": "increasing"}})
+    assert np.diff(result.scores({"a": np.arange(8.0), "b": np.zeros(8)})).min() >= -1e-9

@@ -5,11 +5,11 @@ the search would find anyway.
 """
 
 from dataclasses import replace
-from math import sqrt
+from math import ceil, sqrt
 
 import numpy as np
 
-from slopewise.engine.data.table import Floats
+from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.fitting.recipe import Proposer, Recipe, Recipes
 from slopewise.engine.monitor import Report
 from slopewise.engine.proposers.link import may_choose_link, with_link
@@ -19,6 +19,8 @@ from slopewise.engine.search.growth import Growth
 
 # The small models have this many rules and training rows, from a sample of that many.
 _RULES, _TRAINING_ROWS, _ROWS = 30, 3_000, 15_000
+# A small table takes several trials to find this many test rows.
+_TEST_ROWS = 250
 # Where the outcomes vary by less than this share of their mean, the two links are nearly alike.
 _LEAST_SPREAD = 0.25
 
@@ -59,14 +61,14 @@ def _gain(recipe: Recipe) -> Gain:
     targets, trials = plain.batch.targets, recipe.split.searching(plain.batch.folds)
     if not trials or targets.std() <= _LEAST_SPREAD * targets.mean():
         return Gain(0, 0)
-    train, test = map(np.flatnonzero, trials[0])
+    trials = trials[: ceil(_TEST_ROWS / trials[0][1].sum())]
 
     def errors(baseline: Baseline) -> Floats:
-        scores = (
-            Growth(baseline, train[:_TRAINING_ROWS], test, _RULES, turn=0)
-            .run(with_tables=False)
-            .scores
-        )
+        return np.concatenate([errors_on(baseline, *map(np.flatnonzero, pair)) for pair in trials])
+
+    def errors_on(baseline: Baseline, train: Codes, test: Codes) -> Floats:
+        growth = Growth(baseline, train[:_TRAINING_ROWS], test, _RULES, turn=0)
+        scores = growth.run(with_tables=False).scores
         raw = baseline.units.origin[:, None] + baseline.units.unit * scores.astype(np.float64)
         with np.errstate(over="ignore"):
             predicted = baseline.likelihood.family.mean(raw)[0].clip(0, 2 * targets.max())

@@ -181,7 +181,10 @@ class BinnedNumber:
             gains[1:] *= self._is_gradual
         if self.least_share:
             gains *= self._leaves_full_bands(request.beside or ())
-        if request.sign or request.parent_sign:
+        if request.sign and request.beside is not None:
+            # Training keeps a whole curve in order, but a range with two ends can never be.
+            gains *= self._rises[:kinds] != 0
+        elif request.sign or request.parent_sign:
             gains *= _signs_allowed(pull[..., 0], self._rises[:kinds], request)
         prices = self._prices(request)[:kinds]
         best = _best(gains / 2, prices, request)

@@ -73,10 +73,14 @@ class Settings:
     """Each further condition multiplies a term's price by this, since rules are harder to read."""
     ramp_price: float = 0.25
     """A rule with k ramps costs this × k² more."""
+    alone_share: float = 0.8
+    """A variable gets a term of its own, in place of a rule, if that saves this share as much."""
     spare: float = 0.3
     """A model first gains this share too many effects, so a late find can displace an early one."""
     final_exchanges: int = 2
     """How often that is done for the model itself, at a size that the user asks for."""
+    filling_gain: float = 0.02
+    """The share of a row's noise by which that must lower the error, to be worth its rules."""
     round_growth: float = 0.35
     """The candidates are screened again once the model has grown by this share."""
     patience: int = 5
@@ -188,10 +192,21 @@ class ShortModel:
         self._strictness = strictness
         spare = max(round(SETTINGS.spare * limits.effects), 1)
         roomy = Extent(limits.effects + spare, limits.lines + limits.lines // 10)
-        tight = roomy._replace(effects=limits.effects)
         if limits.effects and self._variables and not self._is_complete and self._grow(roomy):
             self._refine()
-        cut = copy.copy(self)
+        plain = self._cut(limits, roomy, 0)
+        if not exchanges:
+            return plain
+        filled = self._cut(limits, roomy, exchanges)
+        # Filling makes a model harder to read, so it must save a real share of the loss.
+        return (
+            filled
+            if plain.error - filled.error > SETTINGS.filling_gain * self._lesson.noise
+            else plain
+        )
+
+    def _cut(self, limits: Extent, roomy: Extent, exchanges: int) -> "ShortModel":
+        tight, cut = roomy._replace(effects=limits.effects), copy.copy(self)
         cut._terms, cut._table, cut._sums = dict(self._terms), self._table.copy(), self._sums.copy()
         is_cut = self._lesson.extent(self.rules).effects > limits.effects
         for exchange in range(exchanges or is_cut):
@@ -242,7 +257,7 @@ class ShortModel:
         self, queue: Queue, known: Collection[Effect], *, only_known: bool
     ) -> tuple[float, Rule, Condition] | None:
         """Measures the first few in the queue. Returns the best one's worth and what to add."""
-        measured: list[tuple[float, int, Rule, Binned, Condition]] = []
+        measured: list[tuple[float, int, Rule, Binned, Offer]] = []
         scans = 0
         while queue and scans < SETTINGS.patience * (1 if measured else 4):
             if measured and min(measured)[0] <= queue[0][0]:
@@ -256,13 +271,21 @@ class ShortModel:
             least = 0 if effect in known else self._least_effect_gain
             if offer.gain >= max(self._least_gain * max(offer.price, 1), least):
                 price = offer.price + SETTINGS.effect_price * len(effect) * (effect not in known)
-                measured.append((-offer.gain / price, place, parent, variable, offer.condition))
+                measured.append((-offer.gain / price, place, parent, variable, offer))
         if not measured:
             return None
-        (cost, place, parent, variable, condition), *others = sorted(measured)
+        (cost, place, parent, variable, offer), *others = sorted(measured)
         for entry in [(cost / 2, place, parent, variable), *(other[:4] for other in others)]:
             heapq.heappush(queue, entry)
-        return -cost, parent, condition
+        may_stand_alone = variable.subject not in self._lesson.settled and (
+            not only_known or frozenset([variable.subject]) in known
+        )
+        # Rules are cheap by the line, and many of them would otherwise imitate one plain curve.
+        if parent and may_stand_alone:
+            alone = self._scan((), variable, self._least_gain)
+            if alone.gain > SETTINGS.alone_share * offer.gain:
+                return -cost, (), alone.condition
+        return -cost, parent, offer.condition
 
     def _screen(self) -> Queue:
         """Returns a heap of parents and variables, by what a coarse step on each would save."""
@@ -406,7 +429,7 @@ class ShortModel:
         request = Request(
             beside=None if parent else alone,
             curve=self._curve_by(parent, variable, alone) if parent else alone,
-            sign=lesson.monotone.get(variable.subject.column, 0) if parent else 0,
+            sign=lesson.monotone.get(variable.subject.column, 0),
             parent_sign=required_sign(parent, lesson.monotone) or 0,
             rule_price=_price(parent, Range),
             ramp_price=_price(parent, Ramp),

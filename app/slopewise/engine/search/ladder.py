@@ -105,7 +105,10 @@ class Ladder:
 
     @property
     def teacher(self) -> Teacher:
-        # In Python 3.11, a `cached_property` would let only one thread at a time do this.
+        return self.fit_teacher()
+
+    def fit_teacher(self) -> Teacher:
+        """Fits the long model, once. Under a `cached_property`'s lock, threads would take turns."""
         if self.known_teacher is None:
             # Two classes must agree on which is positive.
             family = self.baseline.likelihood.family if self.baseline.is_classes else None
@@ -170,12 +173,18 @@ class Ladder:
 
     @cached_property
     def _settled(self) -> set[str]:
-        """The columns whose own terms the user has shaped."""
-        job = self.long.job
-        own = (step for step in job.spec.features.steps if isinstance(step, _SHAPING))
-        return {name for step in own for name in steps.operands(step)} | set(
-            job.spec.features.base_levels
+        """The names whose own terms stay, since the user or the dates have shaped them."""
+        job, earlier = self.long.job, self.baseline.recipe.steps
+        shaping = (step for step in job.spec.features.steps if isinstance(step, _SHAPING))
+        settled = {name for step in shaping for name in steps.operands(step)}
+        settled |= {step.name for step in earlier if step.name}
+        settled |= {f"{s.column}.{s.part}" for s in earlier if isinstance(s, steps.Season)}
+        # No curve may follow the time order, so without a `trend` step its line is the only trend.
+        order_by, has_trend = job.plan.roles.order_by, any(s.op == "trend" for s in earlier)
+        settled |= (
+            {order_by} if order_by and self.long.split.is_forward and not has_trend else set()
         )
+        return settled | set(job.spec.features.base_levels)
 
     @cached_property
     def _replaceable(self) -> list[str]:
@@ -261,7 +270,7 @@ class Ladder:
         rows = baseline.batch.rows * baseline.stands_for
         band = min(max(SETTINGS.band_share, SETTINGS.band_rows / rows), 0.2) * asked.search_bands
         variables = [self._binned(variable, columns, band) for variable in self._variables()]
-        is_plain = self.long is baseline.recipe
+        is_plain = self.long is baseline.recipe and not asked.search_bands
         straight = [name for name in self._replaceable if is_plain and not self._has_calendar(name)]
         return Writer(columns.scope, variables, straight, baseline.monotone.keys())
 
@@ -303,6 +312,9 @@ class Ladder:
             for rule, _ in self._hints[: SETTINGS.parents // 2]
             if len(rule) > 1 and all((c.subject, isinstance(c, Among)) in known for c in rule)
         ]
+        if self.long.spec.features.search_bands:
+            hints = [rule for rule in hints if not any(isinstance(c, Ramp) for c in rule)]
+        order = self.long.spec.features.search_order
         # The final fit has more rows than these, and so can afford smaller terms.
         rows = baseline.batch.rows * baseline.stands_for
         noise = self._dispersion / min(rows / self._rows.stop, 4)
@@ -314,7 +326,7 @@ class Ladder:
             hints=hints,
             noise=noise,
             has_every_row=rows <= self._rows.stop,
-            most_columns=min(self.long.spec.features.search_order or 3, 3),
+            most_columns=1 if self.long is baseline.recipe else min(order or 3, 3),
             monotone=baseline.monotone,
             settled={Subject(name) for name in self._settled},
             has_intercept=self.long.spec.intercept,

@@ -25,6 +25,7 @@ from slopewise.engine.search.growth import Grown, Growth
 from slopewise.engine.search.ladder import Ladder
 from slopewise.engine.search.proposal import is_convincing, propose
 from slopewise.engine.search.sizing import Visit, choose_sizes
+from slopewise.engine.steps import Cross, Season
 
 _LEAST_ROWS = 30
 # Models to grow in all, on a table of up to this many rows and on a larger one.
@@ -77,7 +78,7 @@ def _search_with(visit: Visit, recipes: Recipes, report: Report) -> Recipes:
     final, job = recipes.final, recipes.final.job
     # Long fits are large, and on many rows they use every core already.
     visit_fits: Visit = map if final.split.is_large else visit
-    # A job with no outer folds still needs unseen rows on which to price each size.
+    # A job with no outer folds still needs unseen rows on which to measure each size.
     outer = recipes.outer or [
         replace(final, split=final.split.narrowed(trial)) for trial in final.split.spare
     ]
@@ -99,7 +100,7 @@ def _search_with(visit: Visit, recipes: Recipes, report: Report) -> Recipes:
         return recipes
     found, *own = choose_sizes(model, folds, visit_fits, lambda done: report(0.7 + 0.3 * done))
     # A search that changes nothing is scored as a plain job is.
-    if found.choices == whole.recipe.choices:
+    if found.choices == whole.recipe.choices and len(found.steps) == len(final.steps):
         sized = replace(final, choices=replace(final.choices, sizes=found.choices.sizes))
         return replace(recipes, final=sized)
     # A fold that keeps its long model has been fitted already.
@@ -109,7 +110,18 @@ def _search_with(visit: Visit, recipes: Recipes, report: Report) -> Recipes:
 
 
 def _baseline(recipe: Recipe) -> Baseline:
-    return Baseline.of(with_text_strengths(recipe))
+    return Baseline.of(with_text_strengths(_with_room(recipe)))
+
+
+def _with_room(recipe: Recipe) -> Recipe:
+    """Keeps the proposed seasons and series, each an effect, to under half of `search_effects`."""
+    asked = recipe.job.spec.features
+    proposed = recipe.steps[len(asked.steps) :]
+    tables = [step for step in proposed if isinstance(step, Season | Cross)]
+    room = max((asked.search_effects or 0) - len(asked.steps) - 1, 0) // 2
+    if asked.search_effects is None or len(tables) <= room:
+        return recipe
+    return recipe.with_steps([step for step in recipe.steps if step not in tables[room:]])
 
 
 def _grow_all(

@@ -97,7 +97,7 @@ class Writer:
                     yield _calendar_table(variable, key, rules)
                 case _:
                     yield from _sentences(rules)
-        elif any(isinstance(condition, Ramp) for condition in amounts):
+        elif any(isinstance(c, Ramp) or c.subject.name in self.straight for c in amounts):
             yield self._curve(variable, amounts, rules)
         # A single range reads best as a sentence, except in a tariff. A ratio has no `bin` step.
         elif amounts and variable.subject.is_column and (len(rules) > 1 or variable.least_share):

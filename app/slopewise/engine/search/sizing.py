@@ -27,8 +27,8 @@ Limit = int | None
 Visit = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 
 _LIMITS = (1, 2, 3, 5, 7, 10, 14, 20, 30, 45)
-# Sizes up to this are always priced, and so are those up to the second while they may be chosen.
-_ALWAYS_PRICED, _USUALLY_PRICED = 10, 20
+# Sizes up to this are always measured, and so are those up to the second while they may be chosen.
+_ALWAYS_MEASURED, _USUALLY_MEASURED = 10, 20
 # A size of n effects is hopeless if its loss exceeds the tolerance by this × (20 / n)².
 _REACH = 0.015
 # Two folds with this many test rows can tell that no short model will do, if all of them
@@ -43,7 +43,7 @@ _UNUSUAL = 1.25
 
 
 @dataclass(frozen=True, eq=False)
-class Fold:
+class OuterFold:
     """A ladder, with the rows that its recipe holds out."""
 
     ladder: Ladder
@@ -100,10 +100,10 @@ class Fold:
 
 
 @dataclass(frozen=True)
-class Prices:
+class SizeLosses:
     """The loss at each size, pooled over some folds."""
 
-    folds: Sequence[Fold]
+    folds: Sequence[OuterFold]
     limits: Sequence[int]
 
     def loss(self, limit: Limit) -> float:
@@ -162,45 +162,46 @@ class Prices:
     def is_hopeless(self) -> bool:
         """Whether no larger short model is likely to come within the tolerance."""
         last = self.limits[-1]
-        return self.excess(last) > _REACH * (_USUALLY_PRICED / last) ** 2
+        return self.excess(last) > _REACH * (_USUALLY_MEASURED / last) ** 2
 
 
 def choose_sizes(
     final: Ladder, outer: Sequence[Ladder], visit: Visit, report: Callable[[float], None]
 ) -> list[Recipe]:
-    """Returns the model's recipe, with the price of each size, and then each outer fold's."""
+    """Returns the model's recipe, with the loss at each size, and then each outer fold's."""
     asked = final.long.spec.features
-    folds = [fold for fold in map(Fold, outer) if fold.rows.rows]
-    fallback = asked.search_effects or (_USUALLY_PRICED if asked.search_bands else None)
-    if not folds:
-        return [_at_size(ladder, fallback) for ladder in (final, *outer)]
+    folds = [fold for fold in map(OuterFold, outer) if fold.rows.rows]
+    # A lone fold has no others to choose its size for it.
+    if len(folds) < 2:
+        return [_recipe(ladder, _largest_size(ladder)) for ladder in (final, *outer)]
     scouts = folds[-_SCOUTS:]
-    is_scouted = fallback is None and min(fold.rows.rows for fold in scouts) >= _SCOUTED_ROWS
-    prices = _climb(scouts if is_scouted else folds, visit, report)
-    if len(prices.folds) < len(folds) and min(map(prices.excess, prices.limits)) < _CLEAR_MISS:
-        prices = _climb(folds, visit, report)
+    is_free = not (asked.search_effects or asked.search_bands)
+    is_scouted = is_free and min(fold.rows.rows for fold in scouts) >= _SCOUTED_ROWS
+    losses = _climb(scouts if is_scouted else folds, visit, report)
+    if len(losses.folds) < len(folds) and min(map(losses.excess, losses.limits)) < _CLEAR_MISS:
+        losses = _climb(folds, visit, report)
 
-    def sized(ladder: Ladder) -> Recipe:
-        others = [fold for fold in prices.folds if fold.ladder is not ladder]
-        limit = Prices(others, prices.limits).choice() if others else fallback
-        # The long model has as many effects as it has, and the folds' may have had fewer.
-        if limit is None and asked.search_effects:
-            limit = None if ladder.teacher.extent.effects <= asked.search_effects else fallback
-        if limit is None or not others:
-            return _at_size(ladder, limit)
-        usual = max(fold.ladder.short(limit).error for fold in others)
-        return _at_size(ladder, limit, most_error=_UNUSUAL * usual + asked.search_tolerance)
+    def sized(ladder: Ladder) -> tuple[Limit, Recipe]:
+        others = [fold for fold in losses.folds if fold.ladder is not ladder]
+        if (limit := SizeLosses(others, losses.limits).choice()) is None:
+            # This long model may have more effects than the folds' had.
+            limit = _largest_size(ladder)
+        else:
+            usual = max(fold.ladder.short(limit).error for fold in others)
+            limit = _sound_size(ladder, limit, _UNUSUAL * usual + asked.search_tolerance)
+        return limit, _recipe(ladder, limit)
 
-    chosen, *own = visit(sized, [final, *outer])
-    pick = prices.choice()
+    (taken, chosen), *own = visit(sized, [final, *outer])
+    pick = taken if taken in losses.offered else losses.choice()
     sizes = tuple(
-        Size(effects=effects, lines=lines, loss=prices.loss(limit), chosen=limit == pick)
-        for limit in prices.offered
-        for effects, lines in [prices.extent(limit)]
+        Size(
+            effects=effects, lines=lines, loss=min(losses.loss(limit), 1e300), chosen=limit == pick
+        )
+        for limit in losses.offered
+        for effects, lines in [losses.extent(limit)]
     )
-    if not np.isfinite([size.loss for size in sizes]).all():
-        sizes = ()
-    return [replace(chosen, choices=replace(chosen.choices, sizes=sizes)), *own]
+    chosen = replace(chosen, choices=replace(chosen.choices, sizes=sizes))
+    return [chosen, *(recipe for _, recipe in own)]
 
 
 def with_printed_size(model: Model) -> Model:
@@ -221,35 +222,53 @@ def _counts(size: Size) -> Extent:
     return Extent(size.effects, size.lines)
 
 
-def _climb(folds: Sequence[Fold], visit: Visit, report: Callable[[float], None]) -> Prices:
-    """Prices ever larger sizes, until a larger one would be of no use."""
+def _climb(folds: Sequence[OuterFold], visit: Visit, report: Callable[[float], None]) -> SizeLosses:
+    """Measures ever larger sizes, until a larger one would be of no use."""
     asked = folds[0].ladder.long.spec.features.search_effects or 0
-    limits = sorted({*_LIMITS, asked} - {0})
+    limits = _limits(asked)
     for count, limit in enumerate(limits, 1):
-        list(visit(partial(_price, (None, 0, limit)), folds))
+        list(visit(partial(_measure, (None, 0, limit)), folds))
         report(count / len(limits))
-        prices = Prices(folds, limits[:count])
-        if limit >= asked and prices.has_levelled_off:
+        losses = SizeLosses(folds, limits[:count])
+        if limit >= asked and losses.has_levelled_off:
             break
-        if limit >= max(asked, _ALWAYS_PRICED):
-            is_settled = bool(asked) or prices.choice() is not None
-            if prices.is_hopeless or (is_settled and limit >= _USUALLY_PRICED):
+        if limit >= max(asked, _ALWAYS_MEASURED):
+            is_settled = bool(asked) or losses.choice() is not None
+            if losses.is_hopeless or (is_settled and limit >= _USUALLY_MEASURED):
                 break
-    return prices
+    return losses
 
 
-def _price(limits: Sequence[Limit], fold: Fold) -> list[float]:
+def _measure(limits: Sequence[Limit], fold: OuterFold) -> list[float]:
+    fold.ladder.fit_teacher()
     return list(map(fold.loss, limits))
 
 
-def _at_size(ladder: Ladder, limit: Limit, most_error: float = inf) -> Recipe:
+def _largest_size(ladder: Ladder) -> Limit:
+    """Returns the largest size that the spec allows."""
+    asked = ladder.long.spec.features
+    if asked.search_bands:
+        return asked.search_effects or _USUALLY_MEASURED
+    is_too_long = asked.search_effects and ladder.teacher.extent.effects > asked.search_effects
+    return asked.search_effects if is_too_long else None
+
+
+def _sound_size(ladder: Ladder, limit: int, most_error: float) -> int:
     """Stepwise selection can go wrong on one set of rows, so a poor model takes the next size."""
+    limits = _limits(ladder.long.spec.features.search_effects)
+    allowed = (each for each in limits if each <= (ladder.long.spec.features.search_effects or inf))
+    tried = list(allowed)[: limits.index(limit) + 3]
+    sound = (each for each in tried if ladder.short(each).error <= most_error and each >= limit)
+    return next(sound, limit)
+
+
+def _recipe(ladder: Ladder, limit: Limit) -> Recipe:
     if limit is None:
         return ladder.long
-    asked = ladder.long.spec.features.search_effects
-    limits = [each for each in sorted({*_LIMITS, limit, asked or 1}) if each <= (asked or inf)]
-    for each in limits[: limits.index(limit) + 3]:
-        short = ladder.short(each)
-        if each >= limit and short.error <= most_error:
-            return ladder.recipe(short)
-    return ladder.recipe(ladder.short(limit))
+    # Each size grows from the one before it.
+    shorts = [ladder.short(each) for each in _limits(limit) if each <= limit]
+    return ladder.recipe(shorts[-1])
+
+
+def _limits(asked: int | None) -> list[int]:
+    return sorted({*_LIMITS, asked or 1})
