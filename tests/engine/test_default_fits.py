@@ -113,6 +113,22 @@ class TestTheLink:
         y = rng(1).random(2_000) < expit(np.log(income) - 10)
         assert fit({"income": income, "y": y}).weights["log(income)"] == pytest.approx(1, abs=0.15)
 
+    @pytest.mark.parametrize("family", ["auto", "poisson"])
+    def test_a_far_new_value_is_held_only_if_the_log_link_was_chosen(self, family):
+        x = rng().uniform(0, 4, 300)
+        result = fit({"x": x, "y": np.exp(x) * rng(1).gamma(400, 1 / 400, 300)}, family=family)
+        expected = np.exp([4.5, 5 if family == "auto" else 9])
+        assert result.predictions({"x": [4.5, 9]}) == pytest.approx(expected, rel=0.1)
+
+    @pytest.mark.parametrize("is_straight", [True, False])
+    def test_a_trend_takes_the_log_link_only_if_it_compounds(self, is_straight):
+        n, is_weekend = np.arange(400), np.arange(400) % 7 > 4
+        y = 100 + n / 4 + 20 * is_weekend if is_straight else (100 + 20 * is_weekend) * 1.004**n
+        columns = {"date": START + DAY * n, "y": y + rng().normal(0, 3, 400)}
+        model = dated(columns, validation={"horizon": 7}).model
+        assert model.family == ("gaussian" if is_straight else "poisson")
+        assert model.metrics.train.rmse < 3.2
+
     def test_a_refund_among_later_rows_can_be_evaluated(self):
         x = rng().normal(size=300)
         model = fit({"x": x, "y": np.exp(x) * rng(1).gamma(50, 0.02, 300)}).model
@@ -136,7 +152,17 @@ class TestExtremeValues:
         x = np.append(rng().uniform(0, 10, 200), 500)
         result = fit({"x": x, "y": 3 * x + rng(1).normal(size=201)})
         assert (result.model.fit.rows, result.model.steps) == (201, ())
+        assert result.model.metrics.validation.rmse < 2
         assert result.predictions({"x": [400]}) == pytest.approx(1_200, rel=0.01)
+
+    @pytest.mark.parametrize("are_alike", [True, False])
+    def test_a_far_row_is_scored_by_what_the_other_far_rows_show(self, are_alike):
+        x = np.append(rng().uniform(0, 10, 300), [500, 510])
+        y = 3 * x + rng(1).normal(size=302)
+        y[-1] = y[-1] if are_alike else 30
+        rmse = fit({"x": x, "y": y}, family="gaussian").model.metrics.validation.rmse
+        # Unlike rows mislead each other, so each is missed by about 1,500.
+        assert rmse == pytest.approx(1 if are_alike else 1_500 * np.sqrt(2 / 302), rel=0.15)
 
     def test_a_mistyped_age_is_named_and_ruins_no_score(self, tmp_path):
         case = wide.load(public("wide"), "personality", "age", tmp_path)
@@ -163,6 +189,31 @@ class TestExtremeValues:
             blank.model.spread,
         )
         assert f"{typo} in row 100" in wrong.finding("extreme_values").message
+
+    @pytest.mark.parametrize(
+        ("never", "share", "method", "spec"),
+        [
+            ("9999-12-31", 0.1, "forward", {}),
+            ("1900-01-01", 0.1, "forward", {}),
+            ("9999-12-31", 0.6, "cv", {}),
+            ("9999-12-31", 0.1, "forward", {"penalty": {"strength": 1e-6}}),
+        ],
+    )
+    def test_a_far_date_that_rows_share_is_a_code(self, never, share, method, spec):
+        code, is_coded = np.datetime64(never, "s").astype(float), rng(1).random(600) < share
+        n = np.arange(600)
+        y = np.where(is_coded, -70, n / 10) + rng().normal(size=600)
+        result = dated({"date": np.where(is_coded, code, START + DAY * n), "y": y}, **spec)
+        scored = result.model.metrics.validation
+        assert (scored.method, scored.rmse < 8) == (method, True)
+        later = result.predictions({"date": [code, START + DAY * 300]})
+        assert later == pytest.approx([-70, 30], abs=1.5)
+        assert result.model.inputs[0].codes == (code,)
+
+    def test_a_busy_last_day_is_no_code(self):
+        n = np.arange(600).clip(max=400) + 60 * (np.arange(600) >= 400)
+        result = dated({"date": START + DAY * n, "y": n / 10 + rng().normal(size=600)})
+        assert (result.model.inputs[0].codes, "extreme_values" in result.codes) == ((), False)
 
 
 @pytest.mark.parametrize("rise", [150, 0])

@@ -139,7 +139,7 @@ def _placeholder_date(summary: Summary) -> str | None:
         return None
     return (
         f"has dates in the year {9999 if high >= _START_OF_YEAR_9999 else 1}. If they stand for a "
-        "missing value, list their text in the option `missing`; until then they count as dates."
+        "missing value, list their text in the option `missing`."
     )
 
 

@@ -29,6 +29,8 @@ class Extremes:
     """How many rows hold one of `values`."""
     examples: tuple[tuple[int, float], ...]
     """The first few of those rows, numbered from 1, each with its value."""
+    placeholders: tuple[float, ...] = ()
+    """Among a datetime's `values`, the commonest at each end if rows share it, as 9999-12-31."""
 
 
 def find_extremes(table: Table, columns: Sequence[Column]) -> list[Extremes]:
@@ -42,6 +44,8 @@ def find_extremes(table: Table, columns: Sequence[Column]) -> list[Extremes]:
 
 
 def _may_have_any(column: Column, some: Floats) -> bool:
+    if column.type == "datetime":
+        some = np.unique(some)
     if len(some) < _FEWEST_ROWS:
         return True
     cut = len(some) // 10
@@ -53,10 +57,7 @@ def _extremes(table: Table, column: Column) -> Extremes | None:
     values, counts = _ends(table, column)
     rows = table.rows - column.missing
     most = max(int(_MOST_SHARE * rows), 1)
-    lows, highs = (
-        range(min(int((np.cumsum(counts[::way]) <= most).sum()), _MOST_VALUES) + 1)
-        for way in (1, -1)
-    )
+    lows, highs = (range(_few_enough(column, counts[::way], most) + 1) for way in (1, -1))
     # The most that will do, since two errors can hide each other.
     for below, above in (
         sorted(product(lows, highs), key=sum)[:0:-1] if rows >= _FEWEST_ROWS else ()
@@ -68,8 +69,21 @@ def _extremes(table: Table, column: Column) -> Extremes | None:
         if min(gaps) > _GAP * (high - low):
             far = (values < low) | (values > high)
             examples, count = _located(table, column, values[far]), int(counts[far].sum())
-            return Extremes(column, low, high, tuple(values[far].tolist()), count, examples)
+            shared = tuple(
+                float(values[end][counts[end].argmax()])
+                for end in (values < low, values > high)
+                if column.type == "datetime" and counts[end].max(initial=0) > 1
+            )
+            return Extremes(column, low, high, tuple(values[far].tolist()), count, examples, shared)
     return None
+
+
+def _few_enough(column: Column, counts: Codes, most: int) -> int:
+    """How many of the first values lie in `most` rows. One date may fill any number of rows."""
+    rows = np.cumsum(counts)
+    if column.type == "datetime":
+        rows -= np.maximum.accumulate(counts) - 1
+    return min(int((rows <= most).sum()), _MOST_VALUES)
 
 
 def _ends(table: Table, column: Column) -> tuple[Floats, Codes]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from slopewise.engine.data.table import Column, Frame, Mask, Table
+from slopewise.engine.data.table import Column, Frame, Mask, Table, read_blocks
 from slopewise.engine.data.target import Target
 
 # With fewer values than this, any column can be unique by chance.
@@ -121,18 +121,24 @@ def event_time(columns: Iterable[Column], table: Table) -> str | None:
 
     The next rows will not be of people born later, so a date of birth is never taken.
     """
+
+    def dated_rows(column: Column) -> int:
+        if not column.codes:
+            return table.rows - column.missing
+        return sum(int(column.has_amount(x).sum()) for _, x in read_blocks(table, [column.name]))
+
     dated = [
         column
         for column in columns
         if column.type == "datetime"
         and column.distinct >= _FEWEST_MOMENTS
-        and table.rows - column.missing >= max(_FEWEST_DATED_ROWS, 0.8 * table.rows)
+        and dated_rows(column) >= max(_FEWEST_DATED_ROWS, 0.8 * table.rows)
         and not _BIRTH.search(column.name)
     ]
 
     def plausibility(column: Column) -> tuple[bool, int, int, float]:
         hint = bool(_THE_EVENT.search(column.name)) - 2 * bool(_NOT_THE_EVENT.search(column.name))
         # Dates that describe an entity reach further back than those of its events.
-        return hint >= 0, -column.missing, hint, (column.min or 0) - (column.max or 0)
+        return hint >= 0, dated_rows(column), hint, (column.min or 0) - (column.max or 0)
 
     return max(dated, key=plausibility).name if dated else None

@@ -28,7 +28,7 @@ from slopewise.engine.data.sampling import (
     sample_rows,
     uniforms_of,
 )
-from slopewise.engine.data.table import Codes, Frame, Mask, Table
+from slopewise.engine.data.table import Codes, Floats, Frame, Mask, Table
 from slopewise.engine.spec import Spec
 from slopewise.errors import InvalidInputError
 from slopewise.wording import listed
@@ -79,6 +79,8 @@ class FoldAssigner:
     run: int = 1
     """Each run of this many neighbouring rows shares a side too."""
     order_by: str | None = None
+    placeholders: tuple[float, ...] = ()
+    """Dates, such as 9999-12-31, that leave a row undated."""
     cutoffs: tuple[float, ...] = ()
     """Where each period after the first begins."""
     held_from: float = np.inf
@@ -102,7 +104,7 @@ class FoldAssigner:
             sides = (drawn - held) / (1 - held or 1) * self.sides
             folds = np.where(drawn < held, HELD_OUT, sides).astype(np.int8)
         if self.order_by is not None:
-            moments = frame.values[self.order_by]
+            moments = self.moments(frame)
             undated = np.isnan(moments)
             # No trial tests the first period, so there an undated row only keeps its group's side.
             periods = np.where(undated, 0, np.searchsorted(self.cutoffs, moments, "right"))
@@ -110,6 +112,11 @@ class FoldAssigner:
             folds[moments >= self.held_from] = HELD_OUT
             folds[undated & (not self.keys)] = NEVER_VALIDATED
         return folds
+
+    def moments(self, frame: Frame) -> Floats:
+        """Returns each row's place in the order, or NaN if it has none."""
+        moments = frame.values[str(self.order_by)]
+        return np.where(np.isin(moments, self.placeholders), np.nan, moments)
 
     def units(self, frame: Frame, start: int) -> Hashes:
         """Returns a hash that is equal for rows that must stay together. Keyless rows are apart."""
@@ -213,7 +220,9 @@ def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split
     copies = find_copies(table, roles, spec.seed)
     keys = () if roles.group_by is None else (roles.group_by,)
     if roles.order_by is not None:
-        assigner = FoldAssigner(spec.seed, keys=keys, order_by=roles.order_by)
+        [order] = (column for column in table.columns if column.name == roles.order_by)
+        codes = order.codes if order.type == "datetime" else ()
+        assigner = FoldAssigner(spec.seed, keys=keys, order_by=order.name, placeholders=codes)
         split = _by_time(table, roles, assigner, held, _lookahead(spec, table, roles.order_by))
     else:
         folds = _FOLDS if is_large or method != "cv" else asked.folds
@@ -255,7 +264,7 @@ def _by_time(
     frame = sample_rows(
         table, [*{*roles.helpers, *assigner.columns}], _LARGE_TABLE_ROWS, assigner.seed
     )
-    frame = frame.take(roles.usable(frame) & ~frame.is_missing(roles.order_by))
+    frame = frame.take(roles.usable(frame) & ~np.isnan(assigner.moments(frame)))
     moments = np.sort(frame.values[roles.order_by])
     if not len(moments) or moments[0] == moments[-1]:
         raise _too_few(f"rows with different values of {roles.order_by!r} to order them", "cv")

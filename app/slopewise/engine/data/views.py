@@ -59,6 +59,19 @@ def blanked(table: Table, blanks: Mapping[str, Sequence[float]]) -> Table:
     return replace(view, columns=[*map(profiled, table.columns)]) if view.blanks else table
 
 
+def with_codes(table: Table, codes: Mapping[str, Sequence[float]]) -> Table:
+    """Returns the table with those values as codes, and each such column's extent without them."""
+    without = {column.name: column for column in blanked(table, codes).columns}
+
+    def profiled(column: Column) -> Column:
+        if column.name not in codes:
+            return column
+        kept = {"missing": column.missing, "codes": tuple(codes[column.name])}
+        return without[column.name].model_copy(update=kept)
+
+    return _Blanked(table, [*map(profiled, table.columns)], {}) if codes else table
+
+
 def _extent(table: Table, name: str) -> dict[str, float | None]:
     count, total, low, high, whole = 0, 0.0, np.inf, -np.inf, True
     for _, frame in read_blocks(table, [name]):

@@ -13,7 +13,7 @@ from slopewise.engine.data.rows import Passes, Rows
 from slopewise.engine.data.splits import Split, split_rows
 from slopewise.engine.data.table import Table
 from slopewise.engine.data.text import TextTable
-from slopewise.engine.data.views import blanked, written_out
+from slopewise.engine.data.views import written_out
 from slopewise.engine.fitting.screening import Screening, screen
 from slopewise.engine.model import FittedPenalty, Size
 from slopewise.engine.monitor import Report, Stage
@@ -52,9 +52,9 @@ class Job:
         spec = with_words(spec, table)
         plan = plan_training(spec, table, limits)
         screening = screen(spec, plan.roles, table)
-        if screening.blanks:
-            table = blanked(table, screening.blanks)
-            validation_table = validation_table and blanked(validation_table, screening.blanks)
+        if screening.blanks or screening.placeholders:
+            table = screening.applied(table)
+            validation_table = validation_table and screening.applied(validation_table)
             plan = replace(plan_training(spec, table, limits), findings=plan.findings)
         roles = plan.roles
         if roles.target and roles.weight and spec.weight_kind == "frequency":

@@ -15,7 +15,7 @@ from slopewise.engine.data.extremes import Extremes, find_extremes
 from slopewise.engine.data.roles import Roles
 from slopewise.engine.data.table import Table, read_blocks
 from slopewise.engine.data.target import is_textbook, label_text
-from slopewise.engine.data.views import blanked
+from slopewise.engine.data.views import blanked, with_codes
 from slopewise.engine.fitting.outcomes import are_mistakes, target_codes
 from slopewise.engine.spec import Spec
 from slopewise.engine.steps import Clip, Step
@@ -32,6 +32,12 @@ class Screening:
     left_out: int = 0
     """The rows that have no usable outcome, weight or exposure."""
     findings: tuple[Finding, ...] = ()
+    placeholders: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """By datetime, the far dates that rows share. They become codes, so that the model knows them
+    when new rows hold them too."""
+
+    def applied(self, table: Table) -> Table:
+        return with_codes(blanked(table, self.blanks), self.placeholders)
 
 
 def screen(spec: Spec, roles: Roles, table: Table) -> Screening:
@@ -50,9 +56,15 @@ def screen(spec: Spec, roles: Roles, table: Table) -> Screening:
     watched = {c.name: c for c in roles.plain_inputs if c.name != roles.exposure}
     watched |= {name: columns[name] for name in [roles.order_by] if name is not None}
     watched |= {} if roles.target.classes else {target.name: target}
-    kept = []
+    kept, placeholders = [], {}
     for found in find_extremes(table, list(watched.values())):
         name, may_blank = found.column.name, not is_textbook(spec)
+        if found.placeholders:
+            placeholders[name] = found.placeholders
+            if typos := [x for x in found.values if may_blank and x not in found.placeholders]:
+                blanks[name] = typos
+            findings.append(_extreme(found, _PLACEHOLDER + _OTHER_DATES * bool(typos)))
+            continue
         if name == target.name:
             # A named family or an exposure says that a long tail is expected.
             may_blank = may_blank and spec.family == "auto" and roles.exposure is None
@@ -65,13 +77,15 @@ def screen(spec: Spec, roles: Roles, table: Table) -> Screening:
         if is_blanked:
             blanks[name] = (*blanks.get(name, ()), *found.values)
     left_out, unusable = _unusable_rows(roles, blanked(table, blanks))
-    return Screening(blanks, codes, tuple(kept), left_out, (*findings, *unusable))
+    return Screening(blanks, codes, tuple(kept), left_out, (*findings, *unusable), placeholders)
 
 
 _LEFT_OUT = (
     "Neither the inputs nor the spread of the other values can account for that, so each such row "
     'was left out of the fit and its scores. Name a `family`, such as "gaussian", to keep it.'
 )
+_PLACEHOLDER = "A far date that rows share is read as a code, with a term of its own off the line."
+_OTHER_DATES = " Training read each other such date as a blank."
 _KEPT = "Each such row counts in the fit and its scores, and may outweigh the other rows in both."
 
 
@@ -81,8 +95,10 @@ def extreme_inputs(screening: Screening, steps: Sequence[Step]) -> list[Finding]
     findings = []
     for found in screening.extremes:
         done = "The model takes each such value as it stands."
-        if (clip := held.get(found.column.name)) and clip.min is not None and clip.max is not None:
-            done = f"The model holds the column between {clip.min:g} and {clip.max:g}."
+        clip = held.get(found.column.name)
+        low, high = (clip.min, clip.max) if clip else (None, None)
+        if low is not None and high is not None and any(not low <= x <= high for x in found.values):
+            done = f"The model holds the column between {low:g} and {high:g}."
         findings.append(_extreme(found, done))
     return findings
 

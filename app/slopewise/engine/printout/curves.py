@@ -191,7 +191,8 @@ class CurvePart:
         if isinstance(self.number, Ratio):
             notes.append("The ratio is undefined where it would divide by zero.")
         if lumped := [code for code, slot in self._code_slots.items() if slot == self._missing]:
-            notes.append(f"{phrases.either(list(map(phrases.figure, lumped)))} counts as missing.")
+            shown = [phrases.figure(code, self._dates) for code in lumped]
+            notes.append(f"{phrases.either(shown)} counts as missing.")
         unlisted = range(self.size, len(self._order))
         if self.levels.keys and (units.is_brief or len(unlisted) > _MOST_IN_A_NOTE):
             unlisted = unlisted[: -len([*self._printed, *self._unlisted_slots])]
@@ -208,7 +209,7 @@ class CurvePart:
         if slot >= self._missing:
             is_ratio = not isinstance(self.number, Source)
             gap = "(undefined)" if is_ratio else MISSING_LABEL
-            codes = [f"is {phrases.figure(code)}" for code in self._codes]
+            codes = [f"is {phrases.figure(code, self._dates)}" for code in self._codes]
             label = [gap, *codes][slot - self._missing]
             line = Line("level", label, label, weights)
         elif self.is_sloped:

@@ -155,19 +155,19 @@ def _operand(expression: Expression, inputs: Inputs) -> str:
 
 def sentence(rule: Expression, inputs: Inputs) -> str:
     """Says when a rule holds: `smoker is yes and bmi is 30 or more`."""
-    if code := _code_test(rule):
+    if code := _code_test(rule, inputs):
         return code
     return " and ".join(_condition(condition, inputs) for condition in conditions(rule))
 
 
-def _code_test(rule: Expression) -> str | None:
+def _code_test(rule: Expression, inputs: Inputs) -> str | None:
     """A code, such as −999, is tested for as a value that is missing only once codes are."""
     match conditions(rule):
         case (
             Fill(of=Clamp(of=Source(name=name, without=(code,))), value=1),
             Fill(of=Clamp(of=Source(name=other, without=())), value=0),
         ) if name == other:
-            return f"{name} is {figure(code)}"
+            return f"{name} is {figure(code, inputs[name].type == 'datetime')}"
     return None
 
 
@@ -200,11 +200,12 @@ def gap_notes(expressions: Iterable[Expression], inputs: Inputs) -> list[str]:
 
 
 def _gap_notes(expression: Expression, inputs: Inputs) -> Iterator[str]:
-    if _code_test(expression):
+    if _code_test(expression, inputs):
         return
     match expression:
         case Source(name=name, without=codes) if codes:
-            yield f"In {name}, {either(list(map(figure, codes)))} counts as missing."
+            shown = [figure(code, is_date(expression, inputs)) for code in codes]
+            yield f"In {name}, {either(shown)} counts as missing."
         case Fill(of=Source(name=name), value=value):
             yield f"A missing {name} counts as {rounded(value, is_date(expression, inputs))}."
         case Fill(of=Function(of=Clamp(min=least))) if least > 0:

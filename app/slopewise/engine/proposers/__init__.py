@@ -1,7 +1,8 @@
 """Runs the proposers, each of which chooses part of a recipe from the training rows.
 
-LINK chooses a plain model's link and logarithms. HOLDING clips outliers. TIME_STEPS chooses a dated
-table's trend and seasons. SEARCH_LINK chooses a searched model's link, and SEARCH its steps.
+LINK chooses a plain model's link and logarithms. HOLDING clips outliers, and BOUNDS limits the
+other numbers under a chosen log link. TIME_STEPS chooses a dated table's trend and seasons.
+SEARCH_LINK chooses a searched model's link, and SEARCH its steps.
 """
 
 from functools import partial
@@ -9,7 +10,7 @@ from functools import partial
 from slopewise.engine.fitting.recipe import Proposer, Recipe, Recipes
 from slopewise.engine.monitor import Progress
 from slopewise.engine.proposers.fixed import fixed_columns, freed, kept_in_order, sparing
-from slopewise.engine.proposers.holding import HOLDING
+from slopewise.engine.proposers.holding import BOUNDS, HOLDING
 from slopewise.engine.proposers.link import LINK
 from slopewise.engine.proposers.search_link import SEARCH_LINK
 from slopewise.engine.proposers.time import TIME_STEPS
@@ -18,6 +19,7 @@ from slopewise.engine.search.proposer import SEARCH
 PROPOSERS: tuple[Proposer, ...] = (
     LINK,
     HOLDING,
+    BOUNDS,
     TIME_STEPS,
     SEARCH_LINK,
     SEARCH,

@@ -3,13 +3,18 @@
 One far value can decide a slope alone. So a pilot is fitted to the other rows, and predicts the far
 ones twice: as they are, and with the number clipped (held). The better prediction wins.
 
-There may be only one such row, and the fold that tests it has none to learn from. So the clips are
-chosen once from all of the model's training rows, and every outer fold gets them.
+An outer fold judges by its own training rows, so that a row's outcome does not decide how that row
+is scored. Only a fold that has no far value of a column judges by the model's rows. To hold the
+number regardless would let one far row that lies on the line make an exact model score as useless.
+
+Where validation chose the log link, each other number is held a little beyond its training range,
+since a far value that first appears at prediction would be exponentiated.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from math import floor, log10
 
 import numpy as np
 
@@ -17,7 +22,7 @@ from slopewise.engine.data.rows import Batch, join
 from slopewise.engine.data.table import Column, Floats, Frame, Mask
 from slopewise.engine.families.choice import choose_family
 from slopewise.engine.families.constant import class_totals
-from slopewise.engine.fitting.recipe import Choices, Proposer, Recipe, Recipes
+from slopewise.engine.fitting.recipe import Choices, Proposer, Recipe, Recipes, each
 from slopewise.engine.monitor import Report
 from slopewise.engine.proposers.pilot import Pilot, free_numbers, pilot_sample, suits_a_pilot
 from slopewise.engine.steps import Clip, Transform
@@ -25,12 +30,16 @@ from slopewise.engine.terms.expressions import amounts, values_of
 from slopewise.wording import listed
 
 Limits = Mapping[Column, tuple[float, float]]
+Judge = Callable[[Mask], list[Clip]]
+"""Chooses the clips, given which of the far rows it may learn from."""
 
 # A value is far if it lies beyond these quantiles by as much again as lies between them.
 _BULK = (0.01, 0.99)
 _MOST_FAR_ROWS, _FEWEST_ORDINARY_ROWS = 2_000, 20
 # The share of all the rows' loss that holding must save, or that it may cost for a doubted column.
 _WORTH = 0.01
+# Under a chosen log link, a line runs past its training range by this share of that range.
+_BEYOND = 0.25
 
 
 def _hold(recipes: Recipes, report: Report) -> Recipes:
@@ -51,20 +60,24 @@ def _hold(recipes: Recipes, report: Report) -> Recipes:
         return recipes
     names = [column.name for column in final.job.plan.roles.plain_inputs]
     far = final.rows.reduce(names, partial(_far_rows, limits), _merged)
-    pilot, found = Pilot(final, ordinary), list[tuple[Choices, list[Clip]]]()
+    pilot, judges = Pilot(final, ordinary), list[tuple[Choices, Judge]]()
 
     def adopt(recipe: Recipe) -> Recipe:
-        clips = next((clips for choices, clips in found if choices == recipe.choices), None)
-        if clips is None:
-            found.append((recipe.choices, clips := _clips(pilot, recipe, limits, far)))
-        if not clips:
-            return recipe
-        # Logarithms that were proposed earlier must read the held number.
-        own = len(recipe.job.spec.features.steps)
-        steps = [*recipe.steps[:own], *clips, *recipe.steps[own:]]
-        return recipe.with_steps(steps).because(_why(clips))
+        judge = next((judge for choices, judge in judges if choices == recipe.choices), None)
+        if judge is None:
+            judges.append((recipe.choices, judge := _judge(pilot, recipe, limits, far)))
+        narrowing = recipe.split.narrowing
+        is_known = np.ones(far.rows, np.bool_) if narrowing is None else narrowing.train[far.folds]
+        clips = judge(is_known)
+        return _with_clips(recipe, clips).because(_why(clips)) if clips else recipe
 
     return recipes.map(adopt) if far.rows else recipes
+
+
+def _with_clips(recipe: Recipe, clips: Sequence[Clip]) -> Recipe:
+    """Logarithms that were proposed earlier must read the held number."""
+    own = len(recipe.job.spec.features.steps)
+    return recipe.with_steps([*recipe.steps[:own], *clips, *recipe.steps[own:]])
 
 
 def _fences(columns: Sequence[Column], sample: Frame) -> dict[Column, tuple[float, float]]:
@@ -100,7 +113,7 @@ def _merged(left: Batch, right: Batch) -> Batch:
     return join([left, right]).thinned(_MOST_FAR_ROWS)
 
 
-def _clips(pilot: Pilot, recipe: Recipe, limits: Limits, far: Batch) -> list[Clip]:
+def _judge(pilot: Pilot, recipe: Recipe, limits: Limits, far: Batch) -> Judge:
     """Frees one column at a time, with the others held, so that each answers for its own values."""
     target = recipe.job.plan.roles.target
     assert target is not None
@@ -108,23 +121,30 @@ def _clips(pilot: Pilot, recipe: Recipe, limits: Limits, far: Batch) -> list[Cli
     losses_of = pilot.whole_fit(recipe.steps, family)
     held = {c.name: _held(far.frame.values[c.name], c, *ends) for c, ends in limits.items()}
 
-    def loss(values: Mapping[str, Floats]) -> float:
+    def losses(values: Mapping[str, Floats]) -> Floats:
         frame = replace(far.frame, values={**far.frame.values, **values})
-        return float(np.nan_to_num(losses_of(replace(far, frame=frame)), nan=np.inf).sum())
+        return np.nan_to_num(losses_of(replace(far, frame=frame)), nan=np.inf)
 
     # These are clipped unless that is clearly worse: columns with extreme values and, since a log
     # link exponentiates a far value, any column that has no logarithm under one.
     doubted = {found.column.name for found in recipe.job.screening.extremes}
     if family.link == "log":
         doubted |= held.keys() - {s.column for s in recipe.steps if isinstance(s, Transform)}
-    all_held = loss(held)
+    all_held = losses(held)
+    freed = {c: losses({name: x for name, x in held.items() if name != c.name}) for c in limits}
     margin = _WORTH * losses_of(pilot.sample).mean() * recipe.job.table.rows
-    clips = []
-    for column, (low, high) in limits.items():
-        saved = loss({name: x for name, x in held.items() if name != column.name}) - all_held
-        if saved > (-margin if column.name in doubted else margin):
-            clips.append(Clip(column=column.name, min=low, max=high))
-    return clips
+
+    def choose(is_known: Mask) -> list[Clip]:
+        clips = []
+        for column, (low, high) in limits.items():
+            is_far = _is_far({column: (low, high)}, far.frame)
+            rows = is_known if is_far[is_known].any() else is_far
+            saved = float(freed[column][rows].sum()) - float(all_held[rows].sum())
+            if saved > (-margin if column.name in doubted else margin):
+                clips.append(Clip(column=column.name, min=low, max=high))
+        return clips
+
+    return choose
 
 
 def _held(values: Floats, column: Column, low: float, high: float) -> Floats:
@@ -139,4 +159,28 @@ def _why(clips: Sequence[Clip]) -> str:
     )
 
 
+def _bound(recipe: Recipe) -> Recipe:
+    """Clips each number that has no clip or logarithm yet. No training row's value changes."""
+    shaped = {step.column for step in recipe.steps if isinstance(step, Clip | Transform)}
+    columns = [c for c in free_numbers(recipe) if c.name not in shaped and c.distinct > 1]
+    if recipe.choices.family != "poisson" or not columns:
+        return recipe
+    return _with_clips(recipe, [*map(_just_beyond, columns)]).because(
+        "Numbers are held a little beyond their training range, lest the log link multiply a far "
+        "value many times over."
+    )
+
+
+def _just_beyond(column: Column) -> Clip:
+    low, high = column.min or 0, column.max or 0
+    margin = _BEYOND * (high - low)
+    # A profile's range includes the codes, whereas a clip's default limits do not.
+    if column.codes or not margin:
+        return Clip(column=column.name)
+    digits = 1 - floor(log10(margin))
+    low, high = round(low - margin, digits), round(high + margin, digits)
+    return Clip(column=column.name, min=low, max=high)
+
+
 HOLDING = Proposer(lambda recipe: suits_a_pilot(recipe) and bool(free_numbers(recipe)), _hold)
+BOUNDS = Proposer(lambda recipe: not recipe.spec.features.search, each(_bound))

@@ -82,10 +82,11 @@ def _choose(recipes: Recipes, report: Report) -> Recipes:
     plain, candidates = _Candidate(), list[_Candidate]()
     candidates += [_Candidate(instead if family.link == "log" else logs)] if logs else []
     candidates += [_Candidate(instead, has_log_link=True)] if is_open else []
-    scores = {each: _scores(pilot, each, family) for each in (plain, *candidates)}
-    losses = {each: pilot.losses(scores[each], family, sample) for each in scores}
+    both = {each: _scores(pilot, each, family) for each in (plain, *candidates)}
 
     def adopt(recipe: Recipe) -> Recipe:
+        scores = {each: _with_better_trend(pilot, recipe, family, *both[each]) for each in both}
+        losses = {each: pilot.losses(scores[each], family, sample) for each in scores}
         best, gains = plain, {c: pilot.gain(recipe, losses[plain], losses[c]) for c in candidates}
         for candidate, gain in gains.items():
             if gain.is_clear and pilot.gain(recipe, losses[best], losses[candidate]).is_worthwhile:
@@ -105,12 +106,27 @@ def _choose(recipes: Recipes, report: Report) -> Recipes:
     return recipes.map(adopt)
 
 
-def _scores(pilot: Pilot, candidate: _Candidate, family: Family) -> Floats:
-    """Returns unseen rows' raw scores or, where links are compared, their predictions."""
+def _scores(pilot: Pilot, candidate: _Candidate, family: Family) -> list[Floats]:
+    """Returns unseen rows' raw scores or, where links are compared, their predictions.
+
+    They come twice: with a date's line held, and with it running on.
+    """
     fitted = Poisson() if candidate.has_log_link else family
     scores = pilot.unseen_scores((*pilot.recipe.steps, *candidate.logs), fitted)
     with np.errstate(over="ignore"):
-        return fitted.answer(scores)[None] if isinstance(family, Gaussian) else scores
+        return [fitted.answer(x)[None] if isinstance(family, Gaussian) else x for x in scores]
+
+
+def _with_better_trend(
+    pilot: Pilot, judge: Recipe, family: Family, held: Floats, running: Floats
+) -> Floats:
+    """Lets a candidate's trend run on if that is clearly better, as the time steps later will.
+
+    Held, a true trend leaves every forecast short, and the log link would win only because its
+    curve ends higher. Run on, a false one has errors that drown the difference between recipes.
+    """
+    losses = (pilot.losses(scores, family, pilot.sample) for scores in (held, running))
+    return running if judge.split.is_forward and pilot.gain(judge, *losses).is_clear else held
 
 
 def _relative_errors(pilot: Pilot, first: Floats, second: Floats) -> list[Floats]:

@@ -141,21 +141,23 @@ class Pilot:
         return masks[:, 0], masks[:, 1]
 
     def unseen_scores(self, steps: tuple[Step, ...], family: Family) -> Floats:
-        """Returns outputs × rows, each row's from the fit that tests it, or 0 if none does."""
+        """Returns each row's scores from the fit that tests it, or 0 if none does.
+
+        The shape is 2 × outputs × rows: first with a date's line held at the end of that fit's
+        rows, and then with the line running on.
+        """
         (encoder, matrix), (trains, tests) = self._encoded(steps), self.trials
         outputs = self._outputs(family, self.sample)
-        scores = np.zeros((len(outputs), matrix.rows))
-        for row, (own, targets) in zip(scores, outputs if len(trains) else (), strict=False):
+        scores = np.zeros((2, len(outputs), matrix.rows))
+        for output, (own, targets) in enumerate(outputs if len(trains) else ()):
             fits = _Ridge(self, matrix, own, targets).trial_fits(trains)
-            row[:] = ((matrix.scores(fits) - self._run_on(encoder, matrix, fits)) * tests).sum(0)
+            running = matrix.scores(fits)
+            held = running - self._run_on(encoder, matrix, fits)
+            scores[:, output] = (np.array([held, running]) * tests).sum(axis=1)
         return scores
 
     def _run_on(self, encoder: _Encoder, matrix: Matrix, fits: Floats) -> Floats:
-        """Returns what a date's line adds past each trial's training rows: trials × rows.
-
-        It is taken off the scores. How far a trend is extrapolated is chosen later, and here its
-        errors would drown the difference between the recipes.
-        """
+        """Returns what a date's line adds past each trial's training rows: trials × rows."""
         added, roles = np.zeros(self.trials[0].shape), self.recipe.job.plan.roles
         for group, line in zip(encoder.layout.numeric, matrix.numeric, strict=False):
             if self.recipe.split.is_forward and group.columns == (roles.order_by,):

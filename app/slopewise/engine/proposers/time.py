@@ -92,7 +92,7 @@ def _with_time_steps(recipe: Recipe) -> Recipe:
     job, roles = recipe.job, recipe.job.plan.roles
     name, wanted = str(roles.order_by), min(_ROWS, max(_VALUES // job.plan.row_size, 2_000))
     sample = recipe.rows.sample([column.name for column in roles.inputs], wanted)
-    sample = sample.take(~sample.frame.is_missing(name))
+    sample = sample.take(~np.isnan(recipe.split.assigner.moments(sample.frame)))
     masks = _origins(sample.frame.values[name])
     if not masks or not np.ptp(sample.targets):
         return recipe.adding([Trend(column=name)])

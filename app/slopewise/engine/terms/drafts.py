@@ -38,6 +38,7 @@ from slopewise.engine.terms.expressions import (
     Levels,
     Product,
     Ratio,
+    edge_label,
     has_code,
 )
 from slopewise.engine.terms.groups import TrainingGroup
@@ -96,7 +97,8 @@ class _Drafter:
         self._add_number(name, self.scope.number(name), _BLANK)
         for position, code in enumerate(column.codes):
             self._reserve(1, self.scope.where, numeric=True)
-            label, value = f"{name}={repr(code).removesuffix('.0')}", has_code(name, code)
+            shown = edge_label(code, column.type == "datetime").removesuffix("T00:00:00")
+            label, value = f"{name}={shown}", has_code(name, code)
             self.drafts["code", name, position] = _BLANK.but(
                 value=value, value_name=label, optional=True
             )

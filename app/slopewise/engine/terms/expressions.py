@@ -22,6 +22,8 @@ SECONDS_PER_DAY = 86_400
 UNSEEN = -1
 MISSING_LABEL = "(missing)"
 _LEVELS_SHOWN = 6
+# Of the years 1 to 9999.
+_FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799
 
 
 class Source(Document):
@@ -300,7 +302,7 @@ class Bins(Document):
 
 
 def edge_label(edge: float, dates: bool) -> str:
-    if dates and -6e10 < edge < 2e11:
+    if dates and _FIRST_SECOND <= edge <= _LAST_SECOND:
         moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=edge)
         return moment.isoformat().removesuffix("+00:00")
     return repr(edge).removesuffix(".0")

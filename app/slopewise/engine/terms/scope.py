@@ -93,7 +93,7 @@ class Scope:
             return [hour] if self._facts.table.rows >= _ROWS_FOR_HOURS else []
         if column.type != "datetime":
             return []
-        [seen] = self._facts.summaries([Source(name=column.name)])
+        [seen] = self._facts.summaries([amounts(column)])
         # Each value stands for the interval up to the next: 14 daily rows are two weeks.
         days = (seen.max - seen.min) / SECONDS_PER_DAY * (1 + 1 / max(column.distinct - 1, 1))
         parts = [Calendar(column=column.name, part=part) for part in CALENDAR_LABELS]
