@@ -178,8 +178,9 @@ def _just_beyond(column: Column) -> Clip:
     if column.codes or not margin:
         return Clip(column=column.name)
     digits = 1 - floor(log10(margin))
-    low, high = round(low - margin, digits), round(high + margin, digits)
-    return Clip(column=column.name, min=low, max=high)
+    # The limits are printed, and a negative area or age would only puzzle a reader.
+    least = low - margin if low < 0 else max(low - margin, 0)
+    return Clip(column=column.name, min=round(least, digits), max=round(high + margin, digits))
 
 
 HOLDING = Proposer(lambda recipe: suits_a_pilot(recipe) and bool(free_numbers(recipe)), _hold)
