@@ -291,8 +291,11 @@ def _verdict(gap: Json, own: Model, other: Model) -> Text:
 def _gap(gap: Json) -> str:
     if gap["lower"] is None:
         return "too few rows to tell"
-    limits = f"{figure(gap['lower'])} to {figure(gap['upper'])}"
-    return f"{gap['loss']} differs by {figure(gap['difference'])} (95% limits {limits})"
+    change, lower, upper = (
+        f"{gap[name] / gap['other_loss']:+.1%}" if gap["other_loss"] else figure(gap[name])
+        for name in ("difference", "lower", "upper")
+    )
+    return f"its loss differs by {change} (95% limits {lower} to {upper})"
 
 
 def _slices(slices: list[Json], by: str) -> Table:

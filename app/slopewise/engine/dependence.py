@@ -20,6 +20,7 @@ from slopewise.engine.monitor import Progress, Report
 from slopewise.engine.proposers import propose
 from slopewise.engine.spec import Validation
 from slopewise.errors import InvalidInputError
+from slopewise.wording import figure
 
 # A model with fewer weights than this for each row, or each entity, cannot memorise them.
 _WEIGHTS_PER_ROW, _WEIGHTS_PER_ENTITY = 0.02, 0.1
@@ -80,7 +81,9 @@ def dependent_rows(
     if not (new > known * (1 + margin) and new - known > _CLEARLY * constant / 2):
         return []
     names = ("log_loss", "accuracy") if fitted.problem.target.classes else ("rmse", "r2")
-    figures = [", ".join(f"{n} {getattr(m, n) or 0:.3g}" for n in names) for m in (together, alone)]
+    figures = [
+        ", ".join(f"{n} {figure(getattr(m, n) or 0.0)}" for n in names) for m in (together, alone)
+    ]
     message = (
         f"The score ({figures[0]}) holds for {suspicion.known}. For {suspicion.new} it is "
         f"{figures[1]}. {suspicion.remedy}"

@@ -10,6 +10,7 @@ from slopewise.engine.families.classification import Classification
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.metrics import Kept
 from slopewise.engine.families.regression import Quantile
+from slopewise.wording import figure
 
 BINS = 10
 # A gap has to be beyond chance at this level, and large enough to act on.
@@ -80,7 +81,9 @@ def _totals_off(kept: Kept) -> str | None:
     if not is_real or abs(errors.sum()) < _LEAST_RATIO * (np.abs(actual) @ row_weights):
         return None
     expected, observed = (np.average(x, weights=row_weights) for x in (predicted, actual))
-    return f"The predictions average {expected:.4g}, but the outcomes average {observed:.4g}."
+    return (
+        f"The predictions average {figure(expected)}, but the outcomes average {figure(observed)}."
+    )
 
 
 def _chances_off(label: str, chances: Floats, happened: Floats, row_weights: Floats) -> str | None:

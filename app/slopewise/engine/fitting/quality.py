@@ -11,7 +11,7 @@ from slopewise.engine.data.table import Mask
 from slopewise.engine.data.target import label_text
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.fitting.problem import Problem
-from slopewise.wording import listed
+from slopewise.wording import figure, listed
 
 # Twice the log-likelihood ratio over the baseline, on unseen rows. Noise beats this with a
 # probability of at most e^−5, and in practice far less.
@@ -115,8 +115,8 @@ def overfitting(
         x for x in ("log_loss", "deviance", "pinball", "rmse") if getattr(unseen, x) is not None
     )
     message = (
-        f"The {measure} is {getattr(train, measure):.3g} on the training rows but "
-        f"{getattr(unseen, measure):.3g} on unseen ones, so the model has learned noise. Raise "
+        f"The {measure} is {figure(getattr(train, measure))} on the training rows but "
+        f"{figure(getattr(unseen, measure))} on unseen ones, so the model has learned noise. Raise "
         "`penalty.strength`, use fewer terms or add rows."
     )
     return [Finding(code="overfitting", message=message, columns=(problem.target.column.name,))]

@@ -14,6 +14,7 @@ from slopewise.engine.families.metrics import Metrics, finite
 from slopewise.engine.families.regression import LogLink, Quantile
 from slopewise.engine.model import Model
 from slopewise.errors import ConflictError
+from slopewise.wording import figure
 
 CLUSTERS = 4_096
 """More groups than this share clusters, which are as independent as the groups were."""
@@ -165,7 +166,7 @@ def degradation(model: Model, metrics: Metrics, losses: Mean) -> list[Finding]:
     if not (now.mean - before > matters and now.mean - before > chance):
         return []
     figures = " and ".join(
-        f"{label} is {getattr(metrics, name):.4g} against {getattr(earlier, name):.4g}"
+        f"{label} is {figure(getattr(metrics, name))} against {figure(getattr(earlier, name))}"
         for name, label in _headlines(metrics)
         if getattr(earlier, name) is not None
     )

@@ -121,12 +121,18 @@ def _drivers(printout: Printout) -> Iterator[str]:
         return
     for effect, entry in zip(printout.effects[:_DRIVERS], ranked, strict=False):
         if entry.value:
-            yield f"{effect.name}: {_what_it_does(effect, scale)}."
+            yield f"{effect.name}: {_what_it_does(effect, scale)}{_beside(effect, printout)}."
     if len(ranked) > _DRIVERS and (carried := ranked[_DRIVERS - 1].carried) is not None:
         yield (
             f"These {_DRIVERS} of its {len(ranked):,} effects account for {percent(carried)} of "
             "how its scores vary."
         )
+
+
+def _beside(effect: PrintedEffect, printout: Printout) -> str:
+    """Names the largest effect that also reads these columns, since the figure leaves it out."""
+    wider = (other for other in printout.effects if set(effect.subjects) < set(other.subjects))
+    return next((f", before what {other.name} adds" for other in wider), "")
 
 
 def _what_it_does(effect: PrintedEffect, scale: Scale) -> str:
@@ -146,7 +152,8 @@ def _what_it_does(effect: PrintedEffect, scale: Scale) -> str:
     if len(rules) == len(lines):
         rule = max(rules, key=lambda line: _size(line) * _rows(line) ** 0.5)
         output = int(np.abs(rule.weights).argmax())
-        return f"where {rule.text}, {_change(rule.weights[output], output, model)}"
+        among = f" (the largest of {len(rules):,} rules)" if len(rules) > 1 else ""
+        return f"where {rule.text}, {_change(rule.weights[output], output, model)}{among}"
     levels = sorted((line for line in lines if line.kind in ("level", "knot")), key=_rows)[::-1]
     # A line that hardly any row matches makes a poor headline, however large its weight.
     enough = sum(
