@@ -111,6 +111,8 @@ def test_the_search_chooses_a_log_link_where_effects_multiply():
     multiplied = search(columns | {"y": np.exp(1.5 * total + 0.1 * random.normal(size=1_000))})
     added = search(columns | {"y": total + 0.1 * random.random(1_000)})
     assert (multiplied.model.family, added.model.family) == ("poisson", "gaussian")
+    edge, far = multiplied.scores({"a": [1.0, 99.0]} | dict.fromkeys("bcd", (0.5, 0.5)))
+    assert far == pytest.approx(edge, abs=0.5)
 
 
 def test_a_dated_table_keeps_its_trend_and_gets_a_table_of_weekdays():

@@ -84,6 +84,10 @@ class Baseline:
         return replace(self, recipe=recipe, likelihood=likelihood, units=units)
 
     @property
+    def has_chosen_log_link(self) -> bool:
+        return self.recipe.choices.family == "poisson"
+
+    @property
     def is_classes(self) -> bool:
         return self.recipe.job.plan.task == "classification"
 

@@ -79,7 +79,7 @@ class Settings:
     """A model first gains this share too many effects, so a late find can displace an early one."""
     final_exchanges: int = 2
     """How often that is done for the model itself, at a size that the user asks for."""
-    filling_gain: float = 0.02
+    filling_gain: float = 0.005
     """The share of a row's noise by which that must lower the error, to be worth its rules."""
     round_growth: float = 0.35
     """The candidates are screened again once the model has grown by this share."""
@@ -100,7 +100,9 @@ class Settings:
 
 SETTINGS = Settings()
 # Single-precision sums leave errors of about this share of a term's own square.
-_JITTER = 2e-5
+_JITTER = 1e-4
+# Those errors add up as P is updated, so it is worked out afresh after this many new terms.
+_UPDATES = 25
 
 
 def _price(parent: Rule, kind: type) -> float:
@@ -139,10 +141,12 @@ class ShortModel:
 
     _inverse: Floats
     """P: slots × slots."""
+    _updates: int
     _sums: Floats
     """XᵀWz: slots × outputs."""
 
-    def __init__(self, lesson: Lesson) -> None:
+    def __init__(self, lesson: Lesson, *, prefers_curves: bool = True) -> None:
+        self._prefers_curves = prefers_curves
         self._lesson, self._outputs = lesson, lesson.scores.shape[1]
         self._variables = {(v.subject, isinstance(v, BinnedCategory)): v for v in lesson.variables}
         self._terms: dict[int, Rule] = {}
@@ -184,8 +188,21 @@ class ShortModel:
 
         A tight limit on effects favours pairs over plain curves, which a larger model would never
         be rid of. So this one grows only while its best term needs no effect beyond the limit, and
-        a copy is cut to size. Given `exchanges`, the copy then spends all the lines that are left.
+        a copy is cut to size. Given `exchanges`, a rival spends every line that the limits allow,
+        with no preference for curves. It is harder to read, so it must be clearly closer to win.
         """
+        plain = self._cut(limits, self._advance(limits), 0)
+        if not exchanges:
+            return plain
+        rival = ShortModel(self._lesson, prefers_curves=False)
+        for part in (4, 2):
+            rival._advance(Extent(limits.effects // part, limits.lines // part))
+        filled = rival._cut(limits, rival._advance(limits), exchanges)
+        is_closer = plain.error - filled.error > SETTINGS.filling_gain * self._lesson.noise
+        return filled if is_closer else plain
+
+    def _advance(self, limits: Extent) -> Extent:
+        """Grows a little beyond the limits, and returns how far it was allowed to."""
         total, low, high = SETTINGS.strictness
         strictness = min(max(total / max(limits.effects, 1), low), high)
         self._is_complete &= strictness == self._strictness
@@ -194,16 +211,7 @@ class ShortModel:
         roomy = Extent(limits.effects + spare, limits.lines + limits.lines // 10)
         if limits.effects and self._variables and not self._is_complete and self._grow(roomy):
             self._refine()
-        plain = self._cut(limits, roomy, 0)
-        if not exchanges:
-            return plain
-        filled = self._cut(limits, roomy, exchanges)
-        # Filling makes a model harder to read, so it must save a real share of the loss.
-        return (
-            filled
-            if plain.error - filled.error > SETTINGS.filling_gain * self._lesson.noise
-            else plain
-        )
+        return roomy
 
     def _cut(self, limits: Extent, roomy: Extent, exchanges: int) -> "ShortModel":
         tight, cut = roomy._replace(effects=limits.effects), copy.copy(self)
@@ -281,7 +289,7 @@ class ShortModel:
             not only_known or frozenset([variable.subject]) in known
         )
         # Rules are cheap by the line, and many of them would otherwise imitate one plain curve.
-        if parent and may_stand_alone:
+        if parent and may_stand_alone and self._prefers_curves:
             alone = self._scan((), variable, self._least_gain)
             if alone.gain > SETTINGS.alone_share * offer.gain:
                 return -cost, (), alone.condition
@@ -474,10 +482,13 @@ class ShortModel:
         products = ((values * self.weights) @ self._table).astype(np.float64)
         self._sums[slot], across = np.split(products, [self._outputs])
         direction = self._inverse @ across
-        left = max(across[slot] * (1 + _JITTER) - direction @ across, 0) + self._lesson.noise
+        left = max(across[slot] - direction @ across, 0) + _JITTER * across[slot]
+        left += self._lesson.noise
         direction[slot] = -1
         self._inverse = self._inverse + np.outer(direction, direction / left)
-        self._terms[slot] = rule
+        self._terms[slot], self._updates = rule, self._updates + 1
+        if self._updates >= _UPDATES:
+            self._invert()
         return slot
 
     def _remove(self, slot: int) -> None:
@@ -494,7 +505,7 @@ class ShortModel:
         slots = [0, *self._terms]
         filled, same = np.ix_(slots, slots), np.eye(len(slots))
         ridges = self._lesson.noise * np.r_[1e-6, np.ones(len(self._terms))]
-        self._inverse = np.zeros_like(gram)
+        self._inverse, self._updates = np.zeros_like(gram), 0
         self._inverse[filled] = Cholesky(gram[filled] + ridges * same, _JITTER).solve(same)
 
     def _coef(self) -> Floats:
@@ -514,7 +525,7 @@ class ShortModel:
     def _saving(self, slots: Sequence[int]) -> float:
         """Returns ½ θₛᵀ(Pₛₛ)⁻¹θₛ, by which the error would rise without these terms."""
         coef = self._inverse[slots] @ self._sums
-        return float(np.vdot(coef, np.linalg.solve(self._inverse[np.ix_(slots, slots)], coef))) / 2
+        return float(np.vdot(coef, Cholesky(self._inverse[np.ix_(slots, slots)]).solve(coef))) / 2
 
     def _variable(self, condition: Condition) -> Binned:
         return self._variables[condition.subject, isinstance(condition, Among)]

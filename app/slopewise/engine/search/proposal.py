@@ -74,6 +74,7 @@ def propose(baseline: Baseline, models: Sequence[Grown], most_rules: int) -> Pro
     by_pocket = min(1 / total, (1 - saved) / (sum(pocket.gain for pocket in pockets) or 1))
     writer = _Writer(baseline, penalty)
     used = {name for rule in (*rules, *pockets) for name in columns_of(rule.rule)}
+    used |= set(baseline.bounds) if baseline.has_chosen_log_link else set()
     found: tuple[steps.Step, ...] = (
         *(writer.table(axes, ridge, kept * crossed[axes]) for axes, (ridge, _) in tables.items()),
         *(writer.rule(rule, by_rule * rule.gain) for rule in rules),
@@ -81,6 +82,11 @@ def propose(baseline: Baseline, models: Sequence[Grown], most_rules: int) -> Pro
         *writer.clips(used, kept * clipping),
     )
     return Proposal(found, penalty)
+
+
+def held_lines(baseline: Baseline, penalty: FittedPenalty) -> tuple[steps.Step, ...]:
+    """Returns a clip for every number, so that a log link cannot exponentiate a far value."""
+    return tuple(_Writer(baseline, penalty).clips(set(baseline.bounds), gain=0))
 
 
 def _common_tables(

@@ -23,7 +23,7 @@ from slopewise.engine.plan import most_rules
 from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.growth import Grown, Growth
 from slopewise.engine.search.ladder import Ladder
-from slopewise.engine.search.proposal import is_convincing, propose
+from slopewise.engine.search.proposal import held_lines, is_convincing, propose
 from slopewise.engine.search.sizing import Visit, choose_sizes
 from slopewise.engine.steps import Cross, Season
 
@@ -92,6 +92,8 @@ def _search_with(visit: Visit, recipes: Recipes, report: Report) -> Recipes:
         if is_found and (baseline is whole or is_convincing(grown, _TRIAL_MARGIN)):
             proposal = propose(baseline, grown, _most_rules(baseline))
             long = long.adding(proposal.steps).with_penalty(penalty) if proposal.steps else long
+        if long is baseline.recipe and baseline.has_chosen_log_link:
+            long = long.adding(held_lines(baseline, penalty))
         return Ladder(baseline, long, penalty, is_final=baseline is whole)
 
     model, *folds = visit(ladder, [whole, *parts])
