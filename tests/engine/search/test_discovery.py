@@ -174,7 +174,7 @@ def test_ten_times_the_rows_find_what_a_sample_cannot():
         random = np.random.default_rng(0)
         a, b, c = random.uniform(-1, 1, (3, rows))
         y = np.abs(a) + 0.015 * np.sign(b * c) + random.normal(size=rows)
-        return search({"a": a, "b": b, "c": c, "y": y})
+        return search({"a": a, "b": b, "c": c, "y": y}, {"search_tolerance": 0})
 
     def twist(result):
         corners = {"a": [0] * 4, "b": [0.7, -0.7, 0.7, -0.7], "c": [0.7, -0.7, -0.7, 0.7]}

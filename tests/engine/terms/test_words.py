@@ -236,7 +236,7 @@ def test_the_search_finds_what_the_text_leaves():
     columns, mood = reviews(300)
     x = np.random.default_rng(2).uniform(-1, 1, 300)
     searched = fit(columns | {"x": x, "y": mood + 3 * np.abs(x)}, features={"search": True})
-    assert "rule" in {step.op for step in searched.model.steps}
+    assert "curve" in {step.op for step in searched.model.steps}
     # The noise is 0.3, and a straight line in x would leave 0.9.
     assert searched.model.metrics.validation.rmse < 0.5
 

@@ -53,7 +53,8 @@ class Strengths:
         if ratio > 0:
             unit, ratio = problem.family.score_scale(design.target_variance), max(ratio, 1e-3)
             top = _strength_that_zeroes_all(problem) / (unit * ratio) or top
-            decades = -log10(_LASSO_RANGE * ratio * (min(least, 1) / most) ** 0.5)
+            # The ratio of two spreads can underflow, where the difference of their logs cannot.
+            decades = (log10(most) - log10(min(least, 1))) / 2 - log10(_LASSO_RANGE * ratio)
         return cls(problem, top, 0, -min(decades, _MOST_DECADES), is_prior=False)
 
     @classmethod
