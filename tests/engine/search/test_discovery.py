@@ -169,12 +169,15 @@ def test_every_family_finds_an_interaction(family):
 
 
 @pytest.mark.extended
-def test_ten_times_the_rows_find_what_a_sample_cannot():
+def test_ten_times_the_rows_find_what_a_sample_cannot(monkeypatch):
+    # The twist is 0.02% of the loss, so only the long model would keep it.
+    monkeypatch.setattr("slopewise.engine.search.sizing.SizeLosses.choice", lambda losses: None)
+
     def faint(rows):
         random = np.random.default_rng(0)
         a, b, c = random.uniform(-1, 1, (3, rows))
         y = np.abs(a) + 0.015 * np.sign(b * c) + random.normal(size=rows)
-        return search({"a": a, "b": b, "c": c, "y": y}, {"search_tolerance": 0})
+        return search({"a": a, "b": b, "c": c, "y": y})
 
     def twist(result):
         corners = {"a": [0] * 4, "b": [0.7, -0.7, 0.7, -0.7], "c": [0.7, -0.7, -0.7, 0.7]}
