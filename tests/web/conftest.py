@@ -8,8 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 from tests.web.pages import PATIENCE_MS, QUIET_FLAGS, Visit
 
 
-# Not for the whole session: Playwright's event loop would stop later tests from running their own.
-@pytest.fixture(scope="package")
+# Not for longer than a file: Playwright's event loop would stop later tests from running their own.
+@pytest.fixture(scope="module")
 def browser():
     if not (executable := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not on PATH")
