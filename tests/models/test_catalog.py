@@ -85,7 +85,9 @@ def test_evaluation_on_the_training_rows_gives_the_training_metrics(service, dat
     assert evaluation["metrics"].keys() == trained.keys()
     for name in trained.keys() - {"confusion", "silhouette"}:
         assert evaluation["metrics"][name] == pytest.approx(trained[name])
-    assert [finding["code"] for finding in evaluation["findings"]] == ["seen_in_training"]
+    # A clustering has no answers to learn by heart, so it keeps no record of its rows.
+    codes = [] if any_model["task"] == "clustering" else ["seen_in_training"]
+    assert [finding["code"] for finding in evaluation["findings"]] == codes
 
 
 def test_evaluation_reads_a_dataset_by_the_models_schema(service):
