@@ -100,7 +100,7 @@ class Settings:
 
 SETTINGS = Settings()
 # Single-precision sums leave errors of about this share of a term's own square.
-_JITTER = 1e-4
+_JITTER = 2e-5
 # Those errors add up as P is updated, so it is worked out afresh after this many new terms.
 _UPDATES = 25
 

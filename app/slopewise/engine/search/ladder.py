@@ -255,7 +255,9 @@ class Ladder:
             return 1.0
         likelihood = self._likelihood.take(self._rows)
         squares = np.square(likelihood.at(self._target)[1]).sum(dtype=np.float64)
-        return max(float(squares / likelihood.curvature(self._target).sum(dtype=np.float64)), 1e-6)
+        variance = float(squares / likelihood.curvature(self._target).sum(dtype=np.float64))
+        # With less noise, rounding in single precision would pass for gains without end.
+        return max(variance, 1e-3)
 
     @cached_property
     def _hints(self) -> list[tuple[Rule, float]]:
