@@ -169,18 +169,18 @@ def test_every_family_finds_an_interaction(family):
 
 
 @pytest.mark.extended
-def test_ten_times_the_rows_find_what_a_sample_cannot(monkeypatch):
+def test_a_large_table_shows_a_faint_twist_only_where_there_is_one(monkeypatch):
     # The twist is 0.02% of the loss, so only the long model would keep it.
     monkeypatch.setattr("slopewise.engine.search.sizing.SizeLosses.choice", lambda losses: None)
 
-    def faint(rows):
+    def faint(size, rows=400_000):
         random = np.random.default_rng(0)
         a, b, c = random.uniform(-1, 1, (3, rows))
-        y = np.abs(a) + 0.015 * np.sign(b * c) + random.normal(size=rows)
+        y = np.abs(a) + size * np.sign(b * c) + random.normal(size=rows)
         return search({"a": a, "b": b, "c": c, "y": y})
 
     def twist(result):
         corners = {"a": [0] * 4, "b": [0.7, -0.7, 0.7, -0.7], "c": [0.7, -0.7, -0.7, 0.7]}
         return result.scores(corners) @ [1, 1, -1, -1] / 4
 
-    assert twist(faint(40_000)) < 0.008 < twist(faint(400_000))
+    assert abs(twist(faint(0))) < 0.008 < twist(faint(0.015))
