@@ -159,11 +159,23 @@ def test_the_order_limits_the_columns_in_a_term(order):
 
 def test_a_monotone_effect_holds_at_any_values_of_the_others():
     result = search(curved(), {"monotone": {"b": "increasing"}})
-    assert gain_of(result, "a") > 0.3
+    columns = curved()
+    wave = np.var(2 * np.sin(columns["a"])) / np.var(columns["y"])
+    assert gain_of(result, "a") == pytest.approx(wave, abs=0.05)
     rows, grid = curved(50, seed=1), np.linspace(-1, 11, 40)
     scores = np.array([result.scores(rows | {"b": np.full(50, b)}) for b in grid])
     assert np.diff(scores, axis=0).min() > -1e-9
     assert np.ptp(scores, axis=0).max() > 3
+
+
+@pytest.mark.parametrize("features", [{}, {"search_bands": True}])
+def test_no_size_is_priced_as_if_it_could_break_a_monotone_effect(features):
+    columns = curved()
+    sizes = search(columns, {"monotone": {"b": "increasing"}} | features).model.sizes
+    # The slope on b falls for one kind, where the best rising effect is a level one.
+    falling = columns["b"][columns["kind"] == "p"] / 2
+    least = np.sqrt(NOISE**2 + falling.var() * len(falling) / len(columns["b"]))
+    assert 0.97 * least < min(size.loss for size in sizes) < 1.2 * least
 
 
 def test_the_gains_on_a_step_function_are_shares_of_the_loss():

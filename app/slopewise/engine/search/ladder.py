@@ -7,6 +7,7 @@ steps, a trend or a text, are kept, and count as a known part of every score.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -26,7 +27,15 @@ from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.binned import Binned, BinnedCategory, BinnedNumber, choose_knots
 from slopewise.engine.search.distillation import SETTINGS, Lesson, ShortModel
 from slopewise.engine.search.proposal import penalty_factor, rule_penalty_factor, shortened
-from slopewise.engine.search.rules import Among, Columns, Ramp, Rule, Subject, read_rule
+from slopewise.engine.search.rules import (
+    Among,
+    Columns,
+    Ramp,
+    Rule,
+    Subject,
+    read_rule,
+    required_sign,
+)
 from slopewise.engine.search.sample import Likelihood, Singles
 from slopewise.engine.search.short_steps import Extent, Part, Writer
 from slopewise.engine.search.variables import NumberVariable, Variable
@@ -52,6 +61,13 @@ class Short:
     """Its squared distance from the long model, in units of a row's noise."""
     row_weights: Singles
     """The weights under which it follows the long model."""
+
+
+class _Refit(NamedTuple):
+    coef: Floats
+    """Outputs × terms, the constant first."""
+    cost: float
+    ridges: Floats
 
 
 @dataclass(frozen=True)
@@ -336,7 +352,7 @@ class Ladder:
         )
         return ShortModel(lesson)
 
-    def _refit(self, short: Short) -> WorkingFit:
+    def _refit(self, short: Short) -> _Refit:
         """Fits a short model's weights to the real outcomes, much as training will.
 
         Each part's ridge is φ / mean(θ²), for the weights θ that follow the long model. So a part
@@ -352,14 +368,29 @@ class Ladder:
         ridges = np.append(0 if self.long.spec.intercept else PINNED, ridges[owners])
         terms = FixedTerms(csr_array((rows, 0), dtype="f4"), values, ridges, 0 * ridges, None)
         working = WorkingFit(terms, likelihood, rows, 0, (self.long.spec.seed,))
-        working.set_coef(coef)
-        for _ in range(1 if likelihood.family.is_quadratic else SETTINGS.refit_rounds):
+        signs = np.array([0, *(self._sign(term) for part in short.parts for term in part.terms)])
+        while True:
+            working.set_coef(coef)
+            self._descend(working)
+            # Training will keep monotone effects in order, so the price of a size must too.
+            is_contrary = (working.coef[0] * signs < 0) & (working.ridges < PINNED)
+            if not is_contrary.any():
+                return _Refit(working.coef * (working.ridges < PINNED), working.cost, ridges)
+            working.ridges[is_contrary] = PINNED
+            coef = working.coef * ~is_contrary
+
+    def _descend(self, working: WorkingFit) -> None:
+        for _ in range(1 if working.train.family.is_quadratic else SETTINGS.refit_rounds):
             cost = working.cost
             working.measure()
             working.refit(SETTINGS.refit_steps)
             if abs(cost - working.cost) < 10 * self._dispersion:
                 break
-        return working
+
+    def _sign(self, term: Rule) -> int:
+        """Returns the sign that a term's weight must have, or 0. Missing values have no order."""
+        ordered = tuple(c for c in term if not (isinstance(c, Among) and c.levels == (None,)))
+        return required_sign(ordered, self.baseline.monotone) or 0
 
     def _projection(self, values: Singles, row_weights: Singles) -> Floats:
         """Returns (XᵀWX + φ)⁻¹XᵀWz, the weights that follow the long model: outputs × terms."""

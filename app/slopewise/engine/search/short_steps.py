@@ -123,6 +123,9 @@ class Writer:
         bands = [(Range(subject, *ends),) for ends in pairwise([-inf, *edges, inf])]
         fields = {"op": "bin", "column": subject.column, "strategy": "edges", "edges": edges}
         lines = len(bands) + max(gap_lines, 1)
+        # Bands stay in order if the step at each edge has the right sign.
+        if subject.column in self.monotone:
+            bands = [(Range(subject, edge, inf),) for edge in edges]
         return Part(fields, [*bands, *gaps], lines, rules, effect_of(rules[0]))
 
     def _curves_by(self, by_effect: dict[Effect, list[Rule]], *pair: Subject) -> Part | None:
