@@ -30,7 +30,7 @@ from benchmarks.workloads import STRENGTH, WORKLOADS, Workload
 from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.data.table import Floats
 from slopewise.engine.fitting.fit import solve_as_asked
-from slopewise.engine.fitting.problem import encode_rows, pose
+from slopewise.engine.fitting.problem import build_problem, encode_rows
 from slopewise.engine.fitting.recipe import Job, Recipe
 from slopewise.engine.fitting.tuning import tune
 from slopewise.engine.monitor import SILENT
@@ -101,7 +101,7 @@ def solver_alone(bench: Bench, workload: Workload, path: Path) -> tuple[float, A
     recipe = Recipe.as_asked(Job.of(spec, table, LocalExecutor(), DEFAULT_LIMITS))
 
     def fit() -> Any:
-        problem = pose(recipe, encoded=encoded)
+        problem = build_problem(recipe, encoded=encoded)
         return solve_as_asked(problem, tune(problem, recipe.split, lambda fraction: None), SILENT)
 
     with threadpool_limits(1, "blas"):

@@ -4,13 +4,13 @@ from scipy.special import expit
 
 from slopewise.engine.families.calibration import in_equal_bins, miscalibration
 from slopewise.engine.families.classification import Binomial
-from slopewise.engine.families.metrics import Kept
+from slopewise.engine.families.metrics import ScoredRows
 from slopewise.engine.families.regression import Gaussian
 
 
 def verdict(truth, claimed, seed=0):
     happened = np.random.default_rng(seed).random(len(truth)) < expit(truth)
-    kept = Kept(claimed[None], happened.astype(int), np.ones(len(truth)))
+    kept = ScoredRows(claimed[None], happened.astype(int), np.ones(len(truth)))
     return miscalibration(Binomial(), kept, ("no", "yes"))
 
 
@@ -28,7 +28,7 @@ def test_a_shift_and_overconfidence_are_each_named():
 
 def test_totals_must_be_off_by_a_tenth():
     actual = np.random.default_rng(0).gamma(5, size=10_000)
-    near, far = (Kept(k * actual[None], actual, np.ones(10_000)) for k in (1.05, 1.2))
+    near, far = (ScoredRows(k * actual[None], actual, np.ones(10_000)) for k in (1.05, 1.2))
     assert miscalibration(Gaussian(), near) is None
     assert "outcomes average" in miscalibration(Gaussian(), far)
 

@@ -10,12 +10,12 @@ from slopewise.engine.data.roles import repeating_key
 from slopewise.engine.data.splits import FoldAssigner, Split, Trial, split_rows
 from slopewise.engine.data.table import Floats
 from slopewise.engine.families.metrics import Tally
-from slopewise.engine.fitting.fit import Descended
-from slopewise.engine.fitting.problem import pose
+from slopewise.engine.fitting.fit import SolverFit
+from slopewise.engine.fitting.problem import build_problem
 from slopewise.engine.fitting.recipe import Job, Recipe, Recipes
 from slopewise.engine.fitting.text_tuning import tuned_steps
 from slopewise.engine.fitting.tuning import tune
-from slopewise.engine.fitting.validation import Unseen, score_outer_folds, score_unseen
+from slopewise.engine.fitting.validation import OutOfSample, score_outer_folds, score_unseen
 from slopewise.engine.monitor import Progress, Report
 from slopewise.engine.proposers import propose
 from slopewise.engine.spec import Validation
@@ -51,7 +51,7 @@ class _Suspicion:
 
 
 def dependent_rows(
-    asked: Recipe, fitted: Descended, unseen: Unseen | None, progress: Progress
+    asked: Recipe, fitted: SolverFit, unseen: OutOfSample | None, progress: Progress
 ) -> list[Finding]:
     """Makes the model again in the same way, and scores it with suspect rows kept together."""
     job, final, design = asked.job, fitted.problem.recipe, fitted.problem.design
@@ -62,7 +62,7 @@ def dependent_rows(
         return []
     stricter = suspicion.split
     if design.rows > _ROWS_FOR_ONE_TRIAL or job.plan.roles.texts:
-        stricter = replace(stricter, scoring=stricter.scoring[-1:])
+        stricter = replace(stricter, outer_folds=stricter.outer_folds[-1:])
     # Steps that were found on every row would know the rows that score them.
     if is_searched:
         inner = stricter if stricter.is_forward else stricter.shuffled_within(_PARTS)
@@ -91,17 +91,17 @@ def dependent_rows(
     return [Finding(code="dependent_rows", message=message, columns=suspicion.columns)]
 
 
-def _score_again(recipe: Recipe, fitted: Descended, report: Report) -> Unseen | None:
+def _score_again(recipe: Recipe, fitted: SolverFit, report: Report) -> OutOfSample | None:
     """Scores the model's recipe on another split. Several folds share one design matrix."""
     recipes, split = Recipes.of(recipe), recipe.split
-    if len(split.scoring) == 1 or split.is_forward:
+    if len(split.outer_folds) == 1 or split.is_forward:
         return score_outer_folds(recipes, fitted, split, report)
-    problem = pose(recipe, fitted.problem.family)
+    problem = build_problem(recipe, fitted.problem.family)
     again = replace(fitted, problem=problem, tuned=tune(problem, split, report))
     return score_unseen(recipes, again, report)
 
 
-def _suspicion(job: Job, fitted: Descended, is_searched: bool) -> _Suspicion | None:
+def _suspicion(job: Job, fitted: SolverFit, is_searched: bool) -> _Suspicion | None:
     """Returns the likeliest way that rows depend: by entity, by neighbour or by file order."""
     roles, design = job.plan.roles, fitted.problem.design
     taken = {*roles.columns, roles.order_by}
@@ -160,7 +160,7 @@ def _by_file_order(job: Job) -> _Suspicion:
     )
 
 
-def _losses(fitted: Descended, total: Tally) -> tuple[float, float]:
+def _losses(fitted: SolverFit, total: Tally) -> tuple[float, float]:
     """Returns the mean squared error or log loss of the model, and of a constant."""
     problem = fitted.problem
     both = problem.family.metrics(total), problem.family.baseline_metrics(total, problem.baseline)
@@ -181,7 +181,7 @@ def _neighbours_agree(job: Job) -> bool:
     return bool(correlation > max(_CLEARLY, _CHANCE / sqrt(len(targets))))
 
 
-def _changes_down_the_file(fitted: Descended) -> bool:
+def _changes_down_the_file(fitted: SolverFit) -> bool:
     """Tests whether the last rows would give some term another weight than the rest do.
 
     This is a score test: Σg / √Σg² for each term, where g is a row's gradient of the loss. A file

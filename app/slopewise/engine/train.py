@@ -3,8 +3,8 @@
 1. `Job.of` checks the spec against the table, and `Recipe.as_asked` splits the rows into folds.
 2. `propose` chooses steps and a link, for the model and for each outer fold. The search runs here.
 3. `fit` encodes the rows, tunes the penalty and solves for the weights.
-4. `judge` scores each outer fold's recipe on its test rows, which gives the validation metrics.
-5. `report` assembles the model, and later calls add findings and what prediction will need.
+4. `validate` scores each outer fold's recipe on its test rows, which gives the validation metrics.
+5. `build_model` assembles the model, and later calls add findings and what prediction will need.
 """
 
 from dataclasses import replace
@@ -16,21 +16,21 @@ from slopewise.engine.clustering.kmeans import fit_clusters
 from slopewise.engine.data.blocks import Executor, LocalExecutor, watched
 from slopewise.engine.data.table import Table
 from slopewise.engine.dependence import dependent_rows
+from slopewise.engine.editing.edit_record import describe_edits
+from slopewise.engine.editing.fixed_weights import settle_fixed, with_fixed_and_bases
+from slopewise.engine.editing.refit import Earlier, Validated, validate, with_origin
 from slopewise.engine.families.metrics import Metrics
-from slopewise.engine.fitting.edit_record import describe_edits
-from slopewise.engine.fitting.fit import Descended, fit, solve_as_asked
-from slopewise.engine.fitting.fixed_weights import settle_fixed, with_fixed_and_bases
-from slopewise.engine.fitting.learning_curve import learning_curve
-from slopewise.engine.fitting.line_outcomes import with_line_outcomes
+from slopewise.engine.fitting.fit import SolverFit, fit, solve_as_asked
 from slopewise.engine.fitting.problem import encode_rows
 from slopewise.engine.fitting.recipe import Job, Recipe, Recipes
-from slopewise.engine.fitting.refit import Earlier, Judged, judge, with_origin
-from slopewise.engine.fitting.report import report
-from slopewise.engine.fitting.validation import choose_answers
+from slopewise.engine.fitting.validation import with_threshold_or_floor
 from slopewise.engine.model import Model
 from slopewise.engine.monitor import SILENT, Monitor, Progress
-from slopewise.engine.prediction.watching import ready_to_watch
+from slopewise.engine.prediction.drift_reference import with_drift_reference
 from slopewise.engine.proposers import propose
+from slopewise.engine.reporting.learning_curve import learning_curve
+from slopewise.engine.reporting.line_outcomes import with_line_outcomes
+from slopewise.engine.reporting.report import build_model
 from slopewise.engine.search.misfit import misfit
 from slopewise.engine.search.sizing import with_printed_size
 from slopewise.engine.spec import DEFAULT_LIMITS, Features, Limits, Spec
@@ -72,16 +72,16 @@ def train(
 def _supervise(asked: Recipe, earlier: Earlier | None, progress: Progress) -> Model:
     """Proposes a recipe, fits it, scores it on unseen rows, and reports what to know of it."""
     recipes, progress = propose(asked, progress)
-    fitted, judged = _fit_and_judge(recipes, earlier, progress)
-    unseen, design, features = judged.unseen, fitted.problem.design, asked.spec.features
-    model = with_fixed_and_bases(report(fitted, unseen), design.layout, features)
+    fitted, validated = _fit_and_validate(recipes, earlier, progress)
+    unseen, design, features = validated.unseen, fitted.problem.design, asked.spec.features
+    model = with_fixed_and_bases(build_model(fitted, unseen), design.layout, features)
     model = with_line_outcomes(with_printed_size(model), design, fitted.problem.recipe.rows)
     if earlier is None:
         edits = describe_edits(Features(steps=features.steps), features, model)
         model = model.model_copy(update={"edits": tuple(edits)})
     else:
         unedited = _unedited_score(asked, earlier, model)
-        model = with_origin(model, features, earlier, judged, unedited)
+        model = with_origin(model, features, earlier, validated, unedited)
     findings = (
         *model.findings,
         *misfit(fitted, model.importance),
@@ -89,14 +89,14 @@ def _supervise(asked: Recipe, earlier: Earlier | None, progress: Progress) -> Mo
     )
     curve = learning_curve(recipes, fitted, progress.stage("scoring", 0.95, 1))
     model = model.model_copy(update={"findings": findings, "learning_curve": curve})
-    return ready_to_watch(model, asked.job, design, unseen)
+    return with_drift_reference(model, asked.job, design, unseen)
 
 
-def _fit_and_judge(
+def _fit_and_validate(
     recipes: Recipes, earlier: Earlier | None, progress: Progress
-) -> tuple[Descended, Judged]:
-    fitted = choose_answers(fit(recipes.final, solve_as_asked, progress.part(0, 0.85)))
-    return fitted, judge(recipes, fitted, earlier, progress.stage("scoring", 0.85, 0.9))
+) -> tuple[SolverFit, Validated]:
+    fitted = with_threshold_or_floor(fit(recipes.final, solve_as_asked, progress.part(0, 0.85)))
+    return fitted, validate(recipes, fitted, earlier, progress.stage("scoring", 0.85, 0.9))
 
 
 def _unedited_score(asked: Recipe, earlier: Earlier, model: Model) -> Metrics | None:
@@ -110,16 +110,18 @@ def _unedited_score(asked: Recipe, earlier: Earlier, model: Model) -> Metrics | 
     try:
         before = Job.of(spec, job.table, job.executor, job.limits, job.validation_table)
         recipes, _ = propose(replace(asked, job=before), SILENT)
-        fitted, judged = _fit_and_judge(recipes, earlier, SILENT)
+        fitted, validated = _fit_and_validate(recipes, earlier, SILENT)
     except InvalidInputError:  # These rows lack something that the earlier steps read.
         return None
-    return fitted.problem.family.metrics(judged.unseen.total) if judged.unseen else None
+    return fitted.problem.family.metrics(validated.unseen.total) if validated.unseen else None
 
 
 def _cluster(asked: Recipe, progress: Progress) -> Model:
     progress.stage("preparing", 0, 0)
     encoded = encode_rows(asked)
-    return ready_to_watch(fit_clusters(asked.job, encoded, progress), asked.job, encoded.design)
+    return with_drift_reference(
+        fit_clusters(asked.job, encoded, progress), asked.job, encoded.design
+    )
 
 
 @cache

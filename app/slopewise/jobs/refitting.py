@@ -4,8 +4,8 @@ from typing import Any
 
 from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.data.table import Table
-from slopewise.engine.fitting.edits import apply_edits
-from slopewise.engine.fitting.fixed_weights import settle_fixed
+from slopewise.engine.editing.edits import apply_edits
+from slopewise.engine.editing.fixed_weights import settle_fixed
 from slopewise.engine.fitting.recipe import Job, Recipe
 from slopewise.engine.spec import Limits, Spec
 from slopewise.errors import InvalidInputError

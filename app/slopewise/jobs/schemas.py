@@ -7,7 +7,7 @@ from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_valida
 
 from slopewise.api.names import ModelName
 from slopewise.documents import Document, Name
-from slopewise.engine.fitting.edits import Edit
+from slopewise.engine.editing.edits import Edit
 from slopewise.engine.monitor import Iteration
 from slopewise.engine.spec import Spec
 from slopewise.store import jobs

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from slopewise.engine.data.table import BOOLEAN_LEVELS, Frame
-from slopewise.engine.prediction.cells import Cells, Choices
+from slopewise.engine.prediction.cells import Categorical, Cells
 from slopewise.tables.cells import name_matcher
 from slopewise.tables.parquet import sink
 from slopewise.tables.schema import Rule, Schema
@@ -26,7 +26,7 @@ _DIGITS_A_FLOAT_HOLDS = 15
 
 
 def as_series(cells: Cells) -> pl.Series:
-    if not isinstance(cells, Choices):
+    if not isinstance(cells, Categorical):
         return pl.Series(cells, nan_to_null=True)
     values = pl.Series(cells.values, strict=False)
     return (values.cast(pl.String) if values.dtype == pl.Null else values).gather(cells.codes)

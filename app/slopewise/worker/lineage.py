@@ -3,7 +3,7 @@
 import numpy as np
 
 from slopewise.engine.data.table import Mask, Table
-from slopewise.engine.fitting.refit import Earlier
+from slopewise.engine.editing.refit import Earlier
 from slopewise.engine.inspection.training_rows import TrainingRows
 from slopewise.engine.model import Model
 from slopewise.engine.spec import Spec

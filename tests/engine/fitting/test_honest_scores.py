@@ -241,8 +241,8 @@ def test_no_trial_chooses_with_the_rows_that_it_scores(validation, rows):
     table = table_of(columns)
     split = split_of(table, validation=validation)
     folds = split.of(table.frame, 0)
-    assert split.scoring
-    for trial in split.scoring:
+    assert split.outer_folds
+    for trial in split.outer_folds:
         train, test = trial.train[folds], trial.test[folds]
         assert test.any()
         assert not (train & test).any()
@@ -286,8 +286,8 @@ def test_a_few_groups_are_scored_at_every_origin_and_their_undated_rows_stay_wit
     for seed in range(8):
         split = split_of(table, validation=validation, seed=seed)
         folds = split.of(table.frame, 0)
-        assert len(split.scoring) == 3
-        for trial in split.scoring:
+        assert len(split.outer_folds) == 3
+        for trial in split.outer_folds:
             trained, tested = set(shop[trial.train[folds]]), set(shop[trial.test[folds]])
             assert (bool(trained), bool(tested), trained & tested) == (True, True, set())
     model = fit(table, validation=validation).model

@@ -6,7 +6,7 @@ import pytest
 from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.fitting import text_subspace
 from slopewise.engine.fitting.fold_fits import constant_fit
-from slopewise.engine.fitting.problem import GroupPenalty, pose
+from slopewise.engine.fitting.problem import GroupPenalty, build_problem
 from slopewise.engine.fitting.recipe import Job, Recipe
 from slopewise.engine.fitting.text_subspace import Subspace, TextRows
 from slopewise.engine.solvers.auto import preconditioned_descent, settle
@@ -20,7 +20,7 @@ TRAINING = np.array([True, True, False, True, False, True])
 
 def posed(columns, **fields):
     job = Job.of(Spec(target="y", **fields), table_of(columns), LocalExecutor(), DEFAULT_LIMITS)
-    return pose(Recipe.as_asked(job))
+    return build_problem(Recipe.as_asked(job))
 
 
 def mixed_columns(is_class):

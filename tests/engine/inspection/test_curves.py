@@ -4,7 +4,7 @@ from scipy.special import expit, log_softmax
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from slopewise.engine.families.metrics import Kept
+from slopewise.engine.families.metrics import ScoredRows
 from slopewise.engine.inspection.curves import CURVE_POINTS, SCATTER_POINTS, draw_curves
 from tests.engine.prediction.built import model_of
 
@@ -12,7 +12,7 @@ TWO = model_of(classes=("fraud", "ok"), positive_class="fraud", threshold=0.5)
 
 
 def curves_of(model, scores, targets):
-    return draw_curves(model, Kept(np.atleast_2d(scores), targets, np.ones(len(targets))))
+    return draw_curves(model, ScoredRows(np.atleast_2d(scores), targets, np.ones(len(targets))))
 
 
 def test_curves_match_scikit_learn_with_tied_scores():
@@ -69,7 +69,7 @@ def test_lift_and_deciles_rank_rows_by_their_rate_and_count_their_exposure():
     rates, exposures = np.tile([0.1, 0.3], 50), np.tile([9.0, 1.0], 50) * np.repeat([1, 3], 50)
     actual = np.tile([0.1, 0.9], 50) * exposures
     curves = draw_curves(
-        model_of(), Kept((rates * exposures)[None], actual, np.ones(100), exposures)
+        model_of(), ScoredRows((rates * exposures)[None], actual, np.ones(100), exposures)
     )
     deciles = curves.actual_vs_expected
     np.testing.assert_allclose([deciles.expected, deciles.actual], [[0.1, 0.3], [0.1, 0.9]])

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 
 from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.families.regression import Gaussian
-from slopewise.engine.fitting.problem import pose
+from slopewise.engine.fitting.problem import build_problem
 from slopewise.engine.fitting.recipe import Job, Recipe
 from slopewise.engine.objective.loss import plain_hessian, plain_loss_and_gradient
 from slopewise.engine.objective.matrix import Matrix, side_by_side
@@ -25,7 +25,9 @@ STEPS = [
 def problem_for(task, steps=STEPS, **spec):
     columns = synthetic(task, rows=80) | {"w": np.random.default_rng(1).uniform(0.5, 2, 80)}
     spec = Spec(target="y", weight_column="w", features={"steps": steps}, **spec)
-    return pose(Recipe.as_asked(Job.of(spec, table_of(columns), LocalExecutor(), DEFAULT_LIMITS)))
+    return build_problem(
+        Recipe.as_asked(Job.of(spec, table_of(columns), LocalExecutor(), DEFAULT_LIMITS))
+    )
 
 
 def central_differences(function, weights):

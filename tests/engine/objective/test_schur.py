@@ -5,7 +5,7 @@ import pytest
 
 from slopewise.engine.data import rows
 from slopewise.engine.data.blocks import LocalExecutor
-from slopewise.engine.fitting.problem import pose
+from slopewise.engine.fitting.problem import build_problem
 from slopewise.engine.fitting.recipe import Job, Recipe
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.objective.schur import SchurCurvature
@@ -36,7 +36,7 @@ def test_it_solves_as_the_whole_hessian_does_on_any_folds(family, intercept):
     columns = shops(6_000, 400) | {"w": random.uniform(0.5, 2, 6_000)}
     columns["shop"][np.arange(6_000) % 4 > 0] = "s0"
     spec = Spec(target="y", family=family, intercept=intercept, weight_column="w")
-    problem = pose(
+    problem = build_problem(
         Recipe.as_asked(Job.of(spec, table_of(columns), LocalExecutor(), DEFAULT_LIMITS))
     )
     whole = problem.objective(FittedPenalty(strength=1e-3, l1_ratio=0))

@@ -14,13 +14,13 @@ from slopewise.engine.clustering.points import Assignment, Points, linear_scores
 from slopewise.engine.clustering.quality import SILHOUETTE_ROWS, choose_k, silhouette
 from slopewise.engine.data.table import Floats
 from slopewise.engine.families.metrics import Metrics
-from slopewise.engine.fitting.assembly import describe_inputs, groups_of, rank_effects
 from slopewise.engine.fitting.problem import Encoded
 from slopewise.engine.fitting.recipe import Job
 from slopewise.engine.model import Centroid, Fit, Model, Scorecard
 from slopewise.engine.monitor import Iteration, Progress, StepKind
 from slopewise.engine.objective.design import Block, Design
 from slopewise.engine.objective.scaling import fit_scaler
+from slopewise.engine.reporting.assembly import describe_inputs, groups_of, rank_effects
 from slopewise.errors import InvalidInputError
 
 _MAX_ITERATIONS = 1_000
@@ -29,7 +29,7 @@ _LARGE_TABLE_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
-class _Descent:
+class _LloydRun:
     last: LloydState
     iterations: int
     stopped: Literal["tolerance", "max_iterations"]
@@ -56,11 +56,11 @@ def fit_clusters(job: Job, encoded: Encoded, progress: Progress) -> Model:
 
     # If the search saw every row, its winning run is repeated from its start, for the history.
     is_whole = design.sample.rows == design.rows
-    descent = _descend(
+    run = _descend(
         job, design, sample, winner.start if is_whole else winner.end, is_whole, progress
     )
     progress.stage("scoring", 0.95, 1)
-    return _model(job, encoded, descent, few, scale)
+    return _model(job, encoded, run, few, scale)
 
 
 def _most_clusters(job: Job, design: Design) -> int:
@@ -93,7 +93,7 @@ def _sample(job: Job, design: Design, unit: Floats) -> Points:
 
 def _descend(
     job: Job, design: Design, sample: Points, start: Floats, is_whole: bool, progress: Progress
-) -> _Descent:
+) -> _LloydRun:
     """Lloyd's algorithm over every block, recorded as the job's history."""
     solver, unit = job.spec.solver, sample.unit
     report = progress.stage("fitting", 0.7, 0.95)
@@ -114,14 +114,14 @@ def _descend(
         before, last = last, record(iteration, "descent", next(states))
         settled = has_settled(before, last, tolerance)
         if settled and (solver.tolerance != 0 or iteration == most):
-            return _Descent(last, iteration, "tolerance")
-    return _Descent(last, most, "max_iterations")
+            return _LloydRun(last, iteration, "tolerance")
+    return _LloydRun(last, most, "max_iterations")
 
 
-def _model(job: Job, encoded: Encoded, descent: _Descent, few: Points, scale: Floats) -> Model:
+def _model(job: Job, encoded: Encoded, run: _LloydRun, few: Points, scale: Floats) -> Model:
     design, unit = encoded.design, few.unit
-    largest_first = np.argsort(-descent.last.sizes, kind="stable")
-    centroids, sizes = descent.last.centroids[largest_first], descent.last.sizes[largest_first]
+    largest_first = np.argsort(-run.last.sizes, kind="stable")
+    centroids, sizes = run.last.centroids[largest_first], run.last.sizes[largest_first]
     coef = linear_scores(centroids, unit)
     groups = groups_of(design, coef)
     train = Metrics(
@@ -140,16 +140,16 @@ def _model(job: Job, encoded: Encoded, descent: _Descent, few: Points, scale: Fl
         scales=[scale[group.start] for group in design.layout.groups],
         steps=design.layout.steps,
         metrics=Scorecard(train=train, baseline=Metrics(rows=design.rows, inertia=one_cluster)),
-        findings=(*job.plan.findings, *design.layout.findings, *_findings(descent)),
+        findings=(*job.plan.findings, *design.layout.findings, *_findings(run)),
         importance=rank_effects(groups, design),
         centroids=_describe(design, centroids * scale, sizes.tolist()),
         fit=Fit(
             solver="lloyd",
             executor=job.executor.name,
-            iterations=descent.iterations,
+            iterations=run.iterations,
             cost=train.inertia,
-            converged=descent.stopped == "tolerance",
-            stopped=descent.stopped,
+            converged=run.stopped == "tolerance",
+            stopped=run.stopped,
             rows=design.rows,
             sample_rows=design.small_sample.rows,
         ),
@@ -175,11 +175,11 @@ def _describe(design: Design, stored: Floats, sizes: Sequence[float]) -> list[Ce
     ]
 
 
-def _findings(descent: _Descent) -> list[Finding]:
-    if descent.stopped == "tolerance":
+def _findings(run: _LloydRun) -> list[Finding]:
+    if run.stopped == "tolerance":
         return []
     message = (
-        f"The clusters were still moving after {descent.iterations:,} iterations. "
+        f"The clusters were still moving after {run.iterations:,} iterations. "
         "Raise `solver.max_iterations`."
     )
     return [Finding(code="not_converged", message=message)]

@@ -134,7 +134,7 @@ class Split:
     method: Method
     assigner: FoldAssigner
     folds: int = 1
-    scoring: tuple[Trial, ...] = ()
+    outer_folds: tuple[Trial, ...] = ()
     """Their test rows give the reported score, unless rows are held out for it."""
     tuning: tuple[Trial, ...] = ()
     """They make the choices for a fit on every training row."""
@@ -143,9 +143,9 @@ class Split:
     horizon: float = 0
     """How far past its training rows a trial is tested, in the units of `order_by`."""
     copies: Copies | None = None
-    narrowing: Trial | None = None
+    outer_fold: Trial | None = None
     """In an outer fold's split, the trial whose training rows are all that it may learn from."""
-    spare: tuple[Trial, ...] = ()
+    spare_folds: tuple[Trial, ...] = ()
     """Outer folds that give no reported score, on which a search compares its sizes."""
 
     @property
@@ -159,7 +159,7 @@ class Split:
 
     def of(self, frame: Frame, start: int) -> Folds:
         """Returns each row's fold, or HELD_OUT or UNUSED if this split does not train on it."""
-        folds, trial, parts = self.assigner.of(frame, start), self.narrowing, self.assigner.parts
+        folds, trial, parts = self.assigner.of(frame, start), self.outer_fold, self.assigner.parts
         if parts > 1:
             part = row_uniforms(start, start + frame.rows, self.seed, purpose=2) * parts
             folds = np.where(folds < 0, folds, folds * parts + part).astype(np.int8)
@@ -169,9 +169,9 @@ class Split:
         narrowed = np.where(trial.train[folds], folds, others)
         return np.where(folds < NEVER_VALIDATED, np.int8(UNUSED), narrowed)
 
-    def narrowed(self, trial: Trial) -> "Split":
+    def for_outer_fold(self, trial: Trial) -> "Split":
         """Returns the split that trains on a trial's training rows and holds out its test rows."""
-        return replace(self, scoring=(), tuning=trial.inner, holds_out=True, narrowing=trial)
+        return replace(self, outer_folds=(), tuning=trial.inner, holds_out=True, outer_fold=trial)
 
     def shuffled_within(self, parts: int) -> "Split":
         """Returns a split that scores the same rows, but whose search ignores groups of rows."""
@@ -182,13 +182,13 @@ class Split:
             )
             return Trial(train, test, tuple(map(spread, trial.inner)))
 
-        scoring, tuning = (tuple(map(spread, trials)) for trials in (self.scoring, self.tuning))
+        scoring, tuning = (tuple(map(spread, trials)) for trials in (self.outer_folds, self.tuning))
         assigner = replace(self.assigner, parts=parts)
         return replace(
-            self, assigner=assigner, folds=self.folds * parts, scoring=scoring, tuning=tuning
+            self, assigner=assigner, folds=self.folds * parts, outer_folds=scoring, tuning=tuning
         )
 
-    def searching(self, folds: Folds) -> list[tuple[Mask, Mask]]:
+    def search_masks(self, folds: Folds) -> list[tuple[Mask, Mask]]:
         """Returns the search's trials as training and test masks, for rows with these folds."""
         if self.is_forward:
             pairs = [(trial.train[folds], trial.test[folds]) for trial in self.tuning]
@@ -230,14 +230,19 @@ def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split
             spec.seed, folds, held, keys or (copies.columns if copies else ()), run
         )
         split = _at_random(table, roles, assigner, copies, 1 + spec.features.search)
-    scoring = split.scoring if scores else ()
+    scoring = split.outer_folds if scores else ()
     if spec.features.search and not split.is_forward and table.rows > _MEDIUM_TABLE_ROWS:
         # Each of the two chooses the size of the other's model.
-        scoring, split = scoring[:2], replace(split, scoring=split.scoring[:2])
+        scoring, split = scoring[:2], replace(split, outer_folds=split.outer_folds[:2])
     if spec.features.search and not scoring:
-        split = replace(split, spare=split.scoring[-3:])
+        split = replace(split, spare_folds=split.outer_folds[-3:])
     return replace(
-        split, method=method, scoring=scoring, holds_out=held > 0, is_large=is_large, copies=copies
+        split,
+        method=method,
+        outer_folds=scoring,
+        holds_out=held > 0,
+        is_large=is_large,
+        copies=copies,
     )
 
 

@@ -8,7 +8,7 @@ from scipy.special import chdtri, expit
 from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.families.classification import Classification
 from slopewise.engine.families.family import Family
-from slopewise.engine.families.metrics import Kept
+from slopewise.engine.families.metrics import ScoredRows
 from slopewise.engine.families.regression import Quantile
 from slopewise.wording import figure
 
@@ -42,12 +42,12 @@ def in_equal_bins(predicted: Floats, observed: Floats, row_weights: Floats) -> B
     return Binned(expected, actual, rows[filled], weights[filled])
 
 
-def probabilities_of(kept: Kept) -> Floats:
+def probabilities_of(kept: ScoredRows) -> Floats:
     """Outputs × rows, from the log-odds or log-probabilities that a tally keeps."""
     return expit(kept.scores) if len(kept.scores) == 1 else np.exp(kept.scores).clip(max=1)
 
 
-def miscalibration(family: Family, kept: Kept, labels: tuple[str, ...] = ()) -> str | None:
+def miscalibration(family: Family, kept: ScoredRows, labels: tuple[str, ...] = ()) -> str | None:
     """A sentence on how predictions are clearly off, if they are. `labels` names the classes."""
     if len(kept.targets) < _FEWEST_ROWS:
         return None
@@ -62,7 +62,7 @@ def miscalibration(family: Family, kept: Kept, labels: tuple[str, ...] = ()) -> 
     return next(filter(None, found), None)
 
 
-def _quantile_off(quantile: float, kept: Kept) -> str | None:
+def _quantile_off(quantile: float, kept: ScoredRows) -> str | None:
     """Outcomes that tie with their predictions count on whichever side is kinder."""
     residuals = kept.targets - kept.scores[0]
     tie = 0.01 * np.abs(residuals).mean()
@@ -74,7 +74,7 @@ def _quantile_off(quantile: float, kept: Kept) -> str | None:
     return f"{share:.0%} of the outcomes are below their predictions, in place of {quantile:.0%}."
 
 
-def _totals_off(kept: Kept) -> str | None:
+def _totals_off(kept: ScoredRows) -> str | None:
     predicted, actual, row_weights = kept.scores[0], kept.targets, kept.row_weights
     errors = (predicted - actual) * row_weights
     is_real = errors.sum() ** 2 > chdtri(1, _SIGNIFICANCE) * errors.var() * len(errors)

@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit, logit, softmax
 from slopewise.engine.data.table import EXACT_INTEGERS, Floats
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.family import Family
-from slopewise.engine.families.metrics import Kept, Metrics, Tally, finite, roc_auc
+from slopewise.engine.families.metrics import Metrics, ScoredRows, Tally, finite, roc_auc
 
 _LEAST_SHARE = 1e-12
 
@@ -36,7 +36,7 @@ class Classification(Family):
     def log_loss(self, scores: Floats, targets: Targets) -> tuple[Floats, Floats]:
         """−log P(y) by row, and scores that rank the rows as their probabilities do."""
 
-    def metric_sums(self, block: Kept, baseline: Floats) -> tuple[Floats, Floats]:
+    def metric_sums(self, block: ScoredRows, baseline: Floats) -> tuple[Floats, Floats]:
         losses, ranking = self.log_loss(block.scores, block.targets)
         cells = block.targets * self.classes + self.answer(block.scores)
         confusion = np.bincount(cells, block.row_weights, self.classes**2)

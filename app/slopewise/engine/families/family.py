@@ -8,7 +8,7 @@ import numpy as np
 
 from slopewise.engine.data.table import Floats
 from slopewise.engine.data.target import Targets
-from slopewise.engine.families.metrics import Kept, Metrics, Tally
+from slopewise.engine.families.metrics import Metrics, ScoredRows, Tally
 
 Link = Literal["identity", "log", "logit", "softmax", "one_vs_rest"]
 
@@ -79,7 +79,7 @@ class Family(ABC):
         """Each row's prediction, in the form that targets have."""
 
     @abstractmethod
-    def metric_sums(self, block: Kept, baseline: Floats) -> tuple[Floats, Floats]:
+    def metric_sums(self, block: ScoredRows, baseline: Floats) -> tuple[Floats, Floats]:
         """From raw scores: a block's sums, and the scores in the form that a tally keeps."""
 
     @abstractmethod
@@ -89,7 +89,7 @@ class Family(ABC):
     def baseline_metrics(self, total: Tally, baseline: Floats) -> Metrics:
         """What predicting `baseline` would have scored on the same rows."""
 
-    def tally(self, block: Kept, baseline: Floats, all_rows: int) -> Tally:
+    def tally(self, block: ScoredRows, baseline: Floats, all_rows: int) -> Tally:
         with np.errstate(over="ignore", invalid="ignore"):
             sums, scores = self.metric_sums(block, baseline)
         return Tally.of(sums, replace(block, scores=scores), all_rows)

@@ -44,7 +44,7 @@ class Metrics(Document):
 
 
 @dataclass(frozen=True)
-class Kept:
+class ScoredRows:
     """Some rows, for the figures that no sum gives."""
 
     scores: Floats
@@ -53,9 +53,11 @@ class Kept:
     row_weights: Floats
     exposures: Floats | None = None
 
-    def take(self, rows: Codes | slice) -> "Kept":
+    def take(self, rows: Codes | slice) -> "ScoredRows":
         exposures = None if self.exposures is None else self.exposures[rows]
-        return Kept(self.scores[:, rows], self.targets[rows], self.row_weights[rows], exposures)
+        return ScoredRows(
+            self.scores[:, rows], self.targets[rows], self.row_weights[rows], exposures
+        )
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,10 @@ class Tally:
     rows: int
     sums: Floats
     """What they mean is up to the family that made them."""
-    parts: tuple[Kept, ...]
+    parts: tuple[ScoredRows, ...]
 
     @classmethod
-    def of(cls, sums: Floats, block: Kept, all_rows: int) -> "Tally":
+    def of(cls, sums: Floats, block: ScoredRows, all_rows: int) -> "Tally":
         """`all_rows` is about how many rows will be tallied, over every block."""
         rows, share = len(block.targets), _KEPT_SCORES / max(all_rows * len(block.scores), 1)
         keep = np.flatnonzero(row_uniforms(0, rows, seed=0) < share) if share < 1 else slice(None)
@@ -75,9 +77,9 @@ class Tally:
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.rows + other.rows, self.sums + other.sums, self.parts + other.parts)
 
-    def kept(self) -> Kept:
+    def kept(self) -> ScoredRows:
         exposures = [part.exposures for part in self.parts if part.exposures is not None]
-        return Kept(
+        return ScoredRows(
             np.concatenate([part.scores for part in self.parts], axis=1),
             np.concatenate([part.targets for part in self.parts]),
             np.concatenate([part.row_weights for part in self.parts]),

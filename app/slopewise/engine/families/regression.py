@@ -9,7 +9,7 @@ from slopewise.engine.data.distribution import Distribution
 from slopewise.engine.data.table import Floats
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.family import Family
-from slopewise.engine.families.metrics import Kept, Metrics, Tally, finite
+from slopewise.engine.families.metrics import Metrics, ScoredRows, Tally, finite
 from slopewise.engine.spec import FamilyName
 
 # Below this raw score, a log link answers 0. Only a row with no exposure gets there.
@@ -49,7 +49,7 @@ class Regression(Family):
     def loss_scale(self, target_mean: float, target_variance: float) -> float:
         return self.curvature_scale(target_mean)
 
-    def metric_sums(self, block: Kept, baseline: Floats) -> tuple[Floats, Floats]:
+    def metric_sums(self, block: ScoredRows, baseline: Floats) -> tuple[Floats, Floats]:
         """Weighted sums of 1, d, d², e², |e|, b² and |b|, and then the family's own.
 
         d is the target less a constant, e is the error, and b is the baseline's error.
@@ -67,7 +67,7 @@ class Regression(Family):
     def baseline_metrics(self, total: Tally, baseline: Floats) -> Metrics:
         return self._errors(total, of_baseline=True)
 
-    def _own_terms(self, block: Kept, baseline: Floats) -> tuple[Floats, ...]:
+    def _own_terms(self, block: ScoredRows, baseline: Floats) -> tuple[Floats, ...]:
         return ()
 
     def _own_metrics(self, means: Floats, of_baseline: bool) -> dict[str, float | None]:
@@ -150,7 +150,7 @@ class LogLink(Regression):
     def mean(self, scores: Floats) -> Floats:
         return np.where(scores < LOWEST_LOG, 0, np.exp(scores))
 
-    def _own_terms(self, block: Kept, baseline: Floats) -> tuple[Floats, ...]:
+    def _own_terms(self, block: ScoredRows, baseline: Floats) -> tuple[Floats, ...]:
         """The losses of the model and the baseline b, and what finds these rows' own best rate.
 
         That rate is b · Σyμ¹⁻ᵖ / Σμ²⁻ᵖ, for the baseline's predictions μ.
@@ -277,7 +277,7 @@ class Quantile(Regression):
     def mean(self, scores: Floats) -> Floats:
         return scores
 
-    def _own_terms(self, block: Kept, baseline: Floats) -> tuple[Floats, ...]:
+    def _own_terms(self, block: ScoredRows, baseline: Floats) -> tuple[Floats, ...]:
         return tuple(self.pinball(block.targets - x) for x in (block.scores[0], baseline))
 
     def _own_metrics(self, means: Floats, of_baseline: bool) -> dict[str, float | None]:

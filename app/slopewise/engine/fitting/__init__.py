@@ -1,1 +1,1 @@
-"""Regression and classification, from encoded rows to a finished model."""
+"""Fits a recipe to its training rows, and scores it on the rows that it left out."""

@@ -19,7 +19,9 @@ _ROUNDS, _ROUNDS_IF_WIDE = 20, 4
 _TOLERANCE, _STEPS = 1e-3, 100
 
 
-def narrowed(family: Quantile, design: Design, shape: PenaltyShape, penalty: Penalty) -> Quantile:
+def with_tuned_bandwidth(
+    family: Quantile, design: Design, shape: PenaltyShape, penalty: Penalty
+) -> Quantile:
     """Fits the sample at ever smaller bandwidths, until rounding costs next to nothing.
 
     At a fit's optimum, mean(pinball(r) + r · ∂ℓ/∂z) is the duality gap of the exact problem: no

@@ -7,7 +7,7 @@ from slopewise.engine.data.table import Floats
 from slopewise.engine.data.target import label_text
 from slopewise.engine.families.calibration import miscalibration, probabilities_of
 from slopewise.engine.families.classification import Binomial
-from slopewise.engine.families.metrics import Kept, Metrics, Tally
+from slopewise.engine.families.metrics import Metrics, ScoredRows, Tally
 from slopewise.engine.fitting.problem import Problem
 from slopewise.engine.spec import Costs
 from slopewise.wording import listed
@@ -16,7 +16,7 @@ _HARDLY_ANY = 0.1
 _FEWEST_ROWS = 10
 
 
-def best_threshold(family: Binomial, kept: Kept, costs: Costs | None) -> float:
+def best_threshold(family: Binomial, kept: ScoredRows, costs: Costs | None) -> float:
     """The one with the lowest cost on these rows or, without `costs`, the highest F1."""
     [chances], is_positive = probabilities_of(kept), kept.targets == family.positive
     if is_positive.all() or not is_positive.any():

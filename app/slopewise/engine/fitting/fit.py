@@ -15,7 +15,7 @@ from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.data.target import is_textbook
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.regression import Poisson
-from slopewise.engine.fitting.problem import Problem, pose
+from slopewise.engine.fitting.problem import Problem, build_problem
 from slopewise.engine.fitting.recipe import Recipe
 from slopewise.engine.fitting.tuning import Tuned, tune
 from slopewise.engine.monitor import SILENT, Progress
@@ -41,7 +41,7 @@ class Fitted:
 
 
 @dataclass(frozen=True)
-class Descended(Fitted):
+class SolverFit(Fitted):
     """A fit by the spec's own solver, with the record of its descent."""
 
     objective: Objective
@@ -64,7 +64,7 @@ def fit(
 ) -> F:
     """Fits a recipe. An outer fold takes the model's `family`, to share its positive class."""
     progress.stage("preparing", 0, 0.1)
-    problem = pose(recipe, family)
+    problem = build_problem(recipe, family)
     tuned = tune(problem, recipe.split, progress.stage("validating", 0.1, 0.65))
     fitted = solve(problem, tuned, progress.part(0.65 if tuned.path else 0.1, 1))
     return replace(fitted, coef=with_true_total(problem, fitted.coef))
@@ -100,9 +100,9 @@ def solve_quickly(problem: Problem, tuned: Tuned, progress: Progress) -> Fitted:
     return Fitted(problem, tuned, rough_optimum(objective, start))
 
 
-def solve_as_asked(problem: Problem, tuned: Tuned, progress: Progress) -> Descended:
+def solve_as_asked(problem: Problem, tuned: Tuned, progress: Progress) -> SolverFit:
     """Runs the spec's solver, and reports each iteration."""
-    objective, held = problem.objective(tuned.penalty), problem.encoded.held
+    objective, held = problem.objective(tuned.penalty), problem.encoded.held_out
     if SOLVERS[problem.spec.solver.method].is_stochastic:
         objective = replace(objective, loss=objective.loss.by_rows)
     objective = replace(objective, loss=objective.loss.conditioned(objective.penalty))
@@ -113,7 +113,7 @@ def solve_as_asked(problem: Problem, tuned: Tuned, progress: Progress) -> Descen
         partial(_held_cost, problem, problem.loss_on(held)) if held and is_watched else None,
     )
     descent = descend(objective, solver_options(problem), observer)
-    return Descended(problem, tuned, objective.balanced(descent.point.coef), objective, descent)
+    return SolverFit(problem, tuned, objective.balanced(descent.point.coef), objective, descent)
 
 
 def _held_cost(problem: Problem, held: MeanLoss, coef: Floats) -> float:

@@ -9,7 +9,7 @@ from slopewise.engine.data.text import TextTable
 from slopewise.engine.families.choice import check_rows, choose_class_weights, choose_family
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.regression import Quantile
-from slopewise.engine.fitting.bandwidth import narrowed
+from slopewise.engine.fitting.bandwidth import with_tuned_bandwidth
 from slopewise.engine.fitting.rarity import rare_differences
 from slopewise.engine.fitting.recipe import Job, Recipe
 from slopewise.engine.model import FittedPenalty
@@ -38,7 +38,7 @@ class Encoded:
 
     survey: Survey
     design: Design
-    held: Design | None
+    held_out: Design | None
     """The rows kept out of the model."""
 
 
@@ -101,7 +101,9 @@ def encode_rows(recipe: Recipe) -> Encoded:
     return Encoded(survey, design, held)
 
 
-def pose(recipe: Recipe, family: Family | None = None, encoded: Encoded | None = None) -> Problem:
+def build_problem(
+    recipe: Recipe, family: Family | None = None, encoded: Encoded | None = None
+) -> Problem:
     """Encodes the rows and chooses the family, unless they are given."""
     job, spec, encoded = recipe.job, recipe.spec, encoded or encode_rows(recipe)
     design, target, totals = encoded.design, job.plan.roles.target, encoded.design.class_totals
@@ -116,7 +118,7 @@ def pose(recipe: Recipe, family: Family | None = None, encoded: Encoded | None =
     )
     shape = PenaltyShape.of(design.layout, scaler.scale)
     if isinstance(family, Quantile) and not is_given:
-        family = narrowed(family, design, shape, spec.penalty)
+        family = with_tuned_bandwidth(family, design, shape, spec.penalty)
     rare = rare_differences(design, family, spec.penalty.rare_rows)
     shape = shape.with_differences(rare, design.layout)
     loss = _mean_loss(spec, design, family, class_weights)

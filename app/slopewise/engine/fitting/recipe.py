@@ -14,7 +14,7 @@ from slopewise.engine.data.splits import Split, split_rows
 from slopewise.engine.data.table import Table
 from slopewise.engine.data.text import TextTable
 from slopewise.engine.data.views import written_out
-from slopewise.engine.fitting.screening import Screening, screen
+from slopewise.engine.fitting.cleaning import Cleaning, plan_cleaning
 from slopewise.engine.model import FittedPenalty, Size
 from slopewise.engine.monitor import Report, Stage
 from slopewise.engine.plan import Plan, check_executor, plan_training
@@ -36,7 +36,7 @@ class Job:
     executor: Executor
     limits: Limits
     validation_table: Table | None = None
-    screening: Screening = field(default_factory=Screening)
+    cleaning: Cleaning = field(default_factory=Cleaning)
     passes: Passes = field(default_factory=Passes)
 
     @classmethod
@@ -51,10 +51,10 @@ class Job:
         check_executor(spec, executor.name)
         spec = with_words(spec, table)
         plan = plan_training(spec, table, limits)
-        screening = screen(spec, plan.roles, table)
-        if screening.blanks or screening.placeholders:
-            table = screening.applied(table)
-            validation_table = validation_table and screening.applied(validation_table)
+        cleaning = plan_cleaning(spec, plan.roles, table)
+        if cleaning.blanks or cleaning.placeholders:
+            table = cleaning.applied(table)
+            validation_table = validation_table and cleaning.applied(validation_table)
             plan = replace(plan_training(spec, table, limits), findings=plan.findings)
         roles = plan.roles
         if roles.target and roles.weight and spec.weight_kind == "frequency":
@@ -62,7 +62,7 @@ class Job:
             table = written_out(table, roles.weight, names)
             plan = replace(plan, roles=roles.profiled_as(table))
         table = TextTable(table, roles.texts)
-        return cls(spec, plan, table, executor, limits, validation_table, screening)
+        return cls(spec, plan, table, executor, limits, validation_table, cleaning)
 
     @property
     def comparable_table(self) -> Table:
@@ -115,7 +115,7 @@ class Recipe:
         return self.spec.features.steps
 
     @property
-    def is_fitted_by_origin(self) -> bool:
+    def learns_terms_per_origin(self) -> bool:
         """Whether each forward trial learns its own terms. A trend ends where its rows do."""
         return self.split.is_forward and self.choices.steps is not None
 
@@ -170,7 +170,7 @@ class Recipes:
 
     @classmethod
     def of(cls, final: Recipe) -> "Recipes":
-        splits = map(final.split.narrowed, final.split.scoring)
+        splits = map(final.split.for_outer_fold, final.split.outer_folds)
         return cls(final, tuple(replace(final, split=split) for split in splits))
 
     def __iter__(self) -> Iterator[Recipe]:

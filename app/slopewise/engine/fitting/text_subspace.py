@@ -34,14 +34,14 @@ _STEPS, _HALVINGS = 300, 30
 
 
 @dataclass(frozen=True)
-class _Factors:
+class _TextMatrix:
     """Some columns of X, as `pieces @ spelling`."""
 
     pieces: csr_array
     spelling: csr_array
 
     @classmethod
-    def of(cls, problem: Problem, matrix: Matrix, positions: slice) -> "_Factors":
+    def of(cls, problem: Problem, matrix: Matrix, positions: slice) -> "_TextMatrix":
         """Returns Z for the text at those positions, with only the pieces that spell its terms."""
         assert matrix.spelling is not None
         terms = np.arange(matrix.width)[positions] - matrix.first_keyed
@@ -67,7 +67,7 @@ class TextRows:
     """All of a problem's rows, in memory."""
 
     problem: Problem
-    texts: tuple[_Factors, ...]
+    texts: tuple[_TextMatrix, ...]
     """Z, for each vocabulary."""
     others: Codes
     """The positions of the free terms that are of no text."""
@@ -101,7 +101,7 @@ class TextRows:
         values = matrix.select(np.union1d(0, others)).expand(slice(None))
         return cls(
             problem,
-            tuple(_Factors.of(problem, matrix, group.positions) for group in layout.texts),
+            tuple(_TextMatrix.of(problem, matrix, group.positions) for group in layout.texts),
             others,
             values[len(values) - len(others) :],
             block.targets,

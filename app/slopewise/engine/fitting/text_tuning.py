@@ -8,7 +8,7 @@ import numpy as np
 from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.splits import Trial
 from slopewise.engine.data.table import Floats
-from slopewise.engine.fitting.problem import GroupPenalty, pose
+from slopewise.engine.fitting.problem import GroupPenalty, build_problem
 from slopewise.engine.fitting.recipe import Recipe
 from slopewise.engine.fitting.strengths import Strengths
 from slopewise.engine.fitting.tuning import fit_all, informative, tune
@@ -24,9 +24,9 @@ def with_text_strengths(recipe: Recipe) -> Recipe:
     """Settles its texts' strengths, for a later stage that chooses only the other terms'."""
     if not recipe.job.plan.roles.texts or recipe.spec.penalty.strength != "auto":
         return recipe
-    problem = pose(recipe)
+    problem = build_problem(recipe)
     trials = informative(problem.design, recipe.split.tuning)[:_SETTLING_TRIALS]
-    split = replace(recipe.split, scoring=(), tuning=tuple(trials))
+    split = replace(recipe.split, outer_folds=(), tuning=tuple(trials))
     penalty = tune(problem, split, lambda fraction: None).penalty
     return recipe.with_steps(tuned_steps(recipe.steps, problem.design.layout, penalty))
 
@@ -36,7 +36,7 @@ def text_scores(recipe: Recipe, batch: Batch) -> Floats:
 
     A fit would explain its own rows' noise by their rare terms, so half the folds score the others.
     """
-    problem = pose(recipe)
+    problem = build_problem(recipe)
     design, layout, asked = problem.design, problem.design.layout, recipe.spec.penalty
     matrix = encode(layout, batch.frame)
     is_text, scores = np.zeros(layout.width), np.zeros((problem.family.outputs, batch.rows))

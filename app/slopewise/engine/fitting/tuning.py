@@ -53,7 +53,7 @@ _USUAL_STEPS = 150
 
 
 @dataclass(frozen=True)
-class Candidate:
+class PathFit:
     """A point of the regularisation path."""
 
     penalty: FittedPenalty
@@ -62,7 +62,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Choice:
+class FoldPenalty:
     """The penalty that a scoring trial's own training rows chose."""
 
     penalty: FittedPenalty
@@ -75,9 +75,9 @@ class Choice:
 @dataclass(frozen=True)
 class Tuned:
     penalty: FittedPenalty
-    choices: Mapping[Trial, Choice]
+    by_outer_fold: Mapping[Trial, FoldPenalty]
     """By scoring trial."""
-    path: Sequence[Candidate] = ()
+    path: Sequence[PathFit] = ()
     """It is empty if the spec fixed the strength."""
     start: Floats | None = None
     """A fit to some of the rows near that penalty, from which a fit to all of them may start."""
@@ -163,10 +163,10 @@ class _Search:
 def tune(problem: Problem, split: Split, progress: Report) -> Tuned:
     """Chooses the model's penalty and, by its own inner trials, each scoring trial's."""
     asked, design = problem.spec.penalty, problem.design
-    scoring = design.usable(split.scoring)
+    scoring = design.usable(split.outer_folds)
     if asked.strength != "auto":
         fixed = FittedPenalty(strength=asked.strength, l1_ratio=asked.l1_ratio)
-        return Tuned(fixed, {trial: Choice(fixed) for trial in scoring})
+        return Tuned(fixed, {trial: FoldPenalty(fixed) for trial in scoring})
     steps = count(1)
     search = _plan(problem, split, lambda: progress(1 - 1 / (1 + next(steps) / _USUAL_STEPS)))
     fits, trials = search.fits, informative(design, split.tuning)
@@ -180,10 +180,10 @@ def tune(problem: Problem, split: Split, progress: Report) -> Tuned:
     first = trials[0].train if trials else everything
     shown = everything if _shows_every_row(fits, split) else first
     path = [
-        Candidate(fits.strengths.penalty(at), finite(fits.loss(trials, at)), fits.coef(shown, at))
+        PathFit(fits.strengths.penalty(at), finite(fits.loss(trials, at)), fits.coef(shown, at))
         for at in settings
     ]
-    shared = () if problem.recipe.is_fitted_by_origin else scoring
+    shared = () if problem.recipe.learns_terms_per_origin else scoring
     choices = {outer: _choice(search, outer) for outer in shared}
     return Tuned(fits.strengths.penalty(setting), choices, path, fits.nearest(shown, setting))
 
@@ -208,13 +208,13 @@ def fit_all(
     ]
 
 
-def _choice(search: _Search, outer: Trial) -> Choice:
+def _choice(search: _Search, outer: Trial) -> FoldPenalty:
     fits, inner = search.fits, informative(search.fits.problem.design, outer.inner)
     setting, _ = search.run(inner)
     penalty = fits.penalty(outer.train, setting)
     if fits.is_at_hand(outer.train, setting):
-        return Choice(penalty, fits.coef(outer.train, setting), is_fitted=True)
-    return Choice(penalty, fits.nearest(inner[0].train, setting) if inner else None)
+        return FoldPenalty(penalty, fits.coef(outer.train, setting), is_fitted=True)
+    return FoldPenalty(penalty, fits.nearest(inner[0].train, setting) if inner else None)
 
 
 def _shows_every_row(fits: FoldFits, split: Split) -> bool:
@@ -222,7 +222,7 @@ def _shows_every_row(fits: FoldFits, split: Split) -> bool:
     problem, design = fits.problem, fits.problem.design
     is_small = problem.family.outputs * design.layout.width <= _MOST_WEIGHTS_SHOWN
     is_quick = problem.loss.gram_at_hand is not None or design.rows <= _MOST_ROWS_SHOWN
-    return split.narrowing is None and is_quick and (is_small or not fits.strengths.is_prior)
+    return split.outer_fold is None and is_quick and (is_small or not fits.strengths.is_prior)
 
 
 def _plan(problem: Problem, split: Split, on_step: Callable[[], None]) -> _Search:

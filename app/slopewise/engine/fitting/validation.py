@@ -12,11 +12,11 @@ from slopewise.engine.data.splits import Method, Split, Trial
 from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.family import Family
-from slopewise.engine.families.metrics import Kept, Metrics, Tally
+from slopewise.engine.families.metrics import Metrics, ScoredRows, Tally
 from slopewise.engine.families.regression import Gaussian
 from slopewise.engine.fitting.decisions import best_threshold
 from slopewise.engine.fitting.fit import (
-    Descended,
+    SolverFit,
     fit,
     solve_as_asked,
     solve_quickly,
@@ -26,7 +26,7 @@ from slopewise.engine.fitting.fit import (
 from slopewise.engine.fitting.floor import with_floor
 from slopewise.engine.fitting.problem import Problem
 from slopewise.engine.fitting.recipe import Job, Recipes
-from slopewise.engine.fitting.tuning import Choice, fit_all
+from slopewise.engine.fitting.tuning import FoldPenalty, fit_all
 from slopewise.engine.model import Input
 from slopewise.engine.monitor import Report
 from slopewise.engine.objective.design import Block, Design
@@ -41,7 +41,7 @@ _NEARLY_ZERO = 1e-4
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredSample:
     """A sample of rows, with their raw scores."""
 
     rows: Batch
@@ -49,13 +49,13 @@ class Scored:
 
 
 @dataclass(frozen=True)
-class Unseen:
+class OutOfSample:
     """The results on rows that the fits did not see, from which the validation metrics come."""
 
     split: Split
     trials: tuple[Tally, ...]
     """How each fit did on the rows that it was not given."""
-    samples: tuple[Scored, ...] = ()
+    samples: tuple[ScoredSample, ...] = ()
     """Some of the same rows, for a regression's intervals."""
 
     @cached_property
@@ -63,34 +63,36 @@ class Unseen:
         return sum(self.trials[1:], self.trials[0])
 
 
-def score_unseen(recipes: Recipes, fitted: Descended, report: Report) -> Unseen | None:
+def score_unseen(recipes: Recipes, fitted: SolverFit, report: Report) -> OutOfSample | None:
     """Scores the held-out rows if there are any, and otherwise each outer fold's test rows."""
     problem, final, split = fitted.problem, recipes.final, recipes.final.split
-    if (held := problem.encoded.held) is not None:
+    if (held := problem.encoded.held_out) is not None:
         tally = score_rows(problem, held, fitted.coef)
-        return Unseen(split, (tally,), score_sample(problem, held, fitted.coef))
-    apart = [r for r in recipes.outer if final.is_fitted_by_origin or r.choices != final.choices]
-    refitted = {recipe.split.narrowing for recipe in apart}
-    shared = {t: choice for t, choice in fitted.tuned.choices.items() if t not in refitted}
+        return OutOfSample(split, (tally,), score_sample(problem, held, fitted.coef))
+    apart = [
+        r for r in recipes.outer if final.learns_terms_per_origin or r.choices != final.choices
+    ]
+    refitted = {recipe.split.outer_fold for recipe in apart}
+    shared = {t: choice for t, choice in fitted.tuned.by_outer_fold.items() if t not in refitted}
     parts = (
         _score_on_one_design(fitted, shared, split),
         score_outer_folds(replace(recipes, outer=tuple(apart)), fitted, split, report),
     )
     trials = tuple(tally for part in parts if part for tally in part.trials)
     samples = tuple(sample for part in parts if part for sample in part.samples)
-    return Unseen(split, trials, samples) if trials else None
+    return OutOfSample(split, trials, samples) if trials else None
 
 
 def score_outer_folds(
-    recipes: Recipes, fitted: Descended, split: Split, report: Report
-) -> Unseen | None:
+    recipes: Recipes, fitted: SolverFit, split: Split, report: Report
+) -> OutOfSample | None:
     """Fits each recipe on its own training rows, and scores it on those that it holds out."""
-    final, tallies, samples = fitted.problem, list[Tally](), list[Scored]()
+    final, tallies, samples = fitted.problem, list[Tally](), list[ScoredSample]()
     # A tally keeps a sample of its scores, so it needs to know about how many rows are scored in
     # all. For a split other than the model's, that is taken to be every row.
     rows = final.design.rows
     if split is final.recipe.split:
-        rows = sum(int(final.design.counts[trial.test].sum()) for trial in split.scoring)
+        rows = sum(int(final.design.counts[trial.test].sum()) for trial in split.outer_folds)
     # If the user's solver stopped short of the optimum, each fold must stop short in the same way.
     solve = solve_as_asked if fitted.stopped_far else solve_quickly
     for done, recipe in enumerate(recipes.outer):
@@ -99,10 +101,10 @@ def score_outer_folds(
         own = None if fitted.stopped_far else recipes.fits.get(recipe)
         if own is None or (is_alike and _positive(own.problem) != _positive(final)):
             own = fit(recipe, solve, family=final.family if is_alike else None)
-        problem, held = own.problem, own.problem.encoded.held
+        problem, held = own.problem, own.problem.encoded.held_out
         assert held is not None
         problem = replace(problem, family=with_floor(problem, own.coef))
-        family = _deciding(fitted, problem, Choice(own.tuned.penalty), recipe.split.tuning)
+        family = _deciding(fitted, problem, FoldPenalty(own.tuned.penalty), recipe.split.tuning)
         coef = problem.design.with_fallbacks(own.coef)
         scored = score_sample(problem, held, own.coef)
         if is_alike:
@@ -112,7 +114,7 @@ def score_outer_folds(
             relink = _Relink(family, final.family, final.baseline)
             tallies.append(held.reduce(partial(relink.tally, rows, coef)))
             samples += [replace(each, scores=relink.scores(each.scores)) for each in scored]
-    return Unseen(split, tuple(tallies), tuple(samples)) if tallies else None
+    return OutOfSample(split, tuple(tallies), tuple(samples)) if tallies else None
 
 
 def _positive(problem: Problem) -> int | None:
@@ -140,8 +142,8 @@ class _Relink:
 
 
 def _score_on_one_design(
-    fitted: Descended, choices: Mapping[Trial, Choice], split: Split
-) -> Unseen | None:
+    fitted: SolverFit, choices: Mapping[Trial, FoldPenalty], split: Split
+) -> OutOfSample | None:
     """Scores the outer folds that made the model's choices, and so can share its design matrix."""
     problem = fitted.problem
     if not choices or (fitted.stopped_far and split.method == "none"):
@@ -151,23 +153,25 @@ def _score_on_one_design(
     else:
         optima = zip(choices, _fit_optima(problem, choices), strict=True)
         fits = [with_true_total(problem, coef, trial.train) for trial, coef in optima]
-    families, samples = list[Family](), list[Scored]()
+    families, samples = list[Family](), list[ScoredSample]()
     for (trial, choice), coef in zip(choices.items(), fits, strict=True):
         floored = replace(problem, family=with_floor(problem, coef, trial.train))
         families.append(_deciding(fitted, floored, choice, trial.inner))
         samples += score_sample(problem, problem.design, coef, trial.test)
-    return Unseen(split, _score_trials(problem, list(choices), families, fits), tuple(samples))
+    return OutOfSample(split, _score_trials(problem, list(choices), families, fits), tuple(samples))
 
 
-def choose_answers(fitted: Descended) -> Descended:
+def with_threshold_or_floor(fitted: SolverFit) -> SolverFit:
     """Returns the fit with the floor or the threshold by which its scores become answers."""
     problem = replace(fitted.problem, family=with_floor(fitted.problem, fitted.coef))
-    family = _deciding(fitted, problem, Choice(fitted.tuned.penalty), problem.recipe.split.tuning)
+    family = _deciding(
+        fitted, problem, FoldPenalty(fitted.tuned.penalty), problem.recipe.split.tuning
+    )
     return replace(fitted, problem=replace(problem, family=family))
 
 
 def _deciding(
-    fitted: Descended, problem: Problem, choice: Choice, trials: Sequence[Trial]
+    fitted: SolverFit, problem: Problem, choice: FoldPenalty, trials: Sequence[Trial]
 ) -> Family:
     """Returns the family, with any threshold chosen on these trials' test rows and no others."""
     family, asked, design = problem.family, problem.spec.threshold, problem.design
@@ -192,7 +196,7 @@ def score_rows(problem: Problem, design: Design, coef: Floats) -> Tally:
 
 def score_sample(
     problem: Problem, design: Design, coef: Floats, folds: Mask | None = None
-) -> tuple[Scored, ...]:
+) -> tuple[ScoredSample, ...]:
     """Scores the design's sample, or its rows in some folds. Only a regression needs them."""
     if problem.target.classes:
         return ()
@@ -200,12 +204,12 @@ def score_sample(
     with np.errstate(over="ignore", invalid="ignore"):
         scores = design.sample_block.matrix.scores(problem.design.with_fallbacks(coef))
     if folds is None:
-        return (Scored(sample, scores),)
+        return (ScoredSample(sample, scores),)
     rows = np.flatnonzero(folds[sample.folds])
-    return (Scored(sample.take(rows), scores[:, rows]),)
+    return (ScoredSample(sample.take(rows), scores[:, rows]),)
 
 
-def validation_metrics(unseen: Unseen, family: Family, job: Job) -> Metrics:
+def validation_metrics(unseen: OutOfSample, family: Family, job: Job) -> Metrics:
     """Returns the metrics on unseen rows, with how those rows were chosen and why."""
     split, folds, roles = unseen.split, len(unseen.trials), job.plan.roles
     method = "holdout" if split.method == "cv" and folds == 1 else split.method
@@ -271,20 +275,20 @@ def _summary(method: Method, folds: int, rows: int, split: Split, job: Job) -> s
 
 
 def _left_out(job: Job) -> str:
-    if not (rows := job.screening.left_out):
+    if not (rows := job.cleaning.left_out):
         return ""
     roles = job.plan.roles
     needs = "outcome" + " or weight" * bool(roles.weight) + " or exposure" * bool(roles.exposure)
     return f" Training left out {counted(rows, 'row')} with no usable {needs}."
 
 
-def _repeat_descent(problem: Problem, choice: Choice, folds: Mask) -> Floats:
+def _repeat_descent(problem: Problem, choice: FoldPenalty, folds: Mask) -> Floats:
     """Runs the user's solver on some folds, so that it stops short as it did for the model."""
     objective = problem.objective(choice.penalty).within(folds)
     return descend(objective, solver_options(problem), Observer()).point.coef
 
 
-def _fit_optima(problem: Problem, choices: Mapping[Trial, Choice]) -> list[Floats]:
+def _fit_optima(problem: Problem, choices: Mapping[Trial, FoldPenalty]) -> list[Floats]:
     """Fits each trial. None starts from weights that saw its test rows, which would leak them."""
     fits = {t: c.coef for t, c in choices.items() if c.coef is not None and c.is_fitted}
     for penalty in dict.fromkeys(choice.penalty for choice in choices.values()):
@@ -300,10 +304,10 @@ def _tally(family: Family, baseline: Floats, all_rows: int, coef: Floats, block:
     return family.tally(_scored(block, coef), baseline, all_rows)
 
 
-def _scored(block: Block, coef: Floats) -> Kept:
+def _scored(block: Block, coef: Floats) -> ScoredRows:
     with np.errstate(over="ignore", invalid="ignore"):
         scores = block.matrix.scores(coef)
-    return Kept(scores, block.targets, block.row_weights_or_ones, block.exposures)
+    return ScoredRows(scores, block.targets, block.row_weights_or_ones, block.exposures)
 
 
 def _score_trials(

@@ -17,7 +17,7 @@ GRID_POINTS = 101
 # Each halving doubles a vertex's accuracy; forty leave it within 1e-14 of the plane's width.
 HALVINGS = 40
 
-Line = tuple[tuple[float, float], ...]
+Polyline = tuple[tuple[float, float], ...]
 
 
 class Boundary(Document):
@@ -25,7 +25,7 @@ class Boundary(Document):
     y: tuple[float, ...]
     values: tuple[tuple[int | float | None, ...], ...]
     """`values[j][i]` is at `(x[i], y[j])`."""
-    lines: tuple[Line, ...]
+    lines: tuple[Polyline, ...]
     """Where the predicted class or cluster changes. A regression has none."""
     kind: Literal["value", "probability", "class", "cluster"]
     """What `values` holds: the prediction, the positive class's probability, an index into
@@ -130,13 +130,13 @@ def _typical_row(model: Model) -> Frame:
 
 def _borders(
     regions: Codes, xs: Floats, ys: Floats, decide: Callable[[Floats], Codes]
-) -> list[Line]:
+) -> list[Polyline]:
     """The borders between regions, each once.
 
     The grid says which of its edges a border crosses. Bisection on the model itself says where,
     so that a vertex is exact on a curve and on the step between two bins alike.
     """
-    lines: list[Line] = []
+    lines: list[Polyline] = []
     for region in np.unique(regions)[:-1]:
         # A contour of 0s and 1s at one half has its vertices at the midpoints of grid edges.
         outlines = contour_generator(z=regions == region, line_type="Separate").lines(0.5)
@@ -156,7 +156,7 @@ def _borders(
     return lines
 
 
-def _stretches(vertices: Floats, wanted: Codes) -> list[Line]:
+def _stretches(vertices: Floats, wanted: Codes) -> list[Polyline]:
     """The runs of segments that touch a wanted vertex. The others border an earlier region."""
     segments = np.r_[False, wanted[:-1] | wanted[1:], False]
     runs = np.flatnonzero(segments[1:] != segments[:-1]).reshape(-1, 2)

@@ -89,7 +89,7 @@ class LossDifference(Document):
     upper: float | None
 
 
-class Contest:
+class PairedLosses:
     """Two models' losses, row by row."""
 
     def __init__(self, model: Model, rival: Model) -> None:

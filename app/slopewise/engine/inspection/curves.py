@@ -5,7 +5,7 @@ import numpy as np
 from slopewise.documents import Document
 from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.families.calibration import in_equal_bins, probabilities_of
-from slopewise.engine.families.metrics import Kept
+from slopewise.engine.families.metrics import ScoredRows
 from slopewise.engine.model import Model
 from slopewise.engine.spec import Label
 
@@ -89,7 +89,7 @@ class Curves(Document):
     """For two classes or a regression."""
 
 
-def draw_curves(model: Model, kept: Kept) -> Curves:
+def draw_curves(model: Model, kept: ScoredRows) -> Curves:
     if model.classes is None:
         rates = _rate_curves(kept.scores[0], kept.targets, kept)
         return _regression_curves(kept.scores[0], kept.targets).model_copy(update=rates)
@@ -146,7 +146,7 @@ def _calibration(
     )
 
 
-def _rate_curves(predicted: Floats, actual: Floats, kept: Kept) -> dict[str, Document | None]:
+def _rate_curves(predicted: Floats, actual: Floats, kept: ScoredRows) -> dict[str, Document | None]:
     """Rows are ranked by their rate, so that a long exposure does not pass for a high risk."""
     exposures = np.ones(len(actual)) if kept.exposures is None else kept.exposures
     # Dividing by the exposure leaves equal rates unequal in their last digits.

@@ -29,7 +29,7 @@ _UNMEASURED_SWING = 0.3
 """Allowed to a text's scores if they may have seasons, or if no unseen rows were scored."""
 _LEAST_SHARE = 1e-4
 
-Judge = Callable[[Counts, float], str | None]
+MoveTest = Callable[[Counts, float], str | None]
 """Describes how some rows have moved, if they have by more than a swing."""
 
 
@@ -68,8 +68,8 @@ def trace_drift(histograms: Histograms, counts: Counts) -> tuple[Drift, dict[str
     for cells, seen in zip(histograms.inputs, by_input, strict=True):
         indices[cells.name] = psi(cells.binned(cells.expected), cells.binned(seen.sum(axis=0)))
         swing = histograms.model.swings.get(cells.name, 0)
-        judge = partial(_input_move, cells, chance, impact)
-        if move := _find_move(cells, seen, chance, swing, judge):
+        test = partial(_input_move, cells, chance, impact)
+        if move := _find_move(cells, seen, chance, swing, test):
             starts[cells.name], how = move
             findings.append(_finding([cells.name], how))
     score_psi = histograms.scores and psi(np.array(histograms.scores.shares), scores.sum(axis=0))
@@ -79,8 +79,8 @@ def trace_drift(histograms: Histograms, counts: Counts) -> tuple[Drift, dict[str
         if shares is None or not texts or findings:
             continue
         score_cells, swing = ScoreCells(shares), _score_swing(histograms.model, shares)
-        judge = partial(_score_move, score_cells, chance)
-        if move := _find_move(score_cells, seen, chance, swing, judge):
+        test = partial(_score_move, score_cells, chance)
+        if move := _find_move(score_cells, seen, chance, swing, test):
             findings.append(_finding(texts, move[1]))
             starts |= dict.fromkeys(texts, move[0])
             indices |= dict.fromkeys(texts, psi(score_cells.expected, seen.sum(axis=0)))
@@ -96,7 +96,7 @@ def psi(expected: Floats, actual: Floats) -> float:
 
 
 def _find_move(
-    cells: InputCells | ScoreCells, counts: Counts, chance: Chance, swing: float, judge: Judge
+    cells: InputCells | ScoreCells, counts: Counts, chance: Chance, swing: float, test: MoveTest
 ) -> tuple[int, str] | None:
     """Returns the span in which a move began, and its description.
 
@@ -109,9 +109,9 @@ def _find_move(
         length = min(len(counts) - start, start)
         windows = earlier[length : start + 1] - earlier[: start + 1 - length]
         usual = max(swing, float(chance.shift(cells, windows)[0].max()))
-        if how := judge(later[start], usual):
+        if how := test(later[start], usual):
             return start, f"among the latest {later[start].sum():,}, {how}"
-    if how := judge(later[0], swing):
+    if how := test(later[0], swing):
         return int(_contrast(later, training[None]).argmax()), how
     return None
 

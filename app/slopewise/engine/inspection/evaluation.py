@@ -14,13 +14,13 @@ from slopewise.engine.data.target import Targets, label_text
 from slopewise.engine.data.text import TextTable, fingerprints, typical_bytes
 from slopewise.engine.data.views import repeats_of
 from slopewise.engine.families.calibration import miscalibration
-from slopewise.engine.families.metrics import Kept, Metrics, Tally
+from slopewise.engine.families.metrics import Metrics, ScoredRows, Tally
 from slopewise.engine.families.regression import Regression
 from slopewise.engine.inspection.comparison import (
     CLUSTERS,
-    Contest,
     LossDifference,
     Mean,
+    PairedLosses,
     degradation,
     row_losses,
 )
@@ -98,40 +98,40 @@ def evaluate(
 
     The comparison skips the rows that `left_out` flags.
     """
-    judge, histograms = _Judge(model, table), Histograms(model)
-    rival = _Judge(*against) if against else None
-    contest = Contest(model, rival.model) if rival else None
-    if rival and not (judge.target and rival.target):
+    scorer, histograms = _BlockScorer(model, table), Histograms(model)
+    rival = _BlockScorer(*against) if against else None
+    paired = PairedLosses(model, rival.model) if rival else None
+    if rival and not (scorer.target and rival.target):
         raise InvalidInputError(
             "missing_target",
             f"Comparing models needs the true {model.target!r}, which this table lacks. Add it.",
         )
     # Each slice has a confusion matrix.
     most = int(np.clip(_BLOCK_SIZE // len(model.base) ** 2, 1, _MOST_SLICES))
-    slicing = None if by is None else slice_by(table, judge.column(by), period, most)
-    whole, parts = _Part(), defaultdict[int, _Part](_Part)
-    own_compared, rival_compared = _Part(), _Part()
+    slicing = None if by is None else slice_by(table, scorer.column(by), period, most)
+    whole, parts = _Sums(), defaultdict[int, _Sums](_Sums)
+    own_compared, rival_compared = _Sums(), _Sums()
     counts = np.zeros(histograms.size, np.int64)
 
     def blocks() -> Iterator[tuple[Frame, Floats]]:
-        step = min(each.block_rows for each in (judge, rival) if each)
+        step = min(each.block_rows for each in (scorer, rival) if each)
         for start in range(0, table.rows, step):
             span = start, min(start + step, table.rows)
-            block = judge.block(*span)
-            if rival and contest:
+            block = scorer.block(*span)
+            if rival and paired:
                 theirs = rival.block(*span)
                 is_fair = block.is_judged & theirs.is_judged
                 if left_out is not None:
                     is_fair &= ~left_out[slice(*span)]
-                own_compared.add(judge, block, np.flatnonzero(is_fair))
+                own_compared.add(scorer, block, np.flatnonzero(is_fair))
                 rival_compared.add(rival, theirs, np.flatnonzero(is_fair))
-                block = block.against(theirs, contest, is_fair)
+                block = block.against(theirs, paired, is_fair)
             counts[:] += histograms.count(*_cases(model, block))
-            whole.add(judge, block, np.arange(block.frame.rows))
+            whole.add(scorer, block, np.arange(block.frame.rows))
             if slicing:
                 codes = slicing.codes(table.read([slicing.name], *span))
                 for code in np.unique(codes).tolist():
-                    parts[code].add(judge, block, np.flatnonzero(codes == code))
+                    parts[code].add(scorer, block, np.flatnonzero(codes == code))
             yield block.frame, block.scores
 
     metrics: Metrics | None
@@ -140,7 +140,7 @@ def evaluate(
     else:
         for _ in blocks():
             pass
-        findings = judge.findings(whole)
+        findings = scorer.findings(whole)
         metrics = whole.metrics(model)
         curves = draw_curves(model, whole.tally.kept()) if whole.tally else Curves()
     drift = measure_drift(histograms, counts)
@@ -150,7 +150,7 @@ def evaluate(
         code: part.flags(whole, len(parts)) for code, part in parts.items() if by != model.target
     }
     slices = [
-        part.shown(values[code], position, flags.get(code, ()), model, contest)
+        part.shown(values[code], position, flags.get(code, ()), model, paired)
         for position, (code, part) in enumerate(sorted(parts.items()))
     ]
     compared = own_compared.metrics(model), rival and rival_compared.metrics(rival.model)
@@ -159,13 +159,13 @@ def evaluate(
         rows=table.rows,
         metrics=metrics,
         curves=curves,
-        comparison=contest and contest.result(whole.differences, whole.rival_losses),
+        comparison=paired and paired.result(whole.differences, whole.rival_losses),
         compared_metrics=[each for each in compared if each],
         slices=slicing and sorted(slices, key=lambda part: -len(part.flags)),
     )
 
 
-def _cases(model: Model, block: "_Block") -> tuple[Frame, Floats]:
+def _cases(model: Model, block: "_ScoredBlock") -> tuple[Frame, Floats]:
     """The rows and their scores, with counted rows repeated as they were in training."""
     if model.weight_kind != "frequency" or block.row_weights is None:
         return block.frame, block.scores
@@ -174,7 +174,7 @@ def _cases(model: Model, block: "_Block") -> tuple[Frame, Floats]:
 
 
 @dataclass(frozen=True)
-class _Block:
+class _ScoredBlock:
     frame: Frame
     scores: Floats
     targets: Targets
@@ -183,11 +183,11 @@ class _Block:
     """Rows whose errors may be alike: those of one group, or of one span of time."""
     is_judged: Mask
     differences: Floats | None = None
-    """From `Contest.differences`. NaN for the rows that are not compared."""
+    """From `PairedLosses.differences`. NaN for the rows that are not compared."""
 
-    def against(self, rival: "_Block", contest: Contest, both: Mask) -> "_Block":
+    def against(self, rival: "_ScoredBlock", paired: PairedLosses, both: Mask) -> "_ScoredBlock":
         differences = np.full((2, self.frame.rows), np.nan)
-        differences[:, both] = contest.differences(
+        differences[:, both] = paired.differences(
             (self.scores[both], rival.scores[both]), (self.targets[both], rival.targets[both])
         )
         clusters = rival.clusters if self.clusters is None else self.clusters
@@ -201,7 +201,7 @@ class _Block:
 
 
 @dataclass
-class _Part:
+class _Sums:
     """The sums over some of the table's rows."""
 
     rows: int = 0
@@ -211,22 +211,22 @@ class _Part:
     differences: Mean = field(default_factory=Mean)
     rival_losses: Mean = field(default_factory=Mean)
 
-    def add(self, judge: "_Judge", block: _Block, rows: Codes) -> None:
+    def add(self, scorer: "_BlockScorer", block: _ScoredBlock, rows: Codes) -> None:
         self.rows += len(rows)
         rows = rows[block.is_judged[rows]]
-        if judge.target is None or not len(rows):
+        if scorer.target is None or not len(rows):
             return
         scores, targets = block.scores[rows], block.targets[rows]
-        exposures = block.frame.values.get(judge.model.exposure_column or "")
+        exposures = block.frame.values.get(scorer.model.exposure_column or "")
         if exposures is not None:
             exposures = exposures[rows].clip(min=_LEAST_EXPOSURE)
-        kept = Kept(np.ascontiguousarray(scores.T), targets, block.weights(rows), exposures)
-        tally = judge.model.response.tally(kept, np.array([judge.target.mean or 0]), judge.rows)
+        kept = ScoredRows(np.ascontiguousarray(scores.T), targets, block.weights(rows), exposures)
+        tally = scorer.model.response.tally(kept, np.array([scorer.target.mean or 0]), scorer.rows)
         self.tally = self.tally + tally if self.tally else tally
         self.outcomes.add(
-            judge.model, kept, None if block.clusters is None else block.clusters[rows]
+            scorer.model, kept, None if block.clusters is None else block.clusters[rows]
         )
-        block.add_to(self.losses, row_losses(judge.model, scores, targets), rows)
+        block.add_to(self.losses, row_losses(scorer.model, scores, targets), rows)
         if block.differences is not None:
             rows = rows[~np.isnan(block.differences[0, rows])]
             block.add_to(self.differences, block.differences[0, rows], rows)
@@ -235,7 +235,7 @@ class _Part:
     def metrics(self, model: Model) -> Metrics | None:
         return model.response.metrics(self.tally) if self.tally else None
 
-    def flags(self, whole: "_Part", slices: int) -> tuple[Flag, ...]:
+    def flags(self, whole: "_Sums", slices: int) -> tuple[Flag, ...]:
         return self.outcomes.flags(whole.outcomes, slices) if self.tally else ()
 
     def shown(
@@ -244,12 +244,12 @@ class _Part:
         position: int,
         flags: tuple[Flag, ...],
         model: Model,
-        contest: Contest | None,
+        paired: PairedLosses | None,
     ) -> Slice:
         metrics = self.metrics(model)
         if metrics and len(model.classes or ()) > _LABELS_NAMED:
             metrics = metrics.model_copy(update={"confusion": None})
-        comparison = contest and contest.result(self.differences, self.rival_losses)
+        comparison = paired and paired.result(self.differences, self.rival_losses)
         return Slice(
             value=value,
             position=position,
@@ -262,7 +262,7 @@ class _Part:
         )
 
 
-class _Judge:
+class _BlockScorer:
     """Scores a table's blocks, and remembers the rows that the model cannot be judged on."""
 
     def __init__(self, model: Model, table: Table) -> None:
@@ -292,13 +292,13 @@ class _Judge:
             raise InvalidInputError("missing_column", f"This table has no column {name!r}.{hint}")
         return self._columns[name]
 
-    def block(self, start: int, stop: int) -> _Block:
+    def block(self, start: int, stop: int) -> _ScoredBlock:
         frame = self._table.read(self._names, start, stop)
         scores = self.model.scores(frame)
         _refuse_huge(np.abs(scores).max(axis=1), start, "gives a result")
         if self.target is None:
             nothing = np.zeros(frame.rows, np.bool_)
-            return _Block(frame, scores, nothing, None, None, nothing)
+            return _ScoredBlock(frame, scores, nothing, None, None, nothing)
         targets, is_judged = frame.values[self.target.name], ~frame.is_missing(self.target.name)
         if self._classes:
             labelled, targets = targets[is_judged], np.full(frame.rows, -1)
@@ -318,7 +318,7 @@ class _Judge:
             if name is not None and name in frame.values:
                 values, codes = frame.values[name], spelt_codes(self._columns[name])
                 is_judged = self._without(is_judged, ~(values > 0) | np.isin(values, codes), name)
-        return _Block(frame, scores, targets, row_weights, self._clusters(frame), is_judged)
+        return _ScoredBlock(frame, scores, targets, row_weights, self._clusters(frame), is_judged)
 
     def _without(self, is_judged: Mask, unusable: Mask, name: str) -> Mask:
         self._unusable[name] += int((is_judged & unusable).sum())
@@ -351,7 +351,7 @@ class _Judge:
                     self._strangers[label] += count
         return np.array([self._classes.get(label, -1) for label in labels], np.intp)[places]
 
-    def findings(self, whole: _Part) -> list[Finding]:
+    def findings(self, whole: _Sums) -> list[Finding]:
         """Raises if the table has labels, but none that can be used."""
         left_out, model = list(self._left_out()), self.model
         if self.target is None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.families.classification import Binomial
-from slopewise.engine.families.metrics import Kept, finite
+from slopewise.engine.families.metrics import ScoredRows, finite
 from slopewise.engine.families.regression import Quantile
 from slopewise.engine.inspection.comparison import Estimate, Mean
 from slopewise.engine.model import Model
@@ -38,7 +38,7 @@ class Outcomes:
     bias: Mean = field(default_factory=Mean)
     error: Mean = field(default_factory=Mean)
 
-    def add(self, model: Model, rows: Kept, clusters: Codes | None) -> None:
+    def add(self, model: Model, rows: ScoredRows, clusters: Codes | None) -> None:
         family, weights = model.response, rows.row_weights
         if len(model.base) > 1:
             # Of many classes, d² is the Brier score, which has the expectation 1 − Σp².

@@ -10,7 +10,7 @@ import numpy as np
 from slopewise.engine.data.table import Floats
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.metrics import finite
-from slopewise.engine.prediction.cells import Cells, Choices
+from slopewise.engine.prediction.cells import Categorical, Cells
 from slopewise.engine.prediction.explain import Explanation
 from slopewise.engine.prediction.histograms import Counts
 from slopewise.engine.prediction.reasons import Reasons
@@ -68,7 +68,7 @@ class Answers:
         columns: dict[str, Cells] = {"prediction": np.asarray(self.values)}
         if self.probabilities is not None:
             labels = list(self.classes if as_text else self.classes.values())
-            columns["prediction"] = Choices(labels, np.asarray(self.values))
+            columns["prediction"] = Categorical(labels, np.asarray(self.values))
             names = (f"probability_{label}" for label in self.classes)
             columns.update(zip(names, self.probabilities.T, strict=True))
         if self.limits is not None:
@@ -87,7 +87,7 @@ class Answers:
             said.setdefault(len(self.values) - 1, []).extend(notes)
         codes = np.zeros(len(self.values), np.intp)
         codes[list(said)] = range(1, len(said) + 1)
-        columns["warnings"] = Choices([None, *map(" ".join, said.values())], codes)
+        columns["warnings"] = Categorical([None, *map(" ".join, said.values())], codes)
         return columns
 
     def warning_counts(self) -> Counter[str]:

@@ -7,11 +7,11 @@ from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.spec import Label
 
 
-class Choices(NamedTuple):
+class Categorical(NamedTuple):
     """A column in which few values repeat, so that no row needs an object of its own."""
 
     values: Sequence[Label | None]
     codes: Codes
 
 
-Cells = Floats | Choices
+Cells = Floats | Categorical

@@ -9,7 +9,7 @@ import numpy as np
 from slopewise.engine.data.table import Floats
 from slopewise.engine.data.target import label_text
 from slopewise.engine.model import Model
-from slopewise.engine.prediction.cells import Cells, Choices
+from slopewise.engine.prediction.cells import Categorical, Cells
 from slopewise.engine.prediction.words import WordEffect
 from slopewise.engine.terms.names import claim_name, effect_names
 
@@ -59,7 +59,7 @@ class Explanation:
                 )
                 for row in self.words
             ]
-            columns["words"] = Choices(texts, np.arange(len(texts)))
+            columns["words"] = Categorical(texts, np.arange(len(texts)))
         return columns
 
     def _by_output(self, items: Sequence[Any]) -> Any:

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame
 from slopewise.engine.model import Input, Model
-from slopewise.engine.prediction.cells import Cells, Choices
+from slopewise.engine.prediction.cells import Categorical, Cells
 from slopewise.engine.prediction.warnings import Cell
 
 Direction = Literal["up", "down"]
@@ -51,7 +51,7 @@ class Reasons:
         columns: dict[str, Cells] = {}
         for rank, chosen in enumerate(self.chosen.T):
             contributions = self.contributions[:, rank]
-            columns[f"reason_{rank + 1}"] = Choices(names, chosen % len(names))
+            columns[f"reason_{rank + 1}"] = Categorical(names, chosen % len(names))
             columns[f"reason_{rank + 1}_contribution"] = np.where(
                 chosen == _NONE, np.nan, contributions
             )

@@ -9,8 +9,8 @@ from functools import partial
 
 from slopewise.engine.fitting.recipe import Proposer, Recipe, Recipes
 from slopewise.engine.monitor import Progress
+from slopewise.engine.proposers.clipping import CLIP_OUTLIERS, CLIP_UNDER_LOG_LINK
 from slopewise.engine.proposers.fixed import fixed_columns, freed, kept_in_order, sparing
-from slopewise.engine.proposers.holding import BOUNDS, HOLDING
 from slopewise.engine.proposers.link import LINK
 from slopewise.engine.proposers.search_link import SEARCH_LINK
 from slopewise.engine.proposers.time import TIME_STEPS
@@ -18,8 +18,8 @@ from slopewise.engine.search.proposer import SEARCH
 
 PROPOSERS: tuple[Proposer, ...] = (
     LINK,
-    HOLDING,
-    BOUNDS,
+    CLIP_OUTLIERS,
+    CLIP_UNDER_LOG_LINK,
     TIME_STEPS,
     SEARCH_LINK,
     SEARCH,

@@ -88,7 +88,7 @@ def pilot_sample(recipe: Recipe) -> Batch:
     rows = min(max(_PRODUCTS // numbers**2, _FEWEST_SAMPLED), _ROWS)
     names = [column.name for column in inputs]
     sample = recipe.rows.sample(names, rows)
-    for found in recipe.job.screening.extremes:
+    for found in recipe.job.cleaning.extremes:
         if found.column.name in names:
             sample = sample.take(~np.isin(sample.frame.values[found.column.name], found.values))
     return sample
@@ -187,8 +187,8 @@ class Pilot:
     def gain(self, judge: Recipe, before: Floats, after: Floats) -> Gain:
         """Compares two recipes' losses by row, on the tested rows that `judge` may learn from."""
         rows, folds = self.trials[1].any(axis=0), self.sample.folds
-        if (narrowing := judge.split.narrowing) is not None:
-            rows = rows & narrowing.train[folds]
+        if (outer_fold := judge.split.outer_fold) is not None:
+            rows = rows & outer_fold.train[folds]
         before, after = (losses[rows] * self.row_weights[rows] for losses in (before, after))
         with np.errstate(over="ignore", invalid="ignore"):
             saved = (before - after) / (before.sum() or 1)

@@ -58,7 +58,7 @@ def _favours_log(gain: Gain) -> bool:
 def _gain(recipe: Recipe) -> Gain:
     """Returns what the log link saves in squared error, on rows that neither model has seen."""
     plain = Baseline.of(recipe, _ROWS)
-    targets, trials = plain.batch.targets, recipe.split.searching(plain.batch.folds)
+    targets, trials = plain.batch.targets, recipe.split.search_masks(plain.batch.folds)
     if not trials or targets.std() <= _LEAST_SPREAD * targets.mean():
         return Gain(0, 0)
     trials = trials[: ceil(_TEST_ROWS / trials[0][1].sum())]

@@ -13,7 +13,7 @@ import numpy as np
 from slopewise.documents import Finding
 from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.table import Codes, Floats, Frame
-from slopewise.engine.fitting.fit import Descended
+from slopewise.engine.fitting.fit import SolverFit
 from slopewise.engine.model import Importance
 
 _ROWS, _LEAST_ROWS = 2_000, 100
@@ -25,7 +25,7 @@ _PRIOR_ROWS = 5
 _SHARE, _Z_SCORE = 0.05, 4
 
 
-def misfit(fitted: Descended, importance: Sequence[Importance]) -> list[Finding]:
+def misfit(fitted: SolverFit, importance: Sequence[Importance]) -> list[Finding]:
     problem, job, roles = fitted.problem, fitted.problem.job, fitted.problem.job.plan.roles
     # A text would have to be split again, and an unfinished descent leaves more than its shape.
     if job.spec.features.search or roles.texts or not fitted.descent.converged:

@@ -80,7 +80,7 @@ def _search_with(visit: Visit, recipes: Recipes, report: Report) -> Recipes:
     visit_fits: Visit = map if final.split.is_large else visit
     # A job with no outer folds still needs unseen rows on which to measure each size.
     outer = recipes.outer or [
-        replace(final, split=final.split.narrowed(trial)) for trial in final.split.spare
+        replace(final, split=final.split.for_outer_fold(trial)) for trial in final.split.spare_folds
     ]
     whole, *parts = visit_fits(_baseline, [final, *outer])
     models = _grow_all(whole, parts, visit, lambda done: report(0.6 * done))
@@ -137,8 +137,8 @@ def _grow_all(
     counts = dict.fromkeys(parts, ceil(wanted / max(len(parts), 1)))
     alike = [part for part in parts if part.recipe.spec.family == final.spec.family]
     # Earlier origins lack the latest rows, so under forward validation the job grows its own.
-    if final.split.is_forward or not (alike and final.split.scoring):
-        own = min(wanted, _FORWARD_MODELS) if final.split.scoring else wanted
+    if final.split.is_forward or not (alike and final.split.outer_folds):
+        own = min(wanted, _FORWARD_MODELS) if final.split.outer_folds else wanted
         counts = dict.fromkeys(parts, 1) | {whole: own}
     tasks: list[_Task] = []
     for baseline, count in counts.items():
@@ -158,7 +158,7 @@ def _most_rules(baseline: Baseline) -> int:
 
 def _tasks(baseline: Baseline, count: int, turn: int) -> list[_Task]:
     """Turns run on from one trial to the next, so that the models test on different folds."""
-    pairs = baseline.recipe.split.searching(baseline.batch.folds)
+    pairs = baseline.recipe.split.search_masks(baseline.batch.folds)
     if baseline.batch.rows < _LEAST_ROWS or not pairs:
         return []
     turns = range(turn, turn + min(count, len(pairs)))

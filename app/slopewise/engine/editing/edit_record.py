@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import exp
 
-from slopewise.engine.fitting.edits import points_of
+from slopewise.engine.editing.edits import points_of
 from slopewise.engine.model import Model, RecordedEdit
 from slopewise.engine.spec import Features
 from slopewise.engine.steps import Curve, Drop, Merge, Step, Words, operands

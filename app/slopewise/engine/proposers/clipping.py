@@ -45,7 +45,7 @@ _BEYOND = 0.25
 def _hold(recipes: Recipes, report: Report) -> Recipes:
     final = recipes.final
     columns = free_numbers(final)
-    extremes = {found.column.name: found for found in final.job.screening.extremes}
+    extremes = {found.column.name: found for found in final.job.cleaning.extremes}
     limits = {c: (e.low, e.high) for c in columns if (e := extremes.get(c.name))}
     # The search bends a long tail as it needs.
     if final.spec.features.search and not limits:
@@ -66,8 +66,10 @@ def _hold(recipes: Recipes, report: Report) -> Recipes:
         judge = next((judge for choices, judge in judges if choices == recipe.choices), None)
         if judge is None:
             judges.append((recipe.choices, judge := _judge(pilot, recipe, limits, far)))
-        narrowing = recipe.split.narrowing
-        is_known = np.ones(far.rows, np.bool_) if narrowing is None else narrowing.train[far.folds]
+        outer_fold = recipe.split.outer_fold
+        is_known = (
+            np.ones(far.rows, np.bool_) if outer_fold is None else outer_fold.train[far.folds]
+        )
         clips = judge(is_known)
         return _with_clips(recipe, clips).because(_why(clips)) if clips else recipe
 
@@ -127,7 +129,7 @@ def _judge(pilot: Pilot, recipe: Recipe, limits: Limits, far: Batch) -> Judge:
 
     # These are clipped unless that is clearly worse: columns with extreme values and, since a log
     # link exponentiates a far value, any column that has no logarithm under one.
-    doubted = {found.column.name for found in recipe.job.screening.extremes}
+    doubted = {found.column.name for found in recipe.job.cleaning.extremes}
     if family.link == "log":
         doubted |= held.keys() - {s.column for s in recipe.steps if isinstance(s, Transform)}
     all_held = losses(held)
@@ -183,5 +185,5 @@ def _just_beyond(column: Column) -> Clip:
     return Clip(column=column.name, min=round(least, digits), max=round(high + margin, digits))
 
 
-HOLDING = Proposer(lambda recipe: suits_a_pilot(recipe) and bool(free_numbers(recipe)), _hold)
-BOUNDS = Proposer(lambda recipe: not recipe.spec.features.search, each(_bound))
+CLIP_OUTLIERS = Proposer(lambda recipe: suits_a_pilot(recipe) and bool(free_numbers(recipe)), _hold)
+CLIP_UNDER_LOG_LINK = Proposer(lambda recipe: not recipe.spec.features.search, each(_bound))

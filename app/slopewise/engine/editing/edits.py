@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, ValidationError, model_validator
 
 from slopewise.documents import Document, Name
-from slopewise.engine.fitting.fixed_weights import unknown_term
+from slopewise.engine.editing.fixed_weights import unknown_term
 from slopewise.engine.model import Model
 from slopewise.engine.spec import Features
 from slopewise.engine.steps import (

@@ -42,7 +42,7 @@ def learning_curve(recipes: Recipes, fitted: Fitted, report: Report) -> tuple[Le
     """It is empty unless the spec asks. A share too small to fit in every trial is left out."""
     if not fitted.problem.spec.learning_curve:
         return ()
-    trials = recipes.outer if fitted.problem.encoded.held is None else (recipes.final,)
+    trials = recipes.outer if fitted.problem.encoded.held_out is None else (recipes.final,)
     rows = fitted.problem.design.rows
     trials = trials if rows <= _SMALL_TABLE_ROWS else trials[-1:]
     shares = np.geomspace(np.clip(_FEWEST_ROWS / rows, _SMALLEST_SHARE, 1), 1, _POINTS)
@@ -66,7 +66,7 @@ def _measure(trial: Recipe, share: float, fitted: Fitted) -> tuple[int, float, f
     recipe = recipe.with_steps(tuned_steps(trial.steps, final.design.layout, penalty))
     own = fit(recipe.with_penalty(penalty), solve_as_asked, family=final.family)
     problem, encoded, coef = own.problem, own.problem.encoded, own.coef
-    assert encoded.held is not None
+    assert encoded.held_out is not None
     with np.errstate(over="ignore", invalid="ignore"):
-        unseen = problem.loss_on(encoded.held).value(problem.design.with_fallbacks(coef))
+        unseen = problem.loss_on(encoded.held_out).value(problem.design.with_fallbacks(coef))
     return encoded.design.rows, problem.loss.value(coef), unseen

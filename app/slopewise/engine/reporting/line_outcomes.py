@@ -13,14 +13,14 @@ import numpy as np
 from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.rows import Batch, Rows
 from slopewise.engine.data.table import Floats, Frame
-from slopewise.engine.fitting.assembly import groups_of, outcomes_of
-from slopewise.engine.fitting.uncertainty import Covariance
 from slopewise.engine.model import Model, RowMap
 from slopewise.engine.objective.design import Design
 from slopewise.engine.printout.curves import CurvePart
 from slopewise.engine.printout.effects import PrintedEffect, Printout
 from slopewise.engine.printout.lines import Part, RulePart
 from slopewise.engine.printout.subjects import number_of
+from slopewise.engine.reporting.assembly import groups_of, outcomes_of
+from slopewise.engine.reporting.uncertainty import Covariance
 from slopewise.engine.terms.expressions import Expression, values_of
 
 # A map leaves out this share of the rows at each edge, or a few outliers would squash the rest.

@@ -17,9 +17,9 @@ from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.regression import Poisson, Regression
 from slopewise.engine.families.spread import Factors, LearnedSpread, with_scores
-from slopewise.engine.fitting.uncertainty import light_weight
-from slopewise.engine.fitting.validation import Scored
+from slopewise.engine.fitting.validation import ScoredSample
 from slopewise.engine.model import Input, Model
+from slopewise.engine.reporting.uncertainty import light_weight
 from slopewise.engine.terms.expressions import UNSEEN, Bins, Key, Levels, Source
 from slopewise.engine.terms.groups import Terms, combine
 
@@ -52,7 +52,7 @@ class _Keyed:
 def with_intervals(
     model: Model,
     family: Family,
-    scored: Sequence[Scored],
+    scored: Sequence[ScoredSample],
     own: Batch,
     *,
     is_forward: bool,

@@ -9,35 +9,16 @@ from slopewise.engine.data.table import Column, Floats
 from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.metrics import Tally
 from slopewise.engine.families.regression import Quantile, Regression
-from slopewise.engine.fitting.assembly import (
-    describe_inputs,
-    groups_of,
-    rank_effects,
-    with_exposure,
-    with_outcomes,
-)
+from slopewise.engine.fitting.cleaning import extreme_inputs
 from slopewise.engine.fitting.decisions import miscalibrated, never_predicted
-from slopewise.engine.fitting.fit import Descended
-from slopewise.engine.fitting.identifiability import cells_of_zeros, collinear, separation
-from slopewise.engine.fitting.intervals import with_intervals
-from slopewise.engine.fitting.leakage import possible_leakage
-from slopewise.engine.fitting.line_outcomes import with_curve_errors
+from slopewise.engine.fitting.fit import SolverFit
 from slopewise.engine.fitting.problem import Problem
-from slopewise.engine.fitting.quality import (
-    duplicate_rows,
-    no_better_than_baseline,
-    overfitting,
-    rare_class,
-    unscored_class,
-)
 from slopewise.engine.fitting.rarity import rare_differences, with_rare_values
 from slopewise.engine.fitting.recipe import Job
-from slopewise.engine.fitting.screening import extreme_inputs
 from slopewise.engine.fitting.text_tuning import tuned_steps
-from slopewise.engine.fitting.tuning import Candidate
-from slopewise.engine.fitting.uncertainty import Covariance, estimate_covariance
+from slopewise.engine.fitting.tuning import PathFit
 from slopewise.engine.fitting.validation import (
-    Unseen,
+    OutOfSample,
     horizon,
     score_rows,
     score_sample,
@@ -56,6 +37,25 @@ from slopewise.engine.model import (
 )
 from slopewise.engine.objective.design import Design
 from slopewise.engine.objective.objective import Objective
+from slopewise.engine.reporting.assembly import (
+    describe_inputs,
+    groups_of,
+    rank_effects,
+    with_exposure,
+    with_outcomes,
+)
+from slopewise.engine.reporting.identifiability import cells_of_zeros, collinear, separation
+from slopewise.engine.reporting.intervals import with_intervals
+from slopewise.engine.reporting.leakage import possible_leakage
+from slopewise.engine.reporting.line_outcomes import with_curve_errors
+from slopewise.engine.reporting.quality import (
+    duplicate_rows,
+    no_better_than_baseline,
+    overfitting,
+    rare_class,
+    unscored_class,
+)
+from slopewise.engine.reporting.uncertainty import Covariance, estimate_covariance
 from slopewise.engine.solvers.loop import Descent
 
 # A path keeps this many weights at each strength: the largest, if there are more.
@@ -64,7 +64,7 @@ _GRID = 31
 _PATH_POINTS = 500
 
 
-def report(fitted: Descended, unseen: Unseen | None) -> Model:
+def build_model(fitted: SolverFit, unseen: OutOfSample | None) -> Model:
     problem, descent, design = fitted.problem, fitted.descent, fitted.problem.design
     job, split = problem.job, problem.recipe.split
     family, classes, path = problem.family, problem.target.classes, fitted.tuned.path
@@ -140,7 +140,7 @@ def report(fitted: Descended, unseen: Unseen | None) -> Model:
 
 
 def _target_range(job: Job, target: Column) -> TargetRange:
-    return TargetRange(min=target.min or 0, max=target.max or 0, codes=job.screening.target_codes)
+    return TargetRange(min=target.min or 0, max=target.max or 0, codes=job.cleaning.target_codes)
 
 
 def _inputs(problem: Problem) -> tuple[Input, ...]:
@@ -152,7 +152,7 @@ def _inputs(problem: Problem) -> tuple[Input, ...]:
     )
 
 
-def _scorecard(job: Job, problem: Problem, trained: Tally, unseen: Unseen | None) -> Scorecard:
+def _scorecard(job: Job, problem: Problem, trained: Tally, unseen: OutOfSample | None) -> Scorecard:
     family, train = problem.family, problem.family.metrics(trained)
     if unseen is None:
         return Scorecard(train=train, baseline=family.baseline_metrics(trained, problem.baseline))
@@ -163,7 +163,7 @@ def _scorecard(job: Job, problem: Problem, trained: Tally, unseen: Unseen | None
     )
 
 
-def _path(path: Sequence[Candidate], design: Design) -> RegularisationPath:
+def _path(path: Sequence[PathFit], design: Design) -> RegularisationPath:
     layout = design.layout
     terms = np.flatnonzero(layout.free[1:]) + 1
     sizes = np.abs(path[-1].coef[:, terms]).max(axis=0) * design.moments.variance[terms] ** 0.5
@@ -181,7 +181,7 @@ def _path(path: Sequence[Candidate], design: Design) -> RegularisationPath:
     return RegularisationPath(terms=tuple(map(layout.label, shown)), points=tuple(points))
 
 
-def _covariance(fitted: Descended) -> Covariance | None:
+def _covariance(fitted: SolverFit) -> Covariance | None:
     """Textbook errors hold for the unpenalised optimum of one output, with no class reweighted."""
     objective, problem = fitted.objective, fitted.problem
     textbook = objective.penalty.is_zero and problem.class_weights is None
@@ -194,7 +194,7 @@ def _covariance(fitted: Descended) -> Covariance | None:
     return estimate_covariance(objective, fitted.descent.point, problem.spec.weight_kind)
 
 
-def _data_findings(job: Job, fitted: Descended, covariance: Covariance | None) -> list[Finding]:
+def _data_findings(job: Job, fitted: SolverFit, covariance: Covariance | None) -> list[Finding]:
     problem, plan = fitted.problem, job.plan
     identifiers = sum(finding.code == "identifier" for finding in plan.findings)
     aside = (job.spec.target, job.spec.weight_column, job.spec.exposure_column)
@@ -207,8 +207,8 @@ def _data_findings(job: Job, fitted: Descended, covariance: Covariance | None) -
             others,
         ),
         *plan.findings,
-        *job.screening.findings,
-        *extreme_inputs(job.screening, problem.design.layout.steps),
+        *job.cleaning.findings,
+        *extreme_inputs(job.cleaning, problem.design.layout.steps),
         *(covariance.findings(problem.target.column.name) if covariance else ()),
         *problem.design.layout.findings,
         *rare_class(problem),
@@ -217,7 +217,7 @@ def _data_findings(job: Job, fitted: Descended, covariance: Covariance | None) -
 
 
 def _score_findings(
-    problem: Problem, scores: Scorecard, trained: Tally, held: Unseen | None
+    problem: Problem, scores: Scorecard, trained: Tally, held: OutOfSample | None
 ) -> list[Finding]:
     unseen, baseline = scores.validation, scores.baseline
     assert baseline is not None

@@ -9,7 +9,7 @@ from slopewise.engine.data.magnitudes import Magnitudes
 from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.table import Floats
 from slopewise.engine.fitting.recipe import Job
-from slopewise.engine.fitting.validation import Unseen
+from slopewise.engine.fitting.validation import OutOfSample
 from slopewise.engine.model import Input, Model, NumberHistogram, ScoreShares
 from slopewise.engine.objective.design import Design
 from slopewise.engine.prediction.histograms import Histograms, count_scores, leads_of
@@ -23,7 +23,9 @@ _COMMON_SHARE = 0.05
 _BINS_OF_THE_REST = 4
 
 
-def ready_to_watch(model: Model, job: Job, design: Design, unseen: Unseen | None = None) -> Model:
+def with_drift_reference(
+    model: Model, job: Job, design: Design, unseen: OutOfSample | None = None
+) -> Model:
     sample = design.small_sample
     numbers = (c for c in model.inputs if c.used and c.type == "number" and c.shares)
     histograms = {c.name: _histogram(c, sample.frame.values[c.name]) for c in numbers}
@@ -82,7 +84,9 @@ def _histogram(column: Input, values: Floats) -> NumberHistogram | None:
     )
 
 
-def _score_shares(model: Model, design: Design, unseen: Unseen | None) -> dict[str, ScoreShares]:
+def _score_shares(
+    model: Model, design: Design, unseen: OutOfSample | None
+) -> dict[str, ScoreShares]:
     sample = design.scoring_sample(_SCORE_SAMPLE_ROWS)
     if not sample.rows:
         return {}

@@ -16,14 +16,14 @@ from slopewise.engine.data.roles import Roles
 from slopewise.engine.data.table import Table, read_blocks
 from slopewise.engine.data.target import is_textbook, label_text
 from slopewise.engine.data.views import blanked, with_codes
-from slopewise.engine.fitting.outcomes import are_mistakes, target_codes
+from slopewise.engine.fitting.target_outliers import are_mistakes, target_codes
 from slopewise.engine.spec import Spec
 from slopewise.engine.steps import Clip, Step
 from slopewise.wording import counted, listed
 
 
 @dataclass(frozen=True)
-class Screening:
+class Cleaning:
     blanks: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """By column, the values to read as missing. A column that is named here keeps no codes."""
     target_codes: tuple[float, ...] = ()
@@ -40,9 +40,9 @@ class Screening:
         return with_codes(blanked(table, self.blanks), self.placeholders)
 
 
-def screen(spec: Spec, roles: Roles, table: Table) -> Screening:
+def plan_cleaning(spec: Spec, roles: Roles, table: Table) -> Cleaning:
     if roles.target is None:
-        return Screening()
+        return Cleaning()
     columns, target = {column.name: column for column in table.columns}, roles.target.column
     blanks: dict[str, Sequence[float]] = {
         name: spelt_codes(columns[name])
@@ -77,7 +77,7 @@ def screen(spec: Spec, roles: Roles, table: Table) -> Screening:
         if is_blanked:
             blanks[name] = (*blanks.get(name, ()), *found.values)
     left_out, unusable = _unusable_rows(roles, blanked(table, blanks))
-    return Screening(blanks, codes, tuple(kept), left_out, (*findings, *unusable), placeholders)
+    return Cleaning(blanks, codes, tuple(kept), left_out, (*findings, *unusable), placeholders)
 
 
 _LEFT_OUT = (
@@ -89,11 +89,11 @@ _OTHER_DATES = " Training read each other such date as a blank."
 _KEPT = "Each such row counts in the fit and its scores, and may outweigh the other rows in both."
 
 
-def extreme_inputs(screening: Screening, steps: Sequence[Step]) -> list[Finding]:
+def extreme_inputs(cleaning: Cleaning, steps: Sequence[Step]) -> list[Finding]:
     """The findings for the inputs' extreme values, once the fit has held them or not."""
     held = {step.column: step for step in steps if isinstance(step, Clip)}
     findings = []
-    for found in screening.extremes:
+    for found in cleaning.extremes:
         done = "The model takes each such value as it stands."
         clip = held.get(found.column.name)
         low, high = (clip.min, clip.max) if clip else (None, None)

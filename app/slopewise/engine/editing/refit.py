@@ -14,12 +14,12 @@ import numpy as np
 from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.splits import HELD_OUT, UNUSED, Folds, Split
 from slopewise.engine.data.table import Frame, Mask
+from slopewise.engine.editing.edit_record import describe_edits
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.families.spread import LearnedSpread
-from slopewise.engine.fitting.edit_record import describe_edits
-from slopewise.engine.fitting.fit import Descended
+from slopewise.engine.fitting.fit import SolverFit
 from slopewise.engine.fitting.recipe import Recipe, Recipes
-from slopewise.engine.fitting.validation import Unseen, score_outer_folds, score_unseen
+from slopewise.engine.fitting.validation import OutOfSample, score_outer_folds, score_unseen
 from slopewise.engine.model import Model, Origin, Scorecard
 from slopewise.engine.monitor import Report
 from slopewise.engine.spec import Features
@@ -48,8 +48,8 @@ class Earlier:
 
 
 @dataclass(frozen=True)
-class Judged:
-    unseen: Unseen | None
+class Validated:
+    unseen: OutOfSample | None
     note: str = ""
     """How the score was kept honest, if it had to be."""
     is_flattered: bool = False
@@ -68,12 +68,14 @@ class _WithoutSeen(Split):
         return np.where(is_spoilt, np.int8(UNUSED), folds)
 
 
-def judge(recipes: Recipes, fitted: Descended, earlier: Earlier | None, report: Report) -> Judged:
+def validate(
+    recipes: Recipes, fitted: SolverFit, earlier: Earlier | None, report: Report
+) -> Validated:
     """Scores a fit on rows that neither it nor the choice of its steps has seen, if it can."""
     final = recipes.final
     is_untouched = earlier is None or (earlier.seen is not None and not earlier.seen.any())
     if earlier is None or is_untouched or final.job.validation_table is not None:
-        return Judged(score_unseen(recipes, fitted, report))
+        return Validated(score_unseen(recipes, fitted, report))
     outer = [final] if final.split.holds_out else list(recipes.outer)
     if earlier.seen is not None and not earlier.seen.all():
         new = [_on_new_rows(recipe, earlier.seen) for recipe in outer]
@@ -81,10 +83,10 @@ def judge(recipes: Recipes, fitted: Descended, earlier: Earlier | None, report: 
         if sum(counts) >= min(max(_FEWEST_ROWS, _LEAST_SHARE * scored), scored) > 0:
             usable = [recipe for recipe, count in zip(new, counts, strict=True) if count]
             note = " Rows that helped to choose its steps are left out." * (sum(counts) < scored)
-            return Judged(
+            return Validated(
                 score_outer_folds(Recipes(final, tuple(usable)), fitted, final.split, report), note
             )
-    return Judged(score_unseen(recipes, fitted, report), is_flattered=True)
+    return Validated(score_unseen(recipes, fitted, report), is_flattered=True)
 
 
 def _on_new_rows(recipe: Recipe, seen: Mask) -> Recipe:
@@ -101,7 +103,11 @@ def _count(batch: Batch) -> int:
 
 
 def with_origin(
-    model: Model, features: Features, earlier: Earlier, judged: Judged, unedited: Metrics | None
+    model: Model,
+    features: Features,
+    earlier: Earlier,
+    validated: Validated,
+    unedited: Metrics | None,
 ) -> Model:
     """Records the edits and their cost, and keeps the score honest.
 
@@ -115,10 +121,10 @@ def with_origin(
         change = f"{change} {abs(cost):.2%}" if abs(cost) >= 5e-5 else "cost nothing on unseen rows"
         summary += f" The edit{'s' * (len(edits) > 1)} {change}."
     edits = [edit.model_copy(update={"cost": cost}) for edit in edits]
-    if own and judged.is_flattered:
+    if own and validated.is_flattered:
         model = _with_earlier_score(model, earlier, own, unedited or own)
-    elif own and judged.note:
-        noted = own.model_copy(update={"summary": f"{own.summary}{judged.note}"})
+    elif own and validated.note:
+        noted = own.model_copy(update={"summary": f"{own.summary}{validated.note}"})
         model = model.model_copy(
             update={"metrics": model.metrics.model_copy(update={"validation": noted})}
         )

@@ -39,7 +39,7 @@ def _late_classes(problem: Problem, split: Split) -> Mask:
     """By class: whether most of its scored rows came before any fit had seen one."""
     counts = problem.design.counts
     scored, blind = np.zeros((2, counts.shape[1]))
-    for trial in split.scoring if split.method == "forward" and problem.target.classes else ():
+    for trial in split.outer_folds if split.method == "forward" and problem.target.classes else ():
         tested = counts[trial.test].sum(axis=0)
         scored += tested
         blind += tested * (counts[trial.train].sum(axis=0) == 0)
