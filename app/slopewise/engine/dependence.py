@@ -8,7 +8,7 @@ import numpy as np
 from slopewise.documents import Finding
 from slopewise.engine.data.roles import repeating_key
 from slopewise.engine.data.splits import FoldAssigner, Split, Trial, split_rows
-from slopewise.engine.data.table import Floats
+from slopewise.engine.data.table import Floats, columns_by_name
 from slopewise.engine.families.metrics import Tally
 from slopewise.engine.fitting.fit import SolverFit
 from slopewise.engine.fitting.problem import build_problem
@@ -107,7 +107,7 @@ def _suspicion(job: Job, fitted: SolverFit, is_searched: bool) -> _Suspicion | N
     taken = {*roles.columns, roles.order_by}
     left_out = repeating_key((c for c in job.table.columns if c.name not in taken), job.table.rows)
     if left_out is not None:
-        [entities] = (column.distinct for column in job.table.columns if column.name == left_out)
+        entities = columns_by_name(job.table)[left_out].distinct
         if is_searched or design.layout.width >= _WEIGHTS_PER_ENTITY * entities:
             return _by_entity(job, left_out)
     # A dated model usually forecasts for entities that it has seen, so its score is fair.
@@ -171,9 +171,8 @@ def _losses(fitted: SolverFit, total: Tally) -> tuple[float, float]:
 def _neighbours_agree(job: Job) -> bool:
     """Whether the target's lag-1 autocorrelation, in the order of the file, is clearly above 0."""
     roles = job.plan.roles
-    assert roles.target is not None
     frame = job.table.read(roles.helpers, 0, min(job.table.rows, _ROWS_FOR_ONE_TRIAL))
-    targets = roles.target.read(frame.take(roles.usable(frame)))
+    targets = job.target.read(frame.take(roles.usable(frame)))
     if len(targets) < _SHORTEST_RUN * 10 or not np.ptp(targets):
         return False
     centred = targets - targets.mean()

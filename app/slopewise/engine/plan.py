@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from slopewise.documents import Finding
 from slopewise.engine.data.codes import spelt_codes
 from slopewise.engine.data.roles import Roles, event_time, is_identifier, repeating_key
-from slopewise.engine.data.table import Column, Table
+from slopewise.engine.data.table import Column, Table, columns_by_name
 from slopewise.engine.data.target import Target, choose_target, target_findings
 from slopewise.engine.data.text import typical_bytes
 from slopewise.engine.families.choice import check_rows, choose_regression
 from slopewise.engine.solvers.catalog import SOLVERS
-from slopewise.engine.spec import DEFAULT_LIMITS, Limits, Spec, Task
+from slopewise.engine.spec import DEFAULT_LIMITS, Limits, Spec, Task, invalid_spec
 from slopewise.engine.steps import operands
 from slopewise.engine.terms.drafts import draft_terms
 from slopewise.engine.terms.groups import TrainingGroup
@@ -37,7 +37,7 @@ class Plan:
 
 
 def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> Plan:
-    columns = {column.name: column for column in table.columns}
+    columns = columns_by_name(table)
     target = _target(spec, table, columns, limits)
     _check_helper_columns(spec, columns)
     _check_family(spec, target, table, columns)
@@ -46,10 +46,12 @@ def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
     features, findings = _features(spec, columns, table.rows, texts)
     read = {name for step in spec.features.steps for name in operands(step)}
     if spec.target in read:
-        raise _invalid(f"A step reads the target {spec.target!r}, which prediction will not have.")
+        raise invalid_spec(
+            f"A step reads the target {spec.target!r}, which prediction will not have."
+        )
     inputs = (*features, *(c for c in table.columns if c.name in read and c not in features))
     if not inputs and (target is None or not spec.intercept or spec.features.columns != ()):
-        raise _invalid(
+        raise invalid_spec(
             "No column is left to learn from. Name some in `features.columns`."
             + "".join(f" {finding.message}" for finding in findings[:1])
         )
@@ -93,12 +95,14 @@ def _target(
 ) -> Target | None:
     if spec.task == "clustering":
         if spec.target is not None:
-            raise _invalid("Clustering has no target. Remove `target`, and exclude that column.")
+            raise invalid_spec(
+                "Clustering has no target. Remove `target`, and exclude that column."
+            )
         if spec.features.search:
-            raise _invalid("`features.search` needs a target, and clustering has none.")
+            raise invalid_spec("`features.search` needs a target, and clustering has none.")
         return None
     if spec.target is None:
-        raise _invalid('Name the column to predict in `target`, or set `task` to "clustering".')
+        raise invalid_spec('Name the column to predict in `target`, or set `task` to "clustering".')
     return choose_target(spec, _column(columns, spec.target, "target"), table, limits)
 
 
@@ -107,7 +111,7 @@ def _check_family(
 ) -> None:
     exposure = spec.exposure_column
     if target is None and (spec.family != "auto" or exposure is not None):
-        raise _invalid("`family` and `exposure_column` need a target, and clustering has none.")
+        raise invalid_spec("`family` and `exposure_column` need a target, and clustering has none.")
     if target is None or target.classes:
         return
     family = choose_regression(spec, target)
@@ -116,9 +120,11 @@ def _check_family(
             _column(columns, exposure, "exposure_column").type != "number"
             or exposure == spec.target
         ):
-            raise _invalid(f"`exposure_column` {exposure!r} must be a number, and not the target.")
+            raise invalid_spec(
+                f"`exposure_column` {exposure!r} must be a number, and not the target."
+            )
         if family.link != "log":
-            raise _invalid(
+            raise invalid_spec(
                 f"An exposure needs a log link, which the family {family.name!r} does not have. "
                 "Remove `family`, or use the column as an input."
             )
@@ -132,7 +138,7 @@ def _check_helper_columns(spec: Spec, columns: Mapping[str, Column]) -> None:
         is_negative = (weights.min or 0) < 0 and weights.min not in spelt_codes(weights)
         usable = weights.type == "number" and not is_negative and (weights.max or 0) > 0
         if not usable or weights.name == spec.target:
-            raise _invalid(
+            raise invalid_spec(
                 f"`weight_column` {weights.name!r} must hold numbers, none negative and not all "
                 "zero, and must not be the target."
             )
@@ -140,7 +146,7 @@ def _check_helper_columns(spec: Spec, columns: Mapping[str, Column]) -> None:
     if validation.order_by is not None:
         order = _column(columns, validation.order_by, "validation.order_by")
         if validation.method == "cv" or order.is_discrete or order.distinct < 2:
-            raise _invalid(
+            raise invalid_spec(
                 '`validation.order_by` needs a method other than "cv", and a number or datetime '
                 f"column that varies; {order.name!r} is a {order.type} with "
                 f"{counted(order.distinct, 'value')}."
@@ -148,13 +154,13 @@ def _check_helper_columns(spec: Spec, columns: Mapping[str, Column]) -> None:
     if validation.group_by is not None:
         group = _column(columns, validation.group_by, "validation.group_by")
         if group.distinct < 2 or group.name == spec.target:
-            raise _invalid(
+            raise invalid_spec(
                 f"`validation.group_by` {group.name!r} must vary, and not be the target."
             )
         if validation.method == "holdout" and validation.order_by is not None:
-            raise _invalid('To use both `order_by` and `group_by`, use the method "forward".')
+            raise invalid_spec('To use both `order_by` and `group_by`, use the method "forward".')
     if (validation.method == "dataset") != (validation.dataset_id is not None):
-        raise _invalid('`validation.dataset_id` and the method "dataset" each need the other.')
+        raise invalid_spec('`validation.dataset_id` and the method "dataset" each need the other.')
 
 
 def _ties(spec: Spec, table: Table, inputs: Sequence[Column]) -> tuple[str | None, str | None]:
@@ -167,7 +173,7 @@ def _ties(spec: Spec, table: Table, inputs: Sequence[Column]) -> tuple[str | Non
         dates = [c.name for c in inputs if c.type == "datetime" and c.distinct > 1]
         if not (order_by := event_time(table.columns, table) or next(iter(dates), None)):
             asker = 'The method "forward"' if asked.horizon is None else "`validation.horizon`"
-            raise _invalid(f"{asker} needs a datetime or a number in `validation.order_by`.")
+            raise invalid_spec(f"{asker} needs a datetime or a number in `validation.order_by`.")
     # Later rows already mix known and new entities as the next ones will.
     if order_by is not None or asked.group_by is not None or not asked.infer_groups:
         return order_by, asked.group_by
@@ -182,7 +188,9 @@ def _features(
     excluded |= texts
     if spec.features.columns is not None:
         if spec.target in spec.features.columns:
-            raise _invalid(f"`features.columns` includes the target {spec.target!r}. Remove it.")
+            raise invalid_spec(
+                f"`features.columns` includes the target {spec.target!r}. Remove it."
+            )
         names = [name for name in dict.fromkeys(spec.features.columns) if name not in excluded]
         return tuple(_column(columns, name, "features.columns") for name in names), []
     excluded |= {spec.exposure_column} if spec.exposure_column else set()
@@ -215,13 +223,13 @@ def _check_monotone(
     for name in spec.features.monotone:
         column = _column(columns, name, "features.monotone")
         if target is None or len(target.classes) > 2:
-            raise _invalid("`features.monotone` needs a number or two classes to predict.")
+            raise invalid_spec("`features.monotone` needs a number or two classes to predict.")
         if name == spec.exposure_column:
-            raise _invalid(f"`features.monotone` cannot take the exposure {name!r}. Remove it.")
+            raise invalid_spec(f"`features.monotone` cannot take the exposure {name!r}. Remove it.")
         if column not in inputs:
-            raise _invalid(f"`features.monotone` names {name!r}, which is not an input.")
+            raise invalid_spec(f"`features.monotone` names {name!r}, which is not an input.")
         if column.type not in ("number", "boolean"):
-            raise _invalid(
+            raise invalid_spec(
                 f"`features.monotone` takes numbers and booleans, and {name!r} is a {column.type}."
             )
 
@@ -231,7 +239,7 @@ def _check_solver(
 ) -> None:
     solver, algorithm = spec.solver, SOLVERS[spec.solver.method]
     if (solver.max_iterations or 0) > limits.max_iterations:
-        raise _invalid(
+        raise invalid_spec(
             f"`solver.max_iterations` is over the limit of {limits.max_iterations:,} "
             "(SLOPEWISE_MAX_ITERATIONS)."
         )
@@ -240,7 +248,7 @@ def _check_solver(
     if algorithm.is_stochastic:
         has_l1 = spec.penalty.l1_ratio > 0 and spec.penalty.strength != 0
         if has_l1 or spec.features.monotone:
-            raise _invalid(
+            raise invalid_spec(
                 f"{solver.method!r} cannot hold weights at exactly zero, as "
                 f"{'L1' if has_l1 else '`features.monotone`'} needs. "
                 "Use the solver 'auto', 'gd' or 'momentum'."
@@ -255,7 +263,7 @@ def _check_solver(
             f"{20 * limits.max_width:,} (20 × SLOPEWISE_MAX_WIDTH). Use fewer terms or classes.",
         )
     if (most := algorithm.most_coefficients) and parameters > most:
-        raise _invalid(
+        raise invalid_spec(
             f"{solver.method!r} handles up to {most:,} weights, and this model has up to "
             f"{parameters:,}. Use the solver 'auto' or 'lbfgs'."
         )
@@ -283,7 +291,7 @@ def _unused_settings(spec: Spec, target: Target | None) -> list[Finding]:
 
 def check_executor(spec: Spec, executor: str) -> None:
     if SOLVERS[spec.solver.method].is_stochastic and executor in ("stream", "dask"):
-        raise _invalid(
+        raise invalid_spec(
             f"{spec.solver.method!r} draws random batches, so it needs every row in memory and "
             f"cannot run on the executor {executor!r}. Use the solver 'auto', 'lbfgs' or 'gd'."
         )
@@ -296,7 +304,3 @@ def _column(columns: Mapping[str, Column], name: str, field: str) -> Column:
             "unknown_column", f"`{field}` names {name!r}, which is not a column.{hint}"
         )
     return columns[name]
-
-
-def _invalid(detail: str) -> InvalidInputError:
-    return InvalidInputError("invalid_spec", detail)

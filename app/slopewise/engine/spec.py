@@ -7,6 +7,7 @@ from pydantic import Field, StrictBool, StrictInt, model_validator
 
 from slopewise.documents import Document, Name
 from slopewise.engine.steps import Step
+from slopewise.errors import InvalidInputError
 
 Task = Literal["regression", "classification", "clustering"]
 Scaling = Literal["standard", "minmax", "maxabs", "mean", "none"]
@@ -26,6 +27,10 @@ class Limits:
 
 
 DEFAULT_LIMITS = Limits()
+
+
+def invalid_spec(detail: str) -> InvalidInputError:
+    return InvalidInputError("invalid_spec", detail)
 
 
 class Features(Document):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from slopewise.engine.data.table import Column, Table
+from slopewise.engine.data.table import Column, Table, columns_by_name
 from slopewise.engine.data.text import is_free_text, is_tag_list
 from slopewise.engine.solvers.catalog import SOLVERS
 from slopewise.engine.spec import Spec
@@ -16,7 +16,7 @@ _MOST_WEIGHTS = 1_000_000
 
 def with_words(spec: Spec, table: Table) -> Spec:
     """With a step for each input of free text or of tags, and a size for every vocabulary."""
-    features, columns = spec.features, {column.name: column for column in table.columns}
+    features, columns = spec.features, columns_by_name(table)
     if spec.target not in columns:
         return spec
     taken = {spec.target, spec.validation.group_by, *features.exclude}

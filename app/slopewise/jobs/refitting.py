@@ -7,8 +7,7 @@ from slopewise.engine.data.table import Table
 from slopewise.engine.editing.edits import apply_edits
 from slopewise.engine.editing.fixed_weights import settle_fixed
 from slopewise.engine.fitting.recipe import Job, Recipe
-from slopewise.engine.spec import Limits, Spec
-from slopewise.errors import InvalidInputError
+from slopewise.engine.spec import Limits, Spec, invalid_spec
 from slopewise.jobs.schemas import JobRequest
 from slopewise.store.documents import SavedModel, parse_in_turns
 
@@ -24,11 +23,13 @@ def spec_to_start_from(
     if not (request.refit or request.edits or (is_inherited and spec.get("refit"))):
         return spec | {"refit": False, "origin": spec.get("origin") and model_id}
     if model["task"] == "clustering":
-        raise _invalid(
+        raise invalid_spec(
             "A clustering has no weights to refit or edit. Leave out `refit` and `edits`."
         )
     if request.features.search:
-        raise _invalid("`refit` keeps a model's steps, so it cannot search. Leave out one of them.")
+        raise invalid_spec(
+            "`refit` keeps a model's steps, so it cannot search. Leave out one of them."
+        )
     asked = Spec.model_validate({name: spec[name] for name in spec.keys() & Spec.model_fields})
     helpers = asked.weight_column, asked.exposure_column, asked.validation.group_by
     inputs = [column["name"] for column in model["inputs"] if column["name"] not in helpers]
@@ -49,7 +50,7 @@ def spec_to_start_from(
 
 def check_has_origin(request: JobRequest) -> None:
     if request.like is None and (request.edits or (request.refit and request.origin is None)):
-        raise _invalid("`refit` and `edits` start from a model. Name it in `like`.")
+        raise invalid_spec("`refit` and `edits` start from a model. Name it in `like`.")
 
 
 def with_edits_applied(request: JobRequest, document: str) -> JobRequest:
@@ -65,7 +66,3 @@ def with_fixed_settled(request: JobRequest, table: Table, limits: Limits) -> Job
         return request
     settled = settle_fixed(Recipe.as_asked(Job.of(request, table, LocalExecutor(), limits)))
     return request.with_features(base_levels=settled.features.base_levels)
-
-
-def _invalid(detail: str) -> InvalidInputError:
-    return InvalidInputError("invalid_spec", detail)

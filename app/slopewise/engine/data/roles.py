@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from slopewise.engine.data.table import Column, Frame, Mask, Table, read_blocks
+from slopewise.engine.data.table import Column, Frame, Mask, Table, columns_by_name, read_blocks
 from slopewise.engine.data.target import Target
 
 # With fewer values than this, any column can be unique by chance.
@@ -81,7 +81,7 @@ class Roles:
 
     def profiled_as(self, table: Table) -> "Roles":
         """Returns the same roles, with the profiles that their columns have in another table."""
-        columns = {column.name: column for column in table.columns}
+        columns = columns_by_name(table)
         return replace(
             self,
             features=tuple(columns[column.name] for column in self.features),

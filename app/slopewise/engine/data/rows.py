@@ -12,7 +12,16 @@ from slopewise.engine.data.blocks import Blocks, Executor, U, add
 from slopewise.engine.data.roles import Roles
 from slopewise.engine.data.sampling import row_uniforms
 from slopewise.engine.data.splits import HELD_OUT, NEVER_VALIDATED, Folds, Split
-from slopewise.engine.data.table import BLOCK_ROWS, Codes, Floats, Frame, Mask, Table, concatenate
+from slopewise.engine.data.table import (
+    BLOCK_ROWS,
+    Codes,
+    Floats,
+    Frame,
+    Mask,
+    Table,
+    concatenate,
+    joined,
+)
 from slopewise.engine.data.target import Targets
 
 # A block holds at most this many numbers, and is worth a second thread from that many.
@@ -35,6 +44,10 @@ class Batch:
     @property
     def rows(self) -> int:
         return self.frame.rows
+
+    @property
+    def row_weights_or_ones(self) -> Floats:
+        return np.ones(self.rows) if self.row_weights is None else self.row_weights
 
     def take(self, rows: Mask | Codes | slice) -> "Batch":
         row_weights = None if self.row_weights is None else self.row_weights[rows]
@@ -61,11 +74,10 @@ class Batch:
 def join(batches: Sequence[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
-    row_weights = [batch.row_weights for batch in batches if batch.row_weights is not None]
     return Batch(
         concatenate([batch.frame for batch in batches]),
         np.concatenate([batch.targets for batch in batches]),
-        np.concatenate(row_weights) if row_weights else None,
+        joined([batch.row_weights for batch in batches]),
         np.concatenate([batch.folds for batch in batches]),
         np.concatenate([batch.uniforms for batch in batches]),
     )

@@ -28,7 +28,7 @@ from slopewise.engine.data.sampling import (
     sample_rows,
     uniforms_of,
 )
-from slopewise.engine.data.table import Codes, Floats, Frame, Mask, Table
+from slopewise.engine.data.table import Codes, Column, Floats, Frame, Mask, Table, columns_by_name
 from slopewise.engine.spec import Spec
 from slopewise.errors import InvalidInputError
 from slopewise.wording import listed
@@ -220,10 +220,10 @@ def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split
     copies = find_copies(table, roles, spec.seed)
     keys = () if roles.group_by is None else (roles.group_by,)
     if roles.order_by is not None:
-        [order] = (column for column in table.columns if column.name == roles.order_by)
+        order = columns_by_name(table)[roles.order_by]
         codes = order.codes if order.type == "datetime" else ()
         assigner = FoldAssigner(spec.seed, keys=keys, order_by=order.name, placeholders=codes)
-        split = _by_time(table, roles, assigner, held, _lookahead(spec, table, roles.order_by))
+        split = _by_time(table, roles, assigner, held, _lookahead(spec, table, order))
     else:
         folds = _FOLDS if is_large or method != "cv" else asked.folds
         assigner = FoldAssigner(
@@ -246,12 +246,12 @@ def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split
     )
 
 
-def _lookahead(spec: Spec, table: Table, order_by: str) -> Lookahead | None:
+def _lookahead(spec: Spec, table: Table, order: Column) -> Lookahead | None:
     """Returns the horizon and the most origins, which are fewer where each costs more to fit."""
     asked = spec.validation
     if asked.horizon is None or asked.method not in ("auto", "forward"):
         return None
-    is_dated = any(c.name == order_by and c.type == "datetime" for c in table.columns)
+    is_dated = order.type == "datetime"
     is_cheap = table.rows <= _MEDIUM_TABLE_ROWS and asked.group_by is None
     origins = _SEARCHED_ORIGINS if spec.features.search else _MANY_ORIGINS // (1 if is_cheap else 2)
     return Lookahead(asked.horizon * (_DAY if is_dated else 1), origins)

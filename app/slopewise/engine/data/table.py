@@ -95,6 +95,12 @@ def concatenate(frames: Sequence[Frame]) -> Frame:
     return Frame(sum(frame.rows for frame in frames), values, first.levels)
 
 
+def joined(parts: Sequence[Floats | None]) -> Floats | None:
+    """Joins the values that blocks have for their rows, if they have any."""
+    present = [part for part in parts if part is not None]
+    return np.concatenate(present) if present else None
+
+
 class Table(Protocol):
     """Rows that never change. Small when pickled, and safe to read from several threads."""
 
@@ -115,6 +121,10 @@ class Table(Protocol):
 
     def texts(self, name: str, start: int, stop: int) -> Texts:
         """Those rows of a category, as strings."""
+
+
+def columns_by_name(table: Table) -> dict[str, Column]:
+    return {column.name: column for column in table.columns}
 
 
 def read_blocks(table: Table, names: Sequence[str]) -> Iterator[tuple[int, Frame]]:

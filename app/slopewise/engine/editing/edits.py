@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError, model_validator
 from slopewise.documents import Document, Name
 from slopewise.engine.editing.fixed_weights import unknown_term
 from slopewise.engine.model import Model
-from slopewise.engine.spec import Features
+from slopewise.engine.spec import Features, invalid_spec
 from slopewise.engine.steps import (
     Bin,
     Cross,
@@ -112,7 +112,9 @@ def apply_edits(edits: Sequence[Edit], model: Model, features: Features) -> Feat
 def _fix(edit: FixWeight, model: Model, features: Features) -> dict[str, object]:
     """The term may come from an earlier edit of this job, so training is left to check it."""
     if edit.relativity is not None and model.response.link == "identity":
-        raise _invalid("This model's effects add up, so it has no relativities. Give a `weight`.")
+        raise invalid_spec(
+            "This model's effects add up, so it has no relativities. Give a `weight`."
+        )
     weight = edit.weight if edit.relativity is None else log(edit.relativity)
     term, spellings, bases = edit.term, {edit.term}, dict(features.base_levels)
     for group in model.fitted_groups:
@@ -129,7 +131,9 @@ def _fix(edit: FixWeight, model: Model, features: Features) -> dict[str, object]
     if weight is not None:
         return {"fixed": fixed | {term: weight}, "base_levels": bases}
     if fixed == features.fixed:
-        raise _invalid(f"{shown(edit.term)} is not fixed. Give it a `weight` or a `relativity`.")
+        raise invalid_spec(
+            f"{shown(edit.term)} is not fixed. Give it a `weight` or a `relativity`."
+        )
     return {"fixed": fixed}
 
 
@@ -153,7 +157,7 @@ def _choose_base(edit: ChooseBase, model: Model, features: Features) -> dict[str
 def _merge(edit: MergeLevels, model: Model, features: Features) -> dict[str, object]:
     levels = next((column.levels for column in model.inputs if column.name == edit.column), ())
     if not levels:
-        raise _invalid(
+        raise invalid_spec(
             f"{shown(edit.column)} is not a category of this model. To merge two bins of a number, "
             "remove the edge between them with the edit `move`."
         )
@@ -183,7 +187,7 @@ def _move(edit: MovePoint, features: Features) -> dict[str, object]:
     ]
     if not having:
         known = sorted({x for step in features.steps for x in points_of(step).get(edit.column, ())})
-        raise _invalid(
+        raise invalid_spec(
             f"{shown(edit.column)} has no knot or edge at {edit.old:g}. It has {listed(known, 20)}."
             if known and edit.old is not None
             else f"{shown(edit.column)} has no knots or edges. Give it a `curve` or `bin` step."
@@ -194,7 +198,7 @@ def _move(edit: MovePoint, features: Features) -> dict[str, object]:
         steps = tuple(_moved(step, edit) if step in chosen else step for step in features.steps)
     except ValidationError as error:
         problem = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise _invalid(
+        raise invalid_spec(
             f"That point of {shown(edit.column)} cannot be moved so. {problem}"
         ) from None
     bases = dict(features.base_levels)
@@ -279,7 +283,3 @@ def _drop(edit: DropEffect, model: Model, features: Features) -> dict[str, objec
         others = (s for s in features.steps if not (isinstance(s, Words) and s.column == name))
         return {"steps": tuple(others), "exclude": (*features.exclude, name)}
     return changes
-
-
-def _invalid(detail: str) -> InvalidInputError:
-    return InvalidInputError("invalid_spec", detail)

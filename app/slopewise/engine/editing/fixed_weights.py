@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from slopewise.engine.data.table import Codes
 from slopewise.engine.fitting.problem import learn_terms
 from slopewise.engine.fitting.recipe import Recipe
 from slopewise.engine.model import Model
-from slopewise.engine.spec import Features, Spec
+from slopewise.engine.spec import Features, Spec, invalid_spec
 from slopewise.engine.terms.fixed import (
     FixedGroup,
     base_cell,
@@ -37,7 +36,7 @@ def settle_fixed(asked: Recipe) -> Spec:
     if not (spec.features.fixed or spec.features.base_levels):
         return spec
     if target is None or (spec.features.fixed and len(target.classes) > 2):
-        raise _invalid(
+        raise invalid_spec(
             "A clustering has no weights to fix, or to measure from a base level."
             if target is None
             else "A weight can be fixed only in a model of a number or of two classes."
@@ -54,7 +53,9 @@ def settle_fixed(asked: Recipe) -> Spec:
             if group.fixed.keys() == {base}:
                 raise _is_the_base(group.label(base))
     if bases and not spec.intercept:
-        raise _invalid("A level's weight is measured from a base level, which needs an intercept.")
+        raise invalid_spec(
+            "A level's weight is measured from a base level, which needs an intercept."
+        )
     spec = spec.with_features(base_levels=bases)
     for group in learn_terms(asked.with_spec(spec))[1].groups:
         if isinstance(group, FixedGroup):
@@ -73,7 +74,9 @@ def _check_names(groups: Sequence[TrainingGroup], features: Features) -> None:
         if term not in cells:
             raise unknown_term("`features.fixed`", term, list(cells))
         if features.fixed[other := named.setdefault(cells[term], term)] != weight:
-            raise _invalid(f"{other!r} and {term!r} are merged, so they cannot have two weights.")
+            raise invalid_spec(
+                f"{other!r} and {term!r} are merged, so they cannot have two weights."
+            )
     tables = [name for group in groups if (name := table_name(group))]
     for name, level in features.base_levels.items():
         if name not in tables:
@@ -112,13 +115,15 @@ def _check_weights(group: FixedGroup) -> None:
         if weight and cell in group.reference:
             raise _is_the_base(group.label(cell))
         if weight * group.slope_sign < 0:
-            raise _invalid(f"A weight of {weight:g} for {term} goes against `features.monotone`.")
+            raise invalid_spec(
+                f"A weight of {weight:g} for {term} goes against `features.monotone`."
+            )
         if len(group.directions) > 1:
-            raise _invalid(f"{term} is in a monotone cross, whose weights cannot be fixed.")
+            raise invalid_spec(f"{term} is in a monotone cross, whose weights cannot be fixed.")
     anchors = [cell for cell in group.order if cell in group.anchors] if group.directions else []
     for low, high in pairwise(anchors):
         if group.anchors[low] > group.anchors[high]:
-            raise _invalid(
+            raise invalid_spec(
                 f"`features.monotone` keeps {shown(group.label(low))} at or below "
                 f"{shown(group.label(high))}, but their weights are fixed at "
                 f"{group.anchors[low]:g} and {group.anchors[high]:g}."
@@ -126,14 +131,10 @@ def _check_weights(group: FixedGroup) -> None:
 
 
 def _is_the_base(term: str) -> InvalidInputError:
-    return _invalid(
+    return invalid_spec(
         f"{shown(term)} is the base level that the others are measured from, so its weight is 0. "
         "To fix it against another level, make that one the base first."
     )
-
-
-def _invalid(detail: str) -> InvalidInputError:
-    return InvalidInputError("invalid_spec", detail)
 
 
 def with_fixed_and_bases(model: Model, layout: Layout, features: Features) -> Model:
@@ -152,8 +153,7 @@ def with_fixed_and_bases(model: Model, layout: Layout, features: Features) -> Mo
         elif (cell := base_cell(terms, features)) is not None and group.reference != (cell,):
             level = np.array(group.weights[cell])
             base += level
-            groups[place] = _changed(
-                group,
+            groups[place] = group.but(
                 weights=as_tuples((np.array(group.weights) - level).T),
                 fallback=tuple((group.fallback - level).tolist()),
                 mean=tuple((group.mean - level).tolist()),
@@ -170,9 +170,4 @@ def _marked(group: Group, terms: FixedGroup, features: Features) -> Group:
         (min(weight, terms.ceilings.get(cell, weight)),)
         for cell, (weight,) in enumerate(group.weights)
     )
-    return _changed(group, weights=weights, fixed=tuple(sorted(fixed)))
-
-
-def _changed(group: Group, **changes: Any) -> Group:
-    """A copy that keeps nothing cached."""
-    return Group.model_construct(**{n: getattr(group, n) for n in Group.model_fields} | changes)
+    return group.but(weights=weights, fixed=tuple(sorted(fixed)))

@@ -15,7 +15,7 @@ from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.splits import HELD_OUT, UNUSED, Folds, Split
 from slopewise.engine.data.table import Frame, Mask
 from slopewise.engine.editing.edit_record import describe_edits
-from slopewise.engine.families.metrics import Metrics
+from slopewise.engine.families.metrics import LOSS_LABELS, Metrics
 from slopewise.engine.families.spread import LearnedSpread
 from slopewise.engine.fitting.fit import SolverFit
 from slopewise.engine.fitting.recipe import Recipe, Recipes
@@ -26,12 +26,6 @@ from slopewise.engine.spec import Features
 
 # With fewer new rows, or a smaller share of them, their score would be too noisy to report.
 _FEWEST_ROWS, _LEAST_SHARE = 100, 0.1
-_LOSSES = {
-    "log_loss": "log loss",
-    "deviance": "deviance",
-    "pinball": "pinball loss",
-    "rmse": "RMSE",
-}
 _SHARES = ("accuracy", "precision", "recall", "f1", "roc_auc")
 
 
@@ -117,7 +111,7 @@ def with_origin(
     summary, cost = f"It keeps the steps of {earlier.ref}, with the weights fitted again.", None
     if edits and own and unedited and (name := _loss_name(own, unedited)):
         cost = getattr(own, name) / getattr(unedited, name) - 1
-        change = f"{'raised' if cost > 0 else 'lowered'} the {_LOSSES[name]} on unseen rows by"
+        change = f"{'raised' if cost > 0 else 'lowered'} the {LOSS_LABELS[name]} on unseen rows by"
         change = f"{change} {abs(cost):.2%}" if abs(cost) >= 5e-5 else "cost nothing on unseen rows"
         summary += f" The edit{'s' * (len(edits) > 1)} {change}."
     edits = [edit.model_copy(update={"cost": cost}) for edit in edits]
@@ -133,7 +127,7 @@ def with_origin(
 
 
 def _loss_name(*scores: Metrics) -> str | None:
-    return next((name for name in _LOSSES if all(getattr(each, name) for each in scores)), None)
+    return next((name for name in LOSS_LABELS if all(getattr(each, name) for each in scores)), None)
 
 
 def _with_earlier_score(model: Model, earlier: Earlier, own: Metrics, unedited: Metrics) -> Model:
@@ -171,11 +165,11 @@ def _with_earlier_score(model: Model, earlier: Earlier, own: Metrics, unedited: 
 def _moved(scores: Metrics, before: Metrics, after: Metrics) -> Metrics:
     """Moves losses by the ratio of `after` to `before`, and other figures by their difference."""
     changes: dict[str, object] = {} if before.confusion == after.confusion else {"confusion": None}
-    for name in (*_LOSSES, "mae", "r2", "d2", *_SHARES):
+    for name in (*LOSS_LABELS, "mae", "r2", "d2", *_SHARES):
         score, old, new = (getattr(each, name) for each in (scores, before, after))
         if None in (score, old, new):
             changes[name] = None
-        elif name in (*_LOSSES, "mae"):
+        elif name in (*LOSS_LABELS, "mae"):
             changes[name] = score * (new / old) if old else new
         else:
             moved = min(score + (new - old), 1)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri, expit
 
+from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.families.classification import Classification
 from slopewise.engine.families.family import Family
@@ -33,13 +34,11 @@ def in_equal_bins(predicted: Floats, observed: Floats, row_weights: Floats) -> B
     """Bins of equal counts, except that equal predictions stay together."""
     edges = np.quantile(predicted, np.arange(1, BINS) / BINS)
     bins = edges.searchsorted(predicted)
-    rows, weights = np.bincount(bins), np.bincount(bins, row_weights).astype(np.float64)
-    filled = weights > 0
-    expected, actual = (
-        np.bincount(bins, values * row_weights)[filled] / weights[filled]
-        for values in (predicted, observed)
-    )
-    return Binned(expected, actual, rows[filled], weights[filled])
+    rows = np.bincount(bins)
+    sums = cell_sums(bins, (x * row_weights for x in (1, predicted, observed)), len(rows))
+    filled = sums[0] > 0
+    weights, expected, actual = sums[:, filled]
+    return Binned(expected / weights, actual / weights, rows[filled], weights)
 
 
 def probabilities_of(kept: ScoredRows) -> Floats:

@@ -22,6 +22,13 @@ def constant_prediction(
     return np.array([family.best_constant(rate, sample.targets, sample.row_weights)])
 
 
+def intercept_only(family: Family, baseline: Floats, width: int) -> Floats:
+    """Returns the weights that predict `baseline` for every row: outputs × terms."""
+    coef = np.zeros((family.outputs, width))
+    coef[:, 0] = family.constant(baseline)
+    return coef
+
+
 def class_totals(rows: Batch, classes: int) -> Floats:
     """Returns the weight of each class. A regression has no classes, and gets one total."""
     labels = rows.targets if classes else np.zeros(rows.rows, np.intp)

@@ -8,11 +8,20 @@ import numpy as np
 from slopewise.documents import Document
 from slopewise.engine.data.distribution import sort_with_weights
 from slopewise.engine.data.sampling import row_uniforms
-from slopewise.engine.data.table import Codes, Floats, Mask
+from slopewise.engine.data.table import Codes, Floats, Mask, joined
 from slopewise.engine.data.target import Targets
 
 # Rank statistics need the scores themselves. Beyond this many, they use a sample of rows.
 _KEPT_SCORES = 250_000
+
+
+LOSS_LABELS = {
+    "log_loss": "log loss",
+    "deviance": "deviance",
+    "pinball": "pinball loss",
+    "rmse": "RMSE",
+}
+"""The metrics that can state a loss. The first that a family has is its own."""
 
 
 class Metrics(Document):
@@ -41,6 +50,15 @@ class Metrics(Document):
     """Actual class by row and predicted class by column, in the order of `classes`."""
     inertia: float | None = None
     silhouette: float | None = None
+
+    @property
+    def mean_loss(self) -> float | None:
+        """The mean of the family's loss ℓ, worked back from the metric that states it."""
+        if self.pinball is not None:
+            return self.pinball
+        if self.deviance is not None:
+            return self.deviance / 2
+        return self.log_loss if self.rmse is None else self.rmse**2 / 2
 
 
 @dataclass(frozen=True)
@@ -78,12 +96,11 @@ class Tally:
         return Tally(self.rows + other.rows, self.sums + other.sums, self.parts + other.parts)
 
     def kept(self) -> ScoredRows:
-        exposures = [part.exposures for part in self.parts if part.exposures is not None]
         return ScoredRows(
             np.concatenate([part.scores for part in self.parts], axis=1),
             np.concatenate([part.targets for part in self.parts]),
             np.concatenate([part.row_weights for part in self.parts]),
-            np.concatenate(exposures) if exposures else None,
+            joined([part.exposures for part in self.parts]),
         )
 
 

@@ -13,7 +13,7 @@ from slopewise.documents import Finding
 from slopewise.engine.data.codes import spelt_codes
 from slopewise.engine.data.extremes import Extremes, find_extremes
 from slopewise.engine.data.roles import Roles
-from slopewise.engine.data.table import Table, read_blocks
+from slopewise.engine.data.table import Table, columns_by_name, read_blocks
 from slopewise.engine.data.target import is_textbook, label_text
 from slopewise.engine.data.views import blanked, with_codes
 from slopewise.engine.fitting.target_outliers import are_mistakes, target_codes
@@ -43,7 +43,7 @@ class Cleaning:
 def plan_cleaning(spec: Spec, roles: Roles, table: Table) -> Cleaning:
     if roles.target is None:
         return Cleaning()
-    columns, target = {column.name: column for column in table.columns}, roles.target.column
+    columns, target = columns_by_name(table), roles.target.column
     blanks: dict[str, Sequence[float]] = {
         name: spelt_codes(columns[name])
         for name in (roles.weight, roles.exposure)
@@ -133,7 +133,7 @@ def _coded(table: Table, name: str, codes: Sequence[float]) -> Finding:
 def _unusable_rows(roles: Roles, table: Table) -> tuple[int, list[Finding]]:
     """Counts all the rows that training leaves out, and reports those that have an outcome."""
     assert roles.target is not None
-    columns, target = {column.name: column for column in table.columns}, roles.target.column.name
+    columns, target = columns_by_name(table), roles.target.column.name
     doubtful = {
         kind: name
         for kind, name in {"weight": roles.weight, "exposure": roles.exposure}.items()

@@ -119,12 +119,11 @@ class FoldFits:
 def constant_fit(problem: Problem, folds: Mask) -> Floats:
     """Returns weights for a fit on those folds to start from, which are zero but for the base."""
     design, family = problem.design, problem.family
-    coef = np.zeros((family.outputs, design.layout.width))
-    if design.layout.intercept and (problem.target.classes or family.starts_at_constant):
-        totals = design.totals[folds].sum(axis=0)
-        # A class that these folds lack would otherwise start at a score of minus infinity.
-        coef[:, 0] = family.constant(design.baseline(family, totals + totals.mean() / 100))
-    return coef
+    if not (problem.target.classes or family.starts_at_constant):
+        return np.zeros((family.outputs, design.layout.width))
+    totals = design.totals[folds].sum(axis=0)
+    # A class that these folds lack would otherwise start at a score of minus infinity.
+    return design.constant_fit(family, totals + totals.mean() / 100)
 
 
 def _sample_will_do(problem: Problem) -> bool:

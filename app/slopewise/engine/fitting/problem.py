@@ -53,7 +53,6 @@ class Problem:
 
     recipe: Recipe
     encoded: Encoded
-    target: Target
     family: Family
     class_weights: Floats | None
     scaler: Scaler
@@ -63,6 +62,10 @@ class Problem:
     @property
     def job(self) -> Job:
         return self.recipe.job
+
+    @property
+    def target(self) -> Target:
+        return self.job.target
 
     @property
     def spec(self) -> Spec:
@@ -106,8 +109,7 @@ def build_problem(
 ) -> Problem:
     """Encodes the rows and chooses the family, unless they are given."""
     job, spec, encoded = recipe.job, recipe.spec, encoded or encode_rows(recipe)
-    design, target, totals = encoded.design, job.plan.roles.target, encoded.design.class_totals
-    assert target is not None
+    design, target, totals = encoded.design, job.target, encoded.design.class_totals
     is_given, family = family is not None, family or choose_family(spec, target, totals)
     if job.validation_table is not None:
         check_rows(family, job.validation_table, target.column.name, spec.exposure_column)
@@ -122,7 +124,7 @@ def build_problem(
     rare = rare_differences(design, family, spec.penalty.rare_rows)
     shape = shape.with_differences(rare, design.layout)
     loss = _mean_loss(spec, design, family, class_weights)
-    return Problem(recipe, encoded, target, family, class_weights, scaler, shape, loss)
+    return Problem(recipe, encoded, family, class_weights, scaler, shape, loss)
 
 
 def _mean_loss(

@@ -54,8 +54,7 @@ def _credence(design: Design, group: TrainingGroup) -> Floats:
 
     A few electric cars are unlike all petrol ones, and a normal prior would halve their effect.
     """
-    first = group.start - 1 - len(design.layout.numeric)
-    rows, total, at_risk = design.cell_outcomes[:, first : first + len(group.cells)]
+    rows, total, at_risk = design.outcomes_by_cell(group)
     gaps = total / at_risk.clip(min=1e-300) * design.exposure_mean - design.target_mean
     # One row alone cannot tell an unusual level from an unusual outcome.
     squares = gaps**2 * (rows - 1).clip(min=0) / (design.target_variance or 1)

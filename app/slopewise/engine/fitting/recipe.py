@@ -9,11 +9,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from slopewise.engine.data.blocks import Executor
-from slopewise.engine.data.rows import Passes, Rows
+from slopewise.engine.data.rows import Batch, Passes, Rows
 from slopewise.engine.data.splits import Split, split_rows
-from slopewise.engine.data.table import Table
+from slopewise.engine.data.table import Table, columns_by_name
+from slopewise.engine.data.target import Target
 from slopewise.engine.data.text import TextTable
 from slopewise.engine.data.views import written_out
+from slopewise.engine.families.choice import choose_family
+from slopewise.engine.families.constant import class_totals
+from slopewise.engine.families.family import Family
 from slopewise.engine.fitting.cleaning import Cleaning, plan_cleaning
 from slopewise.engine.model import FittedPenalty, Size
 from slopewise.engine.monitor import Report, Stage
@@ -63,6 +67,18 @@ class Job:
             plan = replace(plan, roles=roles.profiled_as(table))
         table = TextTable(table, roles.texts)
         return cls(spec, plan, table, executor, limits, validation_table, cleaning)
+
+    @property
+    def target(self) -> Target:
+        """The column to predict. A clustering has none, and must not ask."""
+        assert self.plan.roles.target is not None
+        return self.plan.roles.target
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether validation orders the rows by a datetime."""
+        order_by = self.plan.roles.order_by
+        return order_by is not None and columns_by_name(self.table)[order_by].type == "datetime"
 
     @property
     def comparable_table(self) -> Table:
@@ -126,6 +142,11 @@ class Recipe:
         return Rows(
             job.table, job.plan.roles, self.split, row_size, job.executor, passes=job.passes
         )
+
+    def family_on(self, sample: Batch) -> Family:
+        """Returns the family that a fit to those rows would take."""
+        target = self.job.target
+        return choose_family(self.spec, target, class_totals(sample, len(target.classes)))
 
     def with_spec(self, spec: Spec) -> "Recipe":
         """Returns it as if that had been asked. Both specs must give the columns the same roles."""

@@ -89,7 +89,7 @@ def _spreads(problem: Problem) -> tuple[float, float]:
     penalised = shape.factors > 0
     variances = (design.moments.variance / shape.scale**2)[penalised]
     spreads = variances.clip(min=1e-300) / shape.factors[penalised]
-    numeric = spreads[: penalised[: 1 + len(design.layout.numeric)].sum()]
+    numeric = spreads[: penalised[: design.layout.first_keyed].sum()]
     return float(numeric.min(initial=spreads.max())), float(spreads.max())
 
 
@@ -107,11 +107,8 @@ def _ridge_bounds(problem: Problem) -> tuple[int, int]:
 
 def _strength_that_zeroes_all(problem: Problem) -> float:
     """Returns the largest gradient of a penalised weight, when only the intercept is fitted."""
-    design, shape, family = problem.design, problem.shape, problem.family
-    coef = np.zeros((family.outputs, design.layout.width))
-    if design.layout.intercept:
-        totals = problem.loss.by_rows.weighting.by_class(design)
-        coef[:, 0] = family.constant(design.baseline(family, totals))
+    design, shape = problem.design, problem.shape
+    coef = design.constant_fit(problem.family, problem.loss.by_rows.weighting.by_class(design))
     gradient = np.abs(problem.loss.value_and_gradient(coef)[1]).max(axis=0)
     penalised = shape.factors > 0
     return float((gradient[penalised] / (shape.scale * shape.factors)[penalised]).max())

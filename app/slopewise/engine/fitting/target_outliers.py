@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from slopewise.engine.data.codes import spelt_codes
-from slopewise.engine.data.distribution import Distribution
+from slopewise.engine.data.distribution import Distribution, cell_sums
 from slopewise.engine.data.extremes import Extremes
 from slopewise.engine.data.sampling import row_uniforms, sample_rows
 from slopewise.engine.data.table import (
@@ -119,6 +119,6 @@ def _cells(frame: Frame, name: str) -> Codes:
 def _log_odds(cells: Codes, holds: Mask, halves: Codes) -> Floats:
     """Of each row's cell in the other half, against the odds of all rows: naive Bayes."""
     size, share = 2 * (int(cells.max()) + 1), holds.mean()
-    yes, no = (np.bincount(2 * cells + halves, x, size) for x in (holds, ~holds))
+    yes, no = cell_sums(2 * cells + halves, (holds, ~holds), size)
     odds: Floats = np.log((yes / share + 1) / (no / (1 - share) + 1))[2 * cells + 1 - halves]
     return odds

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from slopewise.documents import Document, Finding
+from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.data.target import Targets
 from slopewise.engine.families.classification import Classification
-from slopewise.engine.families.metrics import Metrics, finite
+from slopewise.engine.families.metrics import LOSS_LABELS, Metrics, finite
 from slopewise.engine.families.regression import LogLink, Quantile
 from slopewise.engine.model import Model
 from slopewise.errors import ConflictError
@@ -21,13 +22,7 @@ CLUSTERS = 4_096
 _FEWEST_CLUSTERS = 5
 _ROUNDING = 1e-9
 _SQUARED = "half the squared error"
-_HEADLINES = {
-    "log_loss": "log loss",
-    "roc_auc": "ROC AUC",
-    "deviance": "deviance",
-    "pinball": "pinball loss",
-    "rmse": "RMSE",
-}
+_HEADLINES = LOSS_LABELS | {"roc_auc": "ROC AUC"}
 # A loss is degraded when it is beyond chance at this level, and has grown by the larger share.
 # A model with little lead over the baseline needs only to lose half of that, and the smaller share.
 _DEGRADED_QUANTILE = 0.999
@@ -61,8 +56,7 @@ class Mean:
         self.rows += len(w)
         self.sums += (w.sum(), wx.sum(), w @ w, w @ wx, wx @ wx)
         if clusters is not None:
-            sums = [np.bincount(clusters, x, CLUSTERS) for x in (w, wx)]
-            self.by_cluster = self.by_cluster + sums
+            self.by_cluster = self.by_cluster + cell_sums(clusters, (w, wx), CLUSTERS)
 
     def estimate(self) -> Estimate:
         """NaN where there are too few rows."""
@@ -156,7 +150,7 @@ def degradation(model: Model, metrics: Metrics, losses: Mean) -> list[Finding]:
     """The earlier figure came from a sample too, which is taken to have varied as this one does."""
     scores, now = model.metrics, losses.estimate()
     earlier = scores.validation or scores.train
-    before, baseline = _mean_loss(earlier), _mean_loss(scores.baseline)
+    before, baseline = earlier.mean_loss, scores.baseline.mean_loss if scores.baseline else None
     if before is None or not now.mean > before + _ROUNDING * (baseline or 0):
         return []
     lead = np.inf if baseline is None else baseline - before
@@ -167,8 +161,8 @@ def degradation(model: Model, metrics: Metrics, losses: Mean) -> list[Finding]:
         return []
     figures = " and ".join(
         f"{label} is {figure(getattr(metrics, name))} against {figure(getattr(earlier, name))}"
-        for name, label in _headlines(metrics)
-        if getattr(earlier, name) is not None
+        for name, label in _HEADLINES.items()
+        if None not in (getattr(metrics, name), getattr(earlier, name))
     )
     message = (
         f"The model does clearly worse on these rows than in "
@@ -176,23 +170,6 @@ def degradation(model: Model, metrics: Metrics, losses: Mean) -> list[Finding]:
         "still mean what they did, and then retrain on recent rows."
     )
     return [Finding(code="degraded", message=message)]
-
-
-def _headlines(metrics: Metrics) -> list[tuple[str, str]]:
-    return [
-        (name, label) for name, label in _HEADLINES.items() if getattr(metrics, name) is not None
-    ]
-
-
-def _mean_loss(metrics: Metrics | None) -> float | None:
-    """The mean of `row_losses`, from the metric that states it."""
-    if metrics is None:
-        return None
-    if metrics.pinball is not None:
-        return metrics.pinball
-    if metrics.deviance is not None:
-        return metrics.deviance / 2
-    return metrics.log_loss if metrics.rmse is None else metrics.rmse**2 / 2
 
 
 def _loss_name(model: Model) -> str:

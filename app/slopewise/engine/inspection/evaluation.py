@@ -9,6 +9,7 @@ import numpy as np
 from slopewise.documents import Document, Finding
 from slopewise.engine.clustering.quality import measure_clusters
 from slopewise.engine.data.codes import spelt_codes
+from slopewise.engine.data.sampling import fibonacci_hash
 from slopewise.engine.data.table import BLOCK_ROWS, Codes, Column, Floats, Frame, Mask, Table
 from slopewise.engine.data.target import Targets, label_text
 from slopewise.engine.data.text import TextTable, fingerprints, typical_bytes
@@ -331,9 +332,7 @@ class _BlockScorer:
             keys = (
                 fingerprints(frame.texts(name)) if name in self._table.names else frame.values[name]
             )
-            keys = keys.astype(np.float64).view(np.uint64)
-            # Fibonacci hashing: the product's top bits depend on all of the key's.
-            mixed = (keys ^ (keys >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+            mixed = fibonacci_hash(keys.astype(np.float64).view(np.uint64))
             return np.asarray(mixed // np.uint64(2**64 // CLUSTERS), np.intp)
         if (name := how.order_by) in frame.values and name is not None:
             first, last = self._columns[name].min or 0, self._columns[name].max or 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from slopewise.engine.data.distribution import Distribution
 from slopewise.engine.data.sampling import row_uniforms
-from slopewise.engine.data.table import BLOCK_ROWS, Codes, Column, Floats, Frame, Table
+from slopewise.engine.data.table import Codes, Column, Floats, Frame, Table, read_blocks
 from slopewise.engine.spec import Label
 from slopewise.engine.terms.expressions import Bins, Source
 from slopewise.errors import InvalidInputError
@@ -58,8 +58,7 @@ def slice_by(table: Table, column: Column, period: Period | None, most: int) -> 
 
 
 def _present(table: Table, column: Column) -> Iterator[Floats]:
-    for start in range(0, table.rows, BLOCK_ROWS):
-        frame = table.read([column.name], start, min(start + BLOCK_ROWS, table.rows))
+    for _, frame in read_blocks(table, [column.name]):
         yield frame.values[column.name][~frame.is_missing(column.name)]
 
 

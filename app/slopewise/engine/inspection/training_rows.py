@@ -21,9 +21,9 @@ from scipy.special import bdtrc, betainc, betaincinv
 
 from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.data.copies import find_copies
-from slopewise.engine.data.sampling import Hashes
+from slopewise.engine.data.sampling import GOLDEN, Hashes, fibonacci_hash
 from slopewise.engine.data.splits import HELD_OUT
-from slopewise.engine.data.table import BLOCK_ROWS, Codes, Column, Frame, Mask, Table
+from slopewise.engine.data.table import BLOCK_ROWS, Codes, Column, Frame, Mask, Table, read_blocks
 from slopewise.engine.data.text import TextTable, fingerprints
 from slopewise.engine.fitting.recipe import Job, Recipe
 from slopewise.engine.model import Model
@@ -38,8 +38,7 @@ _FALSE_MATCHES = (np.arange(65) / 64) ** _BITS_SET
 """By how many of a word's bits are set, the chance that it has all of a new row's."""
 _CHUNK_ROWS = 20 * BLOCK_ROWS
 """Copies of a row are counted within this many rows, which bounds the memory."""
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-"""An odd multiplier whose products are spread evenly: 2⁶⁴ over the golden ratio."""
+
 SIGNIFICANCE = 1e-3
 _COARSE = 0.05
 """From this chance of a match, a further copy of a training row may well be a new row."""
@@ -164,8 +163,8 @@ def hashed_blocks(
         frame = readable.read(names, start, min(start + BLOCK_ROWS, table.rows))
         hashes = np.zeros(frame.rows, np.uint64)
         for name in names:
-            hashes = _mixed(hashes + portable(frame, name))
-        yield frame, _mixed(hashes)
+            hashes = fibonacci_hash(hashes + portable(frame, name))
+        yield frame, fibonacci_hash(hashes)
 
 
 def _columns(model: Model) -> list[str]:
@@ -188,12 +187,8 @@ def _labelled_rows(model: Model, table: Table) -> Iterator[tuple[Codes, Hashes]]
 
 def _held_out(job: Job) -> Mask:
     split, table = Recipe.as_asked(job).split, job.comparable_table
-    names = list(dict.fromkeys(split.assigner.columns))
-    blocks = (
-        split.of(table.read(names, start, min(start + BLOCK_ROWS, table.rows)), start) == HELD_OUT
-        for start in range(0, table.rows, BLOCK_ROWS)
-    )
-    return np.concatenate(list(blocks))
+    blocks = read_blocks(table, split.assigner.columns)
+    return np.concatenate([split.of(frame, start) == HELD_OUT for start, frame in blocks])
 
 
 def _are_told_apart(columns: Sequence[Column], repeats: Counter[int]) -> bool:
@@ -213,17 +208,12 @@ def _numbered(hashes: Hashes) -> Hashes:
     order = np.argsort(hashes, kind="stable")
     ordered, copies = hashes[order], np.empty(len(hashes), np.uint64)
     copies[order] = np.arange(len(hashes)) - ordered.searchsorted(ordered)
-    return hashes + copies * _GOLDEN
-
-
-def _mixed(bits: Hashes) -> Hashes:
-    """Returns bits whose upper half depends on all of these."""
-    return (bits ^ (bits >> np.uint64(32))) * _GOLDEN
+    return hashes + copies * GOLDEN
 
 
 def _probes(hashes: Hashes, words: int) -> Iterator[tuple[Codes, Hashes]]:
     """For each of a hash's two words: its position, and the bits that the hash sets in it."""
-    for bits in (hashes, _mixed(_mixed(hashes))):
+    for bits in (hashes, fibonacci_hash(fibonacci_hash(hashes))):
         places = (bits >> np.uint64(32)) * np.uint64(words) >> np.uint64(32)
         mask = np.zeros(len(bits), np.uint64)
         for shift in range(8, 8 + 6 * _BITS_SET, 6):

@@ -9,11 +9,12 @@ import numpy as np
 from slopewise.engine.data.blocks import Blocks, LocalExecutor, U, add
 from slopewise.engine.data.rows import Batch, Passes, Rows, join
 from slopewise.engine.data.splits import Folds, Trial
-from slopewise.engine.data.table import Codes, Floats, Mask
+from slopewise.engine.data.table import Codes, Floats, Mask, joined
 from slopewise.engine.data.target import Targets
-from slopewise.engine.families.constant import constant_prediction
+from slopewise.engine.families.constant import constant_prediction, intercept_only
 from slopewise.engine.families.family import Family
-from slopewise.engine.objective.matrix import Matrix, encode, joined, stacked
+from slopewise.engine.objective.matrix import Matrix, encode, stacked
+from slopewise.engine.terms.groups import TrainingGroup
 from slopewise.engine.terms.layout import Layout
 from slopewise.errors import InvalidInputError
 
@@ -36,12 +37,6 @@ class Block:
     @property
     def row_weights_or_ones(self) -> Floats:
         return np.ones(self.matrix.rows) if self.row_weights is None else self.row_weights
-
-    def outcomes(self) -> Floats:
-        """Returns 3 × rows: 1, the weighted target, and the weighted exposure behind it."""
-        row_weights, exposures = self.row_weights_or_ones, self.exposures
-        at_risk = row_weights if exposures is None else row_weights * exposures
-        return np.array([np.ones(self.matrix.rows), row_weights * self.targets, at_risk])
 
     def by_fold_and_class(self, folds: int, classes: int, values: Floats) -> Floats:
         """Sums of a value per row. The rows that are never validated count as the last fold."""
@@ -94,7 +89,7 @@ class Design:
     target_variance: float
     exposure_mean: float
     cell_outcomes: Floats
-    """3 × keyed terms: the `Block.outcomes` of each cell's rows, added up."""
+    """3 × keyed terms: the `row_outcomes` of each cell's rows, added up."""
     sample: Batch
     passes: Passes
 
@@ -135,9 +130,10 @@ class Design:
             max(_SMALL_SAMPLE_SIZE // (len(self.sample.frame.values) or 1), 2_000)
         )
 
-    def sample_outcomes(self) -> Floats:
-        """Returns the sample's `Block.outcomes`, for which no term need be encoded."""
-        return _block(replace(self.layout, groups=()), 0, self.sample).outcomes()
+    def outcomes_by_cell(self, group: TrainingGroup) -> Floats:
+        """Returns one keyed group's part of `cell_outcomes`: 3 × cells."""
+        first = group.start - self.layout.first_keyed
+        return self.cell_outcomes[:, first : first + len(group.cells)]
 
     def scoring_sample(self, rows: int) -> Batch:
         """Returns at most that many rows for a model to score, and fewer if they have text."""
@@ -161,6 +157,12 @@ class Design:
         return constant_prediction(
             family, totals, self.target_mean, self.exposure_mean, self.sample
         )
+
+    def constant_fit(self, family: Family, totals: Floats | None = None) -> Floats:
+        """Returns the weights that predict `baseline`, or zeros if there is no intercept."""
+        if not self.layout.intercept:
+            return np.zeros((family.outputs, self.layout.width))
+        return intercept_only(family, self.baseline(family, totals), self.layout.width)
 
     def reduce(self, function: Callable[[Block], U], merge: Callable[[U, U], U] = add) -> U:
         self.passes.count += 1
@@ -232,6 +234,13 @@ def build_design(rows: Rows, layout: Layout) -> Design:
     )
 
 
+def row_outcomes(rows: Batch | Block, exposures: Floats | None) -> Floats:
+    """Returns 3 × rows: 1, the weighted target wy, and the weighted exposure we behind it."""
+    row_weights = rows.row_weights_or_ones
+    at_risk = row_weights if exposures is None else row_weights * exposures
+    return np.array([np.ones(len(row_weights)), row_weights * rows.targets, at_risk])
+
+
 def _block(layout: Layout, sample_share: float, batch: Batch) -> Block:
     # Copied, since a view would keep the whole of the table's block alive.
     row_weights = None if batch.row_weights is None else batch.row_weights.copy()
@@ -263,9 +272,9 @@ def _sums(
     )
     offsets = block.targets - center
     assert block.sample is not None
-    outcomes = (
-        matrix.counts(block.outcomes()) if matrix.width > matrix.first_keyed else np.zeros((3, 0))
-    )
+    outcomes = np.zeros((3, 0))
+    if matrix.width > matrix.first_keyed:
+        outcomes = matrix.counts(row_outcomes(block, block.exposures))
     exposure = 0 if (exposures := block.exposures) is None else exposures @ row_weights
     target_sums = np.array([offsets @ row_weights, offsets**2 @ row_weights, exposure])
     return (

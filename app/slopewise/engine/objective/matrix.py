@@ -12,7 +12,7 @@ from typing import cast
 import numpy as np
 from scipy.sparse import block_diag, csc_array, csr_array, diags_array, eye_array, hstack, vstack
 
-from slopewise.engine.data.table import Codes, Floats, Frame
+from slopewise.engine.data.table import Codes, Floats, Frame, joined
 from slopewise.engine.terms.expressions import values_of
 from slopewise.engine.terms.groups import Entries
 from slopewise.engine.terms.layout import Layout
@@ -233,12 +233,6 @@ def stacked(matrices: Sequence[Matrix]) -> Matrix:
         joined([matrix.offsets for matrix in matrices]),
         csr_array(vstack(spellings, format="csr")) if spellings else None,
     )
-
-
-def joined(parts: Sequence[Floats | None]) -> Floats | None:
-    """Joins the values that blocks have for their rows, if they have any."""
-    present = [part for part in parts if part is not None]
-    return np.concatenate(present) if present else None
 
 
 def side_by_side(groups: Sequence[Entries], sizes: Sequence[int], rows: int) -> csr_array:

@@ -95,10 +95,8 @@ class Objective:
 
     def start(self) -> Floats:
         """Returns the weights at which a search for the optimum should begin."""
-        coef, family = self.zeros(), self.loss.family
-        if family.starts_at_constant and self.layout.intercept:
-            coef[:, 0] = family.constant(self.design.baseline(family))
-        return coef
+        family = self.loss.family
+        return self.design.constant_fit(family) if family.starts_at_constant else self.zeros()
 
     def at(self, coef: Floats, known: tuple[float, Floats] | None = None) -> Point:
         """Evaluates J. That takes no pass over the rows if L and ∇L are `known`."""

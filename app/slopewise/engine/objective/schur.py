@@ -105,7 +105,7 @@ class SchurCurvature:
         work = design.rows * shares.sum() * (_CORE_WORK + _CORE_WORK_PER_STEP * steps)
         limit = int(np.sqrt(_MOST_NUMBERS / len(coef)))
         widest = min(int(np.cbrt(work)), limit)
-        numbers = 1 + len(layout.numeric)
+        numbers = layout.first_keyed
         if not penalty.is_smooth:
             # Many weights are held at zero, and the inverse over all of them would mislead.
             shares[numbers:] = 0
@@ -290,7 +290,7 @@ def _eliminable(design: Design, penalty: Regulariser, outputs: int) -> Codes:
     layout = design.layout
     plain = [g for g in layout.keyed if g.value is None and not (g.smoothing or g.directions)]
     group = max(plain, key=lambda group: len(group.cells), default=None)
-    room = _MOST_NUMBERS / (max(outputs, design.folds) * (1 + len(layout.numeric)))
+    room = _MOST_NUMBERS / (max(outputs, design.folds) * layout.first_keyed)
     # B would be as large as the product of any two factors that X keeps apart.
     if layout.is_factored or group is None or not _FEWEST_LEVELS <= len(group.cells) <= room:
         return np.zeros(0, np.intp)

@@ -20,8 +20,6 @@ import numpy as np
 
 from slopewise.engine.data.rows import Batch, join
 from slopewise.engine.data.table import Column, Floats, Frame, Mask
-from slopewise.engine.families.choice import choose_family
-from slopewise.engine.families.constant import class_totals
 from slopewise.engine.fitting.recipe import Choices, Proposer, Recipe, Recipes, each
 from slopewise.engine.monitor import Report
 from slopewise.engine.proposers.pilot import Pilot, free_numbers, pilot_sample, suits_a_pilot
@@ -117,9 +115,7 @@ def _merged(left: Batch, right: Batch) -> Batch:
 
 def _judge(pilot: Pilot, recipe: Recipe, limits: Limits, far: Batch) -> Judge:
     """Frees one column at a time, with the others held, so that each answers for its own values."""
-    target = recipe.job.plan.roles.target
-    assert target is not None
-    family = choose_family(recipe.spec, target, class_totals(pilot.sample, len(target.classes)))
+    family = recipe.family_on(pilot.sample)
     losses_of = pilot.whole_fit(recipe.steps, family)
     held = {c.name: _held(far.frame.values[c.name], c, *ends) for c, ends in limits.items()}
 

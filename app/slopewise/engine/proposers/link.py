@@ -11,8 +11,6 @@ import numpy as np
 
 from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.table import Floats
-from slopewise.engine.families.choice import choose_family
-from slopewise.engine.families.constant import class_totals
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.regression import Gaussian, Poisson
 from slopewise.engine.fitting.recipe import Proposer, Recipe, Recipes
@@ -70,13 +68,12 @@ def _applies(recipe: Recipe) -> bool:
 
 
 def _choose(recipes: Recipes, report: Report) -> Recipes:
-    final, target = recipes.final, recipes.final.job.plan.roles.target
-    assert target is not None
+    final = recipes.final
     sample, is_open = pilot_sample(final), may_choose_link(final)
-    logs, totals = _logarithms(final, sample), class_totals(sample, len(target.classes))
+    logs = _logarithms(final, sample)
     if not (logs or is_open) or sample.rows < 2 or not np.ptp(sample.targets):
         return recipes
-    pilot, family = Pilot(final, sample), choose_family(final.spec, target, totals)
+    pilot, family = Pilot(final, sample), final.family_on(sample)
     # A number's own term stays beside its logarithm, except where it would be exponentiated.
     instead = tuple(step.model_copy(update={"keep": False}) for step in logs)
     plain, candidates = _Candidate(), list[_Candidate]()

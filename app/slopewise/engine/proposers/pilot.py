@@ -22,7 +22,7 @@ from slopewise.engine.data.splits import FoldAssigner, Split
 from slopewise.engine.data.table import Codes, Column, Floats, Mask, MemoryTable
 from slopewise.engine.data.target import is_textbook
 from slopewise.engine.families.classification import Binomial
-from slopewise.engine.families.constant import class_totals, constant_on
+from slopewise.engine.families.constant import class_totals, constant_on, intercept_only
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.regression import Gaussian
 from slopewise.engine.fitting.recipe import Recipe
@@ -121,7 +121,7 @@ class Pilot:
 
     def __init__(self, recipe: Recipe, sample: Batch) -> None:
         self.recipe, self.sample = recipe, sample
-        weights = np.ones(sample.rows) if sample.row_weights is None else sample.row_weights
+        weights = sample.row_weights_or_ones
         self.row_weights: Floats = weights / weights.mean()
         self._encodings: dict[str, tuple[_Encoder, Matrix]] = {}
 
@@ -172,8 +172,7 @@ class Pilot:
 
         def losses(rows: Batch) -> Floats:
             scores = encoder.narrow(encode(encoder.layout, rows.frame)).scores(coef)
-            row_weights = 1 if rows.row_weights is None else rows.row_weights
-            return self.losses(scores, family, rows) * row_weights
+            return self.losses(scores, family, rows) * rows.row_weights_or_ones
 
         return losses
 
@@ -234,8 +233,8 @@ class _Ridge:
         self._row_weights = pilot.row_weights
         sample = replace(pilot.sample, targets=targets)
         totals = class_totals(sample, 2 * isinstance(family, Binomial)).clip(min=1e-3)
-        self._constant = np.zeros((1, matrix.width))
-        self._constant[:, 0] = family.constant(constant_on(family, sample, totals, matrix.offsets))
+        baseline = constant_on(family, sample, totals, matrix.offsets)
+        self._constant = intercept_only(family, baseline, matrix.width)
 
     def trial_fits(self, trains: Mask) -> Floats:
         """Returns trials × terms. Each goes on from the fit on every row, with its own Hessian."""

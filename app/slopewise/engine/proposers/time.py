@@ -18,8 +18,7 @@ import numpy as np
 from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.table import Codes, Column, Floats, Mask
-from slopewise.engine.families.choice import choose_family
-from slopewise.engine.families.constant import class_totals, constant_on
+from slopewise.engine.families.constant import class_totals, constant_on, intercept_only
 from slopewise.engine.families.regression import Quantile
 from slopewise.engine.fitting.problem import learn_terms
 from slopewise.engine.fitting.recipe import Proposer, Recipe, each
@@ -157,9 +156,7 @@ class _Contest:
         job, self._offered, self.masks, self.frame = recipe.job, offered, masks, sample.frame
         self.name = str(job.plan.roles.order_by)
         self.moments, self._horizon = sample.frame.values[self.name], recipe.split.horizon
-        self.row_weights = (
-            np.ones(sample.rows) if sample.row_weights is None else sample.row_weights
-        )
+        self.row_weights = sample.row_weights_or_ones
         layout = _narrow(learn_terms(recipe)[1], self.name)
         self._groups = {part: g for g in layout.groups if (part := _part_of(g, self.name, offered))}
         matrix, self._free = encode(layout, sample.frame), layout.free
@@ -300,17 +297,12 @@ def _part_of(group: TrainingGroup, name: str, offered: Mapping[str, Step]) -> st
 
 def _at_the_constant(recipe: Recipe, sample: Batch, matrix: Matrix) -> tuple[Floats, float]:
     """Returns −∂ℓ/∂z by output and row, and the mean curvature."""
-    target = recipe.job.plan.roles.target
-    assert target is not None
-    totals = class_totals(sample, len(target.classes))
-    family = choose_family(recipe.spec, target, totals)
+    family, totals = recipe.family_on(sample), class_totals(sample, len(recipe.job.target.classes))
     baseline = constant_on(family, sample, totals, matrix.offsets)
     if isinstance(family, Quantile):
         # Its slope has only a sign, in which a steady trend looks like one step.
         return (sample.targets - baseline)[None], family.curvature_scale(float(baseline[0]))
-    coef = np.zeros((family.outputs, matrix.width))
-    coef[:, 0] = family.constant(baseline)
-    scores = matrix.scores(coef)
+    scores = matrix.scores(intercept_only(family, baseline, matrix.width))
     return -family.loss(scores, sample.targets)[1], float(
         family.curvature(scores, sample.targets).mean()
     )

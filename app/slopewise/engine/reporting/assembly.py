@@ -7,11 +7,11 @@ from scipy.sparse.linalg import spsolve
 
 from slopewise.engine.data.distribution import Distribution, cell_sums
 from slopewise.engine.data.rows import Batch
-from slopewise.engine.data.table import Column, Floats, Table
+from slopewise.engine.data.table import Column, Floats, Table, columns_by_name
 from slopewise.engine.model import Importance, Input, Model, Outcome
-from slopewise.engine.objective.design import Design
+from slopewise.engine.objective.design import Design, row_outcomes
 from slopewise.engine.terms.effects import Decomposition, columns_of
-from slopewise.engine.terms.exposure import exposure_group
+from slopewise.engine.terms.exposure import exposure_group, exposures_of
 from slopewise.engine.terms.expressions import Bins, Source, amounts, values_of
 from slopewise.engine.terms.groups import Group, Terms, TrainingGroup
 from slopewise.engine.terms.layout import as_tuples
@@ -76,13 +76,12 @@ def describe_inputs(columns: Sequence[Column], survey: Survey, design: Design) -
 
 def with_outcomes(model: Model, design: Design) -> Model:
     """With the rows and outcomes of each table's cells, and of the sample by each number."""
-    first, groups, inputs = 1 + len(design.layout.numeric), [], []
+    groups, inputs = [], []
     has_exposure = design.layout.offset is not None
     for group, terms in zip(model.groups, design.layout.groups, strict=True):
         found: dict[str, object] = {}
         if terms.is_table:
-            own = design.cell_outcomes[:, terms.start - first :][:, : len(terms.cells)]
-            sums = np.array([_by_cell(terms, row) for row in own])
+            sums = np.array([_by_cell(terms, row) for row in design.outcomes_by_cell(terms)])
             found = {
                 "rows": tuple(np.rint(sums[0]).astype(int).tolist()),
                 "observed": _rates(model, sums),
@@ -90,7 +89,7 @@ def with_outcomes(model: Model, design: Design) -> Model:
             }
         groups.append(group.model_copy(update=found))
     sample = design.small_sample
-    outcomes = design.sample_outcomes()[:, design.sample.thinning(sample.rows)]
+    outcomes = row_outcomes(sample, exposures_of(design.layout.offset, sample.frame))
     for column in model.inputs:
         found = {}
         if column.used and column.name not in sample.frame.levels and column.shares:
@@ -106,7 +105,7 @@ def with_outcomes(model: Model, design: Design) -> Model:
 
 
 def outcomes_of(model: Model, sums: Floats, design: Design) -> list[Outcome]:
-    """Reads sums of `Block.outcomes`, which are 3 × sets of rows."""
+    """Reads sums of `row_outcomes`, which are 3 × sets of rows."""
     rates, has_exposure = _rates(model, sums), design.layout.offset is not None
     return [
         Outcome(round(rows), rates[at] if rates else None, exposure if has_exposure else None)
@@ -115,7 +114,7 @@ def outcomes_of(model: Model, sums: Floats, design: Design) -> list[Outcome]:
 
 
 def _rates(model: Model, sums: Floats) -> tuple[float | None, ...]:
-    """From sums of `Block.outcomes`. Of two classes, a target of 1 is the second."""
+    """From sums of `row_outcomes`. Of two classes, a target of 1 is the second."""
     if len(model.base) > 1:
         return ()
     is_filled = (sums[0] > 0.5) & (sums[2] > 0)
@@ -128,7 +127,7 @@ def with_exposure(model: Model, name: str | None, table: Table) -> Model:
     """The exposure as one more input, and as the last group."""
     if name is None:
         return model
-    column = next(column for column in table.columns if column.name == name)
+    column = columns_by_name(table)[name]
     inputs = {described.name: described for described in model.inputs}
     plain = Input(name=name, type="number", min=column.min, max=column.max, typical=1)
     inputs[name] = inputs.get(name, plain).model_copy(update={"used": True, "had_missing": True})
@@ -144,8 +143,7 @@ def rank_effects(groups: Sequence[Group], design: Design) -> tuple[Importance, .
     rows = min(_IMPORTANCE_ROWS, max(_IMPORTANCE_VALUES // (len(groups) * outputs or 1), 500))
     sample = design.scoring_sample(rows)
     parts = decomposition.contributions(sample.frame, outputs)
-    shares = np.ones(sample.rows) if sample.row_weights is None else sample.row_weights
-    shares = shares / (shares.sum() or 1)
+    shares = sample.row_weights_or_ones / (sample.row_weights_or_ones.sum() or 1)
     sizes = np.array([np.abs(part).mean(axis=1) @ shares for part in parts])
     left, unit = parts.sum(axis=0), sizes.max(initial=0) or 1
 

@@ -106,7 +106,7 @@ def cells_of_zeros(objective: Objective) -> list[Finding]:
     if objective.loss.family.link != "log" or not objective.penalty.is_zero:
         return []
     rows, totals, _ = objective.design.cell_outcomes
-    empty = (np.flatnonzero((rows > 0) & (totals == 0)) + 1 + len(layout.numeric)).tolist()
+    empty = (np.flatnonzero((rows > 0) & (totals == 0)) + layout.first_keyed).tolist()
     if not (cells := [cell for cell in empty if layout.owner(cell).value is None]):
         return []
     message = (
@@ -123,7 +123,7 @@ def _cells_lacking_a_class(objective: Objective) -> Codes:
         return np.zeros(0, np.intp)
     present = np.flatnonzero(design.counts.sum(axis=0))
     counts = design.reduce(partial(_class_counts, present))
-    positions = np.flatnonzero(counts.any(axis=0) & ~counts.all(axis=0)) + 1 + len(layout.numeric)
+    positions = np.flatnonzero(counts.any(axis=0) & ~counts.all(axis=0)) + layout.first_keyed
     return np.array([p for p in positions.tolist() if layout.owner(p).value is None], np.intp)
 
 

@@ -11,7 +11,7 @@ from math import ceil
 import numpy as np
 from scipy.special import expit, ndtri, stdtrit, xlogy
 
-from slopewise.engine.data.distribution import Distribution
+from slopewise.engine.data.distribution import Distribution, cell_sums
 from slopewise.engine.data.rows import Batch, join
 from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.families.family import Family
@@ -191,7 +191,7 @@ def _scale_table(sizes: Floats, keyed: _Keyed) -> tuple[float, Floats]:
     """The evidence that sizes of mean 1 differ by cell, as gamma variables, and their factors."""
     length = keyed.key.size + 1
     counts = keyed.counts
-    sums, squares = (np.bincount(keyed.codes, x, length) for x in (sizes, sizes**2))
+    sums, squares = cell_sums(keyed.codes, (sizes, sizes**2), length)
     known = counts >= _SCALE_ROWS
     if known.sum() < 2:
         return 0, np.ones(length)

@@ -14,13 +14,14 @@ from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.rows import Batch, Rows
 from slopewise.engine.data.table import Floats, Frame
 from slopewise.engine.model import Model, RowMap
-from slopewise.engine.objective.design import Design
+from slopewise.engine.objective.design import Design, row_outcomes
 from slopewise.engine.printout.curves import CurvePart
 from slopewise.engine.printout.effects import PrintedEffect, Printout
 from slopewise.engine.printout.lines import Part, RulePart
 from slopewise.engine.printout.subjects import number_of
 from slopewise.engine.reporting.assembly import groups_of, outcomes_of
 from slopewise.engine.reporting.uncertainty import Covariance
+from slopewise.engine.terms.exposure import exposures_of
 from slopewise.engine.terms.expressions import Expression, values_of
 
 # A map leaves out this share of the rows at each edge, or a few outliers would squash the rest.
@@ -90,11 +91,7 @@ def _row_map(effect: PrintedEffect, sample: Frame) -> RowMap | None:
 
 def _sums(parts: Sequence[Part], offset: Expression | None, batch: Batch) -> Floats:
     """Returns 3 × lines: the rows, their weighted targets and their weighted exposures."""
-    ones = np.ones(batch.rows)
-    row_weights = ones if batch.row_weights is None else batch.row_weights
-    exposures = ones if offset is None else np.exp(values_of(offset, batch.frame))
-    values = np.array([ones, row_weights * batch.targets, row_weights * exposures])
-    sums = []
+    values, sums = row_outcomes(batch, exposures_of(offset, batch.frame)), []
     for part in parts:
         if isinstance(part, RulePart):
             sums.append(values @ (values_of(part.value, batch.frame) > 0)[:, None])

@@ -9,7 +9,7 @@ from slopewise.documents import Finding
 from slopewise.engine.data.splits import Split
 from slopewise.engine.data.table import Mask
 from slopewise.engine.data.target import label_text
-from slopewise.engine.families.metrics import Metrics
+from slopewise.engine.families.metrics import LOSS_LABELS, Metrics
 from slopewise.engine.fitting.problem import Problem
 from slopewise.wording import figure, listed
 
@@ -74,7 +74,7 @@ def no_better_than_baseline(
     problem: Problem, metrics: Metrics, baseline: Metrics, unseen: bool
 ) -> list[Finding]:
     """Without unseen rows, the margin must allow for what the weights could fit by chance."""
-    rows, loss, constant = metrics.rows or 0, _loss(metrics), _loss(baseline)
+    rows, loss, constant = metrics.rows or 0, metrics.mean_loss, baseline.mean_loss
     if rows < _FEWEST_ROWS or loss is None or not constant:
         return []
     if problem.target.classes:
@@ -97,7 +97,7 @@ def no_better_than_baseline(
 def overfitting(
     problem: Problem, train: Metrics, unseen: Metrics, baseline: Metrics
 ) -> list[Finding]:
-    fitted, held, constant = _loss(train), _loss(unseen), _loss(baseline)
+    fitted, held, constant = train.mean_loss, unseen.mean_loss, baseline.mean_loss
     if fitted is None or held is None or constant is None:
         return []
     # Text fits its own rows far better than others even at the best penalty, which this one is.
@@ -111,21 +111,13 @@ def overfitting(
     many = 0.25 if unseen.order_by else 0.05
     if not far_above or weights_per_row < many or problem.design.rows < _FEWEST_ROWS:
         return []
-    measure = next(
-        x for x in ("log_loss", "deviance", "pinball", "rmse") if getattr(unseen, x) is not None
-    )
+    measure = next(name for name in LOSS_LABELS if getattr(unseen, name) is not None)
     message = (
         f"The {measure} is {figure(getattr(train, measure))} on the training rows but "
         f"{figure(getattr(unseen, measure))} on unseen ones, so the model has learned noise. Raise "
         "`penalty.strength`, use fewer terms or add rows."
     )
     return [Finding(code="overfitting", message=message, columns=(problem.target.column.name,))]
-
-
-def _loss(metrics: Metrics) -> float | None:
-    """In proportion to what the family minimises."""
-    losses = (metrics.log_loss, metrics.deviance, metrics.pinball, metrics.rmse and metrics.rmse**2)
-    return next((loss for loss in losses if loss is not None), None)
 
 
 def _ranks_well(metrics: Metrics) -> bool:

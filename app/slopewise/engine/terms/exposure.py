@@ -1,6 +1,9 @@
 """Exposure as a term: log(exposure), with a weight of 1. So scoring and exports need no more."""
 
-from slopewise.engine.terms.expressions import Clamp, Fill, Function, Source
+import numpy as np
+
+from slopewise.engine.data.table import Floats, Frame
+from slopewise.engine.terms.expressions import Clamp, Expression, Fill, Function, Source, values_of
 from slopewise.engine.terms.groups import Group
 
 # An exposure of 0 gives a raw score that is finite, and so low that the link answers 0.
@@ -18,3 +21,8 @@ def exposure_group(name: str) -> Group:
         mean=(0,),
         shares=(1,),
     )
+
+
+def exposures_of(offset: Expression | None, frame: Frame) -> Floats | None:
+    """Returns each row's exposure, given the offset that is its logarithm."""
+    return None if offset is None else np.exp(values_of(offset, frame))

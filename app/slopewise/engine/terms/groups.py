@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -141,6 +141,13 @@ class Terms(Document):
             return np.ones(frame.rows)
         return values_of(self.value, frame) - self.center
 
+    def but(self, **changes: Any) -> Self:
+        """Returns a changed copy. Validating would copy every cell, all known to be sound."""
+        changed = self.model_copy(update=changes)
+        for cached in changed.__dict__.keys() - type(self).__pydantic_fields__.keys():
+            del changed.__dict__[cached]
+        return changed
+
     @cached_property
     def _combined(self) -> Codes:
         sizes = [key.size for key in self.keys]
@@ -272,13 +279,6 @@ class TrainingGroup(Terms):
         """A bound that needs no cells. It does not count a term for missing values."""
         cells = prod(key.size - 1 for key in self.keys)
         return min(cells, rows) if len(self.keys) > 1 else cells
-
-    def but(self, **changes: Any) -> "TrainingGroup":
-        """Returns a changed copy. Validating would copy every cell, all known to be sound."""
-        changed = self.model_copy(update=changes)
-        for cached in changed.__dict__.keys() - type(self).__pydantic_fields__.keys():
-            del changed.__dict__[cached]
-        return changed
 
 
 class Group(Terms):

@@ -61,9 +61,13 @@ class Layout:
         """The groups whose own strength is left to validation."""
         return tuple(group for group in self.penalised_apart if group.strength is None)
 
+    @property
+    def first_keyed(self) -> int:
+        return 1 + len(self.numeric)
+
     @cached_property
     def width(self) -> int:
-        return 1 + len(self.numeric) + sum(len(group.cells) + 1 for group in self.keyed)
+        return self.first_keyed + sum(len(group.cells) + 1 for group in self.keyed)
 
     @cached_property
     def free(self) -> Mask:
@@ -94,7 +98,7 @@ class Layout:
         blocks = (
             g.accumulation if g.directions else eye_array(len(g.cells) + 1) for g in self.keyed
         )
-        return csr_array(block_diag([eye_array(1 + len(self.numeric)), *blocks]))
+        return csr_array(block_diag([eye_array(self.first_keyed), *blocks]))
 
     def weights(self, coef: Floats) -> Floats:
         """Each cell's own weight, where a monotone table's coefficients are steps."""
@@ -285,7 +289,7 @@ def _with_references(
 
 def _from_their_bases(groups: Sequence[TrainingGroup], spec: Spec) -> list[TrainingGroup]:
     """Holds the base level at zero in each table with a fixed weight, whatever the penalty."""
-    measured, fixed = [], set[tuple[Key, ...]]()
+    measured, fixed = list[TrainingGroup](), set[tuple[Key, ...]]()
     for group in groups:
         if isinstance(group, FixedGroup) and table_name(group):
             base = base_cell(group, spec.features)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from slopewise.engine.data.table import Column
+from slopewise.engine.data.table import Column, columns_by_name
 from slopewise.engine.terms.expressions import (
     CALENDAR_LABELS,
     SECONDS_PER_DAY,
@@ -53,7 +53,7 @@ class Scope:
         self.where = "The columns"
         """What errors are blamed on."""
         self._facts = facts
-        self._columns = {column.name: column for column in facts.table.columns}
+        self._columns = columns_by_name(facts.table)
         self._numbers: dict[str, Number] = {}
         self._keys: dict[str, tuple[Key, ...]] = {}
 

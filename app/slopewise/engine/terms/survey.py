@@ -8,7 +8,7 @@ import numpy as np
 
 from slopewise.engine.data.distribution import Distribution
 from slopewise.engine.data.rows import Batch, Rows
-from slopewise.engine.data.table import BOOLEAN_LEVELS, Codes, Floats, Table
+from slopewise.engine.data.table import BOOLEAN_LEVELS, Codes, Floats, Table, columns_by_name
 from slopewise.engine.data.text import typical_bytes
 from slopewise.engine.steps import Bin, Step, TextUnit, operands
 from slopewise.engine.terms.expressions import (
@@ -53,7 +53,7 @@ class ProfileFacts:
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        self._columns = {column.name: column for column in table.columns}
+        self._columns = columns_by_name(table)
 
     def summaries(self, expressions: Sequence[Expression]) -> list[Summary]:
         return [
@@ -162,7 +162,7 @@ def _too_extreme(columns: Sequence[str], size: float) -> InvalidInputError:
 
 def _totals(expressions: Sequence[Expression], batch: Batch) -> Floats:
     """By expression: weight, weighted sum, missing rows, −min and max."""
-    row_weights = np.ones(batch.rows) if batch.row_weights is None else batch.row_weights
+    row_weights = batch.row_weights_or_ones
     totals = np.empty((len(expressions), 5))
     for row, expression in zip(totals, expressions, strict=True):
         values, counted = values_of(expression, batch.frame), row_weights
