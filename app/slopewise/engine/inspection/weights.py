@@ -165,7 +165,7 @@ def _entries(groups: Sequence[Group]) -> list[_Entry]:
     indicators: defaultdict[object, dict[tuple[int, ...], int]] = defaultdict(dict)
     for group in groups:
         own = _own_entries(group, groups)
-        if group.value is None and not group.vocabulary:
+        if group.is_table and group.value is None:
             places = {group.cells[entry.cell]: at for at, entry in enumerate(own, len(entries))}
             indicators[group.keys].update(places)
         entries += own

@@ -43,10 +43,9 @@ def fit_scaler(
     """Takes the moments of the stored terms. TF-IDF also needs their `shares` of the rows."""
     shift, scale = np.zeros(layout.width), np.ones(layout.width)
     for group in layout.groups:
-        if group.vocabulary and shares is not None:
-            # TF-IDF, with rows of length 1 on average: a rare term gets a weaker penalty.
-            idf = 1 - np.log(shares[group.positions].clip(min=1e-12))
-            scale[group.positions] = np.sqrt(square[group.positions] @ idf**2) / idf
+        if group.keys and shares is not None:
+            cells = group.positions
+            scale[cells] = group.cell_scales(shares[cells], square[cells])
         if group.summary is None or not group.is_scaled:
             continue
         # Over a slope's cells, the sums are those of the number itself.

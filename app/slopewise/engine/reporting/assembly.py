@@ -17,7 +17,6 @@ from slopewise.engine.terms.groups import Group, Terms, TrainingGroup
 from slopewise.engine.terms.layout import as_tuples
 from slopewise.engine.terms.names import effect_names
 from slopewise.engine.terms.survey import Survey
-from slopewise.engine.terms.words import exactly_summable
 
 _IMPORTANCE_ROWS, _IMPORTANCE_VALUES = 4_000, 2_000_000
 
@@ -27,12 +26,11 @@ def groups_of(
 ) -> tuple[Group, ...]:
     """`coef` is outputs × terms. Its first column is the model's base."""
     coef, moments = design.with_fallbacks(coef) + design.layout.fixed, design.moments
+    for terms in design.layout.keyed:
+        coef = terms.as_stored(coef)
     groups, weights = [], design.layout.weights(coef)
     for terms in design.layout.groups:
         cells = terms.positions
-        if terms.vocabulary:
-            coef[:, cells.stop] = 0
-            coef[:, cells] = weights[:, cells] = exactly_summable(coef[:, cells])
         groups.append(
             Group.model_construct(
                 **{name: getattr(terms, name) for name in Terms.model_fields},
@@ -56,22 +54,18 @@ def _by_cell(terms: TrainingGroup, sums: Floats) -> Floats:
 def describe_inputs(columns: Sequence[Column], survey: Survey, design: Design) -> tuple[Input, ...]:
     used = {name for group in design.layout.groups for name in group.columns}
     return tuple(
-        # Nothing is kept of a text's own values, since models get shared.
-        Input(
-            name=column.name,
-            type=column.type,
-            text=True,
-            used=column.name in used,
-            had_missing=True,
-        )
-        if column.name in survey.texts
-        else (_category if column.is_discrete else _number)(
-            column, survey, design.small_sample
-        ).model_copy(
-            update={"used": column.name in used, "had_missing": survey.has_missing(column.name)}
+        _describe(column, survey, design.small_sample).model_copy(
+            update={"used": column.name in used}
         )
         for column in columns
     )
+
+
+def _describe(column: Column, survey: Survey, sample: Batch) -> Input:
+    if column.name not in survey.columns:
+        # A text is not surveyed. Nothing is kept of its values, since models get shared.
+        return Input(name=column.name, type=column.type, text=True, had_missing=True)
+    return (_category if column.is_discrete else _number)(column, survey, sample)
 
 
 def with_outcomes(model: Model, design: Design) -> Model:
@@ -176,6 +170,7 @@ def _number(column: Column, survey: Survey, sample: Batch) -> Input:
     return Input(
         name=column.name,
         type=column.type,
+        had_missing=survey.has_missing(column.name),
         min=summary.min,
         max=summary.max,
         typical=median,
@@ -191,6 +186,7 @@ def _category(column: Column, survey: Survey, sample: Batch) -> Input:
     return Input.model_construct(
         name=column.name,
         type=column.type,
+        had_missing=survey.has_missing(column.name),
         typical=key.levels[counts[:-1].argmax()] if key.levels else None,
         levels=key.levels,
         shares=tuple((counts / (counts.sum() or 1)).tolist()),

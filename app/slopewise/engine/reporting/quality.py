@@ -100,8 +100,11 @@ def overfitting(
     fitted, held, constant = train.mean_loss, unseen.mean_loss, baseline.mean_loss
     if fitted is None or held is None or constant is None:
         return []
-    # Text fits its own rows far better than others even at the best penalty, which this one is.
-    if problem.design.layout.texts and problem.spec.penalty.strength == "auto" and held < constant:
+    # Thousands of rare terms fit their own rows far better than others, even at the best penalty.
+    is_tuned_apart = (
+        problem.design.layout.penalised_apart and problem.spec.penalty.strength == "auto"
+    )
+    if is_tuned_apart and held < constant:
         return []
     weights_per_row = problem.design.layout.free.sum() / problem.design.rows
     # One small split can be unlucky.

@@ -201,10 +201,7 @@ def _data_findings(job: Job, fitted: SolverFit, covariance: Covariance | None) -
     others = sum(c.distinct > 1 and c.name not in aside for c in job.table.columns) - identifiers
     return [
         *possible_leakage(
-            problem.target,
-            [c for c in plan.roles.inputs if c.name not in plan.roles.texts],
-            problem.design.small_sample,
-            others,
+            problem.target, plan.roles.plain_inputs, problem.design.small_sample, others
         ),
         *plan.findings,
         *job.cleaning.findings,

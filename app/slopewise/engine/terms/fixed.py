@@ -103,7 +103,7 @@ def cells_by_term(group: Terms) -> dict[str, int]:
 
 def table_name(group: Terms) -> str | None:
     """What `base_levels` calls the group, if it is one column's levels, bins or calendar part."""
-    if len(group.keys) != 1 or group.value is not None or group.vocabulary:
+    if not group.is_table or len(group.keys) != 1 or group.value is not None:
         return None
     [key] = group.keys
     return None if isinstance(key, Bins) and not key.edges else key.name

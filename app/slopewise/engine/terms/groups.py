@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -190,6 +190,12 @@ class Summary:
 class TrainingGroup(Terms):
     """Terms on their way to being fitted. A step drafts them, and the layout settles the rest."""
 
+    has_own_strength: ClassVar[bool] = False
+    """Whether it is penalised apart, as a text's thousands of rare terms need to be."""
+    is_factored: ClassVar[bool] = False
+    """Whether its entries are so many that they are held as a product of two matrices. It is then
+    costly to encode, and too costly to multiply by other terms."""
+
     penalty_factor: float = 1
     smoothing: float = 0
     strength: float | None = None
@@ -213,18 +219,13 @@ class TrainingGroup(Terms):
     def positions(self) -> slice:
         return slice(self.start, self.start + len(self.cells))
 
-    @property
-    def has_own_strength(self) -> bool:
-        """Whether it is penalised apart, as a text's thousands of rare terms need to be."""
-        return self.vocabulary is not None
+    def cell_scales(self, shares: Floats, squares: Floats) -> Floats | float:
+        """Returns the scale of each term, given its share of the rows and its mean square."""
+        return 1
 
-    @property
-    def is_factored(self) -> bool:
-        """Whether its entries are so many that they are held as a product of two matrices.
-
-        It is then costly to encode, and too costly to multiply by other terms.
-        """
-        return self.vocabulary is not None
+    def as_stored(self, coef: Floats) -> Floats:
+        """Returns a fit's weights (outputs × terms), with its own as a model is to keep them."""
+        return coef
 
     def neighbours(self) -> Codes:
         pairs = super().neighbours()

@@ -24,6 +24,7 @@ from slopewise.engine.terms.fixed import FixedGroup, base_cell, table_name, with
 from slopewise.engine.terms.groups import Summary, Terms, TrainingGroup
 from slopewise.engine.terms.monotone import constrain
 from slopewise.engine.terms.survey import Survey
+from slopewise.engine.terms.text_group import TextGroup, unused_texts
 from slopewise.engine.terms.words import Vocabulary
 
 
@@ -46,7 +47,7 @@ class Layout:
 
     @cached_property
     def texts(self) -> tuple[TrainingGroup, ...]:
-        return tuple(group for group in self.groups if group.vocabulary)
+        return tuple(group for group in self.groups if isinstance(group, TextGroup))
 
     @cached_property
     def is_factored(self) -> bool:
@@ -105,7 +106,9 @@ class Layout:
         return coef if self.accumulation is None else (self.accumulation @ coef.T).T
 
     def without_texts(self) -> "Layout":
-        return replace(self, groups=placed([g for g in self.groups if not g.vocabulary]))
+        return replace(
+            self, groups=placed([g for g in self.groups if not isinstance(g, TextGroup)])
+        )
 
     def owner(self, position: int) -> TrainingGroup:
         return next(p for p in self.groups if p.positions.start <= position < p.positions.stop)
@@ -153,7 +156,7 @@ def learn_layout(spec: Spec, features: Sequence[Column], survey: Survey, limits:
         *_domain_findings(groups),
         # A search may simply not have found the effect this time.
         *(() if spec.features.search else map(_nothing_to_drop, unmatched)),
-        *_text_findings(drafts, groups),
+        *unused_texts(drafts, groups),
     )
     offset = None if spec.exposure_column is None else exposure_group(spec.exposure_column).value
     return Layout(placed(groups), spec.intercept, steps, findings, offset)
@@ -226,7 +229,7 @@ def _settled(
 ) -> TrainingGroup:
     centred = spec.intercept or spec.target is None
     if draft.keys:
-        # The intercept cannot absorb a slope's centre, so it is group of what the term means.
+        # The intercept cannot absorb a slope's centre, so it is part of what the term means.
         centred = centred and spec.features.scaling != "none" and spec.penalty.strength != 0
     return draft.but(
         summary=summary,
@@ -250,7 +253,8 @@ def _marks_missing(keys: tuple[Key, ...]) -> bool:
 
 def _varies(group: TrainingGroup, spec: Spec) -> bool:
     if (summary := group.summary) is None:
-        return len(group.cells) > (0 if group.vocabulary else 1)
+        # A table with one cell is the constant 1.
+        return len(group.cells) > (1 if group.is_table else 0)
     # Without an intercept, a column of ones is how a user supplies their own.
     stands_in = not spec.intercept and spec.target is not None and summary.max != 0
     return not summary.is_constant or stands_in
@@ -267,7 +271,7 @@ def _with_references(
     present |= {(p.value, frozenset(p.keys)) for p in groups}
     has_constant, coded = intercept, []
     for group in groups:
-        if group.vocabulary:
+        if not group.is_table:
             coded.append(group)
             continue
         if group.directions or group.slope_sign:
@@ -335,20 +339,6 @@ def _constant_findings(idle: Sequence[Terms], groups: Sequence[TrainingGroup]) -
             columns=columns,
         )
         for name, columns in names.items()
-    ]
-
-
-def _text_findings(drafts: Sequence[Terms], groups: Sequence[Terms]) -> list[Finding]:
-    used = {group.columns for group in groups}
-    return [
-        Finding(
-            code="constant_column",
-            message=f"No term of {columns[0]!r} is in two different training texts, or the width "
-            "limit leaves it no room, so it is unused. Exclude it, or add rows.",
-            columns=columns,
-        )
-        for columns in dict.fromkeys(draft.columns for draft in drafts if draft.vocabulary)
-        if columns not in used
     ]
 
 

@@ -75,11 +75,8 @@ class ProfileFacts:
 
 class Survey:
     def __init__(self, rows: Rows, steps: Sequence[Step]) -> None:
-        self.table, self.texts = rows.table, rows.roles.texts
-        self._rows, self._steps = rows, steps
-        self._columns = {
-            column.name: column for column in rows.roles.inputs if column.name not in self.texts
-        }
+        self.table, self._rows, self._steps = rows.table, rows, steps
+        self.columns = {column.name: column for column in rows.roles.plain_inputs}
         self._terms: dict[tuple[str, TextUnit], list[str]] = {}
         self._known: dict[Expression, Summary] = {}
         numbers = [column for column in rows.roles.inputs if not column.is_discrete]
@@ -112,7 +109,7 @@ class Survey:
         return Levels.model_construct(name=name, levels=levels)
 
     def has_missing(self, name: str) -> bool:
-        column = self._columns[name]
+        column = self.columns[name]
         if not column.is_discrete:
             return self._known[Source(name=name)].has_missing
         if self._rows.is_whole_table:
@@ -142,14 +139,14 @@ class Survey:
 
     @cached_property
     def _seen_codes(self) -> dict[str, Codes]:
-        names = [name for name, column in self._columns.items() if column.is_discrete]
+        names = [name for name, column in self.columns.items() if column.is_discrete]
         keys = [(Levels(name=name, levels=self.table.levels(name)),) for name in names]
         return dict(zip(names, self.combinations(keys), strict=True))
 
     @cached_property
     def _edge_sample(self) -> Batch:
         read = {name for step in self._steps for name in operands(step)}
-        return self._rows.sample([name for name in self._columns if name in read], _EDGE_ROWS)
+        return self._rows.sample([name for name in self.columns if name in read], _EDGE_ROWS)
 
 
 def _too_extreme(columns: Sequence[str], size: float) -> InvalidInputError:

@@ -22,8 +22,6 @@ from slopewise.engine.steps import TextUnit
 from slopewise.engine.terms.tokens import HAN_AND_KANA, LONGEST_GRAM, TAG, WORD, fold_text
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-# Weights keep this many bits, which leaves room in a float for the sum of a whole text's.
-_WEIGHT_BITS = 34
 _NO_SPACE = re.compile(rf"(?<=[{HAN_AND_KANA}]) (?=[{HAN_AND_KANA}])")
 
 
@@ -233,10 +231,3 @@ def _shared_grams(pieces: csr_array, runs: _Runs) -> tuple[list[str], Codes]:
         grams += [text[place : place + size] for place in examples[times > 1].tolist()]
         counts.append(times[times > 1])
     return grams, np.concatenate(counts)
-
-
-def exactly_summable(coef: Floats) -> Floats:
-    """Rounded to one power of two, so that a text's weights give the same sum in any order."""
-    _, exponent = np.frexp(np.abs(coef).max(initial=0))
-    whole = np.round(np.ldexp(coef, _WEIGHT_BITS - exponent))
-    return np.asarray(np.ldexp(whole, exponent - _WEIGHT_BITS))
