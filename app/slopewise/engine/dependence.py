@@ -7,7 +7,8 @@ import numpy as np
 
 from slopewise.documents import Finding
 from slopewise.engine.data.roles import repeating_key
-from slopewise.engine.data.splits import FoldAssigner, Split, Trial, split_rows
+from slopewise.engine.data.splits import FoldAssigner, Split, Trial
+from slopewise.engine.data.splitting import split_rows
 from slopewise.engine.data.table import Floats, columns_by_name
 from slopewise.engine.families.metrics import Tally
 from slopewise.engine.fitting.fit import SolverFit

@@ -73,15 +73,13 @@ def _supervise(asked: Recipe, earlier: Earlier | None, progress: Progress) -> Mo
     """Proposes a recipe, fits it, scores it on unseen rows, and reports what to know of it."""
     recipes, progress = propose(asked, progress)
     fitted, validated = _fit_and_validate(recipes, earlier, progress)
-    unseen, design, features = validated.unseen, fitted.problem.design, asked.spec.features
-    model = with_fixed_and_bases(build_model(fitted, unseen), design.layout, features)
-    model = with_line_outcomes(with_printed_size(model), design, fitted.problem.recipe.rows)
-    if earlier is None:
-        edits = describe_edits(Features(steps=features.steps), features, model)
-        model = model.model_copy(update={"edits": tuple(edits)})
-    else:
-        unedited = _unedited_score(asked, earlier, model)
-        model = with_origin(model, features, earlier, validated, unedited)
+    unseen, design = validated.unseen, fitted.problem.design
+
+    model = build_model(fitted, unseen)
+    model = with_fixed_and_bases(model, design.layout, asked.spec.features)
+    model = with_printed_size(model)
+    model = with_line_outcomes(model, design, fitted.problem.recipe.rows)
+    model = _with_edits(model, asked, earlier, validated)
     findings = (
         *model.findings,
         *misfit(fitted, model.importance),
@@ -97,6 +95,17 @@ def _fit_and_validate(
 ) -> tuple[SolverFit, Validated]:
     fitted = with_threshold_or_floor(fit(recipes.final, solve_as_asked, progress.part(0, 0.85)))
     return fitted, validate(recipes, fitted, earlier, progress.stage("scoring", 0.85, 0.9))
+
+
+def _with_edits(
+    model: Model, asked: Recipe, earlier: Earlier | None, validated: Validated
+) -> Model:
+    """Records where a person overruled the data and, against an earlier version, at what cost."""
+    features = asked.spec.features
+    if earlier is None:
+        edits = describe_edits(Features(steps=features.steps), features, model)
+        return model.model_copy(update={"edits": tuple(edits)})
+    return with_origin(model, features, earlier, validated, _unedited_score(asked, earlier, model))
 
 
 def _unedited_score(asked: Recipe, earlier: Earlier, model: Model) -> Metrics | None:

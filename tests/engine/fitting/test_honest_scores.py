@@ -7,7 +7,8 @@ import pytest
 
 from benchmarks import forward
 from slopewise.engine.data.blocks import LocalExecutor
-from slopewise.engine.data.splits import HELD_OUT, split_rows
+from slopewise.engine.data.splits import HELD_OUT
+from slopewise.engine.data.splitting import split_rows
 from slopewise.engine.data.table import Frame, MemoryTable
 from slopewise.engine.plan import plan_training
 from slopewise.engine.prediction.predictor import Options, Predictor

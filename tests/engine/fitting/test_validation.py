@@ -3,7 +3,8 @@ import pytest
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from slopewise.engine.data.splits import HELD_OUT, split_rows
+from slopewise.engine.data.splits import HELD_OUT
+from slopewise.engine.data.splitting import split_rows
 from slopewise.engine.plan import plan_training
 from slopewise.engine.spec import Spec
 from slopewise.engine.train import train

@@ -1,4 +1,4 @@
-"""The fits that tuning compares: each set of training folds, at each setting that is asked for.
+"""Makes the fits that tuning compares, for each set of training folds at each setting.
 
 No fit is made twice, and each starts from the nearest one on the same folds. A fit on any other
 folds has seen their test rows, and some of what it knew of them would remain.
@@ -13,7 +13,7 @@ import numpy as np
 from slopewise.engine.data.splits import Trial
 from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.fitting.problem import Problem
-from slopewise.engine.fitting.strengths import Setting, Strengths
+from slopewise.engine.fitting.strengths import LogStrengths, Strengths
 from slopewise.engine.fitting.text_subspace import Subspace, SubspaceFit, TextRows
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.objective.loss import MeanLoss
@@ -26,15 +26,15 @@ _ROWS_PER_WEIGHT, _ROWS_PER_CLASS = 10, 100
 
 
 @dataclass
-class _Series:
-    """The fits on one set of folds."""
+class _Path:
+    """The fits on one set of folds, at each setting that has been tried."""
 
     loss: MeanLoss
     share: float
     """The share of the problem's rows that they are fitted to."""
     subspace: Subspace | None
     cache: LossCache = field(default_factory=LossCache)
-    fits: dict[Setting, Floats | SubspaceFit] = field(default_factory=dict)
+    fits: dict[LogStrengths, Floats | SubspaceFit] = field(default_factory=dict)
 
 
 class FoldFits:
@@ -43,77 +43,77 @@ class FoldFits:
         self.strengths, self.problem, self._on_step = strengths, strengths.problem, on_step
         self.is_sampled = _sample_will_do(self.problem)
         self._rows = TextRows.of(self.problem)
-        self._series: dict[bytes, _Series] = {}
-        self._losses: dict[tuple[bytes, bytes, Setting], float] = {}
-        self._subjects: dict[bytes, MeanLoss] = {}
+        self._paths: dict[bytes, _Path] = {}
+        self._test_losses: dict[tuple[bytes, bytes, LogStrengths], float] = {}
+        self._mean_losses: dict[bytes, MeanLoss] = {}
 
-    def loss(self, trials: Sequence[Trial], setting: Setting) -> float:
+    def loss(self, trials: Sequence[Trial], setting: LogStrengths) -> float:
         """Returns the mean loss on the trials' test rows, or infinity if there is none."""
         sizes = [float(self.problem.design.totals[trial.test].sum()) for trial in trials]
-        total = sum(self._loss(t, setting) * size for t, size in zip(trials, sizes, strict=True))
+        total = sum(
+            self._test_loss(t, setting) * size for t, size in zip(trials, sizes, strict=True)
+        )
         return total / sum(sizes) if trials and np.isfinite(total) else np.inf
 
-    def coef(self, folds: Mask, setting: Setting) -> Floats:
+    def coef(self, folds: Mask, setting: LogStrengths) -> Floats:
         fit = self._fit(folds, setting)
         return fit.coef if isinstance(fit, SubspaceFit) else fit
 
-    def penalty(self, folds: Mask, setting: Setting) -> FittedPenalty:
+    def penalty(self, folds: Mask, setting: LogStrengths) -> FittedPenalty:
         """Returns the penalty for a fit on every row of those folds."""
         design = self.problem.design
         return self.strengths.penalty(setting, design.counts[folds].sum() / design.rows)
 
-    def is_at_hand(self, folds: Mask, setting: Setting) -> bool:
+    def has_full_fit(self, folds: Mask, setting: LogStrengths) -> bool:
         """Whether `coef` is a fit to all of those folds' rows, and the quickest way to get one."""
-        series = self._series.get(folds.tobytes())
-        return self._rows is not None or bool(
-            series and setting in series.fits and not self.is_sampled
-        )
+        path = self._paths.get(folds.tobytes())
+        return self._rows is not None or bool(path and setting in path.fits and not self.is_sampled)
 
-    def nearest(self, folds: Mask, setting: Setting) -> Floats:
+    def nearest(self, folds: Mask, setting: LogStrengths) -> Floats:
         """Returns the fit on those folds at the nearest setting, or else the constant."""
-        series = self._series.get(folds.tobytes())
-        if series and series.fits:
+        path = self._paths.get(folds.tobytes())
+        if path and path.fits:
             # Most often it is the latest, and a lasso's path has a hundred to look through.
-            latest = next(reversed(series.fits))
+            latest = next(reversed(path.fits))
             is_beyond = not self.strengths.is_prior and setting < latest
-            near = latest if is_beyond else min(series.fits, key=lambda at: dist(at, setting))
+            near = latest if is_beyond else min(path.fits, key=lambda at: dist(at, setting))
             return self.coef(folds, near)
         return constant_fit(self.problem, folds)
 
-    def _loss(self, trial: Trial, setting: Setting) -> float:
+    def _test_loss(self, trial: Trial, setting: LogStrengths) -> float:
         key = trial.train.tobytes(), trial.test.tobytes(), setting
-        if key not in self._losses:
+        if key not in self._test_losses:
             fit = self._fit(trial.train, setting)
-            self._losses[key] = (
+            self._test_losses[key] = (
                 fit.data.loss(fit.scores, trial.test)
                 if isinstance(fit, SubspaceFit)
-                else self._subject(trial.test).value(self.problem.design.with_fallbacks(fit))
+                else self._loss_on(trial.test).value(self.problem.design.with_fallbacks(fit))
             )
-        return self._losses[key]
+        return self._test_losses[key]
 
-    def _fit(self, folds: Mask, setting: Setting) -> Floats | SubspaceFit:
-        series = self._series.get(folds.tobytes()) or self._begin(folds)
-        if setting not in series.fits:
-            penalty = self.problem.objective(self.strengths.penalty(setting, series.share)).penalty
-            if series.subspace:
-                series.fits[setting] = series.subspace.fit(penalty, self._on_step)
+    def _fit(self, folds: Mask, setting: LogStrengths) -> Floats | SubspaceFit:
+        path = self._paths.get(folds.tobytes()) or self._begin(folds)
+        if setting not in path.fits:
+            penalty = self.problem.objective(self.strengths.penalty(setting, path.share)).penalty
+            if path.subspace:
+                path.fits[setting] = path.subspace.fit(penalty, self._on_step)
             else:
-                objective, start = Objective(series.loss, penalty), self.nearest(folds, setting)
-                series.fits[setting] = rough_optimum(objective, start, series.cache, self._on_step)
-        return series.fits[setting]
+                objective, start = Objective(path.loss, penalty), self.nearest(folds, setting)
+                path.fits[setting] = rough_optimum(objective, start, path.cache, self._on_step)
+        return path.fits[setting]
 
-    def _begin(self, folds: Mask) -> _Series:
-        loss = self._subject(folds)
+    def _begin(self, folds: Mask) -> _Path:
+        loss = self._loss_on(folds)
         share = loss.design.counts[folds].sum() / self.problem.design.rows
         start = constant_fit(self.problem, folds)
         subspace = Subspace(self._rows, folds, start) if self._rows else None
-        return self._series.setdefault(folds.tobytes(), _Series(loss, share, subspace))
+        return self._paths.setdefault(folds.tobytes(), _Path(loss, share, subspace))
 
-    def _subject(self, folds: Mask) -> MeanLoss:
-        if (key := folds.tobytes()) not in self._subjects:
+    def _loss_on(self, folds: Mask) -> MeanLoss:
+        if (key := folds.tobytes()) not in self._mean_losses:
             loss = self.problem.loss.within(folds)
-            self._subjects[key] = loss.sampled if self.is_sampled else loss
-        return self._subjects[key]
+            self._mean_losses[key] = loss.sampled if self.is_sampled else loss
+        return self._mean_losses[key]
 
 
 def constant_fit(problem: Problem, folds: Mask) -> Floats:
@@ -124,6 +124,14 @@ def constant_fit(problem: Problem, folds: Mask) -> Floats:
     totals = design.totals[folds].sum(axis=0)
     # A class that these folds lack would otherwise start at a score of minus infinity.
     return design.constant_fit(family, totals + totals.mean() / 100)
+
+
+def fit_on(
+    problem: Problem, folds: Mask, penalty: FittedPenalty, start: Floats | None = None
+) -> Floats:
+    """Returns the optimum on those folds' rows, as nearly as a score can tell."""
+    objective = problem.objective(penalty)
+    return rough_optimum(objective.within(folds), objective.start() if start is None else start)
 
 
 def _sample_will_do(problem: Problem) -> bool:

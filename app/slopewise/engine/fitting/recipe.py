@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from slopewise.engine.data.blocks import Executor
 from slopewise.engine.data.rows import Batch, Passes, Rows
-from slopewise.engine.data.splits import Split, split_rows
+from slopewise.engine.data.splits import Split
+from slopewise.engine.data.splitting import split_rows
 from slopewise.engine.data.table import Table, columns_by_name
 from slopewise.engine.data.target import Target
 from slopewise.engine.data.text import TextTable

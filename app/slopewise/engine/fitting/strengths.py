@@ -12,7 +12,7 @@ import numpy as np
 from slopewise.engine.fitting.problem import GroupPenalty, Problem
 from slopewise.engine.model import FittedPenalty
 
-Setting = tuple[float, ...]
+LogStrengths = tuple[float, ...]
 """The powers of ten by which each strength is above the one at the origin."""
 
 # A ridge is tried between these multiples of the loss's curvature along one term.
@@ -69,7 +69,7 @@ class Strengths:
         start = min(max(round(2 * log10(usual)) / 2, lowest), highest)
         return cls(problem, _unit(problem) * 10.0**start, highest - start, lowest - start)
 
-    def penalty(self, setting: Setting, share: float = 1) -> FittedPenalty:
+    def penalty(self, setting: LogStrengths, share: float = 1) -> FittedPenalty:
         """Returns the penalty for a fit on that share of the rows."""
         problem, ratio = self.problem, self.problem.spec.penalty.l1_ratio
         # An elastic net is mixed on the standardised target, and then restated in its units.

@@ -8,15 +8,17 @@ import numpy as np
 from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.splits import Trial
 from slopewise.engine.data.table import Floats
+from slopewise.engine.fitting.fold_fits import fit_on
 from slopewise.engine.fitting.problem import GroupPenalty, build_problem
 from slopewise.engine.fitting.recipe import Recipe
 from slopewise.engine.fitting.strengths import Strengths
-from slopewise.engine.fitting.tuning import fit_all, informative, tune
+from slopewise.engine.fitting.tuning import informative, tune
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.objective.matrix import encode
 from slopewise.engine.steps import Step, Words
 from slopewise.engine.terms.layout import Layout
 
+# A text's fits are slow, so only this many trials settle its strengths.
 _SETTLING_TRIALS = 2
 
 
@@ -48,7 +50,7 @@ def text_scores(recipe: Recipe, batch: Batch) -> Floats:
         penalty = Strengths.by_group(problem).penalty((0.0,), share)
         if asked.strength != "auto":
             penalty = FittedPenalty(strength=asked.strength, l1_ratio=asked.l1_ratio)
-        [coef] = fit_all(problem, [problem.loss.within(trial.train)], penalty)
+        coef = fit_on(problem, trial.train, penalty)
         if len(rows := np.flatnonzero(trial.test[batch.folds])):
             own = replace(matrix.take(rows), offsets=None).scores(coef * is_text)
             scores[:, rows] = own - own.mean(axis=1, keepdims=True) * layout.intercept

@@ -1,4 +1,8 @@
-"""Scores a model by fitting its recipe again without the rows that are scored."""
+"""Scores a model by fitting its recipe again without the rows that are scored.
+
+An outer fold that made the same choices as the model shares the model's design matrix. One that
+chose otherwise, or whose terms depend on where its rows end, is fitted from the beginning.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,15 +10,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from slopewise.engine.data.roles import repeating_key
 from slopewise.engine.data.rows import Batch
-from slopewise.engine.data.splits import Method, Split, Trial
+from slopewise.engine.data.splits import Split, Trial
 from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.family import Family
-from slopewise.engine.families.metrics import Metrics, ScoredRows, Tally
+from slopewise.engine.families.metrics import ScoredRows, Tally
 from slopewise.engine.families.regression import Gaussian
-from slopewise.engine.fitting.decisions import best_threshold
+from slopewise.engine.fitting.decisions import best_threshold, with_floor
 from slopewise.engine.fitting.fit import (
     SolverFit,
     fit,
@@ -23,18 +26,17 @@ from slopewise.engine.fitting.fit import (
     solver_options,
     with_true_total,
 )
-from slopewise.engine.fitting.floor import with_floor
+from slopewise.engine.fitting.fold_fits import fit_on
 from slopewise.engine.fitting.problem import Problem
-from slopewise.engine.fitting.recipe import Job, Recipes
-from slopewise.engine.fitting.tuning import FoldPenalty, fit_all
-from slopewise.engine.model import Input
+from slopewise.engine.fitting.recipe import Recipes
+from slopewise.engine.fitting.tuning import FoldPenalty
+from slopewise.engine.model import FittedPenalty
 from slopewise.engine.monitor import Report
 from slopewise.engine.objective.design import Block, Design
 from slopewise.engine.solvers.loop import Observer, descend
 from slopewise.engine.spec import Costs
-from slopewise.engine.terms.expressions import SECONDS_PER_DAY
-from slopewise.wording import counted
 
+# Up to this many scores for each row, scoring every row is quicker than gathering each fit's own.
 _STACKED_SCORES = 10
 # Under a log link, a prediction is raised to at least this share of the target's mean.
 _NEARLY_ZERO = 1e-4
@@ -66,16 +68,16 @@ class OutOfSample:
 def score_unseen(recipes: Recipes, fitted: SolverFit, report: Report) -> OutOfSample | None:
     """Scores the held-out rows if there are any, and otherwise each outer fold's test rows."""
     problem, final, split = fitted.problem, recipes.final, recipes.final.split
-    if (held := problem.encoded.held_out) is not None:
-        tally = score_rows(problem, held, fitted.coef)
-        return OutOfSample(split, (tally,), score_sample(problem, held, fitted.coef))
+    if (held_out := problem.encoded.held_out) is not None:
+        tally = score_rows(problem, held_out, fitted.coef)
+        return OutOfSample(split, (tally,), score_sample(problem, held_out, fitted.coef))
     apart = [
         r for r in recipes.outer if final.learns_terms_per_origin or r.choices != final.choices
     ]
     refitted = {recipe.split.outer_fold for recipe in apart}
-    shared = {t: choice for t, choice in fitted.tuned.by_outer_fold.items() if t not in refitted}
+    sharing = {t: chosen for t, chosen in fitted.tuned.by_outer_fold.items() if t not in refitted}
     parts = (
-        _score_on_one_design(fitted, shared, split),
+        _score_on_one_design(fitted, sharing, split),
         score_outer_folds(replace(recipes, outer=tuple(apart)), fitted, split, report),
     )
     trials = tuple(tally for part in parts if part for tally in part.trials)
@@ -97,22 +99,22 @@ def score_outer_folds(
     solve = solve_as_asked if fitted.stopped_far else solve_quickly
     for done, recipe in enumerate(recipes.outer):
         report(done / len(recipes.outer))
-        is_alike = recipe.spec.family == final.spec.family
+        is_same_family = recipe.spec.family == final.spec.family
         own = None if fitted.stopped_far else recipes.fits.get(recipe)
-        if own is None or (is_alike and _positive(own.problem) != _positive(final)):
-            own = fit(recipe, solve, family=final.family if is_alike else None)
-        problem, held = own.problem, own.problem.encoded.held_out
-        assert held is not None
+        if own is None or (is_same_family and _positive(own.problem) != _positive(final)):
+            own = fit(recipe, solve, family=final.family if is_same_family else None)
+        problem, held_out = own.problem, own.problem.encoded.held_out
+        assert held_out is not None
         problem = replace(problem, family=with_floor(problem, own.coef))
-        family = _deciding(fitted, problem, FoldPenalty(own.tuned.penalty), recipe.split.tuning)
+        family = _with_threshold(fitted, problem, own.tuned.penalty, recipe.split.tuning)
         coef = problem.design.with_fallbacks(own.coef)
-        scored = score_sample(problem, held, own.coef)
-        if is_alike:
-            tallies.append(held.reduce(partial(_tally, family, final.baseline, rows, coef)))
+        scored = score_sample(problem, held_out, own.coef)
+        if is_same_family:
+            tallies.append(held_out.reduce(partial(_tally, family, final.baseline, rows, coef)))
             samples += scored
         else:
             relink = _Relink(family, final.family, final.baseline)
-            tallies.append(held.reduce(partial(relink.tally, rows, coef)))
+            tallies.append(held_out.reduce(partial(relink.tally, rows, coef)))
             samples += [replace(each, scores=relink.scores(each.scores)) for each in scored]
     return OutOfSample(split, tuple(tallies), tuple(samples)) if tallies else None
 
@@ -142,36 +144,35 @@ class _Relink:
 
 
 def _score_on_one_design(
-    fitted: SolverFit, choices: Mapping[Trial, FoldPenalty], split: Split
+    fitted: SolverFit, penalties: Mapping[Trial, FoldPenalty], split: Split
 ) -> OutOfSample | None:
     """Scores the outer folds that made the model's choices, and so can share its design matrix."""
     problem = fitted.problem
-    if not choices or (fitted.stopped_far and split.method == "none"):
+    if not penalties or (fitted.stopped_far and split.method == "none"):
         return None
-    if fitted.stopped_far:
-        fits = [_repeat_descent(problem, choice, trial.train) for trial, choice in choices.items()]
-    else:
-        optima = zip(choices, _fit_optima(problem, choices), strict=True)
-        fits = [with_true_total(problem, coef, trial.train) for trial, coef in optima]
-    families, samples = list[Family](), list[ScoredSample]()
-    for (trial, choice), coef in zip(choices.items(), fits, strict=True):
+    fits, families, samples = list[Floats](), list[Family](), list[ScoredSample]()
+    for trial, chosen in penalties.items():
+        coef = _fit_trial(fitted, problem, trial, chosen)
+        if not fitted.stopped_far:
+            coef = with_true_total(problem, coef, trial.train)
+        fits.append(coef)
         floored = replace(problem, family=with_floor(problem, coef, trial.train))
-        families.append(_deciding(fitted, floored, choice, trial.inner))
+        families.append(_with_threshold(fitted, floored, chosen.penalty, trial.inner))
         samples += score_sample(problem, problem.design, coef, trial.test)
-    return OutOfSample(split, _score_trials(problem, list(choices), families, fits), tuple(samples))
+    return OutOfSample(
+        split, _score_trials(problem, list(penalties), families, fits), tuple(samples)
+    )
 
 
 def with_threshold_or_floor(fitted: SolverFit) -> SolverFit:
     """Returns the fit with the floor or the threshold by which its scores become answers."""
     problem = replace(fitted.problem, family=with_floor(fitted.problem, fitted.coef))
-    family = _deciding(
-        fitted, problem, FoldPenalty(fitted.tuned.penalty), problem.recipe.split.tuning
-    )
+    family = _with_threshold(fitted, problem, fitted.tuned.penalty, problem.recipe.split.tuning)
     return replace(fitted, problem=replace(problem, family=family))
 
 
-def _deciding(
-    fitted: SolverFit, problem: Problem, choice: FoldPenalty, trials: Sequence[Trial]
+def _with_threshold(
+    fitted: SolverFit, problem: Problem, penalty: FittedPenalty, trials: Sequence[Trial]
 ) -> Family:
     """Returns the family, with any threshold chosen on these trials' test rows and no others."""
     family, asked, design = problem.family, problem.spec.threshold, problem.design
@@ -181,10 +182,7 @@ def _deciding(
     family = replace(family, threshold=costs.break_even if costs else 0.5)
     if not (trials := design.usable(trials)):
         return family
-    if fitted.stopped_far:
-        fits = [_repeat_descent(problem, choice, trial.train) for trial in trials]
-    else:
-        fits = fit_all(problem, [problem.loss.within(t.train) for t in trials], choice.penalty)
+    fits = [_fit_trial(fitted, problem, trial, FoldPenalty(penalty)) for trial in trials]
     first, *others = _score_trials(problem, trials, [family] * len(trials), fits)
     return replace(family, threshold=best_threshold(family, sum(others, first).kept(), costs))
 
@@ -209,95 +207,15 @@ def score_sample(
     return (ScoredSample(sample.take(rows), scores[:, rows]),)
 
 
-def validation_metrics(unseen: OutOfSample, family: Family, job: Job) -> Metrics:
-    """Returns the metrics on unseen rows, with how those rows were chosen and why."""
-    split, folds, roles = unseen.split, len(unseen.trials), job.plan.roles
-    method = "holdout" if split.method == "cv" and folds == 1 else split.method
-    how = {
-        "method": method,
-        "folds": folds if method in ("cv", "forward") else None,
-        "order_by": roles.order_by if method in ("forward", "holdout") else None,
-        "group_by": None if method == "dataset" else roles.group_by,
-        "summary": _summary(method, folds, unseen.total.rows, split, job) + _left_out(job),
-    }
-    return family.metrics(unseen.total).model_copy(update=how)
-
-
-def horizon(column: Input, job: Job, split: Split) -> float | None:
-    """Returns how far past a datetime's training values the scored rows were, in seconds."""
-    if column.type != "datetime" or column.max is None or job.spec.target is None:
-        return None
-    if job.validation_table is not None:
-        [theirs] = (c for c in job.validation_table.columns if c.name == column.name)
-        return max((theirs.max or 0) - column.max, 0)
-    ordered_by_date = any(
-        c.name == job.plan.roles.order_by and c.type == "datetime" for c in job.table.columns
-    )
-    if ordered_by_date and split.method == "forward" and job.spec.validation.horizon:
-        return job.spec.validation.horizon * SECONDS_PER_DAY
-    if ordered_by_date or split.method != "none":
-        return split.horizon if ordered_by_date else 0
-    return None
-
-
-def _summary(method: Method, folds: int, rows: int, split: Split, job: Job) -> str:
-    scored, roles = f"Scored on {counted(rows, 'row')}", job.plan.roles
-    if method == "dataset":
-        return f"{scored} of the validation dataset, which took no part in training."
-    if roles.order_by is not None:
-        fits = (
-            "each by a fit on earlier rows only" if method == "forward" else "kept out of training"
-        )
-        apart = "" if roles.group_by is None else f" and of a {roles.group_by!r} that it never saw"
-        if method == "forward" and (ahead := job.spec.validation.horizon):
-            [order_by] = (c for c in job.table.columns if c.name == roles.order_by)
-            unit = f" day{'s' * (ahead != 1)}" if order_by.type == "datetime" else ""
-            return (
-                f"{scored}, up to {ahead:g}{unit} ahead by {roles.order_by!r} from "
-                f"{counted(folds, 'origin')}, {fits}{apart}, as the model will be used."
-            )
-        order = f"latest by {roles.order_by!r}"
-        return f"{scored}, the {order}, {fits}{apart}, because new rows will be later still."
-    fits = (
-        f"in {folds} folds, each by a fit that left it out" if folds > 1 else "that a fit left out"
-    )
-    if roles.group_by is not None:
-        reason = f"with each {roles.group_by!r} on one side, because its rows resemble one another"
-    elif split.copies:
-        reason = "with copies on one side, because a model could look them up"
-    elif any(column.type == "datetime" for column in roles.inputs):
-        reason = "shuffled as if new rows will be of the same period"
-    elif key := repeating_key(roles.plain_inputs, job.table.rows):
-        reason = f"shuffled as if new rows will be of a {key!r} that training has seen"
-    else:
-        reason = "shuffled because no input is a date or a repeating key"
-    return f"{scored} {fits}, {reason}."
-
-
-def _left_out(job: Job) -> str:
-    if not (rows := job.cleaning.left_out):
-        return ""
-    roles = job.plan.roles
-    needs = "outcome" + " or weight" * bool(roles.weight) + " or exposure" * bool(roles.exposure)
-    return f" Training left out {counted(rows, 'row')} with no usable {needs}."
-
-
-def _repeat_descent(problem: Problem, choice: FoldPenalty, folds: Mask) -> Floats:
-    """Runs the user's solver on some folds, so that it stops short as it did for the model."""
-    objective = problem.objective(choice.penalty).within(folds)
-    return descend(objective, solver_options(problem), Observer()).point.coef
-
-
-def _fit_optima(problem: Problem, choices: Mapping[Trial, FoldPenalty]) -> list[Floats]:
-    """Fits each trial. None starts from weights that saw its test rows, which would leak them."""
-    fits = {t: c.coef for t, c in choices.items() if c.coef is not None and c.is_fitted}
-    for penalty in dict.fromkeys(choice.penalty for choice in choices.values()):
-        if trials := [t for t, c in choices.items() if c.penalty == penalty and t not in fits]:
-            start = problem.objective(penalty).start()
-            starts = [start if (coef := choices[t].coef) is None else coef for t in trials]
-            subjects = [problem.loss.within(trial.train) for trial in trials]
-            fits |= zip(trials, fit_all(problem, subjects, penalty, starts), strict=True)
-    return [fits[trial] for trial in choices]
+def _fit_trial(fitted: SolverFit, problem: Problem, trial: Trial, chosen: FoldPenalty) -> Floats:
+    """Fits a trial's training rows. It never starts from weights that saw the test rows."""
+    if fitted.stopped_far:
+        # The user's solver runs again, so that it stops short as it did for the model.
+        objective = problem.objective(chosen.penalty).within(trial.train)
+        return descend(objective, solver_options(problem), Observer()).point.coef
+    if chosen.is_fitted and chosen.coef is not None:
+        return chosen.coef
+    return fit_on(problem, trial.train, chosen.penalty, chosen.coef)
 
 
 def _tally(family: Family, baseline: Floats, all_rows: int, coef: Floats, block: Block) -> Tally:
@@ -327,7 +245,6 @@ def _tally_trials(
     block: Block,
 ) -> tuple[Tally, ...]:
     tested = [np.flatnonzero(trial.test[block.folds]) for trial in trials]
-    # Scoring every row with a few fits is quicker than gathering the terms of each fit's rows.
     if sum(map(len, fits)) <= _STACKED_SCORES:
         every = _scored(block, np.vstack(fits))
         by_fit = zip(np.split(every.scores, len(fits)), tested, strict=True)

@@ -1,13 +1,13 @@
 """Clips a number to the range of its ordinary values, where outliers would mislead the fit.
 
 One far value can decide a slope alone. So a pilot is fitted to the other rows, and predicts the far
-ones twice: as they are, and with the number clipped (held). The better prediction wins.
+ones twice: as they are, and with the number clipped. The better prediction wins.
 
 An outer fold judges by its own training rows, so that a row's outcome does not decide how that row
-is scored. Only a fold that has no far value of a column judges by the model's rows. To hold the
+is scored. Only a fold that has no far value of a column judges by the model's rows. To clip the
 number regardless would let one far row that lies on the line make an exact model score as useless.
 
-Where validation chose the log link, each other number is held a little beyond its training range,
+Where validation chose the log link, each other number is clipped just beyond its training range,
 since a far value that first appears at prediction would be exponentiated.
 """
 
@@ -27,62 +27,64 @@ from slopewise.engine.steps import Clip, Transform
 from slopewise.engine.terms.expressions import amounts, values_of
 from slopewise.wording import listed
 
-Limits = Mapping[Column, tuple[float, float]]
-Judge = Callable[[Mask], list[Clip]]
+Ranges = Mapping[Column, tuple[float, float]]
+"""The lowest and the highest ordinary value of each column that has far ones."""
+Chooser = Callable[[Mask], list[Clip]]
 """Chooses the clips, given which of the far rows it may learn from."""
 
 # A value is far if it lies beyond these quantiles by as much again as lies between them.
 _BULK = (0.01, 0.99)
+# At most this many far rows are predicted, by a pilot of at least that many ordinary ones.
 _MOST_FAR_ROWS, _FEWEST_ORDINARY_ROWS = 2_000, 20
-# The share of all the rows' loss that holding must save, or that it may cost for a doubted column.
-_WORTH = 0.01
+# The share of all the rows' loss that a clip must save, or that it may cost for a doubted column.
+_LEAST_GAIN = 0.01
 # Under a chosen log link, a line runs past its training range by this share of that range.
 _BEYOND = 0.25
 
 
-def _hold(recipes: Recipes, report: Report) -> Recipes:
+def _clip_outliers(recipes: Recipes, report: Report) -> Recipes:
     final = recipes.final
     columns = free_numbers(final)
     extremes = {found.column.name: found for found in final.job.cleaning.extremes}
-    limits = {c: (e.low, e.high) for c in columns if (e := extremes.get(c.name))}
+    ranges = {c: (e.low, e.high) for c in columns if (e := extremes.get(c.name))}
     # The search bends a long tail as it needs.
-    if final.spec.features.search and not limits:
+    if final.spec.features.search and not ranges:
         return recipes
     sample = pilot_sample(final)
     if not final.spec.features.search:
-        limits = _fences(columns, sample.frame) | limits
-    if not limits:
+        ranges = _fences(columns, sample.frame) | ranges
+    if not ranges:
         return recipes
-    ordinary = sample.take(~_is_far(limits, sample.frame))
+    ordinary = sample.take(~_is_far(ranges, sample.frame))
     if ordinary.rows < _FEWEST_ORDINARY_ROWS or not np.ptp(ordinary.targets):
         return recipes
     names = [column.name for column in final.job.plan.roles.plain_inputs]
-    far = final.rows.reduce(names, partial(_far_rows, limits), _merged)
-    pilot, judges = Pilot(final, ordinary), list[tuple[Choices, Judge]]()
+    far = final.rows.reduce(names, partial(_far_rows, ranges), _merged)
+    pilot, choosers = Pilot(final, ordinary), list[tuple[Choices, Chooser]]()
 
     def adopt(recipe: Recipe) -> Recipe:
-        judge = next((judge for choices, judge in judges if choices == recipe.choices), None)
-        if judge is None:
-            judges.append((recipe.choices, judge := _judge(pilot, recipe, limits, far)))
+        choose = next((choose for choices, choose in choosers if choices == recipe.choices), None)
+        if choose is None:
+            choosers.append((recipe.choices, choose := _chooser(pilot, recipe, ranges, far)))
         outer_fold = recipe.split.outer_fold
         is_known = (
             np.ones(far.rows, np.bool_) if outer_fold is None else outer_fold.train[far.folds]
         )
-        clips = judge(is_known)
+        clips = choose(is_known)
         return _with_clips(recipe, clips).because(_why(clips)) if clips else recipe
 
     return recipes.map(adopt) if far.rows else recipes
 
 
 def _with_clips(recipe: Recipe, clips: Sequence[Clip]) -> Recipe:
-    """Logarithms that were proposed earlier must read the held number."""
+    """Puts the clips before any proposed logarithms, which must read the clipped numbers."""
     own = len(recipe.job.spec.features.steps)
     return recipe.with_steps([*recipe.steps[:own], *clips, *recipe.steps[own:]])
 
 
 def _fences(columns: Sequence[Column], sample: Frame) -> dict[Column, tuple[float, float]]:
     """Returns the range of the ordinary values, for each column that has far ones."""
-    limits = {}
+    ranges = {}
     for column in columns:
         values = values_of(amounts(column), sample)
         if len(values := np.sort(values[~np.isnan(values)])) < _FEWEST_ORDINARY_ROWS:
@@ -93,31 +95,31 @@ def _fences(columns: Sequence[Column], sample: Frame) -> dict[Column, tuple[floa
         is_far = (least or 0) < 2 * low - high, (most or 0) > 2 * high - low
         if any(is_far) and high > low:
             ends = np.where(is_far, inside[[0, -1]], [least or 0, most or 0]).tolist()
-            limits[column] = (ends[0], ends[1])
-    return limits
+            ranges[column] = (ends[0], ends[1])
+    return ranges
 
 
-def _is_far(limits: Limits, frame: Frame) -> Mask:
+def _is_far(ranges: Ranges, frame: Frame) -> Mask:
     is_far = np.zeros(frame.rows, np.bool_)
-    for column, (low, high) in limits.items():
+    for column, (low, high) in ranges.items():
         values = values_of(amounts(column), frame)
         is_far |= (values < low) | (values > high)
     return is_far
 
 
-def _far_rows(limits: Limits, batch: Batch) -> Batch:
-    return batch.take(np.flatnonzero(_is_far(limits, batch.frame))).thinned(_MOST_FAR_ROWS)
+def _far_rows(ranges: Ranges, batch: Batch) -> Batch:
+    return batch.take(np.flatnonzero(_is_far(ranges, batch.frame))).thinned(_MOST_FAR_ROWS)
 
 
 def _merged(left: Batch, right: Batch) -> Batch:
     return join([left, right]).thinned(_MOST_FAR_ROWS)
 
 
-def _judge(pilot: Pilot, recipe: Recipe, limits: Limits, far: Batch) -> Judge:
-    """Frees one column at a time, with the others held, so that each answers for its own values."""
+def _chooser(pilot: Pilot, recipe: Recipe, ranges: Ranges, far: Batch) -> Chooser:
+    """Frees one column at a time, with the others clipped, so each answers for its own values."""
     family = recipe.family_on(pilot.sample)
     losses_of = pilot.whole_fit(recipe.steps, family)
-    held = {c.name: _held(far.frame.values[c.name], c, *ends) for c, ends in limits.items()}
+    clipped = {c.name: _clipped(far.frame.values[c.name], c, *ends) for c, ends in ranges.items()}
 
     def losses(values: Mapping[str, Floats]) -> Floats:
         frame = replace(far.frame, values={**far.frame.values, **values})
@@ -127,17 +129,17 @@ def _judge(pilot: Pilot, recipe: Recipe, limits: Limits, far: Batch) -> Judge:
     # link exponentiates a far value, any column that has no logarithm under one.
     doubted = {found.column.name for found in recipe.job.cleaning.extremes}
     if family.link == "log":
-        doubted |= held.keys() - {s.column for s in recipe.steps if isinstance(s, Transform)}
-    all_held = losses(held)
-    freed = {c: losses({name: x for name, x in held.items() if name != c.name}) for c in limits}
-    margin = _WORTH * losses_of(pilot.sample).mean() * recipe.job.table.rows
+        doubted |= clipped.keys() - {s.column for s in recipe.steps if isinstance(s, Transform)}
+    all_clipped = losses(clipped)
+    freed = {c: losses({name: x for name, x in clipped.items() if name != c.name}) for c in ranges}
+    margin = _LEAST_GAIN * losses_of(pilot.sample).mean() * recipe.job.table.rows
 
     def choose(is_known: Mask) -> list[Clip]:
         clips = []
-        for column, (low, high) in limits.items():
+        for column, (low, high) in ranges.items():
             is_far = _is_far({column: (low, high)}, far.frame)
             rows = is_known if is_far[is_known].any() else is_far
-            saved = float(freed[column][rows].sum()) - float(all_held[rows].sum())
+            saved = float(freed[column][rows].sum()) - float(all_clipped[rows].sum())
             if saved > (-margin if column.name in doubted else margin):
                 clips.append(Clip(column=column.name, min=low, max=high))
         return clips
@@ -145,7 +147,7 @@ def _judge(pilot: Pilot, recipe: Recipe, limits: Limits, far: Batch) -> Judge:
     return choose
 
 
-def _held(values: Floats, column: Column, low: float, high: float) -> Floats:
+def _clipped(values: Floats, column: Column, low: float, high: float) -> Floats:
     return np.where(np.isin(values, column.codes), values, values.clip(low, high))
 
 
@@ -157,7 +159,7 @@ def _why(clips: Sequence[Clip]) -> str:
     )
 
 
-def _bound(recipe: Recipe) -> Recipe:
+def _clip_under_log_link(recipe: Recipe) -> Recipe:
     """Clips each number that has no clip or logarithm yet. No training row's value changes."""
     shaped = {step.column for step in recipe.steps if isinstance(step, Clip | Transform)}
     columns = [c for c in free_numbers(recipe) if c.name not in shaped and c.distinct > 1]
@@ -181,5 +183,9 @@ def _just_beyond(column: Column) -> Clip:
     return Clip(column=column.name, min=round(least, digits), max=round(high + margin, digits))
 
 
-CLIP_OUTLIERS = Proposer(lambda recipe: suits_a_pilot(recipe) and bool(free_numbers(recipe)), _hold)
-CLIP_UNDER_LOG_LINK = Proposer(lambda recipe: not recipe.spec.features.search, each(_bound))
+CLIP_OUTLIERS = Proposer(
+    lambda recipe: suits_a_pilot(recipe) and bool(free_numbers(recipe)), _clip_outliers
+)
+CLIP_UNDER_LOG_LINK = Proposer(
+    lambda recipe: not recipe.spec.features.search, each(_clip_under_log_link)
+)

@@ -16,7 +16,7 @@ def fixed_columns(asked: Recipe) -> frozenset[str]:
     return frozenset(name for g in groups if isinstance(g, FixedGroup) for name in g.columns)
 
 
-def freed(asked: Recipe) -> Recipe:
+def without_fixed_weights(asked: Recipe) -> Recipe:
     """Returns the recipe without its fixed weights, for the proposers to start from.
 
     They would otherwise propose steps that cancel a fixed weight. They may not choose the link
@@ -26,7 +26,7 @@ def freed(asked: Recipe) -> Recipe:
     return asked.with_spec(spec.model_copy(update={"link": "identity"}))
 
 
-def sparing(columns: Collection[str], recipe: Recipe) -> Recipe:
+def without_steps_on(columns: Collection[str], recipe: Recipe) -> Recipe:
     """Removes the proposed steps that read those columns, which could undo a fixed weight."""
     own = len(recipe.job.spec.features.steps)
     if not columns or len(recipe.steps) == own:

@@ -20,6 +20,7 @@ from slopewise.engine.steps import Transform
 from slopewise.engine.terms.expressions import amounts, values_of
 from slopewise.wording import listed
 
+# An input is offered a logarithm if its skewness is above this, and it has more values than that.
 _SKEW, _FEWEST_VALUES = 1.5, 10
 # A zero counts as half of this quantile of the positive values: 0.5, for most counts.
 _SMALL = 0.05
@@ -69,16 +70,16 @@ def _applies(recipe: Recipe) -> bool:
 
 def _choose(recipes: Recipes, report: Report) -> Recipes:
     final = recipes.final
-    sample, is_open = pilot_sample(final), may_choose_link(final)
+    sample, may_log_link = pilot_sample(final), may_choose_link(final)
     logs = _logarithms(final, sample)
-    if not (logs or is_open) or sample.rows < 2 or not np.ptp(sample.targets):
+    if not (logs or may_log_link) or sample.rows < 2 or not np.ptp(sample.targets):
         return recipes
     pilot, family = Pilot(final, sample), final.family_on(sample)
     # A number's own term stays beside its logarithm, except where it would be exponentiated.
     instead = tuple(step.model_copy(update={"keep": False}) for step in logs)
     plain, candidates = _Candidate(), list[_Candidate]()
     candidates += [_Candidate(instead if family.link == "log" else logs)] if logs else []
-    candidates += [_Candidate(instead, has_log_link=True)] if is_open else []
+    candidates += [_Candidate(instead, has_log_link=True)] if may_log_link else []
     both = {each: _scores(pilot, each, family) for each in (plain, *candidates)}
 
     def adopt(recipe: Recipe) -> Recipe:
@@ -88,7 +89,7 @@ def _choose(recipes: Recipes, report: Report) -> Recipes:
         for candidate, gain in gains.items():
             if gain.is_clear and pilot.gain(recipe, losses[best], losses[candidate]).is_worthwhile:
                 best = candidate
-        if is_open:
+        if may_log_link:
             logged = candidates[-1]
             relative = pilot.gain(recipe, *_relative_errors(pilot, scores[best], scores[logged]))
             is_no_worse = pilot.gain(recipe, losses[best], losses[logged]).share > _NO_WORSE
@@ -115,7 +116,7 @@ def _scores(pilot: Pilot, candidate: _Candidate, family: Family) -> list[Floats]
 
 
 def _with_better_trend(
-    pilot: Pilot, judge: Recipe, family: Family, held: Floats, running: Floats
+    pilot: Pilot, recipe: Recipe, family: Family, held: Floats, running: Floats
 ) -> Floats:
     """Lets a candidate's trend run on if that is clearly better, as the time steps later will.
 
@@ -123,7 +124,7 @@ def _with_better_trend(
     curve ends higher. Run on, a false one has errors that drown the difference between recipes.
     """
     losses = (pilot.losses(scores, family, pilot.sample) for scores in (held, running))
-    return running if judge.split.is_forward and pilot.gain(judge, *losses).is_clear else held
+    return running if recipe.split.is_forward and pilot.gain(recipe, *losses).is_clear else held
 
 
 def _relative_errors(pilot: Pilot, first: Floats, second: Floats) -> list[Floats]:

@@ -2,7 +2,7 @@
 
 A pilot fit is a ridge on the recipe's numbers and its commonest cells. Every row of the sample gets
 a score from a fit that left it out. Those fits are made once, and the model and each outer fold
-then judge by the scores of their own training rows alone. The fits behind those scores are shared,
+then decide by the scores of their own training rows alone. The fits behind those scores are shared,
 so they have trained on an outer fold's test rows.
 """
 
@@ -32,33 +32,37 @@ from slopewise.engine.steps import Step, Words, operands
 from slopewise.engine.terms.layout import Layout, learn_layout
 from slopewise.engine.terms.survey import Survey
 
-_ROWS, _CELLS = 4_000, 150
-# A wider table is given fewer rows, since a fit costs rows × numbers².
-_PRODUCTS, _FEWEST_SAMPLED = 10_000_000, 1_000
-_MOST_NUMBERS, _FEWEST_ROWS = 300, 50
-_FOLDS = 5
-# Where rows are in time order, the shares of them at which a fit ends and its test rows begin.
-_ORIGINS = (1 / 6, 1 / 3, 1 / 2, 2 / 3, 5 / 6)
+# To be clearly better, a recipe must save this share of the loss, and this many standard errors.
+_LEAST_GAIN, _STANDARD_ERRORS = 0.02, 2
+
+# A table gets pilots if it has at least this many rows, and at most that many numbers.
+_FEWEST_ROWS, _MOST_NUMBERS = 50, 300
+# The sample's size lies between the first two. A fit costs rows × numbers², which the last bounds.
+_FEWEST_SAMPLED, _MOST_SAMPLED, _MOST_PRODUCTS = 1_000, 4_000, 10_000_000
+# A fit keeps this many of the commonest cells, and of the commonest classes.
+_CELLS, _CLASSES = 150, 3
+
+# Unordered rows are tested in this many folds, and ordered ones from these shares of their periods.
+_FOLDS, _ORIGINS = 5, (1 / 6, 1 / 3, 1 / 2, 2 / 3, 5 / 6)
 # Each ridge pulls a weight toward 0 as this many rows would.
 _RIDGES = (0.03, 1, 30, 1_000)
+# The fit to every row takes Newton steps until its decrement for each row is under the tolerance.
+# Each trial then goes on from it for a few steps more.
+_NEWTON_STEPS, _TOLERANCE, _TRIAL_STEPS = 12, 1e-3, 3
 # A Newton step moves no score further than this, so that it cannot overshoot under a log link.
 _LONGEST_STEP = 3
-_NEWTON_STEPS, _TRIAL_STEPS, _SETTLED = 12, 3, 1e-3
-_CLASSES = 3
-# To be clearly better, a recipe must save this share of the loss, and this many standard errors.
-_WORTH, _STANDARD_ERRORS = 0.02, 2
 
 
 @dataclass(frozen=True)
 class Gain:
-    """What one recipe saves on another's loss."""
+    """The share of one candidate's loss that another saves, and that saving in standard errors."""
 
     share: float
     z_score: float
 
     @property
     def is_worthwhile(self) -> bool:
-        return self.share > _WORTH
+        return self.share > _LEAST_GAIN
 
     @property
     def is_clear(self) -> bool:
@@ -85,7 +89,7 @@ def pilot_sample(recipe: Recipe) -> Batch:
     """Samples training rows that have no extreme value, since one could decide a comparison."""
     inputs = recipe.job.plan.roles.plain_inputs
     numbers = sum(not column.is_discrete for column in inputs) or 1
-    rows = min(max(_PRODUCTS // numbers**2, _FEWEST_SAMPLED), _ROWS)
+    rows = min(max(_MOST_PRODUCTS // numbers**2, _FEWEST_SAMPLED), _MOST_SAMPLED)
     names = [column.name for column in inputs]
     sample = recipe.rows.sample(names, rows)
     for found in recipe.job.cleaning.extremes:
@@ -183,15 +187,15 @@ class Pilot:
             losses: Floats = np.sum([own.loss(z[None], y)[0] for z, (own, y) in pairs], axis=0)
         return losses
 
-    def gain(self, judge: Recipe, before: Floats, after: Floats) -> Gain:
-        """Compares two recipes' losses by row, on the tested rows that `judge` may learn from."""
+    def gain(self, recipe: Recipe, before: Floats, after: Floats) -> Gain:
+        """Compares two recipes' losses by row, on the tested rows that `recipe` may learn from."""
         rows, folds = self.trials[1].any(axis=0), self.sample.folds
-        if (outer_fold := judge.split.outer_fold) is not None:
+        if (outer_fold := recipe.split.outer_fold) is not None:
             rows = rows & outer_fold.train[folds]
         before, after = (losses[rows] * self.row_weights[rows] for losses in (before, after))
         with np.errstate(over="ignore", invalid="ignore"):
             saved = (before - after) / (before.sum() or 1)
-        if judge.split.is_forward:
+        if recipe.split.is_forward:
             # The rows of one period err together, so each period counts once.
             saved = np.bincount(np.unique(folds[rows], return_inverse=True)[1], saved)
         if len(saved) < 2 or not (np.abs(saved) < 1e100).all() or not saved.std():
@@ -237,7 +241,7 @@ class _Ridge:
         self._constant = intercept_only(family, baseline, matrix.width)
 
     def trial_fits(self, trains: Mask) -> Floats:
-        """Returns trials × terms. Each goes on from the fit on every row, with its own Hessian."""
+        """Returns θ by trial: trials × terms. Each goes on from the fit on every row."""
         coef, curvatures, gram, penalty = self.whole_fit()
         factors = []
         for train in trains:
@@ -263,25 +267,30 @@ class _Ridge:
             gradient += penalty * coef
             change = Cholesky(gram + np.diag(penalty)).solve(gradient[0])[None]
             coef -= self._shortened(change, every)
-            if self._family.is_quadratic or (change @ gradient.T).item() < _SETTLED * gram[0, 0]:
+            if self._family.is_quadratic or (change @ gradient.T).item() < _TOLERANCE * gram[0, 0]:
                 break
         return coef, curvatures, gram, penalty
 
     def _penalty(self, gram: Floats, gradient: Floats, scores: Floats) -> Floats:
-        """Chooses k by generalised cross-validation of the first Newton step, a least squares."""
+        """Chooses k by generalised cross-validation of the first Newton step, a least squares.
+
+        With d the eigenvalues of the centred XᵀX, and u the gradient along its eigenvectors:
+
+            GCV(k) = (RSS₀ − Σ u²(d + 2k)/(d + k)²) / (m − 1 − Σ d/(d + k))²
+        """
         rows, curvature = self._matrix.rows, gram[0, 0] / self._matrix.rows
         slopes = self._family.loss(scores, self._targets)[1]
         sizes = self._family.curvature(scores, self._targets).clip(min=1e-300)
         total = float((slopes**2 / sizes)[0] @ self._row_weights) / curvature
         centred = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:] / gram[0, 0])
-        spectrum, directions = np.linalg.eigh(centred / curvature)
-        squares = np.square(gradient[1:] / curvature @ directions)
+        eigenvalues, eigenvectors = np.linalg.eigh(centred / curvature)
+        squares = np.square(gradient[1:] / curvature @ eigenvectors)
 
-        def error(ridge: float) -> float:
-            left = total - squares @ ((spectrum + 2 * ridge) / (spectrum + ridge) ** 2)
-            return float(left / (rows - 1 - (spectrum / (spectrum + ridge)).sum()) ** 2)
+        def gcv(ridge: float) -> float:
+            left = total - squares @ ((eigenvalues + 2 * ridge) / (eigenvalues + ridge) ** 2)
+            return float(left / (rows - 1 - (eigenvalues / (eigenvalues + ridge)).sum()) ** 2)
 
-        return np.append(0, np.full(len(centred), curvature * min(_RIDGES, key=error)))
+        return np.append(0, np.full(len(centred), curvature * min(_RIDGES, key=gcv)))
 
     def _gradients(self, fits: Floats, rows: Mask) -> Floats:
         # Rows that a fit leaves out may overflow, and count for nothing.
@@ -290,6 +299,7 @@ class _Ridge:
         return self._matrix.sums(np.reshape(slopes, rows.shape) * rows * self._row_weights)
 
     def _shortened(self, steps: Floats, rows: Mask) -> Floats:
+        """Scales down each step (fits × terms) that would move one of its rows' scores too far."""
         if self._family.is_quadratic:
             return steps
         moves = np.abs(replace(self._matrix, offsets=None).scores(steps) * rows).max(axis=1)

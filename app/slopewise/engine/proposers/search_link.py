@@ -35,17 +35,16 @@ def _choose(recipes: Recipes, report: Report) -> Recipes:
 
     The model's rules will be merged from those of the folds that share its link.
     """
-    judges, gains = recipes.outer or (recipes.final,), []
-    for recipe in judges:
+    voters, gains = recipes.outer or (recipes.final,), []
+    for recipe in voters:
         gains.append(_gain(recipe))
-        report(len(gains) / len(judges))
+        report(len(gains) / len(voters))
     # A tie goes to the identity link.
-    typical = sorted(gains, key=lambda gain: (_favours_log(gain), gain.share))[
-        (len(gains) - 1) // 2
-    ]
+    ranked = sorted(gains, key=lambda gain: (_favours_log(gain), gain.share))
+    median = ranked[(len(gains) - 1) // 2]
     final, *outer = (
         with_link(recipe, gain, is_log=_favours_log(gain))
-        for recipe, gain in zip(recipes, [typical, *gains], strict=False)
+        for recipe, gain in zip(recipes, [median, *gains], strict=False)
     )
     return replace(recipes, final=final, outer=tuple(outer))
 

@@ -9,7 +9,9 @@ from slopewise.documents import Finding
 from slopewise.engine.data.splits import Split
 from slopewise.engine.data.table import Mask
 from slopewise.engine.data.target import label_text
-from slopewise.engine.families.metrics import LOSS_LABELS, Metrics
+from slopewise.engine.families.calibration import miscalibration
+from slopewise.engine.families.classification import Binomial
+from slopewise.engine.families.metrics import LOSS_LABELS, Metrics, Tally
 from slopewise.engine.fitting.problem import Problem
 from slopewise.wording import figure, listed
 
@@ -17,6 +19,8 @@ from slopewise.wording import figure, listed
 # probability of at most e^−5, and in practice far less.
 _REAL_EVIDENCE = 10
 _FEWEST_ROWS = 10
+# A class is as good as never predicted if under this share of its rows are.
+_HARDLY_ANY = 0.1
 
 
 def rare_class(problem: Problem) -> list[Finding]:
@@ -143,3 +147,42 @@ def duplicate_rows(split: Split) -> list[Finding]:
         "mistake, remove them: each counts again in the fit."
     )
     return [Finding(code="duplicate_rows", message=message)]
+
+
+def never_predicted(problem: Problem, metrics: Metrics) -> list[Finding]:
+    if metrics.confusion is None:
+        return []
+    confusion, name = np.array(metrics.confusion, np.float64), problem.target.column.name
+    actual = confusion.sum(axis=1)
+    has_rows = actual / actual.sum() * (metrics.rows or 0) >= _FEWEST_ROWS
+    # Of many classes, a common one that is seldom the likeliest is merely hard to tell apart.
+    has_rows &= (len(actual) == 2) | (actual < actual.mean() / 3)
+    missed = np.flatnonzero(has_rows & (confusion.diagonal() < _HARDLY_ANY * actual))
+    if not len(missed):
+        return []
+    caught = confusion.diagonal()[missed].sum() / actual[missed].sum()
+    remedy = 'To catch more, set `class_weight` to "balanced", or go by the probabilities.'
+    if isinstance(problem.family, Binomial):
+        remedy = (
+            f"That is at a `threshold` of {problem.family.threshold:.3g}. To catch more, set it to "
+            '"f1", or to what mistakes cost, as in {"false_positive": 1, "false_negative": 10}.'
+        )
+    labels = listed([label_text(problem.target.classes[index]) for index in missed])
+    message = f"Of the rows where {name!r} is {labels}, {caught:.0%} are predicted so. {remedy}"
+    return [Finding(code="never_predicted", message=message, columns=(name,))]
+
+
+def miscalibrated(problem: Problem, trained: Tally, unseen: Tally | None) -> list[Finding]:
+    """A regression's totals are judged on its own rows, where only the fit can be at fault."""
+    target = problem.target
+    rows = unseen if unseen and target.classes else trained
+    cause = miscalibration(problem.family, rows.kept(), tuple(map(label_text, target.classes)))
+    if cause is None:
+        return []
+    remedy = "Do not rely on them as they stand. `features.search` may find what the model misses."
+    if target.classes and problem.design.layout.texts:
+        remedy = "New texts hold words that training never saw, which hides rare classes. Add rows."
+    if problem.class_weights is not None:
+        remedy = "`class_weight` does that. For true probabilities, remove it and set `threshold`."
+    message = f"{cause} {remedy}"
+    return [Finding(code="miscalibrated", message=message, columns=(target.column.name,))]

@@ -10,20 +10,13 @@ from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.metrics import Tally
 from slopewise.engine.families.regression import Quantile, Regression
 from slopewise.engine.fitting.cleaning import extreme_inputs
-from slopewise.engine.fitting.decisions import miscalibrated, never_predicted
 from slopewise.engine.fitting.fit import SolverFit
 from slopewise.engine.fitting.problem import Problem
 from slopewise.engine.fitting.rarity import rare_differences, with_rare_values
 from slopewise.engine.fitting.recipe import Job
 from slopewise.engine.fitting.text_tuning import tuned_steps
 from slopewise.engine.fitting.tuning import PathFit
-from slopewise.engine.fitting.validation import (
-    OutOfSample,
-    horizon,
-    score_rows,
-    score_sample,
-    validation_metrics,
-)
+from slopewise.engine.fitting.validation import OutOfSample, score_rows, score_sample
 from slopewise.engine.model import (
     CostSurface,
     Fit,
@@ -50,18 +43,21 @@ from slopewise.engine.reporting.leakage import possible_leakage
 from slopewise.engine.reporting.line_outcomes import with_curve_errors
 from slopewise.engine.reporting.quality import (
     duplicate_rows,
+    miscalibrated,
+    never_predicted,
     no_better_than_baseline,
     overfitting,
     rare_class,
     unscored_class,
 )
+from slopewise.engine.reporting.scorecard import horizon, scorecard
 from slopewise.engine.reporting.uncertainty import Covariance, estimate_covariance
 from slopewise.engine.solvers.loop import Descent
 
 # A path keeps this many weights at each strength: the largest, if there are more.
 _PATH_WEIGHTS = 100
-_GRID = 31
-_PATH_POINTS = 500
+# A cost surface has this many points along each axis, and keeps about that many steps of descent.
+_GRID, _TRAIL_POINTS = 31, 2_000
 
 
 def build_model(fitted: SolverFit, unseen: OutOfSample | None) -> Model:
@@ -74,12 +70,12 @@ def build_model(fitted: SolverFit, unseen: OutOfSample | None) -> Model:
     )
     penalty = fitted.tuned.penalty
     trained = score_rows(problem, design, fitted.coef)
-    scores = _scorecard(job, problem, trained, unseen)
+    scores = scorecard(problem, trained, unseen)
     separated = separation(fitted.objective, fitted.coef, scores.train)
     covariance = None if separated else _covariance(fitted)
     unscored = unscored_class(problem, split, scores.validation)
     findings = (
-        *_data_findings(job, fitted, covariance),
+        *_data_findings(fitted, covariance),
         # Counted rows repeat by design.
         *(duplicate_rows(split) if job.spec.weight_kind != "frequency" else ()),
         *separated,
@@ -88,10 +84,10 @@ def build_model(fitted: SolverFit, unseen: OutOfSample | None) -> Model:
         # A class at one end of time skews the loss, which would be blamed on the model.
         *(unscored or _score_findings(problem, scores, trained, unseen)),
     )
-    sure = covariance if covariance and covariance.is_defined else None
-    groups = groups_of(design, fitted.coef, sure.std_errors() if sure else None)
+    covariance = covariance if covariance and covariance.is_defined else None
+    groups = groups_of(design, fitted.coef, covariance.std_errors() if covariance else None)
     if job.spec.validation.method == "none":
-        scores = _scorecard(job, problem, trained, None)
+        scores = scorecard(problem, trained, None)
     model = Model(
         task=job.plan.task,
         target=job.spec.target,
@@ -115,8 +111,8 @@ def build_model(fitted: SolverFit, unseen: OutOfSample | None) -> Model:
         metrics=scores,
         findings=findings,
         importance=rank_effects(groups, design),
-        inference=sure.summary() if sure else None,
-        spread=sure.spread() if sure and family.is_quadratic else None,
+        inference=covariance.summary() if covariance else None,
+        spread=covariance.spread() if covariance and family.is_quadratic else None,
         path=_path(path, design) if path else None,
         surface=_cost_surface(problem, fitted.objective, descent),
         fit=Fit(
@@ -131,7 +127,7 @@ def build_model(fitted: SolverFit, unseen: OutOfSample | None) -> Model:
         ),
         **(family.settings() if isinstance(family, Regression) else {}),
     )
-    model = with_outcomes(with_curve_errors(model, sure), design)
+    model = with_outcomes(with_curve_errors(model, covariance), design)
     model = with_exposure(model, job.spec.exposure_column, job.table)
     scored = unseen.samples if unseen else score_sample(problem, design, fitted.coef)
     is_forward = unseen is not None and job.plan.roles.order_by is not None
@@ -149,17 +145,6 @@ def _inputs(problem: Problem) -> tuple[Input, ...]:
     return tuple(
         column.model_copy(update={"horizon": horizon(column, job, problem.recipe.split)})
         for column in with_rare_values(described, encoded.design)
-    )
-
-
-def _scorecard(job: Job, problem: Problem, trained: Tally, unseen: OutOfSample | None) -> Scorecard:
-    family, train = problem.family, problem.family.metrics(trained)
-    if unseen is None:
-        return Scorecard(train=train, baseline=family.baseline_metrics(trained, problem.baseline))
-    return Scorecard(
-        train=train,
-        validation=validation_metrics(unseen, family, job),
-        baseline=family.baseline_metrics(unseen.total, problem.baseline),
     )
 
 
@@ -194,8 +179,8 @@ def _covariance(fitted: SolverFit) -> Covariance | None:
     return estimate_covariance(objective, fitted.descent.point, problem.spec.weight_kind)
 
 
-def _data_findings(job: Job, fitted: SolverFit, covariance: Covariance | None) -> list[Finding]:
-    problem, plan = fitted.problem, job.plan
+def _data_findings(fitted: SolverFit, covariance: Covariance | None) -> list[Finding]:
+    problem, job, plan = fitted.problem, fitted.problem.job, fitted.problem.job.plan
     identifiers = sum(finding.code == "identifier" for finding in plan.findings)
     aside = (job.spec.target, job.spec.weight_column, job.spec.exposure_column)
     others = sum(c.distinct > 1 and c.name not in aside for c in job.table.columns) - identifiers
@@ -214,7 +199,7 @@ def _data_findings(job: Job, fitted: SolverFit, covariance: Covariance | None) -
 
 
 def _score_findings(
-    problem: Problem, scores: Scorecard, trained: Tally, held: OutOfSample | None
+    problem: Problem, scores: Scorecard, trained: Tally, out_of_sample: OutOfSample | None
 ) -> list[Finding]:
     unseen, baseline = scores.validation, scores.baseline
     assert baseline is not None
@@ -222,7 +207,7 @@ def _score_findings(
     return [
         *(overfitting(problem, scores.train, unseen, baseline) if unseen else []),
         *(useless or never_predicted(problem, unseen or scores.train)),
-        *miscalibrated(problem, trained, held.total if held else None),
+        *miscalibrated(problem, trained, out_of_sample.total if out_of_sample else None),
     ]
 
 
@@ -238,13 +223,13 @@ def _cost_surface(problem: Problem, objective: Objective, descent: Descent) -> C
     coef = problem.scaler.coef(theta)
     costs = problem.loss.values(coef) + objective.penalty.values(coef)
     # Early steps are the long ones, so they are the ones to keep.
-    kept = np.unique(np.geomspace(1, len(path), 4 * _PATH_POINTS).round().astype(int) - 1)
+    kept = np.unique(np.geomspace(1, len(path), _TRAIL_POINTS).round().astype(int) - 1)
     return CostSurface(
         parameters=tuple(map(objective.layout.label, free.tolist())),
         x=x.tolist(),
         y=y.tolist(),
         values=costs.reshape(_GRID, _GRID).tolist(),
-        path=(path if len(path) <= 4 * _PATH_POINTS else path[kept]).tolist(),
+        path=(path if len(path) <= _TRAIL_POINTS else path[kept]).tolist(),
     )
 
 
