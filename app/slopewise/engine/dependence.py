@@ -25,11 +25,15 @@ from slopewise.wording import figure
 
 # A model with fewer weights than this for each row, or each entity, cannot memorise them.
 _WEIGHTS_PER_ROW, _WEIGHTS_PER_ENTITY = 0.02, 0.1
-_PARTS = 3
-_RUNS, _SHORTEST_RUN = 50, 10
-_ROWS_FOR_ONE_TRIAL = 20_000
 # A difference counts if it exceeds this share of the loss, and this many standard errors.
-_CLEARLY, _CHANCE = 0.1, 4
+_LEAST_RISE, _STANDARD_ERRORS = 0.1, 4
+# Above this many rows, the stricter split is scored on one outer fold.
+_ROWS_FOR_ONE_TRIAL = 20_000
+# The repeated search must ignore the groups as the first did, so each fold is cut in this many.
+_PARTS = 3
+# Neighbours are kept together in about this many runs, each of at least that many rows.
+_RUNS, _SHORTEST_RUN = 50, 10
+# The order of the file is tested on this share at its end, if it has that many rows.
 _LAST_SHARE, _FEWEST_ORDERED_ROWS = 0.2, 200
 # A column is sorted if this share of its changes go one way.
 _SORTED = 0.9
@@ -48,7 +52,7 @@ class _Suspicion:
     new: str
     remedy: str
     columns: tuple[str, ...] = ()
-    margin: float = _CLEARLY
+    margin: float = _LEAST_RISE
 
 
 def dependent_rows(
@@ -78,8 +82,8 @@ def dependent_rows(
     family = fitted.problem.family
     together, alone = family.metrics(unseen.total), family.metrics(apart.total)
     (known, constant), (new, _) = (_losses(fitted, each.total) for each in (unseen, apart))
-    margin = max(suspicion.margin, _CHANCE / sqrt(apart.total.rows))
-    if not (new > known * (1 + margin) and new - known > _CLEARLY * constant / 2):
+    margin = max(suspicion.margin, _STANDARD_ERRORS / sqrt(apart.total.rows))
+    if not (new > known * (1 + margin) and new - known > _LEAST_RISE * constant / 2):
         return []
     names = ("log_loss", "accuracy") if fitted.problem.target.classes else ("rmse", "r2")
     figures = [
@@ -157,7 +161,7 @@ def _by_file_order(job: Job) -> _Suspicion:
         "The pattern changes down the file, as it does over time. If new rows will come later, "
         "add a date or a row number and name it in `validation.order_by`.",
         # One stretch of a file can be harder than the rest without any change of pattern.
-        margin=2 * _CLEARLY,
+        margin=2 * _LEAST_RISE,
     )
 
 
@@ -178,7 +182,7 @@ def _neighbours_agree(job: Job) -> bool:
         return False
     centred = targets - targets.mean()
     correlation = centred[1:] @ centred[:-1] / (centred @ centred)
-    return bool(correlation > max(_CLEARLY, _CHANCE / sqrt(len(targets))))
+    return bool(correlation > max(_LEAST_RISE, _STANDARD_ERRORS / sqrt(len(targets))))
 
 
 def _changes_down_the_file(fitted: SolverFit) -> bool:
@@ -197,7 +201,7 @@ def _changes_down_the_file(fitted: SolverFit) -> bool:
         slopes = problem.family.loss(block.matrix.scores(fitted.coef), block.targets)[1]
         slopes = slopes if weights is None else slopes * weights
         sums, (_, squares) = block.matrix.sums(slopes), block.matrix.sums_and_squares(slopes**2)
-        if not (sums**2 > _CHANCE**2 * squares).any():
+        if not (sums**2 > _STANDARD_ERRORS**2 * squares).any():
             return False
     return not any(map(_is_sorted, sample.frame.values.values()))
 

@@ -341,7 +341,7 @@ class Model(Document):
     centroids: tuple[Centroid, ...] | None = None
 
     def scores(self, frame: Frame) -> Floats:
-        """Raw scores, rows × outputs."""
+        """Returns raw scores, rows × outputs."""
         return self.decomposition.scores(self.base, frame)
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
@@ -372,9 +372,9 @@ class Model(Document):
         return Binomial(positive=self.classes.index(self.positive_class), threshold=threshold)
 
     def answers(self, scores: Floats) -> Targets:
-        """By row: a number, an index into `classes`, or a cluster."""
+        """Returns each row's number, index into `classes`, or cluster."""
         return self.response.answer(scores.T)
 
     def probabilities(self, scores: Floats) -> Floats:
-        """Rows × classes, in the order of `classes`."""
+        """Returns rows × classes, in the order of `classes`."""
         return self.response.mean(scores.T).T

@@ -39,7 +39,7 @@ class Monitor:
         """`fraction` is of the whole run, from 0 to 1."""
 
     def record(self, iteration: Iteration) -> None:
-        """One more entry in the history of the fit that produces the model."""
+        """Takes one more entry in the history of the fit that produces the model."""
 
 
 @dataclass

@@ -55,7 +55,7 @@ def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
             "No column is left to learn from. Name some in `features.columns`."
             + "".join(f" {finding.message}" for finding in findings[:1])
         )
-    order_by, group_by = _ties(spec, table, inputs) if target else (None, None)
+    order_by, group_by = _order_and_group(spec, table, inputs) if target else (None, None)
     drafts, _ = draft_terms(features, spec.features.steps, ProfileFacts(table), limits)
     _check_monotone(spec, target, columns, inputs)
     drafts = constrain(drafts, spec.features.monotone, ProfileFacts(table))
@@ -85,7 +85,7 @@ def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
 
 
 def most_rules(spec: Spec, rows: int) -> int:
-    """The search may add this many. Each is a full column of numbers, so many rows get fewer."""
+    """Returns how many rules a search may add. Each is a full column, so many rows get fewer."""
     affordable = min(max(400_000_000 // max(rows, 1), 300), 1_000)
     return min(affordable, spec.features.search_width) if spec.features.search else 0
 
@@ -132,7 +132,7 @@ def _check_family(
 
 
 def _check_helper_columns(spec: Spec, columns: Mapping[str, Column]) -> None:
-    """The columns that weigh and order the rows."""
+    """Checks the columns that weigh, order and group the rows."""
     if spec.weight_column is not None:
         weights = _column(columns, spec.weight_column, "weight_column")
         is_negative = (weights.min or 0) < 0 and weights.min not in spelt_codes(weights)
@@ -163,8 +163,10 @@ def _check_helper_columns(spec: Spec, columns: Mapping[str, Column]) -> None:
         raise invalid_spec('`validation.dataset_id` and the method "dataset" each need the other.')
 
 
-def _ties(spec: Spec, table: Table, inputs: Sequence[Column]) -> tuple[str | None, str | None]:
-    """The columns that validation orders and groups the rows by."""
+def _order_and_group(
+    spec: Spec, table: Table, inputs: Sequence[Column]
+) -> tuple[str | None, str | None]:
+    """Returns the columns that validation orders and groups the rows by."""
     asked, order_by = spec.validation, spec.validation.order_by
     if order_by is None and asked.method not in ("cv", "holdout"):
         order_by = event_time(inputs, table)

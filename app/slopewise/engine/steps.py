@@ -282,7 +282,7 @@ Step = Annotated[
 
 
 def operands(step: Step) -> tuple[str, ...]:
-    """The names that a step reads."""
+    """Returns the names that a step reads."""
     if isinstance(step, RuleStep):
         return tuple(dict.fromkeys(name for part in step.when for name in part.columns))
     if isinstance(step, Curve):

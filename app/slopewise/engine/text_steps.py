@@ -15,7 +15,7 @@ _MOST_WEIGHTS = 1_000_000
 
 
 def with_words(spec: Spec, table: Table) -> Spec:
-    """With a step for each input of free text or of tags, and a size for every vocabulary."""
+    """Adds a step for each input of free text or of tags, and a size for every vocabulary."""
     features, columns = spec.features, columns_by_name(table)
     if spec.target not in columns:
         return spec
@@ -50,7 +50,7 @@ def _unasked_step(column: Column, table: Table) -> Words | None:
 
 
 def text_columns(spec: Spec, columns: Mapping[str, Column]) -> frozenset[str]:
-    """Those that `words` steps read, once each step is known to be sound."""
+    """Checks each `words` step, and returns the columns that they read."""
     steps = spec.features.steps
     for position, step in enumerate(steps, 1):
         if not isinstance(step, Words):

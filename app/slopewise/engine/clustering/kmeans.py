@@ -21,6 +21,7 @@ from slopewise.engine.monitor import Iteration, Progress, StepKind
 from slopewise.engine.objective.design import Block, Design
 from slopewise.engine.objective.scaling import fit_scaler
 from slopewise.engine.reporting.assembly import describe_inputs, groups_of, rank_effects
+from slopewise.engine.spec import invalid_spec
 from slopewise.errors import InvalidInputError
 
 _MAX_ITERATIONS = 1_000
@@ -68,12 +69,11 @@ def _most_clusters(job: Job, design: Design) -> int:
 
 
 def _sample(job: Job, design: Design, unit: Floats) -> Points:
-    """The seeded sample, with enough different points to seed every cluster."""
+    """Returns the seeded sample, with enough different points to seed every cluster."""
     k = job.spec.clusters.k
     needed = 2 if k == "auto" else k
     if needed > _most_clusters(job, design):
-        raise InvalidInputError(
-            "invalid_spec",
+        raise invalid_spec(
             f"`clusters.k` is {k}, over the limit of {_most_clusters(job, design):,} for these "
             "columns (SLOPEWISE_MAX_CLASSES, SLOPEWISE_MAX_WIDTH). Ask for fewer clusters.",
         )
@@ -94,7 +94,7 @@ def _sample(job: Job, design: Design, unit: Floats) -> Points:
 def _descend(
     job: Job, design: Design, sample: Points, start: Floats, is_whole: bool, progress: Progress
 ) -> _LloydRun:
-    """Lloyd's algorithm over every block, recorded as the job's history."""
+    """Runs Lloyd's algorithm over every block, and records it as the job's history."""
     solver, unit = job.spec.solver, sample.unit
     report = progress.stage("fitting", 0.7, 0.95)
     most = solver.max_iterations or _MAX_ITERATIONS
@@ -157,7 +157,7 @@ def _model(job: Job, encoded: Encoded, run: _LloydRun, few: Points, scale: Float
 
 
 def _describe(design: Design, stored: Floats, sizes: Sequence[float]) -> list[Centroid]:
-    """Centroids in original units. A level's coordinate is its share of the cluster."""
+    """Returns centroids in original units. A level's coordinate is its share of the cluster."""
     layout, values = design.layout, stored.copy()
     for group in layout.numeric:
         values[:, group.start] += group.center

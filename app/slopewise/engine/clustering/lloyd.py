@@ -29,7 +29,7 @@ class LloydState:
 
 
 def kmeans_plus_plus(points: Points, k: int, rng: np.random.Generator) -> Floats:
-    """Greedy k-means++: each centroid is the best of a few drawn by squared distance."""
+    """Seeds by greedy k-means++: each centroid is the best of a few drawn by squared distance."""
     chosen = draw(points.row_weights, 1, rng).tolist()
     nearest = points.distances(points.coordinates(np.array(chosen)))[0]
     for _ in range(1, k):
@@ -42,7 +42,7 @@ def kmeans_plus_plus(points: Points, k: int, rng: np.random.Generator) -> Floats
 
 
 def draw(odds: Floats, count: int, rng: np.random.Generator) -> Codes:
-    """Rows at random, in proportion to their odds."""
+    """Draws rows at random, in proportion to their odds."""
     cumulative = odds.cumsum()
     rows: Codes = cumulative.searchsorted(rng.random(count) * cumulative[-1], side="right")
     return np.minimum(rows, len(odds) - 1)
@@ -51,7 +51,7 @@ def draw(odds: Floats, count: int, rng: np.random.Generator) -> Codes:
 def lloyd(
     assign: Callable[[Floats], Assignment], norms: float, sample: Points, centroids: Floats
 ) -> Iterator[LloydState]:
-    """The state at the start and after each update, without end. Each takes one pass.
+    """Yields the state at the start and after each update, without end. Each takes one pass.
 
     `assign` visits every row, and `norms` is their weighted Σ|x|².
     """
@@ -150,7 +150,7 @@ class CentroidSearch:
 
 
 def _merge_down(centroids: Floats, sizes: Floats, k: int) -> Floats:
-    """Ward's method: keep merging the two clusters whose union adds the least inertia."""
+    """Keeps merging the two clusters whose union adds the least inertia, by Ward's method."""
     centroids, sizes = centroids.copy(), sizes.clip(min=1e-12 * sizes.max())
     alive = np.ones(len(sizes), np.bool_)
 

@@ -52,7 +52,7 @@ class Points:
         return Points(Matrix(numeric, keyed), np.r_[self.row_weights, other.row_weights], self.unit)
 
     def coordinates(self, rows: Codes) -> Floats:
-        """A few points, written out like centroids."""
+        """Returns a few points, written out like centroids."""
         return self.matrix.take(rows).expand(slice(None)).T * self.unit
 
     @cached_property
@@ -64,21 +64,21 @@ class Points:
         return norms + keyed.power(2) @ squares[2] if keyed.nnz else norms
 
     def distances(self, centroids: Floats) -> Floats:
-        """Squared, as centroids × rows."""
+        """Returns squared distances: centroids × rows."""
         scores = self.matrix.scores(linear_scores(centroids, self.unit))
         return (self.norms - 2 * scores).clip(min=0)
 
     def nearest(self, centroids: Floats) -> Codes:
-        """Each point's cluster."""
+        """Returns each point's cluster."""
         labels = np.empty(self.rows, np.intp)
-        for rows, wins, _ in self._contests(centroids):
+        for rows, wins, _ in self._winners(centroids):
             labels[rows] = wins.argmax(axis=0)
         return labels
 
     def assign(self, centroids: Floats) -> Assignment:
         matrix, first_keyed = self.matrix, self.matrix.first_keyed
         totals, score = np.zeros((len(centroids), matrix.width)), 0.0
-        for rows, wins, best in self._contests(centroids):
+        for rows, wins, best in self._winners(centroids):
             weights = self.row_weights[rows]
             members = wins.astype(np.float64)
             totals[:, 0] += members @ weights
@@ -90,8 +90,8 @@ class Points:
             score += float(best @ weights)
         return Assignment(totals, score)
 
-    def _contests(self, centroids: Floats) -> Iterator[tuple[slice, Mask, Floats]]:
-        """Tiles of rows, each with its winners as clusters × rows and their scores.
+    def _winners(self, centroids: Floats) -> Iterator[tuple[slice, Mask, Floats]]:
+        """Yields tiles of rows, each with its winners as clusters × rows and their scores.
 
         A maximum and a comparison are several times quicker than finding the index of the best.
         """
@@ -114,7 +114,7 @@ class Points:
         return bool((self.row_weights == 1).all())
 
     def inertia(self, centroids: Floats, labels: Codes) -> float:
-        """From differences, which keep their digits when clusters are tight and far apart."""
+        """Sums squared differences, which keep their digits if clusters are tight and distant."""
         matrix, first_keyed = self.matrix, self.matrix.first_keyed
         squares = np.zeros(self.rows)
         for term, values in enumerate(matrix.numeric, 1):
@@ -127,7 +127,7 @@ class Points:
         return max(float(squares @ self.row_weights), 0)
 
     def distinct(self, most: int) -> "Points":
-        """The first so many points that differ from each other."""
+        """Returns the first so many points that differ from each other."""
         numeric, keyed = self.matrix.numeric + 0.0, self.matrix.keyed
         first_rows: dict[bytes, int] = {}
         for row in range(self.rows):
@@ -139,7 +139,7 @@ class Points:
         return self.take(np.array(list(first_rows.values()), np.intp))
 
     def pairwise(self) -> Floats:
-        """The distance between every two points."""
+        """Returns the distance between every two points."""
         _, numeric_unit, keyed_unit = np.split(self.unit, [1, self.matrix.first_keyed])
         numeric = self.matrix.numeric * numeric_unit[:, None]
         squares: Floats = (-2 * numeric.T) @ numeric
@@ -153,7 +153,7 @@ class Points:
 
 
 def linear_scores(centroids: Floats, unit: Floats) -> Floats:
-    """Weights on the stored terms that give each centroid's score."""
+    """Returns weights on the stored terms that give each centroid's score."""
     weights = centroids * unit
     weights[:, 0] = -0.5 * (centroids**2).sum(axis=1)
     return weights

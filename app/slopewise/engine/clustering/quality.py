@@ -25,8 +25,8 @@ _RESTARTS = 3
 
 
 def silhouette(distances: Floats, labels: Codes, row_weights: Floats) -> float | None:
-    """The weighted mean of (b − a) / max(a, b), for a point's mean distance a to its own cluster
-    and b to the next nearest. It is undefined for a single cluster."""
+    """Returns the weighted mean of (b − a) / max(a, b), for a point's mean distance a to its own
+    cluster and b to the next nearest. It is undefined for a single cluster."""
     clusters, labels = np.unique(labels, return_inverse=True)
     if len(clusters) < 2:
         return None
@@ -44,7 +44,7 @@ def silhouette(distances: Floats, labels: Codes, row_weights: Floats) -> float |
 
 
 def choose_k(points: Points, most: int, rng: np.random.Generator) -> int:
-    """The number of clusters, up to `most`, with the best silhouette."""
+    """Returns the number of clusters, up to `most`, with the best silhouette."""
     distances, search = points.pairwise(), CentroidSearch(points, rng)
     best_k, best = min(2, most), -np.inf
     for k in range(2, points.distinct(min(most, _LARGEST_K)).rows + 1):
@@ -75,7 +75,7 @@ def measure_clusters(model: Model, blocks: Iterable[tuple[Frame, Floats]], rows:
 
 
 def _geometry(model: Model) -> tuple[Layout, Floats, Floats]:
-    """The model's terms, their units and the centroids. An unseen level is an axis of its own."""
+    """Returns the model's terms, their units and the centroids. An unseen level is an axis."""
     k = len(model.base)
     parts, unit, coordinates = [], [0.0], [np.zeros((1, k))]
     scaled = zip(model.groups, model.scales, strict=True)

@@ -16,7 +16,7 @@ ExecutorName = Literal["memory", "stream", "dask"]
 
 
 def add(left: Any, right: Any) -> Any:
-    """The usual merge: `+`, item by item through tuples. Lists are therefore joined."""
+    """Merges two results by `+`, item by item through tuples. Lists are therefore joined."""
     if isinstance(left, tuple):
         return tuple(add(a, b) for a, b in zip(left, right, strict=True))
     return None if left is None else left + right
@@ -26,13 +26,13 @@ class Blocks(Protocol[T_co]):
     """A fixed sequence of blocks. Functions given to it must be pure and picklable."""
 
     def map(self, function: Callable[[T_co], U]) -> "Blocks[U]":
-        """Blocks made from these when they are needed."""
+        """Returns blocks made from these when they are needed."""
 
     def keep(self) -> "Blocks[T_co]":
-        """The same blocks, made once and held, if this executor holds anything."""
+        """Returns the same blocks, made once and held, if this executor holds anything."""
 
     def reduce(self, function: Callable[[T_co], U], merge: Callable[[U, U], U] = add) -> U:
-        """One pass. Results merge in block order, so that sums repeat to the last bit."""
+        """Makes one pass. Results merge in block order, so that sums repeat to the last bit."""
 
 
 class Executor(Protocol):
@@ -40,7 +40,7 @@ class Executor(Protocol):
     def name(self) -> ExecutorName: ...
 
     def blocks(self, seeds: Sequence[T]) -> Blocks[T]:
-        """One block per seed: a small value, such as a row range, that `map` expands."""
+        """Returns one block per seed: a small value, such as a row range, that `map` expands."""
 
 
 @dataclass(frozen=True)

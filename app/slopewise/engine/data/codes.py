@@ -16,5 +16,5 @@ def looks_like_code(value: float, rows: int) -> bool:
 
 
 def spelt_codes(column: Column) -> tuple[float, ...]:
-    """Its codes that look like codes. The others are only common values far from the rest."""
+    """Returns the codes that are spelt like codes. The others are only common, far values."""
     return tuple(code for code in column.codes if looks_like_code(code, rows=2))

@@ -21,7 +21,7 @@ class Distribution:
         self._ends = np.cumsum(counts)
 
     def quantiles(self, fractions: Floats) -> Floats:
-        """Interpolated between neighbouring values, as `numpy.quantile` does."""
+        """Interpolates between neighbouring values, as `numpy.quantile` does."""
         ranks = fractions * (self._ends[-1] - 1)
         whole = np.floor(ranks)
         low, high = (
@@ -32,7 +32,7 @@ class Distribution:
         return quantiles
 
     def edges(self, bins: int) -> tuple[float, ...]:
-        """Inner edges of up to `bins` bins. A value that would fill a bin gets one to itself."""
+        """Returns the inner edges of up to `bins` bins. A very common value is a bin alone."""
         if not len(self.values):
             return ()
         quantiles = self.quantiles(np.arange(1, bins) / bins)
@@ -48,7 +48,7 @@ class Distribution:
         return tuple(edges[first[below > 0]].tolist())
 
     def shares(self, edges: tuple[float, ...]) -> Floats:
-        """How the values divide among the bins between `edges`."""
+        """Returns how the values divide among the bins between `edges`."""
         if not len(self.values):
             return np.zeros(len(edges) + 1)
         below = np.concatenate([[0], self._ends])[self.values.searchsorted(edges)]

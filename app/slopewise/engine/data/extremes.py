@@ -79,7 +79,7 @@ def _extremes(table: Table, column: Column) -> Extremes | None:
 
 
 def _few_enough(column: Column, counts: Codes, most: int) -> int:
-    """How many of the first values lie in `most` rows. One date may fill any number of rows."""
+    """Counts the first values that lie in `most` rows. One date may fill any number of rows."""
     rows = np.cumsum(counts)
     if column.type == "datetime":
         rows -= np.maximum.accumulate(counts) - 1
@@ -87,7 +87,7 @@ def _few_enough(column: Column, counts: Codes, most: int) -> int:
 
 
 def _ends(table: Table, column: Column) -> tuple[Floats, Codes]:
-    """The lowest and the highest different values in order, and how many rows hold each."""
+    """Returns the lowest and the highest different values in order, and how many rows hold each."""
     values, counts, kept = np.zeros(0), np.zeros(0, np.int64), _MOST_VALUES + _FEWEST_VALUES
     for _, frame in read_blocks(table, [column.name]):
         own, repeats = np.unique(

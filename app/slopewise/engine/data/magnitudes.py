@@ -25,14 +25,14 @@ _FEWEST_STRAYS, _LEAST_STRAY_SHARE = 10, 0.01
 _SLICES, _SLICE_ROWS, _COLUMNS_AT_ONCE = 10, 5_000, 100
 _SMALLEST, _LARGEST = 1e-100, 1e100
 
-Size = Annotated[float, Field(ge=_SMALLEST, le=_LARGEST)]
+Magnitude = Annotated[float, Field(ge=_SMALLEST, le=_LARGEST)]
 
 
 class Magnitudes(Document):
     """The absolute values in a sample of a column, without its zeros and its codes."""
 
     count: int = Field(ge=1, le=2**53)
-    quantiles: tuple[Size, Size, Size, Size, Size]
+    quantiles: tuple[Magnitude, Magnitude, Magnitude, Magnitude, Magnitude]
     """The least, the first decile, the median, the last decile and the greatest."""
     whole: bool
 
@@ -68,7 +68,7 @@ class Jump(NamedTuple):
 
 
 def _rounded(number: float, digits: int) -> str:
-    """To so many significant digits, but written out: 43,550,000 rather than 4.355e+07."""
+    """Rounds to so many significant digits, but writes 43,550,000 rather than 4.355e+07."""
     return f"{float(f'{number:.{digits}g}'):,.15g}"
 
 
@@ -80,7 +80,7 @@ def measure_magnitudes(table: Table) -> dict[str, Magnitudes]:
 
 
 def find_jumps(earlier: Mapping[str, Magnitudes], table: Table) -> list[Jump]:
-    """The table's columns whose scale is not what it was."""
+    """Returns the table's columns whose scale is not what it was."""
     jumps = []
     for column, values in _samples([c for c in table.columns if c.name in earlier], table):
         before, sizes = earlier[column.name], _sizes(values, column.codes)
@@ -129,7 +129,7 @@ def _sizes(values: Floats, codes: Sequence[float]) -> Floats:
 
 
 def _samples(columns: Sequence[Column], table: Table) -> Iterator[tuple[Column, Floats]]:
-    """The numeric ones. A long table lends slices of its rows, from the first to the last."""
+    """Yields each number's values. A long table lends slices, from its first row to its last."""
     numbers = [column for column in columns if column.type == "number"]
     spans = [(0, table.rows)]
     if table.rows > _SLICES * _SLICE_ROWS:

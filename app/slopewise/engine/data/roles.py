@@ -71,7 +71,7 @@ class Roles:
         return tuple(dict.fromkeys([*(column.name for column in self.inputs), *self.helpers]))
 
     def usable(self, frame: Frame) -> Mask:
-        """The rows that have a target value, some weight and some exposure."""
+        """Returns the rows that have a target value, some weight and some exposure."""
         keep = np.ones(frame.rows, np.bool_)
         if self.target is not None:
             keep = ~frame.is_missing(self.target.column.name)
@@ -100,7 +100,7 @@ def is_identifier(column: Column, rows: int) -> bool:
 
 
 def repeating_key(columns: Iterable[Column], rows: int) -> str | None:
-    """The one that most plausibly says whose each row is, if some value has several rows."""
+    """Returns the column that most plausibly says whose each row is, if its values repeat."""
     ranked = []
     for column in columns:
         present = rows - column.missing
@@ -117,7 +117,7 @@ def repeating_key(columns: Iterable[Column], rows: int) -> str | None:
 
 
 def event_time(columns: Iterable[Column], table: Table) -> str | None:
-    """The datetime that most plausibly says when each row happened, if there are enough of them.
+    """Returns the datetime that most plausibly says when each row happened, if there is one.
 
     The next rows will not be of people born later, so a date of birth is never taken.
     """

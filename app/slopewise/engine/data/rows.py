@@ -114,7 +114,7 @@ class Rows:
         return not (gaps or self.split.holds_out or roles.weight is not None)
 
     def batches(self, names: Sequence[str]) -> Blocks[Batch]:
-        """Blocks whose frames have at least the named columns."""
+        """Returns blocks whose frames have at least the named columns."""
         read = tuple(dict.fromkeys([*names, *self.roles.helpers, *self.split.assigner.columns]))
         reader = partial(_read, self.table, read, self.roles, self.split, self.held_out)
         least = _TWO_THREAD_TEXT_SIZE if self.roles.texts else _TWO_THREAD_SIZE
@@ -127,7 +127,7 @@ class Rows:
         return self.batches(names).reduce(function, merge)
 
     def sample(self, names: Sequence[str], rows: int) -> Batch:
-        """About that many seeded rows, in table order, or all if the table has no more."""
+        """Returns about that many seeded rows, in table order, or all if the table has no more."""
         return join(self.reduce(names, partial(_sampled, rows / self.table.rows)))
 
     def others(self) -> "Rows":
@@ -135,7 +135,7 @@ class Rows:
 
 
 def _spans(rows: int, row_size: int, two_thread_size: int) -> list[tuple[int, int]]:
-    """Row ranges that depend on the table alone, so that sums repeat on any machine."""
+    """Returns row ranges that depend on the table alone, so that sums repeat on any machine."""
     pieces = ceil(min(rows, BLOCK_ROWS) * row_size / _BLOCK_SIZE)
     if rows < 2 * BLOCK_ROWS and rows * row_size > two_thread_size:
         count = min(2 * pieces, rows)

@@ -15,19 +15,19 @@ GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def row_uniforms(start: int, stop: int, seed: int, purpose: int = 0) -> Floats:
-    """A number in [0, 1) for each row from `start` up to `stop`."""
+    """Returns a number in [0, 1) for each row from `start` up to `stop`."""
     return uniforms_of(np.arange(start, stop, dtype=np.uint64), seed, purpose)
 
 
 def uniforms_of(keys: Hashes, seed: int, purpose: int = 0) -> Floats:
-    """A number in [0, 1) for each key: SplitMix64."""
+    """Returns a number in [0, 1) for each key, by SplitMix64."""
     offset = np.random.SeedSequence([seed, purpose]).generate_state(1, np.uint64)
     bits = _mixed(keys * GOLDEN + offset) >> np.uint64(11)
     return np.asarray(bits.view(np.int64) * 2.0**-53, np.float64)
 
 
 def row_hashes(frame: Frame, names: Sequence[str]) -> Hashes:
-    """Equal for rows that are equal in those columns."""
+    """Returns hashes that are equal for rows that are equal in those columns."""
     hashes = np.zeros(frame.rows, np.uint64)
     for name in names:
         values = frame.values[name]
@@ -40,7 +40,7 @@ def row_hashes(frame: Frame, names: Sequence[str]) -> Hashes:
 def sample_rows(
     table: Table, names: Sequence[str], rows: int, seed: int, *, by_value: bool = False
 ) -> Frame:
-    """About that many, in bounded memory. `by_value` takes all of a row's copies, or none."""
+    """Samples about that many rows in bounded memory. `by_value` keeps a row's copies together."""
     if table.rows <= rows:
         return table.read(names, 0, table.rows)
     frames = []

@@ -48,7 +48,7 @@ class Column(Document):
         return self.type in ("category", "boolean")
 
     def has_amount(self, frame: "Frame") -> Mask:
-        """The rows whose value is neither missing nor a code."""
+        """Returns the rows whose value is neither missing nor a code."""
         present = ~frame.is_missing(self.name)
         return present & ~np.isin(frame.values[self.name], self.codes) if self.codes else present
 
@@ -87,7 +87,7 @@ class Frame:
 
 
 def concatenate(frames: Sequence[Frame]) -> Frame:
-    """Frames of one table, end to end."""
+    """Joins frames of one table, end to end."""
     first = frames[0]
     values = {
         name: np.concatenate([frame.values[name] for frame in frames]) for name in first.values
@@ -111,16 +111,16 @@ class Table(Protocol):
     def columns(self) -> Sequence[Column]: ...
 
     def levels(self, name: str) -> tuple[str, ...]:
-        """A discrete column's values, sorted: by value when all are numbers, otherwise as text."""
+        """Returns a discrete column's values, sorted by value if all are numbers, or as text."""
 
     def read(self, names: Sequence[str], start: int, stop: int) -> Frame:
-        """Rows `start` up to `stop`, with codes into `levels(name)`. Arrays may be read-only."""
+        """Reads rows `start` up to `stop`, with codes into `levels`. Arrays may be read-only."""
 
     def some_levels(self, name: str, most: int) -> Sequence[str]:
-        """A few of a category's values. Like `texts`, it never lists them all."""
+        """Returns a few of a category's values. Like `texts`, it never lists them all."""
 
     def texts(self, name: str, start: int, stop: int) -> Texts:
-        """Those rows of a category, as strings."""
+        """Returns those rows of a category, as strings."""
 
 
 def columns_by_name(table: Table) -> dict[str, Column]:
@@ -134,6 +134,26 @@ def read_blocks(table: Table, names: Sequence[str]) -> Iterator[tuple[int, Frame
 
 
 @dataclass(frozen=True)
+class View:
+    """A table that passes each question to another. Subclasses say how its rows are read."""
+
+    table: Table
+
+    @property
+    def rows(self) -> int:
+        return self.table.rows
+
+    def levels(self, name: str) -> tuple[str, ...]:
+        return self.table.levels(name)
+
+    def some_levels(self, name: str, most: int) -> Sequence[str]:
+        return self.table.some_levels(name, most)
+
+    def texts(self, name: str, start: int, stop: int) -> Texts:
+        return self.table.texts(name, start, stop)
+
+
+@dataclass(frozen=True)
 class MemoryTable:
     """A table whose rows are already arrays."""
 
@@ -142,7 +162,7 @@ class MemoryTable:
 
     @classmethod
     def of(cls, frame: Frame, types: Mapping[str, ColumnType] | None = None) -> "MemoryTable":
-        """Profile a frame. A column not named in `types` is a category or a number."""
+        """Profiles a frame. A column not named in `types` is a category or a number."""
         named = types or {}
         return cls(frame, [_profile(frame, name, named.get(name)) for name in frame.values])
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from slopewise.documents import Finding, normal_text
 from slopewise.engine.data.sampling import sample_rows
 from slopewise.engine.data.table import BLOCK_ROWS, EXACT_INTEGERS, Codes, Column, Frame, Table
-from slopewise.engine.spec import Label, Limits, Spec
+from slopewise.engine.spec import Label, Limits, Spec, invalid_spec
 from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.wording import listed
 
@@ -57,7 +57,7 @@ class Target:
         return indices
 
     def index(self, label: Label, field: str) -> int:
-        """Where a label from the spec is among the classes, however it is typed."""
+        """Finds a label from the spec among the classes, however it is typed."""
         texts = [label_text(known) for known in self.classes]
         text = normal_text(label_text(label))
         for spelling in (text, text.removesuffix(".0")):
@@ -85,8 +85,7 @@ def choose_target(spec: Spec, column: Column, table: Table, limits: Limits) -> T
     is_number = column.type == "number"
     field = _regression_field(spec)
     if field and (spec.task == "classification" or not is_number):
-        raise InvalidInputError(
-            "invalid_spec",
+        raise invalid_spec(
             f"`{field}` applies to regression, but {column.name!r} is predicted as a class. "
             "Remove it, or predict a number.",
         )
@@ -114,7 +113,7 @@ def is_textbook(spec: Spec) -> bool:
 
 
 def _regression_field(spec: Spec) -> str | None:
-    """A field of the spec that only a regression has."""
+    """Returns a field of the spec that only a regression has."""
     return "family" if spec.family != "auto" else spec.exposure_column and "exposure_column"
 
 
@@ -182,8 +181,7 @@ def _is_unique(column: Column, rows: int) -> bool:
 def _refuse_class_options(spec: Spec, column: Column) -> None:
     for field in ("positive_class", "class_weight"):
         if getattr(spec, field) is not None:
-            raise InvalidInputError(
-                "invalid_spec",
+            raise invalid_spec(
                 f"`{field}` applies to classification, but {column.name!r} is predicted as a "
                 'number. Remove it, or set `task` to "classification".',
             )
@@ -207,8 +205,7 @@ def _positive(spec: Spec, target: Target) -> int | None:
     if len(target.classes) > 2:
         if spec.positive_class is None:
             return None
-        raise InvalidInputError(
-            "invalid_spec",
+        raise invalid_spec(
             f"`positive_class` applies to two classes, but {target.column.name!r} has "
             f"{len(target.classes)}. Remove it.",
         )
@@ -223,7 +220,7 @@ def _unusable(column: Column, problem: str) -> InvalidInputError:
 
 
 def label_text(label: Label) -> str:
-    """A class label as it is spelt in a JSON key or a category: `true`, `1`, `yes`."""
+    """Returns a class label as it is spelt in a JSON key or a category: `true`, `1`, `yes`."""
     if isinstance(label, bool):
         return "true" if label else "false"
     return label if isinstance(label, str) else repr(label).removesuffix(".0")

@@ -9,7 +9,7 @@ from statistics import fmean
 
 import numpy as np
 
-from slopewise.engine.data.table import BLOCK_ROWS, Column, Floats, Frame, Table, Texts
+from slopewise.engine.data.table import BLOCK_ROWS, Column, Floats, Frame, Table, Texts, View
 
 _SAMPLE = 300
 _JUDGED_CHARACTERS = 300
@@ -93,44 +93,30 @@ def _word_count(text: str) -> float:
 
 
 def typical_bytes(table: Table, name: str) -> int:
-    """About the mean size of a column's values. One huge value would not be typical."""
+    """Returns about the mean size of a column's values. One huge value would not be typical."""
     levels = table.some_levels(name, _SAMPLE)
     sizes = sorted(len(level.encode(errors="replace")) for level in levels)
     return 1 + round(fmean(sizes[:-1] or sizes or [0]))
 
 
 def fingerprints(texts: Texts) -> Floats:
-    """A number for each text that is the same in every process, or NaN for none."""
+    """Returns a number for each text that is the same in every process, or NaN for none."""
     encoded = (None if text is None else text.encode(errors="replace") for text in texts)
     sums = (np.nan if b is None else zlib.crc32(b) << 21 ^ zlib.adler32(b) for b in encoded)
     return np.fromiter(sums, np.float64, len(texts))
 
 
 @dataclass(frozen=True)
-class TextTable:
+class TextTable(View):
     """A table whose frames hold these columns as strings, so nothing lists all their values."""
 
-    table: Table
     names: frozenset[str]
     fingerprinted: bool = False
-    """Hold `fingerprints` instead, for a reader that only asks which rows are equal."""
-
-    @property
-    def rows(self) -> int:
-        return self.table.rows
+    """Whether to hold `fingerprints` instead, for a reader that asks only which rows are equal."""
 
     @property
     def columns(self) -> Sequence[Column]:
         return self.table.columns
-
-    def levels(self, name: str) -> tuple[str, ...]:
-        return self.table.levels(name)
-
-    def some_levels(self, name: str, most: int) -> Sequence[str]:
-        return self.table.some_levels(name, most)
-
-    def texts(self, name: str, start: int, stop: int) -> Texts:
-        return self.table.texts(name, start, stop)
 
     def read(self, names: Sequence[str], start: int, stop: int) -> Frame:
         frame = self.table.read([name for name in names if name not in self.names], start, stop)

@@ -5,34 +5,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from slopewise.engine.data.table import Codes, Column, Floats, Frame, Table, Texts, read_blocks
+from slopewise.engine.data.table import (
+    Codes,
+    Column,
+    Floats,
+    Frame,
+    Table,
+    Texts,
+    View,
+    read_blocks,
+)
 
 # Counts are written out to about this many rows. Beyond it, each row stands for several.
 _MOST_ROWS = 200_000
 
 
 @dataclass(frozen=True)
-class _View:
-    table: Table
+class _Blanked(View):
     columns: Sequence[Column]
-
-    def levels(self, name: str) -> tuple[str, ...]:
-        return self.table.levels(name)
-
-    def some_levels(self, name: str, most: int) -> Sequence[str]:
-        return self.table.some_levels(name, most)
-
-
-@dataclass(frozen=True)
-class _Blanked(_View):
     blanks: Mapping[str, Sequence[float]]
-
-    @property
-    def rows(self) -> int:
-        return self.table.rows
-
-    def texts(self, name: str, start: int, stop: int) -> Texts:
-        return self.table.texts(name, start, stop)
 
     def read(self, names: Sequence[str], start: int, stop: int) -> Frame:
         frame = self.table.read(names, start, stop)
@@ -86,7 +77,8 @@ def _extent(table: Table, name: str) -> dict[str, float | None]:
 
 
 @dataclass(frozen=True)
-class _WrittenOut(_View):
+class _WrittenOut(View):
+    columns: Sequence[Column]
     weight: str
     ends: Codes
     """Where each original row's repeats end."""
@@ -113,7 +105,7 @@ class _WrittenOut(_View):
 
 
 def repeats_of(counts: Floats) -> Codes:
-    """How many rows stand for each count. A blank has none."""
+    """Returns how many rows stand for each count. A blank has none."""
     counts = np.nan_to_num(counts).clip(min=0)
     return np.asarray(np.ceil(counts / max(counts.sum() / _MOST_ROWS, 1)), np.int64)
 

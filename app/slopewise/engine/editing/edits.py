@@ -213,7 +213,7 @@ def _move(edit: MovePoint, features: Features) -> dict[str, object]:
 
 
 def points_of(step: Step) -> dict[str, tuple[float, ...]]:
-    """A step's knots or edges, by what they divide."""
+    """Returns a step's knots or edges, by what they divide."""
     match step:
         case Curve():
             bands = {step.by: step.by_edges} if step.by and step.by_edges else {}

@@ -31,7 +31,7 @@ class Binned(NamedTuple):
 
 
 def in_equal_bins(predicted: Floats, observed: Floats, row_weights: Floats) -> Binned:
-    """Bins of equal counts, except that equal predictions stay together."""
+    """Averages in bins of equal counts, except that equal predictions stay together."""
     edges = np.quantile(predicted, np.arange(1, BINS) / BINS)
     bins = edges.searchsorted(predicted)
     rows = np.bincount(bins)
@@ -42,12 +42,12 @@ def in_equal_bins(predicted: Floats, observed: Floats, row_weights: Floats) -> B
 
 
 def probabilities_of(kept: ScoredRows) -> Floats:
-    """Outputs × rows, from the log-odds or log-probabilities that a tally keeps."""
+    """Returns outputs × rows, from the log-odds or log-probabilities that a tally keeps."""
     return expit(kept.scores) if len(kept.scores) == 1 else np.exp(kept.scores).clip(max=1)
 
 
 def miscalibration(family: Family, kept: ScoredRows, labels: tuple[str, ...] = ()) -> str | None:
-    """A sentence on how predictions are clearly off, if they are. `labels` names the classes."""
+    """Says in a sentence how predictions are clearly off, if they are. `labels` names classes."""
     if len(kept.targets) < _FEWEST_ROWS:
         return None
     if isinstance(family, Quantile):
@@ -86,7 +86,7 @@ def _totals_off(kept: ScoredRows) -> str | None:
 
 
 def _chances_off(label: str, chances: Floats, happened: Floats, row_weights: Floats) -> str | None:
-    """Hosmer and Lemeshow's test, after the same test on all the rows as one bin."""
+    """Runs Hosmer and Lemeshow's test, after the same test on all the rows as one bin."""
     bins = in_equal_bins(chances, happened, row_weights)
     shares, gaps = bins.weights / bins.weights.sum(), bins.predicted - bins.observed
     # Kish's effective rows: large weights are not more evidence.

@@ -93,7 +93,7 @@ def check_rows(family: Family, table: Table, target: str, exposure: str | None) 
 def _rows_where(
     table: Table, column: Column, target: str, test: Callable[[Frame], Mask]
 ) -> Iterator[tuple[int, str]]:
-    """The numbers, from 1, and the values of such rows, if they have a target and are no code."""
+    """Yields each such row's number, from 1, and value, if it has a target and is no code."""
     for start, frame in read_blocks(table, [column.name, target]):
         values = frame.values[column.name]
         is_amount = ~frame.is_missing(target) & ~np.isin(values, spelt_codes(column))

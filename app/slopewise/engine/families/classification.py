@@ -34,7 +34,7 @@ class Classification(Family):
 
     @abstractmethod
     def log_loss(self, scores: Floats, targets: Targets) -> tuple[Floats, Floats]:
-        """−log P(y) by row, and scores that rank the rows as their probabilities do."""
+        """Returns −log P(y) by row, and scores that rank the rows as their probabilities do."""
 
     def metric_sums(self, block: ScoredRows, baseline: Floats) -> tuple[Floats, Floats]:
         losses, ranking = self.log_loss(block.scores, block.targets)
@@ -61,7 +61,7 @@ class Classification(Family):
         return self._rates(total.rows, confusion, loss, auc)
 
     def choice(self, probabilities: Floats) -> int:
-        """The class to predict, given one row's probabilities."""
+        """Returns the class to predict, given one row's probabilities."""
         return int(probabilities.argmax())
 
     def _rates(self, rows: int, confusion: Floats, loss: float, auc: float | None) -> Metrics:

@@ -33,61 +33,61 @@ class Family(ABC):
 
     @abstractmethod
     def loss(self, scores: Floats, targets: Targets) -> tuple[Floats, Floats]:
-        """ℓ(z, y) by row, and ∂ℓ/∂z by output and row."""
+        """Returns ℓ(z, y) by row, and ∂ℓ/∂z by output and row."""
 
     @abstractmethod
     def curvature(self, scores: Floats, targets: Targets) -> Floats:
-        """∂²ℓ/∂z² by output and row: the diagonal of each row's Hessian."""
+        """Returns ∂²ℓ/∂z² by output and row: the diagonal of each row's Hessian."""
 
     def information(self, scores: Floats, targets: Targets) -> Floats:
-        """Fisher's: the curvature that the model expects, whatever the targets turn out to be."""
+        """Returns Fisher's information: the curvature that the model expects, whatever y is."""
         return self.curvature(scores, targets)
 
     def curvature_along(self, scores: Floats, targets: Targets, direction: Floats) -> Floats:
-        """dᵀ(∂²ℓ/∂z²)d by row, for a direction d shaped as the scores are."""
+        """Returns dᵀ(∂²ℓ/∂z²)d by row, for a direction d shaped as the scores are."""
         along: Floats = (self.curvature(scores, targets) * np.square(direction)).sum(axis=0)
         return along
 
     @abstractmethod
     def curvature_scale(self, target_mean: float) -> float:
-        """A bound on the curvature if there is one, and otherwise its size at the constant fit."""
+        """Returns a bound on the curvature or, if there is none, its size at the constant fit."""
 
     def score_scale(self, target_square: float) -> float:
-        """The unit of a raw score, given a mean square of the target."""
+        """Returns the unit of a raw score, given a mean square of the target."""
         return (target_square**0.5 or 1) if self.link == "identity" else 1
 
     def loss_scale(self, target_mean: float, target_variance: float) -> float:
-        """The unit of the loss per squared unit of the score, and so of a ridge's strength."""
+        """Returns the unit of the loss per squared unit of the score, which is a ridge's unit."""
         return 1
 
     def slope_scale(self, cost: float, target_mean: float, target_variance: float) -> float:
-        """The size of a typical row's ∂ℓ/∂z at this cost. For least squares, of a residual."""
+        """Returns the size of a typical row's ∂ℓ/∂z at this cost: for least squares, a residual."""
         unit = self.loss_scale(target_mean, target_variance)
         negligible = 1e-6 * unit * self.score_scale(target_variance) ** 2
         return float(np.sqrt(2 * unit * max(cost, negligible)))
 
     @abstractmethod
     def constant(self, baseline: Floats) -> Floats:
-        """The scores that predict `baseline`: the target's mean, or each class's share."""
+        """Returns the scores that predict `baseline`: the target's mean, or each class's share."""
 
     @abstractmethod
     def mean(self, scores: Floats) -> Floats:
-        """μ, the inverse link: 1 × rows for a number, or classes × rows of probabilities."""
+        """Returns μ, the inverse link: 1 × rows of numbers, or classes × rows of probabilities."""
 
     @abstractmethod
     def answer(self, scores: Floats) -> Targets:
-        """Each row's prediction, in the form that targets have."""
+        """Returns each row's prediction, in the form that targets have."""
 
     @abstractmethod
     def metric_sums(self, block: ScoredRows, baseline: Floats) -> tuple[Floats, Floats]:
-        """From raw scores: a block's sums, and the scores in the form that a tally keeps."""
+        """Returns a block's sums, and its raw scores in the form that a tally keeps."""
 
     @abstractmethod
     def metrics(self, total: Tally) -> Metrics: ...
 
     @abstractmethod
     def baseline_metrics(self, total: Tally, baseline: Floats) -> Metrics:
-        """What predicting `baseline` would have scored on the same rows."""
+        """Returns what predicting `baseline` would have scored on the same rows."""
 
     def tally(self, block: ScoredRows, baseline: Floats, all_rows: int) -> Tally:
         with np.errstate(over="ignore", invalid="ignore"):

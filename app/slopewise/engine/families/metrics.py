@@ -105,7 +105,7 @@ class Tally:
 
 
 def roc_auc(scores: Floats, is_positive: Mask, row_weights: Floats) -> float | None:
-    """P(a positive row outscores a negative one), a tie counting half: Mann and Whitney's U."""
+    """Returns Mann and Whitney's P(a positive row outscores a negative one). A tie is half."""
     if is_positive.all() or not is_positive.any():
         return None
     positives, positive_weights = sort_with_weights(scores[is_positive], row_weights[is_positive])

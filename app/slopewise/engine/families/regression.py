@@ -35,7 +35,7 @@ class Regression(Family):
         return None if self.floor is None else min(self.floor, 0)
 
     def settings(self) -> dict[str, Any]:
-        """The fields of a model that `regression_family` reads."""
+        """Returns the fields of a model that `regression_family` reads."""
         return {"family": self.name}
 
     def answer(self, scores: Floats) -> Targets:
@@ -43,14 +43,14 @@ class Regression(Family):
         return answers
 
     def best_constant(self, mean: float, targets: Targets, row_weights: Floats | None) -> float:
-        """From the targets' mean, and a sample of them."""
+        """Returns the best constant prediction, given the targets' mean and a sample of them."""
         return mean
 
     def loss_scale(self, target_mean: float, target_variance: float) -> float:
         return self.curvature_scale(target_mean)
 
     def metric_sums(self, block: ScoredRows, baseline: Floats) -> tuple[Floats, Floats]:
-        """Weighted sums of 1, d, d², e², |e|, b² and |b|, and then the family's own.
+        """Returns weighted sums of 1, d, d², e², |e|, b² and |b|, and then the family's own.
 
         d is the target less a constant, e is the error, and b is the baseline's error.
         """
@@ -71,7 +71,7 @@ class Regression(Family):
         return ()
 
     def _own_metrics(self, means: Floats, of_baseline: bool) -> dict[str, float | None]:
-        """From the means of `_own_terms`."""
+        """Returns the family's own metrics, from the means of `_own_terms`."""
         return {}
 
     def _errors(self, total: Tally, of_baseline: bool) -> Metrics:
@@ -151,7 +151,7 @@ class LogLink(Regression):
         return np.where(scores < LOWEST_LOG, 0, np.exp(scores))
 
     def _own_terms(self, block: ScoredRows, baseline: Floats) -> tuple[Floats, ...]:
-        """The losses of the model and the baseline b, and what finds these rows' own best rate.
+        """Returns the losses of the model and the baseline b, and what finds these rows' best rate.
 
         That rate is b · Σyμ¹⁻ᵖ / Σμ²⁻ᵖ, for the baseline's predictions μ.
         """
@@ -253,7 +253,7 @@ class Quantile(Regression):
         return curvatures
 
     def curvature_scale(self, target_mean: float) -> float:
-        """About the density of the residuals, of which the bandwidth is a small part."""
+        """Returns about the density of the residuals, of which the bandwidth is a small part."""
         return 0.05 / self.bandwidth
 
     def loss_scale(self, target_mean: float, target_variance: float) -> float:

@@ -40,7 +40,7 @@ class LearnedSpread(Document):
     """Whether the outcomes are Poisson counts, whose limits are `whole_limits`."""
 
     def margins(self, frame: Frame, predicted: Floats, coverage: float) -> Floats:
-        """Rows × 2: what to add to a prediction for its lower and upper limit."""
+        """Returns what to add to a prediction for its lower and upper limit: rows × 2."""
         return (
             self.scale(predicted, self.codes(frame))
             * self.ends(coverage)[self.shapes.locate(frame)]
@@ -50,7 +50,7 @@ class LearnedSpread(Document):
         return [table.key.codes(frame) for table in self.factors]
 
     def scale(self, predicted: Floats, codes: Sequence[Codes]) -> Floats:
-        """Rows × 1, given the rows' codes in each factor."""
+        """Returns each row's scale (rows × 1), given the rows' codes in each factor."""
         scale = self.unit * predicted**self.power
         for values, found in zip(self._values, codes, strict=True):
             scale *= values[found]
@@ -74,7 +74,7 @@ class LearnedSpread(Document):
 
 
 def whole_limits(limits: Floats, predicted: Floats, coverage: float) -> Floats:
-    """The whole counts within the limits (rows × 2), widened to hold Poisson's own interval.
+    """Returns the whole counts within the limits (rows × 2), widened to Poisson's own interval.
 
     Errors that were pooled over rows say little of one row's chance of a rare event. Poisson's
     quantile is about μ + z√μ + (z² − 1)/6, by Cornish and Fisher's expansion.
@@ -87,5 +87,5 @@ def whole_limits(limits: Floats, predicted: Floats, coverage: float) -> Floats:
 
 
 def with_scores(frame: Frame, target: str, scores: Floats) -> Frame:
-    """The frame that a spread's keys read."""
+    """Returns the frame that a spread's keys read."""
     return replace(frame, values={**frame.values, target: scores})

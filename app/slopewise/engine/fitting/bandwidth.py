@@ -1,4 +1,4 @@
-"""How much the pinball loss may be rounded off, which depends on the size of the residuals."""
+"""Chooses how far to round off the pinball loss, which depends on the size of the residuals."""
 
 from dataclasses import replace
 
@@ -12,8 +12,8 @@ from slopewise.engine.objective.penalty import PenaltyShape
 from slopewise.engine.solvers.auto import preconditioned_descent, settle
 from slopewise.engine.spec import Penalty
 
-_GAP = 1.5e-3
-_NARROWING = 2.5
+# Rounds go on until the duality gap is this share of the loss. Each divides the bandwidth by that.
+_GAP, _NARROWING = 1.5e-3, 2.5
 # A fit that can pass through most rows has no residuals to go by, and gets fewer rounds.
 _ROUNDS, _ROUNDS_IF_WIDE = 20, 4
 _TOLERANCE, _STEPS = 1e-3, 100

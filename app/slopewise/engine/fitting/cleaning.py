@@ -90,7 +90,7 @@ _KEPT = "Each such row counts in the fit and its scores, and may outweigh the ot
 
 
 def extreme_inputs(cleaning: Cleaning, steps: Sequence[Step]) -> list[Finding]:
-    """The findings for the inputs' extreme values, once the fit has held them or not."""
+    """Reports the inputs' extreme values, and whether the model clips them."""
     held = {step.column: step for step in steps if isinstance(step, Clip)}
     findings = []
     for found in cleaning.extremes:

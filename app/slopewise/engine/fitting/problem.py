@@ -39,7 +39,7 @@ class Encoded:
     survey: Survey
     design: Design
     held_out: Design | None
-    """The rows kept out of the model."""
+    """The rows that are only scored, if the split holds any out."""
 
 
 class GroupPenalty(FittedPenalty):

@@ -20,13 +20,14 @@ _FEW_ROWS, _VERY_FEW_ROWS = 30, 15
 _SHARE = 0.02
 # Where most rows are in rare levels, the strength has been chosen to suit them.
 _TAIL_SHARE = 0.25
+# A rare level is shrunk toward the mean weight of this many of the commonest.
 _ANCHORS = 8
-# The standard errors from the overall mean beyond which a level's outcomes weaken its prior.
+# A level's outcomes weaken its prior if they are this many standard errors from the overall mean.
 _SURPRISE = 3
 
 
 def rare_differences(design: Design, family: Family, prior_rows: float) -> csr_array | None:
-    """Rows of D for ½ k (1 − n/30) (c/m) (θ − θ̄)², one for each cell with n < 30 of the m rows.
+    """Returns rows of D for ½ k (1 − n/30) (c/m) (θ − θ̄)², for each cell with n < 30 of m rows.
 
     θ̄ is the mean over the group's commonest cells, k is `prior_rows` and c a row's curvature.
     """
@@ -50,7 +51,7 @@ def rare_differences(design: Design, family: Family, prior_rows: float) -> csr_a
 
 
 def _credence(design: Design, group: TrainingGroup) -> Floats:
-    """By cell: how far the prior is believed, which is less the more its outcomes defy it.
+    """Returns how far each cell's prior is believed, which is less the more its outcomes defy it.
 
     A few electric cars are unlike all petrol ones, and a normal prior would halve their effect.
     """
@@ -76,7 +77,7 @@ def with_rare_values(inputs: Sequence[Input], design: Design) -> tuple[Input, ..
 
 
 def _rare(design: Design, group: TrainingGroup, rows: int) -> Mask:
-    """By cell: of a column's own levels, or of its missing values."""
+    """Marks the cells with under that many rows, among a column's own levels or missing values."""
     shares = design.moments.shares[group.positions]
     if len(group.keys) != 1 or group.value is not None or len(group.columns) != 1:
         return np.zeros(len(shares), np.bool_)

@@ -20,9 +20,12 @@ from slopewise.engine.data.table import (
 )
 from slopewise.engine.families.metrics import roc_auc
 
+# Inputs are judged on about this many rows, a number in that many bins. A level sets rows apart
+# only in a category with few of them.
 _ROWS, _BINS, _FEW_LEVELS = 2_000, 10, 20
 # Inputs explain which rows hold a value if they rank them this well, by this many standard errors.
 _AREA, _STANDARD_ERRORS = 0.8, 3
+# The tail's index comes from a sample of this many rows, by that many of its largest values.
 _TAIL_SAMPLE, _TAIL_VALUES = 20_000, 20
 # No tail is taken to be lighter than this, and a value less likely than that is an error.
 _LIGHTEST_TAIL, _IMPOSSIBLE = 0.15, 1e-7
@@ -51,7 +54,7 @@ def are_mistakes(table: Table, found: Extremes, inputs: Sequence[Column]) -> boo
 
 
 def _chance(rest: Floats, value: float) -> float:
-    """That a Pareto tail reaches so far past its largest value: (largest / value)^(1/ξ).
+    """Returns the chance that a Pareto tail reaches that value: (largest / value)^(1/ξ).
 
     Sizes are measured from the median, and ξ is Hill's estimate from the largest few.
     """
@@ -85,7 +88,7 @@ def _are_explained(
 def _both_kinds(
     table: Table, target: Column, values: Sequence[float], inputs: Sequence[Column]
 ) -> Frame:
-    """A sample of the rows with an outcome, and the first rows that hold the values."""
+    """Returns a sample of the rows with an outcome, and the first rows that hold the values."""
     frames, room = [], _ROWS
     for start, frame in read_blocks(table, [target.name, *(column.name for column in inputs)]):
         holds = np.isin(frame.values[target.name], values)
@@ -117,7 +120,7 @@ def _cells(frame: Frame, name: str) -> Codes:
 
 
 def _log_odds(cells: Codes, holds: Mask, halves: Codes) -> Floats:
-    """Of each row's cell in the other half, against the odds of all rows: naive Bayes."""
+    """Returns the log-odds of each row's cell in the other half, against all rows: naive Bayes."""
     size, share = 2 * (int(cells.max()) + 1), holds.mean()
     yes, no = cell_sums(2 * cells + halves, (holds, ~holds), size)
     odds: Floats = np.log((yes / share + 1) / (no / (1 - share) + 1))[2 * cells + 1 - halves]

@@ -37,7 +37,7 @@ class Boundary(Document):
 
 
 def boundary(model: Model, x: str | None = None, y: str | None = None) -> Boundary:
-    """Over the training ranges of `x` and `y`, by default the most important numbers."""
+    """Draws over the training ranges of `x` and `y`, by default the most important numbers."""
     across, up = _choose_axes(model, x, y)
     xs, ys = _span(across), _span(up)
     score = _plane(model, across.name, up.name)
@@ -96,7 +96,7 @@ def _span(column: Input) -> Floats:
 
 
 def _plane(model: Model, x: str, y: str) -> Callable[[Floats], Floats]:
-    """A function from points to raw scores. Groups that read neither axis are scored only once."""
+    """Returns a function from points to raw scores. Groups off both axes are scored only once."""
     typical = _typical_row(model)
     base, moving = np.array([model.base]), []
     for group in model.groups:
@@ -131,7 +131,7 @@ def _typical_row(model: Model) -> Frame:
 def _borders(
     regions: Codes, xs: Floats, ys: Floats, decide: Callable[[Floats], Codes]
 ) -> list[Polyline]:
-    """The borders between regions, each once.
+    """Returns the borders between regions, each once.
 
     The grid says which of its edges a border crosses. Bisection on the model itself says where,
     so that a vertex is exact on a curve and on the step between two bins alike.
@@ -157,7 +157,7 @@ def _borders(
 
 
 def _stretches(vertices: Floats, wanted: Codes) -> list[Polyline]:
-    """The runs of segments that touch a wanted vertex. The others border an earlier region."""
+    """Returns the runs of segments that touch a wanted vertex. Others border an earlier region."""
     segments = np.r_[False, wanted[:-1] | wanted[1:], False]
     runs = np.flatnonzero(segments[1:] != segments[:-1]).reshape(-1, 2)
     return [tuple(map(tuple, vertices[start : stop + 1].tolist())) for start, stop in runs]

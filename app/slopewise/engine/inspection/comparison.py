@@ -59,7 +59,7 @@ class Mean:
             self.by_cluster = self.by_cluster + cell_sums(clusters, (w, wx), CLUSTERS)
 
     def estimate(self) -> Estimate:
-        """NaN where there are too few rows."""
+        """Returns the mean and its standard error, which are NaN if there are too few rows."""
         weight, total, ww, wwx, wwxx = self.sums
         mean, units = total / weight, int(np.count_nonzero(self.by_cluster[0]))
         if units >= _FEWEST_CLUSTERS:
@@ -101,7 +101,7 @@ class PairedLosses:
     def differences(
         self, scores: tuple[Floats, Floats], targets: tuple[Targets, Targets]
     ) -> Floats:
-        """2 × rows: this model's loss less the rival's, and the rival's."""
+        """Returns 2 × rows: this model's loss less the rival's, and the rival's."""
         ours, theirs = (
             (_squared if self._by_answers else row_losses)(model, z, y)
             for model, z, y in zip(self._models, scores, targets, strict=True)

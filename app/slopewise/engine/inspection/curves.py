@@ -121,7 +121,7 @@ def draw_curves(model: Model, kept: ScoredRows) -> Curves:
 
 
 def _sweep(scores: Floats, is_member: Mask) -> tuple[Codes, Codes, Codes]:
-    """Rows whose scores serve as thresholds, with the members and others at or above each."""
+    """Returns the rows that serve as thresholds, and the members and others at or above each."""
     order = np.argsort(-scores)
     ends = np.flatnonzero(np.r_[np.diff(scores[order]) != 0, True])
     hits = is_member[order].cumsum()[ends]

@@ -90,7 +90,7 @@ def trace_drift(histograms: Histograms, counts: Counts) -> tuple[Drift, dict[str
 
 
 def psi(expected: Floats, actual: Floats) -> float:
-    """Σ (a − e) ln(a / e) over the cells' shares. An empty cell would make it infinite."""
+    """Returns Σ (a − e) ln(a / e) over the cells' shares. An empty cell would make it infinite."""
     before, after = ((x / (x.sum() or 1)).clip(min=_LEAST_SHARE) for x in (expected, actual))
     return float((after - before) @ np.log(after / before))
 
@@ -117,7 +117,7 @@ def _find_move(
 
 
 def _contrast(first: Counts, second: Floats) -> Floats:
-    """By row, the log likelihood ratio of two distributions over the cells against one."""
+    """Returns, by row, the log likelihood ratio of two distributions over the cells against one."""
     pooled = first + second
     pooled = pooled / pooled.sum(axis=1, keepdims=True)
     terms = (rel_entr(x, x.sum(axis=1, keepdims=True) * pooled) for x in (first, second))

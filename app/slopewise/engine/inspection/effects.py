@@ -246,14 +246,14 @@ def _values(
 
 
 def finite_lists(values: Floats) -> list[Any]:
-    """Nested lists, with None for a figure that overflowed."""
+    """Returns nested lists, with None for a figure that overflowed."""
     cells = values.astype(object)
     cells[~np.isfinite(values)] = None
     return list(cells.tolist())
 
 
 def axes_of(columns: Sequence[Input], groups: Sequence[Group], outputs: int) -> list[Axis]:
-    """An axis per column, the longest shortened until the grid is small enough."""
+    """Returns an axis per column, the longest shortened until the grid is small enough."""
     cells = max(MAX_CELLS // outputs, 200)
     smooth_points = _CURVE_POINTS if len(columns) == 1 else CROSS_POINTS
     if len(columns) > 2 and any(conditions(group.value) for group in groups):
@@ -331,7 +331,7 @@ def _date(seconds: float) -> str:
 
 
 def _shortened(axis: Axis, length: int) -> Axis:
-    """The commonest levels of a category, or evenly spaced points of anything else."""
+    """Keeps the commonest levels of a category, or evenly spaced points of anything else."""
     if len(axis.points) <= length:
         return axis
     if axis.shares:
@@ -349,7 +349,7 @@ def _shortened(axis: Axis, length: int) -> Axis:
 
 
 def _grid(axes: Sequence[Axis]) -> Frame:
-    """A row for every combination of the axes' points, in C order."""
+    """Returns a row for every combination of the axes' points, in C order."""
     positions = np.indices([len(axis.points) for axis in axes]).reshape(len(axes), -1)
     values, levels = {}, {}
     for axis, position in zip(axes, positions, strict=True):

@@ -79,7 +79,7 @@ class Evaluation(Drift):
 
 
 def optional_columns(model: Model) -> list[str]:
-    """Those beside the inputs that an evaluation uses if the table has them."""
+    """Returns the columns beside the inputs that an evaluation uses if the table has them."""
     how = model.metrics.validation or Metrics()
     names = model.target, model.weight_column, how.group_by, how.order_by
     return [name for name in names if name is not None]
@@ -167,7 +167,7 @@ def evaluate(
 
 
 def _cases(model: Model, block: "_ScoredBlock") -> tuple[Frame, Floats]:
-    """The rows and their scores, with counted rows repeated as they were in training."""
+    """Returns the rows and their scores, with counted rows repeated as they were in training."""
     if model.weight_kind != "frequency" or block.row_weights is None:
         return block.frame, block.scores
     rows = np.arange(block.frame.rows).repeat(repeats_of(block.row_weights * block.is_judged))
@@ -326,7 +326,7 @@ class _BlockScorer:
         return is_judged & ~unusable
 
     def _clusters(self, frame: Frame) -> Codes | None:
-        """As validation kept them together."""
+        """Returns each row's cluster: its group or its span of time, as validation had them."""
         how = self.model.metrics.validation or Metrics()
         if (name := how.group_by) in frame.values and name is not None:
             keys = (
@@ -393,7 +393,7 @@ class _BlockScorer:
 
 
 def _target_codes(model: Model, target: Column) -> list[float]:
-    """Training's codes, and this table's own unless training had real outcomes as far out."""
+    """Returns training's codes, and this table's unless training had real outcomes as far out."""
     if (known := model.target_range) is None:
         return list(spelt_codes(target))
     return [*known.codes, *(x for x in spelt_codes(target) if not known.min <= x <= known.max)]

@@ -45,7 +45,7 @@ class Impact:
         return float(np.where(change, np.abs(change) * gaps, 0).sum(axis=-1).mean()) / self._unit
 
     def _scores_by_cell(self, cells: InputCells) -> Floats:
-        """Outputs × contexts × cells: the sum of the groups that read the input."""
+        """Returns the sum of the groups that read the input: outputs × contexts × cells."""
         groups, size, outputs = self._groups[cells.name], len(cells.expected), len(self._model.base)
         others = sorted({name for group in groups for name in group.columns} - {cells.name})
         contexts = int(np.clip(_MOST_SCORES // (size * outputs), 1, _CONTEXTS if others else 1))
@@ -57,7 +57,7 @@ class Impact:
         return scores.T.reshape(outputs, contexts, size)
 
     def _drawn(self, name: str, draws: int, repeats: int, seed: int) -> Frame:
-        """Values that are distributed as in training, each repeated."""
+        """Returns values that are distributed as in training, each repeated."""
         cells = self._cells[name]
         ends = cells.expected.cumsum()
         drawn = ends.searchsorted(row_uniforms(0, draws, seed) * ends[-1], "right")

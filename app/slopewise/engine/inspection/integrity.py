@@ -322,7 +322,7 @@ def _check_learned_spread(model: Model, spread: LearnedSpread) -> None:
 
 
 def _check_reports(model: Model) -> None:
-    """The parts that are only shown, which a chart still needs in the right shape."""
+    """Checks the parts that are only shown, which a chart still needs in the right shape."""
     read = {name for group in model.groups for name in group.columns}
     known = all(read.issuperset(effect.columns) for effect in model.importance)
     require(known, "importance", "must name the columns of its groups")

@@ -29,7 +29,7 @@ class Slicing:
     of_present: Callable[[Floats], Codes]
 
     def codes(self, frame: Frame) -> Codes:
-        """Each row's place in `values`, and one past the last for missing."""
+        """Returns each row's place in `values`, and one past the last for missing."""
         codes, present = np.full(frame.rows, len(self.values)), ~frame.is_missing(self.name)
         codes[present] = self.of_present(frame.values[self.name][present])
         return codes
@@ -63,7 +63,7 @@ def _present(table: Table, column: Column) -> Iterator[Floats]:
 
 
 def _levels(table: Table, column: Column, most: int) -> Slicing:
-    """The commonest levels in their own order, and then the others as one."""
+    """Returns the commonest levels in their own order, and then the others as one."""
     levels = table.levels(column.name)
     counts = np.zeros(len(levels))
     for block in _present(table, column):
@@ -78,7 +78,7 @@ def _levels(table: Table, column: Column, most: int) -> Slicing:
 
 
 def _periods(column: Column, asked: Period | None, most: int) -> Slicing:
-    """By default, the shortest period of which there are few enough to read."""
+    """Slices by period, which by default is the shortest of which there are few enough to read."""
     ends = np.array([column.min, column.max], np.float64)
     counts = {period: int(np.ptp(_numbered(ends, period))) + 1 for period in get_args(Period)}
     few = (period for period, count in counts.items() if count <= min(most, _PERIODS_BY_DEFAULT))
@@ -97,7 +97,7 @@ def _periods(column: Column, asked: Period | None, most: int) -> Slicing:
 
 
 def _numbered(seconds: Floats, period: Period) -> Codes:
-    """Periods since 1970, which began on a Thursday. A week begins on a Monday."""
+    """Counts periods since 1970, which began on a Thursday. A week begins on a Monday."""
     moments = np.floor(seconds).astype(np.int64).astype("M8[s]")
     numbers = moments.astype(f"M8[{_UNITS[period]}]").astype(np.int64)
     return (numbers + 3) // 7 if period == "week" else numbers

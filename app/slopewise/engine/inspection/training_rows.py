@@ -127,13 +127,13 @@ def remember_rows(model: Model, spec: Spec, table: Table, limits: Limits) -> Tra
 
 
 def count_combinations(columns: Iterable[Column], rows: int) -> int:
-    """About how many different rows could be made. A column that seldom repeats has more."""
+    """Estimates how many different rows could be made. A column that seldom repeats has more."""
     distinct = (min(column.distinct, rows) for column in columns)
     return prod(1 + count * rows // (rows - count + 1) for count in distinct)
 
 
 def chance_limit(twins: int, rows: int, combinations: int) -> float:
-    """A 99% upper limit on the share of rows that have an equal, when `twins` of `rows` had one.
+    """Returns a 99% upper limit on the share of rows with an equal, if `twins` of `rows` had one.
 
     They come in pairs. One more pair is allowed for, unless there are far too many `combinations`
     of the columns' values for any two rows to meet.
@@ -145,7 +145,7 @@ def chance_limit(twins: int, rows: int, combinations: int) -> float:
 def hashed_blocks(
     table: Table, names: Sequence[str], texts: frozenset[str] = frozenset()
 ) -> Iterator[tuple[Frame, Hashes]]:
-    """Each block of rows, with hashes that are the same in any file that holds those rows."""
+    """Yields each block, with hashes that are the same in any file that holds its rows."""
     readable = TextTable(table, texts, fingerprinted=True)
     dates = {column.name for column in table.columns if column.type == "datetime"}
     # The last entry is for the code of a missing value, which is -1.
@@ -168,12 +168,12 @@ def hashed_blocks(
 
 
 def _columns(model: Model) -> list[str]:
-    """Those that every evaluation has."""
+    """Returns the columns that every evaluation has."""
     return sorted({model.target or "", *(column.name for column in model.inputs if column.used)})
 
 
 def _labelled_rows(model: Model, table: Table) -> Iterator[tuple[Codes, Hashes]]:
-    """The positions and the hashes of the rows that have a target, a chunk at a time."""
+    """Yields the positions and the hashes of the rows that have a target, a chunk at a time."""
     texts = frozenset(column.name for column in model.inputs if column.text)
     chunk, start = list[tuple[Codes, Hashes]](), 0
     for frame, hashes in hashed_blocks(table, _columns(model), texts):
@@ -212,7 +212,7 @@ def _numbered(hashes: Hashes) -> Hashes:
 
 
 def _probes(hashes: Hashes, words: int) -> Iterator[tuple[Codes, Hashes]]:
-    """For each of a hash's two words: its position, and the bits that the hash sets in it."""
+    """Yields each of a hash's two words: its position, and the bits that the hash sets in it."""
     for bits in (hashes, fibonacci_hash(fibonacci_hash(hashes))):
         places = (bits >> np.uint64(32)) * np.uint64(words) >> np.uint64(32)
         mask = np.zeros(len(bits), np.uint64)

@@ -87,7 +87,7 @@ class Listing:
         return [self._spell(entry) for entry in self._entries[start:stop]]
 
     def largest(self, count: int) -> list[Weight]:
-        """The terms that move the score most, whatever their units, still in the model's order."""
+        """Returns the terms that move the score most, in any units, in the model's order."""
         places = Counter[int]()
         offered = []
         for index, entry in enumerate(self._entries):
@@ -98,7 +98,7 @@ class Listing:
         return [self._spell(self._entries[index]) for index in sorted(chosen)]
 
     def _size(self, entry: _Entry) -> float:
-        """About what a term adds to an average row. A slope takes its effect's importance."""
+        """Estimates what a term adds to an average row. A slope takes its effect's importance."""
         size = max(map(abs, entry.weights))
         if size and entry.terms.value:
             size = self._importance.get(tuple(sorted(entry.terms.columns)), size)
@@ -123,12 +123,12 @@ class Listing:
 
 
 def relativity(weight: float) -> float | None:
-    """None where it would overflow."""
+    """Returns e to the weight, or None where that would overflow."""
     return exp(weight) if weight < 709 else None
 
 
 def per_class(model: Model, outputs: Sequence[float]) -> PerClass:
-    """A figure for each of the model's outputs, as it is shown."""
+    """Returns a figure for each of the model's outputs, as it is shown."""
     if len(outputs) == 1:
         return outputs[0]
     return dict(zip(map(label_text, model.classes or range(len(outputs))), outputs, strict=True))
@@ -194,7 +194,7 @@ def _own_entries(group: Group, groups: Sequence[Group]) -> list[_Entry]:
 def _fold_center(
     slopes: Group, entries: list[_Entry], indicators: dict[tuple[int, ...], int]
 ) -> None:
-    """Move −weight × center onto each cell's indicator, which is added if there is none."""
+    """Moves −weight × center onto each cell's indicator, which is added if there is none."""
     plain = Terms(keys=slopes.keys, cells=slopes.cells)
     for cell, codes in enumerate(slopes.cells):
         weights = tuple(-weight * slopes.center for weight in slopes.weights[cell])

@@ -15,7 +15,7 @@ _TERMS_BY_CLASS, _FEWEST_BY_CLASS, _TERMS_IN_ALL = 20, 3, 300
 
 
 def listing_order(group: Group, groups: Sequence[Group]) -> list[int]:
-    """The cells of one of a model's groups, with the classes taking turns at their best."""
+    """Returns the cells of one of a model's groups, with the classes taking turns at their best."""
     telling = _telling(group, groups) if _is_of_words(group) else []
     turns = (cell for turn in zip_longest(*telling) for cell in turn if cell is not None)
     sizes = np.abs(group.table[:-1]).max(axis=1) * np.sqrt(group.shares)
@@ -25,7 +25,7 @@ def listing_order(group: Group, groups: Sequence[Group]) -> list[int]:
 def telling_words(
     model: Model, groups: Sequence[Group]
 ) -> tuple[dict[str, list[str]], dict[str, float]]:
-    """Of one text: each class's words and pairs, and the share of training rows that has each."""
+    """Returns each class's words and pairs in one text, and the share of rows that has each."""
     group, names = max(groups, key=_is_of_words), _sides(model)
     most = max(min(_TERMS_BY_CLASS, _TERMS_IN_ALL // len(names)), _FEWEST_BY_CLASS)
     best, texts = [own[:most] for own in _telling(group, groups)], _as_texts(group)
@@ -34,7 +34,7 @@ def telling_words(
 
 
 def _telling(group: Group, groups: Sequence[Group]) -> list[list[int]]:
-    """The common cells that help each side, best first: each output or, for one, up and down.
+    """Returns the common cells that help each output, best first. One output has up and down.
 
     A word is judged as a text of its own, since its n-grams carry part of its effect.
     """

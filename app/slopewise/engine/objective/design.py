@@ -39,7 +39,7 @@ class Block:
         return np.ones(self.matrix.rows) if self.row_weights is None else self.row_weights
 
     def by_fold_and_class(self, folds: int, classes: int, values: Floats) -> Floats:
-        """Sums of a value per row. The rows that are never validated count as the last fold."""
+        """Sums a value by fold and class. Rows that are never validated count as the last fold."""
         slots = self.folds.astype(np.intp) % folds * classes + (self.targets if classes > 1 else 0)
         return (
             np.bincount(slots, values, folds * classes).astype(np.float64).reshape(folds, classes)

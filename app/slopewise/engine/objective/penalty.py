@@ -83,7 +83,7 @@ class Regulariser:
         return minimum
 
     def floating_groups(self, layout: Layout) -> list[slice]:
-        """Groups whose common level the intercept could take over with no change in any score.
+        """Returns the groups whose common level the intercept could take with no change in score.
 
         Under a smooth penalty it does, so at the optimum each one's coefficients sum to zero.
         """

@@ -39,7 +39,7 @@ class Answers:
     positions: Sequence[int] = ()
 
     def records(self) -> list[dict[str, Any]]:
-        """One object per row, with only the fields that apply."""
+        """Returns one object per row, with only the fields that apply."""
         values = self.values.tolist()
         if self.classes:
             values = map(list(self.classes.values()).__getitem__, values)
@@ -64,7 +64,7 @@ class Answers:
         return records
 
     def columns(self, *, as_text: bool, notes: Sequence[str] = ()) -> dict[str, Cells]:
-        """The same as flat columns, for a table. `notes` join the last row's warnings."""
+        """Returns the answers as a table's columns. `notes` join the last row's warnings."""
         columns: dict[str, Cells] = {"prediction": np.asarray(self.values)}
         if self.probabilities is not None:
             labels = list(self.classes if as_text else self.classes.values())

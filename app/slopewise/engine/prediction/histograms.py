@@ -83,17 +83,17 @@ class NumberCells:
         return np.append(-np.diff([present, *from_each, 0]), len(values) - present)
 
     def examples(self, cells: Codes) -> Frame:
-        """A column with a value that is typical of each of these cells."""
+        """Returns a column with a value that is typical of each of these cells."""
         return Frame(len(cells), {self.name: self._values[cells]})
 
     def binned(self, shares: Floats) -> Floats:
-        """By decile, with the rows outside the range in the bins at its ends, and then missing."""
+        """Sums by decile, with rows outside the range in the bins at its ends, and then missing."""
         bins = np.searchsorted(self._edges, [-inf, *self._bounds], "right")
         bins = np.append(bins, len(self._edges) + 1)
         return np.asarray(shares @ (bins[:, None] == np.arange(len(self._edges) + 2)))
 
     def ranges(self, shares: Floats) -> Floats:
-        """The bins, and then all that is below each inner bound, where a shift shows best."""
+        """Returns the bins, and then all below each inner bound, where a shift shows best."""
         below = shares.cumsum(axis=-1)[..., self._outer : -2 - self._outer]
         return np.concatenate([self.binned(shares), below], axis=-1)
 
@@ -105,7 +105,7 @@ class NumberCells:
 
 
 def _deciles(column: Input) -> tuple[Sequence[float], Sequence[float], Sequence[float]]:
-    """The bounds, shares and typical values of a datetime, or of a number with no histogram."""
+    """Returns the bounds, shares and typical values of a datetime, or a number's deciles."""
     if column.type != "number":
         return (-inf, inf), [1 - column.shares[-1]], [float(column.typical or 0)]
     lowest = min((-inf if column.min is None else column.min, *column.codes))
@@ -152,7 +152,7 @@ class LevelCells:
         return np.bincount(self.cells(frame), minlength=len(self.expected))
 
     def examples(self, cells: Codes) -> Frame:
-        """A column with each cell's level. A rarer level is scored much as an unseen one is."""
+        """Returns a column with each cell's level. A rarer one is scored much as an unseen one."""
         codes = np.where(cells == self._missing, MISSING_CODE, cells.clip(max=self._rarer))
         return Frame(len(cells), {self.name: codes}, {self.name: (*self._common, _NO_LEVEL)})
 
@@ -216,7 +216,7 @@ class Histograms:
         return np.concatenate([np.zeros(0, np.int64), *parts])
 
     def positions(self, row: Row, scores: Sequence[float]) -> list[int]:
-        """The cells that `count` would add one to for this row, found without numpy."""
+        """Returns the cells that `count` would add one to for this row, found without numpy."""
         found = [start + cell(row[name]) for start, cell, name in self._finders]
         if self.scores:
             edges, is_single = self.scores.edges, len(scores) == 1
@@ -228,13 +228,13 @@ class Histograms:
         return found
 
     def split(self, counts: Counts) -> tuple[list[Counts], Counts, Counts]:
-        """Each input's counts, the score's and the lead's. The last axis is the cells."""
+        """Returns each input's counts, the score's and the lead's. The last axis is the cells."""
         *inputs, scores, leads = np.split(counts, [*self._starts[1:], self._first_lead], axis=-1)
         return inputs, scores, leads
 
 
 def leads_of(scores: Floats) -> Floats:
-    """Rows × 1: each row's highest score less its second highest."""
+    """Returns each row's highest score less its second highest: rows × 1."""
     return np.diff(np.partition(scores, -2, axis=1)[:, -2:], axis=1)
 
 

@@ -23,7 +23,7 @@ class Intervals:
         return isinstance(self._model.spread, LearnedSpread)
 
     def limits(self, frame: Frame, scores: Floats, predicted: Floats, coverage: float) -> Floats:
-        """Rows × 2, from the frame's raw scores and its predictions."""
+        """Returns each row's limits (rows × 2), from the frame's raw scores and its predictions."""
         model, spread = self._model, self._model.spread
         if spread is None:
             raise InvalidInputError("no_interval", f"{self._why_none()} Leave out `interval`.")
@@ -41,7 +41,7 @@ class Intervals:
     def limits_of_few(
         self, rows: Sequence[Row], scores: Floats, predicted: Floats, coverage: float
     ) -> Floats:
-        """The same, with each row's cells looked up in plain Python."""
+        """Returns the same limits, with each row's cells looked up in plain Python."""
         spread, (finders, ends) = self._model.spread, self._lookups
         assert isinstance(spread, LearnedSpread)
         target = self._model.target or ""
@@ -72,7 +72,7 @@ class Intervals:
         return f"Only a regression has intervals, and this model is a {self._model.task}."
 
     def _leverage(self, frame: Frame) -> Floats:
-        """|factorᵀ t|², without forming t: a row has one term at most in each group."""
+        """Returns |factorᵀ t|², without forming t: a row has one term at most in each group."""
         first, tables = self._factor
         projected = np.tile(first, (frame.rows, 1))
         for group, table in zip(self._model.groups, tables, strict=True):

@@ -78,11 +78,11 @@ class RowScorer:
         return [(weights(row), times(row) if times else 1.0) for weights, times in self._groups]
 
     def subjects(self, rows: Sequence[Row]) -> Floats:
-        """What the rules read: subjects × rows."""
+        """Returns what the rules read: subjects × rows."""
         return np.array([[subject(row) for subject in self._subjects] for row in rows]).T
 
     def scores(self, rows: Sequence[Weighted], subjects: Floats) -> Floats:
-        """Rows × outputs."""
+        """Returns raw scores: rows × outputs."""
         totals = []
         for terms in rows:
             for output, total in enumerate(self._base):
@@ -94,13 +94,13 @@ class RowScorer:
         return scores if self._rules is None else scores + self._rules.at(subjects).T
 
     def contributions(self, rows: Sequence[Weighted]) -> Floats:
-        """Plain groups × rows × outputs."""
+        """Returns what each group adds: plain groups × rows × outputs."""
         values = [w * times for group in zip(*rows, strict=True) for ws, times in group for w in ws]
         return np.array(values).reshape(len(self._groups), len(rows), len(self._base))
 
 
 def compile_cell(terms: Terms) -> Callable[[Row], int]:
-    """A row's index into `cells`, or UNSEEN."""
+    """Returns a row's index into `cells`, or UNSEEN."""
     places = {cell: place for place, cell in enumerate(terms.cells)}
     codes = list(map(compile_code, terms.keys))
     return lambda row: places.get(tuple([code(row) for code in codes]), UNSEEN)

@@ -37,30 +37,30 @@ class ScoringPath(ABC):
 
     @abstractmethod
     def scores(self) -> Floats:
-        """Raw scores, rows × outputs."""
+        """Returns raw scores, rows × outputs."""
 
     @abstractmethod
     def limits(self, scores: Floats, predicted: Floats, coverage: float) -> Floats:
-        """Rows × 2."""
+        """Returns each row's lower and upper limit: rows × 2."""
 
     @abstractmethod
     def effects(self) -> Floats:
-        """What each group adds to the scores: groups × rows × outputs."""
+        """Returns what each group adds to the scores: groups × rows × outputs."""
 
     @abstractmethod
     def words(self) -> list[list[WordEffect]] | None:
-        """What each word adds, if the model reads text."""
+        """Returns what each word adds, if the model reads text."""
 
     @abstractmethod
     def cell(self, row: int, name: str) -> Cell: ...
 
     @abstractmethod
     def count(self, answers: Answers, scores: Floats) -> None:
-        """Note in `answers` which cells of the model's histograms the rows are in."""
+        """Notes in `answers` which cells of the model's histograms the rows are in."""
 
     @abstractmethod
     def finite(self, figures: Floats) -> Floats:
-        """The figures, whose first axis is the rows. Raises if a row has overflowed."""
+        """Returns the figures, whose first axis is the rows. Raises if a row has overflowed."""
 
 
 class ArrayPath(ScoringPath):
@@ -133,7 +133,7 @@ class PlainPath(ScoringPath):
 
 
 def as_frame(model: Model, rows: Sequence[Row]) -> Frame:
-    """Typed rows by column, with the levels that occur in them."""
+    """Returns typed rows by column, with the levels that occur in them."""
     values: dict[str, Floats | Codes] = {}
     levels = {}
     for column in model.inputs:
@@ -150,7 +150,7 @@ def as_frame(model: Model, rows: Sequence[Row]) -> Frame:
 
 
 def _blame(model: Model, row: Frame) -> str:
-    """A sentence that names the numbers behind one row's largest term."""
+    """Returns a sentence that names the numbers behind one row's largest term."""
     if not model.groups:
         return ""
     sizes = [np.abs(group.contribution(row)).max() for group in model.groups]

@@ -23,7 +23,7 @@ def points_and_cut_off(printout: Printout, frame: Frame, scale: Points) -> Float
 
 
 def _rounding(printout: Printout, frame: Frame, scale: Points) -> Floats:
-    """What each row gains from the rounding of the lines that it matches."""
+    """Returns what each row gains from the rounding of the lines that it matches."""
     exact = Points(scale.pdo, scale.base_points, scale.base_odds)
 
     def gain(line: Line) -> float:

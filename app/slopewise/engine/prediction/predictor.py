@@ -77,7 +77,7 @@ class Predictor:
         """Preparing rules for that takes a moment, the first time."""
 
     def answer(self, rows: Sequence[Row], options: Options, gaps: Sequence[Gap] = ()) -> Answers:
-        """Answer a few typed rows by the quicker path. Both paths give the same figures."""
+        """Answers a few typed rows by the quicker path. Both paths give the same figures."""
         if self.is_familiar(rows, options, gaps):
             return self._answers(PlainPath(self._parts, rows), options)
         return self.predict(as_frame(self.model, rows), options, gaps)
@@ -93,7 +93,7 @@ class Predictor:
     def predict(
         self, frame: Frame, options: Options, gaps: Sequence[Gap] = (), first_row: int = 1
     ) -> Answers:
-        """Answer any number of rows. `first_row` is what errors call the frame's first row."""
+        """Answers any number of rows. `first_row` is what errors call the frame's first row."""
         warnings = find_warnings(self._watches, frame, gaps)
         if options.strict and warnings:
             row = min(warnings)
@@ -111,7 +111,7 @@ class Predictor:
     def predict_blocks(
         self, frame: Frame, options: Options, gaps: Sequence[Gap] = (), first_row: int = 1
     ) -> Iterator[tuple[slice, Answers]]:
-        """The same answers, a slice of the rows at a time, in bounded memory."""
+        """Yields the same answers, a slice of the rows at a time, in bounded memory."""
         size = max(1, _BLOCK_NUMBERS // self.numbers_per_row(options))
         by_block: defaultdict[int, list[Gap]] = defaultdict(list)
         for row, column, reason, text in gaps:
@@ -121,7 +121,7 @@ class Predictor:
             yield rows, self.predict(frame.take(rows), options, by_block[block], first_row + start)
 
     def numbers_per_row(self, options: Options) -> int:
-        """About how many figures a row needs at once."""
+        """Returns about how many figures a row needs at once."""
         model, is_split = self.model, bool(options.explain or options.reasons)
         numbers = len(model.base) * (1 + len(model.groups) * is_split)
         if options.interval is not None and isinstance(model.spread, ExactSpread):

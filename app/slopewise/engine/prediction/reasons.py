@@ -98,7 +98,7 @@ def cell_of(frame: Frame, row: int, name: str) -> Cell:
 
 
 def _as_sent(column: Input, cell: Cell) -> Cell | bool:
-    """As it was read, in the form that a request would have."""
+    """Returns a cell as it was read, in the form that a request would have."""
     if column.type == "boolean":
         return cell and cell == "true"
     if column.type == "datetime" and isinstance(cell, float):

@@ -44,7 +44,7 @@ class Chance:
         return np.where(is_real, after - before, 0)
 
     def shift(self, cells: InputCells | ScoreCells, counts: Counts) -> tuple[Floats, Floats]:
-        """The share of rows that have really moved, and the change in each of the `ranges`."""
+        """Returns the share of rows that really moved, and the change in each of the `ranges`."""
         rows = counts.sum(axis=-1, keepdims=True)
         before, after = cells.ranges(cells.expected), cells.ranges(counts / rows)
         if isinstance(cells, ScoreCells):  # Anything between training and validation is as usual.
@@ -58,7 +58,7 @@ class Chance:
 
 
 def measure_swings(histograms: Histograms, sample: Frame, order_by: str) -> dict[str, float]:
-    """The largest shift of each input in any short span of the training rows, as a season gives."""
+    """Returns each input's largest shift in any short span of training rows, as a season gives."""
     count = min(sample.rows // _FEWEST_SPAN_ROWS, _MOST_SPANS)
     if count < 2:
         return {}

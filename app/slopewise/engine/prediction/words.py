@@ -44,7 +44,7 @@ class WordEffect:
 
 
 def word_effects(model: Model, frame: Frame) -> list[list[WordEffect]] | None:
-    """By row, the largest first. None for a model that reads no text."""
+    """Returns each row's words, the largest first, or None for a model that reads no text."""
     by_column = defaultdict[str, list[Group]](list)
     for group in model.groups:
         if group.vocabulary:
@@ -82,7 +82,7 @@ def _effects(name: str, text: str, groups: Sequence[Group], output: int) -> Iter
 
 
 def _spread(group: Group, output: int, folded: str, words: Sequence[Span]) -> Floats:
-    """What one group adds to the score, by character of the folded text."""
+    """Returns what one group adds to the score, by character of the folded text."""
     key, shares = group.vocabulary, np.zeros(len(folded))
     assert key is not None
 
@@ -117,7 +117,7 @@ def _spread(group: Group, output: int, folded: str, words: Sequence[Span]) -> Fl
 
 
 def _over_characters(weights: Floats, length: int) -> Floats:
-    """From a piece's `character_grams`. What falls on a marked end goes to the character there."""
+    """Spreads the weights of a piece's `character_grams`. An end's goes to the character there."""
     ones, *longer = np.split(weights, [length, 2 * length + 1, 3 * length + 1])
     padded = np.zeros(length + 2)
     for size, own in enumerate(longer, 2):

@@ -45,7 +45,7 @@ def groups_of(
 
 
 def _by_cell(terms: TrainingGroup, sums: Floats) -> Floats:
-    """Sums over each cell's own rows. A step of a monotone table also has the rows above it."""
+    """Returns sums over each cell's own rows. A monotone step also has the rows above it."""
     if not terms.directions:
         return sums
     return np.asarray(spsolve(terms.accumulation.T, np.append(sums, 0))[:-1])
@@ -69,7 +69,7 @@ def _describe(column: Column, survey: Survey, sample: Batch) -> Input:
 
 
 def with_outcomes(model: Model, design: Design) -> Model:
-    """With the rows and outcomes of each table's cells, and of the sample by each number."""
+    """Adds the rows and outcomes of each table's cells, and of the sample by each number."""
     groups, inputs = [], []
     has_exposure = design.layout.offset is not None
     for group, terms in zip(model.groups, design.layout.groups, strict=True):
@@ -108,7 +108,7 @@ def outcomes_of(model: Model, sums: Floats, design: Design) -> list[Outcome]:
 
 
 def _rates(model: Model, sums: Floats) -> tuple[float | None, ...]:
-    """From sums of `row_outcomes`. Of two classes, a target of 1 is the second."""
+    """Returns rates from sums of `row_outcomes`. Of two classes, a target of 1 is the second."""
     if len(model.base) > 1:
         return ()
     is_filled = (sums[0] > 0.5) & (sums[2] > 0)
@@ -118,7 +118,7 @@ def _rates(model: Model, sums: Floats) -> tuple[float | None, ...]:
 
 
 def with_exposure(model: Model, name: str | None, table: Table) -> Model:
-    """The exposure as one more input, and as the last group."""
+    """Adds the exposure as one more input, and as the last group."""
     if name is None:
         return model
     column = columns_by_name(table)[name]
@@ -131,7 +131,7 @@ def with_exposure(model: Model, name: str | None, table: Table) -> Model:
 
 
 def rank_effects(groups: Sequence[Group], design: Design) -> tuple[Importance, ...]:
-    """Most important first."""
+    """Ranks the effects by the mean size of what each adds to a raw score, largest first."""
     decomposition, outputs = Decomposition(groups), len(groups[0].mean) if groups else 1
     named = list(effect_names(decomposition, design.layout.steps).items())
     rows = min(_IMPORTANCE_ROWS, max(_IMPORTANCE_VALUES // (len(groups) * outputs or 1), 500))

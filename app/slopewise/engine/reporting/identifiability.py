@@ -64,7 +64,7 @@ def _dependent(objective: Objective) -> Codes:
 
 
 def _products(objective: Objective, positions: Codes, with_keyed: bool) -> Floats:
-    """Of those terms with each other: over every row if they are at hand, or if levels count."""
+    """Returns those terms' centred XᵀX: over every row if they are at hand, or if levels count."""
     design, gram = objective.design, objective.loss.gram_at_hand
     if gram is None:
         gram = design.reduce(_gram) if with_keyed else design.numeric_gram

@@ -58,7 +58,7 @@ def with_intervals(
     is_forward: bool,
     is_count: bool,
 ) -> Model:
-    """With a learned spread unless it has an exact one, and with no floor unless it needs one.
+    """Learns a spread unless the model has an exact one, and drops a floor that it does not need.
 
     `own` is a sample of the training rows.
     """
@@ -100,7 +100,7 @@ def _with_only(rows: Batch, inputs: Sequence[Input]) -> Batch:
 
 
 def _ranked_inputs(model: Model) -> list[Input]:
-    """The most important. A date has no bins that later rows could fall in."""
+    """Returns the most important inputs. A date has no bins that later rows could fall in."""
     inputs = {c.name: c for c in model.inputs if c.used and c.shares and c.type != "datetime"}
     names = dict.fromkeys(name for effect in model.importance for name in effect.columns)
     return [inputs[name] for name in names if name in inputs][:_MOST_INPUTS]
@@ -188,7 +188,7 @@ def _fit_scale(sizes: Floats, candidates: Sequence[_Keyed]) -> tuple[list[Factor
 
 
 def _scale_table(sizes: Floats, keyed: _Keyed) -> tuple[float, Floats]:
-    """The evidence that sizes of mean 1 differ by cell, as gamma variables, and their factors."""
+    """Returns the evidence that gamma sizes of mean 1 differ by cell, and the cells' factors."""
     length = keyed.key.size + 1
     counts = keyed.counts
     sums, squares = cell_sums(keyed.codes, (sizes, sizes**2), length)
@@ -220,7 +220,7 @@ def _widening(errors: Floats, periods: Codes, candidates: Sequence[_Keyed]) -> f
 
 
 def _fit_shapes(errors: Floats, candidates: Sequence[_Keyed], frame: Frame) -> Terms:
-    """The cross of up to two keys by which the errors' distribution differs most."""
+    """Returns the cross of up to two keys by which the errors' distribution differs most."""
     parts = np.quantile(errors, _SHAPE_CUTS).searchsorted(errors)
     keys, codes, reached = list[Key](), np.zeros(len(errors), np.int64), 0.0
     for _ in range(2 if candidates else 0):
@@ -239,7 +239,7 @@ def _fit_shapes(errors: Floats, candidates: Sequence[_Keyed], frame: Frame) -> T
 
 
 def _dependence(cells: Codes, parts: Codes) -> float:
-    """By the G-test, with the cells that are too small as one."""
+    """Returns the G-test's evidence that parts differ by cell. Small cells count as one."""
     width = len(_SHAPE_CUTS) + 1
     table = np.bincount(cells * width + parts, minlength=(cells.max() + 1) * width)
     table = table.reshape(-1, width)
@@ -251,7 +251,7 @@ def _dependence(cells: Codes, parts: Codes) -> float:
 
 
 def _beyond_chance(statistic: float, freedom: int) -> float:
-    """How far a χ² statistic is above anything that a few dozen tries would give by luck."""
+    """Returns how far a χ² statistic is above what a few dozen tries would give by luck."""
     return float(statistic - freedom - 4 * (2 * freedom) ** 0.5 - 6)
 
 

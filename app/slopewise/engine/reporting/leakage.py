@@ -66,7 +66,7 @@ def _is_filled_for_one_class(sample: Batch, name: str) -> bool:
 
 
 def _is_nonzero_for_one_class(sample: Batch, name: str) -> bool:
-    """An amount that stays at a default, such as 0, unless the outcome has happened."""
+    """Whether an amount stays at a default, such as 0, unless the outcome has happened."""
     values = sample.frame.values[name]
     if name in sample.frame.levels:
         return False
@@ -141,7 +141,7 @@ def _unexplained_by(sample: Batch, column: Column) -> tuple[float, bool]:
 
 
 def _formula(sample: Batch, inputs: Sequence[Column]) -> list[str]:
-    """The columns of an exact linear formula, or of a plain sum that is exact but for rounding."""
+    """Returns the columns of an exact linear formula, or of a sum that only rounding mars."""
     weights, unexplained = _regress(sample, inputs)
     noise = max(1e-3, 10 * (unexplained / sample.rows) ** 0.5)
     needed = [name for name, weight in weights.items() if abs(weight) > noise]
@@ -162,7 +162,7 @@ def _product(sample: Batch, inputs: Sequence[Column]) -> list[str]:
 
 
 def _regress(sample: Batch, inputs: Sequence[Column]) -> tuple[dict[str, float], float]:
-    """The standardised target on the full numeric columns: weights, and the variance left."""
+    """Regresses the standardised target on the full numbers. Returns weights and variance left."""
     frame = sample.frame
     names = [c.name for c in inputs if c.type == "number" and np.ptp(frame.values[c.name]) > 0]
     if not 0 < len(names) <= min(_FORMULA_COLUMNS, sample.rows / 3):

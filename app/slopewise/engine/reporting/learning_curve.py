@@ -60,7 +60,7 @@ def learning_curve(recipes: Recipes, fitted: Fitted, report: Report) -> tuple[Le
 
 
 def _measure(trial: Recipe, share: float, fitted: Fitted) -> tuple[int, float, float]:
-    """The training rows, their mean loss, and that of the held-out rows."""
+    """Returns the training rows, their mean loss, and that of the held-out rows."""
     penalty, final = fitted.tuned.penalty, fitted.problem
     recipe = replace(trial, split=_Thinned(**vars(trial.split), share=share))
     recipe = recipe.with_steps(tuned_steps(trial.steps, final.design.layout, penalty))

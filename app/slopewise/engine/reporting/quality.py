@@ -40,7 +40,7 @@ def rare_class(problem: Problem) -> list[Finding]:
 
 
 def _late_classes(problem: Problem, split: Split) -> Mask:
-    """By class: whether most of its scored rows came before any fit had seen one."""
+    """Marks each class most of whose scored rows came before any fit had seen one."""
     counts = problem.design.counts
     scored, blind = np.zeros((2, counts.shape[1]))
     for trial in split.outer_folds if split.method == "forward" and problem.target.classes else ():

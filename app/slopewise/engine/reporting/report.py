@@ -212,7 +212,7 @@ def _score_findings(
 
 
 def _cost_surface(problem: Problem, objective: Objective, descent: Descent) -> CostSurface | None:
-    """J on a grid around the path of descent, for a model with two parameters."""
+    """Returns J on a grid around the path of descent, for a model with two parameters."""
     if not descent.trail or problem.family.outputs > 1:
         return None
     free = np.flatnonzero(objective.free)
@@ -234,7 +234,7 @@ def _cost_surface(problem: Problem, objective: Objective, descent: Descent) -> C
 
 
 def _axes(path: Floats) -> Floats:
-    """Centred on the end of the path, and wide enough to hold all of it."""
+    """Returns axes that are centred on the end of the path, and wide enough to hold all of it."""
     reach = np.abs(path - path[-1]).max(axis=0)
     reach = np.maximum(reach, 0.1 * reach.max() or 1)
     axes: Floats = path[-1][:, None] + 1.25 * reach[:, None] * np.linspace(-1, 1, _GRID)

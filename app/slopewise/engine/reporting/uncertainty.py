@@ -98,7 +98,7 @@ def estimate_covariance(objective: Objective, point: Point, weight_kind: str) ->
 
 
 def _as_dispersed(exact: Covariance, family: Family, coef: Floats, is_counted: bool) -> Covariance:
-    """Quasi-Poisson, with Pearson's dispersion, if the counts vary far more than their means."""
+    """Returns quasi-Poisson errors, by Pearson's dispersion, if the counts vary far too much."""
     design = exact.design
     freedom = float(design.totals.sum() if is_counted else design.rows) - exact.factor.shape[1]
     if freedom < 1:
@@ -116,7 +116,7 @@ def _as_dispersed(exact: Covariance, family: Family, coef: Floats, is_counted: b
 def _count_sums(
     family: Family, coef: Floats, are_rates: bool, block: Block
 ) -> tuple[float, float, float]:
-    """Pearson's sum, and the counts' squared errors and means. A rate's count is w times it."""
+    """Returns Pearson's sum, and the counts' squared errors and means. A count is w × its rate."""
     [means], row_weights = family.mean(block.matrix.scores(coef)), block.row_weights_or_ones
     squares = (block.targets - means) ** 2 * (row_weights if are_rates else 1)
     return _pearson(family, coef, block), float(squares @ row_weights), float(means @ row_weights)
@@ -132,7 +132,7 @@ def _noise(design: Design, coef: Floats) -> float:
 
 
 def light_weight(errors: Floats, weights: Floats) -> float | None:
-    """The weight of the row that limits are for, or None if errors do not shrink with weights.
+    """Returns the weight of the row that limits are for, or None if weights are no precisions.
 
     A new row comes without a weight. It is taken to have 1, as in R, unless 1 is below every weight
     or above their lowest tenth. Likelihood tells whether the variance is constant or goes as 1/w.
@@ -144,7 +144,7 @@ def light_weight(errors: Floats, weights: Floats) -> float | None:
 
 
 def _pearson(family: Family, coef: Floats, block: Block) -> float:
-    """Σw(y − μ)²/V(μ), which is Σw(∂ℓ/∂z)² over the information."""
+    """Returns Σw(y − μ)²/V(μ), which is Σw(∂ℓ/∂z)² over the information."""
     scores = block.matrix.scores(coef)
     _, slopes = family.loss(scores, block.targets)
     [squares] = slopes**2 / family.information(scores, block.targets).clip(min=1e-300)

@@ -58,7 +58,7 @@ _BLANK = TrainingGroup()
 def draft_terms(
     features: Sequence[Column], steps: Sequence[Step], facts: Facts, limits: Limits
 ) -> tuple[list[TrainingGroup], tuple[Step, ...]]:
-    """The drafts, and the steps with the edges and limits that they learned filled in."""
+    """Returns the drafts, and the steps with the edges and limits that they learned filled in."""
     drafter = _Drafter(facts, limits)
     learned = drafter.run(features, steps)
     drafter.add_texts([step for step in steps if isinstance(step, Words)])
@@ -68,7 +68,7 @@ def draft_terms(
 def scope_after(
     features: Sequence[Column], steps: Sequence[Step], facts: Facts, limits: Limits
 ) -> tuple[Scope, int]:
-    """What each name would mean to one more step, and how many terms it could still add."""
+    """Returns what each name would mean to one more step, and how many terms it could still add."""
     drafter = _Drafter(facts, limits)
     drafter.run(features, steps)
     return drafter.scope, limits.max_width - drafter.terms
@@ -109,7 +109,7 @@ class _Drafter:
                 del self.drafts["power", name]
 
     def add_texts(self, steps: Sequence[Words]) -> None:
-        """Last, since vocabularies share whatever width the other terms leave."""
+        """Adds the texts last, since vocabularies share whatever width the other terms leave."""
         for done, step in enumerate(steps):
             room = (self.limits.max_width - self.terms) // (len(steps) - done)
             room = min(room, step.max_terms or room)

@@ -123,7 +123,7 @@ class Decomposition:
         return self._conditions.subjects
 
     def scores(self, base: Sequence[float], frame: Frame) -> Floats:
-        """Rows × outputs. Groups add in order, so no row depends on its batch."""
+        """Returns rows × outputs. Groups add in order, so no row depends on its batch."""
         scores = np.tile(np.array(base), (frame.rows, 1))
         for group in self.plain:
             scores += group.contribution(frame)
@@ -145,14 +145,14 @@ class Decomposition:
         return Polynomials(self._conditions, sums)
 
     def contributions(self, frame: Frame, outputs: int) -> Floats:
-        """Effects × rows × outputs. They add up to the scores less their means."""
+        """Returns effects × rows × outputs, which add up to the scores less their means."""
         plain = np.empty((len(self.plain), frame.rows, outputs))
         for values, group in zip(plain, self.plain, strict=True):
             values[:] = group.contribution(frame)
         return self.share(plain, self._subject_values(frame))
 
     def share(self, plain: Floats, subjects: Floats) -> Floats:
-        """The same, from subjects × rows and each plain group's contribution, which it changes."""
+        """Does the same from subjects × rows and the plain groups' parts, which it changes."""
         groups, rows, outputs = plain.shape
         adding, means = self._plain_effects
         plain -= means

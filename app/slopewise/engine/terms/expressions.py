@@ -119,7 +119,7 @@ def children(expression: Expression) -> tuple[Expression, ...]:
 
 
 def sources(expression: Expression) -> tuple[str, ...]:
-    """The columns that an expression reads, each once."""
+    """Returns the columns that an expression reads, each once."""
     while isinstance(expression, Ramp | Fill):
         expression = expression.of
     if isinstance(expression, Source):
@@ -130,24 +130,24 @@ def sources(expression: Expression) -> tuple[str, ...]:
 
 
 def conditions(expression: Expression | None) -> tuple[Expression, ...]:
-    """The factors of a rule, each from 0 to 1. Any other expression has none."""
+    """Returns the factors of a rule, each from 0 to 1. Any other expression has none."""
     factors = expression.factors if isinstance(expression, Product) else (expression,)
     return tuple(filter(None, factors)) if all(map(_is_condition, factors)) else ()
 
 
 def is_missing(of: Expression, *, negated: bool = False) -> Fill:
-    """1 where it is and otherwise 0, or the reverse: any number is held, and a gap is filled."""
+    """Returns 1 where it is missing, or the reverse, by clamping any number and filling a gap."""
     present = float(negated)
     return Fill(of=Clamp(of=of, min=present, max=present), value=1 - present)
 
 
 def amounts(column: Column) -> Source:
-    """The column's values that lie on one scale, which its codes do not."""
+    """Returns the column's values that lie on one scale, which its codes do not."""
     return Source(name=column.name, without=column.codes)
 
 
 def has_code(name: str, code: float) -> Product:
-    """1 where the column holds it, and otherwise 0."""
+    """Returns an expression that is 1 where the column holds the code, and otherwise 0."""
     hidden, shown = Source(name=name, without=(code,)), Source(name=name)
     return Product(factors=(is_missing(hidden), is_missing(shown, negated=True)))
 
@@ -159,7 +159,7 @@ def _is_condition(expression: Expression | None) -> bool:
 
 
 def values_of(expression: Expression, frame: Frame) -> Floats:
-    """One value per row, NaN for missing. The result may be the frame's own array."""
+    """Returns one value per row, NaN for missing. The result may be the frame's own array."""
     # A searched model has thousands of ramps, so they do not wait their turn below.
     if isinstance(expression, Ramp):
         ramp: Floats = values_of(expression.of, frame).clip(*expression.limits)

@@ -89,7 +89,7 @@ def with_fixed(group: TrainingGroup, fixed: Mapping[str, float]) -> TrainingGrou
 
 
 def cells_by_term(group: Terms) -> dict[str, int]:
-    """Every way to name the group's terms. A merged cell also goes by any one of its levels."""
+    """Returns every way to name the group's terms. A merged cell also goes by any of its levels."""
     if group.vocabulary:
         return {}
     cells = {group.label(cell): cell for cell in range(len(group.cells))}
@@ -102,7 +102,7 @@ def cells_by_term(group: Terms) -> dict[str, int]:
 
 
 def table_name(group: Terms) -> str | None:
-    """What `base_levels` calls the group, if it is one column's levels, bins or calendar part."""
+    """Returns what `base_levels` calls the group, if it is one column's levels, bins or season."""
     if not group.is_table or len(group.keys) != 1 or group.value is not None:
         return None
     [key] = group.keys

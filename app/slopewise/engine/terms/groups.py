@@ -30,7 +30,7 @@ _DIRECT_LOOKUP = 1 << 20
 
 
 def combine(keys: Sequence[Key], frame: Frame) -> Codes:
-    """Each row's combination of codes as one number, in C order. UNSEEN if any code is."""
+    """Returns each row's codes as one number, in C order. It is UNSEEN if any code is."""
     if len(keys) == 1:
         return keys[0].codes(frame)
     combined = np.zeros(frame.rows, np.int64)
@@ -55,7 +55,7 @@ class Entries(NamedTuple):
     """If given, `cells` index its rows instead, and the group's part is the product with it."""
 
     def matrix(self, cells: int) -> csr_array:
-        """Rows × (cells + 1). The last column is for UNSEEN. With `spelling`, rows × its rows."""
+        """Returns rows × (cells + 1), the last for UNSEEN. With `spelling`, rows × its rows."""
         starts = np.arange(len(self.cells) + 1) if self.starts is None else self.starts
         values = np.ones(len(self.cells)) if self.values is None else self.values
         width = cells + 1 if self.spelling is None else self.spelling.shape[0]
@@ -102,7 +102,7 @@ class Terms(Document):
         return self.is_table and self.value is None and not self.reference
 
     def label(self, cell: int) -> str:
-        """How a term reads: `area`, `city=Paris`, `area*city=Paris`, `note:late`, `note~_lat`."""
+        """Names a term: `area`, `city=Paris`, `area*city=Paris`, `note:late`, `note~_lat`."""
         if key := self.vocabulary:
             return f"{key.name}{'~' if key.unit == 'characters' else ':'}{key.label(cell)}"
         codes = zip(self.keys, self.cells[cell], strict=True)
@@ -110,7 +110,7 @@ class Terms(Document):
         return "*".join([self.value_name, *parts] if self.value else parts)
 
     def entries(self, frame: Frame) -> Entries:
-        """All that the design matrix and the model's scores know of these terms."""
+        """Returns all that the design matrix and the model's scores know of these terms."""
         if self.vocabulary:
             bag = self.vocabulary.bag(frame)
             starts = bag.pieces.indptr
@@ -120,23 +120,23 @@ class Terms(Document):
         return Entries(self.locate(frame), None if self.value is None else self.multiplier(frame))
 
     def neighbours(self) -> Codes:
-        """The pairs of cells that smoothing draws together: pairs × 2."""
+        """Returns the pairs of cells that smoothing draws together: pairs × 2."""
         axes = [(key.size, isinstance(key, Bins | Calendar)) for key in self.keys]
         return grid_neighbours(self._combined, axes)
 
     def locate(self, frame: Frame) -> Codes:
-        """Each row's index into `cells`, or UNSEEN."""
+        """Returns each row's index into `cells`, or UNSEEN."""
         return self.find(combine(self.keys, frame))
 
     def find(self, combined: Codes) -> Codes:
-        """The same for combinations of the keys' codes, as `combine` numbers them."""
+        """Does the same for combinations of the keys' codes, as `combine` numbers them."""
         if self._lookup is not None:
             return self._lookup.take(combined)
         found = np.searchsorted(self._combined, combined).clip(max=len(self.cells) - 1)
         return np.where(self._combined[found] == combined, found, UNSEEN)
 
     def multiplier(self, frame: Frame) -> Floats:
-        """What each row's weight is multiplied by."""
+        """Returns what each row's weight is multiplied by."""
         if self.value is None:
             return np.ones(frame.rows)
         return values_of(self.value, frame) - self.center
@@ -257,7 +257,7 @@ class TrainingGroup(Terms):
         return csr_array((np.ones(starts[-1]), np.concatenate(rows), starts))
 
     def at_or_below(self, cell: Sequence[int]) -> Iterator[tuple[int, ...]]:
-        """The cells of a monotone table whose weights may not exceed this one's."""
+        """Returns the cells of a monotone table whose weights may not exceed this one's."""
         return product(
             *(
                 (code,)
@@ -277,7 +277,7 @@ class TrainingGroup(Terms):
         return np.where(np.diff(self.accumulation.indptr)[:-1] > 1, 1.0, 0.0)
 
     def most_terms(self, rows: int) -> int:
-        """A bound that needs no cells. It does not count a term for missing values."""
+        """Returns a bound that needs no cells. It does not count a term for missing values."""
         cells = prod(key.size - 1 for key in self.keys)
         return min(cells, rows) if len(self.keys) > 1 else cells
 
@@ -324,7 +324,7 @@ class Group(Terms):
         )
 
     def contribution(self, frame: Frame) -> Floats:
-        """What the group adds to each row's raw scores: rows × outputs."""
+        """Returns what the group adds to each row's raw scores: rows × outputs."""
         if not self.keys:
             return self.table[:1] * self.multiplier(frame)[:, None]
         if self.vocabulary:
@@ -344,7 +344,7 @@ def _members(key: Key, code: int) -> Sequence[int]:
 
 
 def grid_neighbours(cells: Codes, axes: Sequence[tuple[int, bool]]) -> Codes:
-    """Pairs of cells that follow each other along one ordered axis. Missing has no neighbour.
+    """Returns pairs of cells that follow each other along an ordered axis. Missing has none.
 
     `cells` are combined codes in increasing order. An axis is a size, and whether it is ordered.
     """

@@ -102,7 +102,7 @@ class Layout:
         return csr_array(block_diag([eye_array(self.first_keyed), *blocks]))
 
     def weights(self, coef: Floats) -> Floats:
-        """Each cell's own weight, where a monotone table's coefficients are steps."""
+        """Returns each cell's own weight, where a monotone table's coefficients are steps."""
         return coef if self.accumulation is None else (self.accumulation @ coef.T).T
 
     def without_texts(self) -> "Layout":
@@ -114,7 +114,7 @@ class Layout:
         return next(p for p in self.groups if p.positions.start <= position < p.positions.stop)
 
     def columns_at(self, positions: Iterable[int]) -> tuple[str, ...]:
-        """The columns that the terms at those positions read."""
+        """Returns the columns that the terms at those positions read."""
         groups = (self.owner(position) for position in positions if position)
         return tuple(dict.fromkeys(name for group in groups for name in group.columns))
 
@@ -192,7 +192,7 @@ def _summaries(drafts: Sequence[TrainingGroup], survey: Survey) -> dict[Expressi
 
 
 def _cells(drafts: Sequence[TrainingGroup], survey: Survey, spec: Spec) -> list[Codes]:
-    """Each draft's cells, as rows of codes."""
+    """Returns each draft's cells, as rows of codes."""
     unknown = [draft.keys for draft in drafts if _needs_a_pass(draft.keys, spec)]
     seen = iter(survey.combinations(unknown))
     cells: list[Codes] = []
@@ -215,7 +215,7 @@ def _needs_a_pass(keys: tuple[Key, ...], spec: Spec) -> bool:
 
 
 def _codes(key: Key, survey: Survey) -> Codes:
-    """Every level or bin, and missing if training had any."""
+    """Returns every level or bin, and missing if training had any."""
     if isinstance(key, Vocabulary):
         return np.arange(len(key.terms))
     if not isinstance(key, Bins):
@@ -240,7 +240,7 @@ def _settled(
 
 
 def _whole_lines(draft: TrainingGroup, cells: Codes) -> tuple[tuple[int, ...], ...]:
-    """With every bin that is in line with one of the cells, lest a gap fall out of order."""
+    """Adds every bin that is in line with one of the cells, lest a gap fall out of order."""
     last = np.array([key.size - 2 for key in draft.keys])
     ways = np.array(draft.directions) * (cells <= last)
     tops = np.unique(np.where(ways, last * (ways > 0), cells), axis=0).tolist()
@@ -312,7 +312,7 @@ def _from_its_lowest(table: TrainingGroup) -> TrainingGroup:
 
 
 def as_tuples(columns: Floats | Codes) -> tuple[tuple[Any, ...], ...]:
-    """A tuple for each column. Making a list of each first takes several times as long."""
+    """Returns a tuple for each column. Making lists first takes several times as long."""
     return tuple(zip(*columns.tolist(), strict=True)) or ((),) * columns.shape[1]
 
 

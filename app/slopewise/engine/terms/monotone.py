@@ -94,7 +94,7 @@ def _sign(columns: Sequence[str], signs: Mapping[str, int]) -> int:
 
 
 def _ordered(key: Key, name: str, facts: Facts) -> Key:
-    """The key, whose codes rise with its column. The only such levels are false and true."""
+    """Returns the key, if its codes rise with its column. Only false and true are such levels."""
     if isinstance(key, Levels):
         return key
     if not isinstance(key, Bins):
@@ -105,7 +105,7 @@ def _ordered(key: Key, name: str, facts: Facts) -> Key:
 def _rising(
     expression: Expression, name: str, facts: Facts, *, held: bool = False
 ) -> tuple[Expression, float]:
-    """The expression in a form that never falls as its column rises, and its lowest value.
+    """Returns the expression in a form that never falls as its column rises, and its least value.
 
     Outside its domain a function would jump to the mean, so its column is `held` at the lowest
     value that training saw.

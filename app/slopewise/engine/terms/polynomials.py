@@ -49,7 +49,7 @@ class Conditions:
 
     @np.errstate(over="ignore")
     def values(self, subjects: Floats) -> Floats:
-        """Conditions × rows, from subjects × rows."""
+        """Returns conditions × rows, from subjects × rows."""
         values = subjects.take(self._of, axis=0)
         values -= self._starts
         values /= self._widths
@@ -78,7 +78,7 @@ class Polynomials:
         self._rows_at_once = _NUMBERS_AT_ONCE // (len(conditions) + len(monomials) + 1) + 1
 
     def at(self, subjects: Floats) -> Floats:
-        """Sums × rows, from subjects × rows."""
+        """Returns sums × rows, from subjects × rows."""
         rows, step = subjects.shape[1], self._rows_at_once
         if rows > step:
             return np.hstack([self.at(subjects[:, at : at + step]) for at in range(0, rows, step)])

@@ -22,7 +22,7 @@ from slopewise.engine.terms.scope import Scope
 
 
 def compile_rule(rule: RuleStep, scope: Scope) -> tuple[str, Expression]:
-    """Its label and its value."""
+    """Returns the rule's label and its value."""
     parts = [_condition(condition, scope) for condition in rule.when]
     labels, factors = zip(*parts, strict=True)
     return "*".join(labels), Product(factors=factors) if len(factors) > 1 else factors[0]

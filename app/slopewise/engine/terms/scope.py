@@ -73,7 +73,7 @@ class Scope:
         return self._numbers[name]
 
     def keys(self, name: str) -> tuple[Key, ...]:
-        """What a cross of this name is keyed by: nothing, for an unbinned number."""
+        """Returns what a cross of this name is keyed by: nothing, for an unbinned number."""
         if not self._is_taken(name):
             known = [*self._columns, *self._numbers, *self._keys]
             raise InvalidInputError(
@@ -86,7 +86,7 @@ class Scope:
         return self._keys.get(name, ())
 
     def calendar(self, column: Column) -> list[Calendar]:
-        """A datetime's parts of which training saw two full cycles. Steps can name any part."""
+        """Returns a datetime's parts of which training saw two cycles. Steps can name any part."""
         if column.time_of_day and not self._is_taken(f"{column.name}.hour"):
             hour = Calendar(column=column.name, part="hour")
             self._keys[hour.name] = (hour,)
@@ -107,7 +107,7 @@ class Scope:
         return name in self._keys
 
     def name_number(self, alias: str | None, number: Number, column: str = "") -> str:
-        """Give a result its `as` name or, without one, let it stand for `column`."""
+        """Gives a result its `as` name or, without one, lets it stand for `column`."""
         self.check_size(number.filled)
         name = self._claim(alias, column)
         self._numbers[name] = number

@@ -40,12 +40,12 @@ class Facts(Protocol):
     def summaries(self, expressions: Sequence[Expression]) -> list[Summary]: ...
 
     def levels_key(self, name: str) -> Levels:
-        """With the levels that training rows have."""
+        """Returns a category's key, with the levels that training rows have."""
 
     def quantile_edges(self, expression: Expression, step: Bin) -> tuple[float, ...]: ...
 
     def common_terms(self, name: str, unit: TextUnit, most: int) -> Sequence[str]:
-        """Of a text, the commonest first."""
+        """Returns a text's terms, the commonest first."""
 
 
 class ProfileFacts:
@@ -97,7 +97,7 @@ class Survey:
         return summaries
 
     def remember(self, expression: Expression, summary: Summary) -> None:
-        """Spare a pass for a summary that follows from another."""
+        """Spares a pass for a summary that follows from another."""
         self._known[expression] = summary
 
     def levels_key(self, name: str) -> Levels:
@@ -131,7 +131,7 @@ class Survey:
         return self._terms[name, unit][:most]
 
     def combinations(self, key_sets: Sequence[tuple[Key, ...]]) -> list[Codes]:
-        """For each set of keys, the combined codes that some training row has, in order."""
+        """Returns, by set of keys, the combined codes that some training row has, in order."""
         if not key_sets:
             return []
         names = [name for keys in key_sets for key in keys for name in key.columns]
@@ -158,7 +158,7 @@ def _too_extreme(columns: Sequence[str], size: float) -> InvalidInputError:
 
 
 def _totals(expressions: Sequence[Expression], batch: Batch) -> Floats:
-    """By expression: weight, weighted sum, missing rows, −min and max."""
+    """Returns each expression's weight, weighted sum, missing rows, −min and max."""
     row_weights = batch.row_weights_or_ones
     totals = np.empty((len(expressions), 5))
     for row, expression in zip(totals, expressions, strict=True):

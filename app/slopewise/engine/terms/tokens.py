@@ -53,7 +53,7 @@ _MARKED = re.compile(r"[\u3040-\u30ff][\u3099\u309a]|i\u0307")
 
 
 def fold_text(text: str, composed: bool) -> str:
-    """Without case or width. Folding by character lets a term be traced back to its place."""
+    """Removes case and width. Folding by character lets a term be traced back to its place."""
     text = text[:MOST_CHARACTERS]
     if text.isascii():
         return text.lower()
@@ -67,7 +67,7 @@ def _as_one(marked: re.Match[str]) -> str:
 
 
 def folded_places(text: str, composed: bool) -> list[tuple[int, int]]:
-    """For each character of the folded text, the start and the end of what it came from."""
+    """Returns the start and the end of what each character of the folded text came from."""
     text, foldings = text[:MOST_CHARACTERS], _COMPOSED_FOLDINGS if composed else FOLDINGS
     places = [(at, at + 1) for at, character in enumerate(text) for _ in foldings[ord(character)]]
     marked = _MARKED.finditer(text.translate(foldings)) if composed else ()
@@ -77,7 +77,7 @@ def folded_places(text: str, composed: bool) -> list[tuple[int, int]]:
 
 
 def text_pieces(folded: str, unit: str) -> dict[str, None]:
-    """Each once, so that saying a thing again adds nothing."""
+    """Returns each piece once, so that saying a thing again adds nothing."""
     if unit == "characters":
         return dict.fromkeys(folded.split())
     if unit == "tags":
@@ -87,7 +87,7 @@ def text_pieces(folded: str, unit: str) -> dict[str, None]:
 
 
 def character_grams(piece: str) -> list[str]:
-    """Shortest first, and then from left to right. A space marks each end of the piece."""
+    """Returns n-grams, shortest first and then left to right. A space marks each end of a piece."""
     padded = f" {piece} "
     twos = list(map(str.__add__, padded, padded[1:]))
     return [*piece, *twos, *map(str.__add__, twos, padded[2:]), *map(str.__add__, twos, twos[2:])]
@@ -101,5 +101,5 @@ def text_terms(text: str | None, unit: str, composed: bool = True) -> list[str]:
 
 
 def term_value(terms: int, unit: str) -> float:
-    """Of each of a text's terms. A long text dilutes its words, but a tag always counts whole."""
+    """Returns the value of each term. A long text dilutes its words, but a tag counts whole."""
     return 1 if unit == "tags" else 1 / math.sqrt(terms or 1)

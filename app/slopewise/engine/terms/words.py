@@ -65,7 +65,7 @@ class Vocabulary(Document):
         return {term: code for code, term in enumerate(self.terms)}
 
     def label(self, code: int) -> str:
-        """A word or a pair as it would be written. In an n-gram, `_` is an end of the word."""
+        """Writes a word or a pair as a person would. In an n-gram, `_` is an end of the word."""
         term = self.terms[code]
         if self.unit == "characters":
             return term.replace(" ", "_")
@@ -112,7 +112,7 @@ class _Runs:
     starts: Codes
 
     def grams(self) -> Iterator[tuple[Codes, Hashes, Codes]]:
-        """By size: where the `character_grams` start, their distinct hashes, and which each has."""
+        """Yields, by size, where the n-grams start, their distinct hashes, and which each has."""
         room = self.starts[1:].repeat(np.diff(self.starts)) - np.arange(len(self.text))
         for size, hashes in enumerate(_gram_hashes(self.text), 1):
             places = np.flatnonzero(room >= size if size > 1 else hashes != ord(" "))
@@ -120,7 +120,7 @@ class _Runs:
 
 
 @dataclass(frozen=True)
-class _Words:
+class _WordsAndPairs:
     """Distinct words, and then distinct pairs. A pair is a number until its name is needed."""
 
     words: list[str]
@@ -128,7 +128,7 @@ class _Words:
     """The first word's number × the count of words + the second's."""
 
     def names(self, pieces: Codes) -> list[str]:
-        """Of pieces in increasing order."""
+        """Returns the names of those pieces, which are in increasing order."""
         words, first_pair = np.array(self.words, object), pieces.searchsorted(len(self.words))
         pairs = np.divmod(self.pairs[pieces[first_pair:] - len(words)], len(words))
         joined = map(" ".join, zip(*(words[side].tolist() for side in pairs), strict=True))
@@ -136,7 +136,7 @@ class _Words:
 
 
 def _gram_hashes(text: str) -> Iterator[Hashes]:
-    """Polynomial hashes in 64 bits, which spare making a string of every n-gram."""
+    """Yields polynomial hashes in 64 bits, which spare making a string of every n-gram."""
     padded = (text + " " * LONGEST_GRAM).encode("utf-32-le", "surrogatepass")
     points, hashes = np.frombuffer(padded, np.uint32), np.zeros(len(text), np.uint64)
     for offset in range(LONGEST_GRAM):
@@ -145,27 +145,29 @@ def _gram_hashes(text: str) -> Iterator[Hashes]:
 
 
 def _runs(folded: Iterable[str]) -> tuple[csr_array, _Runs]:
-    """Rows × distinct runs, and those runs."""
+    """Returns rows × distinct runs, and those runs."""
     runs, found, starts = _numbered(folded, str.split)
     bounds = np.cumsum([0, *(len(run) + 2 for run in runs)])
     return _once_each(found, starts, len(runs)), _Runs("".join(map(" {} ".format, runs)), bounds)
 
 
-def _words(folded: Iterable[str]) -> tuple[csr_array, _Words]:
-    """Rows × distinct words and pairs, and those."""
+def _words(folded: Iterable[str]) -> tuple[csr_array, _WordsAndPairs]:
+    """Returns rows × distinct words and pairs, and those."""
     words, found, starts = _numbered(folded, WORD.findall)
     seconds = np.delete(np.arange(len(found) + 1), starts)
     keys = found[seconds - 1].astype(np.int64) * len(words) + found[seconds]
     pairs, which = np.unique(keys, return_inverse=True)
     pieces = np.full((len(found), 2), -1, np.int32)
     pieces[:, 0], pieces[seconds, 1] = found, len(words) + which
-    return _once_each(pieces.ravel(), 2 * starts, len(words) + len(pairs)), _Words(words, pairs)
+    return _once_each(pieces.ravel(), 2 * starts, len(words) + len(pairs)), _WordsAndPairs(
+        words, pairs
+    )
 
 
-def _tags(folded: Iterable[str]) -> tuple[csr_array, _Words]:
-    """Rows × distinct tags, and those. Their order means nothing, so they make no pairs."""
+def _tags(folded: Iterable[str]) -> tuple[csr_array, _WordsAndPairs]:
+    """Returns rows × distinct tags, and those. Their order means nothing, so they make no pairs."""
     tags, found, starts = _numbered(folded, TAG.findall)
-    return _once_each(found, starts, len(tags)), _Words(tags, np.empty(0, np.intp))
+    return _once_each(found, starts, len(tags)), _WordsAndPairs(tags, np.empty(0, np.intp))
 
 
 _SPLITTERS = {"words": _words, "tags": _tags}
@@ -174,7 +176,7 @@ _SPLITTERS = {"words": _words, "tags": _tags}
 def _numbered(
     folded: Iterable[str], split: Callable[[str], list[str]]
 ) -> tuple[list[str], Codes, Codes]:
-    """The texts' distinct parts, the number of each part in turn, and where each text's begin."""
+    """Returns the distinct parts, each part's number in turn, and where each text's begin."""
     distinct = defaultdict[str, int](count().__next__)
     found: list[int] = []
     starts = [0]
@@ -200,7 +202,7 @@ def _ones(columns: Codes, starts: Codes, width: int) -> csr_array:
 
 
 def common_terms(texts: Iterable[str | None], unit: TextUnit) -> list[str]:
-    """The terms that different texts share, those in the most texts first.
+    """Returns the terms that different texts share, those in the most texts first.
 
     A model gets shared, so it must not quote what one person wrote, even if they sent it twice.
     """
@@ -213,15 +215,15 @@ def common_terms(texts: Iterable[str | None], unit: TextUnit) -> list[str]:
     return [terms[code] for code in np.argsort(-times, kind="stable").tolist()]
 
 
-def _shared_words(pieces: csr_array, words: _Words) -> tuple[list[str], Codes]:
-    """The words and pairs that are in several texts, and in how many."""
+def _shared_words(pieces: csr_array, words: _WordsAndPairs) -> tuple[list[str], Codes]:
+    """Returns the words and pairs that are in several texts, and in how many."""
     times = np.bincount(pieces.indices)
     shared = np.flatnonzero(times > 1)
     return words.names(shared), times[shared]
 
 
 def _shared_grams(pieces: csr_array, runs: _Runs) -> tuple[list[str], Codes]:
-    """The n-grams that are in several texts, and in how many."""
+    """Returns the n-grams that are in several texts, and in how many."""
     grams, counts, text = list[str](), [], runs.text
     for size, (places, distinct, which) in enumerate(runs.grams(), 1):
         examples = np.empty(len(distinct), np.intp)
