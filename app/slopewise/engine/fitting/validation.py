@@ -19,6 +19,7 @@ from slopewise.engine.families.metrics import ScoredRows, Tally
 from slopewise.engine.families.regression import Gaussian
 from slopewise.engine.fitting.decisions import best_threshold, with_floor
 from slopewise.engine.fitting.fit import (
+    Fitted,
     SolverFit,
     fit,
     solve_as_asked,
@@ -28,7 +29,7 @@ from slopewise.engine.fitting.fit import (
 )
 from slopewise.engine.fitting.fold_fits import fit_on
 from slopewise.engine.fitting.problem import Problem
-from slopewise.engine.fitting.recipe import Recipes
+from slopewise.engine.fitting.recipe import Recipe, Recipes
 from slopewise.engine.fitting.tuning import FoldPenalty
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.monitor import Report
@@ -95,21 +96,15 @@ def score_outer_folds(
     rows = final.design.rows
     if split is final.recipe.split:
         rows = sum(int(final.design.counts[trial.test].sum()) for trial in split.outer_folds)
-    # If the user's solver stopped short of the optimum, each fold must stop short in the same way.
-    solve = solve_as_asked if fitted.stopped_far else solve_quickly
     for done, recipe in enumerate(recipes.outer):
         report(done / len(recipes.outer))
-        is_same_family = recipe.spec.family == final.spec.family
-        own = None if fitted.stopped_far else recipes.fits.get(recipe)
-        if own is None or (is_same_family and _positive(own.problem) != _positive(final)):
-            own = fit(recipe, solve, family=final.family if is_same_family else None)
+        own = _fit_outer_fold(recipe, recipes.fits.get(recipe), fitted)
         problem, held_out = own.problem, own.problem.encoded.held_out
         assert held_out is not None
-        problem = replace(problem, family=with_floor(problem, own.coef))
-        family = _with_threshold(fitted, problem, own.tuned.penalty, recipe.split.tuning)
+        family = _answering(fitted, problem, own.coef, own.tuned.penalty, recipe.split.tuning)
         coef = problem.design.with_fallbacks(own.coef)
         scored = score_sample(problem, held_out, own.coef)
-        if is_same_family:
+        if recipe.spec.family == final.spec.family:
             tallies.append(held_out.reduce(partial(_tally, family, final.baseline, rows, coef)))
             samples += scored
         else:
@@ -117,6 +112,18 @@ def score_outer_folds(
             tallies.append(held_out.reduce(partial(relink.tally, rows, coef)))
             samples += [replace(each, scores=relink.scores(each.scores)) for each in scored]
     return OutOfSample(split, tuple(tallies), tuple(samples)) if tallies else None
+
+
+def _fit_outer_fold(recipe: Recipe, known: Fitted | None, fitted: SolverFit) -> Fitted:
+    """Fits a fold as the model was fitted, unless a proposer's `known` fit will do."""
+    family = fitted.problem.family if recipe.spec.family == fitted.problem.spec.family else None
+    if fitted.stopped_far:
+        # The user's solver stopped short of the optimum, so each fold must stop short too.
+        return fit(recipe, solve_as_asked, family=family)
+    # A proposer's fit may have taken the other class as the positive one.
+    if known and (family is None or _positive(known.problem) == _positive(fitted.problem)):
+        return known
+    return fit(recipe, solve_quickly, family=family)
 
 
 def _positive(problem: Problem) -> int | None:
@@ -156,8 +163,7 @@ def _score_on_one_design(
         if not fitted.stopped_far:
             coef = with_true_total(problem, coef, trial.train)
         fits.append(coef)
-        floored = replace(problem, family=with_floor(problem, coef, trial.train))
-        families.append(_with_threshold(fitted, floored, chosen.penalty, trial.inner))
+        families.append(_answering(fitted, problem, coef, chosen.penalty, trial.inner, trial.train))
         samples += score_sample(problem, problem.design, coef, trial.test)
     return OutOfSample(
         split, _score_trials(problem, list(penalties), families, fits), tuple(samples)
@@ -166,18 +172,26 @@ def _score_on_one_design(
 
 def with_threshold_or_floor(fitted: SolverFit) -> SolverFit:
     """Returns the fit with the floor or the threshold by which its scores become answers."""
-    problem = replace(fitted.problem, family=with_floor(fitted.problem, fitted.coef))
-    family = _with_threshold(fitted, problem, fitted.tuned.penalty, problem.recipe.split.tuning)
+    problem, trials = fitted.problem, fitted.problem.recipe.split.tuning
+    family = _answering(fitted, problem, fitted.coef, fitted.tuned.penalty, trials)
     return replace(fitted, problem=replace(problem, family=family))
 
 
-def _with_threshold(
-    fitted: SolverFit, problem: Problem, penalty: FittedPenalty, trials: Sequence[Trial]
+def _answering(
+    fitted: SolverFit,
+    problem: Problem,
+    coef: Floats,
+    penalty: FittedPenalty,
+    trials: Sequence[Trial],
+    folds: Mask | None = None,
 ) -> Family:
-    """Returns the family, with any threshold chosen on these trials' test rows and no others."""
+    """Returns the family by which a fit on those folds answers, with its floor or its threshold.
+
+    A threshold is chosen on these trials' test rows and no others.
+    """
     family, asked, design = problem.family, problem.spec.threshold, problem.design
     if not (isinstance(family, Binomial) and problem.spec.chooses_threshold):
-        return family
+        return with_floor(problem, coef, folds)
     costs = asked if isinstance(asked, Costs) else None
     family = replace(family, threshold=costs.break_even if costs else 0.5)
     if not (trials := design.usable(trials)):
