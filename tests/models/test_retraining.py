@@ -109,6 +109,20 @@ def test_rows_unlike_the_old_stop_a_job_unless_it_is_forced(service, prices, tab
     assert "force" not in service.train(dataset, like=prices["id"], force=True)["spec"]
 
 
+def test_rows_are_checked_against_a_model_that_gives_no_settings(service, prices):
+    check = {"check_against": prices["id"]}
+    cents = service.upload(homes(1, price=100).write_csv())
+    lost = service.upload(homes(1).drop("age").write_csv())
+    for dataset, words in ((cents, "100 times larger"), (lost, "'age' is gone")):
+        assert words in refusal(service.post_job(dataset, "area", **check), 422)["detail"]
+    both = service.post_job(cents, like=prices["id"], **check)
+    assert refusal(both, 422)["code"] == "invalid_spec"
+
+    model = service.train(cents, "area", force=True, **check)
+    assert model["name"] != prices["name"]
+    assert model["spec"] == service.train(cents, "area")["spec"]
+
+
 def test_an_input_may_go_if_the_job_leaves_it_out(service, prices):
     dataset = service.upload(homes(1, price=1.5).drop("age").write_csv())
     model = service.train(dataset, like=prices["id"], features={"exclude": ["age"]})

@@ -139,3 +139,29 @@ def test_prices_in_cents_stop_the_join_and_the_job_until_the_user_insists(servic
     expect(form.get_by_role("alert")).to_contain_text("go on anyway")
     form.get_by_role("button", name="Go on anyway").click()
     assert service.get(f"/v1/jobs/{tab.shown_id('jobs')}")["spec"]["seed"] == 0
+
+
+@pytest.mark.parametrize("change", ["the target", "a cleared setting", "nothing, from the job"])
+def test_new_rows_are_checked_whatever_the_form_changes(service, visit, change):
+    model = service.train(service.upload(prices(200)), "y", solver={"max_iterations": 900})
+    cents = service.upload(prices(200, factor=100))
+    origin = f"job={model['job_id']}" if "job" in change else f"model={model['id']}"
+    tab = visit(service, f"#/datasets/{cents['id']}?{origin}").allow("status of 422")
+    if change == "the target":
+        tab.field("Column to predict").select_option(label="x")
+    elif change == "a cleared setting":
+        tab.field("Most iterations").clear()
+    tab.press("Train")
+    expect(tab.card("Train a model").get_by_role("alert")).to_contain_text("100 times larger")
+    tab.press("Go on anyway")
+    job = service.get(f"/v1/jobs/{tab.shown_id('jobs')}")
+    assert (job["name"] == model["name"]) == (change != "the target")
+    assert (job["spec"]["solver"]["max_iterations"] is None) == (change == "a cleared setting")
+
+
+def test_a_type_that_is_changed_on_the_models_own_table_is_not_refused(service, visit):
+    model = service.train(service.upload(HOUSES), "price")
+    tab = visit(service, f"#/datasets/{model['dataset_id']}?model={model['id']}")
+    tab.field("Type of rooms").select_option("category")
+    expect(tab.page.locator("pre")).not_to_contain_text('"like"')
+    assert "like" not in tab.train()

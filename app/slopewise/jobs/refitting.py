@@ -49,6 +49,8 @@ def spec_to_start_from(
 
 
 def check_has_origin(request: JobRequest) -> None:
+    if request.like is not None and request.check_against is not None:
+        raise invalid_spec("`like` checks the rows too. Leave out `check_against`, or `like`.")
     if request.like is None and (request.edits or (request.refit and request.origin is None)):
         raise invalid_spec("`refit` and `edits` start from a model. Name it in `like`.")
 

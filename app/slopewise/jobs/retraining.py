@@ -114,6 +114,19 @@ def plan_like(
     return (_with_same_answers(earlier, request, plan) if is_same_target else request), plan
 
 
+def plan_checked(
+    earlier: Earlier, request: JobRequest, table: ParquetTable, limits: Limits
+) -> Plan:
+    """Holds the rows against the model's, and takes nothing else from it."""
+    columns = {column.name: column for column in table.columns}
+    if not request.force and (lost := [*_lost_inputs(earlier, request, table, columns)]):
+        raise _columns_differ(earlier, lost)
+    plan = plan_training(request, table, limits)
+    if not request.force and (changed := [*_changed_scales(earlier, table, plan)]):
+        raise _columns_differ(earlier, changed)
+    return plan
+
+
 def _columns_differ(earlier: Earlier, differences: list[str]) -> InvalidInputError:
     named = differences[:_MOST_DIFFERENCES_NAMED]
     more = [f"and so on for {len(differences) - len(named):,} more"] * (named != differences)

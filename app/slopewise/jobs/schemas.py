@@ -25,10 +25,12 @@ class JobRequest(Spec):
     """
     like: Name | None = Field(None, exclude_if=lambda like: like is None)
     """A model to start from: its spec and its name, with the other fields laid over them."""
+    check_against: Name | None = Field(None, exclude_if=lambda model: model is None)
+    """In place of `like`: a model that the rows are checked against, and that gives no settings."""
     candidate: bool = Field(False, exclude_if=lambda candidate: not candidate)
     """The bare name skips this version until an alias is moved to it."""
     force: bool = Field(False, exclude_if=lambda force: not force)
-    """With `like`: go on though an input is gone or has changed its scale."""
+    """With `like` or `check_against`: go on though an input is gone or has changed its scale."""
     edits: tuple[Edit, ...] = Field((), max_length=1_000, exclude_if=lambda edits: not edits)
     """With `like`: changes to that model, around which the rest is fitted again, as by `refit`."""
     _given: dict[str, Any] = PrivateAttr(default_factory=dict)
@@ -56,7 +58,8 @@ class JobRequest(Spec):
         }
 
     def stored_spec(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"dataset_id", "name", "candidate", "force"})
+        own = {"dataset_id", "name", "candidate", "force", "check_against"}
+        return self.model_dump(mode="json", exclude=own)
 
 
 def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from slopewise.engine.plan import Plan, plan_training
 from slopewise.engine.spec import Limits
 from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.jobs.refitting import check_has_origin, with_edits_applied, with_fixed_settled
-from slopewise.jobs.retraining import Earlier, earlier_model, plan_like
+from slopewise.jobs.retraining import Earlier, earlier_model, plan_checked, plan_like
 from slopewise.jobs.schemas import JobRequest
 from slopewise.store import datasets, jobs
 from slopewise.tables.info import TableInfo
@@ -33,8 +33,9 @@ def submit(context: Context, request: JobRequest, key: str | None) -> jobs.Job:
     if retry and (earlier := jobs.recall(store, retry)):
         return earlier
     check_has_origin(request)
-    like = None if request.like is None else earlier_model(store, request.like, request)
-    if like:
+    ref = request.check_against if request.like is None else request.like
+    like = None if ref is None else earlier_model(store, ref, request)
+    if like and request.like is not None:
         request = parse(JobRequest, request.laid_over(like.spec))
     check_executor(request.executor, settings)
     dataset = datasets.get(store, request.dataset_id)
@@ -72,6 +73,8 @@ def _plan(
 ) -> tuple[JobRequest, Plan]:
     if earlier is None:
         plan = plan_training(request, table, limits)
+    elif request.check_against is not None:
+        plan = plan_checked(earlier, request, table, limits)
     else:
         if earlier.document is not None:
             request = with_edits_applied(request, earlier.document)

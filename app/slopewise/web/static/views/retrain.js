@@ -1,6 +1,5 @@
 // Choosing a table for the settings of an earlier model, job or form.
 
-import { get, nullIfGone, path } from "../lib/api.js";
 import { allDatasets, datasetAddress } from "../lib/datasets.js";
 import { h } from "../lib/dom.js";
 import { card, pageHeader } from "../ui/panels.js";
@@ -9,10 +8,9 @@ import { datasetList } from "./lists.js";
 import { hasOrigin, startingPoint } from "./train/start.js";
 
 export async function retrainView({ query, isGone = false }) {
-  const [{ origin, modelId }, datasets] = await Promise.all([startingPoint(query), allDatasets()]);
-  // Only a model remembers how a deleted table was read.
-  const model = modelId && (await get(path`v1/models/${modelId}`).catch(nullIfGone));
+  const [{ origin, model }, datasets] = await Promise.all([startingPoint(query), allDatasets()]);
   const address = (dataset) => datasetAddress(dataset) + (query.size > 0 ? `?${query}` : "");
+  // Only a model remembers how a deleted table was read.
   const note = model
     ? "It will be read as the model's own table was, with the same types and missing markers."
     : hasOrigin(query) &&

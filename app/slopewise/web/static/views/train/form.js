@@ -97,11 +97,11 @@ function trainForm({ dataset, datasets, draft, changes, start: origin }, start, 
       "features.search": search.checked && target.read() !== null,
       refit: keepsStructure(),
     });
-  const specFor = (table) => jobRequest(settingsNow(), table, origin);
+  const request = () => jobRequest(settingsNow(), dataset, origin);
   const train = async (force) => {
     const arrive = onward();
     draft.set("form", read());
-    const submit = (table) => post("v1/jobs", { ...specFor(table), force });
+    const submit = ({ id }) => post("v1/jobs", { ...request(), dataset_id: id, force });
     try {
       const job = await changes.using(submit, { keeps: true });
       arrive(path`#/jobs/${job.id}`, `${job.name} is training.`, () =>
@@ -143,7 +143,7 @@ function trainForm({ dataset, datasets, draft, changes, start: origin }, start, 
     search.checked = !keepsStructure() && (searchChosen ?? !("solver.method" in read()));
     inputs.showFor(rolesIn({ ...read(), target: chosen }));
     options.showFor({ target: chosen, search: search.checked });
-    const spec = specFor(dataset);
+    const spec = request();
     fill(
       summary,
       differences(spec)

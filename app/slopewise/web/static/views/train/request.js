@@ -17,9 +17,11 @@ export function jobRequest(settings, dataset, start) {
   }
   const { model } = start;
   const changes = changesFrom(model, given);
+  const hasNewRows = Boolean(model?.spec) && dataset.id !== model.dataset_id;
   // With `like`, the service holds new rows against the model's, and keeps the record of its edits.
-  if (!changes || !(refit || dataset.id !== model.dataset_id || model.edits.length > 0)) {
-    return { dataset_id: dataset.id, ...nested(given) };
+  if (!changes || !(refit || hasNewRows || model.edits.length > 0)) {
+    const check = hasNewRows && { check_against: model.id };
+    return { dataset_id: dataset.id, ...check, ...nested(given) };
   }
   const sent = refit ? changes : { ...given, ...changes };
   return { dataset_id: dataset.id, like: model.id, refit: Boolean(refit), ...nested(sent) };

@@ -52,11 +52,12 @@ async function ofModel(id) {
   const model = await get(path`v1/models/${id}`);
   const origin = h("a", { href: modelAddress(model) }, modelTitle(model));
   const spec = { ...specOf(model), dataset_id: model.dataset_id };
-  return { spec, origin, steps: model.steps, modelId: model.id, model };
+  return { spec, origin, steps: model.steps, model };
 }
 
 async function ofJob(id) {
   const { spec, name, model_id } = await get(path`v1/jobs/${id}`);
   const origin = h("a", { href: path`#/jobs/${id}` }, `a job for ${name}`);
-  return { spec, origin, modelId: model_id };
+  const model = model_id && (await get(path`v1/models/${model_id}`).catch(nullIfGone));
+  return { spec, origin, model };
 }
