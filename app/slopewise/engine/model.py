@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from slopewise.documents import Document, Finding
 from slopewise.engine.data.blocks import ExecutorName
@@ -27,6 +28,10 @@ from slopewise.engine.spec import FamilyName, Label, Multiclass, Scaling, Task
 from slopewise.engine.steps import Step
 from slopewise.engine.terms.effects import Decomposition
 from slopewise.engine.terms.groups import Group
+
+Clock = Literal["time_of_day", "duration"]
+# The table's schema records this, so it is filled in from there and is never stored twice.
+_ReadClock = Annotated[SkipJsonSchema[Clock | None], Field(exclude=True)]
 
 
 class Input(Document):
@@ -57,6 +62,8 @@ class Input(Document):
     rarely_missing: bool = False
     horizon: float | None = Field(None, ge=0, le=1e13)
     """For a datetime: how many seconds past `max` a score is known to hold."""
+    clock: _ReadClock = None
+    """What the numbers are, if they are seconds that the table wrote as times."""
 
 
 class ScoreShares(Document):
@@ -276,6 +283,7 @@ class Model(Document):
     task: Task
     target: str | None
     target_range: TargetRange | None = None
+    target_clock: _ReadClock = None
     inputs: tuple[Input, ...]
     classes: tuple[Label, ...] | None = None
     positive_class: Label | None = None
@@ -349,6 +357,17 @@ class Model(Document):
         if copy.groups is not self.groups:
             vars(copy).pop("decomposition", None)  # Pydantic copies what was cached, too.
         return copy
+
+    def with_clocks(self, clocks: Mapping[str, Clock | None]) -> Self:
+        """Returns the model with each column's `clock` set."""
+        inputs = tuple(
+            c
+            if c.clock == clocks.get(c.name)
+            else c.model_copy(update={"clock": clocks.get(c.name)})
+            for c in self.inputs
+        )
+        target = clocks.get(self.target or "") if self.task == "regression" else None
+        return self.model_copy(update={"inputs": inputs, "target_clock": target})
 
     @property
     def fitted_groups(self) -> tuple[Group, ...]:

@@ -148,6 +148,8 @@ class ModelDetail(ModelSummary):
     origin: Origin | None
     """Set if it keeps the steps of another version."""
     inputs: tuple[ModelInput, ...]
+    target_clock: Annotated[Literal["time_of_day", "duration"] | None, _OMITTED_IF_NULL] = None
+    """Set if the table wrote the target as such times. Predictions are then seconds."""
     classes: tuple[Label, ...] | None
     """In sorted order, with the type they had in the data."""
     positive_class: Label | None
@@ -307,7 +309,7 @@ class PredictionWarning(Document):
 class Reason(Document):
     column: str
     value: Label | None
-    """As it was read: a number, a level, an ISO 8601 time, or null if it is missing."""
+    """As it was read: a number, a level, an ISO 8601 time, `14:30` or `1:02:03`, or null."""
     contribution: float
     """To the raw score, or to the winner's if there are several, against an average row."""
 

@@ -48,10 +48,9 @@ def detail(
     loaded: LoadedModel, record: models.ModelRecord, spec: dict[str, Any] | None
 ) -> ModelDetail:
     model = loaded.model
-    clocks = {rule.name: rule.clock for rule in loaded.schema.columns}
     shown = {
         "spec": spec and spec | {"dataset_id": record.dataset_id, "name": record.name},
-        "inputs": [_input(column, clocks.get(column.name)) for column in model.inputs],
+        "inputs": list(map(_input, model.inputs)),
         "metrics": _model_metrics(model.task, model.metrics),
         "weights": loaded.listing.largest(MOST_WEIGHTS),
         "family": model.target and model.response.name,
@@ -83,11 +82,11 @@ def _intercept(loaded: LoadedModel) -> dict[str, Any]:
     return {"intercept": intercept.weight} | {f"intercept_{name}": x for name, x in figures.items()}
 
 
-def _input(column: Input, clock: str | None) -> ModelInput:
+def _input(column: Input) -> ModelInput:
     shares = dict(zip(column.levels, column.shares, strict=False))
     common = set(nlargest(MOST_LEVELS, column.levels, lambda level: shares.get(level, 0)))
     levels = [level for level in column.levels if level in common]
-    kind = {"time_of_day": clock == "time_of_day", "duration": clock not in (None, "time_of_day")}
+    kind = {column.clock: True} if column.clock else {}
     return ModelInput(**_shared(column, ModelInput) | kind | {"levels": levels})
 
 

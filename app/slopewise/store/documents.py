@@ -1,12 +1,12 @@
 """A model as it is stored, exported and imported."""
 
 import json
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from slopewise.documents import Document
-from slopewise.engine.model import Model
+from slopewise.engine.model import Clock, Model
 from slopewise.errors import InvalidInputError
 from slopewise.tables.schema import Schema
 
@@ -41,6 +41,16 @@ class SavedModel(Document):
                 f"version reads up to {FORMAT_VERSION}). Upgrade Slopewise to use it.",
             )
         return data
+
+    @model_validator(mode="after")
+    def _tell_the_model_its_clocks(self) -> Self:
+        clocks: dict[str, Clock] = {
+            rule.name: "time_of_day" if rule.clock == "time_of_day" else "duration"
+            for rule in self.table_schema.columns
+            if rule.clock and rule.type == "number"
+        }
+        vars(self)["model"] = self.model.with_clocks(clocks)
+        return self
 
     @field_validator("format_version")
     @classmethod

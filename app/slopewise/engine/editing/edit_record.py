@@ -1,13 +1,15 @@
 """Says in sentences how a model's features differ from those of the version that it came from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import exp
 
 from slopewise.engine.editing.edits import points_of
 from slopewise.engine.model import Model, RecordedEdit
+from slopewise.engine.printout.notation import PLAIN, Notation, of_column
+from slopewise.engine.printout.phrases import with_times
 from slopewise.engine.spec import Features
 from slopewise.engine.steps import Curve, Drop, Merge, Step, Words, operands
-from slopewise.engine.terms.expressions import edge_label, level_list
+from slopewise.engine.terms.expressions import level_list
 from slopewise.engine.terms.fixed import cells_by_term, table_name
 from slopewise.engine.terms.groups import Group
 
@@ -16,9 +18,11 @@ _RATIOS = {"log": "a relativity", "logit": "an odds ratio"}
 
 def describe_edits(before: Features, after: Features, model: Model) -> list[RecordedEdit]:
     """`model` is what `after` gave."""
-    dates = {column.name for column in model.inputs if column.type == "datetime"}
-    edits = [*_steps(before.steps, after.steps, dates), *_drops(before, after)]
-    edits += _weights(before, after, model)
+    notations = {column.name: of_column(column) for column in model.inputs}
+    edits = [*_steps(before.steps, after.steps, notations), *_drops(before, after)]
+    for edit in _weights(before, after, model):
+        notation = notations[edit.columns[0]] if len(edit.columns) == 1 else PLAIN
+        edits.append(_edit(with_times(edit.summary, notation), edit.columns))
     return list(dict.fromkeys(edits))
 
 
@@ -68,7 +72,7 @@ def _fixing(group: Group, cell: int, weight: float, model: Model) -> str:
 
 
 def _steps(
-    before: Sequence[Step], after: Sequence[Step], dates: set[str]
+    before: Sequence[Step], after: Sequence[Step], notations: Mapping[str, Notation]
 ) -> Iterator[RecordedEdit]:
     if tuple(before) == tuple(after):
         return
@@ -78,7 +82,7 @@ def _steps(
         was = next((s for s in removed if (s.op, operands(s)) == (step.op, operands(step))), None)
         if was is not None:
             removed.remove(was)
-        for sentence in _changes(was, step, dates):
+        for sentence in _changes(was, step, notations):
             yield _edit(sentence, operands(step))
     for step in removed:
         columns = " × ".join(operands(step))
@@ -95,7 +99,7 @@ def _essence(step: Step) -> str:
     return step.model_dump_json(exclude={"gain"})
 
 
-def _changes(was: Step | None, step: Step, dates: set[str]) -> list[str]:
+def _changes(was: Step | None, step: Step, notations: Mapping[str, Notation]) -> list[str]:
     columns, sentences = " × ".join(operands(step)), list[str]()
     if isinstance(step, Drop) and was is None:
         sentences += [f"Dropped the effect of {name}." for name in step.columns]
@@ -110,7 +114,9 @@ def _changes(was: Step | None, step: Step, dates: set[str]) -> list[str]:
             noun = "knot" if isinstance(step, Curve) and name == step.subject else "edge"
             earlier = points_of(was).get(name, ())
             gone, added = (
-                ", ".join(edge_label(float(x), name in dates) for x in ours if x not in theirs)
+                ", ".join(
+                    notations.get(name, PLAIN).exact(float(x)) for x in ours if x not in theirs
+                )
                 for ours, theirs in ((earlier, points), (points, earlier))
             )
             if gone and added:

@@ -10,6 +10,8 @@ from pydantic import Field, ValidationError, model_validator
 from slopewise.documents import Document, Name
 from slopewise.engine.editing.fixed_weights import unknown_term
 from slopewise.engine.model import Model
+from slopewise.engine.printout.notation import PLAIN, of_column
+from slopewise.engine.printout.phrases import with_times
 from slopewise.engine.spec import Features, invalid_spec
 from slopewise.engine.steps import (
     Bin,
@@ -139,10 +141,14 @@ def _fix(edit: FixWeight, model: Model, features: Features) -> dict[str, object]
 
 def _choose_base(edit: ChooseBase, model: Model, features: Features) -> dict[str, object]:
     """Fixed weights are restated from the new base level, so that they mean what they did."""
-    fixed = dict(features.fixed)
+    fixed, level = dict(features.fixed), edit.level
+    notation = next((of_column(c) for c in model.inputs if c.name == edit.column), PLAIN)
     for group in model.fitted_groups:
         cells = cells_by_term(group) if table_name(group) == edit.column else {}
-        base = cells.get(f"{edit.column}={edit.level}")
+        # The table prints a band of times as times, while its term is named in seconds.
+        names = (term.removeprefix(f"{edit.column}=") for term in cells)
+        level = next((name for name in names if with_times(name, notation) == level), level)
+        base = cells.get(f"{edit.column}={level}")
         own = {cells[term]: term for term in fixed if term in cells}
         if base is None or not own or base in group.reference:
             continue
@@ -151,7 +157,7 @@ def _choose_base(edit: ChooseBase, model: Model, features: Features) -> dict[str
         if base in own:
             fixed = {term: x for term, x in fixed.items() if cells.get(term) != base}
             fixed |= {f"{edit.column}={level_name(group, c)}": -shift for c in group.reference}
-    return {"fixed": fixed, "base_levels": features.base_levels | {edit.column: edit.level}}
+    return {"fixed": fixed, "base_levels": features.base_levels | {edit.column: level}}
 
 
 def _merge(edit: MergeLevels, model: Model, features: Features) -> dict[str, object]:

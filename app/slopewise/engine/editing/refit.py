@@ -107,6 +107,7 @@ def with_origin(
 
     `unedited` is the score of the earlier version's features, refitted and judged on these rows.
     """
+    model = model.with_clocks({column.name: column.clock for column in earlier.model.inputs})
     own, edits = model.metrics.validation, describe_edits(earlier.features, features, model)
     summary, cost = f"It keeps the steps of {earlier.ref}, with the weights fitted again.", None
     if edits and own and unedited and (name := _loss_name(own, unedited)):

@@ -16,15 +16,18 @@ from slopewise.engine.data.target import label_text
 from slopewise.engine.inspection.outcomes import BinOutcome, outcomes
 from slopewise.engine.inspection.weights import PerClass, limits, per_class
 from slopewise.engine.inspection.words import telling_words
-from slopewise.engine.model import Input, Model
+from slopewise.engine.model import Clock, Input, Model
 from slopewise.engine.printout import Line, PrintedEffect, Printout
 from slopewise.engine.printout.lines import LineKind
+from slopewise.engine.printout.notation import notation_of, of_column
+from slopewise.engine.printout.phrases import range_label
 from slopewise.engine.printout.subjects import on_subjects
-from slopewise.engine.terms.effects import Subject
+from slopewise.engine.terms.effects import Subject, as_subject
 from slopewise.engine.terms.expressions import (
     MISSING_LABEL,
     Bins,
     Clamp,
+    Difference,
     Expression,
     Fill,
     Indicator,
@@ -168,7 +171,7 @@ def describe(effect: PrintedEffect, importance: float) -> Effect:
         lines=[_line(line, model) for _, line in lines],
         line_count=effect.line_count,
         notes=effect.notes(),
-        bins=outcomes(model, groups, None if columns[1:] else columns[0]),
+        bins=outcomes(model, groups, columns),
     )
 
 
@@ -208,7 +211,17 @@ def as_input(subject: Subject, groups: Sequence[Group], inputs: Mapping[str, Inp
     low, high = min(marks), max(marks)
     margin = _MARGIN * (high - low or abs(low) or 1)
     least = 0 if low > 0 else -np.inf
-    return Input(name=name, type="number", min=max(low - margin, least), max=high + margin)
+    clock: Clock | None = "duration" if _is_time(subject, inputs) else None
+    return Input(
+        name=name, type="number", min=max(low - margin, least), max=high + margin, clock=clock
+    )
+
+
+def _is_time(subject: Subject, inputs: Mapping[str, Input]) -> bool:
+    """Whether it is the time from one of its columns to the other."""
+    left, right = (Source(name=subject.columns[at]) for at in (0, -1))
+    difference = Difference(left=left, right=right)
+    return as_subject(difference) == subject and notation_of(difference, inputs).is_clock
 
 
 def _nodes(groups: Sequence[Group]) -> Iterator[Expression]:
@@ -294,13 +307,13 @@ def number_axis(
     bins = [key for key in keys if isinstance(key, Bins) and key.edges]
     edges = sorted({e for key in bins if _is_plain(key.of) for e in key.edges if low < e <= high})
     sloped = any(isinstance(node, Source) and node.name == column.name for node in _nodes(groups))
-    dates = column.type == "datetime"
+    dates, notation = column.type == "datetime", of_column(column)
 
     kind: Literal["number", "datetime", "bins"] = "datetime" if dates else "number"
     if not (is_alone or sloped or bends) and all(_is_plain(key.of) for key in bins):
         kind, points = "bins", [low, *edges]
         ranges = Bins(name=column.name, of=Source(name=column.name), edges=edges, dates=dates)
-        labels = [ranges.label(code) for code in range(len(points))]
+        labels = [range_label(ranges, code, notation) for code in range(len(points))]
     else:
         # A point on each side of every edge draws a step as a step.
         below = np.nextafter(edges, -np.inf) if is_alone or len(edges) < smooth_points else []
@@ -311,7 +324,8 @@ def number_axis(
             marks = np.quantile(inner, np.linspace(0, 1, smooth_points - 2), method="nearest")
             spread, inner = spread[[0, -1]], marks
         points = np.unique([*spread, *inner, *edges, *below]).tolist()
-        labels = [_date(point) if dates else f"{point:.6g}" for point in points]
+        write = _date if dates else notation.rounded if column.clock else "{:.6g}".format
+        labels = list(map(write, points))
     if column.had_missing:
         return Axis(
             name=column.name, type=kind, points=(*points, None), labels=(*labels, MISSING_LABEL)

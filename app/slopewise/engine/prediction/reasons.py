@@ -12,6 +12,7 @@ from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame
 from slopewise.engine.model import Input, Model
 from slopewise.engine.prediction.cells import Categorical, Cells
 from slopewise.engine.prediction.warnings import Cell
+from slopewise.engine.printout.notation import of_column
 
 Direction = Literal["up", "down"]
 _NONE = -1
@@ -103,4 +104,6 @@ def _as_sent(column: Input, cell: Cell) -> Cell | bool:
         return cell and cell == "true"
     if column.type == "datetime" and isinstance(cell, float):
         return str(np.datetime64(int(cell // 1), "s"))
+    if column.clock and isinstance(cell, float) and cell not in column.codes:
+        return of_column(column).exact(cell)
     return cell

@@ -11,6 +11,7 @@ import numpy as np
 
 from slopewise.engine.data.table import Frame, Mask
 from slopewise.engine.model import Input
+from slopewise.engine.printout.notation import of_column
 from slopewise.errors import Speller
 from slopewise.wording import shown
 
@@ -114,7 +115,8 @@ class Watch:
             )
         problem, hint = "is absent", ""
         if reason == "stray":
-            problem = f"holds {shown(text or '')}, which is not a {self._column.type}"
+            kind = (self._column.clock or self._column.type).replace("_", " ")
+            problem = f"holds {shown(text or '')}, which is not a {kind}"
         elif text is not None:
             hint = f" If {shown(text)} was meant, rename it to {self.name!r}."
         return self._warn("missing_value", f"{problem}, so {self._if_missing}.{hint}")
@@ -164,6 +166,8 @@ class Watch:
     def _show(self, value: float) -> str:
         if self._column.type == "datetime" and abs(value) < 1e12:
             return str(np.datetime64(int(value), "s")).removesuffix("T00:00:00")
+        if self._column.clock:
+            return of_column(self._column).exact(value)
         return repr(float(value)).removesuffix(".0")
 
     def _warn(self, code: Code, problem: str) -> RowWarning:

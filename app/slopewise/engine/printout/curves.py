@@ -19,12 +19,12 @@ import numpy as np
 from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.printout import phrases
 from slopewise.engine.printout.lines import NO_ROWS, OTHER_LABEL, Line, key_prefix
-from slopewise.engine.printout.phrases import Inputs, Units
+from slopewise.engine.printout.notation import Inputs, Notation, notation_of
+from slopewise.engine.printout.phrases import Units
 from slopewise.engine.printout.subjects import on_subjects
 from slopewise.engine.terms.effects import Subject, as_subject, key_subjects
 from slopewise.engine.terms.expressions import (
     MISSING_LABEL,
-    SECONDS_PER_DAY,
     UNSEEN,
     Bins,
     Clamp,
@@ -178,8 +178,9 @@ class CurvePart:
     def notes(self, units: Units) -> list[str]:
         notes = []
         if self.is_sloped:
-            slope, distance = ("day", "the days") if self._dates else ("unit", "the distance")
-            past = units.scaling(f"its slope per {slope}", f"{distance} past the knot")
+            unit = self.notation.unit
+            distance = "the distance" if unit == "unit" else f"the {unit}s"
+            past = units.scaling(f"its slope per {unit}", f"{distance} past the knot")
             joining = "multiply its {} by that" if units.multiplies else "add that to its {}"
             notes += [
                 f"Take the last knot at or below {self._name}. "
@@ -191,7 +192,7 @@ class CurvePart:
         if isinstance(self.number, Ratio):
             notes.append("The ratio is undefined where it would divide by zero.")
         if lumped := [code for code, slot in self._code_slots.items() if slot == self._missing]:
-            shown = [phrases.figure(code, self._dates) for code in lumped]
+            shown = list(map(self._code_text, lumped))
             notes.append(f"{phrases.either(shown)} counts as missing.")
         unlisted = range(self.size, len(self._order))
         if self.levels.keys and (units.is_brief or len(unlisted) > _MOST_IN_A_NOTE):
@@ -209,17 +210,19 @@ class CurvePart:
         if slot >= self._missing:
             is_ratio = not isinstance(self.number, Source)
             gap = "(undefined)" if is_ratio else MISSING_LABEL
-            codes = [f"is {phrases.figure(code, self._dates)}" for code in self._codes]
+            codes = [f"is {self._code_text(code)}" for code in self._codes]
             label = [gap, *codes][slot - self._missing]
             line = Line("level", label, label, weights)
         elif self.is_sloped:
             at = float(self.knots[max(slot - 1, 0)])
-            label = f"{'at' if slot else 'below'} {phrases.figure(at, self._dates)}"
+            label = f"{'at' if slot else 'below'} {self.notation.exact(at)}"
             line = Line("knot", label, label, weights, slopes[level, slot].tolist(), at=at)
         else:
-            key = Bins(name="", of=self.number, edges=self.knots.tolist(), dates=self._dates)
+            dates = self.notation.kind == "datetime"
+            key = Bins(name="", of=self.number, edges=self.knots.tolist(), dates=dates)
+            label = phrases.cell_label(key, slot, self.inputs)
             edge = key.edges[slot - 1] if slot else None
-            line = Line("level", key.label(slot), phrases.cell_text(key, slot), weights, at=edge)
+            line = Line("level", label, phrases.cell_text(key, slot, self.inputs), weights, at=edge)
         line = line if index < self.size else line._replace(outcome=NO_ROWS)
         return self._for_level(line, level) if self.levels.keys else line
 
@@ -228,7 +231,7 @@ class CurvePart:
         slots = np.where(np.isnan(x), self._missing, self.knots.searchsorted(x, "right"))
         for code, slot in self._code_slots.items():
             slots[x == code] = slot
-        past = (x - self.knots[(slots - 1).clip(0, len(self.knots) - 1)]) / self._unit
+        past = (x - self.knots[(slots - 1).clip(0, len(self.knots) - 1)]) / self.notation.size
         if 0 not in self._printed:
             slots, past = slots.clip(min=1), past.clip(min=0)
         lines = np.full((len(self.levels.cells) + 1, self._slots), UNSEEN)
@@ -240,8 +243,10 @@ class CurvePart:
         keys, labels, texts, members = self.levels.keys, [OTHER_LABEL], [OTHER_LABEL], None
         if level != UNSEEN:
             codes = list(zip(keys, self.levels.cells[level], strict=True))
-            labels = [key_prefix(k, self.inputs) + phrases.cell_label(k, c) for k, c in codes]
-            texts = [key_prefix(k, self.inputs) + phrases.cell_text(k, c) for k, c in codes]
+            labels, texts = (
+                [key_prefix(key, self.inputs) + write(key, c, self.inputs) for key, c in codes]
+                for write in (phrases.cell_label, phrases.cell_text)
+            )
             members = phrases.levels_on(*codes[0])
         return line._replace(
             level=" × ".join([line.level, *labels]),
@@ -260,12 +265,11 @@ class CurvePart:
         return phrases.quantity(self.number, self.inputs)
 
     @cached_property
-    def _dates(self) -> bool:
-        return phrases.is_date(self.number, self.inputs)
+    def notation(self) -> Notation:
+        return notation_of(self.number, self.inputs)
 
-    @property
-    def _unit(self) -> float:
-        return SECONDS_PER_DAY if self._dates else 1
+    def _code_text(self, code: float) -> str:
+        return phrases.code_text(code, self.inputs[self.subject.name])
 
     @cached_property
     def _codes(self) -> tuple[float, ...]:
@@ -334,7 +338,7 @@ class CurvePart:
         runs = np.where(is_inside & (further > starts), further - starts, inf)
         slopes[:, : count + 1] = rises / runs[:, None]
         heights[:, 0] += slopes[:, 0] * (knots[0] - starts[0])
-        return heights, slopes * self._unit
+        return heights, slopes * self.notation.size
 
     @np.errstate(over="ignore", invalid="ignore")
     def _values(self, points: Floats) -> Floats:

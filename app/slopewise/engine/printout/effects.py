@@ -16,7 +16,8 @@ from slopewise.engine.model import Model, Outcome
 from slopewise.engine.printout.curves import CurvePart, fold_curve
 from slopewise.engine.printout.importance import importance_by_name
 from slopewise.engine.printout.lines import CellsPart, Line, Part, RulePart
-from slopewise.engine.printout.phrases import WEIGHTS, Inputs, Units
+from slopewise.engine.printout.notation import Inputs
+from slopewise.engine.printout.phrases import WEIGHTS, Units
 from slopewise.engine.terms.effects import Subjects, columns_of
 from slopewise.engine.terms.expressions import UNSEEN, conditions
 from slopewise.engine.terms.groups import Group

@@ -11,7 +11,8 @@ import numpy as np
 from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.model import Outcome
 from slopewise.engine.printout import phrases
-from slopewise.engine.printout.phrases import Inputs, Units
+from slopewise.engine.printout.notation import DATES, PLAIN, Inputs, Notation, notation_of
+from slopewise.engine.printout.phrases import Units
 from slopewise.engine.terms.effects import Subjects, as_subject, key_subjects
 from slopewise.engine.terms.expressions import (
     MISSING_LABEL,
@@ -158,18 +159,26 @@ class CellsPart:
         kind: LineKind = "level" if group.value is None else "slope"
         if cell == UNSEEN:
             label = " × ".join([*self._per_unit, self._other_label])
-            return Line(kind, label, label, group.fallback, times=self._times, outcome=NO_ROWS)
+            return Line(
+                kind,
+                label,
+                label,
+                self._per_step(group.fallback),
+                times=self._times,
+                outcome=NO_ROWS,
+            )
         codes = [(key, group.cells[cell][axis], name) for axis, key, name in self._axes]
-        level = [name + phrases.cell_label(key, code) for key, code, name in codes]
-        text = [name + phrases.cell_text(key, code) for key, code, name in codes]
+        level = [name + phrases.cell_label(key, code, self.inputs) for key, code, name in codes]
+        text = [name + phrases.cell_text(key, code, self.inputs) for key, code, name in codes]
+        error = group.std_errors[cell] if group.std_errors else None
         line = Line(
             kind,
             " × ".join([*self._per_unit, *level]),
             " × ".join([*self._per_unit, *text]),
-            group.weights[cell],
+            self._per_step(group.weights[cell]),
             times=self._times,
             outcome=self._outcome(cell),
-            std_error=group.std_errors[cell] if group.std_errors else None,
+            std_error=error and error * self._notation.size,
             term=group.label(cell),
             is_fixed=cell in group.fixed,
         )
@@ -185,7 +194,18 @@ class CellsPart:
         lines = np.full(len(group.cells) + 1, UNSEEN)
         lines[list(self._cells)] = np.arange(self.size)
         amounts = group.multiplier(frame) + (group.center - self._origin)
-        return lines[group.locate(frame)], amounts
+        return lines[group.locate(frame)], amounts / self._notation.size
+
+    @cached_property
+    def _notation(self) -> Notation:
+        """That of a time which multiplies the weights, and so needs a larger unit than seconds."""
+        value = self.group.value
+        notation = PLAIN if value is None else notation_of(value, self.inputs)
+        return notation if notation.is_clock else PLAIN
+
+    def _per_step(self, weights: Sequence[float]) -> Sequence[float]:
+        size = self._notation.size
+        return weights if size == 1 else [weight * size for weight in weights]
 
     def _outcome(self, cell: int) -> Outcome:
         group = self.group
@@ -248,7 +268,7 @@ class CellsPart:
 
     @property
     def _unit(self) -> str:
-        return "unit" if self._date is None else "day"
+        return self._notation.unit if self._date is None else "day"
 
     @cached_property
     def _times(self) -> str | None:
@@ -256,10 +276,13 @@ class CellsPart:
         if value is None:
             return None
         if self._date is not None:
-            start = phrases.rounded(origin * SECONDS_PER_DAY, dates=True)
+            start = DATES.rounded(origin * SECONDS_PER_DAY)
             return f"the days from {start} to {phrases.quantity(self._date, self.inputs)}"
-        words = phrases.quantity(value, self.inputs)
-        return f"({words} minus {phrases.rounded(origin)})" if origin else words
+        words, notation = phrases.quantity(value, self.inputs), self._notation
+        if not origin:
+            return notation.counting(words, notation.unit)
+        distance = f"({words} minus {notation.rounded(origin)})"
+        return f"{distance} in {notation.unit}s" if notation.is_clock else distance
 
     @cached_property
     def _per_unit(self) -> list[str]:

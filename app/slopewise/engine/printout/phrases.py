@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
 from slopewise.engine.model import Input
+from slopewise.engine.printout.notation import PLAIN, Inputs, Notation, notation_of, of_column
 from slopewise.engine.terms.expressions import (
     MISSING_LABEL,
     Bins,
@@ -24,11 +25,8 @@ from slopewise.engine.terms.expressions import (
     Source,
     children,
     conditions,
-    edge_label,
     sources,
 )
-
-Inputs = Mapping[str, Input]
 
 _FUNCTIONS = {
     "log": "the natural logarithm of {}",
@@ -40,16 +38,7 @@ _POWERS = {2: "squared", 3: "cubed"}
 # A level is quoted where it could be taken for a part of the list or the sentence around it.
 _AMBIGUOUS = re.compile(r'[,"×]| or | and |^not |^\(')
 _NO_LIMIT = 1e150
-
-
-def figure(value: float, dates: bool = False) -> str:
-    """Writes a knot or an edge exactly, since a row on the edge must fall on the right side."""
-    return edge_label(value, dates).removesuffix("T00:00:00")
-
-
-def rounded(value: float, dates: bool = False) -> str:
-    """Writes a mean or a weight, whose last digits change no prediction that anyone would see."""
-    return figure(float(round(value)) if dates else float(f"{value:.8g}"), dates)
+_BOUND = re.compile(r"(?:(?<=\[)|(?<=, ))-?\d+(?:\.\d+)?(?:e[-+]?\d+)?(?=[,)])")
 
 
 @dataclass(frozen=True)
@@ -59,8 +48,8 @@ class Units:
     name: str = "weight"
     multiplies: bool = False
     """Whether lines multiply, as relativities do, instead of adding."""
-    weight: Callable[[float], str] = rounded
-    slope: Callable[[float], str] = rounded
+    weight: Callable[[float], str] = PLAIN.rounded
+    slope: Callable[[float], str] = PLAIN.rounded
     is_brief: bool = False
     """Whether to leave out the curve of a level that training lacked, which is long to list."""
 
@@ -85,18 +74,32 @@ def levels_on(key: Key, code: int) -> tuple[str, ...]:
     return tuple(key.levels[at] for at in key.members[code]) if key.merged else (key.levels[code],)
 
 
-def cell_label(key: Key, code: int) -> str:
+def cell_label(key: Key, code: int, inputs: Inputs) -> str:
     """Writes a cell as the table's `level` does. Merged levels are all listed."""
+    if isinstance(key, Bins):
+        return range_label(key, code, notation_of(key.of, inputs))
     levels = levels_on(key, code)
     return either(list(map(_quoted, levels))) if levels[1:] else key.label(code)
 
 
-def cell_text(key: Key, code: int) -> str:
+def range_label(key: Bins, code: int, notation: Notation) -> str:
+    return with_times(key.label(code), notation)
+
+
+def with_times(text: str, notation: Notation) -> str:
+    """Rewrites the seconds in a range or a ramp, such as `start=[30600, 36000)`."""
+    if not notation.is_clock:
+        return text
+    return _BOUND.sub(lambda found: notation.exact(float(found[0])), text)
+
+
+def cell_text(key: Key, code: int, inputs: Inputs) -> str:
     """Writes a cell for a reader, who gets `18 to under 25` in place of `[18, 25)`."""
     if not isinstance(key, Bins) or code == key.size - 1:
-        return cell_label(key, code)
-    edges = [figure(edge, key.dates) for edge in key.edges[max(code - 1, 0) : code + 1]]
-    under, onward = ("before", "or later") if key.dates else ("under", "or more")
+        return cell_label(key, code, inputs)
+    notation = notation_of(key.of, inputs)
+    edges = list(map(notation.exact, key.edges[max(code - 1, 0) : code + 1]))
+    under, onward = ("before", "or later") if _is_moment(notation) else ("under", "or more")
     if len(edges) != 1:
         return f" to {under} ".join(edges) or "not missing"
     return f"{edges[0]} {onward}" if code else f"{under} {edges[0]}"
@@ -106,15 +109,20 @@ def _quoted(level: str) -> str:
     return json.dumps(level, ensure_ascii=False) if _AMBIGUOUS.search(level) else level
 
 
-def is_date(expression: Expression, inputs: Inputs) -> bool:
-    while isinstance(expression, Fill | Clamp):
-        expression = expression.of
-    return isinstance(expression, Source) and inputs[expression.name].type == "datetime"
+def _is_moment(notation: Notation) -> bool:
+    return notation.kind in ("datetime", "time_of_day")
+
+
+def code_text(code: float, column: Input) -> str:
+    """A code such as −999 among times is no time itself."""
+    return (PLAIN if column.clock else of_column(column)).exact(code)
 
 
 def quantity(expression: Expression, inputs: Inputs) -> str:
     """Says what a number is: `age`, `age squared`, `rooms divided by households`."""
-    parts = [_operand(child, inputs) for child in children(expression)]
+    # A time keeps its notation when it is held or taken from another. Other sums need a number.
+    is_sum = not notation_of(expression, inputs).is_clock
+    parts = [_operand(child, inputs, is_sum) for child in children(expression)]
     if conditions(expression):
         return f"how far it holds that {sentence(expression, inputs)}"
     match expression:
@@ -123,8 +131,7 @@ def quantity(expression: Expression, inputs: Inputs) -> str:
         case Fill():
             return quantity(expression.of, inputs)
         case Clamp():
-            dates = is_date(expression, inputs)
-            low, high = figure(expression.min, dates), figure(expression.max, dates)
+            low, high = map(notation_of(expression, inputs).exact, (expression.min, expression.max))
             is_open = expression.max >= _NO_LIMIT
             return f"{parts[0]} held " + (
                 f"at {low} or more" if is_open else f"between {low} and {high}"
@@ -140,16 +147,18 @@ def quantity(expression: Expression, inputs: Inputs) -> str:
         case Ratio():
             return " divided by ".join(parts)
         case Difference():
-            unit = " in seconds" if is_date(expression.left, inputs) else ""
-            return " minus ".join(parts) + unit
+            is_mixed = is_sum and notation_of(expression.left, inputs).kind == "datetime"
+            return " minus ".join(parts) + " in seconds" * is_mixed
         case Ramp() | Indicator():
             raise AssertionError("Each is a condition.")
         case _:
             assert_never(expression)
 
 
-def _operand(expression: Expression, inputs: Inputs) -> str:
+def _operand(expression: Expression, inputs: Inputs, as_number: bool) -> str:
     words = quantity(expression, inputs)
+    if as_number:
+        words = notation_of(expression, inputs).counting(words, "second")
     return words if (words,) == sources(expression) else f"({words})"
 
 
@@ -167,30 +176,30 @@ def _code_test(rule: Expression, inputs: Inputs) -> str | None:
             Fill(of=Clamp(of=Source(name=name, without=(code,))), value=1),
             Fill(of=Clamp(of=Source(name=other, without=())), value=0),
         ) if name == other:
-            return f"{name} is {figure(code, inputs[name].type == 'datetime')}"
+            return f"{name} is {code_text(code, inputs[name])}"
     return None
 
 
 def _condition(condition: Expression, inputs: Inputs) -> str:
     match condition:
         case Ramp(of=of, start=start, end=end):
-            dates = is_date(of, inputs)
-            ways = ("earlier", "later") if dates else ("less", "more")
-            full = f"{figure(end, dates)} or {ways[end > start]}"
-            return f"{quantity(of, inputs)} is {full} (phased in from {figure(start, dates)})"
+            notation = notation_of(of, inputs)
+            ways = ("earlier", "later") if _is_moment(notation) else ("less", "more")
+            full = f"{notation.exact(end)} or {ways[end > start]}"
+            return f"{quantity(of, inputs)} is {full} (phased in from {notation.exact(start)})"
         case Indicator(key=key, codes=codes, negated=negated):
             name = quantity(key.of, inputs) if isinstance(key, Bins) else key.name
-            listed = either([_choice(key, code) for code in codes]) or "a level that no row had"
+            listed = either([_choice(key, c, inputs) for c in codes]) or "a level that no row had"
             return f"{name} is {'not ' * negated}{listed}"
         case Fill(of=Clamp(of=of), value=value):
             return f"{quantity(of, inputs)} is {'' if value else 'not '}missing"
     raise AssertionError("There is no other kind of condition.")
 
 
-def _choice(key: Key, code: int) -> str:
+def _choice(key: Key, code: int, inputs: Inputs) -> str:
     if code == key.size - 1:
         return MISSING_LABEL.strip("()")
-    return cell_text(key, code) if isinstance(key, Bins) else _quoted(key.label(code))
+    return cell_text(key, code, inputs) if isinstance(key, Bins) else _quoted(key.label(code))
 
 
 def gap_notes(expressions: Iterable[Expression], inputs: Inputs) -> list[str]:
@@ -204,14 +213,15 @@ def _gap_notes(expression: Expression, inputs: Inputs) -> Iterator[str]:
         return
     match expression:
         case Source(name=name, without=codes) if codes:
-            shown = [figure(code, is_date(expression, inputs)) for code in codes]
+            shown = [code_text(code, inputs[name]) for code in codes]
             yield f"In {name}, {either(shown)} counts as missing."
         case Fill(of=Source(name=name), value=value):
-            yield f"A missing {name} counts as {rounded(value, is_date(expression, inputs))}."
+            yield f"A missing {name} counts as {of_column(inputs[name]).rounded(value)}."
         case Fill(of=Function(of=Clamp(min=least))) if least > 0:
             pass
         case Fill(of=of, value=value) if not conditions(expression):
-            yield f"Where {quantity(of, inputs)} is undefined, it counts as {rounded(value)}."
+            filling = notation_of(of, inputs).rounded(value)
+            yield f"Where {quantity(of, inputs)} is undefined, it counts as {filling}."
         case Indicator(key=Bins(of=of)):
             yield from _gap_notes(of, inputs)
             if isinstance(of, Ratio):

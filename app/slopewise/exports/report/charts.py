@@ -14,6 +14,7 @@ from slopewise.engine.inspection.effects import Axis, as_input, centred, level_a
 from slopewise.engine.inspection.weights import limits
 from slopewise.engine.model import Input, RowMap
 from slopewise.engine.printout import Line, PrintedEffect, phrases
+from slopewise.engine.printout.notation import of_column
 from slopewise.engine.printout.subjects import on_subjects
 from slopewise.engine.terms.expressions import Calendar
 from slopewise.engine.terms.groups import Group
@@ -107,9 +108,12 @@ class Drawing:
             return None
         axis = self.along(column)
         series = self._by_output(np.array(axis.points, np.float64), self.weights(axis))
-        return self._lines(
+        chart = self._lines(
             column, self._measure_by_output, series, self._observed(column, series[0].x)
         )
+        if len(series) < len(self._none):
+            chart.append(h("small", f"The {len(series)} of {len(self._none):,} that it moves most"))
+        return chart
 
     def _by_output(self, x: Floats, weights: Floats) -> list[svg.Series]:
         """Several outputs' weights may lie far apart, so their lines are drawn about zero."""
@@ -125,7 +129,7 @@ class Drawing:
         series: Sequence[svg.Series],
         beneath: svg.Series | None = None,
     ) -> Element:
-        across = svg.numbered_side(column.name, series[0].x, dates=column.type == "datetime")
+        across = svg.numbered_side(column.name, series[0].x, of_column(column))
         knots = [line.at for line in self.lines if line.kind == "knot" and line.at is not None]
         marks = knots if len(knots) <= _MOST_DOTS else []
         return svg.line_chart(self._description, across, measure, series, marks, beneath)
@@ -148,7 +152,9 @@ class Drawing:
         if len(self.columns) != 2 or len(self.numbers) != 1:
             return None
         category, number = sorted(self.columns, key=self.numbers.__contains__)
-        if not 0 < len(category.levels) <= _MOST_LEVELS:
+        # A time of day lies in one hour only, so a line for each hour would draw what cannot be.
+        is_own_hour = number.clock == "time_of_day" and len(self.effect.columns) == 1
+        if is_own_hour or not 0 < len(category.levels) <= _MOST_LEVELS:
             return None
         axis, levels = self.along(number), level_axis(category)
         alike = defaultdict[bytes, list[str]](list)
@@ -178,7 +184,7 @@ class Drawing:
         values[i, j] = np.where(group.shares, group.table[:-1, self._output], np.nan)
         sides = []
         for key, codes, room in zip(group.keys, (across, up), (5, 12), strict=True):
-            labels = [phrases.cell_label(key, code) for code in codes.tolist()]
+            labels = [phrases.cell_label(key, code, self.effect.inputs) for code in codes.tolist()]
             most = room if max(map(len, labels)) > 3 else 12
             sides.append(svg.labelled_side(key.name, labels, most, length=12))
         return self._map(sides, values)
@@ -192,8 +198,7 @@ class Drawing:
         for column, (low, high) in zip(self.numbers, where.ranges, strict=True):
             middles = low + (high - low) * (np.arange(RowMap.CELLS) + 0.5) / RowMap.CELLS
             axes.append(Axis(name=column.name, type="number", points=middles.tolist(), labels=()))
-            dates = column.type == "datetime"
-            sides.append(svg.numbered_side(column.name, np.array([low, high]), dates=dates))
+            sides.append(svg.numbered_side(column.name, np.array([low, high]), of_column(column)))
         return self._map(sides, np.where(where.filled, self.weights(*axes)[self._output], np.nan))
 
     def _map(self, sides: Sequence[svg.Side], weights: Floats) -> Element:

@@ -14,9 +14,9 @@ from slopewise.engine.printout.points import Points
 from slopewise.engine.spec import Spec
 from slopewise.engine.steps import Step
 from slopewise.exports.report import svg
-from slopewise.exports.report.effects import MOST_CLASSES, effect_view
+from slopewise.exports.report.effects import effect_view
 from slopewise.exports.report.example import value_text, worked_example
-from slopewise.exports.report.figures import Scale, number, output_labels
+from slopewise.exports.report.figures import MOST_CLASSES, Scale, number, output_labels
 from slopewise.exports.report.markup import Content, h, style_sheet, table, to_html
 from slopewise.exports.report.summary import Summary, summarise
 from slopewise.wording import METRIC_NAMES, counted
@@ -130,7 +130,11 @@ def _range(column: Input) -> list[str]:
     seen = _some(column.levels, _MOST_LEVELS)
     if column.min is not None:
         seen = f"{value_text(column, column.min)} to {value_text(column, column.max)}"
-    return [column.type, seen, value_text(column, column.typical)]
+    return [
+        (column.clock or column.type).replace("_", " "),
+        seen,
+        value_text(column, column.typical),
+    ]
 
 
 def _quality(model: Model, summary: Summary) -> Iterator[Content]:
@@ -141,7 +145,15 @@ def _quality(model: Model, summary: Summary) -> Iterator[Content]:
         for name, label in METRIC_NAMES.items()
     ]
     if rows := [row for row in rows if any(row[1:])]:
-        yield table(["Measure", "Unseen rows", "One answer for all", "Training rows"], rows)
+        yield table(
+            [
+                "Measure" + ", with errors in seconds" * bool(model.target_clock),
+                "Unseen rows",
+                "One answer for all",
+                "Training rows",
+            ],
+            rows,
+        )
     if model.choices:
         yield h("h3", "What validation chose"), _list(model.choices)
     if len(model.sizes) > 1:

@@ -11,15 +11,15 @@ from slopewise.engine.inspection.weights import limits
 from slopewise.engine.inspection.words import telling_words
 from slopewise.engine.model import Model
 from slopewise.engine.printout import Line, PrintedEffect, Printout
+from slopewise.engine.printout.curves import CurvePart
+from slopewise.engine.printout.notation import PLAIN, Notation
 from slopewise.engine.printout.points import Points
 from slopewise.exports.report import svg
 from slopewise.exports.report.charts import Drawing
 from slopewise.exports.report.example import extreme_rows
-from slopewise.exports.report.figures import Scale, number, output_labels, percent
+from slopewise.exports.report.figures import MOST_CLASSES, Scale, number, output_labels, percent
 from slopewise.exports.report.markup import h, style_sheet, table, to_html
 
-MOST_CLASSES = 6
-"""Beyond this many, a table names only the classes that each line moves most."""
 _WORDS_IN_ALL = 24
 # A table with a line of more characters than this goes under its chart, at full width.
 _WORDY = 70
@@ -49,7 +49,7 @@ def effect_view(effect: PrintedEffect, scale: Scale, most: int, *, charted: bool
             "The table export has them all."
         )
     chart = Drawing(effect, scale, lines).chart() if charted else None
-    grid = _lines_table(lines, scale, reach)
+    grid = _lines_table(lines, scale, reach, _along(effect).unit)
     has_blocks = len(effect.parts) > 1 and any(part.size > 1 for part in effect.parts)
     for index, row in enumerate(grid.iterfind("tbody/tr")):
         row.set("data-line", str(index))
@@ -68,24 +68,29 @@ def _view(chart: Element | None, lines: Element, notes: Sequence[str]) -> Elemen
     return h("div.sw-effect", chart, h("div.sw-lines", lines), said)
 
 
+def _along(effect: PrintedEffect) -> Notation:
+    """Returns the notation of the number that its curve runs along."""
+    return next((part.notation for part in effect.parts if isinstance(part, CurvePart)), PLAIN)
+
+
 def _reach(effect: PrintedEffect, lines: Sequence[Line]) -> float:
     """Returns the most that any of its slopes is multiplied by, within the training ranges."""
     rows = extreme_rows([effect.inputs[name] for name in effect.columns])
     with np.errstate(over="ignore", invalid="ignore"):
         amounts = np.abs([part.locate(rows)[1] for part in effect.parts])
     knots = [line.at for line in lines if line.kind == "knot" and line.at is not None]
-    is_dated = any(effect.inputs[name].type == "datetime" for name in effect.columns)
-    gaps = np.diff(np.unique(knots)) / (86_400 if is_dated and not effect.columns[1:] else 1)
+    gaps = np.diff(np.unique(knots)) / _along(effect).size
     return float(np.max([*amounts[np.isfinite(amounts)], *gaps], initial=0)) or 1
 
 
-def _lines_table(lines: Sequence[Line], scale: Scale, reach: float) -> Element:
+def _lines_table(lines: Sequence[Line], scale: Scale, reach: float, unit: str) -> Element:
     model, labels = scale.model, output_labels(scale.model)
     name = scale.name.capitalize()
     if len(labels) > MOST_CLASSES:
         headings = ["Raises most", "Lowers most"]
     else:
-        headings = [title for x in labels for title in (x or name, f"Slope{f' for {x}' * bool(x)}")]
+        slope = "Slope" if unit == "unit" else f"Slope per {unit}"
+        headings = [title for x in labels for title in (x or name, slope + f" for {x}" * bool(x))]
     rows = []
     for line in lines:
         count, observed, exposure = line.outcome or (None, None, None)

@@ -10,7 +10,8 @@ from slopewise.engine.data.table import MISSING_CODE, Floats, Frame
 from slopewise.engine.data.target import label_text
 from slopewise.engine.inspection.words import telling_words
 from slopewise.engine.model import Input
-from slopewise.engine.printout import Line, PrintedEffect, phrases
+from slopewise.engine.printout import Line, PrintedEffect
+from slopewise.engine.printout.notation import PLAIN, Notation, of_column
 from slopewise.exports.report.figures import Scale, number, output_labels, percent
 from slopewise.exports.report.markup import h, table
 
@@ -85,7 +86,7 @@ def worked_example(scale: Scale) -> list[Element]:
 def value_text(column: Input, value: Value) -> str:
     if value is None or isinstance(value, str):
         return "missing" if value is None else f"“{value}”" if column.text else value
-    return phrases.rounded(value, column.type == "datetime")
+    return of_column(column).rounded(value)
 
 
 def _typical(column: Input, effects: Sequence[PrintedEffect]) -> Value:
@@ -94,11 +95,8 @@ def _typical(column: Input, effects: Sequence[PrintedEffect]) -> Value:
         top, _ = telling_words(own[0].model, own[0].groups)
         return next((words[0] for words in top.values() if words), None)
     if isinstance(column.typical, float):
-        return (
-            float(phrases.rounded(column.typical))
-            if column.type == "number"
-            else column.typical // 1
-        )
+        is_plain = of_column(column) == PLAIN
+        return float(PLAIN.rounded(column.typical)) if is_plain else column.typical // 1
     return column.typical
 
 
@@ -143,6 +141,8 @@ def _answer(scale: Scale, scores: Floats) -> str:
     [answer] = model.answers(scores).tolist()
     if model.task == "regression":
         unit = f" for each unit of {model.exposure_column}" if model.exposure_column else ""
+        if model.target_clock:
+            unit = f" seconds ({Notation(model.target_clock).rounded(answer)}){unit}"
         return f"So the model predicts {number(answer, 6)}{unit}."
     if model.classes is None:
         return f"No other cluster has a higher total, so the row is in cluster {answer}."

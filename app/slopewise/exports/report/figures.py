@@ -16,12 +16,15 @@ from slopewise.engine.data.table import Floats
 from slopewise.engine.data.target import label_text
 from slopewise.engine.model import Model
 from slopewise.engine.printout import Line, Printout
+from slopewise.engine.printout.notation import Notation
 from slopewise.engine.printout.phrases import Units
 from slopewise.engine.printout.points import Points, check_points
 
 # The errors of a whole row then add up to 0.1% only beyond five standard deviations.
 _ERROR_PER_FIGURE = 0.001 / 3
 _MOST_DECIMALS = 12
+MOST_CLASSES = 6
+"""Beyond this many, a table names only the classes that each line moves most."""
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -111,6 +114,8 @@ class Scale:
         return self.slope(weight, reach) if line.kind == "slope" else self.weight(weight)
 
     def observed(self, value: float | None) -> str:
+        if (clock := self.model.target_clock) and value is not None and value >= 60:
+            return Notation(clock).rounded(value)
         return percent(value) if self.model.classes else number(value)
 
     @property
@@ -122,6 +127,7 @@ class Scale:
 
     def how_to_read(self) -> str:
         model, positive = self.model, self.model.positive_class
+        prediction = "the prediction" + ", in seconds" * bool(model.target_clock)
         if self.multiplies:
             rate = (
                 model.exposure_column
@@ -129,21 +135,25 @@ class Scale:
             )
             return (
                 f"Start from the base, {self.base()}, and multiply by the relativity of each line "
-                f"that the row matches. The result is the prediction.{rate or ''}"
+                f"that the row matches. The result is {prediction}.{rate or ''}"
             )
         base = f", {self.base()}," if len(model.base) == 1 else ""
         adding = (
             f"Start from the base{base} and add the {self.name} of each line that the row matches."
         )
+        if has_words := any(effect.has_words for effect in self.printout.effects):
+            adding += " A text adds one weight for all its words. Each counts less in a long text."
         if positive is not None and (points := self.points):
             return f"{adding} {_points_in_words(points, model, label_text(positive))}"
         if positive is not None:
             return f"{adding} The probability of {label_text(positive)} is 1 / (1 + e^−total)."
         if len(model.base) > 1:
             each = "class" if model.classes else "cluster"
-            return f"{adding} Each {each} has its own total, and the highest wins."
+            is_cut = len(model.classes or ()) > MOST_CLASSES and not has_words
+            listing = " The table export has the base and the weights of every class." * is_cut
+            return f"{adding} Each {each} has its own total, and the highest wins.{listing}"
         floor = "" if model.floor is None else f", but never less than {number(model.floor, 8)}"
-        return f"{adding} The total is the prediction{floor}."
+        return f"{adding} The total is {prediction}{floor}."
 
     def _written(self, value: float, error: float) -> str:
         if not isfinite(value) or not error > 0:

@@ -10,8 +10,9 @@ from slopewise.engine.data.target import label_text
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.inspection.effects import Axis
 from slopewise.engine.inspection.words import telling_words
-from slopewise.engine.model import Model
+from slopewise.engine.model import Input, Model
 from slopewise.engine.printout import Line, PrintedEffect, Printout, phrases
+from slopewise.engine.printout.notation import PLAIN, Notation, of_column
 from slopewise.exports.report.charts import Drawing
 from slopewise.exports.report.figures import Scale, number, output_labels, percent
 from slopewise.wording import counted
@@ -19,6 +20,7 @@ from slopewise.wording import counted
 _DRIVERS = 3
 _MOST_LINES = 1_000
 _COMMON = 0.005
+_SMALL_GAIN = 0.1
 _NO_SCORES = Metrics()
 
 
@@ -75,12 +77,15 @@ def _quality(model: Model) -> Iterator[str]:
         gain = percent(1 - scores.pinball / baseline.pinball)
         yield f"{where}, it removes {gain} of the pinball loss of one figure for all."
     elif scores.d2 is not None and model.exposure_column:
-        yield f"{where}, it removes {percent(scores.d2)} of the deviance of one rate for all."
+        change = f"{percent(abs(scores.d2))} {'lower' if scores.d2 >= 0 else 'higher'}"
+        yield f"{where}, its error (the deviance) is {change} than that of one rate for all."
+        if 0 < scores.d2 < _SMALL_GAIN:
+            yield "Where events are rare, most of that error is chance, which no model removes."
     elif scores.mae is not None:
-        against = f", where one figure for all is off by {number(baseline.mae)}" * bool(
+        against = f", where one figure for all is off by {_amount(baseline.mae, model)}" * bool(
             baseline.mae
         )
-        yield f"{where}, it is off by {number(scores.mae)} on average{against}."
+        yield f"{where}, it is off by {_amount(scores.mae, model)} on average{against}."
         if scores.r2 is not None and scores.r2 > 0:
             yield f"It accounts for {percent(scores.r2)} of the variation in {model.target}."
     elif scores.log_loss is not None:
@@ -122,6 +127,8 @@ def _drivers(printout: Printout) -> Iterator[str]:
     for effect, entry in zip(printout.effects[:_DRIVERS], ranked, strict=False):
         if entry.value:
             yield f"{effect.name}: {_what_it_does(effect, scale)}{_beside(effect, printout)}."
+    if len(printout.model.classes or ()) > 2 and not printout.effects[0].has_words:
+        yield "The class with the highest score is the answer."
     if len(ranked) > _DRIVERS and (carried := ranked[_DRIVERS - 1].carried) is not None:
         yield (
             f"These {_DRIVERS} of its {len(ranked):,} effects account for {percent(carried)} of "
@@ -173,11 +180,24 @@ def _along_a_number(drawing: Drawing) -> str:
     if len(edges) > 2:
         points = tuple(sorted({*edges, *(knot for knot in knots if edges[0] < knot < edges[-1])}))
     axis = Axis(name=column.name, type="number", points=points, labels=())
-    places = [
-        f"at {phrases.rounded(x, dates=True)[:10] if column.type == 'datetime' else number(x, 4)}"
-        for x in np.array(points, np.float64).tolist()
-    ]
+    places = [f"at {_roughly(x, column)}" for x in np.array(points, np.float64).tolist()]
     return _contrast(places, drawing.weights(axis).T.tolist(), drawing.effect.model)
+
+
+def _roughly(value: float, column: Input) -> str:
+    notation = of_column(column)
+    if notation == PLAIN:
+        return number(value, 4)
+    if notation.unit == "hour":
+        value = round(value / 60) * 60
+    return notation.rounded(value).partition("T")[0]
+
+
+def _amount(value: float | None, model: Model) -> str:
+    """Writes an error or a change, which for a target that is a time is a duration."""
+    if model.target_clock and value and value >= 60:
+        return Notation("duration").rounded(value)
+    return number(value) + " seconds" * bool(model.target_clock)
 
 
 def _place(line: Line, effect: PrintedEffect) -> str:
@@ -207,7 +227,7 @@ def _change(weight: float, output: int, model: Model) -> str:
     if label := output_labels(model)[output]:
         return f"the score of {label} is {number(abs(weight))} {way}"
     if model.task == "regression" and model.response.link != "log":
-        return f"the prediction is {number(abs(weight))} {way}"
+        return f"the prediction is {_amount(abs(weight), model)} {way}"
     factor, positive = exp(min(weight, 700)), model.positive_class
     what = "the prediction is" if positive is None else f"the odds of {label_text(positive)} are"
     if factor >= 2:

@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from slopewise.engine.data.table import Floats
+from slopewise.engine.printout.notation import DATES, PLAIN, Notation
 from slopewise.exports.report.figures import number
 from slopewise.exports.report.markup import Content, h
 
@@ -17,6 +18,7 @@ _WIDTH, _LEFT, _RIGHT, _TOP = 360, 52, 346, 18
 _PLOT_HEIGHT, _STRIP_HEIGHT, _BAR_HEIGHT = 130, 44, 17
 _CHARACTER_WIDTH = 6.1
 _DATE_UNITS = (("Y", 365.25 * 86_400), ("M", 30.44 * 86_400), ("D", 86_400), ("m", 60))
+_CLOCK_STEPS = (1, 5, 15, 30, 60, 120, 300, 900, 1_800, 3_600, 7_200, 10_800, 21_600, 43_200)
 
 Tick = tuple[float, str]
 
@@ -43,12 +45,14 @@ class Side(NamedTuple):
     ticks: Sequence[Tick]
 
 
-def numbered_side(name: str, values: Floats, *, dates: bool = False, most: int = 5) -> Side:
+def numbered_side(name: str, values: Floats, notation: Notation = PLAIN, most: int = 5) -> Side:
     known = values[np.isfinite(values)]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
     if high - low <= 1e-9 * abs(high):
         low, high = low - (abs(low) or 1) / 2, high + (abs(low) or 1) / 2
-    return Side(name, low, high, (_date_ticks if dates else _ticks)(low, high, most))
+    if notation.is_clock:
+        return Side(name, low, high, _clock_ticks(low, high, most, notation))
+    return Side(name, low, high, (_date_ticks if notation == DATES else _ticks)(low, high, most))
 
 
 def labelled_side(name: str, labels: Sequence[str], most: int, length: int) -> Side:
@@ -66,6 +70,15 @@ def _ticks(low: float, high: float, most: int) -> list[Tick]:
     unit, suffix = (1e6, "M") if step >= 5e5 else (1e3, "k") if step >= 2e3 else (1, "")
     # Years are numbers too, and read badly with a comma.
     return [(x, number(x / unit, 8).replace(",", "") + suffix * bool(x)) for x in values.tolist()]
+
+
+def _clock_ticks(low: float, high: float, most: int, notation: Notation) -> list[Tick]:
+    step = next((size for size in _CLOCK_STEPS if size * most >= high - low), None)
+    if step is None:
+        days = _ticks(low / 86_400, high / 86_400, most)
+        return [(x * 86_400, f"{label} d") for x, label in days]
+    values = range(ceil(low / step) * step, floor(high) + 1, step)
+    return [(x, notation.exact(x)) for x in values or (low, high)]
 
 
 def _date_ticks(low: float, high: float, most: int) -> list[Tick]:
@@ -193,7 +206,9 @@ def map_chart(
     filled = np.argwhere(np.isfinite(values)).tolist()
     known = [float(values[i, j]) for i, j in filled]
     low, high = min(known, default=0), max(known, default=0)
-    middle, reach = (low + high) / 2, (high - low) / 2 or 1
+    # Where the effect goes both ways, a colour must not make a cell of no effect look lowered.
+    middle = 0 if low < 0 < high else (low + high) / 2
+    reach = max(high - middle, middle - low) or 1
     cells = (
         h(
             "rect.up" if value >= middle else "rect.down",
