@@ -1,5 +1,6 @@
 """Figures reach the reader as people write them, and pictures show only what rows support."""
 
+import math
 import re
 
 import pytest
@@ -53,6 +54,64 @@ def test_times_and_durations_are_written_as_people_do_and_a_slip_is_caught(servi
     errors = tab.card("Inputs").get_by_role("alert")
     expect(errors).to_have_text([re.compile("Write a time"), re.compile("Write a number")])
     expect(tab.card("Prediction")).to_contain_text("Correct start and size")
+
+
+def test_a_duration_is_predicted_weighed_sliced_and_edited_as_one(service, visit):
+    rows = [(480 + n * 37 % 720, 20 + n * 13 % 170) for n in range(200)]
+    lines = (
+        f"{t // 60}:{t % 60:02},{d // 60}h {d % 60}m,{d // 30}h {d % 30 * 2}m\n" for t, d in rows
+    )
+    dataset = service.upload("start,out,both\n" + "".join(lines))
+    steps = [
+        {"op": "curve", "column": "out", "knots": [1_200, 3_600, 11_400]},
+        {"op": "rule", "when": [{"column": "start", "at_least": 52_200}]},
+    ]
+    exact = {"family": "gaussian", "penalty": {"strength": 0}}
+    model = service.train(dataset, "both", features={"steps": steps}, **exact)
+    tab = visit(service, f"#/models/{model['id']}")
+    expect(tab.card("What drives it?")).to_contain_text(re.compile(r"is \d:\d\d:\d\d higher"))
+    expect(tab.card("Metrics")).to_contain_text(re.compile(r"Baseline 1:\d\d:\d\d"))
+    for name in ("Fitted line", "Predicted against actual"):
+        expect(tab.chart(name).locator(".ytick").first).to_have_text(re.compile(r"\d:00:00"))
+
+    tab.follow("Predict")
+    tab.field("out").fill("1h 5m")
+    expect(tab.page.locator(".answer")).to_have_text("2:10:00")
+    tab.follow("Weights")
+    expect(tab.card("Weights")).to_contain_text("ramp(out, 0:20:00, 1:00:00)")
+    expect(tab.card("Recipe")).to_contain_text("start is at least 14:30")
+    tab.open(f"#/models/{model['id']}/evaluate?dataset={dataset['id']}&by=start")
+    expect(tab.card("By start")).to_contain_text(re.compile(r"09:[\d:]+ to before 10:"))
+
+    tab.follow("Effects")
+    tab.press("Edit at 1:00:00")
+    expect(tab.field("To")).to_have_value("1:00:00")
+    tab.field("To").fill("1h 15m")
+    tab.confirm("Make a version")
+    expect(tab.card("Edits")).to_contain_text("at 1:00:00 to 1:15:00")
+
+
+def test_a_model_of_text_gives_no_answer_until_there_is_one_to_read(service, visit):
+    model = service.train(service.upload(EXAMPLES / "messages.csv"), "label")
+    tab = visit(service, f"#/models/{model['id']}/predict")
+    expect(tab.card("Prediction")).to_contain_text("Type a text to see a prediction.")
+    tab.card("Inputs").get_by_role("textbox").fill("See you at lunch")
+    expect(tab.page.locator(".answer")).to_be_visible()
+
+
+def test_effects_that_multiply_are_explained_as_factors_and_reported_on_a_phone(service, visit):
+    model = service.train(service.upload(EXAMPLES / "houses.csv"), "price", family="gamma")
+    row = {"area": 150, "rooms": 3, "city": "Paris"}
+    [expected] = service.predict(model["id"], [row], explain=True)
+    tab = visit(service, f"#/models/{model['id']}/predict", viewport=PHONE)
+    tab.field("area").fill("150")
+    factor = math.exp(expected["contributions"]["area"])
+    expect(tab.card("Prediction").get_by_role("row", name="area")).to_contain_text(f"×{factor:.3f}")
+
+    report = tab.download(lambda: tab.press("Report"))
+    tab.page.goto("about:blank")
+    tab.page.set_content(report)
+    assert tab.page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
 
 def test_californias_line_stays_on_land(service, visit):

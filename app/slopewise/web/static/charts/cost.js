@@ -186,7 +186,7 @@ function strengthLayout(title, chosen, { muted }) {
   const line = { color: muted, width: 1, dash: "dash" };
   const mark = { type: "line", x0: chosen, x1: chosen, yref: "paper", y0: 0, y1: 1, line };
   return {
-    xaxis: axis("Penalty strength", { type: "log", exponentformat: "e", minexponent: 3 }),
+    xaxis: axis("Penalty strength", { type: "log", tickformat: ".1~g", nticks: 5 }),
     yaxis: axis(title),
     shapes: chosen > 0 ? [mark] : [],
   };

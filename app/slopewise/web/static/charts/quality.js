@@ -1,31 +1,44 @@
 // How a model's answers compare with the truth.
 
-import { count, number, percent, shorten } from "../lib/format.js";
-import { axis, dots, faded, labelledAxis, SERIES } from "./theme.js";
+import {
+  changeWriterOf,
+  count,
+  isClock,
+  number,
+  percent,
+  shorten,
+  spanOf,
+  writerOf,
+} from "../lib/format.js";
+import { axis, dots, faded, inputAxis, labelledAxis, SERIES } from "./theme.js";
 
 export const againstActualFigure =
   ({ predicted, actual }, target) =>
   (colours) => {
-    const all = [...predicted, ...actual];
+    const span = spanOf([...predicted, ...actual]);
+    const write = writerOf(target);
+    const side = (name) => inputAxis({ ...target, ...span, name });
     const points = {
       x: actual,
       y: predicted,
       hovertext: actual.map(
-        (value, i) => `Actual ${number(value)}\nPredicted ${number(predicted[i])}`,
+        (value, i) => `Actual ${write(value)}\nPredicted ${write(predicted[i])}`,
       ),
       ...dots(colours.accent, actual.length),
     };
     return {
-      data: [points, diagonal(Math.min(...all), Math.max(...all), colours)],
-      layout: { xaxis: axis(`Actual ${target}`), yaxis: axis("Predicted"), showlegend: false },
+      data: [points, diagonal(span.min, span.max, colours)],
+      layout: { xaxis: side(`Actual ${target.name}`), yaxis: side("Predicted"), showlegend: false },
     };
   };
 
 export const residualsFigure =
-  ({ edges, counts }) =>
+  ({ edges, counts }, target) =>
   (colours) => {
+    const errors = { name: "Actual − predicted", duration: isClock(target), ...spanOf(edges) };
+    const write = changeWriterOf(target);
     const describe = (rows, i) =>
-      `${number(edges[i])} to ${number(edges[i + 1])}\n${number(rows)} rows`;
+      `${write(edges[i])} to ${write(edges[i + 1])}\n${number(rows)} rows`;
     const bars = {
       type: "bar",
       x: counts.map((_, i) => (edges[i] + edges[i + 1]) / 2),
@@ -36,7 +49,7 @@ export const residualsFigure =
     };
     return {
       data: [bars],
-      layout: { xaxis: axis("Actual − predicted"), yaxis: axis("Rows"), bargap: 0.08 },
+      layout: { xaxis: inputAxis(errors), yaxis: axis("Rows"), bargap: 0.08 },
     };
   };
 
@@ -129,7 +142,7 @@ export const tenthsFigure =
     ];
     return {
       data,
-      layout: { xaxis: axis("Tenth of the rows, lowest predicted first", { dtick: 1 }) },
+      layout: { xaxis: axis("Group of rows, lowest predicted first", { dtick: 1 }) },
     };
   };
 

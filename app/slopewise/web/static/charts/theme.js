@@ -58,7 +58,7 @@ const CLOCK_STEPS = [1, 5, 15, 60, 300, 900, 1_800, 3_600, 10_800, 21_600, 86_40
 
 /** The axis of one of a model's inputs. Times and durations get ticks as a clock shows them. */
 export function inputAxis(input, more) {
-  if (!isClock(input)) return axis(input.name, more);
+  if (!isClock(input) || !(input.max > input.min)) return axis(input.name, more);
   const least = (input.max - input.min) / 7;
   const step = CLOCK_STEPS.find((each) => each >= least) ?? Math.ceil(least / 86_400) * 86_400;
   const tickvals = Array.from({ length: 9 }, (_, i) => (Math.floor(input.min / step) + i) * step);

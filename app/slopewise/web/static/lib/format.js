@@ -103,6 +103,14 @@ export function writerOf(column) {
   return column.time_of_day ? clockTime : column.duration ? duration : (value) => number(value);
 }
 
+/** The writer for a difference of a column's numbers, which for a clock is a duration. */
+export const changeWriterOf = (column) => (value) => {
+  if (value === null || !isClock(column)) return number(value);
+  return Math.abs(value) < 60 ? `${number(value, 3)} s` : duration(Math.round(value));
+};
+
+export const spanOf = (values) => ({ min: Math.min(...values), max: Math.max(...values) });
+
 export const extent = (column) => [column.min, column.max].map(writerOf(column)).join(" to ");
 
 /** A column's range, and the codes such as −9999 that are kept off its line. */

@@ -2,7 +2,7 @@
 
 import { get, getAll, path, post } from "./api.js";
 import { h } from "./dom.js";
-import { isClock, isoDate, number, percent, score, writerOf } from "./format.js";
+import { changeWriterOf, isClock, isoDate, number, percent, score, writerOf } from "./format.js";
 
 const METRICS = {
   regression: [
@@ -28,8 +28,26 @@ const METRICS = {
 };
 
 /** Those of a task's metrics that were measured, as `[key, label, format]`. The first is its headline. */
-export const metricsOf = (task, measured) =>
-  METRICS[task].filter(([key]) => typeof measured[key] === "number");
+export const metricsOf = (model, measured) =>
+  METRICS[model.task]
+    .filter(([key]) => typeof measured[key] === "number")
+    .map(([key, label, format]) => [
+      key,
+      label,
+      ["rmse", "mae"].includes(key) ? changeWriterOf(targetOf(model)) : format,
+    ]);
+
+/** The target as a column, which says whether it is a time. */
+export const targetOf = ({ target, target_clock }) => ({
+  name: target,
+  ...(target_clock && { [target_clock]: true }),
+});
+
+/** Writes a regression's answer. A time is given to the second, unless it is brief. */
+export const answerWriter = (model) => (value) => {
+  if (value === null || !model.target_clock) return number(value);
+  return writerOf(targetOf(model))(Math.abs(value) < 60 ? value : Math.round(value));
+};
 
 export const modelUrl = (model, route) => path`v1/models/${model.id}` + (route ? `/${route}` : "");
 
@@ -52,7 +70,7 @@ export const fairestMetrics = ({ metrics }) => metrics.validation ?? metrics.tra
 /** The leading metric. Where the service chose the family, it is one that every choice has. */
 export function headline(model, spec = model.spec) {
   const isOpen = spec?.family === "auto" && !spec.exposure_column;
-  const measured = metricsOf(model.task, fairestMetrics(model));
+  const measured = metricsOf(model, fairestMetrics(model));
   const [key, label, format] =
     (isOpen && measured.find(([key]) => key === "r2")) || measured[0] || [];
   if (!key) return { value: null, text: "No score" };
@@ -89,8 +107,9 @@ export function ofClass(byLabel, label) {
 
 /** What weights, effects and contributions add up to. */
 export function scoreName(model) {
-  if (model.link === "log") return `the logarithm of ${model.target}`;
-  if (model.task === "regression") return model.target;
+  const target = model.target + (model.target_clock ? " in seconds" : "");
+  if (model.link === "log") return `the logarithm of ${target}`;
+  if (model.task === "regression") return target;
   if (model.task === "clustering") return "each cluster's score";
   if (hasScorePerClass(model)) return "the class's score";
   return `the log-odds of ${model.target} = ${model.positive_class}`;
@@ -110,7 +129,7 @@ export const typicalRow = (model) =>
   Object.fromEntries(usedInputs(model).map((input) => [input.name, typicalValue(input)]));
 
 export const thresholdRule = ({ positive_class, threshold }) =>
-  `It answers “${positive_class}” from a probability of ${percent(threshold)} up.`;
+  `The model answers “${positive_class}” from a probability of ${percent(threshold)} up.`;
 
 export const byImportance = ({ importance }) => importance.toSorted((a, b) => b.value - a.value);
 

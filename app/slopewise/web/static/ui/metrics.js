@@ -1,6 +1,12 @@
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
-import { fairestMetrics, headline, metricsOf, thresholdRule } from "../lib/models.js";
+import {
+  fairestMetrics,
+  hasScorePerClass,
+  headline,
+  metricsOf,
+  thresholdRule,
+} from "../lib/models.js";
 import { card, figures } from "./panels.js";
 
 /** A model's metrics, each beside the baseline's and the training rows'. */
@@ -14,17 +20,18 @@ export function metricsCard(model, actions, source = scoredOn(model)) {
     source,
     baseline && "The baseline gives every row the same answer.",
     model.positive_class !== null && thresholdRule(model),
+    hasScorePerClass(model) && "ROC AUC, precision, recall and F1 are means over the classes.",
     scores.accuracy === null &&
       "That threshold was set after training, so accuracy, precision and recall are not known. Evaluate measures them.",
   ];
   return card(
     { title: "Metrics", note, actions },
-    metricFigures(model.task, scores, beside, leading),
+    metricFigures(model, scores, beside, leading),
   );
 }
 
 /** `beside` is a list of `[label, metrics]` to compare with. The metric `leading` comes first. */
-export function metricFigures(task, metrics, beside, leading) {
+export function metricFigures(model, metrics, beside, leading) {
   const figure = ([key, label, format]) => [
     label,
     format(metrics[key]),
@@ -32,7 +39,7 @@ export function metricFigures(task, metrics, beside, leading) {
       .filter((other) => typeof other?.[1]?.[key] === "number")
       .map(([name, other]) => h("div", `${name} ${format(other[key])}`)),
   ];
-  const shown = metricsOf(task, metrics).sort(([a], [b]) => (b === leading) - (a === leading));
+  const shown = metricsOf(model, metrics).sort(([a], [b]) => (b === leading) - (a === leading));
   return figures(shown.map(figure));
 }
 

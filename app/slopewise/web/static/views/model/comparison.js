@@ -61,7 +61,7 @@ export function verdict(model, rival, comparison) {
       " ",
       gap(model, rival, comparison),
     ),
-    table(columns, metricsOf(model.task, metrics)),
+    table(columns, metricsOf(model, metrics)),
   ];
 }
 

@@ -1,15 +1,17 @@
 // Overruling the data on an effect itself, and the record of what that cost.
 
 import { fill, h } from "../../lib/dom.js";
-import { signedPercent } from "../../lib/format.js";
+import { isClock, signedPercent, writerOf } from "../../lib/format.js";
 import { trainNextVersion } from "../../lib/jobs.js";
 import { hasScorePerClass } from "../../lib/models.js";
+import { kindOf, termText } from "../../lib/steps.js";
 import { actionButton } from "../../ui/actions.js";
 import { ask } from "../../ui/dialog.js";
 import { choice, field, numberIn, numberInput } from "../../ui/fields.js";
 import { card } from "../../ui/panels.js";
 import { table } from "../../ui/table.js";
 import { pointsOptions } from "./points.js";
+import { secondsIn, valueField } from "./values.js";
 
 const OUTCOME =
   "The rest is fitted again around it, as a new version that shows what the edit cost.";
@@ -108,15 +110,18 @@ function waysToEdit(model, effect, line) {
   ].filter(Boolean);
 }
 
+const isOn =
+  (name) =>
+  ({ column, over, minus }) =>
+    name === (over ? `${column}/${over}` : minus ? `${column}-${minus}` : column);
+
 /** The knots and edges that steps state. A clip also bends a curve, and no edit can move it. */
 function pointsOf({ steps }, name) {
-  const isOn = ({ column, over, minus }) =>
-    name === (over ? `${column}/${over}` : minus ? `${column}-${minus}` : column);
   const ends = ({ from, to, at_least, below }) => [from, to, at_least, below];
   return steps.flatMap((step) =>
     step.when
-      ? step.when.filter(isOn).flatMap(ends)
-      : (step.op === "cross" ? step.edges[name] : isOn(step) && (step.knots ?? step.edges)) || [],
+      ? step.when.filter(isOn(name)).flatMap(ends)
+      : (step.op === "cross" ? step.edges[name] : isOn(name)(step) && (step.knots ?? step.edges)) || [],
   );
 }
 
@@ -131,20 +136,24 @@ function fixForm(model, effect, line, isCell) {
   );
   const fullest = others.toSorted((a, b) => b.rows - a.rows)[0];
   const base = isCell && (others.find(({ weight }) => weight === 0) ?? fullest);
-  const now = base ? line.weight - base.weight : (weightOf(model, line)?.weight ?? line.weight);
   const { label, shown, weight } = unitsOf(model);
+  // A time's slope is printed per hour or per minute, while its term counts seconds.
+  const unit = line.kind === "slope" && /^per (hour|minute)/.exec(line.level)?.[1];
+  const size = { hour: 3_600, minute: 60 }[unit] ?? 1;
+  const own = weightOf(model, line)?.weight;
+  const now = base ? line.weight - base.weight : own === undefined ? line.weight : own * size;
   const input = numberInput(Number(shown(now).toPrecision(4)), {
     required: true,
     min: model.link === "log" && 1e-9,
   });
   const hint = base
     ? `Against “${base.text}”${base.weight === 0 ? "" : ", which becomes the base level"}.`
-    : `Of the term ${line.term}.`;
+    : `Of the term ${termText(line.term, model.inputs)}${unit ? `, per ${unit}` : ""}.`;
   return {
     fields: field(label, input, hint),
     edits: () => [
       ...(base ? [{ op: "base", column: effect.axes[0].name, level: levelOf(base) }] : []),
-      { op: "fix", term: line.term, weight: weight(numberIn(input)) },
+      { op: "fix", term: line.term, weight: weight(numberIn(input)) / size },
     ],
   };
 }
@@ -170,17 +179,24 @@ function mergeForm({ axes: [{ name: column }], lines }, line) {
 }
 
 /** Without `from`, the point is a new one. */
-function pointForm({ inputs }, column, at, from) {
-  const { type, time_of_day } = inputs.find(({ name }) => name === column) ?? {};
-  const picker = type === "datetime" ? "date" : time_of_day && "time";
-  const input = picker
-    ? h("input", { type: picker, required: true })
+function pointForm(model, column, at, from) {
+  const label = from === undefined ? "At" : "To";
+  const edits = (to) => [{ op: "move", column, from, to }];
+  const step = model.steps.flatMap((each) => each.when ?? each).find(isOn(column));
+  const kind = kindOf(step ?? { column }, model.inputs);
+  if (isClock(kind)) {
+    const start = from === undefined ? null : writerOf(kind)(at);
+    const time = valueField({ ...kind, name: label, type: "number", min: null, levels: [] }, start);
+    time.element.querySelector("input").required = true;
+    const fields = [time.element, kind.duration && h("small", "The hours come first.")];
+    return { fields, edits: () => edits(secondsIn(time.read())) };
+  }
+  const isDate = kind.type === "datetime";
+  const input = isDate
+    ? h("input", { type: "date", required: true })
     : numberInput(null, { required: true });
-  // A date or a time is a number of seconds, and its picker counts milliseconds.
-  const scale = picker ? 1_000 : 1;
+  // A date is a number of seconds, and its picker counts milliseconds.
+  const scale = isDate ? 1_000 : 1;
   if (from !== undefined) input.valueAsNumber = at * scale;
-  return {
-    fields: field(from === undefined ? "At" : "To", input),
-    edits: () => [{ op: "move", column, from, to: input.valueAsNumber / scale }],
-  };
+  return { fields: field(label, input), edits: () => edits(input.valueAsNumber / scale) };
 }

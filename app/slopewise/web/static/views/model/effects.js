@@ -51,7 +51,7 @@ export async function effects(model, { dataset }) {
     hasTable &&
     downloadButton("Download CSV", () => exportUrl(model, "table"), `${fileStem(model)}.csv`);
   const editing = dataset
-    ? "To overrule the data, press Edit on a line. The rest is fitted again around it, as a new version."
+    ? "To overrule the data, drop an effect, or edit a line that offers it. The rest is fitted again around that, as a new version."
     : "Edits are fitted on the training table, which is not here. Retrain on another one to make any.";
   const guide = card(
     { title, actions },

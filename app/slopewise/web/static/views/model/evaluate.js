@@ -119,7 +119,7 @@ function report(model, rival, column, result) {
     metrics
       ? card(
           { title: "Metrics", note },
-          metricFigures(model.task, metrics, [before], headline(model).key),
+          metricFigures(model, metrics, [before], headline(model).key),
         )
       : h("p.notice", `This table has no values of ${model.target}, so there is no score.`),
     metrics && slices && slicesCard(model, rival, column, slices),

@@ -1,22 +1,30 @@
 // One prediction, with its warnings and the reasons for it.
 
 import { h } from "../../lib/dom.js";
-import { aligned, number, percent } from "../../lib/format.js";
-import { hasScorePerClass, ofClass, scoreName, thresholdRule } from "../../lib/models.js";
+import { aligned, changeWriterOf, number, percent } from "../../lib/format.js";
+import {
+  answerWriter,
+  hasScorePerClass,
+  ofClass,
+  scoreName,
+  targetOf,
+  thresholdRule,
+} from "../../lib/models.js";
 import { figures, findings, fold } from "../../ui/panels.js";
 import { bar, largestSize, signedBar, table } from "../../ui/table.js";
 import { highlightedTexts } from "./words.js";
 
 export function explanation(model, prediction, request) {
   const { value, lower, upper, probabilities, contributions, words, warnings } = prediction;
+  const write = answerWriter(model);
   return [
     h(
       "div",
       h("small", model.target ?? "Cluster"),
-      h("p.answer", model.task === "regression" ? number(value) : String(value)),
+      h("p.answer", model.task === "regression" ? write(value) : String(value)),
       typeof lower === "number" &&
-        h("p.muted", `90% interval: ${number(lower)} to ${number(upper)}`),
-      value === model.floor && h("p.muted", `It never answers less than ${number(model.floor)}.`),
+        h("p.muted", `90% interval: ${write(lower)} to ${write(upper)}`),
+      value === model.floor && h("p.muted", `It never answers less than ${write(model.floor)}.`),
       model.classes?.length === 2 && h("p.muted", thresholdRule(model)),
     ),
     typeof prediction.points === "number" && score(model, prediction),
@@ -66,26 +74,41 @@ function why(model, { value, base, reasons, contributions }, direction) {
     contribution,
   }));
   const total = terms.reduce((sum, { contribution }) => sum + contribution, own(base));
-  const note =
-    `${{ up: "The inputs that raise", down: "The inputs that lower" }[direction] ?? "What each input adds to"} ${scoreName(model)}. ` +
-    `An average row scores ${number(own(base))}, and this one ${number(total)}.`;
+  const moving = { up: "The inputs that raise", down: "The inputs that lower" }[direction];
+  const [write, multiplies] = [answerWriter(model), model.link === "log"];
+  // Nobody thinks in logarithms, so under that link each part is shown as a factor.
+  const note = multiplies
+    ? `${moving ?? "What each input does to"} ${model.target}. The factors take an average row's ` +
+      `${write(Math.exp(own(base)))} to ${write(Math.exp(total))}.`
+    : `${moving ?? "What each input adds to"} ${subjectOf(model, value)}. ` +
+      `An average row scores ${write(own(base))}, and this one ${write(total)}.`;
   return [
     h("div.group", h("h3", "Why"), h("small", note)),
-    reasons.length > 0 ? partsTable(reasons) : h("p.muted", "No input moves it that way."),
+    reasons.length > 0 ? partsTable(model, reasons) : h("p.muted", "No input moves it that way."),
     !direction &&
       model.importance.some(({ columns }) => columns.length > 1) &&
-      fold("With each interaction apart", partsTable(terms)),
+      fold("With each interaction apart", partsTable(model, terms)),
   ];
 }
 
-function partsTable(parts) {
+function subjectOf(model, answer) {
+  if (hasScorePerClass(model)) return `the score of “${answer}”`;
+  return model.task === "regression" ? model.target : scoreName(model);
+}
+
+function partsTable(model, parts) {
   const largest = largestSize(parts.map(({ contribution }) => contribution));
+  const write = (part) => {
+    if (model.link === "log") return `×${aligned(Math.exp(part), Math.exp(largest))}`;
+    if (!model.target_clock) return aligned(part, largest, "exceptZero");
+    return (part > 0 ? "+" : "") + changeWriterOf(targetOf(model))(part);
+  };
   const columns = [
     { title: "Column", cell: ({ column }) => h("span.name", column) },
     {
-      title: "Contribution",
+      title: model.link === "log" ? "Factor" : "Contribution",
       numeric: true,
-      cell: ({ contribution }) => aligned(contribution, largest, "exceptZero"),
+      cell: ({ contribution }) => write(contribution),
     },
     { title: "", cell: ({ contribution }) => signedBar(contribution, largest) },
   ];

@@ -2,7 +2,8 @@
 
 import { linesFigure, regionsFigure } from "../../charts/picture.js";
 import { get, path } from "../../lib/api.js";
-import { modelUrl, ofClass, tryRows, typicalRow, usedInputs } from "../../lib/models.js";
+import { spanOf } from "../../lib/format.js";
+import { modelUrl, ofClass, targetOf, tryRows, typicalRow, usedInputs } from "../../lib/models.js";
 
 const LINE_POINTS = 200;
 const FEWEST_NEIGHBOURS = 30;
@@ -28,7 +29,7 @@ export async function lines(model, rows, across, split, held) {
     : [group("", known, {})];
   const answer = classes ? `Probability of ${target} = ${positive_class}` : target;
   return linesFigure({
-    axes: [across, { name: answer }],
+    axes: [across, { ...targetOf(model), ...spanOf(known.map(outcome)), name: answer }],
     legend: split ? split.name : "",
     groups: await Promise.all(groups),
   });

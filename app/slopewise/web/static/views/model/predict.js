@@ -23,6 +23,7 @@ export async function predict(model) {
   const draft = draftOf(`predict ${model.name}`);
   const typed = new Map(Object.entries(draft.get("row") ?? {}));
   const inputs = usedInputs(model).length ? usedInputs(model) : model.inputs;
+  const isOnlyText = inputs.every(({ text }) => text);
   const fields = inputs.map((input) =>
     valueField(input, typed.has(input.name) ? typed.get(input.name) : typicalValue(input)),
   );
@@ -41,10 +42,13 @@ export async function predict(model) {
   const update = async () => {
     clearTimeout(timer);
     const wrong = fields.filter(({ isValid }) => !isValid()).map(({ name }) => name);
-    if (wrong.length > 0) {
+    // With nothing to read, a model of text would still give a confident answer.
+    const isBlank = isOnlyText && fields.every(({ read }) => read() === null);
+    if (wrong.length > 0 || isBlank) {
+      const advice = isBlank ? "Type a text" : `Correct ${listed(wrong)}`;
       latest = null;
       fill(command);
-      fill(answer, empty(`Correct ${listed(wrong)} to see a prediction.`)).ariaBusy = null;
+      fill(answer, empty(`${advice} to see a prediction.`)).ariaBusy = null;
       return;
     }
     const interval = model.has_intervals ? 0.9 : undefined;
@@ -97,7 +101,7 @@ export async function predict(model) {
   );
   const reasonsField = field("Reasons", direction.element);
   reasonsField.classList.add("double");
-  const note = "They start at typical values. A blank is a missing value.";
+  const note = !isOnlyText && "They start at typical values. A blank is a missing value.";
   return [
     h(
       "div.columns.top",

@@ -13,7 +13,7 @@ import { path, post } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { count, percent, shorten, tally } from "../../lib/format.js";
 import { mayWrite } from "../../lib/key.js";
-import { fairestMetrics, modelUrl } from "../../lib/models.js";
+import { fairestMetrics, modelUrl, targetOf } from "../../lib/models.js";
 import { card } from "../../ui/panels.js";
 import { deferred, empty } from "../../ui/states.js";
 
@@ -33,7 +33,7 @@ export function qualityCard(model, dataset) {
     );
   const load = async () => {
     const result = await post(modelUrl(model, "evaluate"), { dataset_id: dataset.id });
-    return qualityPanels(model, result, "On the training rows.", matrix);
+    return qualityPanels(model, result, "On the training rows, which flatter it.", matrix);
   };
   const actions = h("a.button", { href: path`#/models/${model.id}/evaluate` }, "Try other rows");
   // Scoring the table is more than a key for reading may ask.
@@ -54,6 +54,7 @@ export function unlessLarge({ rows }, load) {
 /** `rows` is a sentence that says which they are. */
 export function qualityPanels(model, { metrics, curves }, rows, matrix) {
   const { roc, calibration, lift, actual_vs_expected: tenths, predicted_vs_actual: pairs } = curves;
+  const [errors, target] = [curves.residuals, targetOf(model)];
   const liftPanel = () =>
     lift &&
     plotted(
@@ -74,8 +75,8 @@ export function qualityPanels(model, { metrics, curves }, rows, matrix) {
     // Single counts are mostly chance, so only their totals say much.
     counts: () => [tenthsPanel(), liftPanel()],
     amounts: () => [
-      plotted("Predicted against actual", rows, againstActualFigure(pairs, model.target)),
-      plotted("Errors", "Best when narrow and centred on zero.", residualsFigure(curves.residuals)),
+      plotted("Predicted against actual", rows, againstActualFigure(pairs, target)),
+      plotted("Errors", "Best when narrow and centred on zero.", residualsFigure(errors, target)),
       model.link === "log" && [tenthsPanel(), liftPanel()],
     ],
   };

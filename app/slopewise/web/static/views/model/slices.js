@@ -3,8 +3,8 @@
 import { chart } from "../../charts/chart.js";
 import { slicesFigure } from "../../charts/quality.js";
 import { h } from "../../lib/dom.js";
-import { count, isClock, number, percent, tally, writerOf } from "../../lib/format.js";
-import { metricsOf, modelTitle } from "../../lib/models.js";
+import { count, isClock, percent, tally, writerOf } from "../../lib/format.js";
+import { answerWriter, metricsOf, modelTitle } from "../../lib/models.js";
 import { badge, card } from "../../ui/panels.js";
 import { table } from "../../ui/table.js";
 
@@ -22,8 +22,8 @@ export function slicesCard(model, rival, column, slices) {
   const measured = rows.find(({ metrics }) => metrics)?.metrics ?? {};
   // R² and its like compare a slice with its own mean, which says little about a narrow one.
   const [key, title, format] =
-    metricsOf(model.task, measured).find(([key]) => !["r2", "d2"].includes(key)) ?? [];
-  const outcome = model.classes ? percent : (value) => number(value);
+    metricsOf(model, measured).find(([key]) => !["r2", "d2"].includes(key)) ?? [];
+  const outcome = model.classes ? percent : answerWriter(model);
   const name = ({ label, flags }) =>
     h(
       "div.row",
@@ -32,7 +32,7 @@ export function slicesCard(model, rival, column, slices) {
     );
   const columns = [
     { title: column.name, cell: name },
-    { title: "Rows", numeric: true, minor: true, cell: ({ rows }) => tally(rows) },
+    { title: "Rows", numeric: true, minor: has("actual"), cell: ({ rows }) => tally(rows) },
     figure("Actual", "actual", outcome),
     figure("Predicted", "predicted", outcome),
     figure(`Answered “${model.positive_class}”`, "positive_rate", percent, true),
@@ -58,16 +58,20 @@ export function slicesCard(model, rival, column, slices) {
     table(columns, rows, 15),
     has("actual") &&
       rows.length > 1 &&
-      chart("Actual against predicted", slicesFigure(inOrder, column.name)),
+      chart("Actual against predicted", slicesFigure(inOrder, column.name), "large"),
   );
 }
 
+/** A number's slice is one value, or a range such as `[18, 25)`, which is put into words. */
 function labelOf(value, column) {
-  const text = String(value ?? "(missing)");
-  // A bin's label holds its edges, which for a clock are seconds.
-  return isClock(column)
-    ? text.replace(/-?\d+(\.\d+)?(e[-+]?\d+)?/g, (edge) => writerOf(column)(Number(edge)))
-    : text;
+  if (value === null || column.type !== "number") return String(value ?? "(missing)");
+  // An edge may end in rounding noise, such as 58.730000000000004.
+  const write = isClock(column) ? writerOf(column) : (edge) => Number(edge.toPrecision(12));
+  if (typeof value === "number") return String(isClock(column) ? write(value) : value);
+  const [low, high] = value.slice(1, -1).split(", ").map(Number);
+  const [under, onward] = column.time_of_day ? ["before", "or later"] : ["under", "or more"];
+  if (isNaN(low)) return isNaN(high) ? "Any value" : `${under} ${write(high)}`;
+  return isNaN(high) ? `${write(low)} ${onward}` : `${write(low)} to ${under} ${write(high)}`;
 }
 
 function outcomeAgainst(model, { comparison }) {

@@ -1,7 +1,7 @@
 import { fill, h } from "../../lib/dom.js";
-import { number, percent, tally, words } from "../../lib/format.js";
+import { isClock, number, percent, tally, words } from "../../lib/format.js";
 import { hasScorePerClass, ofClass, scoreName } from "../../lib/models.js";
-import { subjectOf } from "../../lib/steps.js";
+import { subjectOf, termText } from "../../lib/steps.js";
 import { menu } from "../../ui/choosers.js";
 import { checkbox, labelled, searchInput } from "../../ui/fields.js";
 import { card } from "../../ui/panels.js";
@@ -30,6 +30,7 @@ function weightsCard(model) {
   const note = [
     `What one unit of each term adds to ${scoreName(model)}.`,
     model.link === "log" && "Its relativity is what it multiplies the prediction by.",
+    model.inputs.some(isClock) && "The unit of a time is a second.",
     "Units differ, so see Effects for what matters most.",
     model.weights.length < model.weight_count &&
       `These are the strongest ${tally(model.weights.length)} of ${tally(model.weight_count)}.`,
@@ -42,7 +43,9 @@ function weightsCard(model) {
 }
 
 function rowsFor(model, output) {
-  const rows = [intercept(model), ...model.weights].filter(Boolean);
+  const clocks = model.inputs.filter(isClock);
+  const named = model.weights.map((row) => ({ ...row, term: termText(row.term, clocks) }));
+  const rows = [intercept(model), ...named].filter(Boolean);
   if (!hasScorePerClass(model)) return rows;
   return rows.map((row) => ({ ...row, weight: ofClass(row.weight, model.classes[output]) }));
 }
@@ -91,7 +94,7 @@ function recipe(model) {
   const { steps } = model;
   const columns = [
     { title: "Step", cell: (step) => words(step.op) },
-    { title: "Of", cell: (step) => h("span.name", subjectOf(step)) },
+    { title: "Of", cell: (step) => h("span.name", subjectOf(step, model.inputs)) },
     steps.some((step) => step.gain) && {
       title: "Loss saved",
       numeric: true,
