@@ -55,6 +55,13 @@ def test_times_and_durations_are_written_as_people_do_and_a_slip_is_caught(servi
     expect(errors).to_have_text([re.compile("Write a time"), re.compile("Write a number")])
     expect(tab.card("Prediction")).to_contain_text("Correct start and size")
 
+    tab.follow("Effects")
+    tab.press("Edit per minute")
+    assert float(tab.field("Weight").input_value()) == pytest.approx(1, abs=0.05)
+    tab.field("Weight").fill("3")
+    tab.confirm("Make a version")
+    expect(tab.card("length").get_by_role("row", name="(fixed)")).to_contain_text("+3.0")
+
 
 def test_a_duration_is_predicted_weighed_sliced_and_edited_as_one(service, visit):
     rows = [(480 + n * 37 % 720, 20 + n * 13 % 170) for n in range(200)]

@@ -153,7 +153,7 @@ export const pathLossFigure =
       line: { color: colours.accent },
       marker: { size: 4 },
     };
-    return { data: [trace], layout: strengthLayout("Validation loss", chosen, colours) };
+    return { data: [trace], layout: strengthLayout("Validation loss", points, chosen, colours) };
   };
 
 /** The few terms that grow largest are coloured and named; the rest are grey. */
@@ -179,14 +179,17 @@ export const pathWeightsFigure =
       showlegend: rank < NAMED_TERMS,
     });
     const data = paths.sort((a, b) => reach(b) - reach(a)).map(line);
-    return { data, layout: strengthLayout("Weight", chosen, colours) };
+    return { data, layout: strengthLayout("Weight", points, chosen, colours) };
   };
 
-function strengthLayout(title, chosen, { muted }) {
+function strengthLayout(title, points, chosen, { muted }) {
+  // Left to itself, a logarithmic axis has ticks such as a bare 2 or 5.
+  const tickvals = [0, points.length >> 1, -1].map((index) => points.at(index).strength);
+  const ticktext = tickvals.map((strength) => number(strength, 2));
   const line = { color: muted, width: 1, dash: "dash" };
   const mark = { type: "line", x0: chosen, x1: chosen, yref: "paper", y0: 0, y1: 1, line };
   return {
-    xaxis: axis("Penalty strength", { type: "log", tickformat: ".1~g", nticks: 5 }),
+    xaxis: axis("Penalty strength", { type: "log", tickvals, ticktext }),
     yaxis: axis(title),
     shapes: chosen > 0 ? [mark] : [],
   };

@@ -120,7 +120,8 @@ function shading({ x, y, values, kind }, groups, { positive, threshold }, colour
   return { ...map, colorscale, zmin: -0.5, zmax: groups - 0.5 };
 }
 
-const titled = (text) => ({ title: { text: shorten(text), font: { size: 12 } } });
+// Beside the entries, a title would push the last of them off a narrow screen.
+const titled = (text) => ({ title: { text: shorten(text), font: { size: 12 }, side: "top" } });
 
 const countPoints = (groups) => groups.reduce((sum, { points }) => sum + points.length, 0);
 

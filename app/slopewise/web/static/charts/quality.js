@@ -164,9 +164,16 @@ export const sizesFigure = (sizes) => (colours) => {
     },
   };
   const isLong = sizes.at(-1).effects > 30;
+  // Ticks that are too close would run together, and 12 and 13 would read as 1213.
+  const place = isLong ? Math.log : (effects) => effects;
+  const room = (place(trace.x.at(-1)) - place(trace.x[0])) / 10;
+  const tickvals = trace.x.reduce(
+    (kept, x) => (place(x) - place(kept.at(-1)) < room ? kept : [...kept, x]),
+    trace.x.slice(0, 1),
+  );
   const xaxis = axis("Effects", {
     type: isLong ? "log" : "linear",
-    tickvals: trace.x,
+    tickvals,
     showgrid: false,
     tickangle: 0,
   });
@@ -174,13 +181,13 @@ export const sizesFigure = (sizes) => (colours) => {
 };
 
 /** Each slice is `{label, actual, predicted, rows, flagged}`, in its column's own order. */
-export const slicesFigure = (slices, by) => (colours) => {
+export const slicesFigure = (slices, by, write, tickformat) => (colours) => {
   const trace = (name, key) => ({
     name,
     x: [...slices.keys()],
     y: slices.map((slice) => slice[key]),
     hovertext: slices.map(
-      (slice) => `${slice.label}\n${name} ${number(slice[key])}\n${count(slice.rows, "row")}`,
+      (slice) => `${slice.label}\n${name} ${write(slice[key])}\n${count(slice.rows, "row")}`,
     ),
     hoverinfo: "text",
   });
@@ -194,7 +201,7 @@ export const slicesFigure = (slices, by) => (colours) => {
     },
   ];
   const labels = slices.map(({ label }) => label);
-  return { data, layout: { xaxis: axis(by, labelledAxis(labels, {}, 14)) } };
+  return { data, layout: { xaxis: axis(by, labelledAxis(labels, {}, 14)), yaxis: { tickformat } } };
 };
 
 const diagonal = (low, high, { muted }) => ({

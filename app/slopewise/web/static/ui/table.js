@@ -40,6 +40,10 @@ export function table(columns, rows, limit = 50) {
   return h("div.stack.tight", h("div.scroll", grid), more);
 }
 
+/** A long name breaks after a sign that joins its words, and not inside one of them. */
+export const breakable = (name) =>
+  name.split(/(?<=[_/=*])/).flatMap((part, index) => (index ? [h("wbr"), part] : part));
+
 /** A bar from the left, for a share between 0 and 1. */
 export const bar = (share, isLowering = false) =>
   h("span.bar", h(isLowering ? "span.lowering" : "span", { style: `width: ${share * 100}%` }));

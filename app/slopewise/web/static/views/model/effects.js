@@ -15,7 +15,7 @@ import {
 import { actionButton, downloadButton } from "../../ui/actions.js";
 import { card } from "../../ui/panels.js";
 import { deferred, empty } from "../../ui/states.js";
-import { bar, table } from "../../ui/table.js";
+import { bar, breakable, table } from "../../ui/table.js";
 import { dropButton, editsCard, withEditButtons } from "./edits.js";
 import { canHavePoints, exportUrl, pointsFields, pointsOptions } from "./points.js";
 
@@ -90,7 +90,7 @@ function effectCard(model, effect, mayEdit) {
 function ranking(model, firstTen) {
   const ranked = byImportance(model);
   const columns = [
-    { title: "Effect", cell: ({ name }) => h("span.name", name) },
+    { title: "Effect", cell: ({ name }) => h("span.name", breakable(name)) },
     {
       title: "Importance",
       numeric: true,

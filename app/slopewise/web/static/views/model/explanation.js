@@ -11,7 +11,7 @@ import {
   thresholdRule,
 } from "../../lib/models.js";
 import { figures, findings, fold } from "../../ui/panels.js";
-import { bar, largestSize, signedBar, table } from "../../ui/table.js";
+import { bar, breakable, largestSize, signedBar, table } from "../../ui/table.js";
 import { highlightedTexts } from "./words.js";
 
 export function explanation(model, prediction, request) {
@@ -104,7 +104,7 @@ function partsTable(model, parts) {
     return (part > 0 ? "+" : "") + changeWriterOf(targetOf(model))(part);
   };
   const columns = [
-    { title: "Column", cell: ({ column }) => h("span.name", column) },
+    { title: "Column", cell: ({ column }) => h("span.name", breakable(column)) },
     {
       title: model.link === "log" ? "Factor" : "Contribution",
       numeric: true,

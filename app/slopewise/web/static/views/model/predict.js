@@ -83,7 +83,7 @@ export async function predict(model) {
   const reset = h(
     "button.link",
     { onclick: forget, hidden: typed.size === 0 },
-    "Back to typical values",
+    isOnlyText ? "Clear" : "Back to typical values",
   );
   await update();
   const submit = async () => {

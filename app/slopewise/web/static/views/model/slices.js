@@ -42,7 +42,7 @@ export function slicesCard(model, rival, column, slices) {
       minor: has("actual"),
       cell: ({ metrics }) => format(metrics?.[key] ?? null),
     },
-    has("comparison") && {
+    rows.some(({ comparison }) => comparison?.rows) && {
       title: `Against ${modelTitle(rival)}`,
       numeric: true,
       cell: (slice) => outcomeAgainst(model, slice),
@@ -53,12 +53,13 @@ export function slicesCard(model, rival, column, slices) {
     ? `${count(flagged, "slice stands", "slices stand")} out beyond chance, and ${flagged === 1 ? "comes" : "come"} first.`
     : "No slice stands out beyond chance.";
   const inOrder = rows.toSorted((a, b) => a.position - b.position);
+  const drawn = slicesFigure(inOrder, column.name, outcome, model.classes ? "~%" : "");
   return card(
     { title: `By ${column.name}`, note },
     table(columns, rows, 15),
     has("actual") &&
       rows.length > 1 &&
-      chart("Actual against predicted", slicesFigure(inOrder, column.name), "large"),
+      chart("Actual against predicted", drawn, "large"),
   );
 }
 

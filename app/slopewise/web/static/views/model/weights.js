@@ -6,7 +6,7 @@ import { menu } from "../../ui/choosers.js";
 import { checkbox, labelled, searchInput } from "../../ui/fields.js";
 import { card } from "../../ui/panels.js";
 import { empty } from "../../ui/states.js";
-import { largestSize, signedBar, table } from "../../ui/table.js";
+import { breakable, largestSize, signedBar, table } from "../../ui/table.js";
 import { retrainAddress } from "../train/start.js";
 
 const FIRST_SHOWN = 15;
@@ -80,7 +80,8 @@ function weightsTable(rows, search, isLog) {
   const columns = [
     {
       title: "Term",
-      cell: (row) => h(row.columns ? "span.name" : "span.muted", row.term, row.fixed && " (fixed)"),
+      cell: ({ columns, term, fixed }) =>
+        h(columns ? "span.name" : "span.muted", breakable(term), fixed && " (fixed)"),
     },
     figure("Weight", (row) => number(row.weight)),
     isLog && figure("Relativity", (row) => number(Math.exp(row.weight))),
