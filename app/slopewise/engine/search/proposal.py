@@ -28,13 +28,6 @@ _WORTH_A_CELL, _WORTH_ANY_TABLE = 3e-6, 0.005
 _POCKETS_SHARE = 0.2
 
 
-@dataclass(frozen=True)
-class Proposal:
-    steps: tuple[steps.Step, ...]
-    """To follow the user's own."""
-    penalty: FittedPenalty
-
-
 def is_convincing(models: Sequence[Grown], margin: float = _MARGIN) -> bool:
     """Whether the models beat the plain one on their test rows by `margin` standard errors."""
     if not models:
@@ -53,7 +46,7 @@ def is_convincing(models: Sequence[Grown], margin: float = _MARGIN) -> bool:
     )
 
 
-def propose(baseline: Baseline, models: Sequence[Grown], most_rules: int) -> Proposal:
+def propose(baseline: Baseline, models: Sequence[Grown], most_rules: int) -> tuple[steps.Step, ...]:
     """Returns the long model: the steps whose fit comes nearest to the models' average."""
     strength = median(model.strength for model in models)
     penalty = baseline.units.chosen(strength)
@@ -69,19 +62,18 @@ def propose(baseline: Baseline, models: Sequence[Grown], most_rules: int) -> Pro
     # Later stages can lose some of what the earlier ones saved.
     earlier = clipping + sum(crossed.values())
     kept = min(saved / earlier, 1) if earlier else 1
-    by_rule = (saved - kept * earlier) / (sum(rule.gain for rule in rules) or 1)
+    by_rule = max(saved - kept * earlier, 0) / (sum(rule.gain for rule in rules) or 1)
     # Pockets were tested beside the last round's rules, which may have left more than those kept.
     by_pocket = min(1 / total, (1 - saved) / (sum(pocket.gain for pocket in pockets) or 1))
     writer = _Writer(baseline, penalty)
     used = {name for rule in (*rules, *pockets) for name in columns_of(rule.rule)}
     used |= set(baseline.bounds) if baseline.has_chosen_log_link else set()
-    found: tuple[steps.Step, ...] = (
+    return (
         *(writer.table(axes, ridge, kept * crossed[axes]) for axes, (ridge, _) in tables.items()),
         *(writer.rule(rule, by_rule * rule.gain) for rule in rules),
         *(writer.rule(pocket, by_pocket * pocket.gain) for pocket in pockets),
         *writer.clips(used, kept * clipping),
     )
-    return Proposal(found, penalty)
 
 
 def held_lines(baseline: Baseline, penalty: FittedPenalty) -> tuple[steps.Step, ...]:

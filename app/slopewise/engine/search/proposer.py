@@ -90,8 +90,8 @@ def _search_with(visit: Visit, recipes: Recipes, report: Report) -> Recipes:
         grown, long = models[baseline], baseline.recipe
         penalty = baseline.units.chosen(median([each.strength for each in grown] or [1]))
         if is_found and (baseline is whole or is_convincing(grown, _TRIAL_MARGIN)):
-            proposal = propose(baseline, grown, _most_rules(baseline))
-            long = long.adding(proposal.steps).with_penalty(penalty) if proposal.steps else long
+            steps = propose(baseline, grown, _most_rules(baseline))
+            long = long.adding(steps).with_penalty(penalty) if steps else long
         if long is baseline.recipe and baseline.has_chosen_log_link:
             long = long.adding(held_lines(baseline, penalty))
         return Ladder(baseline, long, penalty, is_final=baseline is whole)
