@@ -9,6 +9,7 @@ from typing import Literal
 from slopewise.documents import Document
 
 Stage = Literal["preparing", "searching", "validating", "fitting", "scoring"]
+"""`validating` is the tuning of the penalty. The outer folds are validated under `scoring`."""
 StepKind = Literal["start", "warm_start", "descent", "exact"]
 Report = Callable[[float], None]
 """Is told how far through its stage some work is, from 0 to 1. A fraction that is no further says

@@ -3,7 +3,7 @@
 1. `Job.of` checks the spec against the table, and `Recipe.as_asked` splits the rows into folds.
 2. `propose` chooses steps and a link, for the model and for each outer fold. The search runs here.
 3. `fit` encodes the rows, tunes the penalty and solves for the weights.
-4. `validate` scores each outer fold's recipe on its test rows, which gives the validation metrics.
+4. `validate` fits each outer fold's recipe and scores it on its test rows, by `score_unseen`.
 5. `build_model` assembles the model, and later calls add findings and what prediction will need.
 """
 
@@ -50,7 +50,7 @@ def train(
     """Trains the model that the spec asks for.
 
     `validation` holds the rows for the validation method `dataset`, typed as `table` is. `earlier`
-    is the version that the spec's `origin` names.
+    is the version whose steps the spec keeps, if its `origin` names one.
     """
     progress = Progress(monitor or Monitor())
     job = Job.of(

@@ -44,6 +44,7 @@ class RollingOrigins:
     fold_starts: Floats
     """The first moment of each fold."""
     sides: int
+    """How many folds share each stretch of time. It is 1 unless the rows have groups."""
 
     @property
     def every_fold(self) -> Mask:
@@ -65,6 +66,7 @@ class RollingOrigins:
 
     def inner_trials(self, end: int, among: Mask) -> tuple[Trial, ...]:
         """Returns trials that use only those folds and the periods before `end`, latest first."""
+        # Origins lie a sixth of the periods apart: two, if all twelve are at hand.
         step = max(round(end / _PERIODS * _AHEAD * 2 / 3), 1)
         sides = np.unique(np.flatnonzero(among) % self.sides).tolist()
         return tuple(

@@ -5,7 +5,13 @@ An *outer fold* is a trial whose test rows give the reported score. As in nested
 it makes its choices on *inner* trials among its own training rows.
 
 Folds form a grid. *Periods* divide the rows by time, and *sides* divide them at random or by group.
-An unordered table has one period, and a dated table without groups has one side.
+An unordered table has one period, and a dated table without groups has one side. By default, that
+table has these three outer folds, where x trains and T is tested:
+
+    period  0  1  2  3  4  5  6  7  8  9  10 11
+            x  x  x  T  T  T
+            x  x  x  x  x  x  T  T  T
+            x  x  x  x  x  x  x  x  x  T  T  T
 """
 
 from dataclasses import dataclass, replace
@@ -34,7 +40,10 @@ HELD_OUT, UNUSED = -2, -3
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Marks the folds to fit and to test. Each mask has one more entry, for NEVER_VALIDATED."""
+    """Marks the folds to fit and to test, so `train[folds]` marks the rows to fit.
+
+    Each mask has one more entry at its end, which NEVER_VALIDATED reaches as the index −1.
+    """
 
     train: Mask
     test: Mask
@@ -57,12 +66,12 @@ class FoldAssigner:
     placeholders: tuple[float, ...] = ()
     """Dates, such as 9999-12-31, that leave a row undated."""
     cutoffs: tuple[float, ...] = ()
-    """Where each period after the first begins."""
+    """Where each period after the first begins. A horizon's windows add their edges to these."""
     held_from: float = np.inf
     """Rows from this moment on are held out."""
     assigned: Folds | None = None
     parts: int = 1
-    """Each fold is then divided at random, row by row, into this many."""
+    """`Split.of` then divides each fold at random, row by row, into this many."""
 
     @property
     def columns(self) -> tuple[str, ...]:

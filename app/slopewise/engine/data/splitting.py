@@ -57,10 +57,10 @@ def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split
     method: Method = asked.method if asked.method != "auto" else "cv"
     if asked.method == "auto" and roles.order_by is not None:
         method = "forward"
-    held = asked.fraction if method == "holdout" else 0
-    is_scored = _needs_outer_folds(spec, method, table, roles)
+    holdout = asked.fraction if method == "holdout" else 0
+    has_outer_folds = _needs_outer_folds(spec, method, table, roles)
     is_tuned = spec.penalty.strength == "auto" or spec.features.search or spec.chooses_threshold
-    if roles.target is None or not (is_scored or is_tuned or held):
+    if roles.target is None or not (has_outer_folds or is_tuned or holdout):
         return Split(method, FoldAssigner(spec.seed), is_large=is_large)
 
     copies = find_copies(table, roles, spec.seed)
@@ -69,11 +69,11 @@ def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split
         order = columns_by_name(table)[roles.order_by]
         codes = order.codes if order.type == "datetime" else ()
         assigner = FoldAssigner(spec.seed, keys=keys, order_by=order.name, placeholders=codes)
-        split = _by_time(table, roles, assigner, held, _lookahead(spec, table, order))
+        split = _by_time(table, roles, assigner, holdout, _lookahead(spec, table, order))
     else:
         folds = _FOLDS if is_large or method != "cv" else asked.folds
         together = keys or (copies.columns if copies else ())
-        assigner = FoldAssigner(spec.seed, folds, held, together, run)
+        assigner = FoldAssigner(spec.seed, folds, holdout, together, run)
         split = _at_random(table, roles, assigner, copies, 2 if spec.features.search else 1)
 
     outer = split.outer_folds
@@ -82,9 +82,9 @@ def split_rows(spec: Spec, table: Table, roles: Roles, *, run: int = 1) -> Split
     return replace(
         split,
         method=method,
-        outer_folds=outer if is_scored else (),
-        spare_folds=outer[-3:] if spec.features.search and not is_scored else (),
-        holds_out=held > 0,
+        outer_folds=outer if has_outer_folds else (),
+        spare_folds=outer[-3:] if spec.features.search and not has_outer_folds else (),
+        holds_out=holdout > 0,
         is_large=is_large,
         copies=copies,
     )
@@ -111,7 +111,7 @@ def _lookahead(spec: Spec, table: Table, order: Column) -> Lookahead | None:
 
 
 def _by_time(
-    table: Table, roles: Roles, assigner: FoldAssigner, held: float, lookahead: Lookahead | None
+    table: Table, roles: Roles, assigner: FoldAssigner, holdout: float, lookahead: Lookahead | None
 ) -> Split:
     """Splits by rolling origins. Rows of one moment share a period, wherever they are listed.
 
@@ -127,12 +127,12 @@ def _by_time(
     if not len(moments) or moments[0] == moments[-1]:
         raise _too_few(f"rows with different values of {roles.order_by!r} to order them", "cv")
     held_from, last = np.inf, moments[-1]
-    if held:
+    if holdout:
         second = moments[moments.searchsorted(moments[0], "right")]
-        held_from = max(moments[-_held_count(held, len(moments))], second)
+        held_from = max(moments[-_held_count(holdout, len(moments))], second)
         moments = moments[moments < held_from]
     starts = period_starts(moments)
-    if len(starts) == 1 and not held:
+    if len(starts) == 1 and not holdout:
         starts = np.unique(moments)[:2]
     if assigner.keys:
         even = _most_even(table, FoldAssigner(assigner.seed, _GROUP_SIDES, keys=assigner.keys))
@@ -147,7 +147,7 @@ def _by_time(
         raise _too_few(
             f"values of {listed(assigner.keys)} to score later rows of some by the others"
         )
-    horizon = float(last - moments[-1] if held else origins.horizon(moments))
+    horizon = float(last - moments[-1] if holdout else origins.horizon(moments))
     tuning = origins.inner_trials(len(starts), origins.every_fold)
     return Split("forward", assigner, len(origins.fold_starts), outer, tuning, horizon=horizon)
 

@@ -130,8 +130,9 @@ def build_problem(
 def _mean_loss(
     spec: Spec, design: Design, family: Family, class_weights: Floats | None
 ) -> MeanLoss:
+    """Takes the loss from the sums XᵀX and Xᵀy where that pays, and otherwise from the rows."""
     width = design.layout.width
-    fits = width <= NARROW and design.folds * width**2 <= _GRAM_SIZE
+    has_room = width <= NARROW and design.folds * width**2 <= _GRAM_SIZE
     is_plain_ridge = (
         spec.penalty.strength != 0
         and not (spec.penalty.l1_ratio or spec.features.monotone)
@@ -140,7 +141,7 @@ def _mean_loss(
     factor_work = width**3 / (design.rows * (1 + len(design.layout.groups)))
     is_slower = is_plain_ridge and width > _QUICK_WIDTH and factor_work > _PASSES_WORK
     is_required = SOLVERS[spec.solver.method].most_coefficients
-    if family.is_quadratic and ((fits and not is_slower) or is_required):
+    if family.is_quadratic and ((has_room and not is_slower) or is_required):
         return GramLoss.of(design, family)
     return RowLoss(design, family, RowWeighting(class_weights))
 

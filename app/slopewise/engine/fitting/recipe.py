@@ -1,6 +1,7 @@
 """A job is what the user asked for. A recipe adds what was chosen from the training rows.
 
-It also names the rows that may be fitted, so the model and each outer fold have a recipe each.
+A recipe also names the rows that may be fitted, so the model has one and each outer fold has
+another. `recipe.job.spec` is the spec as asked, and `recipe.spec` is that with the choices applied.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -60,6 +61,7 @@ class Job:
         if cleaning.blanks or cleaning.placeholders:
             table = cleaning.applied(table)
             validation_table = validation_table and cleaning.applied(validation_table)
+            # Cleaning changes the columns' profiles, from which the plan was made.
             plan = replace(plan_training(spec, table, limits), findings=plan.findings)
         roles = plan.roles
         if roles.target and roles.weight and spec.weight_kind == "frequency":
@@ -133,7 +135,7 @@ class Recipe:
 
     @property
     def learns_terms_per_origin(self) -> bool:
-        """Whether each forward trial learns its own terms. A trend ends where its rows do."""
+        """Whether each outer fold needs its own design matrix, as a trend ends with its rows."""
         return self.split.is_forward and self.choices.steps is not None
 
     @cached_property
@@ -181,8 +183,8 @@ class Recipe:
 class Recipes:
     """The model's recipe, and one for each outer fold, whose test rows give the reported score.
 
-    An outer fold's recipe cannot read its test rows. They can reach it only through a proposer
-    that shares work between the recipes.
+    An outer fold's `rows` leave out its test rows, but those of `final` include them. So a proposer
+    that shares work between the recipes must itself keep them out of that fold's choices.
     """
 
     final: Recipe
@@ -207,6 +209,7 @@ class Proposer:
     """A stage that chooses part of each recipe, such as its link or its steps, from the rows."""
 
     applies: Callable[[Recipe], bool]
+    """It is asked of the model's recipe alone, and decides for the outer folds too."""
     propose: Callable[[Recipes, Report], Recipes]
     stage: Stage = "preparing"
     share: float = 0

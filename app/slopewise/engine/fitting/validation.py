@@ -72,14 +72,14 @@ def score_unseen(recipes: Recipes, fitted: SolverFit, report: Report) -> OutOfSa
     if (held_out := problem.encoded.held_out) is not None:
         tally = score_rows(problem, held_out, fitted.coef)
         return OutOfSample(split, (tally,), score_sample(problem, held_out, fitted.coef))
-    apart = [
+    unshared = tuple(
         r for r in recipes.outer if final.learns_terms_per_origin or r.choices != final.choices
-    ]
-    refitted = {recipe.split.outer_fold for recipe in apart}
-    sharing = {t: chosen for t, chosen in fitted.tuned.by_outer_fold.items() if t not in refitted}
+    )
+    refitted = {recipe.split.outer_fold for recipe in unshared}
+    shared = {t: penalty for t, penalty in fitted.tuned.by_outer_fold.items() if t not in refitted}
     parts = (
-        _score_on_one_design(fitted, sharing, split),
-        score_outer_folds(replace(recipes, outer=tuple(apart)), fitted, split, report),
+        _score_on_one_design(fitted, shared, split),
+        score_outer_folds(replace(recipes, outer=unshared), fitted, split, report),
     )
     trials = tuple(tally for part in parts if part for tally in part.trials)
     samples = tuple(sample for part in parts if part for sample in part.samples)
@@ -89,7 +89,10 @@ def score_unseen(recipes: Recipes, fitted: SolverFit, report: Report) -> OutOfSa
 def score_outer_folds(
     recipes: Recipes, fitted: SolverFit, split: Split, report: Report
 ) -> OutOfSample | None:
-    """Fits each recipe on its own training rows, and scores it on those that it holds out."""
+    """Fits each outer recipe on its training rows, and scores it on those that it holds out.
+
+    `fitted` is the model's fit, whose link and baseline every fold is scored under.
+    """
     final, tallies, samples = fitted.problem, list[Tally](), list[ScoredSample]()
     # A tally keeps a sample of its scores, so it needs to know about how many rows are scored in
     # all. For a split other than the model's, that is taken to be every row.
@@ -185,9 +188,10 @@ def _answering(
     trials: Sequence[Trial],
     folds: Mask | None = None,
 ) -> Family:
-    """Returns the family by which a fit on those folds answers, with its floor or its threshold.
+    """Returns the family by which `coef`, fitted on `folds`, answers: with a floor or a threshold.
 
-    A threshold is chosen on these trials' test rows and no others.
+    A threshold is chosen on the test rows of `trials` and no others. `fitted` is the model's fit,
+    and says only how closely to solve them.
     """
     family, asked, design = problem.family, problem.spec.threshold, problem.design
     if not (isinstance(family, Binomial) and problem.spec.chooses_threshold):

@@ -70,10 +70,10 @@ def build_model(fitted: SolverFit, unseen: OutOfSample | None) -> Model:
     )
     penalty = fitted.tuned.penalty
     trained = score_rows(problem, design, fitted.coef)
-    scores = scorecard(problem, trained, unseen)
-    separated = separation(fitted.objective, fitted.coef, scores.train)
+    metrics = scorecard(problem, trained, unseen)
+    separated = separation(fitted.objective, fitted.coef, metrics.train)
     covariance = None if separated else _covariance(fitted)
-    unscored = unscored_class(problem, split, scores.validation)
+    unscored = unscored_class(problem, split, metrics.validation)
     findings = (
         *_data_findings(fitted, covariance),
         # Counted rows repeat by design.
@@ -82,12 +82,13 @@ def build_model(fitted: SolverFit, unseen: OutOfSample | None) -> Model:
         *cells_of_zeros(fitted.objective),
         *descent.findings,
         # A class at one end of time skews the loss, which would be blamed on the model.
-        *(unscored or _score_findings(problem, scores, trained, unseen)),
+        *(unscored or _score_findings(problem, metrics, trained, unseen)),
     )
     covariance = covariance if covariance and covariance.is_defined else None
     groups = groups_of(design, fitted.coef, covariance.std_errors() if covariance else None)
     if job.spec.validation.method == "none":
-        scores = scorecard(problem, trained, None)
+        # Any outer folds served the findings and the intervals, and no score of them was asked for.
+        metrics = scorecard(problem, trained, None)
     model = Model(
         task=job.plan.task,
         target=job.spec.target,
@@ -108,7 +109,7 @@ def build_model(fitted: SolverFit, unseen: OutOfSample | None) -> Model:
         penalty=FittedPenalty(
             strength=penalty.strength, l1_ratio=penalty.l1_ratio, rare_prior=rare_prior
         ),
-        metrics=scores,
+        metrics=metrics,
         findings=findings,
         importance=rank_effects(groups, design),
         inference=covariance.summary() if covariance else None,
@@ -131,8 +132,8 @@ def build_model(fitted: SolverFit, unseen: OutOfSample | None) -> Model:
     model = with_exposure(model, job.spec.exposure_column, job.table)
     scored = unseen.samples if unseen else score_sample(problem, design, fitted.coef)
     is_forward = unseen is not None and job.plan.roles.order_by is not None
-    own, counts = design.scoring_sample(design.rows), problem.target.is_count
-    return with_intervals(model, family, scored, own, is_forward=is_forward, is_count=counts)
+    sample, is_count = design.scoring_sample(design.rows), problem.target.is_count
+    return with_intervals(model, family, scored, sample, is_forward=is_forward, is_count=is_count)
 
 
 def _target_range(job: Job, target: Column) -> TargetRange:
@@ -199,15 +200,16 @@ def _data_findings(fitted: SolverFit, covariance: Covariance | None) -> list[Fin
 
 
 def _score_findings(
-    problem: Problem, scores: Scorecard, trained: Tally, out_of_sample: OutOfSample | None
+    problem: Problem, metrics: Scorecard, trained: Tally, unseen: OutOfSample | None
 ) -> list[Finding]:
-    unseen, baseline = scores.validation, scores.baseline
+    train, validation, baseline = metrics.train, metrics.validation, metrics.baseline
     assert baseline is not None
-    useless = no_better_than_baseline(problem, unseen or scores.train, baseline, unseen is not None)
+    judged = validation or train
+    useless = no_better_than_baseline(problem, judged, baseline, validation is not None)
     return [
-        *(overfitting(problem, scores.train, unseen, baseline) if unseen else []),
-        *(useless or never_predicted(problem, unseen or scores.train)),
-        *miscalibrated(problem, trained, out_of_sample.total if out_of_sample else None),
+        *(overfitting(problem, train, validation, baseline) if validation else []),
+        *(useless or never_predicted(problem, judged)),
+        *miscalibrated(problem, trained, unseen.total if unseen else None),
     ]
 
 
