@@ -5,16 +5,17 @@ A word then takes what fell on its own characters, less an equal share of an ave
 So the words add up to their column's contribution, and an ordinary word is near zero.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from heapq import nlargest
-from itertools import pairwise
+from functools import lru_cache
+from itertools import pairwise, repeat
 from math import sqrt
 
 import numpy as np
 
-from slopewise.engine.data.table import Floats, Frame
+from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.model import Model
 from slopewise.engine.terms.groups import Group
 from slopewise.engine.terms.tokens import (
@@ -28,6 +29,7 @@ from slopewise.engine.terms.tokens import (
 
 MOST_WORDS = 50
 """Of one text, those that matter most."""
+_LONGER_GRAMS = range(2, LONGEST_GRAM + 1)
 
 Span = tuple[int, int]
 
@@ -54,8 +56,10 @@ def word_effects(model: Model, frame: Frame) -> list[list[WordEffect]] | None:
     outputs = model.scores(frame).argmax(axis=1).tolist()
     rows: list[list[WordEffect]] = [[] for _ in outputs]
     for name, groups in by_column.items():
+        spreaders = [[_Spreader(g, output) for g in groups] for output in range(len(model.base))]
         for found, text, output in zip(rows, frame.texts(name), outputs, strict=True):
-            found += nlargest(MOST_WORDS, _effects(name, text or "", groups, output), _size)
+            effects = _effects(name, text or "", spreaders[output])
+            found += sorted(effects, key=_size, reverse=True)[:MOST_WORDS]
     return [sorted(found, key=_size, reverse=True) for found in rows]
 
 
@@ -63,66 +67,81 @@ def _size(effect: WordEffect) -> float:
     return abs(effect.contribution)
 
 
-def _effects(name: str, text: str, groups: Sequence[Group], output: int) -> Iterator[WordEffect]:
-    keys = [group.vocabulary for group in groups if group.vocabulary]
-    folded, origins = fold_text(text, keys[0].composed), folded_places(text, keys[0].composed)
-    pattern = TAG if all(key.unit == "tags" for key in keys) else WORD
-    words = [match.span() for match in pattern.finditer(folded)]
-    by_character = sum(_spread(group, output, folded, words) for group in groups)
-    running = np.append(0, by_character).cumsum().tolist()
+def _effects(name: str, text: str, spreaders: Sequence["_Spreader"]) -> Iterator[WordEffect]:
+    composed = spreaders[0].key.composed
+    folded = fold_text(text, composed)
+    # Folding moves no character of ASCII.
+    origins = None if text.isascii() else folded_places(text, composed)
+    pattern = TAG if all(each.key.unit == "tags" for each in spreaders) else WORD
+    words = list(map(re.Match.span, pattern.finditer(folded)))
+    by_character = sum(each.spread(folded, words) for each in spreaders)
+    running = [0.0, *np.cumsum(by_character).tolist()]
     places = defaultdict[str, list[Span]](list)
     for start, end in words:
         places[folded[start:end]].append((start, end))
-    usual = sum(group.mean[output] for group in groups) / (len(words) or 1)
+    usual = sum(each.usual for each in spreaders) / (len(words) or 1)
     for found in places.values():
-        contribution = sum(running[end] - running[start] - usual for start, end in found)
-        spans = tuple((origins[start][0], origins[end - 1][1]) for start, end in found)
+        contribution = sum([running[end] - running[start] - usual for start, end in found])
+        spans = [(origins[a][0], origins[b - 1][1]) for a, b in found] if origins else found
         if contribution:
-            yield WordEffect(name, text[slice(*spans[0])], contribution, spans)
+            yield WordEffect(name, text[slice(*spans[0])], contribution, tuple(spans))
 
 
-def _spread(group: Group, output: int, folded: str, words: Sequence[Span]) -> Floats:
-    """Returns what one group adds to the score, by character of the folded text."""
-    key, shares = group.vocabulary, np.zeros(len(folded))
-    assert key is not None
+class _Spreader:
+    """Spreads what one group adds to one output over the characters of texts."""
 
-    def weights(terms: Sequence[str]) -> Floats:
+    def __init__(self, group: Group, output: int) -> None:
+        assert group.vocabulary is not None
+        self.key, self.usual = group.vocabulary, float(group.mean[output])
+        self._table = group.table[:, output]
+        self._pieces: dict[str, Floats] = {}
+
+    def spread(self, folded: str, words: Sequence[Span]) -> Floats:
+        """Returns a share for each character of the folded text."""
+        shares = np.zeros(len(folded))
+        if self.key.unit == "tags":
+            tags = {match.start(): match[0] for match in TAG.finditer(folded)}
+            listed, times = list(tags.values()), Counter(tags.values())
+            shares[list(tags)] = self._weights(listed) / [times[tag] for tag in listed]
+            return shares
+        if self.key.unit == "words":
+            singles = [folded[start:end] for start, end in words]
+            terms = [*singles, *map(" ".join, pairwise(singles))]
+            times = Counter(terms)
+            each = self._weights(terms) / [times[term] for term in terms]
+            own, halves = each[: len(words)], each[len(words) :] / 2
+            own[1:] += halves
+            own[:-1] += halves
+            shares[[start for start, _ in words]] = own
+            return shares / sqrt(len(times) or 1)
+        pieces, end = folded.split(), 0
+        times = Counter(pieces)
+        for piece in pieces:
+            start = folded.index(piece, end)
+            end, own = start + len(piece), self._over_characters(piece)
+            shares[start:end] = own if times[piece] == 1 else own / times[piece]
+        return shares / sqrt(LONGEST_GRAM * sum(map(len, times)) or 1)
+
+    def _weights(self, terms: Sequence[str]) -> Floats:
         # An unknown term takes the last row, which is zero.
-        return group.table[[key.positions.get(term, -1) for term in terms], output]
+        return self._table[list(map(self.key.positions.get, terms, repeat(-1)))]
 
-    if key.unit == "tags":
-        tags = {match.start(): match[0] for match in TAG.finditer(folded)}
-        listed, times = list(tags.values()), Counter(tags.values())
-        shares[list(tags)] = weights(listed) / [times[tag] for tag in listed]
-        return shares
-    if key.unit == "words":
-        singles = [folded[start:end] for start, end in words]
-        terms = [*singles, *map(" ".join, pairwise(singles))]
-        times = Counter(terms)
-        each = weights(terms) / [times[term] for term in terms]
-        own, halves = each[: len(words)], each[len(words) :] / 2
-        own[1:] += halves
-        own[:-1] += halves
-        shares[[start for start, _ in words]] = own
-        return shares / sqrt(len(times) or 1)
-    starts, end = defaultdict[str, list[int]](list), 0
-    for piece in folded.split():
-        starts[piece].append(folded.index(piece, end))
-        end = starts[piece][-1] + len(piece)
-    for piece, found in starts.items():
-        spread = _over_characters(weights(character_grams(piece)), len(piece)) / len(found)
-        for start in found:
-            shares[start : start + len(piece)] = spread
-    return shares / sqrt(LONGEST_GRAM * sum(map(len, starts)) or 1)
+    def _over_characters(self, piece: str) -> Floats:
+        """Texts share most of their pieces, so each is worked out once."""
+        if piece not in self._pieces:
+            grams, characters, parts = _coverage(len(piece))
+            weights = self._weights(character_grams(piece))[grams] * parts
+            self._pieces[piece] = np.bincount(characters, weights).astype(float, copy=False)
+        return self._pieces[piece]
 
 
-def _over_characters(weights: Floats, length: int) -> Floats:
-    """Spreads the weights of a piece's `character_grams`. An end's goes to the character there."""
-    ones, *longer = np.split(weights, [length, 2 * length + 1, 3 * length + 1])
-    padded = np.zeros(length + 2)
-    for size, own in enumerate(longer, 2):
-        for offset in range(size):
-            padded[offset : offset + len(own)] += own / size
-    padded[1] += padded[0]
-    padded[-2] += padded[-1]
-    return ones + padded[1:-1]
+@lru_cache(maxsize=32)
+def _coverage(length: int) -> tuple[Codes, Codes, Floats]:
+    """Pairs each of a piece's `character_grams` with each character under it, and gives its share.
+
+    The space at an end counts as the character there.
+    """
+    starts = [np.arange(length), *(np.arange(-1, length + 2 - size) for size in _LONGER_GRAMS)]
+    sizes = np.repeat([1, *_LONGER_GRAMS], list(map(len, starts)))
+    grams, offsets = np.nonzero(np.arange(LONGEST_GRAM) < sizes[:, None])
+    return grams, (np.concatenate(starts)[grams] + offsets).clip(0, length - 1), 1 / sizes[grams]
