@@ -143,3 +143,14 @@ def test_the_time_between_two_dates_is_in_days(service):
     first, last = effects(service, model)["paid-sent"]["lines"]
     assert (first["text"], last["text"]) == ("at 1 day", "at 28 days 1:00:00")
     assert first["slope"] == pytest.approx(1)
+
+
+def test_the_search_bends_a_curve_at_whole_minutes(service):
+    random = np.random.default_rng(0)
+    seconds = random.integers(6 * 3_600, 22 * 3_600, 1_000)
+    fares = np.abs(seconds - 50_000) / 600 + random.normal(0, 3, len(seconds))
+    starts = (f"{s // 3_600}:{s // 60 % 60:02}:{s % 60:02}" for s in seconds)
+    table = service.upload("start,fare\n" + "".join(map("{},{}\n".format, starts, fares)))
+    model = service.train(table, "fare", features={"search": True})
+    [knots] = (step["knots"] for step in model["steps"] if "knots" in step)
+    assert {knot % 60 for knot in knots[1:-1]} == {0}

@@ -103,6 +103,8 @@ class BinnedNumber:
     """The mean value in each cell, which stands for all of its rows."""
     just_below: Floats
     """For each knot, a round number between it and the values below it."""
+    digits: Floats
+    """How many significant digits each knot has."""
     shares: Floats
     least_share: float
     """The least share of the rows in a band, or 0 if ramps are allowed."""
@@ -126,7 +128,7 @@ class BinnedNumber:
         centres[0] = max(centres[0], knots[0])
         highest = np.full(len(knots), -inf)
         np.maximum.at(highest, codes, values)
-        below = -roundest(-knots[1:], -np.maximum(highest, knots)[:-1])
+        below = -roundest(-knots[1:], -np.maximum(highest, knots)[:-1], variable.unit)
         shares = counts / len(values)
         return cls(
             variable.subject,
@@ -134,6 +136,7 @@ class BinnedNumber:
             knots,
             centres,
             np.r_[knots[0], below],
+            significant_digits(knots / variable.unit),
             shares,
             least_share,
             is_jagged,
@@ -238,7 +241,7 @@ class BinnedNumber:
     @cached_property
     def _digit_prices(self) -> Floats:
         """By end."""
-        return np.asarray(_DIGIT_PRICE * np.append(significant_digits(self.knots), 0))
+        return np.asarray(_DIGIT_PRICE * np.append(self.digits, 0))
 
     def _prices(self, request: Request) -> Floats:
         """Returns kinds × ends × ends. In a curve, each new knot or edge is a line."""
@@ -372,7 +375,7 @@ def choose_knots(
         attention[first : last + 1] += weight / (last + 1 - first)
     marks = variable.ranks + attention.cumsum() / (attention.sum() or 1)
     stretches = np.minimum(marks / marks[-1] * (most - 2), most - 3).astype(int)
-    order = np.lexsort((-attention, significant_digits(knots), stretches))
+    order = np.lexsort((-attention, significant_digits(knots / variable.unit), stretches))
     chosen = knots[order[np.diff(stretches[order], prepend=-1) > 0]]
-    [lowest] = roundest(2 * knots[:1] - knots[1:2], knots[:1])
+    [lowest] = roundest(2 * knots[:1] - knots[1:2], knots[:1], variable.unit)
     return np.unique(np.r_[lowest, chosen[chosen > knots[0]], knots[-1]])

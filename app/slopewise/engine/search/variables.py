@@ -30,6 +30,8 @@ class NumberVariable:
     """Where a ramp may start or end: round numbers near the quantiles."""
     ranks: Floats
     """Each knot's rank from 0 to 1, half by rows and half by position, so ties hide no value."""
+    unit: float = 1
+    """Knots are round in this unit, which is a minute for a time of day."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +79,8 @@ def find_variables(
     usable = [
         n for n in names if not is_forward or not (n == roles.order_by or scope.number(n).dates)
     ]
-    numbers = [number for name in usable if (number := _number(columns, Subject(name)))]
+    units = {column.name: 60 for column in roles.features if column.time_of_day}
+    numbers = [v for n in usable if (v := _number(columns, Subject(n), units.get(n, 1)))]
     if unpaired is not None:
         amounts = [n.subject.column for n in numbers if len(n.knots) >= _PAIRED_KNOTS]
         amounts = [name for name in amounts if name not in unpaired][:_PAIRED_NUMBERS]
@@ -106,9 +109,9 @@ def _categories(
                 yield CategoryVariable(Subject(name), counts, is_gap=True)
 
 
-def _number(columns: Columns, subject: Subject) -> NumberVariable | None:
+def _number(columns: Columns, subject: Subject, unit: float = 1) -> NumberVariable | None:
     values = np.sort(columns.exact(subject)[:_KNOT_ROWS])
-    knots = _knots(values)
+    knots = _knots(values, unit)
     number = columns.number(subject)
     with np.errstate(over="ignore"):
         scaled = number.place(knots)
@@ -117,10 +120,10 @@ def _number(columns: Columns, subject: Subject) -> NumberVariable | None:
         return None
     rows = values.searchsorted(knots) + values.searchsorted(knots, "right")
     by_rows = (rows - rows[0]) / max(rows[-1] - rows[0], 1)
-    return NumberVariable(subject, knots, (by_rows + np.linspace(0, 1, len(knots))) / 2)
+    return NumberVariable(subject, knots, (by_rows + np.linspace(0, 1, len(knots))) / 2, unit)
 
 
-def _knots(ordered: Floats) -> Floats:
+def _knots(ordered: Floats, unit: float) -> Floats:
     """Returns every value of a number that has few, or else round numbers near its quantiles."""
     distinct: Floats = ordered[np.append(True, ordered[1:] > ordered[:-1])]
     if len(distinct) <= _KNOTS // 2:
@@ -131,18 +134,18 @@ def _knots(ordered: Floats) -> Floats:
     bounds = distinct[
         np.linspace(0, len(distinct) - 1, min(_KNOTS, len(distinct) // 2)).astype(int)
     ]
-    return np.unique(np.r_[distinct[0], crowded, roundest(bounds[:-1], bounds[1:])])
+    return np.unique(np.r_[distinct[0], crowded, roundest(bounds[:-1], bounds[1:], unit)])
 
 
-def roundest(low: Floats, high: Floats) -> Floats:
+def roundest(low: Floats, high: Floats, unit: float) -> Floats:
     """Returns the most central of the numbers with the fewest digits in each (low, high]."""
-    chosen, middle = high.copy(), low / 2 + high / 2
+    chosen, middle = high.copy(), (low / 2 + high / 2) / unit
     with np.errstate(all="ignore"):
-        finest = -np.floor(np.log10(high - low))
+        finest = -np.floor(np.log10((high - low) / unit))
         for digits in (finest + 1, finest, finest - 1, finest - 2):
             # Powers of ten are exact only above one, so the smaller ones are divided by.
             up, down = 10.0 ** digits.clip(min=0), 10.0 ** -digits.clip(max=0)
-            rounded = np.floor(middle * up / down + 0.5) * down / up
+            rounded = np.floor(middle * up / down + 0.5) * down / up * unit
             chosen = np.where((low < rounded) & (rounded <= high), rounded, chosen)
     return chosen
 
