@@ -6,11 +6,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.blas import dtrsv, strsv
 from scipy.linalg.lapack import dpotrf, dpotrs, spotrf, spotrs
 
 from slopewise.engine.data.table import Floats, Mask
 
-_ROUTINES: dict[str, Any] = {"float32": (spotrf, spotrs), "float64": (dpotrf, dpotrs)}
+_ROUTINES: dict[str, Any] = {
+    "float32": (spotrf, spotrs, strsv),
+    "float64": (dpotrf, dpotrs, dtrsv),
+}
 
 
 class Cholesky:
@@ -20,7 +24,7 @@ class Cholesky:
     """
 
     def __init__(self, matrix: NDArray[Any], jitter: float = 1e-12) -> None:
-        factorise, self._solve = _ROUTINES[matrix.dtype.name]
+        factorise, self._solve, self._substitute = _ROUTINES[matrix.dtype.name]
         diagonal = np.where(matrix.diagonal() > 0, matrix.diagonal(), 1)
         while True:
             jittered = matrix.copy()
@@ -32,7 +36,14 @@ class Cholesky:
             jitter = min(1_000 * jitter, 1)
 
     def solve(self, vector: NDArray[Any]) -> NDArray[Any]:
-        return self._solve(self.factor, vector, lower=True)[0] if len(vector) else vector
+        """Solves for one vector, or for each column of a matrix."""
+        if not len(vector):
+            return vector
+        if vector.size != len(vector):
+            return np.asarray(self._solve(self.factor, vector, lower=True)[0])
+        # LAPACK's solve copies the factor as it goes, which takes most of the time for one vector.
+        half = self._substitute(self.factor, vector.ravel(), lower=True)
+        return np.reshape(self._substitute(self.factor, half, lower=True, trans=1), vector.shape)
 
 
 def among(matrix: Floats, chosen: Mask) -> Floats:
