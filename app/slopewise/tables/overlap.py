@@ -15,6 +15,7 @@ from slopewise.engine.inspection.training_rows import (
     hashed_blocks,
 )
 from slopewise.errors import InvalidInputError
+from slopewise.tables.parquet import FEW_LEVELS
 
 
 def refuse_jumps(labels: Sequence[str], parts: Sequence[Table]) -> None:
@@ -38,7 +39,8 @@ def repeated_rows(labels: Sequence[str], sizes: Sequence[int], whole: Table) -> 
     """
     names = [column.name for column in whole.columns]
     # Read as text, a category need not list its levels, which may be as many as the rows.
-    texts = frozenset(c.name for c in whole.columns if c.type == "category")
+    categories = (column for column in whole.columns if column.type == "category")
+    texts = frozenset(column.name for column in categories if column.distinct > FEW_LEVELS)
     hashes = np.concatenate([block for _, block in hashed_blocks(whole, names, texts)])
     _, firsts, kinds = np.unique(hashes, return_index=True, return_inverse=True)
     combinations = count_combinations(whole.columns, whole.rows)

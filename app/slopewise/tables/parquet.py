@@ -36,6 +36,8 @@ from slopewise.tables.info import FORMAT_VERSION, Profile, TableInfo
 from slopewise.tables.schema import Rule
 
 _VALUE_BYTES = 8
+FEW_LEVELS = 1_000
+"""A category with no more than this is cheap to list."""
 
 # Otherwise polars waits minutes for a silent bucket. These are its only way to be told.
 os.environ.setdefault("POLARS_HTTP_READ_TIMEOUT_SECONDS", "10")
@@ -215,12 +217,24 @@ class ParquetTable:
 
     def _coding(self, name: str) -> tuple[tuple[str, ...], pl.Enum]:
         if name not in self._codings:
-            levels: tuple[str, ...] = BOOLEAN_LEVELS
-            if self._profiles[name].type == "category":
-                found = self._scan().select(pl.col(_levels(name)).drop_nulls().unique())
-                levels = _in_order(_collect(found, "streaming").to_series().to_list())
-            self._codings.setdefault(name, (levels, pl.Enum(levels)))
+            for each, levels in self._list_levels(self._profiles[name]).items():
+                self._codings.setdefault(each, (levels, pl.Enum(levels)))
         return self._codings[name]
+
+    def _list_levels(self, column: Profile) -> dict[str, tuple[str, ...]]:
+        """Each query reads the whole footer, so one lists all the categories of few levels."""
+        if column.type != "category":
+            return {column.name: BOOLEAN_LEVELS}
+        few = [c.name for c in self.columns if c.type == "category" and c.distinct <= FEW_LEVELS]
+        names = few if column.name in few else [column.name]
+        # Whole rows are made unique first, since polars can stream that.
+        is_used = pl.any_horizontal(pl.all().is_not_null())
+        rows = self._scan().select(map(_levels, names)).filter(is_used).unique()
+        found = _collect(rows, "streaming")
+        return {
+            name: _in_order(levels.drop_nulls().unique().to_list())
+            for name, levels in zip(names, found, strict=True)
+        }
 
     def _scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(
