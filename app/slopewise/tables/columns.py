@@ -35,6 +35,8 @@ _MOST_NOTED = 150
 _FEW_LEVELS = 300
 _MICROSECONDS = 1e6
 _STACKED_CELLS = 50_000
+_DAY_SECONDS = 86_400
+_DAY_AND_TIME = "^([ -9A-Za-z]{6,40}[ T])([0-9]{1,2}:[0-9]{2})(?::([0-5][0-9]))?( ?[AaPp][Mm])?$"
 _OFFSET = "Z|[-+][0-9]{2}:[0-9]{2}"
 _ISO = re.compile(
     rf"\d{{4}}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.(\d{{3}}|\d{{6}}|\d{{9}}))?({_OFFSET})?)?"
@@ -120,10 +122,33 @@ class ColumnReader:
     def settle(self, cells: pl.Series, plain: Floats, rows: Codes) -> Typed:
         """The column's `plain` values, with those `rows` read by the rule."""
         distinct, codes = _factorize(cells.gather(rows))
-        read, stray = self._read_each(distinct.to_list())
+        known = np.append(self._days_plus_times(distinct), np.nan)
+        left = np.flatnonzero(np.isnan(known[:-1]))
+        read, unread = self._read_each(distinct.gather(left).to_list())
+        known[left], stray = np.array(read, np.float64), left[unread]
         values = plain.copy()
-        values[rows] = np.array([*read, None], np.float64)[codes]
+        values[rows] = known[codes]
         return Typed(values, None, rows[np.isin(codes, stray)], _noted(distinct, codes, stray))
+
+    def _days_plus_times(self, cells: pl.Series) -> Floats:
+        """Moments seldom repeat, but their days and minutes do, so the rule reads those apart.
+
+        Any other cell gives NaN.
+        """
+        is_dated = self.rule.type == "datetime" and cells.dtype == pl.String
+        if not is_dated or self.rule.missing or len(cells) < _FEW_LEVELS:
+            return np.full(len(cells), np.nan)
+
+        def read_once_each(texts: pl.Series) -> Floats:
+            distinct, codes = _factorize(texts)
+            return np.array([*self._read_each(distinct.to_list())[0], None], np.float64)[codes]
+
+        day, minute, second, half = cells.str.extract_groups(_DAY_AND_TIME).struct.unnest()
+        times = read_once_each("1970-01-01 " + minute + half.fill_null(""))
+        # The hour 24 is left to the rule, since it can pass the last day that there is.
+        times[times >= _DAY_SECONDS] = np.nan
+        times += second.cast(int).fill_null(0).to_numpy()
+        return read_once_each(day + "00:00") + times
 
     def levels(self, cells: pl.Series) -> Typed:
         distinct, codes = _factorize(cells)
