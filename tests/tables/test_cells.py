@@ -162,7 +162,7 @@ def test_a_block_is_typed_as_its_cells_are(rule, column):
     "rule",
     [
         {},
-        {"day_first": True},
+        {"day_first": True, "local": True, "offsets": (3600,)},
         {"day_first": False, "latest_year": 2030, "periods": True},
         {"day_first": True, "local": True, "time_zone": "Europe/Paris"},
     ],
@@ -170,14 +170,17 @@ def test_a_block_is_typed_as_its_cells_are(rule, column):
 def test_many_moments_are_typed_as_each_one_is(rule):
     days = ["03/04/2021 ", "31/12/99 ", "2024-02-29T", "2023-02-29 ", "9999-12-31 ", "2020-07 "]
     days += ["Tue, 5 Oct 2021 at ", "May 1, 1969, ", " 1.2.2020  ", "never ever ", "20200101 "]
+    days += ["0001-01-01 ", "2021-03-28 ", "8765-04-03T"]
     times = ["0:00", "9:05", "12:30", "23:59", "24:00", "24:30", "25:00", "10:60"]
-    ends = ["", ":07", ":60", " AM", ":59pm", ":01.5", ":01+02:00", "Z"]
+    ends = ["", ":07", ":60", " AM", ":59pm", ":01.5", ":01+02:00", "Z", ":30 UTC", " -0330"]
+    ends += [":02.123457+01", ":02.1234567", " pm GMT"]
     column = pl.Series("x", [day + time + end for day in days for time in times for end in ends])
     rule = Rule(name="x", type="datetime", stray=True, **rule)
     _, singles = one_by_one(rule, column.to_list())
     [typed] = type_block([column], [ColumnReader(rule)])
     assert values(Frame(len(column), {"x": typed.values}, {}), "x") == [x["x"] for x, _ in singles]
-    assert typed.stray_rows.tolist() == [row for row, (_, gaps) in enumerate(singles) if gaps]
+    reasons = [[gap.reason for gap in gaps] for _, gaps in singles]
+    assert typed.stray_rows.tolist() == [row for row, own in enumerate(reasons) if "stray" in own]
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)

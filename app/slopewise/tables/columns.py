@@ -35,8 +35,12 @@ _MOST_NOTED = 150
 _FEW_LEVELS = 300
 _MICROSECONDS = 1e6
 _STACKED_CELLS = 50_000
-_DAY_SECONDS = 86_400
-_DAY_AND_TIME = "^([ -9A-Za-z]{6,40}[ T])([0-9]{1,2}:[0-9]{2})(?::([0-5][0-9]))?( ?[AaPp][Mm])?$"
+# The start of the year 9999. Adding a time to a later day might pass the last moment that there is.
+_LAST_YEAR = 253_370_764_800
+_DAY_AND_TIME = (
+    "^([ -9A-Za-z]{6,30}[ T])([0-9]{1,2}:[0-9]{2})(?::([0-5][0-9])(?:[.]([0-9]{1,6}))?)?"
+    "( ?[AaPp][Mm])?( ?(?:Z|UTC|GMT|[-+][0-9]{2}(?::?[0-9]{2})?))?$"
+)
 _OFFSET = "Z|[-+][0-9]{2}:[0-9]{2}"
 _ISO = re.compile(
     rf"\d{{4}}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.(\d{{3}}|\d{{6}}|\d{{9}}))?({_OFFSET})?)?"
@@ -135,20 +139,25 @@ class ColumnReader:
 
         Any other cell gives NaN.
         """
-        is_dated = self.rule.type == "datetime" and cells.dtype == pl.String
-        if not is_dated or self.rule.missing or len(cells) < _FEW_LEVELS:
+        rule = self.rule
+        is_dated = rule.type == "datetime" and cells.dtype == pl.String
+        if not is_dated or rule.missing or len(cells) < _FEW_LEVELS:
             return np.full(len(cells), np.nan)
 
         def read_once_each(texts: pl.Series) -> Floats:
             distinct, codes = _factorize(texts)
             return np.array([*self._read_each(distinct.to_list())[0], None], np.float64)[codes]
 
-        day, minute, second, half = cells.str.extract_groups(_DAY_AND_TIME).struct.unnest()
-        times = read_once_each("1970-01-01 " + minute + half.fill_null(""))
-        # The hour 24 is left to the rule, since it can pass the last day that there is.
-        times[times >= _DAY_SECONDS] = np.nan
-        times += second.cast(int).fill_null(0).to_numpy()
-        return read_once_each(day + "00:00") + times
+        parts = cells.str.extract_groups(_DAY_AND_TIME).struct.unnest()
+        day, minute, second, fraction, half, offset = parts
+        moments = read_once_each(day + "00:00" + offset.fill_null(""))
+        # A time zone's clock may change during the day.
+        if rule.time_zone:
+            moments[offset.is_not_null().to_numpy()] = np.nan
+        moments[moments >= _LAST_YEAR] = np.nan
+        moments += read_once_each("1970-01-01 " + minute + half.fill_null(""))
+        within = (second.fill_null("") + fraction.fill_null("").str.pad_end(6, "0")).cast(int)
+        return np.asarray((moments * _MICROSECONDS + within.to_numpy()) / _MICROSECONDS)
 
     def levels(self, cells: pl.Series) -> Typed:
         distinct, codes = _factorize(cells)
