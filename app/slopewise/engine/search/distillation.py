@@ -8,8 +8,9 @@ worth of adding, changing or removing a term takes one pass over the rows at mos
 import copy
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import combinations
 from math import inf, log
 
@@ -50,7 +51,7 @@ class Settings:
     band_rows: int = 20
     """A band or a merged level of a tariff holds at least this share, and this many rows."""
     fold_rows: int = 6_000
-    final_rows: int = 30_000
+    final_rows: int = 12_000
     """The rows whose scores are followed, for an outer fold and for the model itself."""
     variables: int = 40
     cells: int = 48
@@ -77,8 +78,10 @@ class Settings:
     """A variable gets a term of its own, in place of a rule, if that saves this share as much."""
     spare: float = 0.3
     """A model first gains this share too many effects, so a late find can displace an early one."""
-    final_exchanges: int = 2
-    """How often that is done for the model itself, at a size that the user asks for."""
+    restart_prices: tuple[float, ...] = (2, 1, 4)
+    """At a size that the user asks for, selection starts again with each as the effect price."""
+    exchanges: int = 2
+    """How often a restart of the model itself gains those spare effects and is cut back."""
     filling_gain: float = 0.005
     """The share of a row's noise by which that must lower the error, to be worth its rules."""
     round_growth: float = 0.35
@@ -90,8 +93,6 @@ class Settings:
     """Screening tries this many parents, each with this many steps on every variable."""
     optimism: float = 1.5
     """A screened gain ignores how the model would adjust, which raises it by about this factor."""
-    shrinkage: float = 3
-    """Multiplies each part's ridge, since selection has inflated its weights."""
     refit_rows: int = 40_000
     refit_rounds: int = 5
     refit_steps: int = 4
@@ -145,12 +146,14 @@ class ShortModel:
     _sums: Floats
     """XᵀWz: slots × outputs."""
 
-    def __init__(self, lesson: Lesson, *, prefers_curves: bool = True) -> None:
-        self._prefers_curves = prefers_curves
+    def __init__(self, lesson: Lesson, restart_price: float | None = None) -> None:
+        self._prefers_curves = restart_price is None
+        self._effect_price = restart_price or SETTINGS.effect_price
         self._lesson, self._outputs = lesson, lesson.scores.shape[1]
         self._variables = {(v.subject, isinstance(v, BinnedCategory)): v for v in lesson.variables}
         self._terms: dict[int, Rule] = {}
         self._met: dict[Condition, Singles] = {}
+        self._parts = cache(partial(_usable_parts, lesson))
         rows = len(lesson.scores)
         self._table = np.hstack([lesson.scores, np.full((rows, 1), lesson.has_intercept, "f4")])
         """Rows × (outputs + slots): z beside X, so that one sparse product sums them both."""
@@ -183,23 +186,27 @@ class ShortModel:
         """Returns what these terms save together, beside the others."""
         return self._saving([slot for slot, rule in self._terms.items() if rule in rules])
 
-    def sized(self, limits: Extent, exchanges: int) -> "ShortModel":
+    def sized(self, limits: Extent, restarts: Sequence[float], exchanges: int) -> "ShortModel":
         """Returns a model within the limits. Each call must allow at least as much as the last.
 
         A tight limit on effects favours pairs over plain curves, which a larger model would never
         be rid of. So this one grows only while its best term needs no effect beyond the limit, and
-        a copy is cut to size. Given `exchanges`, a rival spends every line that the limits allow,
-        with no preference for curves. It is harder to read, so it must be clearly closer to win.
+        a copy is cut to size.
+
+        Greedy selection depends much on its first choices, so it is run afresh at each effect price
+        in `restarts`. Those models spend every line that the limits allow, with no preference for
+        curves. They are harder to read, so they must be clearly closer to win.
         """
         plain = self._cut(limits, self._advance(limits), 0)
-        if not exchanges:
-            return plain
-        rival = ShortModel(self._lesson, prefers_curves=False)
-        for part in (4, 2):
-            rival._advance(Extent(limits.effects // part, limits.lines // part))
-        filled = rival._cut(limits, rival._advance(limits), exchanges)
+        rivals = (ShortModel(self._lesson, price)._filled(limits, exchanges) for price in restarts)
+        filled = min(rivals, key=lambda rival: rival.error, default=plain)
         is_closer = plain.error - filled.error > SETTINGS.filling_gain * self._lesson.noise
         return filled if is_closer else plain
+
+    def _filled(self, limits: Extent, exchanges: int) -> "ShortModel":
+        for part in (4, 2):
+            self._advance(Extent(limits.effects // part, limits.lines // part))
+        return self._cut(limits, self._advance(limits), exchanges)
 
     def _advance(self, limits: Extent) -> Extent:
         """Grows a little beyond the limits, and returns how far it was allowed to."""
@@ -278,7 +285,7 @@ class ShortModel:
             offer, scans = self._scan(parent, variable), scans + 1
             least = 0 if effect in known else self._least_effect_gain
             if offer.gain >= max(self._least_gain * max(offer.price, 1), least):
-                price = offer.price + SETTINGS.effect_price * len(effect) * (effect not in known)
+                price = offer.price + self._effect_price * len(effect) * (effect not in known)
                 measured.append((-offer.gain / price, place, parent, variable, offer))
         if not measured:
             return None
@@ -318,6 +325,7 @@ class ShortModel:
                 best[0, column] = offer.gain / offer.price
         queue, known = Queue(), set(map(effect_of, self.rules))
         read = [(effect_of(parent), columns_of(parent)) for parent in parents]
+        least_new = self._least_effect_gain / 2
         for place in np.flatnonzero(best > self._least_gain).tolist():
             row, column = divmod(place, best.shape[1])
             (subjects, columns), variable = read[row], lesson.variables[column]
@@ -325,10 +333,10 @@ class ShortModel:
                 continue
             if len(columns.union(variable.subject.columns)) <= lesson.most_columns:
                 is_new = subjects | {variable.subject} not in known
-                if is_new and best.flat[place] < self._least_effect_gain / 2:
+                if is_new and best.flat[place] < least_new:
                     continue
                 price = SETTINGS.rule_price ** len(subjects)
-                price += is_new * SETTINGS.effect_price * (1 + len(subjects))
+                price += is_new * self._effect_price * (1 + len(subjects))
                 queue.append((-float(best.flat[place]) / price, place, parents[row], variable))
         heapq.heapify(queue)
         return queue
@@ -342,18 +350,6 @@ class ShortModel:
         )
         some_hints = list(hints)[: max(SETTINGS.parents // 3, SETTINGS.parents - len(own))]
         return list(dict.fromkeys([(), *some_hints, *own]))[: SETTINGS.parents]
-
-    def _parts(self, rule: Rule) -> Iterable[Rule]:
-        parts = [part for size in (1, 2) for part in combinations(rule, size)]
-        parts += [(condition.opposite(),) for condition in rule]
-        lesson = self._lesson
-        return (
-            part
-            for part in parts
-            if len(effect_of(part)) == len(part)
-            and len(columns_of(part)) < lesson.most_columns
-            and required_sign(part, lesson.monotone) is not None
-        )
 
     def _refine(self) -> None:
         for slot, rule in list(self._terms.items()):
@@ -429,11 +425,13 @@ class ShortModel:
         else:
             weighted = self.weights
         by_cell = csc_array((weighted, codes, starts), (variable.size, len(is_met))) @ self._table
-        sums, across = np.hsplit(by_cell.astype(np.float64), [self._outputs])
+        by_cell = by_cell.astype(np.float64)
+        sums, across = by_cell[:, : self._outputs], by_cell[:, self._outputs :]
         squares = np.bincount(codes, weighted * values, variable.size) * (1 - _JITTER)
         spanned = across @ self._inverse
         products = np.diag(squares) - spanned @ across.T
-        alone = [r[0] for r in self.rules if len(r) == 1 and self._variable(r[0]) is variable]
+        own = (r[0] for r in self.rules if len(r) == 1 and r[0].subject == variable.subject)
+        alone = [condition for condition in own if self._variable(condition) is variable]
         request = Request(
             beside=None if parent else alone,
             curve=self._curve_by(parent, variable, alone) if parent else alone,
@@ -538,6 +536,19 @@ class ShortModel:
                 self._met[condition] = variable.values(condition).astype("f4").take(variable.codes)
             values *= self._met[condition]
         return values
+
+
+def _usable_parts(lesson: Lesson, rule: Rule) -> list[Rule]:
+    """Returns the parts of a rule, and the opposites of its conditions, that can be extended."""
+    parts = [part for size in (1, 2) for part in combinations(rule, size)]
+    parts += [(condition.opposite(),) for condition in rule]
+    return [
+        part
+        for part in parts
+        if len(effect_of(part)) == len(part)
+        and len(columns_of(part)) < lesson.most_columns
+        and required_sign(part, lesson.monotone) is not None
+    ]
 
 
 def _screening_basis(variables: Sequence[Binned], rows: int) -> tuple[Singles, list[int]]:

@@ -139,8 +139,9 @@ class Ladder:
             room = max(effects - kept.effects, 0)
             lines = max(each * max(effects, 2) - kept.lines, each * room - 1)
             limits = Extent(room, min(lines, asked.search_width, self.baseline.room // 2))
-            exchanges = SETTINGS.final_exchanges if self.is_final else 1
-            model = self._student.sized(limits, exchanges * (effects == asked.search_effects))
+            restarts = SETTINGS.restart_prices if effects == asked.search_effects else ()
+            effort = (restarts, SETTINGS.exchanges) if self.is_final else (restarts[:1], 1)
+            model = self._student.sized(limits, *effort)
             parts = self._writer.parts(model.rules)
             savings = [model.saving(part.sources) for part in parts]
             own = self._writer.extent(model.rules)
@@ -364,7 +365,7 @@ class Ladder:
         counts = np.array([len(part.terms) for part in short.parts], np.intp)
         owners = np.arange(len(counts)).repeat(counts)
         squares = np.bincount(owners, np.square(coef[:, 1:]).mean(axis=0)) / counts
-        ridges = SETTINGS.shrinkage * self._dispersion / (squares + 1e-4)
+        ridges = self._dispersion / (squares + 1e-4)
         ridges = np.append(0 if self.long.spec.intercept else PINNED, ridges[owners])
         terms = FixedTerms(csr_array((rows, 0), dtype="f4"), values, ridges, 0 * ridges, None)
         working = WorkingFit(terms, likelihood, rows, 0, (self.long.spec.seed,))
