@@ -55,7 +55,7 @@ class TimeTerms(NamedTuple):
     monthday: float | None = None
 
 
-class BacktestFold(NamedTuple):
+class BacktestTrial(NamedTuple):
     """The rows on either side of one origin."""
 
     train: Mask
@@ -64,13 +64,13 @@ class BacktestFold(NamedTuple):
     """The last moment that trains."""
 
 
-def backtest_folds(moments: Floats) -> list[BacktestFold]:
+def backtest_folds(moments: Floats) -> list[BacktestTrial]:
     """Returns a fold for each origin, oldest first. Fits are noisy and cheap, so there are many."""
     starts, stops = (
         np.quantile(moments, (_ORIGINS + x).clip(max=1), method="lower") for x in (0, _AHEAD)
     )
     return [
-        BacktestFold(
+        BacktestTrial(
             train, np.flatnonzero((moments >= start) & (moments <= stop)), moments[train].max()
         )
         for start, stop in zip(starts, stops, strict=True)
@@ -86,7 +86,7 @@ class Backtest:
         recipe: Recipe,
         offered: Mapping[str, Step],
         sample: Batch,
-        folds: Sequence[BacktestFold],
+        folds: Sequence[BacktestTrial],
     ) -> None:
         self.sample, self.folds, self.horizon = sample, folds, recipe.split.horizon
         self.column = str(recipe.job.plan.roles.order_by)

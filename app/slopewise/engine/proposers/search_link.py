@@ -66,7 +66,7 @@ def _gain(recipe: Recipe) -> Gain:
         return np.concatenate([errors_on(baseline, *map(np.flatnonzero, pair)) for pair in trials])
 
     def errors_on(baseline: Baseline, train: Codes, test: Codes) -> Floats:
-        growth = Growth(baseline, train[:_TRAINING_ROWS], test, _RULES, turn=0)
+        growth = Growth(baseline, train[:_TRAINING_ROWS], test, _RULES, stream=0)
         scores = growth.run(with_tables=False).scores
         raw = baseline.units.origin[:, None] + baseline.units.unit * scores.astype(np.float64)
         with np.errstate(over="ignore"):

@@ -23,8 +23,8 @@ from slopewise.engine.search.sample import Derivatives
 from slopewise.engine.search.screening import PIECES, LevelSlot, Parent, RampSlot, Screen
 from slopewise.engine.search.variables import CategoryVariable, NumberVariable, Variable
 
-_PARENTS, _SLOTS = 72, 16
-_ZOOMED_SLOTS = 4
+# A round screens this many parents against that many slots, and a few that magnify a known ramp.
+_PARENTS, _SLOTS, _ZOOMED_SLOTS = 72, 16, 4
 _FEW_VARIABLES, _CAUTIONS = 4, (0.2, 0.75)
 _MOST_CONDITIONS = 6
 # The chances that a rule is a parent without one of its conditions, or with one reversed.

@@ -29,7 +29,9 @@ _ROUNDS, _PATIENCE, _BETTER = 20, 5, 5e-4
 _AS_GOOD, _WORSE = 0.6, 2
 # A round adds this share of the rules that there are, from a shortlist this many times as long.
 _GROWTH, _LEAST_ADDED, _SHORTLISTED = 0.35, 10, 3
+# Growth also ends once this share of the room for rules is taken.
 _NEARLY_FULL = 0.93
+# A refit takes this many steps of conjugate gradients, or twice as many with sparse terms.
 _ITERATIONS = 6
 
 # A rule's penalty is scale · (½ ridge · conditions · |w|² + l1 · √dispersion · spread^power · |w|).
@@ -44,9 +46,9 @@ _TUNING_RATE = 0.2
 # An average of models overfits less than one does, so rules get this many standard errors' grace.
 _BOLDNESS = 0.5
 
-_LADDER_STEP, _LADDER_RUNGS = 6, 9
-# Lines alone may need huge log-odds. Beside rules, they are held by at least this ridge.
-_LEAST_CLASS_RIDGE = 0.1
+# The plain model's penalty is weakened by this factor at a time, at most that often.
+_WEAKENING, _STRENGTHS = 6, 9
+# Tables are added in rounds of a few. Each needs a log Bayes factor of at least the third figure.
 _TABLE_ROUNDS, _TABLES_PER_ROUND, _TABLE_EVIDENCE = 4, 3, 4.0
 
 
@@ -96,11 +98,13 @@ class Grown:
 
 
 class Growth:
+    """One model in the making. Models with different `stream`s draw different random numbers."""
+
     def __init__(
-        self, baseline: Baseline, train: Codes, test: Codes, most_rules: int, turn: int
+        self, baseline: Baseline, train: Codes, test: Codes, most_rules: int, stream: int
     ) -> None:
         self._baseline, self._most_rules = baseline, most_rules
-        self._seed = baseline.recipe.job.spec.seed, turn, len(train)
+        self._seed = baseline.recipe.job.spec.seed, stream, len(train)
         self._rows, self._training = np.concatenate([train, test]), len(train)
         self._columns, self._likelihood = (
             baseline.columns.take(self._rows),
@@ -114,12 +118,8 @@ class Growth:
         effects = {
             category.subject: self._effects(category.subject) for category in self._categories
         }
-        variables = baseline.variables
-        # With a weight for every class, ratios and differences overfit as often as they help.
-        if len(self._fit.coef) > 1 and turn % 2:
-            variables = [variable for variable in variables if len(variable.subject.columns) == 1]
         self._candidates = Candidates(
-            variables, effects, self._most_columns, baseline.monotone, self._fit.random
+            baseline.variables, effects, self._most_columns, baseline.monotone, self._fit.random
         )
         self._factors, self._signs = self._fixed.factors.copy(), self._fixed.signs
         self._strength, self._penalty = 1.0, RulePenalty()
@@ -207,9 +207,9 @@ class Growth:
         """Weakens the user's own penalty step by step, for as long as the test rows gain."""
         fit, fixed = self._fit, self._baseline.units.fixed_ridge
         top = fit.derivatives.curvature.sum() / len(fit.coef) / 3 / self._typical_factor
-        ladder = top / _LADDER_STEP ** np.arange(_LADDER_RUNGS) if fixed is None else [fixed] * 3
+        path = top / _WEAKENING ** np.arange(_STRENGTHS) if fixed is None else [fixed] * 3
         best = None
-        for strength in ladder:
+        for strength in path:
             self._refit_fixed(fit, self._factors, float(strength))
             losses = fit.test_losses()
             if best and fixed is None and not losses.sum() < best[1].sum() * (1 - _BETTER / 5):
@@ -393,8 +393,6 @@ class Growth:
 
         if self._baseline.units.fixed_ridge is None:
             self._strength *= change(self._own[self._factors < PINNED]) ** 2
-            least = _LEAST_CLASS_RIDGE * self._baseline.is_classes / self._typical_factor
-            self._strength = max(self._strength, least)
         if self._tables:
             cells = slice(self._fixed.sparse.shape[1], fit.first_dense)
             fit.ridges[cells] *= change(cells)

@@ -71,7 +71,7 @@ class _Refit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Teacher:
+class LongModel:
     """The long model, as fitted to its recipe's training rows."""
 
     layout: Layout
@@ -85,7 +85,7 @@ class Teacher:
     """The fit itself, unless its rows are too many to keep."""
 
     @classmethod
-    def of(cls, recipe: Recipe, family: Family | None) -> "Teacher":
+    def of(cls, recipe: Recipe, family: Family | None) -> "LongModel":
         fitted = fit(recipe, solve_quickly, family=family)
         problem, design = fitted.problem, fitted.problem.design
         return cls(
@@ -112,36 +112,36 @@ class Teacher:
 @dataclass(eq=False)
 class Ladder:
     baseline: Baseline
-    long: Recipe
+    long_recipe: Recipe
     penalty: FittedPenalty
     is_final: bool
     """Whether it is the model's own, which gets more effort than an outer fold's."""
-    known_teacher: Teacher | None = None
+    known_long_model: LongModel | None = None
     _shorts: dict[int, Short] = field(default_factory=dict)
 
     @property
-    def teacher(self) -> Teacher:
-        return self.fit_teacher()
+    def long_model(self) -> LongModel:
+        return self.fit_long_model()
 
-    def fit_teacher(self) -> Teacher:
+    def fit_long_model(self) -> LongModel:
         """Fits the long model, once. Under a `cached_property`'s lock, threads would take turns."""
-        if self.known_teacher is None:
+        if self.known_long_model is None:
             # Two classes must agree on which is positive.
             family = self.baseline.likelihood.family if self.baseline.is_classes else None
-            self.known_teacher = Teacher.of(self.long, family)
-        return self.known_teacher
+            self.known_long_model = LongModel.of(self.long_recipe, family)
+        return self.known_long_model
 
     def short(self, effects: int) -> Short:
         """Returns the model of at most that many effects. Sizes must be asked for in order."""
         if effects not in self._shorts:
-            asked, kept = self.long.spec.features, _extent(self._kept)
+            asked, kept = self.long_recipe.spec.features, _extent(self._kept)
             each = SETTINGS.band_lines if asked.search_bands else SETTINGS.lines
             room = max(effects - kept.effects, 0)
             lines = max(each * max(effects, 2) - kept.lines, each * room - 1)
             limits = Extent(room, min(lines, asked.search_width, self.baseline.room // 2))
             restarts = SETTINGS.restart_prices if effects == asked.search_effects else ()
             effort = (restarts, SETTINGS.exchanges) if self.is_final else (restarts[:1], 1)
-            model = self._student.sized(limits, *effort)
+            model = self._stepwise.sized(limits, *effort)
             parts = self._writer.parts(model.rules)
             savings = [model.saving(part.sources) for part in parts]
             own = self._writer.extent(model.rules)
@@ -157,7 +157,7 @@ class Ladder:
 
         def scores(short: Short | None) -> Floats:
             if short is None:
-                return self._scores(self.teacher.layout.groups, frame)
+                return self._scores(self.long_model.layout.groups, frame)
             own = self._refit(short).coef @ _values(short.parts, columns, frame.rows)
             return kept + self.baseline.units.unit * (own - self._level)
 
@@ -191,7 +191,7 @@ class Ladder:
     @cached_property
     def _settled(self) -> set[str]:
         """The names whose own terms stay, since the user or the dates have shaped them."""
-        job, earlier = self.long.job, self.baseline.recipe.steps
+        job, earlier = self.long_recipe.job, self.baseline.recipe.steps
         shaping = (step for step in job.spec.features.steps if isinstance(step, _SHAPING))
         settled = {name for step in shaping for name in steps.operands(step)}
         settled |= {step.name for step in earlier if step.name}
@@ -199,22 +199,26 @@ class Ladder:
         # No curve may follow the time order, so without a `trend` step its line is the only trend.
         order_by, has_trend = job.plan.roles.order_by, any(s.op == "trend" for s in earlier)
         settled |= (
-            {order_by} if order_by and self.long.split.is_forward and not has_trend else set()
+            {order_by}
+            if order_by and self.long_recipe.split.is_forward and not has_trend
+            else set()
         )
         return settled | set(job.spec.features.base_levels)
 
     @cached_property
     def _replaceable(self) -> list[str]:
-        return [c.name for c in self.long.job.plan.roles.features if c.name not in self._settled]
+        return [
+            c.name for c in self.long_recipe.job.plan.roles.features if c.name not in self._settled
+        ]
 
     def _has_calendar(self, name: str) -> bool:
-        columns = self.long.job.plan.roles.features
+        columns = self.long_recipe.job.plan.roles.features
         return any(c.name == name and (c.type == "datetime" or c.time_of_day) for c in columns)
 
     @cached_property
     def _kept(self) -> list[TrainingGroup]:
         """The long model's groups that no short model replaces."""
-        recipe, groups = self.baseline.recipe, self.teacher.layout.groups
+        recipe, groups = self.baseline.recipe, self.long_model.layout.groups
         if not (recipe.steps or self._settled):
             return []
         drop = [steps.Drop(columns=tuple(self._replaceable))] if self._replaceable else []
@@ -223,13 +227,13 @@ class Ladder:
 
     def _scores(self, groups: Sequence[TrainingGroup], frame: Frame) -> Floats:
         """Returns the long model's raw scores with only these groups: outputs × rows."""
-        matrix, coef = self.teacher.encoded(groups, frame)
+        matrix, coef = self.long_model.encoded(groups, frame)
         with np.errstate(over="ignore", invalid="ignore"):
             return matrix.scores(coef)
 
     def _added(self, groups: Sequence[TrainingGroup], frame: Frame) -> Floats:
         """Returns what these groups add to the standard scores, without the base or any offset."""
-        matrix, coef = self.teacher.encoded(groups, frame)
+        matrix, coef = self.long_model.encoded(groups, frame)
         coef[:, 0] = 0
         return replace(matrix, offsets=None).scores(coef) / self.baseline.units.unit
 
@@ -249,7 +253,7 @@ class Ladder:
         """The long model's base in standard scores, with its texts' mean: outputs × 1."""
         units, frame = self.baseline.units, self.baseline.batch.frame.take(slice(1_000))
         texts = self._added([group for group in self._kept if group.vocabulary], frame)
-        base = (self.teacher.coef[:, 0] - units.origin) / units.unit
+        base = (self.long_model.coef[:, 0] - units.origin) / units.unit
         return np.asarray(base + texts.mean(axis=1))[:, None]
 
     @cached_property
@@ -261,7 +265,7 @@ class Ladder:
     def _target(self) -> Singles:
         """The part of the long model's standard scores that a short model is to follow."""
         kept = set(map(id, self._kept))
-        groups = [g for g in self.teacher.layout.groups if id(g) not in kept]
+        groups = [g for g in self.long_model.layout.groups if id(g) not in kept]
         added = self._added(groups, self.baseline.batch.frame.take(self._rows))
         return (self._level + added).astype(np.float32)
 
@@ -278,26 +282,26 @@ class Ladder:
 
     @cached_property
     def _hints(self) -> list[tuple[Rule, float]]:
-        found = self.long.steps[len(self.baseline.recipe.steps) :]
+        found = self.long_recipe.steps[len(self.baseline.recipe.steps) :]
         rules = [(read_rule(s), s.gain or 0) for s in found if isinstance(s, steps.RuleStep)]
         return sorted(rules, key=lambda pair: -pair[1])
 
     @cached_property
     def _writer(self) -> Writer:
-        baseline, asked = self.baseline, self.long.spec.features
+        baseline, asked = self.baseline, self.long_recipe.spec.features
         columns = Columns(baseline.columns.scope, baseline.batch.frame.take(self._rows))
         rows = baseline.batch.rows * baseline.stands_for
         band = min(max(SETTINGS.band_share, SETTINGS.band_rows / rows), 0.2) * asked.search_bands
         variables = [self._binned(variable, columns, band) for variable in self._variables()]
-        is_plain = self.long is baseline.recipe and not asked.search_bands
+        is_plain = self.long_recipe is baseline.recipe and not asked.search_bands
         straight = [name for name in self._replaceable if is_plain and not self._has_calendar(name)]
         return Writer(columns.scope, variables, straight, baseline.monotone.keys())
 
     def _variables(self) -> list[Variable]:
         """Those that the long model makes most of. The rest could not earn a place."""
-        teacher, use = self.teacher, dict[str, float]()
-        sizes = np.square(teacher.coef).sum(axis=0) * teacher.variances
-        for group in teacher.layout.groups:
+        long_model, use = self.long_model, dict[str, float]()
+        sizes = np.square(long_model.coef).sum(axis=0) * long_model.variances
+        for group in long_model.layout.groups:
             for subject in subjects_of(group):
                 use[subject.name] = use.get(subject.name, 0) + float(sizes[group.positions].sum())
         usable = [v for v in self.baseline.variables if use.get(v.subject.name)]
@@ -315,7 +319,7 @@ class Ladder:
             if isinstance(condition, Ramp) and condition.subject == variable.subject
         )
         # The long model gives a number a table if its single values matter.
-        tables = (step for step in self.long.steps if isinstance(step, steps.Bin))
+        tables = (step for step in self.long_recipe.steps if isinstance(step, steps.Bin))
         is_jagged = len(variable.knots) <= SETTINGS.fine_cells and any(
             Subject(step.column) == variable.subject for step in tables
         )
@@ -323,7 +327,7 @@ class Ladder:
         return BinnedNumber.of(variable, columns, knots, band, is_jagged=is_jagged)
 
     @cached_property
-    def _student(self) -> ShortModel:
+    def _stepwise(self) -> ShortModel:
         baseline, variables = self.baseline, self._writer.variables
         known = {(v.subject, isinstance(v, BinnedCategory)) for v in variables}
         hints = [
@@ -331,9 +335,9 @@ class Ladder:
             for rule, _ in self._hints[: SETTINGS.parents // 2]
             if len(rule) > 1 and all((c.subject, isinstance(c, Among)) in known for c in rule)
         ]
-        if self.long.spec.features.search_bands:
+        if self.long_recipe.spec.features.search_bands:
             hints = [rule for rule in hints if not any(isinstance(c, Ramp) for c in rule)]
-        order = self.long.spec.features.search_order
+        order = self.long_recipe.spec.features.search_order
         # The final fit has more rows than these, and so can afford smaller terms.
         rows = baseline.batch.rows * baseline.stands_for
         noise = self._dispersion / min(rows / self._rows.stop, 4)
@@ -345,10 +349,10 @@ class Ladder:
             hints=hints,
             noise=noise,
             has_every_row=rows <= self._rows.stop,
-            most_columns=1 if self.long is baseline.recipe else min(order or 3, 3),
+            most_columns=1 if self.long_recipe is baseline.recipe else min(order or 3, 3),
             monotone=baseline.monotone,
             settled={Subject(name) for name in self._settled},
-            has_intercept=self.long.spec.intercept,
+            has_intercept=self.long_recipe.spec.intercept,
             extent=self._writer.extent,
         )
         return ShortModel(lesson)
@@ -366,9 +370,9 @@ class Ladder:
         owners = np.arange(len(counts)).repeat(counts)
         squares = np.bincount(owners, np.square(coef[:, 1:]).mean(axis=0)) / counts
         ridges = self._dispersion / (squares + 1e-4)
-        ridges = np.append(0 if self.long.spec.intercept else PINNED, ridges[owners])
+        ridges = np.append(0 if self.long_recipe.spec.intercept else PINNED, ridges[owners])
         terms = FixedTerms(csr_array((rows, 0), dtype="f4"), values, ridges, 0 * ridges, None)
-        working = WorkingFit(terms, likelihood, rows, 0, (self.long.spec.seed,))
+        working = WorkingFit(terms, likelihood, rows, 0, (self.long_recipe.spec.seed,))
         signs = np.array([0, *(self._sign(term) for part in short.parts for term in part.terms)])
         while True:
             working.set_coef(coef)
@@ -396,7 +400,7 @@ class Ladder:
     def _projection(self, values: Singles, row_weights: Singles) -> Floats:
         """Returns (XᵀWX + φ)⁻¹XᵀWz, the weights that follow the long model: outputs × terms."""
         weighted, ridges = values * row_weights, np.full(len(values), self._dispersion)
-        ridges[0] = 0 if self.long.spec.intercept else PINNED
+        ridges[0] = 0 if self.long_recipe.spec.intercept else PINNED
         gram = (weighted @ values.T).astype(np.float64) + np.diag(ridges)
         return Cholesky(gram, JITTER).solve((weighted @ self._target.T).astype(np.float64)).T
 

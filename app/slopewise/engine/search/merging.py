@@ -16,7 +16,7 @@ from slopewise.engine.data.table import Floats
 from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.growth import Grown, RulePenalty
 from slopewise.engine.search.rules import Among, Condition, Rule, columns_of, required_sign, rule_of
-from slopewise.engine.search.sample import Likelihood, Singles
+from slopewise.engine.search.sample import Singles
 from slopewise.engine.search.selection import EffectCosts, Selection, beside, select
 from slopewise.engine.search.working_fit import WorkingFit, ridges_at
 
@@ -29,8 +29,6 @@ _SHARE_OF_SAVING, _LEAST_WORTH = 2e-4, 0.1
 _WORTH_A_COLUMN = 2.0
 # Rules are compared on this many rows or this share of them, within this many values.
 _ROWS, _ROW_SHARE, _VALUES = 6_000, 0.1, 40_000_000
-# Rows to come will be less surely classed than these, so rules are compared at softer scores.
-_SOFTENING = 0.7
 
 
 @dataclass(frozen=True)
@@ -150,24 +148,16 @@ def _idle_columns(pool: Sequence[Rule], selection: Selection, least: float) -> s
 
 
 def _fit_beside(baseline: Baseline, scores: Singles | Floats, strength: float) -> WorkingFit:
-    """The user's own terms, fitted beside these scores of the first rows."""
+    """Fits the user's own terms beside these scores of the first rows."""
     rows = np.arange(scores.shape[1])
     fixed, likelihood = baseline.clipped.take(rows), baseline.likelihood.take(rows)
-
-    def start(likelihood: Likelihood) -> WorkingFit:
-        fit = WorkingFit(fixed, likelihood, len(rows), 0, (baseline.recipe.job.spec.seed,))
-        fit.ridges = ridges_at(fixed.factors, strength)
-        return fit
-
     centred = scores - scores.mean(axis=1, keepdims=True) * baseline.layout.intercept
     offsets = likelihood.offsets + likelihood.unit * centred.astype(np.float64)
-    fit = start(replace(likelihood, offsets=offsets))
+    seed = (baseline.recipe.job.spec.seed,)
+    fit = WorkingFit(fixed, replace(likelihood, offsets=offsets), len(rows), 0, seed)
+    fit.ridges = ridges_at(fixed.factors, strength)
     # The fit is only wanted for its curvature, which a quadratic loss has anywhere.
     for _ in range(0 if likelihood.family.is_quadratic else 3):
         fit.measure()
         fit.refit(5)
-    if not baseline.is_classes:
-        return fit
-    softer = start(replace(likelihood, offsets=_SOFTENING * offsets))
-    softer.set_coef(_SOFTENING * fit.coef)
-    return softer
+    return fit

@@ -46,7 +46,9 @@ def is_convincing(models: Sequence[Grown], margin: float = _MARGIN) -> bool:
     )
 
 
-def propose(baseline: Baseline, models: Sequence[Grown], most_rules: int) -> tuple[steps.Step, ...]:
+def long_model_steps(
+    baseline: Baseline, models: Sequence[Grown], most_rules: int
+) -> tuple[steps.Step, ...]:
     """Returns the long model: the steps whose fit comes nearest to the models' average."""
     strength = median(model.strength for model in models)
     penalty = baseline.units.chosen(strength)

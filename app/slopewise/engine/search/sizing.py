@@ -1,7 +1,7 @@
 """Chooses a searched model's size by the loss, at each size, on the outer folds' test rows.
 
 The model takes the shortest size that is nearly as good as the best. Each outer fold takes the size
-that the other folds' test rows choose in the same way, so its own test rows have no say.
+that the other folds' test rows choose in the same way, so its own test rows have no direct say.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -49,7 +49,7 @@ class OuterFold:
     ladder: Ladder
 
     def extent(self, limit: Limit) -> Extent:
-        return self.ladder.teacher.extent if limit is None else self.ladder.short(limit).extent
+        return self.ladder.long_model.extent if limit is None else self.ladder.short(limit).extent
 
     def loss(self, limit: Limit) -> float:
         """Returns the weighted sum of the test rows' losses. A limit of 0 is the smallest model."""
@@ -63,20 +63,20 @@ class OuterFold:
 
     @cached_property
     def rows(self) -> Batch:
-        recipe = self.ladder.long
+        recipe = self.ladder.long_recipe
         names = [column.name for column in recipe.job.plan.roles.inputs]
         return recipe.rows.others().sample(names, 5 * _TEST_ROWS)
 
     @cached_property
     def row_weights(self) -> Floats:
-        rows, by_class = self.rows, self.ladder.teacher.class_weights
+        rows, by_class = self.rows, self.ladder.long_model.class_weights
         own = np.ones(rows.rows) if rows.row_weights is None else rows.row_weights
         return own if by_class is None else own * by_class[rows.targets]
 
     @property
     def is_squared_error(self) -> bool:
         """A link that validation chose is judged as the identity link is."""
-        job = self.ladder.long.job
+        job = self.ladder.long_recipe.job
         is_plain = job.spec.family in ("auto", "gaussian") and job.spec.exposure_column is None
         return is_plain and job.plan.task == "regression"
 
@@ -89,7 +89,7 @@ class OuterFold:
         return self.ladder.scorer(self.rows.frame)
 
     def _row_losses(self, scores: Floats) -> Floats:
-        family, targets = self.ladder.teacher.family, self.rows.targets
+        family, targets = self.ladder.long_model.family, self.rows.targets
         if isinstance(family, Classification):
             return family.log_loss(scores, targets)[0]
         if isinstance(family, Quantile):
@@ -118,7 +118,7 @@ class SizeLosses:
     @cached_property
     def offered(self) -> list[Limit]:
         """The sizes that differ from one another and from the long model, shortest first."""
-        features, longest = self.folds[0].ladder.long.spec.features, self.extent(None)
+        features, longest = self.folds[0].ladder.long_recipe.spec.features, self.extent(None)
         offered: list[Limit] = []
         for limit in self.limits:
             extent = self.extent(limit)
@@ -134,7 +134,7 @@ class SizeLosses:
         return offered if features.search_bands else [*offered, None]
 
     def is_allowed(self, limit: Limit) -> bool:
-        features = self.folds[0].ladder.long.spec.features
+        features = self.folds[0].ladder.long_recipe.spec.features
         if limit is None and features.search_bands:
             return False
         effects = max(fold.extent(None).effects for fold in self.folds) if limit is None else limit
@@ -144,7 +144,7 @@ class SizeLosses:
         """Returns how far a size's loss lies beyond the tolerance, as a share of the best loss."""
         best = min(map(self.loss, self.offered)) or 1e-300
         scale = np.clip(_SAVINGS * (self.loss(0) - best), best / _SAVINGS, best)
-        tolerance = self.folds[0].ladder.long.spec.features.search_tolerance
+        tolerance = self.folds[0].ladder.long_recipe.spec.features.search_tolerance
         return float(self.loss(limit) - best - tolerance * scale) / best
 
     def choice(self) -> Limit:
@@ -169,7 +169,7 @@ def choose_sizes(
     final: Ladder, outer: Sequence[Ladder], visit: Visit, report: Callable[[float], None]
 ) -> list[Recipe]:
     """Returns the model's recipe, with the loss at each size, and then each outer fold's."""
-    asked = final.long.spec.features
+    asked = final.long_recipe.spec.features
     folds = [fold for fold in map(OuterFold, outer) if fold.rows.rows]
     # A lone fold has no others to choose its size for it.
     if len(folds) < 2:
@@ -224,7 +224,7 @@ def _counts(size: Size) -> Extent:
 
 def _climb(folds: Sequence[OuterFold], visit: Visit, report: Callable[[float], None]) -> SizeLosses:
     """Measures ever larger sizes, until a larger one would be of no use."""
-    asked = folds[0].ladder.long.spec.features.search_effects or 0
+    asked = folds[0].ladder.long_recipe.spec.features.search_effects or 0
     limits = _limits(asked)
     for count, limit in enumerate(limits, 1):
         list(visit(partial(_measure, (None, 0, limit)), folds))
@@ -240,23 +240,25 @@ def _climb(folds: Sequence[OuterFold], visit: Visit, report: Callable[[float], N
 
 
 def _measure(limits: Sequence[Limit], fold: OuterFold) -> list[float]:
-    fold.ladder.fit_teacher()
+    fold.ladder.fit_long_model()
     return list(map(fold.loss, limits))
 
 
 def _largest_size(ladder: Ladder) -> Limit:
     """Returns the largest size that the spec allows."""
-    asked = ladder.long.spec.features
+    asked = ladder.long_recipe.spec.features
     if asked.search_bands:
         return asked.search_effects or _USUALLY_MEASURED
-    is_too_long = asked.search_effects and ladder.teacher.extent.effects > asked.search_effects
+    is_too_long = asked.search_effects and ladder.long_model.extent.effects > asked.search_effects
     return asked.search_effects if is_too_long else None
 
 
 def _sound_size(ladder: Ladder, limit: int, most_error: float) -> int:
     """Stepwise selection can go wrong on one set of rows, so a poor model takes the next size."""
-    limits = _limits(ladder.long.spec.features.search_effects)
-    allowed = (each for each in limits if each <= (ladder.long.spec.features.search_effects or inf))
+    limits = _limits(ladder.long_recipe.spec.features.search_effects)
+    allowed = (
+        each for each in limits if each <= (ladder.long_recipe.spec.features.search_effects or inf)
+    )
     tried = list(allowed)[: limits.index(limit) + 3]
     sound = (each for each in tried if ladder.short(each).error <= most_error and each >= limit)
     return next(sound, limit)
@@ -264,7 +266,7 @@ def _sound_size(ladder: Ladder, limit: int, most_error: float) -> int:
 
 def _recipe(ladder: Ladder, limit: Limit) -> Recipe:
     if limit is None:
-        return ladder.long
+        return ladder.long_recipe
     # Each size grows from the one before it.
     shorts = [ladder.short(each) for each in _limits(limit) if each <= limit]
     return ladder.recipe(shorts[-1])

@@ -29,8 +29,9 @@ _LEAST_CELLS = 100
 _MOST_CATEGORIES, _MOST_AXES = 10, 3
 _RIDGES = 4.0 ** np.arange(-1, 5)
 
+# This many numbers are tried alone with that many bins, and fewer in pairs with coarser ones.
 _BINNED_NUMBERS, _FINEST = 20, 256
-_CROSSED_NUMBERS, _GRID_BINS = 5, (32, 100)
+_CROSSED_NUMBERS, _GRID_BINS = 5, 64
 
 
 class CellAxis(NamedTuple):
@@ -123,7 +124,7 @@ def fine_grids(names: Sequence[str], most_axes: int) -> Iterator[Axes]:
     """Yields fine tables of the first few numbers, for detail that ramps miss, as on a map."""
     yield from ((CellAxis(name, _FINEST),) for name in names[:_BINNED_NUMBERS])
     for pair in combinations(names[: _CROSSED_NUMBERS * (most_axes > 1)], 2):
-        yield from (tuple(CellAxis(name, bins) for name in sorted(pair)) for bins in _GRID_BINS)
+        yield tuple(CellAxis(name, _GRID_BINS) for name in sorted(pair))
 
 
 def _largest(categories: Sequence[CategoryVariable]) -> list[CategoryVariable]:
