@@ -421,3 +421,21 @@ def test_both_parts_of_a_sum_are_named_as_leaks():
     result = fit(public_table("tables/bike_hour.csv"), "cnt", **PLAIN)
     leak = result.finding("possible_leakage")
     assert (leak.columns, "all of them" in leak.message) == (("casual", "registered"), True)
+
+
+@pytest.mark.parametrize("search", [False, True])
+def test_one_row_does_not_set_a_line_that_runs_on_without_end(search):
+    x, waited = rng().normal(size=1_000), np.zeros(1_000)
+    waited[7] = 1
+    y = x + 10 * waited + rng(1).normal(size=1_000)
+    result = fit({"x": x, "waited": waited, "y": y}, features={"search": search})
+    [score] = result.scores({"x": [0.0], "waited": [100.0]})
+    assert score < y.max()
+
+
+def test_a_line_that_many_rows_bear_out_runs_on_though_most_rows_are_zero():
+    x, extras = rng().normal(size=1_000), np.zeros(1_000)
+    extras[::20] = rng(2).integers(1, 5, 50)
+    y = x + 10 * extras + rng(1).normal(size=1_000)
+    [score] = fit({"x": x, "extras": extras, "y": y}).scores({"x": [0.0], "extras": [10.0]})
+    assert score == pytest.approx(100, rel=0.05)

@@ -4,7 +4,11 @@ from functools import partial
 
 from slopewise.engine.fitting.recipe import Proposer, Recipe, Recipes
 from slopewise.engine.monitor import Progress
-from slopewise.engine.proposers.clipping import CLIP_OUTLIERS, CLIP_UNDER_LOG_LINK
+from slopewise.engine.proposers.clipping import (
+    CLIP_NEARLY_CONSTANT,
+    CLIP_OUTLIERS,
+    CLIP_UNDER_LOG_LINK,
+)
 from slopewise.engine.proposers.fixed import (
     fixed_columns,
     kept_in_order,
@@ -19,6 +23,7 @@ from slopewise.engine.search.proposer import SEARCH
 PROPOSERS: tuple[Proposer, ...] = (
     LINK,  # A plain model's link, and logarithms of skewed inputs
     CLIP_OUTLIERS,  # Limits on numbers whose far values would mislead the fit
+    CLIP_NEARLY_CONSTANT,  # Limits on numbers that only a few rows vary
     CLIP_UNDER_LOG_LINK,  # Limits on the other numbers, if the log link was chosen
     TIME_STEPS,  # A dated table's trend, level and seasons
     SEARCH_LINK,  # A searched model's link

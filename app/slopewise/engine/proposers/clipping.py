@@ -8,7 +8,8 @@ is scored. Only a fold that has no far value of a column judges by the model's r
 number regardless would let one far row that lies on the line make an exact model score as useless.
 
 Where validation chose the log link, each other number is clipped just beyond its training range,
-since a far value that first appears at prediction would be exponentiated.
+since a far value that first appears at prediction would be exponentiated. Under any link, a number
+that only a few rows vary is clipped to its range, since those rows alone would set a whole line.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -40,6 +41,8 @@ _MOST_FAR_ROWS, _FEWEST_ORDINARY_ROWS = 2_000, 20
 _LEAST_GAIN = 0.01
 # Under a chosen log link, a line runs past its training range by this share of that range.
 _BEYOND = 0.25
+# A number is nearly constant if at most this many sampled rows differ, and under that share.
+_FEW_VARYING, _VARYING_SHARE = 10, 0.01
 
 
 def _clip_outliers(recipes: Recipes, report: Report) -> Recipes:
@@ -159,10 +162,44 @@ def _why(clips: Sequence[Clip]) -> str:
     )
 
 
-def _clip_under_log_link(recipe: Recipe) -> Recipe:
-    """Clips each number that has no clip or logarithm yet. No training row's value changes."""
+def _unclipped(recipe: Recipe) -> list[Column]:
+    """Returns the numbers that have no clip or logarithm yet."""
     shaped = {step.column for step in recipe.steps if isinstance(step, Clip | Transform)}
-    columns = [c for c in free_numbers(recipe) if c.name not in shaped and c.distinct > 1]
+    return [c for c in free_numbers(recipe) if c.name not in shaped and c.distinct > 1]
+
+
+def _clip_nearly_constant(recipes: Recipes, report: Report) -> Recipes:
+    """Each outer fold counts among its own training rows, and takes their range."""
+    sample = pilot_sample(recipes.final)
+
+    def adopt(recipe: Recipe) -> Recipe:
+        fold = recipe.split.outer_fold
+        rows = slice(None) if fold is None else fold.train[sample.folds]
+        names = [
+            column.name
+            for column in _unclipped(recipe)
+            if _is_nearly_constant(values_of(amounts(column), sample.frame)[rows])
+        ]
+        if not names:
+            return recipe
+        return _with_clips(recipe, [Clip(column=name) for name in names]).because(
+            f"Values of {listed(names)} are held within their training range, because too few rows "
+            "vary there to bear out a line."
+        )
+
+    return recipes.map(adopt)
+
+
+def _is_nearly_constant(values: Floats) -> bool:
+    if not len(values := values[~np.isnan(values)]):
+        return False
+    varying = np.count_nonzero(values != np.median(values))
+    return bool(varying <= min(_FEW_VARYING, _VARYING_SHARE * len(values)))
+
+
+def _clip_under_log_link(recipe: Recipe) -> Recipe:
+    """Clips every number that is still free. No training row's value changes."""
+    columns = _unclipped(recipe)
     if recipe.choices.family != "poisson" or not columns:
         return recipe
     return _with_clips(recipe, [*map(_just_beyond, columns)]).because(
@@ -183,9 +220,12 @@ def _just_beyond(column: Column) -> Clip:
     return Clip(column=column.name, min=round(least, digits), max=round(high + margin, digits))
 
 
-CLIP_OUTLIERS = Proposer(
-    lambda recipe: suits_a_pilot(recipe) and bool(free_numbers(recipe)), _clip_outliers
-)
+def _has_free_numbers(recipe: Recipe) -> bool:
+    return suits_a_pilot(recipe) and bool(free_numbers(recipe))
+
+
+CLIP_OUTLIERS = Proposer(_has_free_numbers, _clip_outliers)
+CLIP_NEARLY_CONSTANT = Proposer(_has_free_numbers, _clip_nearly_constant)
 CLIP_UNDER_LOG_LINK = Proposer(
     lambda recipe: not recipe.spec.features.search, each(_clip_under_log_link)
 )
