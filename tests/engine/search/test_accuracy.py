@@ -45,3 +45,14 @@ def test_one_more_week_moves_a_dated_score_only_a_little():
         scores.append(result.model.metrics.validation.r2)
     assert min(scores) > 0
     assert scores[1] == pytest.approx(scores[0], abs=0.15)
+
+
+@pytest.mark.extended
+def test_a_log_link_does_not_compound_a_trend_that_was_judged_as_a_line():
+    # The first fold sees only the rise from winter to spring, and is tested through the autumn.
+    table = public_table("forward/bike.csv.gz")
+    types = {column.name: column.type for column in table.columns}
+    past = MemoryTable.of(table.frame.take(slice(13_900)), types)
+    model = fit(past, "cnt", features={"search": True}).model
+    assert model.response.link == "log"
+    assert model.metrics.validation.r2 > 0.7

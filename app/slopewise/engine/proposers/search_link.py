@@ -16,6 +16,7 @@ from slopewise.engine.proposers.link import may_choose_link, with_link
 from slopewise.engine.proposers.pilot import Gain, suits_a_pilot
 from slopewise.engine.search.baseline import Baseline
 from slopewise.engine.search.growth import Growth
+from slopewise.engine.steps import Trend
 
 # The small models have this many rules and training rows, from a sample of that many.
 _RULES, _TRAINING_ROWS, _ROWS = 30, 3_000, 15_000
@@ -43,10 +44,24 @@ def _choose(recipes: Recipes, report: Report) -> Recipes:
     ranked = sorted(gains, key=lambda gain: (_favours_log(gain), gain.share))
     median = ranked[(len(gains) - 1) // 2]
     final, *outer = (
-        with_link(recipe, gain, is_log=_favours_log(gain))
+        _with_chosen_link(recipe, gain)
         for recipe, gain in zip(recipes, [median, *gains], strict=False)
     )
     return replace(recipes, final=final, outer=tuple(outer))
+
+
+def _with_chosen_link(recipe: Recipe, gain: Gain) -> Recipe:
+    """A trend that was to run on was judged as a straight line, so a log link holds it level."""
+    if not _favours_log(gain):
+        return with_link(recipe, gain, is_log=False)
+    asked = recipe.job.spec.features.steps
+    steps = [
+        step.model_copy(update={"days": 0})
+        if isinstance(step, Trend) and step not in asked
+        else step
+        for step in recipe.steps
+    ]
+    return with_link(recipe.with_steps(steps), gain, is_log=True)
 
 
 def _favours_log(gain: Gain) -> bool:
