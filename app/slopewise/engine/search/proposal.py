@@ -64,7 +64,7 @@ def long_model_steps(
     # Later stages can lose some of what the earlier ones saved.
     earlier = clipping + sum(crossed.values())
     kept = min(saved / earlier, 1) if earlier else 1
-    by_rule = max(saved - kept * earlier, 0) / (sum(rule.gain for rule in rules) or 1)
+    by_rule = max(saved - earlier, 0) / (sum(rule.gain for rule in rules) or 1)
     # Pockets were tested beside the last round's rules, which may have left more than those kept.
     by_pocket = min(1 / total, (1 - saved) / (sum(pocket.gain for pocket in pockets) or 1))
     writer = _Writer(baseline, penalty)

@@ -124,9 +124,9 @@ def _number(columns: Columns, subject: Subject, unit: float = 1) -> NumberVariab
 
 
 def _knots(ordered: Floats, unit: float) -> Floats:
-    """Returns every value of a number that has few, or else round numbers near its quantiles."""
+    """Returns a number's values if they are few and repeat, or else round ones near quantiles."""
     distinct: Floats = ordered[np.append(True, ordered[1:] > ordered[:-1])]
-    if len(distinct) <= _KNOTS // 2:
+    if len(distinct) <= min(_KNOTS, len(ordered)) // 2:
         return distinct
     # The values that fill most rows are kept exactly, since each may be a case of its own.
     marks = ordered[np.linspace(0, len(ordered) - 1, _KNOTS // 4).astype(int)]
