@@ -54,6 +54,20 @@ def test_a_planted_truth_is_recovered_in_few_effects(name):
     assert found.distance < 0.3
 
 
+def test_a_product_of_two_numbers_is_written_whole_and_not_in_patches():
+    found = planted.recover(planted.TRUTHS["product"], seed=1)
+    # Least squares on the true terms would be about √(4 / 2,000) = 0.045 away.
+    assert found.lines <= 4
+    assert found.distance < 0.1
+
+
+def test_a_pair_that_is_no_product_keeps_its_own_shape():
+    def corner(x):
+        return 3.0 * (x["x0"] > 0) * (x["x1"] > 0) - 3.0 * (x["x0"] < -1) * (x["x1"] > 1)
+
+    assert planted.recover(planted.Truth(corner, ("x0", "x1")), seed=0).distance < 0.3
+
+
 @pytest.mark.extended
 def test_a_product_is_found_among_500_columns():
     found = planted.recover(planted.TRUTHS["500 columns"], seed=0)
@@ -161,3 +175,9 @@ def test_a_bump_in_a_monotone_column_does_not_stop_the_job():
     y = 2.0 * np.isin(x[0], [3, 4]) + x[1] + np.random.default_rng(1).normal(size=800)
     result = search({"a": x[0], "b": x[1], "y": y}, {"monotone": {"a": "increasing"}})
     assert np.diff(result.scores({"a": np.arange(8.0), "b": np.zeros(8)})).min() >= -1e-9
+
+
+@pytest.mark.parametrize("seed", [0, 2, 3])
+def test_a_size_that_is_taken_for_its_lines_spends_no_effect_on_an_idle_column(seed):
+    # The two true effects need more lines than a size of two allows.
+    assert used(search(curved(seed=seed))) == {"a", "b", "kind"}

@@ -7,7 +7,7 @@ worth of adding, changing or removing a term takes one pass over the rows at mos
 
 import copy
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -19,7 +19,14 @@ from scipy.sparse import csc_array
 
 from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.objective.hessian import Cholesky
-from slopewise.engine.search.binned import Binned, BinnedCategory, Offer, Request, Sums
+from slopewise.engine.search.binned import (
+    Binned,
+    BinnedCategory,
+    BinnedNumber,
+    Offer,
+    Request,
+    Sums,
+)
 from slopewise.engine.search.rules import (
     Among,
     Condition,
@@ -66,6 +73,8 @@ class Settings:
     that does. A very short model thus takes only effects that are beyond doubt, and validation can
     choose a longer one that gives others a chance. Below 1, less is asked of each line too.
     """
+    luck: float = 10
+    """If a subject has no term of its own, its k rules must save this × √k together."""
     refuted: float = 0.1
     """A term goes if the real outcomes bear out less than this share of what it saves."""
     effect_price: float = 2
@@ -93,6 +102,8 @@ class Settings:
     """Screening tries this many parents, each with this many steps on every variable."""
     optimism: float = 1.5
     """A screened gain ignores how the model would adjust, which raises it by about this factor."""
+    weak_ridge: float = 0.01
+    """In units of noise. It suits a product's corners, which lie far out and have large weights."""
     refit_rows: int = 40_000
     refit_rounds: int = 5
     refit_steps: int = 4
@@ -153,6 +164,8 @@ class ShortModel:
         self._variables = {(v.subject, isinstance(v, BinnedCategory)): v for v in lesson.variables}
         self._terms: dict[int, Rule] = {}
         self._met: dict[Condition, Singles] = {}
+        self._corners = frozenset[Rule]()
+        """The terms of plain products, which are complete as they are."""
         self._parts = cache(partial(_usable_parts, lesson))
         rows = len(lesson.scores)
         self._table = np.hstack([lesson.scores, np.full((rows, 1), lesson.has_intercept, "f4")])
@@ -221,8 +234,7 @@ class ShortModel:
         return roomy
 
     def _cut(self, limits: Extent, roomy: Extent, exchanges: int) -> "ShortModel":
-        tight, cut = roomy._replace(effects=limits.effects), copy.copy(self)
-        cut._terms, cut._table, cut._sums = dict(self._terms), self._table.copy(), self._sums.copy()
+        tight, cut = roomy._replace(effects=limits.effects), self._copy()
         is_cut = self._lesson.extent(self.rules).effects > limits.effects
         for exchange in range(exchanges or is_cut):
             if exchange:
@@ -233,7 +245,60 @@ class ShortModel:
                 cut._refine()
             cut._prune(limits)
         cut._prune(limits)
-        return cut
+        return cut._with_products(limits)
+
+    def _copy(self) -> "ShortModel":
+        own = copy.copy(self)
+        own._terms, own._table, own._sums = dict(self._terms), self._table.copy(), self._sums.copy()
+        return own
+
+    def _with_products(self, limits: Extent) -> "ShortModel":
+        """Tries a plain product for each pair of several rules, and spends the lines it frees."""
+        model = self
+        for effect, count in Counter(map(effect_of, self.rules)).items():
+            # With a weight for each class, least squares is too rough a guide so far out.
+            if len(effect) == 2 and count > 1 and self._outputs == 1:
+                model = model._with_product(effect)
+        if model is not self:
+            model._prune(limits)
+            if model._terms and model._grow(limits, least_worth=0):
+                model._refine()
+            model._prune(limits)
+        return model
+
+    def _with_product(self, pair: Effect) -> "ShortModel":
+        """Replaces the rules on two numbers by their plain product, if the outcomes prefer that.
+
+        With u and v rising over each number's whole range, uv, u(1 − v) and (1 − u)v span the
+        product and both slopes. Greedy selection misses them, since they only help together.
+        """
+        numbers = [self._variables.get((subject, False)) for subject in sorted(pair)]
+        ramps = [
+            Ramp(number.subject, *number.knots[[0, -1]].tolist())
+            for number in numbers
+            if isinstance(number, BinnedNumber) and not number.least_share
+        ]
+        if len(ramps) < 2 or any(subject.column in self._lesson.monotone for subject in pair):
+            return self
+        (u, v), product = ramps, self._copy()
+        for slot in [slot for slot, rule in self._terms.items() if effect_of(rule) == pair]:
+            product._remove(slot)
+        corners = list(map(rule_of, ((u, v), (u, v.opposite()), (u.opposite(), v))))
+        product._corners = self._corners | set(corners)
+        for corner in corners:
+            product._add(corner)
+        product._invert()
+        return product if product._akaike() < self._akaike() else self
+
+    def _real_sums(self) -> Floats:
+        """Returns Xᵀ(Wz + r), for the residuals r: the sums that the real outcomes would give."""
+        sums: Floats = self._sums + (self._lesson.residual.T @ self._table[:, self._outputs :]).T
+        return sums
+
+    def _akaike(self) -> float:
+        """Returns the real outcomes' loss, less a constant, plus a row's noise for each weight."""
+        sums, weights = self._real_sums(), len(self._terms) * self._outputs
+        return float(self._lesson.noise * weights - np.vdot(sums, self._inverse @ sums) / 2)
 
     def _grow(self, limits: Extent, least_worth: float | None = None) -> bool:
         """Adds terms greedily, and says whether it added any.
@@ -279,6 +344,8 @@ class ShortModel:
                 break
             _, place, parent, variable = heapq.heappop(queue)
             effect = effect_of(parent) | {variable.subject}
+            if effect in map(effect_of, self._corners):
+                continue
             # No chart shows three subjects, so such an effect is a single sentence.
             if len(effect) > 2 if effect in known else only_known:
                 continue
@@ -353,7 +420,7 @@ class ShortModel:
 
     def _refine(self) -> None:
         for slot, rule in list(self._terms.items()):
-            for condition in rule:
+            for condition in () if rule in self._corners else rule:
                 self._choose_again(slot, condition)
 
     def _choose_again(self, slot: int, condition: Condition) -> None:
@@ -369,8 +436,7 @@ class ShortModel:
 
     def _prune(self, limits: Extent) -> None:
         """Removes the weakest effect, or else the weakest term, until all fit and pay their way."""
-        lesson = self._lesson
-        real_sums = self._sums + (lesson.residual.T @ self._table[:, self._outputs :]).T
+        lesson, real_sums = self._lesson, self._real_sums()
         while self._terms:
             if (extent := lesson.extent(self.rules)).effects > limits.effects:
                 self._remove_weakest_effect()
@@ -384,8 +450,24 @@ class ShortModel:
             weakest = min(self._terms, key=worth.__getitem__)
             if worth[weakest] < self._least_gain or extent.lines > limits.lines:
                 self._remove(weakest)
-            elif not self._remove_weakest_effect(self._least_effect_gain):
+            elif not (self._remove_weakest_effect(self._least_effect_gain) or self._remove_lucky()):
                 break
+
+    def _remove_lucky(self) -> bool:
+        """Removes a subject that only rules read, unless they save more than luck would.
+
+        Such a rule was the best of thousands, and the best of n idle terms saves about log n.
+        """
+        slots = defaultdict[Subject, list[int]](list)
+        for slot, rule in self._terms.items():
+            for subject in effect_of(rule):
+                slots[subject].append(slot)
+        in_rules = (own for own in slots.values() if all(len(self._terms[s]) > 1 for s in own))
+        least = SETTINGS.luck * self._lesson.noise
+        lucky = next((own for own in in_rules if self._saving(own) < least * len(own) ** 0.5), [])
+        for slot in lucky:
+            self._remove(slot)
+        return bool(lucky)
 
     def _refuted(self, real_sums: Floats) -> Mask:
         """Marks the terms that only copy a fault of the long model, such as a blurred step.
@@ -481,7 +563,7 @@ class ShortModel:
         self._sums[slot], across = np.split(products, [self._outputs])
         direction = self._inverse @ across
         left = max(across[slot] - direction @ across, 0) + _JITTER * across[slot]
-        left += self._lesson.noise
+        left += self._ridge(rule)
         direction[slot] = -1
         self._inverse = self._inverse + np.outer(direction, direction / left)
         self._terms[slot], self._updates = rule, self._updates + 1
@@ -502,9 +584,14 @@ class ShortModel:
         self._sums, gram = np.hsplit(products, [self._outputs])
         slots = [0, *self._terms]
         filled, same = np.ix_(slots, slots), np.eye(len(slots))
-        ridges = self._lesson.noise * np.r_[1e-6, np.ones(len(self._terms))]
+        ridges = np.array([self._ridge(rule) for rule in [(), *self.rules]])
         self._inverse, self._updates = np.zeros_like(gram), 0
         self._inverse[filled] = Cholesky(gram[filled] + ridges * same, _JITTER).solve(same)
+
+    def _ridge(self, rule: Rule) -> float:
+        """The intercept is left free, and a product's corners nearly so."""
+        share = SETTINGS.weak_ridge if rule in self._corners else 1
+        return self._lesson.noise * (share if rule else 1e-6)
 
     def _coef(self) -> Floats:
         """θ = PXᵀWz: slots × outputs."""

@@ -167,14 +167,14 @@ class Ladder:
         """Writes a short model as steps. The weights are left to ordinary training."""
         baseline, refit = self.baseline, self._refit(short)
         constant = self._refit(replace(short, parts=[])).cost
-        saved = max(1 - refit.cost / (constant or 1), 0) / (sum(short.savings) or 1)
+        gains = max(1 - refit.cost / (constant or 1), 0) * self._shares(short, refit.coef)
         starts = np.cumsum([1, *(len(part.terms) for part in short.parts)])[:-1]
-        parts = zip(short.parts, short.savings, refit.ridges[starts].tolist(), strict=True)
+        parts = zip(short.parts, gains.tolist(), refit.ridges[starts].tolist(), strict=True)
         found = []
-        for part, saving, ridge in sorted(parts, key=_by_saving):
+        for part, gain, ridge in sorted(parts, key=_by_gain):
             if part.fields is not None:
-                factor, gain = self._factor(part, ridge), shortened(saved * saving)
-                fields = {**part.fields, "penalty_factor": factor, "gain": gain}
+                factor = self._factor(part, ridge)
+                fields = {**part.fields, "penalty_factor": factor, "gain": shortened(gain)}
                 found.append(_STEP.validate_python(fields))
         # A number's line is replaced by its curve or bands, while its gaps and codes stay.
         shaped = {
@@ -187,6 +187,26 @@ class Ladder:
         dropped = [name for name in self._replaceable if name not in shaped]
         drop = [steps.Drop(columns=tuple(dropped), gain=0)] if dropped else []
         return baseline.recipe.adding([*drop, *found]).with_penalty(self.penalty)
+
+    def _shares(self, short: Short, coef: Floats) -> Floats:
+        """Returns each part's share of what the model saves.
+
+        An effect that adds c to the scores s has Pratt's share, cov(c, s) / var(s), since savings
+        beside the others would leave out what related effects have in common. Its own parts divide
+        that by those savings.
+        """
+        columns, rows = self._refit_columns.take(self._rows), self._rows.stop
+        values, weights = _values(short.parts, columns, rows)[1:], coef[:, 1:]
+        values -= values.mean(axis=1, keepdims=True)
+        by_term = (weights * (weights @ (values @ values.T))).sum(axis=0)
+        numbers = {part.effect: number for number, part in enumerate(short.parts)}
+        effects = np.array([numbers[part.effect] for part in short.parts], np.intp)
+        owners = effects.repeat([len(part.terms) for part in short.parts])
+        savings = np.array(short.savings) + 1e-300
+        own = np.bincount(effects, savings)[effects]
+        # An effect that corrects others can have a negative share, though it saves something.
+        shares = np.maximum(np.bincount(owners, by_term)[effects] / 2, own) * (savings / own)
+        return np.asarray(shares / (shares.sum() or 1))
 
     @cached_property
     def _settled(self) -> set[str]:
@@ -398,8 +418,11 @@ class Ladder:
         return required_sign(ordered, self.baseline.monotone) or 0
 
     def _projection(self, values: Singles, row_weights: Singles) -> Floats:
-        """Returns (XᵀWX + φ)⁻¹XᵀWz, the weights that follow the long model: outputs × terms."""
-        weighted, ridges = values * row_weights, np.full(len(values), self._dispersion)
+        """Returns (XᵀWX + ridge)⁻¹XᵀWz, the weights that follow the long model: outputs × terms."""
+        weighted, ridges = (
+            values * row_weights,
+            np.full(len(values), SETTINGS.weak_ridge * self._dispersion),
+        )
         ridges[0] = 0 if self.long_recipe.spec.intercept else PINNED
         gram = (weighted @ values.T).astype(np.float64) + np.diag(ridges)
         return Cholesky(gram, JITTER).solve((weighted @ self._target.T).astype(np.float64)).T
@@ -421,10 +444,10 @@ def _values(parts: Sequence[Part], columns: Columns, rows: int) -> Singles:
     return columns.fill([(), *terms], np.empty((1 + len(terms), rows), np.float32))
 
 
-def _by_saving(entry: tuple[Part, float, float]) -> tuple[bool, float]:
+def _by_gain(entry: tuple[Part, float, float]) -> tuple[bool, float]:
     """A merge changes what its column means to later steps, so merges come last."""
-    part, saving, _ = entry
-    return (part.fields or {}).get("op") == "merge", -saving
+    part, gain, _ = entry
+    return (part.fields or {}).get("op") == "merge", -gain
 
 
 def _identity(group: TrainingGroup) -> tuple[object, ...]:
