@@ -146,6 +146,8 @@ def test_an_upload_like_a_model_refuses_a_renamed_input_and_reports_a_new_one(se
         assert ("columns_differ", ["garden"]) in [(f["code"], f["columns"]) for f in model.findings]
         with pytest.raises(InvalidInputError, match="'age' is gone from some"):
             client.retrain(prices["id"], homes(2), homes(3).drop("age"))
+        with pytest.raises(InvalidInputError, match="100 times larger"):
+            client.train(homes(1, price=100), "area", check_against=model)
         assert (
             client.retrain(prices["id"], homes(2, area=100), renamed, force=True).fit["rows"] == 200
         )

@@ -189,6 +189,8 @@ class Client:
             spec["features"] = {**(spec.get("features") or {}), "search": True}
         if like := _ref(spec.get("like")):
             spec["like"] = like
+        if earlier := _ref(spec.get("check_against")):
+            spec["check_against"] = earlier
         stored = stored_id(data) or self.upload(data, like=like, force=bool(spec.get("force"))).id
         spec |= {"dataset_id": stored, "target": target}
         return Job(self._api.create("/jobs", **json_body(spec)))

@@ -6,6 +6,7 @@ ones twice: as they are, and with the number clipped. The better prediction wins
 An outer fold judges by its own training rows, so that a row's outcome does not decide how that row
 is scored. Only a fold that has no far value of a column judges by the model's rows. To clip the
 number regardless would let one far row that lies on the line make an exact model score as useless.
+The pilot itself is shared, and is fitted to the ordinary rows of every fold.
 
 Where validation chose the log link, each other number is clipped just beyond its training range,
 since a far value that first appears at prediction would be exponentiated. Under any link, a number
