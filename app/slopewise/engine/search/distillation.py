@@ -208,13 +208,21 @@ class ShortModel:
 
         Greedy selection depends much on its first choices, so it is run afresh at each effect price
         in `restarts`. Those models spend every line that the limits allow, with no preference for
-        curves. They are harder to read, so they must be clearly closer to win.
+        curves. They are harder to read, so one must be clearly closer, and fit the real outcomes
+        better for its size, to win.
         """
         plain = self._cut(limits, self._advance(limits), 0)
         rivals = (ShortModel(self._lesson, price)._filled(limits, exchanges) for price in restarts)
         filled = min(rivals, key=lambda rival: rival.error, default=plain)
         is_closer = plain.error - filled.error > SETTINGS.filling_gain * self._lesson.noise
-        return filled if is_closer else plain
+        return filled if is_closer and filled._beats(plain) else plain
+
+    def _beats(self, other: "ShortModel") -> bool:
+        """Compares them by Schwarz's criterion, both under the other's row weights."""
+        own, price = self._copy(), log(len(self._table)) / 2
+        own.weights = other.weights
+        own._invert()
+        return own._criterion(price) < other._criterion(price)
 
     def _filled(self, limits: Extent, exchanges: int) -> "ShortModel":
         for part in (4, 2):
@@ -288,17 +296,20 @@ class ShortModel:
         for corner in corners:
             product._add(corner)
         product._invert()
-        return product if product._akaike() < self._akaike() else self
+        return product if product._criterion() < self._criterion() else self
 
     def _real_sums(self) -> Floats:
         """Returns Xᵀ(Wz + r), for the residuals r: the sums that the real outcomes would give."""
         sums: Floats = self._sums + (self._lesson.residual.T @ self._table[:, self._outputs :]).T
         return sums
 
-    def _akaike(self) -> float:
-        """Returns the real outcomes' loss, less a constant, plus a row's noise for each weight."""
+    def _criterion(self, price: float = 1) -> float:
+        """Returns the real outcomes' loss, less a constant, plus price × noise for each weight.
+
+        The default price gives Akaike's criterion.
+        """
         sums, weights = self._real_sums(), len(self._terms) * self._outputs
-        return float(self._lesson.noise * weights - np.vdot(sums, self._inverse @ sums) / 2)
+        return float(price * self._lesson.noise * weights - np.vdot(sums, self._inverse @ sums) / 2)
 
     def _grow(self, limits: Extent, least_worth: float | None = None) -> bool:
         """Adds terms greedily, and says whether it added any.
