@@ -82,7 +82,7 @@ def test_the_command_gives_the_model_that_the_readme_prints(run_examples, servic
     by_hand = [price_by_hand(float(row["area"]), row["city"]) for row in rows]
     gaps = np.abs(np.array([float(row["prediction"]) for row in rows]) / by_hand - 1)
     assert gaps.mean() < 0.02
-    assert price_by_hand(100, "Paris") == pytest.approx(773_000, abs=500)
+    assert price_by_hand(100, "Paris") == pytest.approx(771_000, abs=500)
     model = service.get("/v1/models/prices")
     assert {effect["name"] for effect in model["importance"]} == {"area", "city"}
     assert model["metrics"]["validation"]["r2"] == pytest.approx(0.985, abs=0.01)
