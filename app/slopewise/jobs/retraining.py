@@ -95,22 +95,16 @@ def plan_like(
 ) -> tuple[JobRequest, Plan]:
     """Returns the request, with what must stay as it was written into it, and its plan."""
     columns = {column.name: column for column in table.columns}
-    differences = [] if request.force else [*_lost_inputs(earlier, request, table, columns)]
-    if not differences:
-        request = _without_absent(request, earlier.columns - columns.keys())
-        is_same_target = request.target == earlier.target and request.target in columns
-        if is_same_target and request.task == "auto":
-            request = _with_same_task(
-                earlier, request, table, columns[request.target or ""], limits
-            )
-        has_free_link = is_same_target and request.family == "auto" and not request.exposure_column
-        if has_free_link and earlier.family == "poisson" and request.task != "classification":
-            request = request.model_copy(update={"family": "poisson"})
-        plan = plan_training(request, table, limits)
-        if not request.force:
-            differences = [*_changed_scales(earlier, table, plan)]
-    if differences:
-        raise _columns_differ(earlier, differences)
+    _refuse_unless_forced(earlier, request, _lost_inputs(earlier, request, table, columns))
+    request = _without_absent(request, earlier.columns - columns.keys())
+    is_same_target = request.target == earlier.target and request.target in columns
+    if is_same_target and request.task == "auto":
+        request = _with_same_task(earlier, request, table, columns[request.target or ""], limits)
+    has_free_link = is_same_target and request.family == "auto" and not request.exposure_column
+    if has_free_link and earlier.family == "poisson" and request.task != "classification":
+        request = request.model_copy(update={"family": "poisson"})
+    plan = plan_training(request, table, limits)
+    _refuse_unless_forced(earlier, request, _changed_scales(earlier, table, plan))
     return (_with_same_answers(earlier, request, plan) if is_same_target else request), plan
 
 
@@ -119,12 +113,16 @@ def plan_checked(
 ) -> Plan:
     """Holds the rows against the model's, and takes nothing else from it."""
     columns = {column.name: column for column in table.columns}
-    if not request.force and (lost := [*_lost_inputs(earlier, request, table, columns)]):
-        raise _columns_differ(earlier, lost)
+    _refuse_unless_forced(earlier, request, _lost_inputs(earlier, request, table, columns))
     plan = plan_training(request, table, limits)
-    if not request.force and (changed := [*_changed_scales(earlier, table, plan)]):
-        raise _columns_differ(earlier, changed)
+    _refuse_unless_forced(earlier, request, _changed_scales(earlier, table, plan))
     return plan
+
+
+def _refuse_unless_forced(earlier: Earlier, request: JobRequest, found: Iterator[str]) -> None:
+    """The differences are found lazily, so a forced job does not look for them."""
+    if not request.force and (differences := list(found)):
+        raise _columns_differ(earlier, differences)
 
 
 def _columns_differ(earlier: Earlier, differences: list[str]) -> InvalidInputError:
@@ -167,7 +165,7 @@ def _changed_scales(earlier: Earlier, table: ParquetTable, plan: Plan) -> Iterat
     # What orders the rows is expected to grow, and weights only compare rows with one another.
     read = set(roles.columns) - {roles.order_by, roles.weight}
     magnitudes = {name: each for name, each in earlier.magnitudes.items() if name in read}
-    return map(str, find_jumps(magnitudes, table))
+    yield from map(str, find_jumps(magnitudes, table))
 
 
 def _without_absent(request: JobRequest, absent: frozenset[str]) -> JobRequest:

@@ -1,8 +1,9 @@
 """The search's part in a job: steps for the model, and each outer fold's own.
 
 Each fold grows models on its own training rows, and merges them into a long model. The job's long
-model is merged from all of them, so no search is run only to be thrown away. Only under forward
-validation does the job grow its own. Each long model is then shortened as far as validation allows.
+model is merged from all of them, so no search is run only to be thrown away. The job grows its own
+under forward validation, or where no outer fold can supply them. Each long model is then shortened
+as far as validation allows.
 """
 
 import os
@@ -97,7 +98,8 @@ def _search_with(visit: Visit, recipes: Recipes, report: Report) -> Recipes:
     if not (grown[final_baseline] or asked.search_effects or asked.search_bands):
         return recipes
 
-    final_ladder, *fold_ladders = visit(partial(_ladder, grown, final_baseline), baselines)
+    ladder = partial(_ladder, grown, final_baseline, is_found=is_convincing(grown[final_baseline]))
+    final_ladder, *fold_ladders = visit(ladder, baselines)
     final_recipe, *fold_recipes = choose_sizes(
         final_ladder, fold_ladders, visit_fits, lambda done: report(0.7 + 0.3 * done)
     )
@@ -118,11 +120,11 @@ def _search_with(visit: Visit, recipes: Recipes, report: Report) -> Recipes:
     return Recipes(final_recipe, tuple(fold_recipes[: len(recipes.outer)]), fits)
 
 
-def _ladder(grown: _GrownModels, final: Baseline, baseline: Baseline) -> Ladder:
+def _ladder(grown: _GrownModels, final: Baseline, baseline: Baseline, *, is_found: bool) -> Ladder:
     """Merges a baseline's models into its long model, which stays plain unless they convince."""
     models, long, is_final = grown[baseline], baseline.recipe, baseline is final
     penalty = baseline.units.chosen(median([model.strength for model in models] or [1]))
-    if is_convincing(grown[final]) and (is_final or is_convincing(models, _FOLD_MARGIN)):
+    if is_found and (is_final or is_convincing(models, _FOLD_MARGIN)):
         steps = long_model_steps(baseline, models, _most_rules(baseline))
         long = long.adding(steps).with_penalty(penalty) if steps else long
     if long is baseline.recipe and baseline.has_chosen_log_link:
