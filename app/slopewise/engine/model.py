@@ -28,6 +28,7 @@ from slopewise.engine.spec import FamilyName, Label, Multiclass, Scaling, Task
 from slopewise.engine.steps import Step
 from slopewise.engine.terms.effects import Decomposition
 from slopewise.engine.terms.groups import Group
+from slopewise.engine.terms.text_group import StoredGroup
 
 Clock = Literal["time_of_day", "duration"]
 # The table's schema records this, so it is filled in from there and is never stored twice.
@@ -301,7 +302,7 @@ class Model(Document):
     """If it is set, the last group is its logarithm."""
     base: tuple[float, ...]
     """The raw scores before any group adds to them."""
-    groups: tuple[Group, ...]
+    groups: tuple[StoredGroup, ...]
 
     scaling: Scaling = "standard"
     scales: tuple[float, ...] = ()

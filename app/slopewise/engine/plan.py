@@ -60,7 +60,7 @@ def plan_training(spec: Spec, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
     _check_monotone(spec, target, columns, inputs)
     drafts = constrain(drafts, spec.features.monotone, ProfileFacts(table))
     _check_solver(spec, target, drafts, table.rows, limits)
-    row_size = sum(2 if draft.keys else 1 for draft in drafts) + 4
+    row_size = sum(1 if draft.is_number else 2 for draft in drafts) + 4
     row_size += sum(_NUMBERS_PER_BYTE * typical_bytes(table, name) for name in texts)
     return Plan(
         task="clustering" if not target else "classification" if target.classes else "regression",

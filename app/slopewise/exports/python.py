@@ -34,7 +34,7 @@ from slopewise.engine.terms.expressions import (
     Source,
 )
 from slopewise.engine.terms.groups import Group
-from slopewise.engine.terms.words import Vocabulary
+from slopewise.engine.terms.text_group import TextGroup
 from slopewise.exports import runtime
 from slopewise.exports.cuts import cuts_of
 from slopewise.tables import cells
@@ -95,7 +95,9 @@ def to_python(model: Model, schema: Schema) -> str:
         base=list(model.base),
         decision=indent(_decision(model), "    "),
         terms="\n".join(f"    {_term(*entry)}" for entry in numbered) or "    return []",
-        tables="\n\n".join(_tables(number, group) for number, group in numbered if group.keys),
+        tables="\n\n".join(
+            _tables(number, group) for number, group in numbered if not group.is_number
+        ),
         rules=_dictionary(rules.items()),
         others=[rule.name for rule in schema.columns if rule.name not in rules],
         library=library,
@@ -125,7 +127,8 @@ def _decision(model: Model) -> str:
 
 
 def _term(number: int, group: Group) -> str:
-    if key := group.vocabulary:
+    if isinstance(group, TextGroup):
+        key = group.vocabulary
         text = f"row[{key.name!r}], {key.unit!r}, WEIGHTS_{number}, composed={key.composed}"
         return f"yield from text_weights({text})"
     value = "1" if group.value is None else formula(group.value)
@@ -171,7 +174,6 @@ def formula(expression: Expression) -> str:
 
 
 def _key(key: Key, bins: str) -> str:
-    assert not isinstance(key, Vocabulary)
     match key:
         case Levels():
             return f"row[{key.name!r}]"
@@ -185,8 +187,6 @@ def _key(key: Key, bins: str) -> str:
 
 def _outcomes(key: Key) -> Sequence[str | int | None]:
     """What the code for a key gives, for each of the key's codes."""
-    if isinstance(key, Vocabulary):
-        return key.terms
     if isinstance(key, Levels):
         return [*key.levels, None]
     if isinstance(key, Calendar) and key.part == "day":
@@ -201,6 +201,9 @@ def _outcomes(key: Key) -> Sequence[str | int | None]:
 
 def _tables(number: int, group: Group) -> str:
     """The edges of a group's bins, and its weights by cell."""
+    if isinstance(group, TextGroup):
+        by_term = zip(group.vocabulary.terms, map(list, group.weights), strict=True)
+        return f"# {group.vocabulary.name!r}\nWEIGHTS_{number} = {_dictionary(by_term)}"
     lines = [f"# {' × '.join(repr(key.name) for key in group.keys)}"]
     outcomes = [_outcomes(key) for key in group.keys]
     for place, (key, names) in enumerate(zip(group.keys, outcomes, strict=True), 1):

@@ -15,6 +15,7 @@ from slopewise.engine.model import Model
 from slopewise.engine.printout import Line, Printout
 from slopewise.engine.printout.phrases import WEIGHTS
 from slopewise.engine.printout.points import Points, check_points
+from slopewise.engine.terms.text_group import TextGroup
 from slopewise.errors import InvalidInputError
 from slopewise.tables.download import safe_csv
 
@@ -37,7 +38,7 @@ def to_table(model: Model, points: Points | None = None) -> str:
     """Writes CSV. With three classes or more, each line is there once for each class."""
     if model.task == "clustering":
         raise _unsupported("A clustering has no weights to list. Read its `centroids`.")
-    if any(group.vocabulary for group in model.groups):
+    if any(isinstance(group, TextGroup) for group in model.groups):
         raise _unsupported("A word's weight depends on its text's length. Export it as Python.")
     check_points(model, points)
     outputs = range(len(model.base))

@@ -9,6 +9,7 @@ from slopewise.documents import Finding
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.model import Model, Scorecard
 from slopewise.engine.terms.groups import Group
+from slopewise.engine.terms.text_group import TextGroup
 
 # What decides a model's answers, and the figures that vouch for them.
 _COVERED = {
@@ -48,7 +49,7 @@ def is_edited(model: Model, expected: str | None) -> bool:
 
 def _adds_up(group: Group) -> bool:
     """Training stores each group's average weight as its fallback."""
-    if group.vocabulary:
+    if isinstance(group, TextGroup):
         return True
     size = np.abs(group.table).max()
     return bool(np.allclose(group.shares @ group.table[:-1], group.fallback, 0, 1e-6 * size))

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import ValidationError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 
@@ -341,3 +342,24 @@ def test_a_damaged_vocabulary_is_refused(result, damage):
     damage(document)
     with pytest.raises(InvalidInputError, match="The model's"):
         check_integrity(Model.model_validate(document))
+
+
+def test_a_stored_text_lists_its_vocabulary_under_keys_and_reads_back(result):
+    stored = result.model.model_dump_json()
+    group = json.loads(stored)["groups"][0]
+    assert next(iter(group)) == "keys"
+    assert [key["kind"] for key in group["keys"]] == ["vocabulary"]
+    assert Model.model_validate_json(stored).model_dump_json() == stored
+
+
+@pytest.mark.parametrize("place", ["first in a cross", "last in a cross", "spread"])
+def test_a_vocabulary_cannot_stand_for_a_key(result, place):
+    document = result.model.model_dump(mode="json")
+    keys, levels = document["groups"][0]["keys"], {"kind": "levels", "name": "c", "levels": ["a"]}
+    if place == "spread":
+        plain = {"kind": "learned", "unit": 1, "power": 0, "probabilities": [], "quantiles": []}
+        document["spread"] = plain | {"factors": [], "shapes": {"keys": keys}}
+    else:
+        keys.insert(place == "first in a cross", levels)
+    with pytest.raises(ValidationError, match="keys"):
+        Model.model_validate(document)

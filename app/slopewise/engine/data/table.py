@@ -14,6 +14,8 @@ Floats = NDArray[np.float64]
 Codes = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Texts = NDArray[np.object_]
+Row = Mapping[str, Any]
+"""One row's typed cells by column: numbers and levels, with None for missing."""
 
 ColumnType = Literal["number", "category", "boolean", "datetime"]
 BOOLEAN_LEVELS = ("false", "true")

@@ -10,7 +10,7 @@ from slopewise.engine.printout.phrases import with_times
 from slopewise.engine.spec import Features
 from slopewise.engine.steps import Curve, Drop, Merge, Step, Words, operands
 from slopewise.engine.terms.expressions import level_list
-from slopewise.engine.terms.fixed import cells_by_term, table_name
+from slopewise.engine.terms.fixed import table_name
 from slopewise.engine.terms.groups import Group
 
 _RATIOS = {"log": "a relativity", "logit": "an odds ratio"}
@@ -36,7 +36,7 @@ def _weights(before: Features, after: Features, model: Model) -> Iterator[Record
     """A term that went, or was renamed, with a change of steps is not mentioned again."""
     if not (before.fixed or after.fixed or after.base_levels):
         return
-    terms = {t: (g, cell) for g in model.fitted_groups for t, cell in cells_by_term(g).items()}
+    terms = {t: (g, cell) for g in model.fitted_groups for t, cell in g.cells_by_term().items()}
     renamed = [weight for term, weight in before.fixed.items() if term not in terms]
     changed = [
         term

@@ -25,8 +25,9 @@ from slopewise.engine.steps import (
     operands,
 )
 from slopewise.engine.terms.expressions import edge_label
-from slopewise.engine.terms.fixed import cells_by_term, level_name, table_name
+from slopewise.engine.terms.fixed import level_name, table_name
 from slopewise.engine.terms.layout import effect_of
+from slopewise.engine.terms.text_group import TextGroup
 from slopewise.errors import InvalidInputError
 from slopewise.wording import listed, shown
 
@@ -120,7 +121,7 @@ def _fix(edit: FixWeight, model: Model, features: Features) -> dict[str, object]
     weight = edit.weight if edit.relativity is None else log(edit.relativity)
     term, spellings, bases = edit.term, {edit.term}, dict(features.base_levels)
     for group in model.fitted_groups:
-        cells = cells_by_term(group)
+        cells = group.cells_by_term()
         if term in cells:
             spellings = {other for other, cell in cells.items() if cell == cells[term]}
             if name := table_name(group):
@@ -144,7 +145,7 @@ def _choose_base(edit: ChooseBase, model: Model, features: Features) -> dict[str
     fixed, level = dict(features.fixed), edit.level
     notation = next((of_column(c) for c in model.inputs if c.name == edit.column), PLAIN)
     for group in model.fitted_groups:
-        cells = cells_by_term(group) if table_name(group) == edit.column else {}
+        cells = group.cells_by_term() if table_name(group) == edit.column else {}
         # The table prints a band of times as times, while its term is named in seconds.
         names = (term.removeprefix(f"{edit.column}=") for term in cells)
         level = next((name for name in names if with_times(name, notation) == level), level)
@@ -277,14 +278,14 @@ def _drop(edit: DropEffect, model: Model, features: Features) -> dict[str, objec
             f"This model has no effect of {listed(edit.columns)}. It has {listed(effects, 20)}.",
         )
     groups = [group for group, _ in found]
-    terms = {term for group in groups for term in cells_by_term(group)}
+    terms = {term for group in groups for term in group.cells_by_term()}
     tables = set(map(table_name, groups))
     changes: dict[str, object] = {
         "dropped": tuple(dict.fromkeys([*features.dropped, *(names for _, names in found)])),
         "fixed": {term: x for term, x in features.fixed.items() if term not in terms},
         "base_levels": {n: level for n, level in features.base_levels.items() if n not in tables},
     }
-    if groups[0].vocabulary:
+    if isinstance(groups[0], TextGroup):
         [name] = edit.columns
         others = (s for s in features.steps if not (isinstance(s, Words) and s.column == name))
         return {"steps": tuple(others), "exclude": (*features.exclude, name)}

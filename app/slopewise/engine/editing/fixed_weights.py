@@ -15,7 +15,6 @@ from slopewise.engine.spec import Features, Spec, invalid_spec
 from slopewise.engine.terms.fixed import (
     FixedGroup,
     base_cell,
-    cells_by_term,
     level_name,
     table_name,
 )
@@ -67,7 +66,7 @@ def _check_names(groups: Sequence[TrainingGroup], features: Features) -> None:
     cells = {
         term: (place, cell)
         for place, group in enumerate(groups)
-        for term, cell in cells_by_term(group).items()
+        for term, cell in group.cells_by_term().items()
     }
     named: dict[tuple[int, int], str] = {}
     for term, weight in features.fixed.items():
@@ -163,7 +162,7 @@ def with_fixed_and_bases(model: Model, layout: Layout, features: Features) -> Mo
 
 
 def _marked(group: Group, terms: FixedGroup, features: Features) -> Group:
-    cells = cells_by_term(group)
+    cells = group.cells_by_term()
     fixed = {cells[term] for term in features.fixed if term in cells} - set(group.reference)
     # A cell that was found to be just under its ceiling may end a rounding error above it.
     weights = tuple(

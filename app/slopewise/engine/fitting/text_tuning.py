@@ -61,11 +61,11 @@ def tuned_steps(steps: Sequence[Step], layout: Layout, penalty: FittedPenalty) -
     """Writes in the strengths that validation chose, so that the steps train the same model."""
     if not isinstance(penalty, GroupPenalty):
         return tuple(steps)
-    keys = [group.vocabulary for group in layout.untuned]
+    keys = [group.vocabulary for group in layout.texts if group.strength is None]
 
     def filled(step: Words) -> Words:
         chosen = zip(keys, penalty.own, strict=True)
-        own = {key.unit: x for key, x in chosen if key and key.name == step.column}
+        own = {key.unit: x for key, x in chosen if key.name == step.column}
         return step.model_copy(update={"strengths": step.strengths | own})
 
     return tuple(filled(step) if isinstance(step, Words) else step for step in steps)

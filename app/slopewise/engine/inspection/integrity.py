@@ -31,8 +31,8 @@ from slopewise.engine.terms.expressions import (
     children,
 )
 from slopewise.engine.terms.groups import Group, Terms
+from slopewise.engine.terms.text_group import TextGroup
 from slopewise.engine.terms.tokens import LONGEST_GRAM, MOST_CHARACTERS
-from slopewise.engine.terms.words import Vocabulary
 from slopewise.errors import InvalidInputError
 
 MAX_DEPTH = 64
@@ -59,7 +59,13 @@ def check_integrity(model: Model, limits: Limits = _DEFAULT_LIMITS) -> None:
         _check_input(column, f"inputs[{index}]")
     inputs = {column.name: column for column in model.inputs if column.used}
     for index, group in enumerate(model.groups):
-        _check_terms(group, inputs, f"groups[{index}]")
+        if isinstance(group, TextGroup):
+            _check_text(group, inputs, f"groups[{index}]")
+            require(
+                not isinstance(model.spread, ExactSpread), "spread", "cannot be exact with text"
+            )
+        else:
+            _check_terms(group, inputs, f"groups[{index}]")
         _check_weights(group, len(model.base), f"groups[{index}]")
     _check_family(model)
     _check_uncertainty(model)
@@ -188,20 +194,29 @@ def _check_terms(group: Terms, inputs: Inputs, at: str) -> None:
     _cell_indices(group.reference, group, f"{at}.reference")
 
 
+def _check_text(group: TextGroup, inputs: Inputs, at: str) -> None:
+    name, terms, key_at = group.vocabulary.name, group.vocabulary.terms, f"{at}.keys[0]"
+    _reads(name, ("category",), inputs, key_at)
+    require(inputs[name].text, key_at, "needs an input that is `text`")
+    _distinct(terms, f"{key_at}.terms")
+    longest = LONGEST_GRAM if group.vocabulary.unit == "characters" else 2 * MOST_CHARACTERS
+    fits = all(0 < len(term) <= longest for term in terms)
+    require(fits, f"{key_at}.terms", f"must each have from 1 to {longest:,} characters")
+    is_whole = terms and group.cells == tuple((code,) for code in range(len(terms)))
+    has_more = (
+        group.value or group.center or any(group.fallback) or group.reference or group.std_errors
+    )
+    require(
+        is_whole and not has_more, at, "must have only a cell and a weight for each of its terms"
+    )
+
+
 def _cell_indices(indices: Sequence[int], group: Terms, at: str) -> None:
     _distinct(indices, at)
     require(all(0 <= cell < len(group.cells) for cell in indices), at, "must hold indices of cells")
 
 
 def _check_weights(group: Group, outputs: int, at: str) -> None:
-    if any(isinstance(key, Vocabulary) for key in group.keys):
-        is_whole = group.cells == tuple((code,) for code in range(group.keys[0].size - 1))
-        is_plain = group.value is None and not (
-            any(group.fallback) or group.reference or group.std_errors
-        )
-        require(
-            is_whole and is_plain, at, "must have only a cell and a weight for each of its terms"
-        )
     _matrix(group.weights, len(group.cells), outputs, f"{at}.weights")
     _length(group.fallback, outputs, f"{at}.fallback")
     _length(group.mean, outputs, f"{at}.mean")
@@ -222,14 +237,7 @@ def _check_weights(group: Group, outputs: int, at: str) -> None:
 
 
 def _check_key(key: Key, inputs: Inputs, at: str) -> None:
-    if isinstance(key, Vocabulary):
-        _reads(key.name, ("category",), inputs, at)
-        require(inputs[key.name].text, at, "needs an input that is `text`")
-        _distinct(key.terms, f"{at}.terms")
-        longest = LONGEST_GRAM if key.unit == "characters" else 2 * MOST_CHARACTERS
-        fits = all(0 < len(term) <= longest for term in key.terms)
-        require(fits, f"{at}.terms", f"must each have from 1 to {longest:,} characters")
-    elif isinstance(key, Bins):
+    if isinstance(key, Bins):
         _check_expression(key.of, inputs, f"{at}.of")
     elif isinstance(key, Levels):
         _reads(key.name, ("category", "boolean"), inputs, at)
@@ -283,7 +291,6 @@ def _check_uncertainty(model: Model) -> None:
         return
     require(model.task == "regression", "spread", "is only for a regression")
     if isinstance(spread, ExactSpread):
-        require(not any(g.vocabulary for g in model.groups), "spread", "cannot be exact with text")
         require(model.response.is_quadratic, "spread", "can be exact only for least squares")
         terms = 1 + sum(len(group.cells) for group in model.groups)
         _matrix(spread.factor, terms, max(map(len, spread.factor), default=0), "spread.factor")
@@ -303,8 +310,6 @@ def _check_learned_spread(model: Model, spread: LearnedSpread) -> None:
     inputs[model.target or ""] = Input(name="", type="number")
     _moderate([spread.unit], "spread.unit", lowest=0)
     _moderate([spread.power], "spread.power", 0, 1 if model.response.link == "log" else 0)
-    keys = [*(table.key for table in spread.factors), *spread.shapes.keys]
-    require(not any(isinstance(key, Vocabulary) for key in keys), "spread", "cannot read words")
     for table in spread.factors:
         _check_key(table.key, inputs, "spread.factors")
         _length(table.values, table.key.size + 1, "spread.factors")

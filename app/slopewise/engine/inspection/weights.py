@@ -5,7 +5,7 @@ weight × value, so each centre folds into the intercept or, for a slope per cat
 category's indicator. The intercept plus every weight × term is then the raw score.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import nlargest
@@ -16,14 +16,11 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from slopewise.documents import Document
 from slopewise.engine.data.target import label_text
-from slopewise.engine.inspection.words import listing_order
 from slopewise.engine.model import Model
 from slopewise.engine.printout import Line
 from slopewise.engine.terms.groups import Group, Terms
 
 CONFIDENCE = 0.95
-# Of each kind of a text's terms, so that they leave room for the other columns.
-_LARGEST_TEXT_TERMS = 300
 
 PerClass = float | dict[str, float]
 """One figure or, with three or more classes, one for each class."""
@@ -59,6 +56,7 @@ class _Entry:
     weights: tuple[float, ...]
     std_error: float | None
     share: float
+    may_be_in_summary: bool = True
 
 
 class Listing:
@@ -75,7 +73,7 @@ class Listing:
     @property
     def intercept(self) -> Weight:
         model = self._model
-        plain = [group for group in model.groups if group.value and not group.keys]
+        plain = [group for group in model.groups if group.is_number]
         weights = [
             fsum([base, *(-group.weights[0][output] * group.center for group in plain)])
             for output, base in enumerate(model.base)
@@ -88,12 +86,7 @@ class Listing:
 
     def largest(self, count: int) -> list[Weight]:
         """Returns the terms that move the score most, in any units, in the model's order."""
-        places = Counter[int]()
-        offered = []
-        for index, entry in enumerate(self._entries):
-            places[id(entry.terms)] += 1
-            if not entry.terms.vocabulary or places[id(entry.terms)] <= _LARGEST_TEXT_TERMS:
-                offered.append(index)
+        offered = [index for index, entry in enumerate(self._entries) if entry.may_be_in_summary]
         chosen = nlargest(count, offered, lambda index: self._size(self._entries[index]))
         return [self._spell(self._entries[index]) for index in sorted(chosen)]
 
@@ -176,18 +169,11 @@ def _entries(groups: Sequence[Group]) -> list[_Entry]:
 
 
 def _own_entries(group: Group, groups: Sequence[Group]) -> list[_Entry]:
-    if group.vocabulary:
-        weights, shares = group.weights, group.shares
-        return [
-            _Entry(group, cell, weights[cell], None, shares[cell])
-            for cell in listing_order(group, groups)
-        ]
-    reference = set(group.reference)
-    std_errors = group.std_errors or [None] * len(group.cells)
+    weights, shares, cells = group.weights, group.shares, group.listed_cells(groups)
+    std_errors, most = group.std_errors or [None] * len(shares), group.most_in_summary or len(cells)
     return [
-        _Entry(group, cell, *figures)
-        for cell, figures in enumerate(zip(group.weights, std_errors, group.shares, strict=True))
-        if cell not in reference
+        _Entry(group, cell, weights[cell], std_errors[cell], shares[cell], rank < most)
+        for rank, cell in enumerate(cells)
     ]
 
 

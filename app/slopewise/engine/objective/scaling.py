@@ -42,10 +42,11 @@ def fit_scaler(
 ) -> Scaler:
     """Takes the moments of the stored terms. TF-IDF also needs their `shares` of the rows."""
     shift, scale = np.zeros(layout.width), np.ones(layout.width)
-    for group in layout.groups:
-        if group.keys and shares is not None:
+    if shares is not None:
+        for group in layout.keyed:
             cells = group.positions
             scale[cells] = group.cell_scales(shares[cells], square[cells])
+    for group in layout.groups:
         if group.summary is None or not group.is_scaled:
             continue
         # Over a slope's cells, the sums are those of the number itself.
@@ -54,7 +55,7 @@ def fit_scaler(
         origin, unit = origin_and_unit(group.summary, deviation, scaling)
         constant = group.summary.is_constant and scaling != "maxabs"
         scale[group.positions] = 1 if constant or not unit else unit
-        if layout.intercept and not group.keys:
+        if layout.intercept and group.is_number:
             shift[group.start] = offset if origin is None else origin - group.center
     return Scaler(shift, scale)
 

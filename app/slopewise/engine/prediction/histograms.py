@@ -15,9 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame
+from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame, Row
 from slopewise.engine.model import Input, Model, NumberHistogram, ScoreShares
-from slopewise.engine.prediction.one_row import Row
 from slopewise.engine.terms.expressions import Bins, Source
 
 Counts = NDArray[np.int64]

@@ -6,11 +6,11 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy.special import stdtrit
 
-from slopewise.engine.data.table import Floats, Frame
+from slopewise.engine.data.table import Floats, Frame, Row
 from slopewise.engine.families.regression import Regression
 from slopewise.engine.families.spread import LearnedSpread, whole_limits, with_scores
 from slopewise.engine.model import ExactSpread, Model
-from slopewise.engine.prediction.one_row import Row, compile_cell, compile_code
+from slopewise.engine.prediction.one_row import compile_cell, compile_code
 from slopewise.errors import InvalidInputError
 
 

@@ -5,15 +5,14 @@ so the two agree to the last bit; a property test holds them to that.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
-from itertools import repeat
+from collections.abc import Callable, Sequence
 from math import floor, isnan, nan, prod, sqrt
 from time import gmtime
-from typing import Any, assert_never
+from typing import assert_never
 
 import numpy as np
 
-from slopewise.engine.data.table import Floats
+from slopewise.engine.data.table import Floats, Row
 from slopewise.engine.model import Model
 from slopewise.engine.terms.expressions import (
     DAYS_OF_YEAR,
@@ -37,11 +36,6 @@ from slopewise.engine.terms.expressions import (
     children,
 )
 from slopewise.engine.terms.groups import Group, Terms
-from slopewise.engine.terms.tokens import term_value, text_terms
-from slopewise.engine.terms.words import Vocabulary
-
-Row = Mapping[str, Any]
-"""Typed cells by column: numbers and levels, with None for missing."""
 
 # The logarithms are numpy's, whose last bit can differ from the math module's.
 _FUNCTIONS: dict[str, Callable[[float], float]] = {
@@ -70,7 +64,10 @@ Weighted = list[tuple[Sequence[float], float]]
 class RowScorer:
     def __init__(self, model: Model) -> None:
         self._base, parts = model.base, model.decomposition
-        self._groups = [(_weights(group), _multiplier(group)) for group in parts.plain]
+        self._groups = [
+            (group.row_weights(list(map(compile_code, group.keys))), _multiplier(group))
+            for group in parts.plain
+        ]
         self._subjects = list(map(_number, parts.subjects))
         self._rules = parts.rule_scores if parts.subjects else None
 
@@ -106,33 +103,6 @@ def compile_cell(terms: Terms) -> Callable[[Row], int]:
     return lambda row: places.get(tuple([code(row) for code in codes]), UNSEEN)
 
 
-def _text_weights(key: Vocabulary, table: Floats) -> Callable[[Row], Sequence[float]]:
-    """Training rounds a text's weights so that their sum is exact, in this order as in any."""
-    name, unit, position = key.name, key.unit, key.positions.get
-
-    def weights(row: Row) -> Sequence[float]:
-        terms = text_terms(row[name], unit, key.composed)
-        # An unknown term takes the last row, which is zero.
-        codes = np.fromiter(map(position, terms, repeat(-1)), np.intp, len(terms))
-        return list((table.take(codes, axis=0).sum(axis=0) * term_value(len(terms), unit)).tolist())
-
-    return weights
-
-
-def _weights(group: Group) -> Callable[[Row], Sequence[float]]:
-    if group.vocabulary:
-        return _text_weights(group.vocabulary, group.table)
-    if not group.keys:
-        only = group.weights[0]
-        return lambda row: only
-    table, fallback = dict(zip(group.cells, group.weights, strict=True)), group.fallback
-    codes = [compile_code(key) for key in group.keys]
-    if len(codes) == 1:
-        code = codes[0]
-        return lambda row: table.get((code(row),), fallback)
-    return lambda row: table.get(tuple([code(row) for code in codes]), fallback)
-
-
 def _multiplier(group: Group) -> Callable[[Row], float] | None:
     if group.value is None:
         return None
@@ -141,7 +111,6 @@ def _multiplier(group: Group) -> Callable[[Row], float] | None:
 
 
 def compile_code(key: Key) -> Callable[[Row], int]:
-    assert not isinstance(key, Vocabulary)
     missing = key.size - 1
     match key:
         case Levels(name=name):

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame
+from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame, Row
 from slopewise.engine.model import Model
 from slopewise.engine.prediction.answers import Answers
 from slopewise.engine.prediction.histograms import Histograms
 from slopewise.engine.prediction.intervals import Intervals
-from slopewise.engine.prediction.one_row import Row, RowScorer
+from slopewise.engine.prediction.one_row import RowScorer
 from slopewise.engine.prediction.reasons import cell_of
 from slopewise.engine.prediction.warnings import Cell
 from slopewise.engine.prediction.words import WordEffect, word_effects

@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from slopewise.engine.data.table import Frame
+from slopewise.engine.data.table import Frame, Row
 from slopewise.engine.data.target import label_text
 from slopewise.engine.model import ExactSpread, Model
 from slopewise.engine.prediction.answers import Answers
 from slopewise.engine.prediction.explain import Explainer
 from slopewise.engine.prediction.histograms import Histograms
 from slopewise.engine.prediction.intervals import Intervals
-from slopewise.engine.prediction.one_row import Row, RowScorer
+from slopewise.engine.prediction.one_row import RowScorer
 from slopewise.engine.prediction.paths import ArrayPath, Parts, PlainPath, ScoringPath, as_frame
 from slopewise.engine.prediction.points import points_and_cut_off
 from slopewise.engine.prediction.reasons import Direction, Reasoner

@@ -17,7 +17,7 @@ import numpy as np
 
 from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.model import Model
-from slopewise.engine.terms.groups import Group
+from slopewise.engine.terms.text_group import TextGroup
 from slopewise.engine.terms.tokens import (
     LONGEST_GRAM,
     TAG,
@@ -47,9 +47,9 @@ class WordEffect:
 
 def word_effects(model: Model, frame: Frame) -> list[list[WordEffect]] | None:
     """Returns each row's words, the largest first, or None for a model that reads no text."""
-    by_column = defaultdict[str, list[Group]](list)
+    by_column = defaultdict[str, list[TextGroup]](list)
     for group in model.groups:
-        if group.vocabulary:
+        if isinstance(group, TextGroup):
             by_column[group.vocabulary.name].append(group)
     if not by_column:
         return None
@@ -68,11 +68,11 @@ def _size(effect: WordEffect) -> float:
 
 
 def _effects(name: str, text: str, spreaders: Sequence["_Spreader"]) -> Iterator[WordEffect]:
-    composed = spreaders[0].key.composed
+    composed = spreaders[0].vocabulary.composed
     folded = fold_text(text, composed)
     # Folding moves no character of ASCII.
     origins = None if text.isascii() else folded_places(text, composed)
-    pattern = TAG if all(each.key.unit == "tags" for each in spreaders) else WORD
+    pattern = TAG if all(each.vocabulary.unit == "tags" for each in spreaders) else WORD
     words = list(map(re.Match.span, pattern.finditer(folded)))
     by_character = sum(each.spread(folded, words) for each in spreaders)
     running = [0.0, *np.cumsum(by_character).tolist()]
@@ -90,21 +90,20 @@ def _effects(name: str, text: str, spreaders: Sequence["_Spreader"]) -> Iterator
 class _Spreader:
     """Spreads what one group adds to one output over the characters of texts."""
 
-    def __init__(self, group: Group, output: int) -> None:
-        assert group.vocabulary is not None
-        self.key, self.usual = group.vocabulary, float(group.mean[output])
+    def __init__(self, group: TextGroup, output: int) -> None:
+        self.vocabulary, self.usual = group.vocabulary, float(group.mean[output])
         self._table = group.table[:, output]
         self._pieces: dict[str, Floats] = {}
 
     def spread(self, folded: str, words: Sequence[Span]) -> Floats:
         """Returns a share for each character of the folded text."""
         shares = np.zeros(len(folded))
-        if self.key.unit == "tags":
+        if self.vocabulary.unit == "tags":
             tags = {match.start(): match[0] for match in TAG.finditer(folded)}
             listed, times = list(tags.values()), Counter(tags.values())
             shares[list(tags)] = self._weights(listed) / [times[tag] for tag in listed]
             return shares
-        if self.key.unit == "words":
+        if self.vocabulary.unit == "words":
             singles = [folded[start:end] for start, end in words]
             terms = [*singles, *map(" ".join, pairwise(singles))]
             times = Counter(terms)
@@ -124,7 +123,7 @@ class _Spreader:
 
     def _weights(self, terms: Sequence[str]) -> Floats:
         # An unknown term takes the last row, which is zero.
-        return self._table[list(map(self.key.positions.get, terms, repeat(-1)))]
+        return self._table[list(map(self.vocabulary.positions.get, terms, repeat(-1)))]
 
     def _over_characters(self, piece: str) -> Floats:
         """Texts share most of their pieces, so each is worked out once."""

@@ -22,6 +22,7 @@ from slopewise.engine.terms.effects import Subjects, columns_of
 from slopewise.engine.terms.expressions import UNSEEN, conditions
 from slopewise.engine.terms.groups import Group
 from slopewise.engine.terms.names import effect_names
+from slopewise.engine.terms.text_group import TextGroup
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +41,12 @@ class PrintedEffect:
     @property
     def has_words(self) -> bool:
         """A text's terms have no lines, since a word's weight depends on its text's length."""
-        return any(group.vocabulary for group in self.groups)
+        return any(isinstance(group, TextGroup) for group in self.groups)
 
     @cached_property
     def parts(self) -> list[Part]:
         """Its curve, then its tables and slopes, and last its rules."""
-        curve, others = fold_curve([g for g in self.groups if not g.vocabulary], self.inputs)
+        curve, others = fold_curve([] if self.has_words else self.groups, self.inputs)
         tables: list[Part] = [curve] if curve else []
         rules: list[Part] = []
         for group in others:

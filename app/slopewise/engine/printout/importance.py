@@ -11,6 +11,7 @@ import numpy as np
 from slopewise.engine.data.table import MISSING_CODE, Frame
 from slopewise.engine.model import Importance, Model
 from slopewise.engine.terms.effects import Subjects, columns_of
+from slopewise.engine.terms.text_group import TextGroup
 
 _MADE_UP_ROWS = 500
 
@@ -29,8 +30,8 @@ def importance_by_name(model: Model, effects: Mapping[str, Subjects]) -> tuple[I
         entry = stored.get(columns, Importance(columns=columns, value=0))
         [group, *others] = parts.members[key]
         if not still_holds:
-            value = entry.value if group.vocabulary else estimates.get(key, entry.value)
-            if not (others or group.value or group.vocabulary):
+            value = entry.value if isinstance(group, TextGroup) else estimates.get(key, entry.value)
+            if group.is_table and not (others or group.value):
                 value = np.abs(group.table[:-1] - group.mean).mean(axis=1) @ group.shares
             entry = Importance(columns=columns, value=value)
         ranked.append(entry.model_copy(update={"name": name}))

@@ -1,7 +1,6 @@
 """Terms that read each subject as a column, so that a ratio or a calendar part can vary alone."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from slopewise.engine.terms.effects import Subject, as_subject
 from slopewise.engine.terms.expressions import (
@@ -23,10 +22,7 @@ from slopewise.engine.terms.groups import Group
 
 def on_subjects(group: Group) -> Group:
     """Returns a group that scores a frame of subjects as this one scores a frame of columns."""
-    fields: dict[str, Any] = {name: getattr(group, name) for name in Group.__pydantic_fields__}
-    fields["keys"] = tuple(map(_key, group.keys))
-    fields["value"] = group.value and _value(group.value)
-    return Group.model_construct(**fields)
+    return group.but(keys=tuple(map(_key, group.keys)), value=group.value and _value(group.value))
 
 
 def number_of(subject: Subject, groups: Sequence[Group]) -> Expression | None:

@@ -13,7 +13,7 @@ from slopewise.engine.objective.design import Design, row_outcomes
 from slopewise.engine.terms.effects import Decomposition, columns_of
 from slopewise.engine.terms.exposure import exposure_group, exposures_of
 from slopewise.engine.terms.expressions import Bins, Source, amounts, values_of
-from slopewise.engine.terms.groups import Group, Terms, TrainingGroup
+from slopewise.engine.terms.groups import Group, TrainingGroup
 from slopewise.engine.terms.layout import as_tuples
 from slopewise.engine.terms.names import effect_names
 from slopewise.engine.terms.survey import Survey
@@ -32,10 +32,9 @@ def groups_of(
     for terms in design.layout.groups:
         cells = terms.positions
         groups.append(
-            Group.model_construct(
-                **{name: getattr(terms, name) for name in Terms.model_fields},
+            terms.with_weights(
                 weights=as_tuples(weights[:, cells]),
-                fallback=tuple(coef[:, cells.stop if terms.keys else cells.start].tolist()),
+                fallback=tuple(coef[:, terms.start + terms.width - 1].tolist()),
                 mean=tuple((coef[:, cells] @ moments.mean[cells]).tolist()),
                 shares=tuple(_by_cell(terms, moments.shares[cells]).clip(0, 1).tolist()),
                 std_errors=None if std_errors is None else tuple(std_errors[cells]),

@@ -104,7 +104,7 @@ class LongModel:
         coef = np.zeros((len(self.coef), layout.width))
         coef[:, 0] = self.coef[:, 0]
         for old, new in zip(groups, layout.groups, strict=True):
-            size = len(old.cells) + bool(old.keys)
+            size = old.width
             coef[:, new.start : new.start + size] = self.coef[:, old.start : old.start + size]
         return encode(layout, frame), coef
 
@@ -265,14 +265,14 @@ class Ladder:
         """
         baseline, rows = self.baseline, slice(SETTINGS.refit_rows)
         frame, likelihood = baseline.batch.frame.take(rows), baseline.likelihood.take(rows)
-        known = self._added([group for group in self._kept if not group.vocabulary], frame)
+        known = self._added([group for group in self._kept if not group.is_factored], frame)
         return replace(likelihood, offsets=likelihood.offsets + likelihood.unit * known)
 
     @cached_property
     def _level(self) -> Floats:
         """The long model's base in standard scores, with its texts' mean: outputs × 1."""
         units, frame = self.baseline.units, self.baseline.batch.frame.take(slice(1_000))
-        texts = self._added([group for group in self._kept if group.vocabulary], frame)
+        texts = self._added([group for group in self._kept if group.is_factored], frame)
         base = (self.long_model.coef[:, 0] - units.origin) / units.unit
         return np.asarray(base + texts.mean(axis=1))[:, None]
 
@@ -457,8 +457,7 @@ def _identity(group: TrainingGroup) -> tuple[object, ...]:
 def _extent(groups: Sequence[TrainingGroup]) -> Extent:
     """Counts the effects, and about as many lines as they print: one more for each table."""
     effects = {frozenset(subjects_of(group)) for group in groups}
-    # A text has no table of lines.
-    lines = sum(len(g.cells) + bool(g.keys) for g in groups if not g.vocabulary)
+    lines = sum(group.printed_lines for group in groups)
     return Extent(len(effects), 1 + lines)
 
 

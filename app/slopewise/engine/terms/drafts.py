@@ -45,7 +45,7 @@ from slopewise.engine.terms.groups import TrainingGroup
 from slopewise.engine.terms.rules import compile_ramp, compile_rule
 from slopewise.engine.terms.scope import Number, Scope
 from slopewise.engine.terms.survey import Facts
-from slopewise.engine.terms.text_group import TextGroup
+from slopewise.engine.terms.text_group import TrainingTextGroup
 from slopewise.engine.terms.words import Vocabulary
 from slopewise.errors import InvalidInputError
 from slopewise.wording import listed
@@ -125,8 +125,8 @@ class _Drafter:
                 vocabulary = Vocabulary.model_construct(
                     name=step.column, unit=unit, terms=tuple(terms), composed=True
                 )
-                self.drafts["text", step.column, unit] = TextGroup.model_construct(
-                    keys=(vocabulary,),
+                self.drafts["text", step.column, unit] = TrainingTextGroup.model_construct(
+                    vocabularies=(vocabulary,),
                     penalty_factor=step.penalty_factor,
                     strength=step.strengths.get(unit),
                     optional=True,

@@ -52,6 +52,8 @@ Subjects = tuple[Subject, ...]
 
 def subjects_of(terms: Terms) -> Subjects:
     """Returns what the terms read, each once, with their value's subjects first."""
+    if terms.value is None and not terms.keys:
+        return tuple(Subject(name, (name,)) for name in terms.columns)
     own = () if terms.value is None else value_subjects(terms.value)
     return tuple(dict.fromkeys([*own, *(s for key in terms.keys for s in key_subjects(key))]))
 

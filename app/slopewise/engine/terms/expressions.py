@@ -16,7 +16,6 @@ from pydantic import Field
 from slopewise.documents import Document
 from slopewise.engine.data.table import Codes, Column, Floats, Frame
 from slopewise.engine.steps import Edges
-from slopewise.engine.terms.words import Vocabulary
 
 SECONDS_PER_DAY = 86_400
 UNSEEN = -1
@@ -93,7 +92,7 @@ class Indicator(Document):
     """1 where the key has one of the codes and otherwise 0, or the reverse. Never missing."""
 
     op: Literal["indicator"] = "indicator"
-    key: Annotated["Levels | Bins | Calendar", Field(discriminator="kind")]
+    key: "Key"
     codes: tuple[int, ...]
     negated: bool = False
 
@@ -376,4 +375,4 @@ class Calendar(Document):
         return (*CALENDAR_LABELS[self.part], MISSING_LABEL)[code]
 
 
-Key = Annotated[Levels | Bins | Calendar | Vocabulary, Field(discriminator="kind")]
+Key = Annotated[Levels | Bins | Calendar, Field(discriminator="kind")]

@@ -83,22 +83,9 @@ class FixedGroup(TrainingGroup):
 
 
 def with_fixed(group: TrainingGroup, fixed: Mapping[str, float]) -> TrainingGroup:
-    cells = cells_by_term(group) if fixed else {}
+    cells = group.cells_by_term() if fixed else {}
     own = {cells[term]: weight for term, weight in fixed.items() if term in cells}
     return FixedGroup.model_construct(**vars(group.but()), fixed=own) if own else group
-
-
-def cells_by_term(group: Terms) -> dict[str, int]:
-    """Returns every way to name the group's terms. A merged cell also goes by any of its levels."""
-    if group.vocabulary:
-        return {}
-    cells = {group.label(cell): cell for cell in range(len(group.cells))}
-    if len(group.keys) == 1 and isinstance(key := group.keys[0], Levels) and key.merged:
-        prefix = f"{group.value_name}*" if group.value else ""
-        for cell, (code,) in enumerate(group.cells):
-            members = key.members[code] if code < key.size - 1 else ()
-            cells |= {f"{prefix}{key.name}={key.levels[at]}": cell for at in members}
-    return cells
 
 
 def table_name(group: Terms) -> str | None:
@@ -121,4 +108,4 @@ def base_cell(group: Terms, features: Features) -> int | None:
     name = table_name(group)
     if name is None or name not in features.base_levels:
         return None
-    return cells_by_term(group).get(f"{name}={features.base_levels[name]}")
+    return group.cells_by_term().get(f"{name}={features.base_levels[name]}")

@@ -1,6 +1,6 @@
 """A group of terms: its entries in the design matrix, its labels and its neighbours."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -12,7 +12,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from slopewise.documents import Document
-from slopewise.engine.data.table import Codes, Column, Floats, Frame
+from slopewise.engine.data.table import Codes, Column, Floats, Frame, Row
 from slopewise.engine.terms.expressions import (
     UNSEEN,
     Bins,
@@ -23,7 +23,6 @@ from slopewise.engine.terms.expressions import (
     sources,
     values_of,
 )
-from slopewise.engine.terms.words import Vocabulary
 
 # Up to this many combinations are looked up in a table; beyond it they are searched for.
 _DIRECT_LOOKUP = 1 << 20
@@ -69,6 +68,7 @@ class Terms(Document):
 
     A plain number has no keys and the single cell `()`. A category has one key and no value.
     A cross has several keys, and a slope per category has both keys and a value.
+    A text has neither, and its own kind of group in `text_group`.
     """
 
     keys: tuple[Key, ...] = ()
@@ -87,14 +87,14 @@ class Terms(Document):
         return tuple(dict.fromkeys([*(sources(self.value) if self.value else ()), *read]))
 
     @property
-    def vocabulary(self) -> Vocabulary | None:
-        """The only key of a text's terms. Each of its terms is a cell, in the same order."""
-        return self.keys[0] if self.keys and isinstance(self.keys[0], Vocabulary) else None
+    def is_number(self) -> bool:
+        """Whether it is a plain number, which is a single term and a dense column of X."""
+        return self.value is not None and not self.keys
 
     @property
     def is_table(self) -> bool:
-        """Whether its cells divide the rows among them, as levels and bins do and words do not."""
-        return bool(self.keys) and not self.vocabulary
+        """Whether its cells divide the rows among them, as levels and bins do."""
+        return bool(self.keys)
 
     @property
     def spans_the_constant(self) -> bool:
@@ -102,21 +102,23 @@ class Terms(Document):
         return self.is_table and self.value is None and not self.reference
 
     def label(self, cell: int) -> str:
-        """Names a term: `area`, `city=Paris`, `area*city=Paris`, `note:late`, `note~_lat`."""
-        if key := self.vocabulary:
-            return f"{key.name}{'~' if key.unit == 'characters' else ':'}{key.label(cell)}"
+        """Names a term: `area`, `city=Paris`, `area*city=Paris`."""
         codes = zip(self.keys, self.cells[cell], strict=True)
         parts = [f"{key.name}={key.label(code)}" for key, code in codes]
         return "*".join([self.value_name, *parts] if self.value else parts)
 
+    def cells_by_term(self) -> dict[str, int]:
+        """Returns every way for a spec to name a term. A merged cell goes by any of its levels."""
+        cells = {self.label(cell): cell for cell in range(len(self.cells))}
+        if len(self.keys) == 1 and isinstance(key := self.keys[0], Levels) and key.merged:
+            prefix = f"{self.value_name}*" if self.value else ""
+            for cell, (code,) in enumerate(self.cells):
+                members = key.members[code] if code < key.size - 1 else ()
+                cells |= {f"{prefix}{key.name}={key.levels[at]}": cell for at in members}
+        return cells
+
     def entries(self, frame: Frame) -> Entries:
         """Returns all that the design matrix and the model's scores know of these terms."""
-        if self.vocabulary:
-            bag = self.vocabulary.bag(frame)
-            starts = bag.pieces.indptr
-            return Entries(
-                bag.pieces.indices, bag.scales.repeat(np.diff(starts)), starts, bag.spelling
-            )
         return Entries(self.locate(frame), None if self.value is None else self.multiplier(frame))
 
     def neighbours(self) -> Codes:
@@ -219,6 +221,24 @@ class TrainingGroup(Terms):
     def positions(self) -> slice:
         return slice(self.start, self.start + len(self.cells))
 
+    @property
+    def width(self) -> int:
+        """Its positions in a row of coefficients, with the one for UNSEEN if it has that."""
+        return len(self.cells) + (not self.is_number)
+
+    @property
+    def printed_lines(self) -> int:
+        """About how many lines it takes in the model's table."""
+        return self.width
+
+    def keyless_cells(self) -> Codes:
+        """Returns its cells as rows of codes, where it has no keys for the rows to decide them."""
+        return np.zeros((1, 0), np.int64)
+
+    def with_weights(self, **fitted: Any) -> "Group":
+        """Returns these terms as a model stores them, given the other fields of `Group`."""
+        return Group.model_construct(**{n: getattr(self, n) for n in Terms.model_fields}, **fitted)
+
     def cell_scales(self, shares: Floats, squares: Floats) -> Floats | float:
         """Returns the scale of each term, given its share of the rows and its mean square."""
         return 1
@@ -285,6 +305,9 @@ class TrainingGroup(Terms):
 class Group(Terms):
     """Terms with their fitted weights, in original units: one weight per output of the model."""
 
+    most_in_summary: ClassVar[int | None] = None
+    """How many of its `listed_cells` may be among a model's largest weights. None is all."""
+
     weights: tuple[tuple[float, ...], ...]
     """By cell, then by output."""
     fallback: tuple[float, ...]
@@ -327,11 +350,27 @@ class Group(Terms):
         """Returns what the group adds to each row's raw scores: rows × outputs."""
         if not self.keys:
             return self.table[:1] * self.multiplier(frame)[:, None]
-        if self.vocabulary:
-            return self.vocabulary.bag(frame).times(self.table)
         entries = self.entries(frame)
         weights: Floats = self.table.take(entries.cells, axis=0)
         return weights if entries.values is None else weights * entries.values[:, None]
+
+    def row_weights(
+        self, codes: Sequence[Callable[[Row], int]]
+    ) -> Callable[[Row], Sequence[float]]:
+        """Compiles the look-up of one row's weights, from the functions that give its codes."""
+        if not codes:
+            only = self.weights[0]
+            return lambda row: only
+        table, fallback = dict(zip(self.cells, self.weights, strict=True)), self.fallback
+        if len(codes) == 1:
+            code = codes[0]
+            return lambda row: table.get((code(row),), fallback)
+        return lambda row: table.get(tuple([code(row) for code in codes]), fallback)
+
+    def listed_cells(self, groups: Sequence["Group"]) -> list[int]:
+        """Returns the cells to list as weights, in order. `groups` are all of the model's."""
+        reference = set(self.reference)
+        return [cell for cell in range(len(self.cells)) if cell not in reference]
 
     @cached_property
     def table(self) -> Floats:

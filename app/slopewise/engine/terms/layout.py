@@ -1,7 +1,7 @@
 """The groups of terms that the training rows support, and their places in a row of coefficients.
 
-Position 0 is the intercept. Plain numbers follow, and then the keyed groups, each with one
-position more than it has cells: that last one takes rows whose cell training never saw.
+Position 0 is the intercept. Plain numbers follow. Then come the keyed groups, which are the tables
+and texts. Each has one position more than it has cells, for rows whose cell training never saw.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,8 +24,7 @@ from slopewise.engine.terms.fixed import FixedGroup, base_cell, table_name, with
 from slopewise.engine.terms.groups import Summary, Terms, TrainingGroup
 from slopewise.engine.terms.monotone import constrain
 from slopewise.engine.terms.survey import Survey
-from slopewise.engine.terms.text_group import TextGroup, unused_texts
-from slopewise.engine.terms.words import Vocabulary
+from slopewise.engine.terms.text_group import TrainingTextGroup, unused_texts
 
 
 @dataclass(frozen=True)
@@ -39,15 +38,15 @@ class Layout:
 
     @cached_property
     def numeric(self) -> tuple[TrainingGroup, ...]:
-        return tuple(group for group in self.groups if not group.keys)
+        return tuple(group for group in self.groups if group.is_number)
 
     @cached_property
     def keyed(self) -> tuple[TrainingGroup, ...]:
-        return tuple(group for group in self.groups if group.keys)
+        return tuple(group for group in self.groups if not group.is_number)
 
     @cached_property
-    def texts(self) -> tuple[TrainingGroup, ...]:
-        return tuple(group for group in self.groups if isinstance(group, TextGroup))
+    def texts(self) -> tuple[TrainingTextGroup, ...]:
+        return tuple(group for group in self.groups if isinstance(group, TrainingTextGroup))
 
     @cached_property
     def is_factored(self) -> bool:
@@ -68,7 +67,7 @@ class Layout:
 
     @cached_property
     def width(self) -> int:
-        return self.first_keyed + sum(len(group.cells) + 1 for group in self.keyed)
+        return self.first_keyed + sum(group.width for group in self.keyed)
 
     @cached_property
     def free(self) -> Mask:
@@ -96,9 +95,7 @@ class Layout:
         """Width × width: every monotone table's T, and 1 elsewhere. None if there are none."""
         if not any(group.directions for group in self.keyed):
             return None
-        blocks = (
-            g.accumulation if g.directions else eye_array(len(g.cells) + 1) for g in self.keyed
-        )
+        blocks = (g.accumulation if g.directions else eye_array(g.width) for g in self.keyed)
         return csr_array(block_diag([eye_array(self.first_keyed), *blocks]))
 
     def weights(self, coef: Floats) -> Floats:
@@ -107,7 +104,7 @@ class Layout:
 
     def without_texts(self) -> "Layout":
         return replace(
-            self, groups=placed([g for g in self.groups if not isinstance(g, TextGroup)])
+            self, groups=placed([g for g in self.groups if not isinstance(g, TrainingTextGroup)])
         )
 
     def owner(self, position: int) -> TrainingGroup:
@@ -196,9 +193,9 @@ def _cells(drafts: Sequence[TrainingGroup], survey: Survey, spec: Spec) -> list[
     unknown = [draft.keys for draft in drafts if _needs_a_pass(draft.keys, spec)]
     seen = iter(survey.combinations(unknown))
     cells: list[Codes] = []
-    for keys in (draft.keys for draft in drafts):
-        if not keys:
-            cells.append(np.zeros((1, 0), np.int64))
+    for draft in drafts:
+        if not (keys := draft.keys):
+            cells.append(draft.keyless_cells())
         elif _needs_a_pass(keys, spec):
             cells.append(np.column_stack(np.unravel_index(next(seen), [k.size for k in keys])))
         else:
@@ -208,16 +205,12 @@ def _cells(drafts: Sequence[TrainingGroup], survey: Survey, spec: Spec) -> list[
 
 def _needs_a_pass(keys: tuple[Key, ...], spec: Spec) -> bool:
     """Whether only the cells that have rows will do. Without a penalty, an empty bin will not."""
-    always_listed = (
-        Levels | Vocabulary if spec.penalty.strength == 0 else Levels | Vocabulary | Bins
-    )
+    always_listed = Levels if spec.penalty.strength == 0 else Levels | Bins
     return len(keys) > 1 or any(not isinstance(key, always_listed) for key in keys)
 
 
 def _codes(key: Key, survey: Survey) -> Codes:
     """Returns every level or bin, and missing if training had any."""
-    if isinstance(key, Vocabulary):
-        return np.arange(len(key.terms))
     if not isinstance(key, Bins):
         return np.arange(key.size - 1 + survey.has_missing(key.name))
     [seen] = survey.summaries([key.of])
@@ -268,7 +261,7 @@ def _with_references(
     Along each key that is the first cell, unless `bases` gives the key another code.
     """
     present: set[tuple[Any, frozenset[Key]]] = {(None, frozenset())} if intercept else set()
-    present |= {(p.value, frozenset(p.keys)) for p in groups}
+    present |= {(p.value, frozenset(p.keys)) for p in groups if p.is_number or p.is_table}
     has_constant, coded = intercept, []
     for group in groups:
         if not group.is_table:
@@ -317,13 +310,15 @@ def as_tuples(columns: Floats | Codes) -> tuple[tuple[Any, ...], ...]:
 
 
 def placed(groups: Sequence[TrainingGroup]) -> tuple[TrainingGroup, ...]:
-    numeric, keyed, placed = 1, 1 + sum(not group.keys for group in groups), []
+    """Returns the groups in the same order, each with its `start`."""
+    numeric, keyed, placed = 1, 1 + sum(group.is_number for group in groups), []
     for group in groups:
-        placed.append(group.but(start=keyed if group.keys else numeric))
-        if group.keys:
-            keyed += len(group.cells) + 1
-        else:
+        if group.is_number:
+            placed.append(group.but(start=numeric))
             numeric += 1
+        else:
+            placed.append(group.but(start=keyed))
+            keyed += group.width
     return tuple(placed)
 
 

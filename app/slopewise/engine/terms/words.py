@@ -42,7 +42,7 @@ class Bag:
 
 
 class Vocabulary(Document):
-    """The key of a group in which a row has many cells: one for each known term of its text."""
+    """The terms of one text column that a model knows."""
 
     kind: Literal["vocabulary"] = "vocabulary"
     name: str
@@ -51,14 +51,6 @@ class Vocabulary(Document):
     """The commonest first."""
     composed: bool = False
     """Whether folding joins kana to their marks, and knows Turkish, Tibetan and Ethiopic."""
-
-    @property
-    def size(self) -> int:
-        return len(self.terms) + 1
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return (self.name,)
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -71,18 +63,20 @@ class Vocabulary(Document):
             return term.replace(" ", "_")
         return _NO_SPACE.sub("", term) if self.unit == "words" else term
 
-    def codes(self, frame: Frame) -> Codes:
-        raise TypeError("A text has many terms in a row, so it cannot be crossed or located.")
+    def as_text(self, code: int) -> str:
+        """Returns a text that consists of this term."""
+        return self.terms[code].strip() if self.unit == "characters" else self.label(code)
 
     def bag(self, frame: Frame) -> Bag:
-        """It has a last column with no entries, as every keyed group has one for UNSEEN."""
+        """Counts the rows' terms. The last column is empty, and stands where UNSEEN does."""
+        width = len(self.terms) + 1
         folded = (fold_text(text or "", self.composed) for text in frame.texts(self.name).tolist())
         if self.unit != "characters":
             pieces, words = _SPLITTERS[self.unit](folded)
             names = words.names(np.arange(pieces.shape[1]))
             codes = np.fromiter(map(self.positions.get, names, repeat(-1)), np.int32)
             lengths = np.diff(pieces.indptr).clip(min=1)
-            known = _ones(codes[pieces.indices], pieces.indptr, self.size)
+            known = _ones(codes[pieces.indices], pieces.indptr, width)
             scales = np.ones(len(lengths)) if self.unit == "tags" else 1 / np.sqrt(lengths)
             return Bag(known, None, scales)
         pieces, runs = _runs(folded)
@@ -91,7 +85,7 @@ class Vocabulary(Document):
         for size, (places, distinct, which) in enumerate(runs.grams()):
             nearest = hashes.searchsorted(distinct).clip(max=len(hashes) - 1)
             found[places, size] = np.where(hashes[nearest] == distinct, order[nearest], -1)[which]
-        spelling = _ones(found.ravel(), LONGEST_GRAM * runs.starts, self.size)
+        spelling = _ones(found.ravel(), LONGEST_GRAM * runs.starts, width)
         lengths = (pieces @ (LONGEST_GRAM * (np.diff(runs.starts) - 2))).clip(min=1)
         return Bag(pieces, spelling, 1 / np.sqrt(lengths))
 

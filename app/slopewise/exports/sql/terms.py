@@ -26,7 +26,6 @@ from slopewise.engine.terms.expressions import (
     children,
 )
 from slopewise.engine.terms.groups import Group
-from slopewise.engine.terms.words import Vocabulary
 from slopewise.exports.cuts import cuts_of
 from slopewise.exports.sql.dialects import Dialect, identifier
 from slopewise.exports.sql.inputs import level_literal
@@ -78,7 +77,6 @@ class Translator:
         key = keys[0]
         if isinstance(key, Bins):
             return self._by_bin(key, picks, fallback)
-        assert not isinstance(key, Vocabulary)
         subject = self._subject(key)
         missing = picks.pop(key.size - 1, None)
         known = [(self._literal(key, code), pick) for code, pick in picks.items()]
