@@ -66,6 +66,10 @@ class Input(Document):
     clock: _ReadClock = None
     """What the numbers are, if they are seconds that the table wrote as times."""
 
+    @property
+    def is_discrete(self) -> bool:
+        return self.type in ("category", "boolean")
+
 
 class ScoreShares(Document):
     """How the training rows divide among bins of the raw score or, of several, by the highest."""
@@ -369,6 +373,10 @@ class Model(Document):
         )
         target = clocks.get(self.target or "") if self.task == "regression" else None
         return self.model_copy(update={"inputs": inputs, "target_clock": target})
+
+    @property
+    def used_inputs(self) -> list[Input]:
+        return [column for column in self.inputs if column.used]
 
     @property
     def fitted_groups(self) -> tuple[Group, ...]:

@@ -8,7 +8,7 @@ from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.families.regression import Gaussian
 from slopewise.engine.fitting.problem import build_problem
 from slopewise.engine.fitting.recipe import Job, Recipe
-from slopewise.engine.objective.loss import plain_hessian, plain_loss_and_gradient
+from slopewise.engine.objective.loss import plain_loss_and_gradient
 from slopewise.engine.objective.matrix import Matrix, side_by_side
 from slopewise.engine.objective.objective import Objective
 from slopewise.engine.spec import DEFAULT_LIMITS, Spec
@@ -20,6 +20,17 @@ STEPS = [
     {"op": "cross", "columns": ["c", "kind"]},
     {"op": "bin", "column": "a", "bins": 4, "keep": True, "smoothing": 0.3, "penalty_factor": 2},
 ]
+
+
+def plain_hessian(family, x, y, row_weights, coef):
+    """Returns ∇²L as a sum over rows of (∂²ℓ/∂z²) ⊗ xxᵀ, over `coef` flattened output by output."""
+    scores, same = coef @ x.T, np.eye(len(coef))
+    by_row = np.einsum("kl,ki->kli", same, family.curvature(scores, y))
+    if family.couples_outputs:
+        mean = family.mean(scores)
+        by_row -= np.einsum("kl,ki,li->kli", 1 - same, mean, mean)
+    hessian = np.einsum("kli,i,ia,ib->kalb", by_row, row_weights / row_weights.sum(), x, x)
+    return hessian.reshape(coef.size, coef.size)
 
 
 def problem_for(task, steps=STEPS, **spec):

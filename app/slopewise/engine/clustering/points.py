@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import vstack
 
 from slopewise.engine.data.table import Codes, Floats, Mask
-from slopewise.engine.objective.matrix import Matrix
+from slopewise.engine.objective.matrix import Matrix, stacked
 
 
 @dataclass(frozen=True)
@@ -47,9 +46,8 @@ class Points:
         return Points(self.matrix.take(rows), self.row_weights[rows], self.unit)
 
     def __add__(self, other: "Points") -> "Points":
-        numeric = np.hstack([self.matrix.numeric, other.matrix.numeric])
-        keyed = vstack([self.matrix.keyed, other.matrix.keyed], format="csr")
-        return Points(Matrix(numeric, keyed), np.r_[self.row_weights, other.row_weights], self.unit)
+        matrix = stacked([self.matrix, other.matrix])
+        return Points(matrix, np.r_[self.row_weights, other.row_weights], self.unit)
 
     def coordinates(self, rows: Codes) -> Floats:
         """Returns a few points, written out like centroids."""

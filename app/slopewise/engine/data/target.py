@@ -8,7 +8,15 @@ from numpy.typing import NDArray
 
 from slopewise.documents import Finding, normal_text
 from slopewise.engine.data.sampling import sample_rows
-from slopewise.engine.data.table import BLOCK_ROWS, EXACT_INTEGERS, Codes, Column, Frame, Table
+from slopewise.engine.data.table import (
+    BLOCK_ROWS,
+    EXACT_INTEGERS,
+    Codes,
+    Column,
+    Frame,
+    Table,
+    read_blocks,
+)
 from slopewise.engine.spec import Label, Limits, Spec, invalid_spec
 from slopewise.errors import InvalidInputError, did_you_mean
 from slopewise.wording import listed
@@ -52,8 +60,8 @@ class Target:
             return indices
         classes = np.array(self.classes, np.float64)
         indices = classes.searchsorted(values).clip(max=len(classes) - 1)
-        if (strangers := classes[indices] != values).any():
-            raise self._unknown(label_text(float(values[strangers.argmax()])))
+        if (unknown := classes[indices] != values).any():
+            raise self._unknown(label_text(float(values[unknown.argmax()])))
         return indices
 
     def index(self, label: Label, field: str) -> int:
@@ -194,8 +202,7 @@ def _classes(column: Column, table: Table) -> tuple[Label, ...]:
         return table.levels(column.name)
     values = np.array([column.min, column.max], np.float64)
     if column.distinct > 2:
-        for start in range(0, table.rows, BLOCK_ROWS):
-            block = table.read([column.name], start, min(start + BLOCK_ROWS, table.rows))
+        for _, block in read_blocks(table, [column.name]):
             values = np.union1d(values, block.values[column.name])
     present = values[~np.isnan(values)].tolist()
     return tuple(int(x) if x.is_integer() and abs(x) < EXACT_INTEGERS else x for x in present)

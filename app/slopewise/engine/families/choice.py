@@ -6,7 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from slopewise.engine.data.codes import spelt_codes
-from slopewise.engine.data.table import Column, Floats, Frame, Mask, Table, read_blocks
+from slopewise.engine.data.table import (
+    Column,
+    Floats,
+    Frame,
+    Mask,
+    Table,
+    columns_by_name,
+    read_blocks,
+)
 from slopewise.engine.data.target import Target
 from slopewise.engine.families.classification import (
     Binomial,
@@ -62,7 +70,7 @@ def check_rows(family: Family, table: Table, target: str, exposure: str | None) 
     """Refuses the first row that the family's loss is not defined for."""
     if not isinstance(family, Regression):
         return
-    columns = {column.name: column for column in table.columns}
+    columns = columns_by_name(table)
     lowest, needs = family.lowest_target, f"The family {family.name!r} needs"
     if (least := columns[target].min) is not None and least < lowest:
         for row, value in _rows_where(

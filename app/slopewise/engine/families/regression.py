@@ -89,12 +89,23 @@ class Regression(Family):
         )
 
 
+class IdentityLink(Regression):
+    """μ = z: the raw score is the prediction."""
+
+    link = "identity"
+
+    def constant(self, baseline: Floats) -> Floats:
+        return baseline
+
+    def mean(self, scores: Floats) -> Floats:
+        return scores
+
+
 @dataclass(frozen=True)
-class Gaussian(Regression):
+class Gaussian(IdentityLink):
     """ℓ = ½(z − y)² with z = Xθ: least squares, whose mean gradient is Xᵀ(Xθ − y)/m."""
 
     name = "gaussian"
-    link = "identity"
     is_quadratic = True
     floor: float | None = None
 
@@ -113,12 +124,6 @@ class Gaussian(Regression):
 
     def curvature_scale(self, target_mean: float) -> float:
         return 1
-
-    def constant(self, baseline: Floats) -> Floats:
-        return baseline
-
-    def mean(self, scores: Floats) -> Floats:
-        return scores
 
 
 class LogLink(Regression):
@@ -223,14 +228,13 @@ class Tweedie(LogLink):
 
 
 @dataclass(frozen=True)
-class Quantile(Regression):
+class Quantile(IdentityLink):
     """The pinball loss (τ − ½)r + ½|r| of r = y − z, with its corner rounded off for the solvers.
 
     ℓ has √(r² + h²) − h in place of |r|, for a small bandwidth h. The metric is exact.
     """
 
     name = "quantile"
-    link = "identity"
     starts_at_constant = True
     quantile: float = 0.5
     bandwidth: float = 1
@@ -270,12 +274,6 @@ class Quantile(Regression):
         if not len(targets):
             return mean
         return float(Distribution(targets, row_weights).quantiles(np.array([self.quantile]))[0])
-
-    def constant(self, baseline: Floats) -> Floats:
-        return baseline
-
-    def mean(self, scores: Floats) -> Floats:
-        return scores
 
     def _own_terms(self, block: ScoredRows, baseline: Floats) -> tuple[Floats, ...]:
         return tuple(self.pinball(block.targets - x) for x in (block.scores[0], baseline))

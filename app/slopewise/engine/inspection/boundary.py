@@ -7,9 +7,10 @@ import numpy as np
 from contourpy import contour_generator
 
 from slopewise.documents import Document, normal_text
-from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame
+from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.inspection.effects import finite_lists
 from slopewise.engine.model import Input, Model
+from slopewise.engine.prediction.paths import as_frame
 from slopewise.engine.spec import Label
 from slopewise.errors import InvalidInputError, did_you_mean
 
@@ -97,7 +98,7 @@ def _span(column: Input) -> Floats:
 
 def _plane(model: Model, x: str, y: str) -> Callable[[Floats], Floats]:
     """Returns a function from points to raw scores. Groups off both axes are scored only once."""
-    typical = _typical_row(model)
+    typical = as_frame(model, [{column.name: column.typical for column in model.inputs}])
     base, moving = np.array([model.base]), []
     for group in model.groups:
         if x in group.columns or y in group.columns:
@@ -115,17 +116,6 @@ def _plane(model: Model, x: str, y: str) -> Callable[[Floats], Floats]:
         return scores
 
     return score
-
-
-def _typical_row(model: Model) -> Frame:
-    values, levels = {}, {}
-    for column in model.inputs:
-        if column.type in ("category", "boolean"):
-            levels[column.name] = (str(column.typical),)
-            values[column.name] = np.array([MISSING_CODE if column.typical is None else 0])
-        else:
-            values[column.name] = np.array([column.typical], np.float64)
-    return Frame(1, values, levels)
 
 
 def _borders(

@@ -12,7 +12,6 @@ from pydantic import Field
 
 from slopewise.documents import Document
 from slopewise.engine.data.table import MISSING_CODE, Floats, Frame
-from slopewise.engine.data.target import label_text
 from slopewise.engine.inspection.outcomes import BinOutcome, outcomes
 from slopewise.engine.inspection.weights import PerClass, limits, per_class
 from slopewise.engine.inspection.words import telling_words
@@ -26,10 +25,8 @@ from slopewise.engine.terms.effects import Subject, as_subject
 from slopewise.engine.terms.expressions import (
     MISSING_LABEL,
     Bins,
-    Clamp,
     Difference,
     Expression,
-    Fill,
     Indicator,
     Key,
     Levels,
@@ -37,6 +34,7 @@ from slopewise.engine.terms.expressions import (
     Source,
     children,
     conditions,
+    is_plain_column,
     sources,
 )
 from slopewise.engine.terms.groups import Group
@@ -167,7 +165,7 @@ def describe(effect: PrintedEffect, importance: float) -> Effect:
         top=top,
         importance=importance,
         axes=axes,
-        values=_values(model, groups, axes) if axes else [],
+        values=per_class(model, list(map(finite_lists, centred(groups, axes)))) if axes else [],
         lines=[_line(line, model) for _, line in lines],
         line_count=effect.line_count,
         notes=effect.notes(),
@@ -238,7 +236,7 @@ def _keys(name: str, groups: Sequence[Group]) -> list[Key]:
 
 
 def _bends(name: str, groups: Sequence[Group]) -> list[float]:
-    ramps = (node for node in _nodes(groups) if isinstance(node, Ramp) and _is_plain(node.of))
+    ramps = (node for node in _nodes(groups) if isinstance(node, Ramp) and is_plain_column(node.of))
     return sorted({end for ramp in ramps if sources(ramp) == (name,) for end in ramp.limits})
 
 
@@ -248,14 +246,6 @@ def centred(groups: Sequence[Group], axes: Sequence[Axis]) -> Floats:
     grid, shape = _grid(axes), [len(axis.points) for axis in axes]
     sums = np.asarray(sum(group.contribution(grid) - np.array(group.mean) for group in groups))
     return sums.T.reshape(-1, *shape)
-
-
-def _values(
-    model: Model, groups: Sequence[Group], axes: Sequence[Axis]
-) -> list[Any] | dict[str, list[Any]]:
-    tables = list(map(finite_lists, centred(groups, axes)))
-    labels = map(label_text, model.classes or range(len(tables)))
-    return tables[0] if len(tables) == 1 else dict(zip(labels, tables, strict=True))
 
 
 def finite_lists(values: Floats) -> list[Any]:
@@ -273,7 +263,7 @@ def axes_of(columns: Sequence[Input], groups: Sequence[Group], outputs: int) -> 
         smooth_points = _MANY_WAY_POINTS
     axes = [
         level_axis(column)
-        if column.type in ("category", "boolean")
+        if column.is_discrete
         else number_axis(column, groups, smooth_points, len(columns) == 1)
         for column in columns
     ]
@@ -305,14 +295,16 @@ def number_axis(
     low, high = column.min or 0.0, column.max or 0.0
     keys, bends = _keys(column.name, groups), _bends(column.name, groups)
     bins = [key for key in keys if isinstance(key, Bins) and key.edges]
-    edges = sorted({e for key in bins if _is_plain(key.of) for e in key.edges if low < e <= high})
+    edges = sorted(
+        {e for key in bins if is_plain_column(key.of) for e in key.edges if low < e <= high}
+    )
     sloped = any(isinstance(node, Source) and node.name == column.name for node in _nodes(groups))
     dates, notation = column.type == "datetime", of_column(column)
 
     kind: Literal["number", "datetime", "bins"] = "datetime" if dates else "number"
-    if not (is_alone or sloped or bends) and all(_is_plain(key.of) for key in bins):
+    if not (is_alone or sloped or bends) and all(is_plain_column(key.of) for key in bins):
         kind, points = "bins", [low, *edges]
-        ranges = Bins(name=column.name, of=Source(name=column.name), edges=edges, dates=dates)
+        ranges = Bins.on_column(column.name, edges, dates=dates)
         labels = [range_label(ranges, code, notation) for code in range(len(points))]
     else:
         # A point on each side of every edge draws a step as a step.
@@ -331,13 +323,6 @@ def number_axis(
             name=column.name, type=kind, points=(*points, None), labels=(*labels, MISSING_LABEL)
         )
     return Axis(name=column.name, type=kind, points=points, labels=labels)
-
-
-def _is_plain(expression: Expression) -> bool:
-    """Whether edges on the expression are in its column's own units."""
-    if isinstance(expression, Clamp | Fill):
-        return _is_plain(expression.of)
-    return isinstance(expression, Source)
 
 
 def _date(seconds: float) -> str:

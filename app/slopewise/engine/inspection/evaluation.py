@@ -10,7 +10,16 @@ from slopewise.documents import Document, Finding
 from slopewise.engine.clustering.quality import measure_clusters
 from slopewise.engine.data.codes import spelt_codes
 from slopewise.engine.data.sampling import fibonacci_hash
-from slopewise.engine.data.table import BLOCK_ROWS, Codes, Column, Floats, Frame, Mask, Table
+from slopewise.engine.data.table import (
+    BLOCK_ROWS,
+    Codes,
+    Column,
+    Floats,
+    Frame,
+    Mask,
+    Table,
+    columns_by_name,
+)
 from slopewise.engine.data.target import Targets, label_text
 from slopewise.engine.data.text import TextTable, fingerprints, typical_bytes
 from slopewise.engine.data.views import repeats_of
@@ -267,10 +276,10 @@ class _BlockScorer:
     """Scores a table's blocks, and remembers the rows that the model cannot be judged on."""
 
     def __init__(self, model: Model, table: Table) -> None:
-        texts = frozenset(column.name for column in model.inputs if column.used and column.text)
+        texts = frozenset(column.name for column in model.used_inputs if column.text)
         self.model, self._table, self.rows = model, TextTable(table, texts), table.rows
-        self._columns = {column.name: column for column in table.columns}
-        needed = [column.name for column in model.inputs if column.used]
+        self._columns = columns_by_name(table)
+        needed = [column.name for column in model.used_inputs]
         present = [name for name in optional_columns(model) if name in self._columns]
         self._names = list(dict.fromkeys([*needed, *present]))
         for name in needed:
@@ -281,9 +290,9 @@ class _BlockScorer:
         row_size += sum(typical_bytes(table, name) for name in texts)
         self.block_rows = min(BLOCK_ROWS, max(_BLOCK_SIZE // row_size, 100))
         self._classes = {label_text(label): i for i, label in enumerate(model.classes or ())}
-        self._strangers: Counter[str] = Counter()
+        self._unknown_labels: Counter[str] = Counter()
         """Rows by unknown label, for the first few such labels."""
-        self._unknown = 0
+        self._unknown_rows = 0
         self._unusable: Counter[str] = Counter()
         """Rows by the column whose value rules them out."""
 
@@ -345,9 +354,9 @@ class _BlockScorer:
         labels = [label_text(x) if levels is None else levels[x] for x in distinct.tolist()]
         for label, count in zip(labels, counts.tolist(), strict=True):
             if label not in self._classes:
-                self._unknown += count
-                if label in self._strangers or len(self._strangers) < 1_000:
-                    self._strangers[label] += count
+                self._unknown_rows += count
+                if label in self._unknown_labels or len(self._unknown_labels) < 1_000:
+                    self._unknown_labels[label] += count
         return np.array([self._classes.get(label, -1) for label in labels], np.intp)[places]
 
     def findings(self, whole: _Sums) -> list[Finding]:
@@ -370,14 +379,14 @@ class _BlockScorer:
             message = f"{count:,} of {self.rows:,} rows have {problem}"
             return Finding(code=code, message=message, columns=(column,))
 
-        if self._strangers:
-            labels = [label for label, _ in self._strangers.most_common(_LABELS_NAMED)]
+        if self._unknown_labels:
+            labels = [label for label, _ in self._unknown_labels.most_common(_LABELS_NAMED)]
             problem = (
                 f"a {name!r} that training never saw ({listed(labels)}) and cannot be scored. "
                 "Spell the labels as in training, or retrain with them."
                 f"{did_you_mean(labels[0], self._classes)}"
             )
-            yield finding("unknown_class", self._unknown, name, problem)
+            yield finding("unknown_class", self._unknown_rows, name, problem)
         if name in self._columns and (missing := self._columns[name].missing):
             problem = (
                 f"no value for {name!r} and cannot be scored. Fill them in to evaluate on them."

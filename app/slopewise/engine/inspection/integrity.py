@@ -57,7 +57,7 @@ def check_integrity(model: Model, limits: Limits = _DEFAULT_LIMITS) -> None:
     _distinct([column.name for column in model.inputs] + [model.target], "inputs")
     for index, column in enumerate(model.inputs):
         _check_input(column, f"inputs[{index}]")
-    inputs = {column.name: column for column in model.inputs if column.used}
+    inputs = {column.name: column for column in model.used_inputs}
     for index, group in enumerate(model.groups):
         if isinstance(group, TextGroup):
             _check_text(group, inputs, f"groups[{index}]")
@@ -306,7 +306,7 @@ def _check_uncertainty(model: Model) -> None:
 
 
 def _check_learned_spread(model: Model, spread: LearnedSpread) -> None:
-    inputs = {column.name: column for column in model.inputs if column.used}
+    inputs = {column.name: column for column in model.used_inputs}
     inputs[model.target or ""] = Input(name="", type="number")
     _moderate([spread.unit], "spread.unit", lowest=0)
     _moderate([spread.power], "spread.power", 0, 1 if model.response.link == "log" else 0)

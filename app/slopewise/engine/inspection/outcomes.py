@@ -7,7 +7,7 @@ from slopewise.documents import Document
 from slopewise.engine.model import Input, Model
 from slopewise.engine.printout.notation import Inputs
 from slopewise.engine.printout.phrases import cell_label
-from slopewise.engine.terms.expressions import Bins, Key, Source
+from slopewise.engine.terms.expressions import Bins, Key
 from slopewise.engine.terms.groups import Group
 
 _MOST_BINS = 1_000
@@ -36,7 +36,7 @@ def outcomes(model: Model, groups: Sequence[Group], columns: Sequence[Input]) ->
     name, dates = column.name, column.type == "datetime"
     # An edge between two values may end in rounding noise, such as 58.730000000000004.
     edges = tuple(float(f"{edge:.15g}") for edge in column.edges)
-    deciles = Bins(name=name, of=Source(name=name), edges=edges, dates=dates)
+    deciles = Bins.on_column(name, edges, dates=dates)
     return [
         BinOutcome(
             label=_label(deciles, code, inputs),

@@ -10,7 +10,7 @@ from slopewise.engine.data.distribution import Distribution
 from slopewise.engine.data.sampling import row_uniforms
 from slopewise.engine.data.table import Codes, Column, Floats, Frame, Table, read_blocks
 from slopewise.engine.spec import Label
-from slopewise.engine.terms.expressions import Bins, Source
+from slopewise.engine.terms.expressions import Bins
 from slopewise.errors import InvalidInputError
 
 Period = Literal["hour", "day", "week", "month", "year"]
@@ -52,7 +52,7 @@ def slice_by(table: Table, column: Column, period: Period | None, most: int) -> 
     share = _SAMPLE_ROWS / (table.rows - column.missing)
     sample = [block[row_uniforms(0, len(block), 0) < share] for block in _present(table, column)]
     edges = Distribution(np.concatenate(sample), None).edges(_BINS)
-    bins = Bins(name=column.name, of=Source(name=column.name), edges=edges)
+    bins = Bins.on_column(column.name, edges)
     labels: list[Label] = [bins.label(code) for code in range(len(edges) + 1)]
     return Slicing(column.name, labels, lambda x: np.searchsorted(edges, x, "right"))
 

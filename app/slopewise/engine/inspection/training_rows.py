@@ -159,8 +159,7 @@ def hashed_blocks(
         with np.errstate(over="ignore"):  # Formats differ in how many digits they keep.
             return np.asarray(values.astype(np.float32).view(np.uint32), np.uint64)
 
-    for start in range(0, table.rows, BLOCK_ROWS):
-        frame = readable.read(names, start, min(start + BLOCK_ROWS, table.rows))
+    for _, frame in read_blocks(readable, names):
         hashes = np.zeros(frame.rows, np.uint64)
         for name in names:
             hashes = fibonacci_hash(hashes + portable(frame, name))
@@ -169,7 +168,7 @@ def hashed_blocks(
 
 def _columns(model: Model) -> list[str]:
     """Returns the columns that every evaluation has."""
-    return sorted({model.target or "", *(column.name for column in model.inputs if column.used)})
+    return sorted({model.target or "", *(column.name for column in model.used_inputs)})
 
 
 def _labelled_rows(model: Model, table: Table) -> Iterator[tuple[Codes, Hashes]]:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import nlargest
 from math import exp, fsum
+from typing import TypeVar
 
 from pydantic import Field
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
@@ -22,6 +23,7 @@ from slopewise.engine.terms.groups import Group, Terms
 
 CONFIDENCE = 0.95
 
+T = TypeVar("T")
 PerClass = float | dict[str, float]
 """One figure or, with three or more classes, one for each class."""
 
@@ -120,7 +122,7 @@ def relativity(weight: float) -> float | None:
     return exp(weight) if weight < 709 else None
 
 
-def per_class(model: Model, outputs: Sequence[float]) -> PerClass:
+def per_class(model: Model, outputs: Sequence[T]) -> T | dict[str, T]:
     """Returns a figure for each of the model's outputs, as it is shown."""
     if len(outputs) == 1:
         return outputs[0]

@@ -37,19 +37,6 @@ def plain_loss_and_gradient(
     return float(losses @ row_weights / total), (slopes * row_weights) @ x / total
 
 
-def plain_hessian(
-    family: Family, x: Floats, y: Targets, row_weights: Floats, coef: Floats
-) -> Floats:
-    """Returns ∇²L as a sum over rows of (∂²ℓ/∂z²) ⊗ xxᵀ, over `coef` flattened output by output."""
-    scores, same = coef @ x.T, np.eye(len(coef))
-    by_row = np.einsum("kl,ki->kli", same, family.curvature(scores, y))
-    if family.couples_outputs:
-        mean = family.mean(scores)
-        by_row -= np.einsum("kl,ki,li->kli", 1 - same, mean, mean)
-    hessian: Floats = np.einsum("kli,i,ia,ib->kalb", by_row, row_weights / row_weights.sum(), x, x)
-    return hessian.reshape(coef.size, coef.size)
-
-
 class Spectrum(NamedTuple):
     """∇²L = N Vᵀ diag(sizes²) V N, for N = diag(norms) and V = directions."""
 
@@ -64,6 +51,11 @@ class Spectrum(NamedTuple):
         norms = np.sqrt(hessian.diagonal().clip(min=1e-300))
         squares, columns = np.linalg.eigh(hessian / np.outer(norms, norms))
         return cls(norms, np.sqrt(squares.clip(min=0)), columns.T, DEPENDENT**0.5)
+
+    def whitening(self, kept: Mask) -> Floats:
+        """Returns W, of terms × kept directions, such that Wᵀ∇²L W = I and WWᵀ inverts ∇²L."""
+        whitening: Floats = self.directions[kept].T / self.sizes[kept] / self.norms[:, None]
+        return whitening
 
 
 class MeanLoss(ABC):
@@ -144,6 +136,11 @@ class RowWeighting:
                 factor = factors.astype(np.float64).take(index)
                 row_weights = factor if row_weights is None else row_weights * factor
         return row_weights
+
+    def times(self, block: Block, values: Floats) -> Floats:
+        """Returns the values, whose last axis is the block's rows, each times its row's weight."""
+        row_weights = self.of(block)
+        return values if row_weights is None else values * row_weights
 
     def by_class(self, design: Design) -> Floats:
         """Returns each class's total weight."""
@@ -284,9 +281,7 @@ def fused_loss_and_gradient(
 
 def row_curvatures(family: Family, weighting: RowWeighting, coef: Floats, block: Block) -> Floats:
     """Returns w · ∂²ℓ/∂z², by output and row."""
-    row_weights = weighting.of(block)
-    curvatures = family.curvature(block.matrix.scores(coef), block.targets)
-    return curvatures if row_weights is None else curvatures * row_weights
+    return weighting.times(block, family.curvature(block.matrix.scores(coef), block.targets))
 
 
 def _separate_hessians(
@@ -299,8 +294,7 @@ def _separate_hessians(
 
 def _information(family: Family, weighting: RowWeighting, coef: Floats, block: Block) -> Floats:
     [expected] = family.information(block.matrix.scores(coef), block.targets)
-    row_weights = weighting.of(block)
-    return block.matrix.gram(expected if row_weights is None else expected * row_weights)
+    return block.matrix.gram(weighting.times(block, expected))
 
 
 def _couplings(
@@ -348,5 +342,5 @@ def _hessian_edges(
 
 
 def _gram_times(weighting: RowWeighting, vector: Floats, block: Block) -> Floats:
-    row_weights, scores = weighting.of(block), replace(block.matrix, offsets=None).scores(vector)
-    return block.matrix.sums(scores if row_weights is None else scores * row_weights)
+    scores = replace(block.matrix, offsets=None).scores(vector)
+    return block.matrix.sums(weighting.times(block, scores))

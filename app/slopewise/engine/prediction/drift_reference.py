@@ -27,7 +27,7 @@ def with_drift_reference(
     model: Model, job: Job, design: Design, unseen: OutOfSample | None = None
 ) -> Model:
     sample = design.small_sample
-    numbers = (c for c in model.inputs if c.used and c.type == "number" and c.shares)
+    numbers = (c for c in model.used_inputs if c.type == "number" and c.shares)
     histograms = {c.name: _histogram(c, sample.frame.values[c.name]) for c in numbers}
     known = {
         "weight_column": job.spec.weight_column,

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from slopewise.engine.data.table import MISSING_CODE, Codes, Floats, Frame, Row
 from slopewise.engine.model import Input, Model, NumberHistogram, ScoreShares
-from slopewise.engine.terms.expressions import Bins, Source
+from slopewise.engine.terms.expressions import Bins
 
 Counts = NDArray[np.int64]
 
@@ -97,7 +97,7 @@ class NumberCells:
         return np.concatenate([self.binned(shares), below], axis=-1)
 
     def range_labels(self) -> list[str]:
-        key = Bins(name=self.name, of=Source(name=self.name), edges=self._edges)
+        key = Bins.on_column(self.name, self._edges)
         bins = [f"in {key.label(code)}" for code in range(len(self._edges) + 1)]
         below = (f"below {bound:.6g}" for bound in self._bounds[self._outer : -self._outer])
         return [*(bins if self._edges else ["present"]), "missing", *below]
@@ -191,11 +191,11 @@ class Histograms:
         self.model, self.training_rows = model, model.fit.sample_rows
         self.scores, self.leads = model.score_shares, model.lead_shares
         self.inputs: list[InputCells] = [
-            NumberCells(column, model.histograms.get(column.name))
-            if column.type in ("number", "datetime")
-            else LevelCells(column, self.training_rows)
-            for column in model.inputs
-            if column.used and column.shares
+            LevelCells(column, self.training_rows)
+            if column.is_discrete
+            else NumberCells(column, model.histograms.get(column.name))
+            for column in model.used_inputs
+            if column.shares
         ]
         self._starts = np.cumsum([0, *(len(cells.expected) for cells in self.inputs)]).tolist()
         self._first_lead = self._starts[-1] + (len(self.scores.shares) if self.scores else 0)

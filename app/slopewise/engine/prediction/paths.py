@@ -136,11 +136,9 @@ def as_frame(model: Model, rows: Sequence[Row]) -> Frame:
     """Returns typed rows by column, with the levels that occur in them."""
     values: dict[str, Floats | Codes] = {}
     levels = {}
-    for column in model.inputs:
-        if not column.used:
-            continue
+    for column in model.used_inputs:
         cells = [row[column.name] for row in rows]
-        if column.type in ("number", "datetime"):
+        if not column.is_discrete:
             values[column.name] = np.array(cells, np.float64)
         else:
             levels[column.name] = seen = tuple(dict.fromkeys(x for x in cells if x is not None))

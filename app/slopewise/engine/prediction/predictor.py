@@ -57,13 +57,12 @@ class Options:
 class Predictor:
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.columns = [column.name for column in model.inputs if column.used]
+        self.columns = [column.name for column in model.used_inputs]
         """Those that a row is read for."""
         self.histograms = Histograms(model)
         self._watches = [
             Watch(column, is_exposure=column.name == model.exposure_column)
-            for column in model.inputs
-            if column.used
+            for column in model.used_inputs
         ]
         self._classes = {label_text(label): label for label in model.classes or ()}
         self._checks = [(watch.name, watch.is_familiar) for watch in self._watches]

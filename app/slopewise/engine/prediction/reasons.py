@@ -63,7 +63,7 @@ class Reasoner:
     """An effect is shared equally among its columns, so reasons add up as effects do."""
 
     def __init__(self, model: Model) -> None:
-        self._inputs = [column for column in model.inputs if column.used]
+        self._inputs = model.used_inputs
         places = {column.name: place for place, column in enumerate(self._inputs)}
         effects = model.decomposition.effects
         shares = np.array([1 / len(effect) for effect in effects for _ in effect])

@@ -12,7 +12,7 @@ from slopewise.engine.model import Importance, Input, Model, Outcome
 from slopewise.engine.objective.design import Design, row_outcomes
 from slopewise.engine.terms.effects import Decomposition, columns_of
 from slopewise.engine.terms.exposure import exposure_group, exposures_of
-from slopewise.engine.terms.expressions import Bins, Source, amounts, values_of
+from slopewise.engine.terms.expressions import Bins, amounts, values_of
 from slopewise.engine.terms.groups import Group, TrainingGroup
 from slopewise.engine.terms.layout import as_tuples
 from slopewise.engine.terms.names import effect_names
@@ -86,7 +86,7 @@ def with_outcomes(model: Model, design: Design) -> Model:
     for column in model.inputs:
         found = {}
         if column.used and column.name not in sample.frame.levels and column.shares:
-            bins = Bins(name=column.name, of=Source(name=column.name), edges=column.edges)
+            bins = Bins.on_column(column.name, column.edges)
             codes = bins.codes(sample.frame)
             sums = cell_sums(codes, outcomes, bins.size)
             found = {"observed": _rates(model, sums)}

@@ -9,6 +9,8 @@ from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.families.classification import Classification
 from slopewise.engine.families.metrics import Metrics
 from slopewise.engine.objective.design import Block
+from slopewise.engine.objective.hessian import among
+from slopewise.engine.objective.loss import Spectrum
 from slopewise.engine.objective.objective import NARROW, Objective
 from slopewise.engine.terms.expressions import Indicator, Product, Ramp
 from slopewise.wording import listed
@@ -56,10 +58,9 @@ def _dependent(objective: Objective) -> Codes:
         return np.zeros(0, np.intp)
     products = _products(objective, positions, with_keyed)
     varying = products.diagonal() > 0
-    norms = np.sqrt(products.diagonal()[varying])
-    sizes, directions = np.linalg.eigh(products[np.ix_(varying, varying)] / np.outer(norms, norms))
-    flat = directions[:, sizes < (_NEARLY if objective.penalty.is_zero else _EXACT)]
-    dependent: Codes = positions[varying][np.linalg.norm(flat, axis=1) > 0.01]
+    spectrum = Spectrum.of(among(products, varying))
+    flat = spectrum.sizes**2 < (_NEARLY if objective.penalty.is_zero else _EXACT)
+    dependent: Codes = positions[varying][np.linalg.norm(spectrum.directions[flat], axis=0) > 0.01]
     return dependent
 
 
@@ -138,10 +139,9 @@ def _endless_direction(objective: Objective, coef: Floats, train: Metrics) -> Fl
         return None
     free = np.tile(objective.free, len(coef))
     start, end = (objective.loss.hessian(w)[np.ix_(free, free)] for w in (0 * coef, coef))
-    norms = np.sqrt(start.diagonal().clip(min=1e-300))
-    sizes, axes = np.linalg.eigh(start / np.outer(norms, norms))
+    spectrum = Spectrum.of(start)
     # Coordinates in which the curvature at zero is 1, less the directions that never had any.
-    whitening = axes[:, sizes > 1e-8] / np.sqrt(sizes[sizes > 1e-8]) / norms[:, None]
+    whitening = spectrum.whitening(spectrum.sizes > 1e-4)
     kept, directions = np.linalg.eigh(whitening.T @ end @ whitening)
     if not (kept < _FLAT).any():
         return None

@@ -20,7 +20,7 @@ from slopewise.engine.families.spread import Factors, LearnedSpread, with_scores
 from slopewise.engine.fitting.validation import ScoredSample
 from slopewise.engine.model import Input, Model
 from slopewise.engine.reporting.uncertainty import light_weight
-from slopewise.engine.terms.expressions import UNSEEN, Bins, Key, Levels, Source
+from slopewise.engine.terms.expressions import UNSEEN, Bins, Key, Levels
 from slopewise.engine.terms.groups import Terms, combine
 
 _MOST_INPUTS, _MOST_ROWS = 20, 10_000
@@ -101,7 +101,7 @@ def _with_only(rows: Batch, inputs: Sequence[Input]) -> Batch:
 
 def _ranked_inputs(model: Model) -> list[Input]:
     """Returns the most important inputs. A date has no bins that later rows could fall in."""
-    inputs = {c.name: c for c in model.inputs if c.used and c.shares and c.type != "datetime"}
+    inputs = {c.name: c for c in model.used_inputs if c.shares and c.type != "datetime"}
     names = dict.fromkeys(name for effect in model.importance for name in effect.columns)
     return [inputs[name] for name in names if name in inputs][:_MOST_INPUTS]
 
@@ -158,7 +158,7 @@ def _candidates(
     keys: list[Key] = []
     if bands > 1:
         edges = Distribution(frame.values[target], None).edges(bands)
-        keys.append(Bins(name=target, of=Source(name=target), edges=edges))
+        keys.append(Bins.on_column(target, edges))
     for name, deciles in ((column.name, column.edges) for column in inputs):
         if name in frame.levels:
             codes = frame.values[name]
@@ -167,7 +167,7 @@ def _candidates(
         elif bands > 1:
             step = ceil(len(deciles) / min(bins, bands)) or 1
             edges = deciles[step - 1 :: step][: min(bins, bands) - 1]
-            keys.append(Bins(name=name, of=Source(name=name), edges=edges))
+            keys.append(Bins.on_column(name, edges))
     return [_Keyed.of(key, frame) for key in keys]
 
 

@@ -80,11 +80,11 @@ def estimate_covariance(objective: Objective, point: Point, weight_kind: str) ->
     design, free, family = objective.design, objective.free, objective.loss.family
     as_given = weight_kind == "frequency" or (family.link == "log" and not family.has_dispersion)
     count = float(design.totals.sum()) if as_given else design.rows
-    norms, sizes, directions, floor = objective.loss.spectrum(point.coef, free)
-    determined = sizes > floor * sizes.max(initial=0)
+    spectrum = objective.loss.spectrum(point.coef, free)
+    determined = spectrum.sizes > spectrum.floor * spectrum.sizes.max(initial=0)
     factor, aliased = np.zeros((len(free), determined.sum())), np.zeros_like(free)
-    factor[free] = directions[determined].T / sizes[determined] / norms[:, None] / count**0.5
-    aliased[free] = np.linalg.norm(directions[~determined], axis=0) > 1e-3
+    factor[free] = spectrum.whitening(determined) / count**0.5
+    aliased[free] = np.linalg.norm(spectrum.directions[~determined], axis=0) > 1e-3
     if not family.has_dispersion:
         exact = Covariance(design, factor, 1, None, aliased)
         is_poisson, is_counted = family.link == "log", weight_kind == "frequency"

@@ -18,16 +18,15 @@ from scipy.sparse import csr_array
 from slopewise.engine.data.table import Codes, Floats, Frame, Mask
 from slopewise.engine.terms.expressions import (
     Bins,
-    Clamp,
     Difference,
     Expression,
-    Fill,
     Indicator,
     Key,
     Ratio,
     Source,
     children,
     conditions,
+    is_plain_column,
     sources,
     values_of,
 )
@@ -74,17 +73,13 @@ def as_subject(expression: Expression) -> Subject | None:
     """Returns the subject that the expression is, if it is a column or compares two columns."""
     if isinstance(expression, Source):
         return Subject(expression.name, (expression.name,))
-    if isinstance(expression, Ratio | Difference) and all(map(_is_column, children(expression))):
+    if isinstance(expression, Ratio | Difference) and all(
+        map(is_plain_column, children(expression))
+    ):
         sign = "/" if isinstance(expression, Ratio) else "-"
         names = (sources(child)[0] for child in children(expression))
         return Subject(sign.join(names), sources(expression))
     return None
-
-
-def _is_column(expression: Expression) -> bool:
-    while isinstance(expression, Fill | Clamp):
-        expression = expression.of
-    return isinstance(expression, Source)
 
 
 def columns_of(subjects: Subjects) -> tuple[str, ...]:

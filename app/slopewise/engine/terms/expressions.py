@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property, reduce
 from itertools import chain, repeat
-from typing import Annotated, Literal, assert_never
+from typing import Annotated, Literal, Self, assert_never
 
 import numpy as np
 from pydantic import Field
@@ -126,6 +126,13 @@ def sources(expression: Expression) -> tuple[str, ...]:
     if isinstance(expression, Indicator):
         return expression.key.columns
     return tuple(dict.fromkeys(name for child in children(expression) for name in sources(child)))
+
+
+def is_plain_column(expression: Expression) -> bool:
+    """Whether it is one column in that column's own units, though perhaps filled or clipped."""
+    while isinstance(expression, Fill | Clamp):
+        expression = expression.of
+    return isinstance(expression, Source)
 
 
 def conditions(expression: Expression | None) -> tuple[Expression, ...]:
@@ -276,6 +283,10 @@ class Bins(Document):
     edges: Edges
     dates: bool = False
     """Whether the edges are seconds since 1970, to be shown as dates."""
+
+    @classmethod
+    def on_column(cls, name: str, edges: Sequence[float], *, dates: bool = False) -> Self:
+        return cls(name=name, of=Source(name=name), edges=edges, dates=dates)
 
     @property
     def size(self) -> int:

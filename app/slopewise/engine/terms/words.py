@@ -16,12 +16,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slopewise.documents import Document
-from slopewise.engine.data.sampling import Hashes
+from slopewise.engine.data.sampling import GOLDEN, Hashes
 from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.steps import TextUnit
 from slopewise.engine.terms.tokens import HAN_AND_KANA, LONGEST_GRAM, TAG, WORD, fold_text
 
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _NO_SPACE = re.compile(rf"(?<=[{HAN_AND_KANA}]) (?=[{HAN_AND_KANA}])")
 
 
@@ -134,7 +133,7 @@ def _gram_hashes(text: str) -> Iterator[Hashes]:
     padded = (text + " " * LONGEST_GRAM).encode("utf-32-le", "surrogatepass")
     points, hashes = np.frombuffer(padded, np.uint32), np.zeros(len(text), np.uint64)
     for offset in range(LONGEST_GRAM):
-        hashes = hashes * _MULTIPLIER + points[offset : offset + len(text)]
+        hashes = hashes * GOLDEN + points[offset : offset + len(text)]
         yield hashes
 
 
