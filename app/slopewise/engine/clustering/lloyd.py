@@ -102,7 +102,7 @@ class CentroidSearch:
         return best
 
     def genetic(self, k: int, size: int) -> LocalOptimum:
-        """Each generation breeds as many children as there are parents, and the best survive."""
+        """Breeds as many children as there are parents in each generation, and keeps the best."""
         population = sorted((self._fresh(k, _CHILD_UPDATES) for _ in range(size)), key=_INERTIA)
         record, record_generation = np.inf, 0
         for generation in range(_MOST_GENERATIONS):

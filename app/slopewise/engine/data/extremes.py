@@ -15,7 +15,7 @@ _GAP = 3
 # At each end, at most this many different values and this share of the rows, or else one row.
 _MOST_VALUES, _MOST_SHARE = 20, 0.02
 _FEWEST_ROWS, _FEWEST_VALUES = 20, 10
-_GLANCE_ROWS, _ROWS_NAMED = 2_000, 5
+_FIRST_ROWS, _ROWS_NAMED = 2_000, 5
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ def find_extremes(table: Table, columns: Sequence[Column]) -> list[Extremes]:
     varied = [c for c in columns if not c.is_discrete and c.distinct > _FEWEST_VALUES]
     if table.rows < _FEWEST_ROWS or not varied:
         return []
-    glance = table.read([column.name for column in varied], 0, min(table.rows, _GLANCE_ROWS))
-    suspects = [c for c in varied if _may_have_any(c, glance.values[c.name][c.has_amount(glance)])]
+    first = table.read([column.name for column in varied], 0, min(table.rows, _FIRST_ROWS))
+    suspects = [c for c in varied if _may_have_any(c, first.values[c.name][c.has_amount(first)])]
     return [found for column in suspects if (found := _extremes(table, column))]
 
 

@@ -115,9 +115,10 @@ def _has_jumped(before: Magnitudes, after: Magnitudes) -> bool:
 
 
 def _counts_on(before: Magnitudes, after: Magnitudes, column: Column) -> bool:
-    """A number of days or an id grows by ones, where a smaller unit would leave gaps.
+    """Whether the column is a counter that has run on, as a number of days or an id does.
 
-    Nor is it a larger unit if such a count is low, but never lower than it has been.
+    It grows by ones, where a smaller unit would leave gaps. Nor is it a larger unit if such a count
+    is low, but never lower than it has been.
     """
     is_dense = 2 * column.distinct > (column.max or 0) - (column.min or 0)
     return before.whole and column.whole and is_dense and after.quantiles[0] >= before.quantiles[0]

@@ -45,7 +45,7 @@ class Target:
     """Whether it counts events. This is only asked where there is an exposure or a family."""
 
     def read(self, frame: Frame) -> Targets:
-        """Numbers, or class indices. Every row of the frame must have a target value."""
+        """Returns numbers, or class indices. Every row of the frame must have a target value."""
         values = frame.values[self.column.name]
         if not self.classes:
             return values
@@ -136,7 +136,7 @@ def _is_count(column: Column, table: Table) -> bool:
 
 
 def _is_quantity(column: Column, table: Table) -> bool:
-    """Two values are labels if one of them repeats, or if they stand for no and yes."""
+    """Whether it is to be regressed. Two values are labels if one repeats, or if they are flags."""
     two_rows = table.rows - column.missing == 2 and (column.min, column.max) not in _FLAGS
     return column.type == "number" and (column.distinct > 2 or two_rows)
 

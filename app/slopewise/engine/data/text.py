@@ -33,7 +33,7 @@ _FINGERPRINTED_ROWS = 10_000
 
 
 def is_free_text(column: Column, table: Table) -> bool:
-    """The more its values repeat, the longer they must be not to count as labels."""
+    """Whether its values are prose. The more they repeat, the more words that takes."""
     share = column.distinct / max(table.rows - column.missing, 1)
     needed = [
         n for values, part, n in _KINDS_OF_TEXT if column.distinct >= values and share >= part
@@ -86,7 +86,7 @@ def is_tag_list(column: Column, table: Table) -> bool:
 
 
 def _word_count(text: str) -> float:
-    """A run with a digit in it is a code, and a URL is one run however long."""
+    """Counts words. A run with a digit in it is a code, and a URL is one run however long."""
     spaced, unspaced = _UNSPACED.subn(" ", _WORD_MARK.sub(" ", text[:_JUDGED_CHARACTERS]))
     runs = [run for run in spaced.split() if not any(map(str.isdigit, run))]
     return sum(any(map(str.isalpha, run)) for run in runs) + unspaced / _CHARACTERS_IN_A_WORD

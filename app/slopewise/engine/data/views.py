@@ -113,8 +113,8 @@ def repeats_of(counts: Floats) -> Codes:
 def written_out(table: Table, weight: str, names: Sequence[str]) -> Table:
     """Returns the table with each row repeated as often as `weight` counts it.
 
-    Folds then deal one case at a time. Dealt whole, a cell's yeses would be predicted from its
-    noes. The columns in `names` are profiled again.
+    Each case then gets a fold of its own. Otherwise a cell's positive cases would be predicted from
+    its negative ones. The columns in `names` are profiled again.
     """
     if table.rows >= _MOST_ROWS:
         return table

@@ -33,7 +33,7 @@ def _drops(before: Features, after: Features) -> Iterator[RecordedEdit]:
 
 
 def _weights(before: Features, after: Features, model: Model) -> Iterator[RecordedEdit]:
-    """A term that went, or was renamed, with a change of steps is not mentioned again."""
+    """Describes fixed weights and base levels, except those that a changed step accounts for."""
     if not (before.fixed or after.fixed or after.base_levels):
         return
     terms = {t: (g, cell) for g in model.fitted_groups for t, cell in g.cells_by_term().items()}

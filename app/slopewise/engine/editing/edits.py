@@ -113,7 +113,7 @@ def apply_edits(edits: Sequence[Edit], model: Model, features: Features) -> Feat
 
 
 def _fix(edit: FixWeight, model: Model, features: Features) -> dict[str, object]:
-    """The term may come from an earlier edit of this job, so training is left to check it."""
+    """Fixes or frees a weight. Training checks the term, which an earlier edit may have made."""
     if edit.relativity is not None and model.response.link == "identity":
         raise invalid_spec(
             "This model's effects add up, so it has no relativities. Give a `weight`."
@@ -141,7 +141,7 @@ def _fix(edit: FixWeight, model: Model, features: Features) -> dict[str, object]
 
 
 def _choose_base(edit: ChooseBase, model: Model, features: Features) -> dict[str, object]:
-    """Fixed weights are restated from the new base level, so that they mean what they did."""
+    """Sets a base level, and restates fixed weights from it so that they mean what they did."""
     fixed, level = dict(features.fixed), edit.level
     notation = next((of_column(c) for c in model.inputs if c.name == edit.column), PLAIN)
     for group in model.fitted_groups:
@@ -185,7 +185,7 @@ def _merge(edit: MergeLevels, model: Model, features: Features) -> dict[str, obj
 
 
 def _move(edit: MovePoint, features: Features) -> dict[str, object]:
-    """It moves in the column's own effect if that has it, and otherwise in those with others."""
+    """Moves a point in the column's own effect if that has it, or else in those with others."""
     having = [
         step
         for step in features.steps
@@ -257,7 +257,7 @@ def _moved(step: Step, edit: MovePoint) -> Step:
 
 
 def _relabelled(label: str, edit: MovePoint) -> str:
-    """A bin or a segment keeps its fixed weight, or stays the base, when one of its ends moves."""
+    """Renames a bin or a segment whose end moved, so that it stays fixed or stays the base."""
     if edit.old is None or edit.new is None:
         return label
     for dates in (False, True):
@@ -267,7 +267,7 @@ def _relabelled(label: str, edit: MovePoint) -> str:
 
 
 def _drop(edit: DropEffect, model: Model, features: Features) -> dict[str, object]:
-    """It takes subjects, such as `day.weekday` or `a/b`, or else the columns that they read."""
+    """Drops an effect, named by subjects such as `day.weekday` or `a/b`, or else by columns."""
     named, own = set(edit.columns), [(g, effect_of(g)) for g in model.fitted_groups]
     found = [(g, names) for g, names in own if set(names) == named]
     found = found or [(g, names) for g, names in own if set(g.columns) == named]

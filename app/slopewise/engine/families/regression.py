@@ -264,7 +264,7 @@ class Quantile(IdentityLink):
         return 1 / self.score_scale(target_variance)
 
     def slope_scale(self, cost: float, target_mean: float, target_variance: float) -> float:
-        """It stays this size however closely the model fits."""
+        """Returns √(τ(1 − τ)), the size of ∂ℓ/∂z however closely the model fits."""
         return float(np.sqrt(self.quantile * (1 - self.quantile)))
 
     def pinball(self, residuals: Floats) -> Floats:

@@ -147,7 +147,10 @@ def _squared(model: Model, scores: Floats, targets: Targets) -> Floats:
 
 
 def degradation(model: Model, metrics: Metrics, losses: Mean) -> list[Finding]:
-    """The earlier figure came from a sample too, which is taken to have varied as this one does."""
+    """Reports a mean loss that is clearly above the one in validation.
+
+    The earlier figure came from a sample too, which is taken to have varied as this one does.
+    """
     scores, now = model.metrics, losses.estimate()
     earlier = scores.validation or scores.train
     before, baseline = earlier.mean_loss, scores.baseline.mean_loss if scores.baseline else None

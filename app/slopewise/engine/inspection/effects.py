@@ -195,7 +195,7 @@ def _line(line: Line, model: Model) -> EffectLine:
 
 
 def as_input(subject: Subject, groups: Sequence[Group], inputs: Mapping[str, Input]) -> Input:
-    """Returns a column, or a likeness of one for a calendar part, a ratio or a difference."""
+    """Returns a column, or a stand-in for one for a calendar part, a ratio or a difference."""
     name, first = subject.name, inputs[subject.columns[0]]
     if subject.is_column:
         return first

@@ -22,7 +22,7 @@ class BinOutcome(Document):
 
 
 def outcomes(model: Model, groups: Sequence[Group], columns: Sequence[Input]) -> list[BinOutcome]:
-    """By the cells of an effect's finest table, or else by the deciles of its one column."""
+    """Returns them by the cells of an effect's finest table, or else by its column's deciles."""
     [column, *others], inputs = columns, {each.name: each for each in columns}
     tables = [
         group
@@ -53,7 +53,7 @@ def _label(key: Key, code: int, inputs: Inputs) -> str:
 
 
 def _by_cell(group: Group, inputs: Inputs) -> list[BinOutcome]:
-    """Of very many cells, those with the most rows."""
+    """Returns each cell's outcome or, if there are very many, those of the fullest cells."""
     rows = group.rows or ()
     fullest = sorted(range(len(rows)), key=lambda cell: -rows[cell])[:_MOST_BINS]
     return [

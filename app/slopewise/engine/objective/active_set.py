@@ -13,9 +13,10 @@ from slopewise.engine.objective.hessian import DenseHessian
 def minimise_with_l1(
     dense: DenseHessian, gradient: Floats, start: Floats, l1: Floats, allowed: Floats
 ) -> Floats:
-    """With the signs known, the problem is a linear system. Each round lets in the zeros
-    that most violate optimality, solves, and goes as far as the signs hold.
-    The cost falls every round.
+    """Returns the θ of that minimum.
+
+    With the signs known, the problem is a linear system. Each round lets in the zeros that most
+    violate optimality, solves, and goes as far as the signs hold. The cost falls every round.
     """
     hessian, coef, nonsmooth = dense.matrix, start.copy(), (l1 > 0) | (allowed != 0)
     settled, threshold = False, l1 * (1 + 1e-10)

@@ -209,8 +209,8 @@ def build_design(rows: Rows, layout: Layout) -> Design:
     classes = len(target.classes) if target else 0
     center = target.column.mean or 0 if target and not classes else 0
     rows.passes.count += 1
-    survey = partial(_sums, rows.split.folds + 1, classes, center)
-    sums, squares, cells, counts, totals, offsets, outcomes, samples = blocks.reduce(survey)
+    summarise = partial(_sums, rows.split.folds + 1, classes, center)
+    sums, squares, cells, counts, totals, offsets, outcomes, samples = blocks.reduce(summarise)
     weight = totals.sum()
     if not weight:
         raise InvalidInputError(
@@ -259,6 +259,7 @@ def _listed(block: Block) -> list[Block]:
 def _sums(
     folds: int, classes: int, center: float, block: Block
 ) -> tuple[Floats, Floats, Floats, Codes, Floats, Floats, Floats, list[Batch]]:
+    """Returns one block's part of every sum in a `Design`, in the order that they are unpacked."""
     matrix, row_weights = block.matrix.plain, block.row_weights_or_ones
     [sums], [squares] = matrix.sums_and_squares(row_weights[None])
     cells = np.full(matrix.width, sums[0])

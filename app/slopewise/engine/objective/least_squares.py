@@ -111,7 +111,7 @@ class GramLoss(MeanLoss):
         return replace(self, qr_factor=triangle / np.sqrt(design.totals.sum()))
 
     def solve_by_qr(self, penalty: Regulariser) -> Floats | None:
-        """Of equally good coefficients, returns the smallest on standardised terms."""
+        """Solves by QR, for the smallest of any equally good coefficients on standardised terms."""
         if (factor := self.qr_factor) is None:
             return None
         layout, mean = self.design.layout, self.design.target_mean

@@ -105,7 +105,7 @@ class MeanLoss(ABC):
 
     @property
     def sampled(self) -> "MeanLoss":
-        """A likeness that costs no pass."""
+        """An approximation of this loss that costs no pass."""
         return self
 
     @property

@@ -45,7 +45,7 @@ class ScoringPath(ABC):
 
     @abstractmethod
     def effects(self) -> Floats:
-        """Returns what each group adds to the scores: groups × rows × outputs."""
+        """Returns what each effect adds to the scores: effects × rows × outputs."""
 
     @abstractmethod
     def words(self) -> list[list[WordEffect]] | None:

@@ -177,7 +177,7 @@ class Watch:
 def find_warnings(
     watches: Iterable[Watch], frame: Frame, gaps: Iterable[Gap]
 ) -> dict[int, list[RowWarning]]:
-    """The warnings of each row that has any, in the order of the inputs."""
+    """Returns the warnings of each row that has any, in the order of the inputs."""
     by_column: defaultdict[str, list[Gap]] = defaultdict(list)
     is_sparse, speller = np.zeros(frame.rows, np.bool_), Speller(_MOST_COMPARISONS)
     for gap in gaps:
@@ -192,5 +192,5 @@ def find_warnings(
 
 
 def _outline(text: str) -> str:
-    """Text without its case, spaces and punctuation."""
+    """Returns the text without its case, spaces and punctuation."""
     return "".join(filter(str.isalnum, text.casefold())) or text

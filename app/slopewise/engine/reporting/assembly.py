@@ -24,7 +24,7 @@ _IMPORTANCE_ROWS, _IMPORTANCE_VALUES = 4_000, 2_000_000
 def groups_of(
     design: Design, coef: Floats, std_errors: Sequence[float | None] | None = None
 ) -> tuple[Group, ...]:
-    """`coef` is outputs × terms. Its first column is the model's base."""
+    """Returns the stored groups. `coef` is outputs × terms, with the model's base first."""
     coef, moments = design.with_fallbacks(coef) + design.layout.fixed, design.moments
     for terms in design.layout.keyed:
         coef = terms.as_stored(coef)

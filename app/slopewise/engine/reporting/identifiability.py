@@ -23,7 +23,7 @@ _FLAT = 1e-7
 
 
 def collinear(objective: Objective, aliased: Mask | None) -> list[Finding]:
-    """`aliased` marks the weights that inference found undetermined, if it ran."""
+    """Reports terms that restate one another. `aliased` marks any that inference found so."""
     layout, rows = objective.layout, objective.design.rows
     unpenalised, count = objective.penalty.is_zero, int(layout.free.sum())
     if unpenalised and count > rows:
@@ -47,7 +47,7 @@ def collinear(objective: Objective, aliased: Mask | None) -> list[Finding]:
 
 
 def _dependent(objective: Objective) -> Codes:
-    """Products and rules are passed over: powers of one number are meant to be much alike."""
+    """Returns the positions of collinear terms. Products and rules are meant to be much alike."""
     layout, design = objective.layout, objective.design
     with_keyed = objective.penalty.is_zero and layout.width <= NARROW
     chosen = np.zeros_like(layout.free)
@@ -102,7 +102,7 @@ def separation(objective: Objective, coef: Floats, train: Metrics) -> list[Findi
 
 
 def cells_of_zeros(objective: Objective) -> list[Finding]:
-    """Under a log link, a level whose targets are all 0 has a weight of −∞. The others hold."""
+    """Reports levels whose targets are all 0, which under a log link have a weight of −∞."""
     layout = objective.layout
     if objective.loss.family.link != "log" or not objective.penalty.is_zero:
         return []

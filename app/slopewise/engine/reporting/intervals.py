@@ -89,7 +89,7 @@ def with_intervals(
 
 
 def _as_if_light(predicted: Floats, actual: Floats, row_weights: Floats) -> Floats:
-    """Where weights are precisions, restates each outcome with the error of a light row."""
+    """Restates each outcome with the error of a light row, if weights are precisions."""
     light = light_weight(errors := actual - predicted, row_weights)
     return actual if light is None else predicted + errors * np.sqrt(row_weights / light)
 
@@ -114,7 +114,10 @@ def _learn(
     inputs: Sequence[Input],
     periods: Codes | None,
 ) -> LearnedSpread | None:
-    """The frame has the raw scores as `target`. `periods` is given if new rows will be later."""
+    """Fits the scale of the errors, and then their shape.
+
+    The frame has the raw scores as `target`. `periods` is given if new rows will be later.
+    """
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         predicted = family.answer(frame.values[target][None])
         errors = (actual - predicted) / predicted ** (family.power / 2)
@@ -154,7 +157,7 @@ def _learn(
 def _candidates(
     frame: Frame, target: str, inputs: Sequence[Input], bands: int, bins: int, fewest: int
 ) -> list[_Keyed]:
-    """`bands` of the score, `bins` of each number, and the levels that have `fewest` rows."""
+    """Returns keys to try: `bands` of the score, `bins` of numbers, and levels of `fewest` rows."""
     keys: list[Key] = []
     if bands > 1:
         edges = Distribution(frame.values[target], None).edges(bands)
@@ -205,9 +208,10 @@ def _scale_table(sizes: Floats, keyed: _Keyed) -> tuple[float, Floats]:
 
 
 def _widening(errors: Floats, periods: Codes, candidates: Sequence[_Keyed]) -> float:
-    """The part of the errors that a period's rows share was only seen k times, once a period.
+    """Returns how much wider the limits must be for rows in later periods.
 
-    So that part is given Student's prediction limit on k values, in place of the normal one.
+    The part of the errors that a period's rows share was only seen k times, once a period. So that
+    part is given Student's prediction limit on k values, in place of the normal one.
     """
     seen, shared = len(np.unique(periods)), 0.0
     for cells in (periods, *(keyed.codes * (periods.max() + 1) + periods for keyed in candidates)):
@@ -256,9 +260,10 @@ def _beyond_chance(statistic: float, freedom: int) -> float:
 
 
 def _quantiles(sample: Floats, pooled: Floats) -> Floats:
-    """A new value is under the k-th smallest of n with probability k / (n + 1).
+    """Returns a cell's quantiles at `_PROBABILITIES`.
 
-    Further out than a cell's own rows reach, its tails are no shorter than those of all rows.
+    A new value is under the k-th smallest of n with probability k / (n + 1). Further out than a
+    cell's own rows reach, its tails are no shorter than those of all rows.
     """
     own, everyone = (
         np.interp(_PROBABILITIES * (len(x) + 1), np.arange(1, len(x) + 1), np.sort(x))

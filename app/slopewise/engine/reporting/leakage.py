@@ -24,7 +24,7 @@ _FEWEST_STEPS = 15
 def possible_leakage(
     target: Target, inputs: Sequence[Column], sample: Batch, other_columns: int
 ) -> list[Finding]:
-    """`other_columns` counts the table's columns that could have been inputs."""
+    """Reports such columns. `other_columns` counts all that could have been inputs."""
     sample = sample.thinned(_ROWS)
     if sample.rows < _FEWEST_ROWS or np.ptp(sample.targets) == 0:
         return []
@@ -101,8 +101,10 @@ def _restates_classes(sample: Batch, name: str) -> bool:
 
 
 def _number_restates_classes(values: Floats, classes: Codes) -> bool:
-    """Classes that merely lie far apart are no leak. A code for the class is, and so is a number
-    that the classes were cut from, which runs right up to each border."""
+    """Whether a number is a code for the class, or is what the classes were cut from.
+
+    The latter runs right up to each border. Classes that merely lie far apart are no leak.
+    """
     order = np.argsort(values)
     values, classes = values[order], classes[order]
     borders = np.flatnonzero(np.diff(classes))
@@ -151,7 +153,7 @@ def _formula(sample: Batch, inputs: Sequence[Column]) -> list[str]:
 
 
 def _product(sample: Batch, inputs: Sequence[Column]) -> list[str]:
-    """A product or a ratio is a sum of logarithms."""
+    """Returns the columns of an exact product or ratio, which is a sum of logarithms."""
     sample = sample.take(sample.targets > 0)
     values = sample.frame.values
     positive = [c for c in inputs if c.type == "number" and (values[c.name] > 0).all()]

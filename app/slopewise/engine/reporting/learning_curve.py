@@ -39,7 +39,7 @@ class _Thinned(Split):
 
 
 def learning_curve(recipes: Recipes, fitted: Fitted, report: Report) -> tuple[LearningPoint, ...]:
-    """It is empty unless the spec asks. A share too small to fit in every trial is left out."""
+    """Returns the curve if the spec asks, without any share too small to fit in every trial."""
     if not fitted.problem.spec.learning_curve:
         return ()
     trials = recipes.outer if fitted.problem.encoded.held_out is None else (recipes.final,)

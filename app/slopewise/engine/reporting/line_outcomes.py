@@ -29,7 +29,7 @@ _MAP_MARGIN = 0.002
 
 
 def with_line_outcomes(model: Model, design: Design, rows: Rows) -> Model:
-    """It takes one pass, unless the design's sample already holds every row."""
+    """Adds the maps and each line's rows, in one pass unless the sample holds every row."""
     printed = Printout(model).effects
     maps = {e.name: where for e in printed if (where := _row_map(e, design.sample.frame))}
     model = model.model_copy(update={"row_maps": maps})
@@ -51,9 +51,10 @@ def with_line_outcomes(model: Model, design: Design, rows: Rows) -> Model:
 
 
 def with_curve_errors(model: Model, covariance: Covariance | None) -> Model:
-    """A knot's weight is aᵀθ for some a, and Cov(θ) = FFᵀ, so its standard error is |aᵀF|.
+    """Adds the standard error at each knot.
 
-    That is the length of the line's weights in a model with an output for each column of F.
+    A knot's weight is aᵀθ for some a, and Cov(θ) = FFᵀ, so its standard error is |aᵀF|. That is the
+    length of the line's weights in a model with an output for each column of F.
     """
     if covariance is None or covariance.aliased.any() or not _curves(model):
         return model

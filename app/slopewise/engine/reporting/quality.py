@@ -52,7 +52,7 @@ def _late_classes(problem: Problem, split: Split) -> Mask:
 
 
 def unscored_class(problem: Problem, split: Split, unseen: Metrics | None) -> list[Finding]:
-    """Rows in order cannot be dealt so that each side has each class."""
+    """Reports a class that a split in time order left on one side, which it cannot help."""
     if unseen is None or unseen.order_by is None or unseen.confusion is None:
         return []
     is_common = problem.design.counts.sum(axis=0) >= _FEWEST_ROWS
@@ -77,7 +77,7 @@ def unscored_class(problem: Problem, split: Split, unseen: Metrics | None) -> li
 def no_better_than_baseline(
     problem: Problem, metrics: Metrics, baseline: Metrics, unseen: bool
 ) -> list[Finding]:
-    """Without unseen rows, the margin must allow for what the weights could fit by chance."""
+    """Tests the likelihood ratio over the constant fit. On training rows it is a χ² test."""
     rows, loss, constant = metrics.rows or 0, metrics.mean_loss, baseline.mean_loss
     if rows < _FEWEST_ROWS or loss is None or not constant:
         return []
@@ -173,7 +173,7 @@ def never_predicted(problem: Problem, metrics: Metrics) -> list[Finding]:
 
 
 def miscalibrated(problem: Problem, trained: Tally, unseen: Tally | None) -> list[Finding]:
-    """A regression's totals are judged on its own rows, where only the fit can be at fault."""
+    """Reports biased predictions. A regression is judged on its own rows, to isolate the fit."""
     target = problem.target
     rows = unseen if unseen and target.classes else trained
     cause = miscalibration(problem.family, rows.kept(), tuple(map(label_text, target.classes)))

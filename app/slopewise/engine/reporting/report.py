@@ -168,7 +168,7 @@ def _path(path: Sequence[PathFit], design: Design) -> RegularisationPath:
 
 
 def _covariance(fitted: SolverFit) -> Covariance | None:
-    """Textbook errors hold for the unpenalised optimum of one output, with no class reweighted."""
+    """Estimates it only for the unpenalised optimum of one output, with no class reweighted."""
     objective, problem = fitted.objective, fitted.problem
     textbook = objective.penalty.is_zero and problem.class_weights is None
     # A text's terms restate one another, so none has an error of its own.

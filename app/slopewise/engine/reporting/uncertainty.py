@@ -123,7 +123,7 @@ def _count_sums(
 
 
 def _noise(design: Design, coef: Floats) -> float:
-    """If weights are precisions, a row's variance is σ²w̄/w."""
+    """Returns a new row's variance over σ², which is w̄/w if the weights are precisions."""
     block = design.sample_block
     if block.row_weights is None:
         return 1

@@ -138,7 +138,7 @@ def settle(
 
 
 def _descend_then_solve(objective: Objective, point: Point, options: SolverOptions) -> Updates:
-    """The descent is for the history: a solve alone would leave nothing to watch."""
+    """Descends before it solves directly, since a solve alone would leave no history to watch."""
     exhaustive = options.settings.tolerance == 0
     room = options.most_iterations - 1
     room = room if exhaustive else min(room, _DESCENT_STEPS)

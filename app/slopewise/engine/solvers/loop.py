@@ -102,7 +102,7 @@ def _updates(
 
 
 def _nearest_possible(algorithm: Algorithm, stopped: Stop) -> float:
-    """A run this near has converged, whatever was asked: noise or rounding bars the way on."""
+    """Returns the optimality that always counts as converged, as noise or rounding bars more."""
     if algorithm.is_stochastic:
         return 0.02
     return 1e-4 if stopped == "precision" else 1e-7

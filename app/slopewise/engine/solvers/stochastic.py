@@ -85,7 +85,7 @@ class _MiniBatches:
         return squares[self.objective.free]
 
     def epochs(self, point: Point, rule: UpdateRule, rate: float, adaptive: bool) -> Updates:
-        """An adaptive run reports each epoch's mean position, which has far less noise in it."""
+        """Yields an update per epoch. An adaptive run gives its steadier mean position."""
         objective, scaler = self.objective, self.scaler
         random = np.random.default_rng(self.seed)
         blocks, theta = objective.design.reduce(lambda block: [block]), scaler.theta(point.coef)

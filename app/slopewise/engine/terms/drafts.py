@@ -279,7 +279,7 @@ class _Drafter:
         self.drafts["step", position] = draft
 
     def _curve(self, step: Curve, blank: TrainingGroup, position: int) -> None:
-        """Each segment is a ramp, whose weight is how far the curve rises along it."""
+        """Drafts a ramp for each segment, whose weight is how far the curve rises along it."""
         if step.name is not None or step.smoothing:
             raise self.scope.error("makes several terms, and takes neither `as` nor `smoothing`.")
         keys = () if step.by is None else self.scope.keys(step.by)

@@ -11,7 +11,7 @@ _LEAST, _MOST = 1e-300, 1e300
 
 
 def exposure_group(name: str) -> Group:
-    """A row with no value gets the rate, as if its exposure were 1."""
+    """Returns the offset as a group. A row with no value gets the rate, as for an exposure of 1."""
     held = Clamp(of=Source(name=name), min=_LEAST, max=_MOST)
     return Group(
         value=Fill(of=Function(op="log", of=held), value=0),

@@ -167,7 +167,7 @@ def effect_of(terms: Terms) -> tuple[str, ...]:
 def _without_dropped(
     drafts: list[TrainingGroup], dropped: Sequence[Sequence[str]]
 ) -> tuple[list[TrainingGroup], list[tuple[str, ...]]]:
-    """Also returns the dropped effects that there were none of."""
+    """Returns the drafts that stay, and the dropped effects that matched no draft."""
     if not dropped:
         return drafts, []
     unwanted, effects = {tuple(sorted(names)) for names in dropped}, list(map(effect_of, drafts))

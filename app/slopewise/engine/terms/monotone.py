@@ -66,7 +66,7 @@ def _constrained(draft: TrainingGroup, signs: Mapping[str, int], facts: Facts) -
 def _signed_rule(
     draft: TrainingGroup, factors: Sequence[Expression], signs: Mapping[str, int], facts: Facts
 ) -> TrainingGroup:
-    """No condition is negative, so a rule moves with a column as its conditions on it do."""
+    """Holds a rule to a sign. No condition is negative, so it moves as its conditions do."""
     needed, held = set(), []
     for factor in factors:
         name = next((name for name in sources(factor) if name in signs), None)

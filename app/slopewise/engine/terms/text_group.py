@@ -142,7 +142,7 @@ class TrainingTextGroup(TextTerms, TrainingGroup):
 
 
 def _read_as_its_kind(stored: Any, _: ValidatorFunctionWrapHandler) -> Group:
-    """A tagged union would do this too, but would put its tag in the place of every error."""
+    """Parses a group. A tagged union would too, but would add its tag to every error's path."""
     match stored:
         case {"keys": [{"kind": "vocabulary"}, *_]}:
             return TextGroup.model_validate(stored)

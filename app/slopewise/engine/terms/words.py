@@ -180,7 +180,7 @@ def _numbered(
 
 
 def _once_each(columns: Codes, starts: Codes, width: int) -> csr_array:
-    """As in `text_pieces`, saying a thing again adds nothing."""
+    """Returns 1 where a row has a piece, however often, as in `text_pieces`."""
     ones = _ones(columns, starts, width)
     ones.sum_duplicates()
     ones.data[:] = 1
@@ -188,7 +188,7 @@ def _once_each(columns: Codes, starts: Codes, width: int) -> csr_array:
 
 
 def _ones(columns: Codes, starts: Codes, width: int) -> csr_array:
-    """A column of -1 is left out."""
+    """Returns a sparse matrix of ones, from each row's columns. A column of −1 is left out."""
     known = np.flatnonzero(columns >= 0)
     parts = np.ones(len(known)), columns[known], known.searchsorted(starts).astype(np.int32)
     return csr_array(parts, shape=(len(starts) - 1, width))
