@@ -115,6 +115,25 @@ def test_a_time_of_day_has_an_effect_for_each_hour(service):
     assert service.get(f"/v1/models/{model['id']}/effects")["items"]
 
 
+def test_a_scored_file_gives_a_time_as_seconds_unless_the_clock_is_asked_for(service):
+    stops = np.arange(40) % 20
+    frame = pd.DataFrame({"stops": stops, "y": [f"{8 + n // 2}:{n % 2 * 30:02}" for n in stops]})
+    model = trained(service, frame, family="gaussian", **EXACT)
+
+    def scored(**options):
+        answer = service.client.post(
+            f"/v1/models/{model['id']}/predict",
+            params={"explain": True, **options},
+            files={"file": ("new.csv", "stops\n1\n")},
+            headers={"Accept": "text/csv"},
+        )
+        [row] = pd.read_csv(io.StringIO(answer.text)).to_dict("records")
+        return row["stops"], row["prediction"], row["contribution_stops"]
+
+    assert scored() == pytest.approx((1, 30_600, 1_800 * (1 - stops.mean())))
+    assert scored(clock=True) == (1, "08:30", "'-4:15:00")
+
+
 @pytest.fixture(scope="module")
 def shops(service):
     random = np.random.default_rng(0)

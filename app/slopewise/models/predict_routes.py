@@ -66,6 +66,12 @@ _OPENAPI = request_body(
             "schema": {"type": "boolean", "default": True},
             "description": "Start an answer in CSV or Parquet with the columns that were sent.",
         },
+        {
+            "name": "clock",
+            "in": "query",
+            "schema": {"type": "boolean", "default": False},
+            "description": "In CSV, write a target that is a time as `1:05:00`, not as seconds.",
+        },
     ]
 }
 
@@ -156,16 +162,18 @@ async def _scoring(
     request: Request, context: Context, given: dict[str, Any], size: int = 0
 ) -> Scoring:
     """Options in the body override those in the query."""
-    is_trial, echo = False, True
+    is_trial, echo, clock = False, True, False
     if request.scope["query_string"]:
         given = options_among(request.query_params) | given
         is_trial = parse(_Flag, request.query_params.get("trial") or False, field="trial").root
         echo = parse(_Flag, request.query_params.get("echo") or True, field="echo").root
+        clock = parse(_Flag, request.query_params.get("clock") or False, field="clock").root
     return Scoring(
         await cache.find(context, request.scope["path_params"]["ref"]),
         overridden(_DEFAULTS, given),
         media_type=preferred_type(request.scope[HEADERS].get(b"accept", b""), _ANSWER_TYPES),
         echo=echo,
+        clock=clock,
         is_traffic=not is_trial,
         sent_bytes=size,
     )

@@ -47,6 +47,8 @@ class Scoring:
     media_type: str = JSON
     echo: bool = True
     """Whether an answer that is a table starts with the rows as they came."""
+    clock: bool = False
+    """Whether CSV gives a target that is a time as a clock shows it."""
     is_traffic: bool = True
     sent_bytes: int = 0
     """The size of the rows as they came. Free text costs by its length."""
@@ -155,7 +157,7 @@ class Scoring:
     def _write(self, batches: Iterable[Batch], max_rows: int | None, answer: Path) -> Seen:
         blocks = chain.from_iterable(self._blocks(batch, max_rows) for batch in batches)
         if self.media_type == CSV:
-            return write_csv(blocks, answer)
+            return write_csv(blocks, answer, self.loaded.model, self.clock)
         if self.media_type == PARQUET:
             return write_typed(self.loaded.schema, blocks, answer)
         return write_json(self.loaded.id, blocks, answer)

@@ -6,7 +6,9 @@ from pathlib import Path
 import orjson
 import polars as pl
 
+from slopewise.engine.model import Model
 from slopewise.engine.prediction.answers import Answers
+from slopewise.engine.printout.notation import Notation, of_target
 from slopewise.store.traffic import Seen
 from slopewise.tables.download import as_series, csv_block, write_parquet
 from slopewise.tables.schema import Schema
@@ -34,11 +36,25 @@ def write_json(model_id: str, blocks: Blocks, answer: Path) -> Seen:
     return seen
 
 
-def write_csv(blocks: Blocks, answer: Path) -> Seen:
+def write_csv(blocks: Blocks, answer: Path, model: Model, clock: bool) -> Seen:
+    """With `clock`, a target that is a time is written as one, and not as seconds."""
     seen = Seen()
     for index, (batch, added) in enumerate(_with_columns(blocks, seen, as_text=True)):
+        if clock and model.target_clock:
+            added = {name: _as_times(name, cells, model) for name, cells in added.items()}
         _append(answer, csv_block(batch, added, header=index == 0))
     return seen
+
+
+def _as_times(name: str, cells: pl.Series, model: Model) -> pl.Series:
+    if name in ("prediction", "lower", "upper"):
+        notation = of_target(model)
+    elif cells.dtype.is_float() and model.response.link != "log":
+        # A regression's other figures are the parts that add up to its answer.
+        notation = Notation("duration")
+    else:
+        return cells
+    return pl.Series([None if x is None else notation.rounded(x) for x in cells], dtype=pl.String)
 
 
 def write_typed(schema: Schema, blocks: Blocks, answer: Path) -> Seen:

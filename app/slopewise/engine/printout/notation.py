@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
-from slopewise.engine.model import Clock, Input
+from slopewise.engine.model import Clock, Input, Model
 from slopewise.engine.terms.expressions import (
     SECONDS_PER_DAY,
     Clamp,
@@ -60,7 +60,8 @@ class Notation:
         """Writes a mean or a weight, whose last digits change no prediction that anyone sees."""
         if self.kind == "number":
             return self.exact(float(f"{value:.8g}"))
-        return self.exact(round(value, 3 if self.unit == "second" else 0) + 0.0)
+        is_fine = self.unit == "second" or (self.kind == "duration" and abs(value) < 60)
+        return self.exact(round(value, 3 if is_fine else 0) + 0.0)
 
     def counting(self, words: str, unit: Unit) -> str:
         """Names a time as a plain number, which can be multiplied."""
@@ -80,6 +81,10 @@ def of_column(column: Input) -> Notation:
     longest = column.max or 0
     unit: Unit = "second" if longest < _BRIEF else "minute" if longest < _LONG else "hour"
     return Notation("duration", unit)
+
+
+def of_target(model: Model) -> Notation:
+    return Notation(model.target_clock) if model.target_clock else PLAIN
 
 
 def notation_of(expression: Expression, inputs: Inputs) -> Notation:
