@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import reduce
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
 
@@ -9,7 +10,8 @@ import numpy as np
 import pytest
 
 from slopewise.engine.printout.points import Points
-from slopewise.exports.report import Provenance, digest, illustrated, summarise, to_report
+from slopewise.exports.report import Provenance, digest, illustrated, summarise, svg, to_report
+from slopewise.exports.report.figures import number, percent
 from tests.engine.fits import PLAIN, fit, synthetic
 from tests.engine.frames import frame_of, table_of
 from tests.engine.prediction.built import random_model
@@ -157,3 +159,98 @@ def test_a_map_is_drawn_only_where_there_are_rows():
     across, down = np.array([[float(cell.get("x")), float(cell.get("y"))] for cell in cells]).T
     assert len(cells) >= 24
     assert np.corrcoef(across, down)[0, 1] < -0.99
+
+
+def test_a_cell_of_no_effect_is_painted_as_neither_raised_nor_lowered():
+    x, z = np.random.default_rng(0).uniform(0, 1, (2, 900))
+    corner = [{"column": "x", "at_least": 0.5}, {"column": "z", "at_least": 0.5}]
+    columns = {"x": x, "z": z, "y": x + 5 * ((x >= 0.5) & (z >= 0.5))}
+    model = fit(columns, features={"steps": [{"op": "rule", "when": corner}]}, **PLAIN).model
+    cells = view_of(model, "x × z").root.findall(".//rect")
+    painted = {(cell.get("class"), words(cell)) for cell in cells}
+    assert painted == {("none", "0"), ("up", "+5")}
+
+
+def test_rules_on_one_ratio_share_one_note_on_division_by_zero():
+    columns = {name: PEOPLE[name].to_numpy() for name in PEOPLE}
+    ratio = {"column": "debt", "over": "income"}
+    smoker = {"column": "smoker", "in": ["yes"]}
+    steps = [
+        {"op": "rule", "when": [smoker, ratio | {"from": start, "to": end}]}
+        for start, end in ((1, 2), (4, 3))
+    ]
+    model = fit(columns, features={"steps": [SHORT[0], *steps]}).model
+    assert re.findall(r"Where [^.]* is undefined.*?\.(?!\d)", Page(to_report(model)).text) == [
+        "Where debt divided by income is undefined, a condition on it is not met."
+    ]
+    # With no income, the rules must leave a smoker's score as it is for anyone else.
+    rows = {"smoker": np.array(["yes", "no"]), "debt": np.full(2, 3.0), "income": np.zeros(2)}
+    smoking, other = model.scores(frame_of(rows))
+    assert smoking == pytest.approx(other)
+
+
+def test_a_band_that_starts_at_the_largest_value_can_be_seen():
+    n = np.arange(400)
+    columns = {"flag": n % 2 * 1.0, "years": n % 7 * 1.0, "y": n % 2 + 3.0 * (n % 7 == 6)}
+    steps = [
+        {"op": "bin", "column": "flag", "edges": [1]},
+        {"op": "bin", "column": "years", "edges": [3, 6]},
+    ]
+    model = fit(columns, features={"steps": steps}).model
+    assert len(view_of(model, "flag").root.findall(".//rect")) == 2
+    line = view_of(model, "years").root.find(".//polyline").get("points")
+    points = np.array([point.split(",") for point in line.split()], float)
+    highest = points[points[:, 1] == points[:, 1].min(), 0]
+    assert np.ptp(highest) > 10
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "most", "labels"),
+    [(-2.8, -1e-16, 5, ["-2", "-1", "0"]), (130e3, 290e3, 3, ["150k", "200k", "250k"])],
+)
+def test_an_axis_has_two_ticks_or_more_and_one_at_an_end_that_is_round(low, high, most, labels):
+    side = svg.numbered_side("", np.array([low, high]), most=most)
+    assert [label for _, label in side.ticks] == labels
+
+
+def test_figures_are_written_as_the_pages_write_them():
+    assert (number(3.43e-6), number(-3.43e-8), number(2e15)) == (
+        "0.00000343",
+        "-3.43 × 10⁻⁸",
+        "2 × 10¹⁵",
+    )
+    assert percent(0.7615) == "76.2%"
+    model = fit(synthetic("regression")).model
+    baseline = model.metrics.baseline.model_copy(update={"r2": -3.985e-7})
+    metrics = model.metrics.model_copy(update={"baseline": baseline})
+    page = Page(to_report(model.model_copy(update={"metrics": metrics})))
+    [r2] = [row for row in rows_of(page.root.findall(".//table")[1]) if row["Measure"] == "R²"]
+    assert r2["One answer for all"] == "0"
+
+
+def seconds_in(text):
+    """Reads `+1:05:00.5` or `-12.4 s`."""
+    parts = map(float, text.strip("+- s").split(":"))
+    return (-1 if text.startswith("-") else 1) * reduce(lambda a, b: 60 * a + b, parts)
+
+
+@pytest.mark.parametrize("clock", ["duration", "time_of_day"])
+def test_a_target_that_is_a_time_is_worked_by_hand_in_times(clock):
+    columns = {name: PEOPLE[name].to_numpy() for name in PEOPLE}
+    model = fit(columns, family="gaussian", features={"steps": SHORT}).model
+    timed = Page(to_report(model.model_copy(update={"target_clock": clock})))
+    plain = Page(to_report(model))
+    times, numbers = (
+        [row["Weight"] for row in rows_of(page.root.find(".//div[@class='sw-worked']/table"))]
+        for page in (timed, plain)
+    )
+    assert all(re.fullmatch(r"0|[-+]?(\d+:\d\d(:[\d.]+)?|[\d.]+ s)", text) for text in times)
+    assert list(map(seconds_in, times)) == [float(text.replace(",", "")) for text in numbers]
+    assert re.search(r"So the model predicts \d+:\d\d", timed.text)
+    assert "seconds" not in timed.text
+
+
+def test_among_many_small_levels_the_summary_names_the_extremes():
+    level = np.arange(3_000) % 300
+    columns = {"day": np.char.add("d", level.astype(str)), "y": level + np.sin(np.arange(3_000))}
+    assert "for “d299” than for “d0”" in summarise(fit(columns, **PLAIN).model).drivers[0]

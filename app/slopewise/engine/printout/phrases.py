@@ -217,6 +217,10 @@ def _gap_notes(expression: Expression, inputs: Inputs) -> Iterator[str]:
             yield f"In {name}, {either(shown)} counts as missing."
         case Fill(of=Source(name=name), value=value):
             yield f"A missing {name} counts as {of_column(inputs[name]).rounded(value)}."
+        case Ramp(of=Fill(of=Ratio() as ratio, value=value), start=start) if value == start:
+            # Each ramp fills the gap with its own start, so one note serves them all.
+            yield f"Where {quantity(ratio, inputs)} is undefined, a condition on it is not met."
+            expression = ratio
         case Fill(of=Function(of=Clamp(min=least))) if least > 0:
             pass
         case Fill(of=of, value=value) if not conditions(expression):

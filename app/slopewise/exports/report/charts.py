@@ -14,7 +14,7 @@ from slopewise.engine.inspection.effects import Axis, as_input, centred, level_a
 from slopewise.engine.inspection.weights import limits
 from slopewise.engine.model import Input, RowMap
 from slopewise.engine.printout import Line, PrintedEffect, phrases
-from slopewise.engine.printout.notation import of_column
+from slopewise.engine.printout.notation import PLAIN, Notation, of_column, of_target
 from slopewise.engine.printout.subjects import on_subjects
 from slopewise.engine.terms.expressions import Calendar
 from slopewise.engine.terms.groups import Group
@@ -107,7 +107,15 @@ class Drawing:
         if others or not self.numbers:
             return None
         axis = self.along(column)
-        series = self._by_output(np.array(axis.points, np.float64), self.weights(axis))
+        x, weights = np.array(axis.points, np.float64), self.weights(axis)
+        edges = [line.at for line in self.lines if line.kind == "level" and line.at is not None]
+        # A band that starts at the largest value would have no width. A flag's two get bars.
+        if edges == [x[-1]]:
+            return None
+        if x[-1] in edges:
+            x = np.append(x, x[-1] + (x[-1] - x[0]) / 25)
+            weights = np.column_stack([weights, weights[:, -1]])
+        series = self._by_output(x, weights)
         chart = self._lines(
             column, self._measure_by_output, series, self._observed(column, series[0].x)
         )
@@ -120,7 +128,11 @@ class Drawing:
         labels = output_labels(self.effect.model)
         weights = weights - self.effect.average[:, None] if labels[1:] else weights
         moved = np.sort(np.argsort(-np.ptp(weights, axis=1))[: svg.MOST_SERIES])
-        return [svg.Series(labels[at], x, self.scale.shown(weights[at])) for at in moved]
+        return [self._series(labels[at], x, weights[at]) for at in moved]
+
+    def _series(self, label: str, x: Floats, weights: Floats) -> svg.Series:
+        notation = Notation("duration") if self.scale.adds_times else PLAIN
+        return svg.Series(label, x, self.scale.shown(weights), notation)
 
     def _lines(
         self,
@@ -145,7 +157,8 @@ class Drawing:
         known, is_share = np.isfinite(observed), self.effect.model.classes is not None
         label = f"{self.scale.observed_name}{', %' * is_share}, by tenths of the rows"
         middles = (bounds[1:] + bounds[:-1]) / 2
-        return svg.Series(label, middles[known], observed[known] * (100 if is_share else 1))
+        heights = observed[known] * (100 if is_share else 1)
+        return svg.Series(label, middles[known], heights, of_target(self.effect.model))
 
     def _by_level(self) -> Element | None:
         """Draws a line for each level. Levels that the effect treats alike share one."""
@@ -166,7 +179,7 @@ class Drawing:
             return None
         x, name = np.array(axis.points, np.float64), category.name
         series = [
-            svg.Series(f"{name}: {', '.join(labels)}", x, self.scale.shown(np.frombuffer(curve)))
+            self._series(f"{name}: {', '.join(labels)}", x, np.frombuffer(curve))
             for curve, labels in alike.items()
         ]
         return self._for_one_output(self._lines(number, self._measure, series))
@@ -230,7 +243,9 @@ class Drawing:
         output, scale = self._output, self.scale
         lines = [line for line in self.lines if line.kind in ("level", "rule")]
         lines = [line for line in lines if not line.outcome or line.outcome.rows]
-        if not lines:
+        # One bar compares nothing, and a rule that is cut short says something else.
+        is_cut = any(x.kind == "rule" and svg.bar_label(x.text) != x.text for x in lines)
+        if len(lines) < 2 or is_cut:
             return None
         sizes = [abs(line.weights[output]) * (line.outcome or [1])[0] ** 0.5 for line in lines]
         chosen = sorted(nlargest(_MOST_BARS, range(len(lines)), sizes.__getitem__))

@@ -1,10 +1,12 @@
 """The report: one HTML file that needs no network, and prints well."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -13,10 +15,9 @@ from slopewise.engine.printout import Printout
 from slopewise.engine.printout.points import Points
 from slopewise.engine.spec import Spec
 from slopewise.engine.steps import Step
-from slopewise.exports.report import svg
 from slopewise.exports.report.effects import effect_view
 from slopewise.exports.report.example import value_text, worked_example
-from slopewise.exports.report.figures import MOST_CLASSES, Scale, number, output_labels
+from slopewise.exports.report.figures import MOST_CLASSES, Scale, amount, number, output_labels
 from slopewise.exports.report.markup import Content, h, style_sheet, table, to_html
 from slopewise.exports.report.summary import Summary, summarise
 from slopewise.wording import METRIC_NAMES, counted
@@ -25,7 +26,7 @@ _MOST_CHARTS = 20
 # A model of up to this many lines is printed whole. A longer one shows only its charted effects.
 _MOST_LINES, _LINES_IN_A_CUT_TABLE = 1_000, 20
 _MOST_INPUTS, _MOST_LEVELS, _MOST_STEPS = 100, 8, 60
-_RANKING_WIDTH = 720
+_QUOTED = re.compile(r"((?<!\w)'[^']*'|`[^`]+`)")
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
@@ -94,14 +95,22 @@ def digest(model: Model, effects: int = 3) -> str:
         for effect in scale.printout.effects[:effects]
     )
     opening = h("p", " ".join([summary.purpose, *summary.quality]))
-    findings = _list([finding.message for finding in model.findings])
-    caveats = [h("h4", "Findings"), findings] if model.findings else None
+    caveats = [h("h4", "Findings"), _findings(model)] if model.findings else None
     style = h("style", style_sheet("effects"))
     return to_html(h("div", style, opening, _list(summary.drivers), caveats, views))
 
 
 def _list(sentences: Sequence[str]) -> Element | None:
     return h("ul", (h("li", sentence) for sentence in sentences)) if sentences else None
+
+
+def _findings(model: Model) -> Element:
+    """A message names a setting in backticks. What it quotes from a table is left as it is."""
+
+    def marked(piece: str) -> Content:
+        return h("code", piece[1:-1]) if piece.startswith("`") and piece.endswith("`") else piece
+
+    return h("ul", (h("li", map(marked, _QUOTED.split(each.message))) for each in model.findings))
 
 
 def _purpose(model: Model, summary: Summary, provenance: Provenance) -> Iterator[Content]:
@@ -141,19 +150,11 @@ def _quality(model: Model, summary: Summary) -> Iterator[Content]:
     yield h("p", " ".join(summary.quality))
     scores = model.metrics.validation, model.metrics.baseline, model.metrics.train
     rows = [
-        [label, *(number(getattr(each, name, None), 4) for each in scores)]
+        [label, *(_measure(getattr(each, name, None), name, model) for each in scores)]
         for name, label in METRIC_NAMES.items()
     ]
     if rows := [row for row in rows if any(row[1:])]:
-        yield table(
-            [
-                "Measure" + ", with errors in seconds" * bool(model.target_clock),
-                "Unseen rows",
-                "One answer for all",
-                "Training rows",
-            ],
-            rows,
-        )
+        yield table(["Measure", "Unseen rows", "One answer for all", "Training rows"], rows)
     if model.choices:
         yield h("h3", "What validation chose"), _list(model.choices)
     if len(model.sizes) > 1:
@@ -162,13 +163,19 @@ def _quality(model: Model, summary: Summary) -> Iterator[Content]:
             [
                 counted(size.effects, "effect") + " (this model)" * size.chosen,
                 f"{size.lines:,}",
-                number(size.loss, 4),
                 f"{size.loss / best - 1:+.1%}",
             ]
             for size in model.sizes
         ]
         yield h("h3", "What other sizes would give")
-        yield table(["Size", "Lines", "Loss", "Against the best"], sizes)
+        yield table(["Size", "Lines", "Loss against the best"], sizes)
+
+
+def _measure(value: float | None, name: str, model: Model) -> str:
+    if value and name in ("r2", "d2"):
+        # One answer for all scores a hair off zero, and those digits say nothing.
+        value = round(value, 4) + 0.0
+    return amount(value, model, 4) if name in ("rmse", "mae", "pinball") else number(value, 4)
 
 
 def _effects(scale: Scale, summary: Summary) -> Iterator[Content]:
@@ -185,7 +192,7 @@ def _effects(scale: Scale, summary: Summary) -> Iterator[Content]:
             else None
         )
     if len(printout.effects) > 2:
-        yield _ranking(printout)
+        yield _ranking(scale)
     yield h("p.method", scale.how_to_read())
     if 1 < len(model.base) <= MOST_CLASSES:
         bases = [scale.base(output) for output in range(len(model.base))]
@@ -203,23 +210,27 @@ def _effects(scale: Scale, summary: Summary) -> Iterator[Content]:
         )
 
 
-def _ranking(printout: Printout) -> Element:
+def _ranking(scale: Scale) -> Element:
+    printout = scale.printout
     ranked = printout.importance[:_MOST_CHARTS]
-    bars = [svg.Bar(entry.name, entry.value, number(entry.value)) for entry in ranked]
-    chart = svg.bar_chart("The size of each effect", bars, 0, _RANKING_WIDTH)
+    write = partial(amount, model=scale.model) if scale.adds_times else number
+    grid = table(["Effect", "Importance"], [[entry.name, write(entry.value)] for entry in ranked])
+    bars = (h("i", style=f"width: {entry.value / (ranked[0].value or 1):.1%}") for entry in ranked)
+    for row, cell in zip(grid.iter("tr"), [h("th"), *(h("td", bar) for bar in bars)], strict=True):
+        row.append(cell)
     size = f"{counted(len(printout.effects), 'effect')} in {counted(printout.line_count, 'line')}"
     has_words = any(effect.has_words for effect in printout.effects)
     note = (
         f"The model has {size}{', and its words' * has_words}. "
-        "A bar is how far an effect moves the raw score, on average."
+        "An effect's importance is how far it moves the raw score, on average."
     )
-    return h("div.sw-effect.ranking", chart, h("p.sw-notes", note))
+    return h("div.ranking", grid, h("p.sw-notes", note))
 
 
 def _caveats(model: Model, summary: Summary) -> Iterator[Content]:
     yield h("p", " ".join(summary.trust))
     if model.findings:
-        yield h("h3", "Findings"), _list([finding.message for finding in model.findings])
+        yield h("h3", "Findings"), _findings(model)
     if model.edits or model.origin:
         yield h("h3", "Edits"), h("p", model.origin.summary) if model.origin else None
     if model.edits:
@@ -269,9 +280,14 @@ def _retraining(
             "p",
             "These are its steps. Give them as ",
             h("code", "features.steps"),
-            " to keep its structure:",
+            " to keep its structure",
+            ". They count times in seconds:" if _has_times(model) else ":",
         )
         yield h("pre", "[" + ",\n ".join(map(_as_json, steps)) + "]")
+
+
+def _has_times(model: Model) -> bool:
+    return any(column.clock or column.type == "datetime" for column in model.inputs)
 
 
 def _as_json(value: object) -> str:

@@ -1,6 +1,7 @@
 """One effect as a chart beside its table. The report, the pages and notebooks all show this."""
 
 from collections.abc import Sequence
+from functools import partial
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -17,7 +18,14 @@ from slopewise.engine.printout.points import Points
 from slopewise.exports.report import svg
 from slopewise.exports.report.charts import Drawing
 from slopewise.exports.report.example import extreme_rows
-from slopewise.exports.report.figures import MOST_CLASSES, Scale, number, output_labels, percent
+from slopewise.exports.report.figures import (
+    MOST_CLASSES,
+    Scale,
+    amount,
+    number,
+    output_labels,
+    percent,
+)
 from slopewise.exports.report.markup import h, style_sheet, table, to_html
 
 _WORDS_IN_ALL = 24
@@ -91,6 +99,7 @@ def _lines_table(lines: Sequence[Line], scale: Scale, reach: float, unit: str) -
     else:
         slope = "Slope" if unit == "unit" else f"Slope per {unit}"
         headings = [title for x in labels for title in (x or name, slope + f" for {x}" * bool(x))]
+    write = partial(amount, model=model) if scale.adds_times else partial(number)
     rows = []
     for line in lines:
         count, observed, exposure = line.outcome or (None, None, None)
@@ -101,7 +110,7 @@ def _lines_table(lines: Sequence[Line], scale: Scale, reach: float, unit: str) -
             [
                 line.text + " (fixed)" * line.is_fixed,
                 weight,
-                " to ".join(number(x, digits) for x in bounds),
+                " to ".join(write(x, digits=digits) for x in bounds),
                 *others,
                 "" if count is None else f"{count:,}",
                 number(exposure),

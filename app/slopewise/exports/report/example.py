@@ -11,7 +11,7 @@ from slopewise.engine.data.target import label_text
 from slopewise.engine.inspection.words import telling_words
 from slopewise.engine.model import Input
 from slopewise.engine.printout import Line, PrintedEffect
-from slopewise.engine.printout.notation import PLAIN, Notation, of_column
+from slopewise.engine.printout.notation import PLAIN, of_column
 from slopewise.exports.report.figures import Scale, number, output_labels, percent
 from slopewise.exports.report.markup import h, table
 
@@ -71,6 +71,8 @@ def worked_example(scale: Scale) -> list[Element]:
         others = f"The other {len(effects) - _MOST_EFFECTS:,} effects"
         steps.append([others, "", "", _written(combined(rest), scale)])
     total = _written(combined([*figures, *rest]), scale).removeprefix("+")
+    if model.target_clock:
+        total = scale.total(scores[0, output])
     steps.append(["Product" if scale.multiplies else "Total", "", "", total])
     label = output_labels(model)[output]
     heading = f"{scale.name.capitalize()}{f' for {label}' * bool(label)}"
@@ -141,9 +143,8 @@ def _answer(scale: Scale, scores: Floats) -> str:
     [answer] = model.answers(scores).tolist()
     if model.task == "regression":
         unit = f" for each unit of {model.exposure_column}" if model.exposure_column else ""
-        if model.target_clock:
-            unit = f" seconds ({Notation(model.target_clock).rounded(answer)}){unit}"
-        return f"So the model predicts {number(answer, 6)}{unit}."
+        said = scale.observed(answer) if model.target_clock else number(answer, 6)
+        return f"So the model predicts {said}{unit}."
     if model.classes is None:
         return f"No other cluster has a higher total, so the row is in cluster {answer}."
     shown = answer if model.positive_class is None else model.classes.index(model.positive_class)

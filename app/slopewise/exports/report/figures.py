@@ -16,13 +16,15 @@ from slopewise.engine.data.table import Floats
 from slopewise.engine.data.target import label_text
 from slopewise.engine.model import Model
 from slopewise.engine.printout import Line, Printout
-from slopewise.engine.printout.notation import Notation
+from slopewise.engine.printout.notation import Notation, of_target
 from slopewise.engine.printout.phrases import Units
 from slopewise.engine.printout.points import Points, check_points
 
 # The errors of a whole row then add up to 0.1% only beyond five standard deviations.
 _ERROR_PER_FIGURE = 0.001 / 3
 _MOST_DECIMALS = 12
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+_DURATION = Notation("duration")
 MOST_CLASSES = 6
 """Beyond this many, a table names only the classes that each line moves most."""
 
@@ -31,14 +33,23 @@ def number(value: float | None, digits: int = 3) -> str:
     """Writes `digits` significant digits, but every digit before the point."""
     if value is None:
         return ""
-    if value and not 1e-4 <= abs(value) < 1e15:
-        return f"{value:.{digits}g}"
+    if value and not 1e-6 <= abs(value) < 1e15:
+        lead, _, power = f"{value:.{digits}g}".partition("e")
+        return f"{lead} × 10{str(int(power)).translate(_RAISED)}" if power else lead
     text = f"{value:,.{max(digits - 1 - int(np.floor(log10(abs(value) or 1))), 0)}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
+def amount(value: float | None, model: Model, digits: int = 3) -> str:
+    """Writes an error or a change of the target, which for a time is a duration."""
+    if value is None or not model.target_clock:
+        return number(value, digits)
+    return _DURATION.rounded(value) if abs(value) >= 60 else f"{number(value, digits)} s"
+
+
 def percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.1%}"
+    """Rounds a half up, as the pages do, where binary fractions would tip it either way."""
+    return "" if share is None else f"{share * (1 + 1e-12):.1%}"
 
 
 def output_labels(model: Model) -> list[str]:
@@ -66,6 +77,11 @@ class Scale:
     def multiplies(self) -> bool:
         return self.model.task == "regression" and self.model.response.link == "log"
 
+    @cached_property
+    def adds_times(self) -> bool:
+        """Whether its weights are durations."""
+        return bool(self.model.target_clock) and not self.multiplies
+
     @property
     def name(self) -> str:
         return "points" if self.points else "relativity" if self.multiplies else "weight"
@@ -89,7 +105,9 @@ class Scale:
         """Writes a weight for a chart or a sentence, where nobody computes with it."""
         [value] = self.shown([weight])
         value = round(value) if self.points and self.points.whole_points else value
-        return f"×{number(value)}" if self.multiplies else f"{'+' * int(value > 0)}{number(value)}"
+        if self.multiplies:
+            return f"×{number(value)}"
+        return "+" * int(value > 0) + amount(value, self.model)
 
     def weight(self, weight: float) -> str:
         if self.points and self.points.whole_points:
@@ -102,10 +120,18 @@ class Scale:
         unit = abs(self.points.per_unit(1)) if self.points else value if self.multiplies else 1
         return self._written(value, self._error * unit / (reach or 1))
 
+    def total(self, score: float) -> str:
+        """Writes a raw score in the prediction's units, as the base and a row's total are."""
+        if not self.model.target_clock:
+            return self.weight(score).removeprefix("+")
+        [value] = self.shown([score]).tolist()
+        error = self._error * (value if self.multiplies else 1)
+        return of_target(self.model).exact(round(value, _decimals(error)))
+
     def base(self, output: int = 0) -> str:
         line = self.printout.base
         if not self.points:
-            return self.weight(line.weights[output]).removeprefix("+")
+            return self.total(line.weights[output])
         error = 1 if self.points.whole_points else self._error * abs(self.points.per_unit(1))
         return self._written(self.points.of(line), error).removeprefix("+")
 
@@ -114,8 +140,8 @@ class Scale:
         return self.slope(weight, reach) if line.kind == "slope" else self.weight(weight)
 
     def observed(self, value: float | None) -> str:
-        if (clock := self.model.target_clock) and value is not None and value >= 60:
-            return Notation(clock).rounded(value)
+        if self.model.target_clock and value is not None:
+            return of_target(self.model).rounded(value)
         return percent(value) if self.model.classes else number(value)
 
     @property
@@ -127,7 +153,6 @@ class Scale:
 
     def how_to_read(self) -> str:
         model, positive = self.model, self.model.positive_class
-        prediction = "the prediction" + ", in seconds" * bool(model.target_clock)
         if self.multiplies:
             rate = (
                 model.exposure_column
@@ -135,7 +160,7 @@ class Scale:
             )
             return (
                 f"Start from the base, {self.base()}, and multiply by the relativity of each line "
-                f"that the row matches. The result is {prediction}.{rate or ''}"
+                f"that the row matches. The result is the prediction.{rate or ''}"
             )
         base = f", {self.base()}," if len(model.base) == 1 else ""
         adding = (
@@ -152,17 +177,23 @@ class Scale:
             is_cut = len(model.classes or ()) > MOST_CLASSES and not has_words
             listing = " The table export has the base and the weights of every class." * is_cut
             return f"{adding} Each {each} has its own total, and the highest wins.{listing}"
-        floor = "" if model.floor is None else f", but never less than {number(model.floor, 8)}"
-        return f"{adding} The total is {prediction}{floor}."
+        if model.floor is None:
+            return f"{adding} The total is the prediction."
+        floor = self.observed(model.floor) if model.target_clock else number(model.floor, 8)
+        return f"{adding} The total is the prediction, but never less than {floor}."
 
     def _written(self, value: float, error: float) -> str:
         if not isfinite(value) or not error > 0:
             return f"{value:g}"
-        decimals = max(ceil(-log10(2 * error)), 0)
+        decimals = _decimals(error)
         sign = "" if self.multiplies else "+"
         if decimals > _MOST_DECIMALS or abs(value) >= 1e15:
             return f"{value:{sign}.8g}"
-        return f"{value:{sign},.{decimals}f}" if round(value, decimals) else "0"
+        if not (rounded := round(float(value), decimals)):
+            return "0"
+        if self.adds_times and abs(rounded) >= 60:
+            return "+" * (rounded > 0) + _DURATION.exact(rounded)
+        return f"{value:{sign},.{decimals}f}" + " s" * self.adds_times
 
     @cached_property
     def _error(self) -> float:
@@ -175,6 +206,10 @@ class Scale:
         # The total is the prediction itself, so the error is held against the smaller predictions.
         sizes = np.abs((model.score_shares and model.score_shares.edges) or model.base)
         return error * float(max(sizes.min(), sizes.max() / 100) or 0.01)
+
+
+def _decimals(error: float) -> int:
+    return max(ceil(-log10(2 * error)), 0) if 0 < error < np.inf else 0
 
 
 def _points_in_words(points: Points, model: Model, positive: str) -> str:

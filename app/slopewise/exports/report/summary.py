@@ -12,9 +12,9 @@ from slopewise.engine.inspection.effects import Axis
 from slopewise.engine.inspection.words import telling_words
 from slopewise.engine.model import Input, Model
 from slopewise.engine.printout import Line, PrintedEffect, Printout, phrases
-from slopewise.engine.printout.notation import PLAIN, Notation, of_column
+from slopewise.engine.printout.notation import PLAIN, of_column
 from slopewise.exports.report.charts import Drawing
-from slopewise.exports.report.figures import Scale, number, output_labels, percent
+from slopewise.exports.report.figures import Scale, amount, number, output_labels, percent
 from slopewise.wording import counted
 
 _DRIVERS = 3
@@ -82,10 +82,10 @@ def _quality(model: Model) -> Iterator[str]:
         if 0 < scores.d2 < _SMALL_GAIN:
             yield "Where events are rare, most of that error is chance, which no model removes."
     elif scores.mae is not None:
-        against = f", where one figure for all is off by {_amount(baseline.mae, model)}" * bool(
+        against = f", where one figure for all is off by {amount(baseline.mae, model)}" * bool(
             baseline.mae
         )
-        yield f"{where}, it is off by {_amount(scores.mae, model)} on average{against}."
+        yield f"{where}, it is off by {amount(scores.mae, model)} on average{against}."
         if scores.r2 is not None and scores.r2 > 0:
             yield f"It accounts for {percent(scores.r2)} of the variation in {model.target}."
     elif scores.log_loss is not None:
@@ -163,9 +163,9 @@ def _what_it_does(effect: PrintedEffect, scale: Scale) -> str:
         return f"where {rule.text}, {_change(rule.weights[output], output, model)}{among}"
     levels = sorted((line for line in lines if line.kind in ("level", "knot")), key=_rows)[::-1]
     # A line that hardly any row matches makes a poor headline, however large its weight.
-    enough = sum(
-        not line.outcome or line.outcome.rows >= _COMMON * model.fit.rows for line in levels
-    )
+    # Among many lines that are all small, such as the days of a year, none is rare.
+    least = min(_COMMON * model.fit.rows, _rows(levels[0]) / 2) if levels else 0
+    enough = sum(not line.outcome or line.outcome.rows >= least for line in levels)
     common = levels[: max(enough, 2)]
     if len(common) < 2:
         return "what each of these does depends on the others"
@@ -191,13 +191,6 @@ def _roughly(value: float, column: Input) -> str:
     if notation.unit == "hour":
         value = round(value / 60) * 60
     return notation.rounded(value).partition("T")[0]
-
-
-def _amount(value: float | None, model: Model) -> str:
-    """Writes an error or a change, which for a target that is a time is a duration."""
-    if model.target_clock and value and value >= 60:
-        return Notation("duration").rounded(value)
-    return number(value) + " seconds" * bool(model.target_clock)
 
 
 def _place(line: Line, effect: PrintedEffect) -> str:
@@ -227,7 +220,7 @@ def _change(weight: float, output: int, model: Model) -> str:
     if label := output_labels(model)[output]:
         return f"the score of {label} is {number(abs(weight))} {way}"
     if model.task == "regression" and model.response.link != "log":
-        return f"the prediction is {_amount(abs(weight), model)} {way}"
+        return f"the prediction is {amount(abs(weight), model)} {way}"
     factor, positive = exp(min(weight, 700)), model.positive_class
     what = "the prediction is" if positive is None else f"the odds of {label_text(positive)} are"
     if factor >= 2:

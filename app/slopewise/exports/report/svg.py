@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, log10
 from typing import NamedTuple
+from unicodedata import east_asian_width
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -16,9 +17,12 @@ from slopewise.exports.report.markup import Content, h
 MOST_SERIES = 8
 _WIDTH, _LEFT, _RIGHT, _TOP = 360, 52, 346, 18
 _PLOT_HEIGHT, _STRIP_HEIGHT, _BAR_HEIGHT = 130, 44, 17
-_CHARACTER_WIDTH = 6.1
+_CHARACTER_WIDTH, _CAPITAL_WIDTH, _WIDE_WIDTH = 6.1, 7.6, 10.5
+_BAR_LABEL_WIDTH = 175
+# Sums of weights that cancel leave about this share of the largest behind.
+_NOISE = 1e-9
 _DATE_UNITS = (("Y", 365.25 * 86_400), ("M", 30.44 * 86_400), ("D", 86_400), ("m", 60))
-_CLOCK_STEPS = (1, 5, 15, 30, 60, 120, 300, 900, 1_800, 3_600, 7_200, 10_800, 21_600, 43_200)
+_CLOCK_STEPS = (1, 2, 5, 15, 30, 60, 120, 300, 900, 1_800, 3_600, 7_200, 10_800, 21_600, 43_200)
 
 Tick = tuple[float, str]
 
@@ -27,6 +31,8 @@ class Series(NamedTuple):
     label: str
     x: Floats
     y: Floats
+    notation: Notation = PLAIN
+    """That of `y`."""
 
 
 class Bar(NamedTuple):
@@ -66,10 +72,18 @@ def labelled_side(name: str, labels: Sequence[str], most: int, length: int) -> S
 def _ticks(low: float, high: float, most: int) -> list[Tick]:
     power = 10.0 ** floor(log10((high - low) / most))
     step = next(n * power for n in (1, 2, 5, 10) if n * power >= (high - low) / most)
-    values = np.arange(ceil(low / step), floor(high / step) + 1) * step
+    values = _multiples(step, low, high)
     unit, suffix = (1e6, "M") if step >= 5e5 else (1e3, "k") if step >= 2e3 else (1, "")
     # Years are numbers too, and read badly with a comma.
-    return [(x, number(x / unit, 8).replace(",", "") + suffix * bool(x)) for x in values.tolist()]
+    return [(x, number(x / unit, 8).replace(",", "") + suffix * bool(x)) for x in values]
+
+
+def _multiples(step: float, low: float, high: float) -> list[float]:
+    """One tick gives no scale, so the step is halved where it would leave fewer than two."""
+    first, last = ceil(low / step - _NOISE), floor(high / step + _NOISE)
+    if last <= first:
+        return _multiples(step / 2, low, high)
+    return [count * step for count in range(first, last + 1)]
 
 
 def _clock_ticks(low: float, high: float, most: int, notation: Notation) -> list[Tick]:
@@ -77,8 +91,7 @@ def _clock_ticks(low: float, high: float, most: int, notation: Notation) -> list
     if step is None:
         days = _ticks(low / 86_400, high / 86_400, most)
         return [(x * 86_400, f"{label} d") for x, label in days]
-    values = range(ceil(low / step) * step, floor(high) + 1, step)
-    return [(x, notation.exact(x)) for x in values or (low, high)]
+    return [(x, notation.exact(round(x, 3))) for x in _multiples(step, low, high)]
 
 
 def _date_ticks(low: float, high: float, most: int) -> list[Tick]:
@@ -91,6 +104,23 @@ def _date_ticks(low: float, high: float, most: int) -> list[Tick]:
 
 def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def bar_label(text: str) -> str:
+    """Returns as much of the text as fits beside a bar."""
+    fitting = (shortened(text, length) for length in range(min(len(text), 30), 0, -1))
+    return next((label for label in fitting if _text_width(label) <= _BAR_LABEL_WIDTH), "")
+
+
+def _text_width(text: str) -> float:
+    """An estimate, since the reader's browser chooses the font."""
+
+    def width(letter: str) -> float:
+        if east_asian_width(letter) in ("W", "F"):
+            return _WIDE_WIDTH
+        return _CAPITAL_WIDTH if letter.isupper() else _CHARACTER_WIDTH
+
+    return sum(map(width, text))
 
 
 @dataclass(frozen=True)
@@ -128,8 +158,8 @@ def _between(value: float, side: Side, start: float, end: float) -> float:
     return float(start + (end - start) * (value - side.low) / (side.high - side.low))
 
 
-def _svg(description: str, height: float, *content: Content, width: int = _WIDTH) -> Element:
-    box = f"0 0 {width} {height:.0f}"
+def _svg(description: str, height: float, *content: Content) -> Element:
+    box = f"0 0 {_WIDTH} {height:.0f}"
     return h("svg", content, viewBox=box, role="img", aria_label=description)
 
 
@@ -142,7 +172,7 @@ def line_chart(
     beneath: Series | None = None,
 ) -> Element:
     """`marks` get a dot on each line. `beneath` is drawn as dots in a strip of its own."""
-    up = numbered_side(measure, np.concatenate([line.y for line in series]))
+    up = numbered_side(measure, np.concatenate([line.y for line in series]), series[0].notation)
     panel = _Panel(across, up, _TOP, _TOP + _PLOT_HEIGHT)
     drawn: list[Content] = [panel.rules()]
     for index, line in enumerate(series, 1):
@@ -152,8 +182,8 @@ def line_chart(
         dots = (h("circle", cx=panel.x(x), cy=panel.y(y), r=2.4) for x, y in path if x in marks)
         drawn.append(h(f"g.series-{index}", h("polyline", points=points), dots))
     if beneath is not None:
-        top = panel.bottom + 28
-        side = numbered_side(beneath.label, beneath.y, most=3)
+        top = panel.bottom + 32
+        side = numbered_side(beneath.label, beneath.y, beneath.notation, most=3)
         panel = _Panel(across, side, top, top + _STRIP_HEIGHT)
         pairs = zip(beneath.x.tolist(), beneath.y.tolist(), strict=True)
         dots = (h("circle.observed", cx=panel.x(x), cy=panel.y(y), r=2.2) for x, y in pairs)
@@ -167,14 +197,12 @@ def line_chart(
     return h("figure", chart, h("figcaption", keys))
 
 
-def bar_chart(
-    description: str, bars: Sequence[Bar], neutral: float, width: int = _WIDTH
-) -> Element:
+def bar_chart(description: str, bars: Sequence[Bar], neutral: float) -> Element:
     """Each bar has a row, and starts from the `neutral` figure."""
-    labels = [shortened(bar.label, width // 13) for bar in bars]
-    left = 10 + _CHARACTER_WIDTH * max(map(len, labels))
+    labels = [bar_label(bar.label) for bar in bars]
+    left = 10 + max(map(_text_width, labels))
     ends = [neutral, *(x for bar in bars for x in (bar.value, *bar.limits))]
-    side, right = numbered_side("", np.array(ends)), width - 56
+    side, right = numbered_side("", np.array(ends)), _WIDTH - 62
 
     def x(value: float) -> float:
         return _between(min(max(value, side.low), side.high), side, left, right)
@@ -186,13 +214,13 @@ def bar_chart(
         drawn += [
             h("text.end", label, h("title", bar.label), x=left - 6, y=y + 3.5),
             h(f"rect.{way}", x=start, y=y - 5.5, width=max(end - start, 0.8), height=11),
-            h("text.end", bar.text, x=width - 2, y=y + 3.5),
+            h("text.end", bar.text, x=_WIDTH - 2, y=y + 3.5),
         ]
         if bar.limits:
             drawn.append(h("line.limits", x1=x(bar.limits[0]), x2=x(bar.limits[1]), y1=y, y2=y))
     height = len(bars) * _BAR_HEIGHT + 4
     zero = h("line.edge", x1=x(neutral), x2=x(neutral), y1=0, y2=height)
-    return h("figure", _svg(description, height, zero, drawn, width=width))
+    return h("figure", _svg(description, height, zero, drawn))
 
 
 def map_chart(
@@ -200,27 +228,35 @@ def map_chart(
 ) -> Element:
     """`values[i, j]` fills column i and row j of an even grid. A cell of NaN is left blank."""
     columns, rows = values.shape
-    left = 12 + _CHARACTER_WIDTH * max((len(label) for _, label in up.ticks), default=0)
+    left = 12 + max((_text_width(label) for _, label in up.ticks), default=0)
     panel = _Panel(across, up, _TOP, _TOP + min(24 * rows, 200), left)
     width, height = (_RIGHT - left) / columns, (panel.bottom - panel.top) / rows
     filled = np.argwhere(np.isfinite(values)).tolist()
-    known = [float(values[i, j]) for i, j in filled]
-    low, high = min(known, default=0), max(known, default=0)
-    # Where the effect goes both ways, a colour must not make a cell of no effect look lowered.
-    middle = 0 if low < 0 < high else (low + high) / 2
+    known = np.array([values[i, j] for i, j in filled])
+    known[np.abs(known) < _NOISE * np.abs(known).max(initial=0)] = 0
+    low, high = min(known.tolist(), default=0), max(known.tolist(), default=0)
+    # A colour must not make a cell of no effect look raised or lowered.
+    middle = 0 if low <= 0 <= high else (low + high) / 2
     reach = max(high - middle, middle - low) or 1
+
+    def way(value: float) -> str:
+        return "none" if value == middle else "up" if value > middle else "down"
+
+    def depth(value: float) -> str:
+        return f"{0.15 + 0.85 * abs(value - middle) / reach:.2f}"
+
     cells = (
         h(
-            "rect.up" if value >= middle else "rect.down",
+            f"rect.{way(value)}",
             h("title", text(value)),
             x=left + i * width,
             y=panel.bottom - (j + 1) * height,
             width=width - 0.4,
             height=height - 0.4,
-            fill_opacity=f"{0.1 + 0.9 * abs(value - middle) / reach:.2f}",
+            fill_opacity=depth(value),
         )
-        for (i, j), value in zip(filled, known, strict=True)
+        for (i, j), value in zip(filled, known.tolist(), strict=True)
     )
     chart = _svg(description, panel.bottom + 38, panel.rules(ruled=False), cells, panel.foot())
-    keys = [h("span.down", h("i"), text(low)), h("span.up", h("i"), text(high))]
+    keys = [h(f"span.{way(x)}", h("i", style=f"opacity: {depth(x)}"), text(x)) for x in (low, high)]
     return h("figure", chart, h("figcaption", keys, h("span", "Blank where there are no rows")))
