@@ -5,6 +5,7 @@ import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
 import { actionButton } from "./actions.js";
 import { prose } from "./states.js";
+import { breakable } from "./table.js";
 
 export function pageHeader({ kind, title, badges, facts = [], actions }) {
   return h(
@@ -29,7 +30,7 @@ export function card({ title, note, actions }, ...body) {
     { "aria-label": title },
     h(
       "header",
-      h("div", h("h2", title), sentences.length > 0 && h("p.muted", sentences)),
+      h("div", h("h2", breakable(title)), sentences.length > 0 && h("p.muted", sentences)),
       actions && h("div.row", actions),
     ),
     body,

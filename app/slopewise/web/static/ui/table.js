@@ -40,9 +40,11 @@ export function table(columns, rows, limit = 50) {
   return h("div.stack.tight", h("div.scroll", grid), more);
 }
 
-/** A long name breaks after a sign that joins its words, and not inside one of them. */
+/** A long name breaks where its words join, as in `unit_price` or `UnitPrice`, and not in one. */
 export const breakable = (name) =>
-  name.split(/(?<=[_/=*])/).flatMap((part, index) => (index ? [h("wbr"), part] : part));
+  name
+    .split(/(?<=[_/=*])|(?<=[a-z])(?=[A-Z])|(?=\()/)
+    .flatMap((part, index) => (index ? [h("wbr"), part] : part));
 
 /** A bar from the left, for a share between 0 and 1. */
 export const bar = (share, isLowering = false) =>

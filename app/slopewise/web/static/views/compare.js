@@ -42,7 +42,7 @@ export async function compareView({ query, signal }) {
         .filter((setting) => !isShared(setting))
         .join(", ");
       const place = jobs.length - jobs.indexOf(job);
-      const name = own ? `${place}. ${shorten(own, 40)}` : `Run ${place}`;
+      const name = own ? `${place}. ${shorten(own, 34)}` : `Run ${place}`;
       return { name, colour: place - 1, history: histories.get(job.id).history };
     };
     runs.splice(0, runs.length, ...shown.map(run));

@@ -3,7 +3,7 @@ import { count, extent, percent, rangeOf, shorten, tally } from "../../lib/forma
 import { TYPES } from "../../lib/reading.js";
 import { select } from "../../ui/fields.js";
 import { card } from "../../ui/panels.js";
-import { table } from "../../ui/table.js";
+import { breakable, table } from "../../ui/table.js";
 
 export function columnsCard(dataset, changes) {
   const typeMenu = ({ name, type }) => {
@@ -15,7 +15,7 @@ export function columnsCard(dataset, changes) {
     return select(choices, chosen, { "aria-label": `Type of ${name}`, onchange });
   };
   const columns = [
-    { title: "Name", cell: ({ name }) => h("span.name", name) },
+    { title: "Name", cell: ({ name }) => h("span.name", breakable(name)) },
     { title: "Type", cell: typeMenu },
     { title: "Distribution", cell: distribution },
     { title: "Values", minor: true, cell: (column) => h("span.muted", summary(column)) },

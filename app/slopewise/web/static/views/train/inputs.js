@@ -3,6 +3,7 @@
 import { h } from "../../lib/dom.js";
 import { checkbox, choice, field, labelled } from "../../ui/fields.js";
 import { fold } from "../../ui/panels.js";
+import { breakable } from "../../ui/table.js";
 
 const DIRECTIONS = [
   [null, "Any"],
@@ -19,7 +20,7 @@ export function inputPicker(columns, start) {
     const direction =
       (type === "number" || monotone.has(name)) && choice(DIRECTIONS, monotone.get(name) ?? null);
     const directionField = direction && field(`Effect of ${name}`, direction.element);
-    return { name, box, tick: labelled(box, name), direction, directionField };
+    return { name, box, tick: labelled(box, breakable(name)), direction, directionField };
   });
   const outright = checkbox(Boolean(only), { role: "switch" });
   const directions = fold(
