@@ -106,3 +106,5 @@ def test_an_alias_with_a_capital_letter_is_the_same_alias(service, visit):
     expect(tab.card("Alias history")).to_contain_text("From version 1 to 2")
     aliases = service.get("/v1/aliases", name="capital")["items"]
     assert [(each["alias"], each["version"]) for each in aliases] == [("production", 2)]
+    tab.page.get_by_role("row", name="Version 2").get_by_role("button", name="Promote").click()
+    expect(tab.dialog).to_contain_text("Calls to capital@production already go to version 2.")

@@ -35,8 +35,12 @@ export async function promote(listed, redraw) {
   let shownFor = null;
   input.oninput = () => {
     const now = holder();
-    const move = now ? `go to version ${now.version} now, and will reach` : "will reach";
-    fill(effect, `Calls to ${model.name}@${alias()} ${move} version ${model.version} at once.`);
+    const before = now ? `go to version ${now.version} now, and ` : "";
+    const move =
+      now?.id === model.id
+        ? `already go to version ${model.version}`
+        : `${before}will reach version ${model.version} at once`;
+    fill(effect, `Calls to ${model.name}@${alias()} ${move}.`);
     if (now !== shownFor) fill(grounds, evidence(model, (shownFor = now)));
   };
   input.oninput();
