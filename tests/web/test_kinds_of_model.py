@@ -43,8 +43,10 @@ def test_the_textbook_preset_matches_the_course_and_draws_a_learning_curve(servi
     fitted = model["intercept"], model["weights"][0]["weight"]
     assert fitted == pytest.approx((-3.6303, 1.1664), abs=1e-4)
     tab.follow("Training")
+    # The API gives half the mean squared error, and the chart the error in the target's units.
     assert [line["y"] for line in tab.traces("Learning curve")] == [
-        [point[rows] for point in model["learning_curve"]] for rows in ("train", "validation")
+        [np.sqrt(2 * point[rows]) for point in model["learning_curve"]]
+        for rows in ("train", "validation")
     ]
 
 

@@ -98,6 +98,80 @@ def test_a_duration_is_predicted_weighed_sliced_and_edited_as_one(service, visit
     expect(tab.card("Edits")).to_contain_text("at 1:00:00 to 1:15:00")
 
 
+@pytest.fixture(scope="module")
+def trips(service):
+    """A duration that depends on a time of day and on a carrier."""
+    rows = [(480 + n * 37 % 720, "abc"[n % 3]) for n in range(300)]
+    took = (60 + t // 60 + 30 * (t >= 870 and c == "b") - 20 * (c == "c") for t, c in rows)
+    lines = (
+        f"{t // 60}:{t % 60:02},{c},{m // 60}h {m % 60}m\n"
+        for (t, c), m in zip(rows, took, strict=True)
+    )
+    late = [{"column": "start", "at_least": 52_200}, {"column": "carrier", "in": ["b"]}]
+    steps = [{"op": "rule", "when": late}, {"op": "merge", "column": "carrier", "levels": []}]
+    dataset = service.upload("start,carrier,took\n" + "".join(lines))
+    return service.train(dataset, "took", family="gaussian", features={"steps": steps})
+
+
+def test_a_time_targets_weights_axes_and_scored_files_are_times(service, visit, trips):
+    tab = visit(service, f"#/models/{trips['id']}/weights")
+    tab.press("Show 3 more")
+    rule = tab.card("Weights").get_by_role("row", name="start is 14:30 or later × carrier=b")
+    expect(rule).to_contain_text(re.compile("0:(29:5|30:0)"))
+    expect(tab.card("Weights")).to_contain_text("start, per hour")
+    expect(tab.card("Weights")).not_to_contain_text("seconds")
+    expect(tab.card("Recipe").get_by_role("row", name="Keep carrier")).to_be_visible()
+
+    tab.follow("Training")
+    expect(tab.card("Fit")).to_contain_text(re.compile(r"Typical error[\d.]+ s"))
+    for name in ("Validation loss by penalty strength", "Weights by penalty strength"):
+        expect(tab.chart(name).locator(".ytick").first).to_have_text(re.compile(r"\d:\d\d:\d\d"))
+        expect(tab.chart(name).locator(".xtick text:visible")).to_have_count(2)
+
+    tab.follow("Predict")
+    scored = tab.download(lambda: tab.give_file(b"start,carrier\n10:00,a\n"))
+    assert re.match(r"10:00,a,1:(09|10):\d\d,", scored.splitlines()[1])
+
+
+def test_times_in_steps_and_edits_are_typed_as_times_and_sent_as_seconds(service, visit, trips):
+    tab = visit(service, f"#/datasets/{trips['dataset_id']}?model={trips['id']}&recipe")
+    tab.more_options()
+    steps = tab.field("Steps, in order")
+    assert '"at_least":"14:30"' in steps.input_value()
+    steps.fill(steps.input_value().replace("14:30", "15:05"))
+    assert tab.train()["features"]["steps"][0]["when"][0]["at_least"] == 54_300
+
+    tab.open(f"#/models/{trips['id']}/effects")
+    tab.press("Edit c")
+    expect(tab.field("Weight")).to_have_value(re.compile(r"-0:(19|20):\d\d"))
+    tab.field("Weight").fill("-0:15:00")
+    with tab.page.expect_request("**/v1/jobs") as posted:
+        tab.confirm("Make a version")
+    assert posted.value.post_data_json["edits"][-1]["weight"] == -900
+
+
+def test_large_costs_small_numbers_and_edges_are_written_for_a_reader(service, visit):
+    script = """async () => {
+        const { compact, number } = await import("./static/lib/format.js");
+        const { subjectOf, termText } = await import("./static/lib/steps.js");
+        const inputs = [{name: "x", type: "number"}, {name: "day", type: "datetime"}];
+        const stars = [...inputs, {name: "hotel", type: "category", levels: ["5*"]}];
+        const when = [{column: "x", below: -118.35}, {column: "day", at_least: 86400}];
+        return [
+            compact(922289614), compact(4.477), number(3.43e-6), number(-3.43e-8),
+            subjectOf({when}, inputs), termText("hotel=5**x=[1, 2)", stars),
+        ];
+    }"""
+    assert visit(service).page.evaluate(script) == [
+        "922.3M",
+        "4.477",
+        "0.00000343",
+        "\N{MINUS SIGN}3.43\xa0×\xa010⁻⁸",
+        "x is below -118.35, and day is at least 1970-01-02",
+        "hotel=5**x is 1 to under 2",
+    ]
+
+
 def test_a_model_of_text_gives_no_answer_until_there_is_one_to_read(service, visit):
     model = service.train(service.upload(EXAMPLES / "messages.csv"), "label")
     tab = visit(service, f"#/models/{model['id']}/predict")
@@ -168,6 +242,8 @@ def test_the_services_messages_lose_their_json_field_names_and_exponents(service
     }"""
     said = {
         "It is off by 4.42e+04 where '1e+05' is.": "It is off by 44,200 where '1e+05' is.",
+        'Set the option `missing` to ["-200", "-9"].': "Set the option Also missing to -200; -9.",
+        'Try `solver.learning_rate` 1, or "auto".': "Try Learning rate 1, or “Automatic”.",
         'Set `class_weight` to "balanced".': "Set Class weights to “Balanced”.",
         'So set it to "f1", or to what mistakes cost, as in {"false_positive": 1}.': (
             "So decide by “The best F1” or “The lowest cost”."

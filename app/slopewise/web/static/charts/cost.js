@@ -1,7 +1,7 @@
 // How a fit came about: its cost curve, its choice of penalty, and its descent over the surface.
 
-import { number, shorten, tally } from "../lib/format.js";
-import { axis, faded } from "./theme.js";
+import { changeWriterOf, number, shorten, spanOf, tally } from "../lib/format.js";
+import { axis, faded, heightAxis, inputAxis } from "./theme.js";
 
 const MOST_POINTS = 2_000;
 const NAMED_TERMS = 4;
@@ -11,8 +11,8 @@ const STEP_KINDS = { start: "zero weights", warm_start: "warm start", exact: "ex
 const START = 0.5;
 
 /**
- * The axes on which every run can be read: logarithmic where the runs differ greatly in length or in
- * their final cost, and with a `ceiling` if one climbs far above where they all began.
+ * The axes on which every run can be read: logarithmic where the runs differ greatly in length or
+ * cost, or fall very far, and with a `ceiling` if one climbs far above where they all began.
  */
 export function readableAxes(runs) {
   const histories = runs.map(({ history }) => history).filter(({ length }) => length > 0);
@@ -21,7 +21,7 @@ export function readableAxes(runs) {
   const climbs = (history) => history.some(({ cost }) => cost > 2 * start);
   const steady = histories.filter((history) => !climbs(history));
   const ends = steady.map((history) => history.at(-1).cost);
-  const isWide = steady.length > 1 ? spread(ends) > 30 : steady.length === 0;
+  const isWide = steady.length === 0 || spread(ends) > 30 || start > 100 * Math.max(...ends);
   return {
     logIterations: steady.length > 0 && spread(histories.map(({ length }) => length)) > 20,
     logCost: histories.length > 0 && isWide && ends.every((cost) => cost > 0),
@@ -104,13 +104,14 @@ function thinned(history) {
   return kept.concat(history.slice(-1));
 }
 
-export const learningCurveFigure = (points) => (colours) => {
+/** A `measure` is a column that `name`s a loss for readers, with `of(loss)` to convert to it. */
+export const learningCurveFigure = (points, measure) => (colours) => {
   const line = (name, key, color) => ({
     name,
     x: points.map(({ rows }) => rows),
-    y: points.map((point) => point[key]),
+    y: points.map((point) => measure.of(point[key])),
     hovertext: points.map(
-      (point) => `${name}\n${tally(point.rows)} rows\nLoss ${number(point[key])}`,
+      (point) => `${name}\n${tally(point.rows)} rows\n${lossText(point[key], measure)}`,
     ),
     hoverinfo: "text",
     mode: "lines+markers",
@@ -122,7 +123,7 @@ export const learningCurveFigure = (points) => (colours) => {
   ];
   // A fit on a handful of rows can be so bad that it would flatten the rest.
   const highest = Math.max(...data.flatMap(({ y }) => y));
-  const ceiling = 5 * points.at(-1).validation;
+  const ceiling = 5 * data[1].y.at(-1);
   const tickvals = data[0].x;
   const layout = {
     xaxis: axis("Training rows", {
@@ -131,34 +132,40 @@ export const learningCurveFigure = (points) => (colours) => {
       ticktext: tickvals.map(tally),
       showgrid: false,
     }),
-    yaxis: axis(
-      "Loss",
+    yaxis: heightAxis(
+      measure.name,
+      measure,
+      [Math.min(highest, ceiling)],
       highest > ceiling && ceiling > 0 ? { range: [0, ceiling] } : { rangemode: "tozero" },
     ),
   };
   return { data, layout };
 };
 
+const lossText = (loss, measure) => `${measure.name} ${changeWriterOf(measure)(measure.of(loss))}`;
+
 export const pathLossFigure =
-  ({ points }, chosen) =>
+  ({ points }, chosen, measure) =>
   (colours) => {
     const describe = ({ strength, validation_loss, nonzero }) =>
-      `Strength ${number(strength)}\nLoss ${number(validation_loss, 6)}\n${nonzero} weights in use`;
+      `Strength ${number(strength)}\n${lossText(validation_loss, measure)}\n${nonzero} weights in use`;
     const trace = {
       x: points.map((point) => point.strength),
-      y: points.map((point) => point.validation_loss),
+      y: points.map((point) => measure.of(point.validation_loss)),
       hovertext: points.map(describe),
       hoverinfo: "text",
       mode: "lines+markers",
       line: { color: colours.accent },
       marker: { size: 4 },
     };
-    return { data: [trace], layout: strengthLayout("Validation loss", points, chosen, colours) };
+    const span = spanOf(trace.y.filter((loss) => loss !== null));
+    const yaxis = inputAxis({ ...measure, ...span, name: `${measure.name} on unseen rows` });
+    return { data: [trace], layout: strengthLayout(yaxis, points, chosen, colours) };
   };
 
-/** The few terms that grow largest are coloured and named; the rest are grey. */
+/** The terms that grow largest are coloured and named; the rest are grey. `unit` is a column. */
 export const pathWeightsFigure =
-  ({ terms, points }, output, chosen) =>
+  ({ terms, points }, output, chosen, unit) =>
   (colours) => {
     const paths = terms.map((term, index) => ({
       term,
@@ -169,7 +176,7 @@ export const pathWeightsFigure =
       name: shorten(term, 22),
       x: points.map(({ strength }) => strength),
       y: weights,
-      hovertext: weights.map((weight) => `${term}\n${number(weight)}`),
+      hovertext: weights.map((weight) => `${term}\n${changeWriterOf(unit)(weight)}`),
       hoverinfo: "text",
       mode: "lines",
       line:
@@ -179,18 +186,24 @@ export const pathWeightsFigure =
       showlegend: rank < NAMED_TERMS,
     });
     const data = paths.sort((a, b) => reach(b) - reach(a)).map(line);
-    return { data, layout: strengthLayout("Weight", points, chosen, colours) };
+    const span = spanOf(data.flatMap(({ y }) => Object.values(spanOf(y))));
+    const yaxis = inputAxis({ ...unit, ...span, name: "Weight" });
+    return { data, layout: strengthLayout(yaxis, points, chosen, colours) };
   };
 
-function strengthLayout(title, points, chosen, { muted }) {
+function strengthLayout(yaxis, points, chosen, { muted }) {
   // Left to itself, a logarithmic axis has ticks such as a bare 2 or 5.
-  const tickvals = [0, points.length >> 1, -1].map((index) => points.at(index).strength);
+  const tickvals = [0, -1].map((index) => points.at(index).strength);
   const ticktext = tickvals.map((strength) => number(strength, 2));
+  // Without room at the ends, plotly.js hides their labels.
+  const [low, high] = tickvals.map(Math.log10).sort((a, b) => a - b);
+  const room = (high - low || 1) / 8;
+  const range = [low - room, high + room];
   const line = { color: muted, width: 1, dash: "dash" };
   const mark = { type: "line", x0: chosen, x1: chosen, yref: "paper", y0: 0, y1: 1, line };
   return {
-    xaxis: axis("Penalty strength", { type: "log", tickvals, ticktext }),
-    yaxis: axis(title),
+    xaxis: axis("Penalty strength", { type: "log", range, tickvals, ticktext }),
+    yaxis,
     shapes: chosen > 0 ? [mark] : [],
   };
 }

@@ -10,7 +10,7 @@ import {
   spanOf,
   writerOf,
 } from "../lib/format.js";
-import { axis, dots, faded, inputAxis, labelledAxis, SERIES } from "./theme.js";
+import { axis, dots, faded, heightAxis, inputAxis, labelledAxis, SERIES } from "./theme.js";
 
 export const againstActualFigure =
   ({ predicted, actual }, target) =>
@@ -127,13 +127,13 @@ export const liftFigure =
   };
 
 export const tenthsFigure =
-  ({ expected, actual, rows }) =>
+  ({ expected, actual, rows }, target) =>
   (colours) => {
     const trace = (name, y) => ({
       name,
       x: y.map((_, i) => i + 1),
       y,
-      hovertext: y.map((value, i) => `${name} ${number(value)}\n${count(rows[i], "row")}`),
+      hovertext: y.map((mean, i) => `${name} ${writerOf(target)(mean)}\n${count(rows[i], "row")}`),
       hoverinfo: "text",
     });
     const data = [
@@ -142,17 +142,21 @@ export const tenthsFigure =
     ];
     return {
       data,
-      layout: { xaxis: axis("Group of rows, lowest predicted first", { dtick: 1 }) },
+      layout: {
+        xaxis: axis("Group of rows, lowest predicted first", { dtick: 1 }),
+        yaxis: heightAxis(target.name, target, [...actual, ...expected]),
+      },
     };
   };
 
-export const sizesFigure = (sizes) => (colours) => {
+/** `unit` is the column in whose units the loss is, if it is in any. */
+export const sizesFigure = (sizes, unit) => (colours) => {
   const trace = {
     x: sizes.map(({ effects }) => effects),
     y: sizes.map(({ loss }) => loss),
     hovertext: sizes.map(
       ({ effects, lines, loss }) =>
-        `${count(effects, "effect")}, ${count(lines, "line")}\nLoss ${number(loss)}`,
+        `${count(effects, "effect")}, ${count(lines, "line")}\nLoss ${changeWriterOf(unit)(loss)}`,
     ),
     hoverinfo: "text",
     mode: "lines+markers",
@@ -177,11 +181,15 @@ export const sizesFigure = (sizes) => (colours) => {
     showgrid: false,
     tickangle: 0,
   });
-  return { data: [trace], layout: { xaxis, yaxis: axis("Loss on unseen rows") } };
+  const yaxis = inputAxis({ ...unit, name: "Loss on unseen rows", ...spanOf(trace.y) });
+  return { data: [trace], layout: { xaxis, yaxis } };
 };
 
-/** Each slice is `{label, actual, predicted, rows, flagged}`, in its column's own order. */
-export const slicesFigure = (slices, by, write, tickformat) => (colours) => {
+/**
+ * Each slice is `{label, actual, predicted, rows, flagged}`, in its column's own order. Without a
+ * `target`, the figures are shares.
+ */
+export const slicesFigure = (slices, by, write, target) => (colours) => {
   const trace = (name, key) => ({
     name,
     x: [...slices.keys()],
@@ -201,7 +209,9 @@ export const slicesFigure = (slices, by, write, tickformat) => (colours) => {
     },
   ];
   const labels = slices.map(({ label }) => label);
-  return { data, layout: { xaxis: axis(by, labelledAxis(labels, {}, 14)), yaxis: { tickformat } } };
+  const heights = data.flatMap(({ y }) => y);
+  const yaxis = target ? heightAxis(target.name, target, heights) : { tickformat: "~%" };
+  return { data, layout: { xaxis: axis(by, labelledAxis(labels, {}, 14)), yaxis } };
 };
 
 const diagonal = (low, high, { muted }) => ({

@@ -1,6 +1,6 @@
 // Charts take their colours and type from the style sheet.
 
-import { isClock, shorten, writerOf } from "../lib/format.js";
+import { isClock, shorten, spanOf, writerOf } from "../lib/format.js";
 
 /** How many series have a colour of their own. */
 export const SERIES = 12;
@@ -65,12 +65,17 @@ export function inputAxis(input, more) {
   return axis(input.name, { tickvals, ticktext: tickvals.map(writerOf(input)), ...more });
 }
 
+/** The axis of bars or lines that rise from zero, in the units of a column. */
+export const heightAxis = (title, column, values, more) =>
+  inputAxis({ ...column, name: title, ...spanOf([0, ...values]) }, more);
+
 /** Labels at 0, 1, 2, …. On a category axis plotly.js would merge those that read alike. */
 export function labelledAxis(labels, more, mostTicks = 26) {
   const every = Math.ceil(labels.length / mostTicks);
   const tickvals = [...labels.keys()].filter((index) => index % every === 0);
   const ticktext = tickvals.map((index) => shorten(labels[index]));
-  return { tickvals, ticktext, showgrid: false, zeroline: false, ...more };
+  const plain = { showgrid: false, zeroline: false, ticklabeloverflow: "allow" };
+  return { tickvals, ticktext, ...plain, ...more };
 }
 
 export function faded(hex, opacity) {

@@ -25,12 +25,22 @@ export function number(value, digits = 4) {
     useGrouping: "min2",
   });
   const size = Math.abs(value);
-  const isExtreme = size !== 0 && (size < 1e-4 || size >= 1e12);
-  const text = isExtreme
-    ? Number(value.toPrecision(digits)).toExponential()
-    : formatters[digits].format(value);
-  return text.replaceAll("-", "−");
+  const isExtreme = size !== 0 && (size < 1e-6 || size >= 1e12);
+  const text = isExtreme ? withPowerOfTen(value, digits) : formatters[digits].format(value);
+  return text.replace("-", "−");
 }
+
+function withPowerOfTen(value, digits) {
+  const [lead, power] = Number(value.toPrecision(digits)).toExponential().split(/e\+?/);
+  const raised = (sign) => (sign === "-" ? "⁻" : "⁰¹²³⁴⁵⁶⁷⁸⁹"[sign]);
+  return power ? `${lead}\u00a0×\u00a010${power.replace(/./g, raised)}` : lead;
+}
+
+/** Millions and billions as a chart's axis writes them, such as "922.3M". */
+export const compact = (value) =>
+  value >= 1e6 && value < 1e12
+    ? value.toLocaleString(LOCALE, { notation: "compact", maximumSignificantDigits: 4 })
+    : number(value);
 
 /** A score that is usually between 0 and 1, to three places. */
 export const score = (value) =>
@@ -92,6 +102,14 @@ export function duration(value) {
   return (value < 0 ? "-" : "") + parts.join(":");
 }
 
+/** A time such as `14:30` or `1:02:03` in seconds, with two parts taken as hours and minutes. */
+export function secondsIn(text) {
+  const [, sign, clock, half] = /^(-?)([\d:.]+) ?([ap])?/i.exec(text);
+  const [first, minutes, seconds = 0] = clock.split(":").map(Number);
+  const hours = half ? (first % 12) + (half.toLowerCase() === "p" ? 12 : 0) : first;
+  return (sign ? -1 : 1) * (hours * 3_600 + minutes * 60 + seconds);
+}
+
 /** Seconds since midnight as a clock shows them. */
 const clockTime = (value) => duration(Math.round(value)).padStart(8, "0").replace(/:00$/, "");
 
@@ -105,9 +123,30 @@ export function writerOf(column) {
 
 /** The writer for a difference of a column's numbers, which for a clock is a duration. */
 export const changeWriterOf = (column) => (value) => {
-  if (value === null || !isClock(column)) return number(value);
-  return Math.abs(value) < 60 ? `${number(value, 3)} s` : duration(Math.round(value));
+  if (value === null || value === undefined || !isClock(column)) return number(value);
+  if (Math.abs(value) < 60) return `${number(value, 3)} s`;
+  return duration(Math.round(value)).replace("-", "−");
 };
+
+/** Writes an edge or a knot in full, since a row on it must fall on the right side. */
+export function edgeText(edge, column) {
+  // A datetime's comes as ISO 8601, and a number's may end in noise, such as 58.730000000000004.
+  if (isNaN(edge)) return edge.replace("T00:00:00", "");
+  if (column.type === "datetime") return isoDate(Number(edge));
+  return isClock(column) ? writerOf(column)(Number(edge)) : `${+Number(edge).toPrecision(12)}`;
+}
+
+/** A range such as `[18, 25)` or `(-inf, 18)` in words. */
+export function rangeText(range, column) {
+  const [low, high] = range
+    .slice(1, -1)
+    .split(", ")
+    .map((edge) => !edge.endsWith("inf") && edgeText(edge, column));
+  const isMoment = column.time_of_day || column.type === "datetime";
+  const [under, onward] = isMoment ? ["before", "or later"] : ["under", "or more"];
+  if (!low) return high ? `${under} ${high}` : "any value";
+  return high ? `${low} to ${under} ${high}` : `${low} ${onward}`;
+}
 
 export const spanOf = (values) => ({ min: Math.min(...values), max: Math.max(...values) });
 

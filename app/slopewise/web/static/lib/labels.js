@@ -57,6 +57,8 @@ export function withMenuValues(message) {
     )
     .replace(/ with `force`/, " anyway")
     .replace(/(?<=`([\w.]+)` to (?:\S+, or use )?)"(\w+)"/g, (_, key, value) => named(key, value))
+    .replace(/(?<=, or )"auto"/, "“Automatic”")
+    .replace(/(?<=`missing` to )\["(.+)"\]/, (_, markers) => markers.replaceAll('", "', "; "))
     .replace(/(?<=the solver )'\w+'((, | or )'\w+')*/g, solvers)
     .replace(/list (it|them) in (?=`features.columns`)/, "tick $1 under Inputs and turn on ")
     .replace(/ GET \/v1\/\S+ lists [\w ]+\.$/, "");

@@ -34,7 +34,7 @@ export const metricsOf = (model, measured) =>
     .map(([key, label, format]) => [
       key,
       label,
-      ["rmse", "mae"].includes(key) ? changeWriterOf(targetOf(model)) : format,
+      ["rmse", "mae", "pinball"].includes(key) ? changeWriterOf(targetOf(model)) : format,
     ]);
 
 /** The target as a column, which says whether it is a time. */
@@ -48,6 +48,15 @@ export const answerWriter = (model) => (value) => {
   if (value === null || !model.target_clock) return number(value);
   return writerOf(targetOf(model))(Math.abs(value) < 60 ? value : Math.round(value));
 };
+
+/** The target as a column of means, which under an exposure are rates. */
+export const meanOf = (model) => ({
+  ...targetOf(model),
+  name: model.target + (model.exposure_column ? ` per unit of ${model.exposure_column}` : ""),
+});
+
+/** Whether a model's weights, and all that is made of them, are durations. */
+export const addsTimes = ({ target_clock, link }) => Boolean(target_clock) && link !== "log";
 
 export const modelUrl = (model, route) => path`v1/models/${model.id}` + (route ? `/${route}` : "");
 
@@ -107,9 +116,8 @@ export function ofClass(byLabel, label) {
 
 /** What weights, effects and contributions add up to. */
 export function scoreName(model) {
-  const target = model.target + (model.target_clock ? " in seconds" : "");
-  if (model.link === "log") return `the logarithm of ${target}`;
-  if (model.task === "regression") return target;
+  if (model.link === "log") return `the logarithm of ${model.target}`;
+  if (model.task === "regression") return model.target;
   if (model.task === "clustering") return "each cluster's score";
   if (hasScorePerClass(model)) return "the class's score";
   return `the log-odds of ${model.target} = ${model.positive_class}`;

@@ -253,7 +253,7 @@ export const SECTIONS = {
       ],
       when: searching,
       says: (order) =>
-        ({ 1: "curves only", 2: "curves and pairs" })[order] ?? `${order} columns in a term`,
+        ({ 1: "no interactions", 2: "curves and pairs" })[order] ?? `${order} columns in a term`,
     },
     {
       key: "features.search_width",

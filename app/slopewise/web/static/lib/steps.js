@@ -1,11 +1,14 @@
 // Feature steps in words.
 
-import { isClock, listed, writerOf } from "./format.js";
+import { edgeText, isClock, listed, rangeText } from "./format.js";
+
+const POINTS = ["knots", "edges", "from", "to", "at_least", "below", "min", "max"];
 
 /** What a step reads: its columns or, for a rule, its conditions. */
-export function subjectOf(step, inputs = []) {
+export function subjectOf(step, inputs) {
   if (step.when) return step.when.map((each) => condition(each, inputs)).join(", and ");
-  return step.columns?.join(", ") ?? quantity(step) + (step.by ? `, by ${step.by}` : "");
+  const by = step.by ?? step.part;
+  return step.columns?.join(", ") ?? quantity(step) + (by ? `, by ${by}` : "");
 }
 
 const quantity = ({ column, over, minus }) =>
@@ -18,21 +21,55 @@ export function kindOf({ column, over, minus }, inputs) {
   return over ? {} : minus ? { duration: isTime(own) && isTime(other) } : own;
 }
 
-/** A term's name, with the seconds of each ramp or range of times written as times. */
+/** The kind of what a term calls `subject`: an input, or the difference or the ratio of two. */
+function kindNamed(subject, inputs) {
+  const own = inputs.find(({ name }) => name === subject);
+  const left = inputs.find(({ name }) => subject.startsWith(`${name}-`))?.name;
+  if (own || !left) return own ?? {};
+  return kindOf({ column: left, minus: subject.slice(left.length + 1) }, inputs);
+}
+
+/** A term's name for a reader, with its ranges in words and its times as a clock shows them. */
 export function termText(term, inputs) {
   const rewrite = (part) => {
-    const own = inputs.find(
-      ({ name }) => part.startsWith(`ramp(${name}, `) || part.startsWith(`${name}=`),
-    );
-    const bounds = /(?<=\[|, )-?[\d.]+(?=[,)])/g;
-    return own && isClock(own) ? part.replace(bounds, (x) => writerOf(own)(Number(x))) : part;
+    const [, ramped, ...ends] = /^ramp\((.+), (\S+), (\S+)\)$/.exec(part) ?? [];
+    if (ramped) {
+      const edges = ends.map((edge) => edgeText(edge, kindNamed(ramped, inputs)));
+      return `ramp(${ramped}, ${edges.join(", ")})`;
+    }
+    const [, binned, range] = /^(.+)=((?:\(-inf|\[\S+), \S+\))$/.exec(part) ?? [];
+    const kind = binned && kindNamed(binned, inputs);
+    // A category's level may look like a range, and is the user's own text.
+    return kind && kind.type !== "category" ? `${binned} is ${rangeText(range, kind)}` : part;
   };
-  return term.split("*").map(rewrite).join("*");
+  const parts = term.split("*").map(rewrite);
+  const hasStar = ({ name, levels = [] }) => [name, ...levels].some((text) => /\*/.test(text));
+  // A star that the user wrote is no product.
+  return parts.join(parts.join("*") === term || inputs.some(hasStar) ? "*" : " × ");
 }
+
+/** The step with `change(value, kind)` applied to each of its knots, edges and limits. */
+export function withPoints(step, inputs, change) {
+  const changed = (value, kind) =>
+    Array.isArray(value) ? value.map((each) => change(each, kind)) : change(value, kind);
+  const ofColumn = (column, value) => changed(value, kindOf({ column }, inputs));
+  const entry = ([key, value]) => {
+    if (key === "when" && Array.isArray(value))
+      return value.map((each) => withPoints(each, inputs, change));
+    if (key === "by_edges") return ofColumn(step.by, value);
+    if (key === "edges" && value?.constructor === Object)
+      return mapValues(value, ([column, edges]) => ofColumn(column, edges));
+    return POINTS.includes(key) ? changed(value, kindOf(step, inputs)) : value;
+  };
+  return mapValues(step, entry);
+}
+
+const mapValues = (object, valueOf) =>
+  Object.fromEntries(Object.entries(object).map((entry) => [entry[0], valueOf(entry)]));
 
 function condition({ from, to, at_least, below, in: among, not_in: others, ...rest }, inputs) {
   const subject = quantity(rest);
-  const write = writerOf(kindOf(rest, inputs));
+  const write = (edge) => edgeText(edge, kindOf(rest, inputs));
   const levels = (list) =>
     listed(
       list.map((level) => level ?? "missing"),
@@ -50,8 +87,9 @@ function condition({ from, to, at_least, below, in: among, not_in: others, ...re
   return `${subject} is ${ends.filter(Boolean).join(" and ")}`;
 }
 
-/** Such as `polynomial(area, 3)`. */
+/** Such as `polynomial(area, 3)`. Edges are left out, since only the table says how they read. */
 export function stepName(step) {
   const size = step.edges ? null : (step.degree ?? step.bins);
-  return `${step.op}(${[subjectOf(step), size].filter(Boolean).join(", ")})`;
+  const subject = step.when?.map(quantity).join(", ") ?? subjectOf(step);
+  return `${step.op}(${[subject, size].filter(Boolean).join(", ")})`;
 }

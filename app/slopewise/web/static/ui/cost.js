@@ -38,5 +38,8 @@ export function costCard(runs, actions) {
   };
   update();
   const scales = [labelled(logCost, "Log cost"), labelled(logIterations, "Log iterations")];
-  return { element: card({ title: "Cost curve", actions: [scales, actions] }, body, cut), update };
+  const note =
+    "The cost says in one number how wrong the model is so far. Each step should lower it, until the curve levels off.";
+  const element = card({ title: "Cost curve", note, actions: [scales, actions] }, body, cut);
+  return { element, update };
 }

@@ -1,9 +1,9 @@
 // Overruling the data on an effect itself, and the record of what that cost.
 
 import { fill, h } from "../../lib/dom.js";
-import { isClock, signedPercent, writerOf } from "../../lib/format.js";
+import { duration, isClock, secondsIn, signedPercent, writerOf } from "../../lib/format.js";
 import { trainNextVersion } from "../../lib/jobs.js";
-import { hasScorePerClass } from "../../lib/models.js";
+import { addsTimes, hasScorePerClass } from "../../lib/models.js";
 import { kindOf, termText } from "../../lib/steps.js";
 import { actionButton } from "../../ui/actions.js";
 import { ask } from "../../ui/dialog.js";
@@ -11,7 +11,7 @@ import { choice, field, numberIn, numberInput } from "../../ui/fields.js";
 import { card } from "../../ui/panels.js";
 import { table } from "../../ui/table.js";
 import { pointsOptions } from "./points.js";
-import { secondsIn, valueField } from "./values.js";
+import { valueField } from "./values.js";
 
 const OUTCOME =
   "The rest is fitted again around it, as a new version that shows what the edit cost.";
@@ -142,19 +142,36 @@ function fixForm(model, effect, line, isCell) {
   const size = { hour: 3_600, minute: 60 }[unit] ?? 1;
   const own = weightOf(model, line)?.weight;
   const now = base ? line.weight - base.weight : own === undefined ? line.weight : own * size;
-  const input = numberInput(Number(shown(now).toPrecision(4)), {
-    required: true,
-    min: model.link === "log" && 1e-9,
-  });
   const hint = base
     ? `Against “${base.text}”${base.weight === 0 ? "" : ", which becomes the base level"}.`
     : `Of the term ${termText(line.term, model.inputs)}${unit ? `, per ${unit}` : ""}.`;
+  const typed =
+    addsTimes(model) && Math.abs(now) >= 60
+      ? timeField(label, { duration: true }, duration(Math.round(now)), hint)
+      : figureField(label + (addsTimes(model) ? " in seconds" : ""), shown(now), hint, model);
   return {
-    fields: field(label, input, hint),
+    fields: typed.fields,
     edits: () => [
       ...(base ? [{ op: "base", column: effect.axes[0].name, level: levelOf(base) }] : []),
-      { op: "fix", term: line.term, weight: weight(numberIn(input)) / size },
+      { op: "fix", term: line.term, weight: weight(typed.read()) / size },
     ],
+  };
+}
+
+function figureField(label, start, hint, { link }) {
+  const limits = { required: true, min: link === "log" && 1e-9 };
+  const input = numberInput(Number(start.toPrecision(4)), limits);
+  return { fields: field(label, input, hint), read: () => numberIn(input) };
+}
+
+/** It is typed as a time, and read as seconds. */
+function timeField(label, kind, start, hint) {
+  const time = valueField({ ...kind, name: label, type: "number", min: null, levels: [] }, start);
+  time.element.querySelector("input").required = true;
+  const advice = [kind.duration && "The hours come first. ", hint];
+  return {
+    fields: [time.element, advice.some(Boolean) && h("small", advice)],
+    read: () => secondsIn(time.read()),
   };
 }
 
@@ -185,11 +202,8 @@ function pointForm(model, column, at, from) {
   const step = model.steps.flatMap((each) => each.when ?? each).find(isOn(column));
   const kind = kindOf(step ?? { column }, model.inputs);
   if (isClock(kind)) {
-    const start = from === undefined ? null : writerOf(kind)(at);
-    const time = valueField({ ...kind, name: label, type: "number", min: null, levels: [] }, start);
-    time.element.querySelector("input").required = true;
-    const fields = [time.element, kind.duration && h("small", "The hours come first.")];
-    return { fields, edits: () => edits(secondsIn(time.read())) };
+    const { fields, read } = timeField(label, kind, from === undefined ? null : writerOf(kind)(at));
+    return { fields, edits: () => edits(read()) };
   }
   const isDate = kind.type === "datetime";
   const input = isDate

@@ -2,14 +2,16 @@
 
 import { get } from "../../lib/api.js";
 import { fill, focusNear, fromService, h } from "../../lib/dom.js";
-import { aligned, percent } from "../../lib/format.js";
+import { aligned, changeWriterOf, percent } from "../../lib/format.js";
 import { mayWrite } from "../../lib/key.js";
 import {
+  addsTimes,
   byImportance,
   fileStem,
   hasWords,
   modelUrl,
   scoreName,
+  targetOf,
   usedInputs,
 } from "../../lib/models.js";
 import { actionButton, downloadButton } from "../../ui/actions.js";
@@ -94,7 +96,8 @@ function ranking(model, firstTen) {
     {
       title: "Importance",
       numeric: true,
-      cell: (effect) => aligned(effect.value, ranked[0].value),
+      cell: ({ value }) =>
+        addsTimes(model) ? changeWriterOf(targetOf(model))(value) : aligned(value, ranked[0].value),
     },
     { title: "", cell: (effect) => bar(effect.value / (ranked[0].value || 1)) },
   ];

@@ -91,10 +91,8 @@ function why(model, { value, base, reasons, contributions }, direction) {
   ];
 }
 
-function subjectOf(model, answer) {
-  if (hasScorePerClass(model)) return `the score of “${answer}”`;
-  return model.task === "regression" ? model.target : scoreName(model);
-}
+const subjectOf = (model, answer) =>
+  hasScorePerClass(model) ? `the score of “${answer}”` : scoreName(model);
 
 function partsTable(model, parts) {
   const largest = largestSize(parts.map(({ contribution }) => contribution));

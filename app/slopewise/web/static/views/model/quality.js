@@ -13,7 +13,7 @@ import { path, post } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { count, percent, shorten, tally } from "../../lib/format.js";
 import { mayWrite } from "../../lib/key.js";
-import { fairestMetrics, modelUrl, targetOf } from "../../lib/models.js";
+import { fairestMetrics, meanOf, modelUrl, targetOf } from "../../lib/models.js";
 import { card } from "../../ui/panels.js";
 import { deferred, empty } from "../../ui/states.js";
 
@@ -63,7 +63,7 @@ export function qualityPanels(model, { metrics, curves }, rows, matrix) {
       liftFigure(lift, model.positive_class ?? model.target),
     );
   const tenthsPanel = () =>
-    tenths && plotted("Actual against expected", rows, tenthsFigure(tenths));
+    tenths && plotted("Actual against expected", rows, tenthsFigure(tenths, meanOf(model)));
   const kinds = {
     classes: () => [
       model.classes.length <= 8 && (matrix ?? confusion(model, metrics.confusion, rows)),

@@ -36,7 +36,7 @@ export function scoringCard(model, shared) {
     const filename = `${file.name.replace(/\.[^.]*$/, "")}-predictions.csv`;
     const options = { method: "POST", body: fileForm(file), headers: { Accept: "text/csv" } };
     const reasons = shared().reasons_direction && { reasons: REASONS_FOR_A_ROW };
-    const query = new URLSearchParams({ ...shared(), ...reasons, ...more });
+    const query = new URLSearchParams({ ...shared(), ...reasons, ...more, clock: true });
     const response = await withProgress(file, (watch) =>
       request(modelUrl(model, `predict?${query}`), { ...options, ...watch }),
     );

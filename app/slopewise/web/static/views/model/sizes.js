@@ -5,6 +5,7 @@ import { sizesFigure } from "../../charts/quality.js";
 import { h } from "../../lib/dom.js";
 import { count, signedPercent, tally } from "../../lib/format.js";
 import { trainNextVersion } from "../../lib/jobs.js";
+import { addsTimes } from "../../lib/models.js";
 import { actionButton } from "../../ui/actions.js";
 import { badge, card } from "../../ui/panels.js";
 import { table } from "../../ui/table.js";
@@ -48,7 +49,7 @@ export function sizesCard(model, dataset) {
     { title: "Size", note },
     h(
       "div.columns",
-      chart("Loss by number of effects", sizesFigure(sizes)),
+      chart("Loss by number of effects", sizesFigure(sizes, { duration: addsTimes(model) })),
       table(columns, sizes, Math.max(8, sizes.indexOf(own) + 2)),
     ),
   );

@@ -3,8 +3,8 @@
 import { chart } from "../../charts/chart.js";
 import { slicesFigure } from "../../charts/quality.js";
 import { h } from "../../lib/dom.js";
-import { count, isClock, percent, tally, writerOf } from "../../lib/format.js";
-import { answerWriter, metricsOf, modelTitle } from "../../lib/models.js";
+import { count, edgeText, percent, rangeText, tally } from "../../lib/format.js";
+import { answerWriter, meanOf, metricsOf, modelTitle } from "../../lib/models.js";
 import { badge, card } from "../../ui/panels.js";
 import { table } from "../../ui/table.js";
 
@@ -52,10 +52,11 @@ export function slicesCard(model, rival, column, slices) {
   const note = flagged
     ? `${count(flagged, "slice stands", "slices stand")} out beyond chance, and ${flagged === 1 ? "comes" : "come"} first.`
     : "No slice stands out beyond chance.";
+  const rates = model.exposure_column && `Actual and predicted are ${meanOf(model).name}.`;
   const inOrder = rows.toSorted((a, b) => a.position - b.position);
-  const drawn = slicesFigure(inOrder, column.name, outcome, model.classes ? "~%" : "");
+  const drawn = slicesFigure(inOrder, column.name, outcome, !model.classes && meanOf(model));
   return card(
-    { title: `By ${column.name}`, note },
+    { title: `By ${column.name}`, note: [note, rates] },
     table(columns, rows, 15),
     has("actual") &&
       rows.length > 1 &&
@@ -63,16 +64,10 @@ export function slicesCard(model, rival, column, slices) {
   );
 }
 
-/** A number's slice is one value, or a range such as `[18, 25)`, which is put into words. */
+/** A number's slice is one value, or a range. */
 function labelOf(value, column) {
   if (value === null || column.type !== "number") return String(value ?? "(missing)");
-  // An edge may end in rounding noise, such as 58.730000000000004.
-  const write = isClock(column) ? writerOf(column) : (edge) => Number(edge.toPrecision(12));
-  if (typeof value === "number") return String(isClock(column) ? write(value) : value);
-  const [low, high] = value.slice(1, -1).split(", ").map(Number);
-  const [under, onward] = column.time_of_day ? ["before", "or later"] : ["under", "or more"];
-  if (isNaN(low)) return isNaN(high) ? "Any value" : `${under} ${write(high)}`;
-  return isNaN(high) ? `${write(low)} ${onward}` : `${write(low)} to ${under} ${write(high)}`;
+  return typeof value === "number" ? edgeText(value, column) : rangeText(value, column);
 }
 
 function outcomeAgainst(model, { comparison }) {

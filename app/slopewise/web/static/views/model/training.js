@@ -7,10 +7,11 @@ import {
 } from "../../charts/cost.js";
 import { get, nullIfGone, path } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { number, seconds } from "../../lib/format.js";
+import { changeWriterOf, compact, number, percent, seconds } from "../../lib/format.js";
 import { historyOf } from "../../lib/jobs.js";
-import { hasScorePerClass, modelUrl } from "../../lib/models.js";
+import { addsTimes, hasScorePerClass, modelUrl, targetOf } from "../../lib/models.js";
 import { SOLVERS } from "../../lib/settings.js";
+import { termText } from "../../lib/steps.js";
 import { switcher } from "../../ui/choosers.js";
 import { costCard } from "../../ui/cost.js";
 import { card, figures } from "../../ui/panels.js";
@@ -22,6 +23,8 @@ const ENDINGS = {
   precision: "Converged",
   max_iterations: "Stopped at the limit",
 };
+
+const PENALTIES = { 0: ["Ridge", "Shrinks every weight"], 1: ["Lasso", "Drops weak terms"] };
 
 const EXECUTORS = { memory: "Rows in memory", stream: "Rows streamed", dask: "Rows on Dask" };
 
@@ -38,7 +41,10 @@ export async function training(model) {
     "Compare runs",
   );
   return [
-    card({ title: "Fit", note: model.task !== "clustering" && costNote(model) }, fitFigures(model)),
+    card(
+      { title: "Fit", note: model.task !== "clustering" && fitNote(model) },
+      fitFigures(model, history),
+    ),
     history && costCard([{ history }], compare).element,
     model.task !== "clustering" && learningCard(model),
     surface && surfaceCard(surface),
@@ -46,26 +52,48 @@ export async function training(model) {
   ];
 }
 
-/** The figures of this tab are in the solver's units, which a reader cannot guess. */
-function costNote({ classes, family }) {
+/** The cost is in the solver's units, which a reader cannot guess. */
+function fitNote({ classes, family, penalty, target_clock }) {
   const losses = { gaussian: "half the mean squared error", quantile: "the mean pinball loss" };
   const loss = classes ? "the mean log loss" : (losses[family] ?? "half the mean deviance");
-  return `The loss on this tab is ${loss}, as the solver sees it. The cost adds the penalty to it.`;
+  return [
+    "Training looks for the weights with the lowest cost.",
+    penalty?.strength
+      ? `Here that is ${loss} plus a penalty, which holds weights near zero so that the model does not learn noise.`
+      : `Here that is ${loss}.`,
+    target_clock && "The solver counts times in seconds.",
+  ];
 }
 
-function fitFigures({ fit, penalty }) {
+function fitFigures(model, history) {
+  const { fit, penalty, metrics } = model;
+  const start = history?.[0]?.kind === "start" && history[0].cost;
+  const fall = start > fit.cost && `${percent(1 - fit.cost / start)} below where it started`;
+  const error = changeWriterOf(targetOf(model))(metrics.train.rmse);
   return figures([
+    isSquared(model) && ["Typical error", error, "Root mean square, in training"],
+    ["Final cost", compact(fit.cost), fall],
+    penalty && penaltyFigure(penalty),
     ["Solver", SOLVERS[fit.solver] ?? fit.solver, EXECUTORS[fit.executor]],
     ["Iterations", number(fit.iterations), ENDINGS[fit.stopped]],
-    ["Final cost", number(fit.cost)],
-    penalty && ["Penalty strength", number(penalty.strength, 3), penaltyKind(penalty)],
     ["Time", seconds(fit.seconds)],
   ]);
 }
 
-function penaltyKind({ strength, l1_ratio }) {
-  if (strength === 0) return "No penalty";
-  return { 0: "Ridge", 1: "Lasso" }[l1_ratio] ?? `Elastic net, L1 ratio ${number(l1_ratio, 2)}`;
+function penaltyFigure({ strength, l1_ratio }) {
+  if (strength === 0) return ["Penalty", "None"];
+  const [kind, does] = PENALTIES[l1_ratio] ?? ["Elastic net", `L1 ratio ${number(l1_ratio, 2)}`];
+  return ["Penalty", kind, [h("div", does), h("div", `Strength ${number(strength, 3)}`)]];
+}
+
+const isSquared = ({ task, family }) => task === "regression" && family === "gaussian";
+
+/** Half a squared error means nothing to a reader, so charts give an error in the target's units. */
+function measureOf(model) {
+  const duration = addsTimes(model) && (isSquared(model) || model.family === "quantile");
+  return isSquared(model)
+    ? { name: "Typical error", duration, of: (loss) => loss && Math.sqrt(2 * loss) }
+    : { name: "Loss", duration, of: (loss) => loss };
 }
 
 function learningCard(model) {
@@ -76,8 +104,9 @@ function learningCard(model) {
     return card({ title, note, actions: h("a.button", { href }, "Retrain with one") });
   }
   const note =
-    "While the validation loss is still falling, more rows would help. If the lines meet high up, more terms would.";
-  return card({ title, note }, chart(title, learningCurveFigure(model.learning_curve)));
+    "While the validation line is still falling, more rows would help. If the lines meet high up, more terms would.";
+  const figure = learningCurveFigure(model.learning_curve, measureOf(model));
+  return card({ title, note }, chart(title, figure));
 }
 
 function surfaceCard(surface) {
@@ -89,11 +118,16 @@ function surfaceCard(surface) {
 function pathCard(model, penalties) {
   const { strength } = model.penalty;
   const outputs = hasScorePerClass(model) ? model.classes : [""];
+  const terms = penalties.terms.map((term) => termText(term, model.inputs));
+  const weightsFor = (output) =>
+    pathWeightsFigure({ ...penalties, terms }, output, strength, { duration: addsTimes(model) });
   const [chooser, weights] = switcher("Weights for", outputs, (output) =>
-    chart("Weights by penalty strength", pathWeightsFigure(penalties, output, strength)),
+    chart("Weights by penalty strength", weightsFor(output)),
   );
-  const loss = chart("Validation loss by penalty strength", pathLossFigure(penalties, strength));
-  const note = "A stronger penalty shrinks the weights. The dashed line marks the strength chosen.";
+  const losses = pathLossFigure(penalties, strength, measureOf(model));
+  const loss = chart("Validation loss by penalty strength", losses);
+  const note =
+    "Too weak a penalty learns noise, and too strong a one misses real effects. The dashed line marks the strength chosen.";
   return card(
     { title: "Regularisation path", note, actions: chooser },
     h("div.columns", loss, weights),

@@ -17,14 +17,6 @@ const NUMBER = {
   },
 };
 
-/** A time such as `14:30` or `1:02:03` in seconds, with two parts taken as hours and minutes. */
-export function secondsIn(text) {
-  const [, sign, clock, half] = /^(-?)([\d:.]+) ?([ap])?/i.exec(text);
-  const [first, minutes, seconds = 0] = clock.split(":").map(Number);
-  const hours = half ? (first % 12) + (half.toLowerCase() === "p" ? 12 : 0) : first;
-  return (sign ? -1 : 1) * (hours * 3_600 + minutes * 60 + seconds);
-}
-
 const TIME_OF_DAY = {
   advice: "Write a time, such as 14:30 or 2:30 pm.",
   parse: (text) =>

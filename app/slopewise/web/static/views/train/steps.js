@@ -1,8 +1,13 @@
 // Feature steps. Menus add the usual ones, and the JSON that they write can be edited directly.
 
 import { fill, h } from "../../lib/dom.js";
+import { isClock, isoDate, secondsIn, writerOf } from "../../lib/format.js";
 import { TYPES } from "../../lib/reading.js";
+import { withPoints } from "../../lib/steps.js";
 import { choice, field, numberIn, numberInput } from "../../ui/fields.js";
+
+// The end of the year 9999.
+const LAST_SECOND = 253_402_300_799;
 
 // `columns` is the fewest and the most that a step's menus offer; `amount` is its one setting.
 const STEPS = [
@@ -49,19 +54,37 @@ export function stepsEditor(columns, start) {
       return typed()
         .split("\n")
         .filter((line) => line.trim())
-        .map(parseStep);
+        .map((line) => withPoints(parseStep(line), columns, asSeconds));
     } catch (error) {
       text.setCustomValidity(`Each line must be one step in JSON. ${error.message}`);
       return [];
     }
   };
-  write(
-    typeof start === "string"
-      ? start
-      : start.map((step) => JSON.stringify(withoutDefaults(step))).join("\n"),
-  );
-  const list = field("Steps, in order", text, "One on each line. Edit or delete them freely.");
+  const line = (step) => JSON.stringify(withPoints(withoutDefaults(step), columns, asTime));
+  write(typeof start === "string" ? start : start.map(line).join("\n"));
+  const hint = [
+    "One on each line. Edit or delete them freely.",
+    columns.some(isTime) && ' Write times in quotes, as "14:30", "1:05:00" or "2024-03-01".',
+  ];
+  const list = field("Steps, in order", text, hint);
   return { element: h("div.stack", next.element, list), typed, read };
+}
+
+const isTime = (kind) => isClock(kind) || kind.type === "datetime";
+
+/** A point stays in seconds where writing it as a time would move it. */
+function asTime(point, kind) {
+  if (typeof point !== "number" || !isTime(kind) || Math.abs(point) > LAST_SECOND) return point;
+  const text = isClock(kind) ? writerOf(kind)(point) : isoDate(point);
+  return asSeconds(text, kind) === point ? text : point;
+}
+
+/** Text that is no time is sent as it is, for the service to refuse. */
+function asSeconds(point, kind) {
+  if (typeof point !== "string") return point;
+  if (isClock(kind) && /^-?\d+(:[0-5]\d){1,2}(\.\d+)?$/.test(point)) return secondsIn(point);
+  const moment = Date.parse(point.includes("T") ? `${point}Z` : `${point}T00:00Z`) / 1_000;
+  return kind.type === "datetime" && isoDate(moment || 0).startsWith(point) ? moment : point;
 }
 
 function parseStep(line) {

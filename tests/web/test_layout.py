@@ -1,0 +1,90 @@
+"""Nothing is cut off or hidden on a phone, and the report suits a dark screen and paper."""
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.web.pages import PHONE
+
+pytestmark = pytest.mark.extended
+
+REGIONS = ["NEAR OCEAN", "NORTH WOODS", "INLAND", "NEAR BAY", "WEST MOUNTAINS"]
+SIDEWAYS = "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.textContent)"
+
+
+@pytest.fixture(scope="module")
+def tariff(service):
+    """Without a penalty its tables have limits too, which makes them as broad as any."""
+    random = np.random.default_rng(0)
+    rows = [
+        {
+            "YearsLicensedHere": n % 50,
+            "region": REGIONS[n // 7 % 5],
+            "years": 0.5 + n % 3,
+            "claims": int(random.poisson(0.5 + n % 3)),
+        }
+        for n in range(600)
+    ]
+    steps = [{"op": "curve", "column": "YearsLicensedHere", "knots": [5, 20, 45]}]
+    spec = {"family": "poisson", "exposure_column": "years", "penalty": {"strength": 0}}
+    return service.train(service.upload(rows), "claims", features={"steps": steps}, **spec)
+
+
+def open_report(tab, service, model):
+    tab.page.goto("about:blank")
+    tab.page.set_content(service.client.get(f"/v1/models/{model['id']}/export?format=report").text)
+    return tab.page
+
+
+def test_every_figure_of_an_effect_is_in_sight_on_a_phone(service, visit, tariff):
+    tab = visit(service, f"#/models/{tariff['id']}/effects", viewport=PHONE)
+    expect(tab.card("region")).to_contain_text("95% limits")
+    assert tab.page.locator("html, .sw-lines").evaluate_all(SIDEWAYS) == []
+
+    page = open_report(tab, service, tariff)
+    assert page.locator("html, section, .sw-lines").evaluate_all(SIDEWAYS) == []
+    label = page.locator("svg text", has_text="WEST MOUNTAINS").bounding_box()
+    assert label["x"] >= page.locator("section").first.bounding_box()["x"]
+
+
+def test_every_slice_is_named_on_a_phone_and_its_figures_are_called_rates(service, visit, tariff):
+    place = f"#/models/{tariff['id']}/evaluate?dataset={tariff['dataset_id']}&by=region"
+    tab = visit(service, place, viewport=PHONE)
+    slices = tab.chart("Actual against predicted")
+    expect(slices.locator(".xtick text:visible")).to_have_text(sorted(REGIONS))
+    for chart in (slices, tab.chart("Actual against expected")):
+        expect(chart.locator(".ytitle")).to_have_text("claims per unit of years")
+
+
+def test_a_long_name_breaks_between_its_words(service, visit, tariff):
+    tab = visit(service, f"#/datasets/{tariff['dataset_id']}", viewport=PHONE)
+    lines = """name => [...name.childNodes].filter(node => node.data).map(word => {
+        const range = new Range();
+        range.selectNode(word);
+        return [...range.getClientRects()].map(line => line.y);
+    })"""
+    [years], [_], [here] = tab.card("Columns").locator(".name").first.evaluate(lines)
+    assert here > years
+
+
+def test_a_confusion_matrix_keeps_its_labels_as_it_scrolls(service, visit):
+    rows = [{"x": n % 14 + n % 5 / 10, "y": f"class {n % 14}"} for n in range(140)]
+    model = service.train(service.upload(rows), "y", penalty={"strength": 0.01})
+    page = visit(service, f"#/models/{model['id']}", viewport=PHONE).page
+    label = page.locator(".confusion tbody th").first
+    expect(label).to_be_visible()
+    start = label.bounding_box()["x"]
+    scroll = "matrix => { matrix.scrollLeft = 100; return matrix.scrollLeft; }"
+    assert page.locator(".scroll:has(.confusion)").evaluate(scroll) == 100
+    assert label.bounding_box()["x"] == pytest.approx(start, abs=2)
+
+
+def test_the_report_is_dark_on_a_dark_screen_and_light_on_paper(service, visit, tariff):
+    page = open_report(visit(service, color_scheme="dark"), service, tariff)
+    body = page.locator("body")
+    expect(body).to_have_css("background-color", "rgb(24, 27, 34)")
+    expect(body).to_have_css("color", "rgb(232, 234, 238)")
+    page.emulate_media(media="print")
+    expect(body).to_have_css("background-color", "rgb(255, 255, 255)")
+    expect(body).to_have_css("color", "rgb(26, 30, 38)")
+    expect(page.locator("section > table").first).to_have_css("break-inside", "avoid")
