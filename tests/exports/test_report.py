@@ -189,6 +189,16 @@ def test_rules_on_one_ratio_share_one_note_on_division_by_zero():
     assert smoking == pytest.approx(other)
 
 
+def test_a_ramps_ends_keep_only_the_digits_that_its_width_can_feel():
+    columns = {name: PEOPLE[name].to_numpy() for name in PEOPLE}
+    broad = {"column": "debt", "from": 4.24, "to": 24 / 13}
+    narrow = {"column": "bmi", "from": 30.000000001, "to": 30.000000002}
+    model = fit(columns, features={"steps": [{"op": "rule", "when": [broad, narrow]}]}).model
+    text = Page(to_report(model)).text
+    assert "debt is 1.8461538 or less (phased in from 4.24)" in text
+    assert "bmi is 30.000000002 or more (phased in from 30.000000001)" in text
+
+
 def test_a_band_that_starts_at_the_largest_value_can_be_seen():
     n = np.arange(400)
     columns = {"flag": n % 2 * 1.0, "years": n % 7 * 1.0, "y": n % 2 + 3.0 * (n % 7 == 6)}

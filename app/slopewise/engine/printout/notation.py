@@ -63,6 +63,11 @@ class Notation:
         is_fine = self.unit == "second" or (self.kind == "duration" and abs(value) < 60)
         return self.exact(round(value, 3 if is_fine else 0) + 0.0)
 
+    def ramp_end(self, value: float, width: float) -> str:
+        """A ramp has no jump, so its ends need only the digits that its width can feel."""
+        is_felt = abs(float(f"{value:.8g}") - value) > 1e-7 * abs(width)
+        return self.exact(value) if is_felt or self.kind != "number" else self.rounded(value)
+
     def counting(self, words: str, unit: Unit) -> str:
         """Names a time as a plain number, which can be multiplied."""
         if not self.is_clock:

@@ -185,8 +185,9 @@ def _condition(condition: Expression, inputs: Inputs) -> str:
         case Ramp(of=of, start=start, end=end):
             notation = notation_of(of, inputs)
             ways = ("earlier", "later") if _is_moment(notation) else ("less", "more")
-            full = f"{notation.exact(end)} or {ways[end > start]}"
-            return f"{quantity(of, inputs)} is {full} (phased in from {notation.exact(start)})"
+            first, full = (notation.ramp_end(at, end - start) for at in (start, end))
+            name, way = quantity(of, inputs), ways[end > start]
+            return f"{name} is {full} or {way} (phased in from {first})"
         case Indicator(key=key, codes=codes, negated=negated):
             name = quantity(key.of, inputs) if isinstance(key, Bins) else key.name
             listed = either([_choice(key, c, inputs) for c in codes]) or "a level that no row had"

@@ -29,12 +29,15 @@ function kindNamed(subject, inputs) {
   return kindOf({ column: left, minus: subject.slice(left.length + 1) }, inputs);
 }
 
+/** A ramp has no jump, so a long fraction at its end can be cut. */
+const rampEnd = (end, kind) => edgeText(Math.abs(end) < 1e4 ? (+end).toPrecision(7) : end, kind);
+
 /** A term's name for a reader, with its ranges in words and its times as a clock shows them. */
 export function termText(term, inputs) {
   const rewrite = (part) => {
     const [, ramped, ...ends] = /^ramp\((.+), (\S+), (\S+)\)$/.exec(part) ?? [];
     if (ramped) {
-      const edges = ends.map((edge) => edgeText(edge, kindNamed(ramped, inputs)));
+      const edges = ends.map((end) => rampEnd(end, kindNamed(ramped, inputs)));
       return `ramp(${ramped}, ${edges.join(", ")})`;
     }
     const [, binned, range] = /^(.+)=((?:\(-inf|\[\S+), \S+\))$/.exec(part) ?? [];
@@ -69,7 +72,7 @@ const mapValues = (object, valueOf) =>
 
 function condition({ from, to, at_least, below, in: among, not_in: others, ...rest }, inputs) {
   const subject = quantity(rest);
-  const write = (edge) => edgeText(edge, kindOf(rest, inputs));
+  const write = (edge) => (from === undefined ? edgeText : rampEnd)(edge, kindOf(rest, inputs));
   const levels = (list) =>
     listed(
       list.map((level) => level ?? "missing"),
