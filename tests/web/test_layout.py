@@ -56,6 +56,18 @@ def test_every_slice_is_named_on_a_phone_and_its_figures_are_called_rates(servic
         expect(chart.locator(".ytitle")).to_have_text("claims per unit of years")
 
 
+def test_slices_fit_on_a_phone_beside_a_rival(service, visit, tariff):
+    rows = [
+        {"YearsLicensedHere": n % 40, "region": REGIONS[n % 3], "years": 1, "claims": n % 4}
+        for n in range(300)
+    ]
+    rival = service.train({"id": tariff["dataset_id"]}, like=tariff["id"], target="claims")
+    query = f"dataset={service.upload(rows)['id']}&by=region&against={rival['id']}"
+    tab = visit(service, f"#/models/{tariff['id']}/evaluate?{query}", viewport=PHONE)
+    expect(tab.card("By region")).to_contain_text("Against")
+    assert tab.page.locator("html, .scroll").evaluate_all(SIDEWAYS) == []
+
+
 def test_a_long_name_breaks_between_its_words(service, visit, tariff):
     tab = visit(service, f"#/datasets/{tariff['dataset_id']}", viewport=PHONE)
     lines = """name => [...name.childNodes].filter(node => node.data).map(word => {
