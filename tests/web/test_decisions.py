@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.service import body
+from tests.service import LINE, body
 from tests.web.pages import TABS
 
 pytestmark = pytest.mark.extended
@@ -93,6 +93,15 @@ def test_promote_shows_scores_findings_and_a_comparison(service, visit, challeng
     expect(tab.dialog.get_by_role("list", name="Findings")).to_contain_text("Collinear")
     expect(tab.dialog).to_contain_text("contest@2 is better.")
     expect(tab.dialog).to_contain_text("On 2,100 rows")
+
+
+def test_promote_says_when_two_scores_are_of_different_targets(service, visit):
+    dataset = service.upload(LINE)
+    _, second = (service.train(dataset, target, name="swapped") for target in "yx")
+    body(service.client.put("/v1/aliases/swapped/production", json={"version": 1}))
+    tab = visit(service, f"#/models/{second['id']}/deploy")
+    tab.page.get_by_role("row", name="Version 2").get_by_role("button", name="Promote").click()
+    expect(tab.dialog.locator("td:nth-child(2)")).to_have_text(["x", "y"])
 
 
 def test_an_alias_with_a_capital_letter_is_the_same_alias(service, visit):

@@ -21,6 +21,7 @@ def test_the_full_key_is_asked_for_once_and_reaches_streams_and_downloads(servic
     expect(tab.dialog).to_contain_text("That key was not accepted.")
     tab.press("Cancel")
     expect(tab.page.get_by_role("heading", name="The key is needed")).to_be_visible()
+    expect(tab.page.locator("main")).not_to_contain_text("Authorization")
     tab.press("Try again")
     tab.field("API key").fill(KEYS["api"])
     tab.page.keyboard.press("Enter")

@@ -23,7 +23,8 @@ export function failure(error, retry) {
     "div.state.whole",
     { role: "alert" },
     h("h1", titles[error.status] ?? "That did not work"),
-    h("p", prose(error.message)),
+    // The service's own advice on a missing key is for programs.
+    h("p", error.status === 401 ? "Try again to enter it." : prose(error.message)),
     error.status === 404
       ? h("a.button", { href: "#/" }, "Go to the home page")
       : h("button", { onclick: retry }, "Try again"),

@@ -81,6 +81,11 @@ function evidence(model, holder) {
   const rival = holder?.id === model.id ? undefined : holder;
   const columns = [
     { title: "Version", cell: modelTitle },
+    rival &&
+      rival.target !== model.target && {
+        title: "Predicts",
+        cell: ({ target }) => target ?? "Clusters",
+      },
     {
       title: "Its own score",
       cell: (each) => labelledScore({ metrics: each.metrics, task: each.task }),
