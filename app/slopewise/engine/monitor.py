@@ -20,6 +20,11 @@ only that the work goes on."""
 _QUIET_SECONDS, _HALFWAY_SECONDS, _LEAST_ROOM = 0.5, 20, 0.03
 
 
+def part_of(report: Report, start: float, stop: float) -> Report:
+    """Returns the report of the work between two fractions of a stage."""
+    return lambda fraction: report(start + (stop - start) * fraction)
+
+
 class Iteration(Document):
     """The state of a fit after `iteration` updates."""
 

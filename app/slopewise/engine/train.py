@@ -30,9 +30,9 @@ from slopewise.engine.prediction.drift_reference import with_drift_reference
 from slopewise.engine.proposers import propose
 from slopewise.engine.reporting.learning_curve import learning_curve
 from slopewise.engine.reporting.line_outcomes import with_line_outcomes
+from slopewise.engine.reporting.misfit import misfit
+from slopewise.engine.reporting.printed_size import with_printed_size
 from slopewise.engine.reporting.report import build_model
-from slopewise.engine.search.misfit import misfit
-from slopewise.engine.search.sizing import with_printed_size
 from slopewise.engine.spec import DEFAULT_LIMITS, Features, Limits, Spec
 from slopewise.errors import InvalidInputError
 

@@ -134,14 +134,18 @@ class Recipe:
         return self.spec.features.steps
 
     @property
+    def proposed_steps(self) -> tuple[Step, ...]:
+        return self.steps[len(self.job.spec.features.steps) :]
+
+    @property
     def learns_terms_per_origin(self) -> bool:
         """Whether each outer fold needs its own design matrix, as a trend ends with its rows."""
         return self.split.is_forward and self.choices.steps is not None
 
     @cached_property
     def rows(self) -> Rows:
-        job, proposed = self.job, self.steps[len(self.job.spec.features.steps) :]
-        row_size = job.plan.row_size + sum(map(added_row_size, proposed))
+        job = self.job
+        row_size = job.plan.row_size + sum(map(added_row_size, self.proposed_steps))
         return Rows(
             job.table, job.plan.roles, self.split, row_size, job.executor, passes=job.passes
         )
@@ -173,6 +177,9 @@ class Recipe:
 
     def with_family(self, family: FamilyName) -> "Recipe":
         return replace(self, choices=replace(self.choices, family=family))
+
+    def with_sizes(self, sizes: tuple[Size, ...]) -> "Recipe":
+        return replace(self, choices=replace(self.choices, sizes=sizes))
 
     def because(self, reason: str) -> "Recipe":
         reasons = (*self.choices.reasons, reason)

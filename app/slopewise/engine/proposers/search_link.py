@@ -14,8 +14,8 @@ from slopewise.engine.fitting.recipe import Proposer, Recipe, Recipes
 from slopewise.engine.monitor import Report
 from slopewise.engine.proposers.link import may_choose_link, with_link
 from slopewise.engine.proposers.pilot import Gain, suits_a_pilot
-from slopewise.engine.search.baseline import Baseline
-from slopewise.engine.search.growth import Growth
+from slopewise.engine.search.data import SearchData
+from slopewise.engine.search.growing.growth import Growth
 from slopewise.engine.steps import Trend
 
 # The small models have this many rules and training rows, from a sample of that many.
@@ -71,21 +71,21 @@ def _favours_log(gain: Gain) -> bool:
 
 def _gain(recipe: Recipe) -> Gain:
     """Returns what the log link saves in squared error, on rows that neither model has seen."""
-    plain = Baseline.of(recipe, _ROWS)
+    plain = SearchData.of(recipe, _ROWS)
     targets, trials = plain.batch.targets, recipe.split.search_masks(plain.batch.folds)
     if not trials or targets.std() <= _LEAST_SPREAD * targets.mean():
         return Gain(0, 0)
     trials = trials[: ceil(_TEST_ROWS / trials[0][1].sum())]
 
-    def errors(baseline: Baseline) -> Floats:
-        return np.concatenate([errors_on(baseline, *map(np.flatnonzero, pair)) for pair in trials])
+    def errors(data: SearchData) -> Floats:
+        return np.concatenate([errors_on(data, *map(np.flatnonzero, pair)) for pair in trials])
 
-    def errors_on(baseline: Baseline, train: Codes, test: Codes) -> Floats:
-        growth = Growth(baseline, train[:_TRAINING_ROWS], test, _RULES, stream=0)
+    def errors_on(data: SearchData, train: Codes, test: Codes) -> Floats:
+        growth = Growth(data, train[:_TRAINING_ROWS], test, _RULES, stream=0)
         scores = growth.run(with_tables=False).scores
-        raw = baseline.units.origin[:, None] + baseline.units.unit * scores.astype(np.float64)
+        raw = data.units.origin[:, None] + data.units.unit * scores.astype(np.float64)
         with np.errstate(over="ignore"):
-            predicted = baseline.likelihood.family.mean(raw)[0].clip(0, 2 * targets.max())
+            predicted = data.likelihood.family.mean(raw)[0].clip(0, 2 * targets.max())
         squares: Floats = np.square(predicted - targets[test]) * plain.likelihood.row_weights[test]
         return squares
 

@@ -1,1 +1,14 @@
-"""The feature search: it proposes steps, which ordinary training then fits."""
+"""The feature search, which proposes the curves, tables and rules that a plain model misses.
+
+`proposer.py` runs these stages, for the model's recipe and for each outer fold's:
+
+1. `data.py` reads the recipe's training rows into memory, with its own terms.
+2. `growing/` grows a few models of rules, each on part of those rows.
+3. `merging.py` finds the few rules that reproduce their average. `long_steps.py` writes those as
+   steps, which are the *long model*.
+4. `shortening/` distils the long model into *short models*, which `models_by_size.py` holds.
+5. `sizing.py` measures each size on the outer folds' test rows, and chooses one.
+
+The stages share `rules.py` and `variables.py` for what a rule may say, and `standard_scores.py`,
+`working_fit.py` and `selection.py` for their arithmetic.
+"""

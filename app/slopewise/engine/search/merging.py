@@ -13,11 +13,11 @@ from statistics import geometric_mean
 import numpy as np
 
 from slopewise.engine.data.table import Floats
-from slopewise.engine.search.baseline import Baseline
-from slopewise.engine.search.growth import Grown, RulePenalty
+from slopewise.engine.search.data import SearchData
+from slopewise.engine.search.growing.growth import GrownModel, RulePenalty
 from slopewise.engine.search.rules import Among, Condition, Rule, columns_of, required_sign, rule_of
-from slopewise.engine.search.sample import Singles
 from slopewise.engine.search.selection import EffectCosts, Selection, beside, select
+from slopewise.engine.search.standard_scores import Singles
 from slopewise.engine.search.working_fit import WorkingFit, ridges_at
 
 # The share of the loss that a rule must save, and how many times more for the first of an effect.
@@ -32,26 +32,26 @@ _ROWS, _ROW_SHARE, _VALUES = 6_000, 0.1, 40_000_000
 
 
 @dataclass(frozen=True)
-class Merged:
+class MergedRule:
     rule: Rule
     ridge: float
     gain: float
     """Beside the rules before it, in any unit."""
     values: Singles
-    """On some of the baseline's first rows."""
+    """On some of the data's first rows."""
 
 
 def merge_rules(
-    baseline: Baseline, models: Sequence[Grown], strength: float, most: int
-) -> list[Merged]:
-    pool, coef = _pooled(baseline, models)
+    data: SearchData, models: Sequence[GrownModel], strength: float, most: int
+) -> list[MergedRule]:
+    pool, coef = _pooled(data, models)
     if not pool or most < 1:
         return []
-    rows = max(_ROWS, min(int(_ROW_SHARE * baseline.batch.rows), _VALUES // len(pool)))
-    rows = min(rows, baseline.batch.rows)
-    share, penalty = rows / baseline.batch.rows, _typical([m.penalty for m in models if m.rules])
-    values = baseline.columns.take(slice(rows)).fill(pool, np.empty((len(pool), rows), "f4"))
-    fit = _fit_beside(baseline, coef @ values, strength)
+    rows = max(_ROWS, min(int(_ROW_SHARE * data.batch.rows), _VALUES // len(pool)))
+    rows = min(rows, data.batch.rows)
+    share, penalty = rows / data.batch.rows, _typical([m.penalty for m in models if m.rules])
+    values = data.columns.take(slice(rows)).values(pool, rows)
+    fit = _fit_beside(data, coef @ values, strength)
     fit.measure(len(pool))
     across, among, _ = fit.products(fit.active.of(values))
     _, products = beside(fit.factor().factor, across, among)
@@ -62,7 +62,7 @@ def merge_rules(
     saving = rows * float(np.concatenate([m.plain_losses for m in models]).mean()) - loss
     noise = penalty.dispersion * share
     worth = min(_WORTH_A_RULE * loss, max(_SHARE_OF_SAVING * saving, _LEAST_WORTH * noise))
-    signs = np.array([required_sign(rule, baseline.monotone) for rule in pool])
+    signs = np.array([required_sign(rule, data.monotone) for rule in pool])
     choose = partial(
         select, products, negative_gradient, ridges, signs, most=most, least_gain=worth
     )
@@ -79,51 +79,49 @@ def merge_rules(
     rules, values = [pool[index] for index in chosen], values[chosen]
     own = penalty.ridges(rules, spreads[chosen], sizes).tolist()
     return [
-        Merged(rule, ridge, gain, row)
+        MergedRule(rule, ridge, gain, row)
         for rule, ridge, gain, row in zip(rules, own, selection.gains.tolist(), values, strict=True)
     ]
 
 
-def merge_pockets(baseline: Baseline, models: Sequence[Grown], most: int) -> list[Merged]:
+def merge_pockets(data: SearchData, models: Sequence[GrownModel], most: int) -> list[MergedRule]:
     """Keeps the best of the pockets that cover the same rows, with what they all saved.
 
     They are too small to show in the sample on which other rules are compared.
     """
-    rows, found = baseline.batch.rows, [pocket for model in models for pocket in model.pockets]
-    merged: list[Merged] = []
+    rows, found = data.batch.rows, [pocket for model in models for pocket in model.pockets]
+    merged: list[MergedRule] = []
     owners = np.full(rows, -1)
     for rule, ridge, savings in sorted(found, key=lambda pocket: -pocket.savings.sum()):
-        [values] = baseline.columns.fill([rule], np.empty((1, rows), "f4"))
+        [values] = data.columns.values([rule], rows)
         inside, gain = values > 0.5, float(savings.sum())
         owner = int(np.bincount(owners[inside] + 1, minlength=1).argmax()) - 1
         if owner >= 0:
             merged[owner] = replace(merged[owner], gain=merged[owner].gain + gain)
         elif len(merged) < most:
             owners[inside] = len(merged)
-            merged.append(Merged(rule, ridge, gain, values))
+            merged.append(MergedRule(rule, ridge, gain, values))
     return merged
 
 
-def _pooled(baseline: Baseline, models: Sequence[Grown]) -> tuple[list[Rule], Floats]:
+def _pooled(data: SearchData, models: Sequence[GrownModel]) -> tuple[list[Rule], Floats]:
     """Returns every model's rules, and their weights in the average model: outputs × rules."""
     average: dict[Rule, Floats] = {}
     for model in models:
         for rule, weights in zip(model.rules, model.coef.T / len(models), strict=True):
-            plain = rule_of(_plainly(baseline, condition) for condition in rule)
+            plain = rule_of(_plainly(data, condition) for condition in rule)
             average[plain] = average.get(plain, 0) + weights
     return list(average), np.array(list(average.values()), "f4").T
 
 
-def _plainly(baseline: Baseline, condition: Condition) -> Condition:
+def _plainly(data: SearchData, condition: Condition) -> Condition:
     """Writes a list of levels in one way, so that equal rules compare equal.
 
     The levels are in order, and the shorter side is listed, or else the side that meets it.
     """
-    if not isinstance(condition, Among) or not baseline.columns.scope.keys(
-        condition.subject.column
-    ):
+    if not isinstance(condition, Among) or not data.columns.scope.keys(condition.subject.column):
         return condition
-    present, listed = baseline.levels.get(condition.subject, ()), set(condition.levels)
+    present, listed = data.levels.get(condition.subject, ()), set(condition.levels)
     met, unmet = (
         tuple(level for level in present if ((level in listed) != condition.negated) == is_met)
         for is_met in (True, False)
@@ -147,17 +145,16 @@ def _idle_columns(pool: Sequence[Rule], selection: Selection, least: float) -> s
     return {name for rule in pool for name in columns_of(rule) if gains[name] < least}
 
 
-def _fit_beside(baseline: Baseline, scores: Singles | Floats, strength: float) -> WorkingFit:
+def _fit_beside(data: SearchData, scores: Singles | Floats, strength: float) -> WorkingFit:
     """Fits the user's own terms beside these scores of the first rows."""
     rows = np.arange(scores.shape[1])
-    fixed, likelihood = baseline.clipped.take(rows), baseline.likelihood.take(rows)
-    centred = scores - scores.mean(axis=1, keepdims=True) * baseline.layout.intercept
+    fixed, likelihood = data.clipped.take(rows), data.likelihood.take(rows)
+    centred = scores - scores.mean(axis=1, keepdims=True) * data.layout.intercept
     offsets = likelihood.offsets + likelihood.unit * centred.astype(np.float64)
-    seed = (baseline.recipe.job.spec.seed,)
+    seed = (data.recipe.job.spec.seed,)
     fit = WorkingFit(fixed, replace(likelihood, offsets=offsets), len(rows), 0, seed)
     fit.ridges = ridges_at(fixed.factors, strength)
     # The fit is only wanted for its curvature, which a quadratic loss has anywhere.
-    for _ in range(0 if likelihood.family.is_quadratic else 3):
-        fit.measure()
-        fit.refit(5)
+    if not likelihood.family.is_quadratic:
+        fit.solve(rounds=3, iterations=5)
     return fit

@@ -9,7 +9,7 @@ import numpy as np
 
 from slopewise.engine import steps
 from slopewise.engine.data.table import Codes, Floats, Frame
-from slopewise.engine.search.sample import Singles
+from slopewise.engine.search.standard_scores import Singles
 from slopewise.engine.terms.expressions import CALENDAR_LABELS, Calendar, Levels, values_of
 from slopewise.engine.terms.scope import Scope
 
@@ -221,6 +221,10 @@ class Columns:
         ramp *= np.float32(unit / (condition.end - condition.start))
         clipped: Singles = ramp.clip(_ZERO, _ONE, out=ramp)
         return clipped
+
+    def values(self, rules: Sequence[Rule], rows: int) -> Singles:
+        """Returns how far each of these rows meets each rule: rules × rows."""
+        return self.fill(rules, np.empty((len(rules), rows), np.float32))
 
     def fill(self, rules: Sequence[Rule], out: Singles) -> Singles:
         """Writes each rule's values to a row of `out`."""

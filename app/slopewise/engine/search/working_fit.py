@@ -13,7 +13,7 @@ from scipy.sparse.linalg import splu
 
 from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.objective.hessian import Cholesky
-from slopewise.engine.search.sample import Derivatives, Likelihood, Singles
+from slopewise.engine.search.standard_scores import Derivatives, Likelihood, Singles
 
 # A ridge that holds a weight at zero.
 PINNED = 1e12
@@ -233,6 +233,18 @@ class WorkingFit:
                 factor.solve(gradient[:, first:].T).T,
             ]
         )
+
+    def solve(self, rounds: int, iterations: int, tolerance: float = 0) -> None:
+        """Measures the curvature and refits, until a round moves the cost by under `tolerance`.
+
+        A quadratic loss has the same curvature everywhere, so it needs only one round.
+        """
+        for _ in range(1 if self.train.family.is_quadratic else rounds):
+            cost = self.cost
+            self.measure()
+            self.refit(iterations)
+            if abs(cost - self.cost) < tolerance:
+                break
 
     def refit(self, iterations: int) -> Callable[[Floats], Floats]:
         """Nonlinear conjugate gradients (Polak and Ribière). Returns the preconditioner used."""

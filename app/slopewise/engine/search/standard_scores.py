@@ -164,6 +164,11 @@ def standardise(
     return likelihood, Units(spec.penalty, per_ridge, score_unit, origin)
 
 
+def rounded(number: float, digits: int = 3) -> float:
+    """Rounds a gain or a penalty factor to a few digits, within what a step allows."""
+    return float(f"{min(number, 1e15):.{digits}g}")
+
+
 def _effective(row_weights: Floats) -> Floats:
     """Scales weights to sum to Kish's effective rows, (Σw)² / Σw², so their size is no evidence."""
     row_weights = row_weights / row_weights.max()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.engine.search.binned import Binned, BinnedCategory, BinnedNumber
+from slopewise.engine.search.long_model import Extent
 from slopewise.engine.search.rules import (
     Among,
     Condition,
@@ -21,6 +21,7 @@ from slopewise.engine.search.rules import (
     Subject,
     effect_of,
 )
+from slopewise.engine.search.shortening.binned import Binned, BinnedCategory, BinnedNumber
 from slopewise.engine.terms.expressions import Calendar, Levels
 from slopewise.engine.terms.scope import Scope
 
@@ -38,6 +39,8 @@ def is_worth_folding(conditions: Sequence[Condition], own_terms: int) -> bool:
 
 
 class Part(NamedTuple):
+    """Some terms of one effect that are written as one step."""
+
     fields: Mapping[str, Any] | None
     """The step, or None for a number that keeps its plain line."""
     terms: Sequence[Rule]
@@ -47,14 +50,15 @@ class Part(NamedTuple):
     """The short model's terms that it stands for."""
     effect: Effect
 
-
-class Extent(NamedTuple):
-    effects: int
-    lines: int
+    @property
+    def op(self) -> str | None:
+        return self.fields["op"] if self.fields else None
 
 
 @dataclass(frozen=True)
-class Writer:
+class PartWriter:
+    """Decides how the terms of each effect are best written, and counts the lines they print."""
+
     scope: Scope
     variables: Sequence[Binned]
     straight: Collection[str]

@@ -14,7 +14,7 @@ import numpy as np
 
 from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.search.rules import Among, Columns, Condition, Ramp, Rule
-from slopewise.engine.search.sample import Derivatives, Singles
+from slopewise.engine.search.standard_scores import Derivatives, Singles
 from slopewise.engine.search.variables import CategoryVariable, NumberVariable
 
 PIECES = 8

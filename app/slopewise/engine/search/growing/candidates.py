@@ -8,6 +8,7 @@ from itertools import combinations, islice
 import numpy as np
 
 from slopewise.engine.data.table import Floats
+from slopewise.engine.search.growing.screening import PIECES, LevelSlot, Parent, RampSlot, Screen
 from slopewise.engine.search.rules import (
     Among,
     Columns,
@@ -19,8 +20,7 @@ from slopewise.engine.search.rules import (
     required_sign,
     rule_of,
 )
-from slopewise.engine.search.sample import Derivatives
-from slopewise.engine.search.screening import PIECES, LevelSlot, Parent, RampSlot, Screen
+from slopewise.engine.search.standard_scores import Derivatives
 from slopewise.engine.search.variables import CategoryVariable, NumberVariable, Variable
 
 # A round screens this many parents against that many slots, and a few that magnify a known ramp.

@@ -16,7 +16,7 @@ from scipy.optimize import minimize_scalar
 from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.search.rules import Among, Columns, Condition, Ramp, Rule, rule_of
-from slopewise.engine.search.sample import Derivatives, Likelihood, Singles
+from slopewise.engine.search.standard_scores import Derivatives, Likelihood, Singles
 from slopewise.engine.search.variables import CategoryVariable, NumberVariable, Variable
 from slopewise.engine.search.working_fit import WorkingFit
 
@@ -49,7 +49,7 @@ def find_pockets(
     train_scores, test_scores = fit.scores, fit.test_scores(fit.coef)
     pockets = []
     for rule in dict.fromkeys(filter(None, boxes.rules(most_columns, _EVIDENCE * dispersion))):
-        [values] = columns.fill([rule], np.empty((1, fit.rows + test_scores.shape[1]), "f4"))
+        [values] = columns.values([rule], fit.rows + test_scores.shape[1])
         train, test = np.split(values, [fit.rows])
         weight, saved = _best_weight(fit.train, train_scores, train, ridge)
         if saved < _EVIDENCE * dispersion:

@@ -12,13 +12,19 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from slopewise.engine.data.table import Codes, Floats
-from slopewise.engine.search.baseline import Baseline
-from slopewise.engine.search.candidates import Candidates
-from slopewise.engine.search.pockets import Pocket, find_pockets
+from slopewise.engine.search.data import SearchData
+from slopewise.engine.search.growing.candidates import Candidates
+from slopewise.engine.search.growing.pockets import Pocket, find_pockets
+from slopewise.engine.search.growing.tables import (
+    Axes,
+    CellTable,
+    category_pairs,
+    extensions,
+    fine_grids,
+)
 from slopewise.engine.search.rules import Rule, Subject, columns_of, required_sign
-from slopewise.engine.search.sample import Derivatives, Singles
 from slopewise.engine.search.selection import beside, select
-from slopewise.engine.search.tables import Axes, CellTable, category_pairs, extensions, fine_grids
+from slopewise.engine.search.standard_scores import Derivatives, Singles
 from slopewise.engine.search.variables import CategoryVariable
 from slopewise.engine.search.working_fit import PINNED, FixedTerms, WorkingFit, ridges_at
 
@@ -77,7 +83,7 @@ class RulePenalty:
 
 
 @dataclass(frozen=True)
-class Grown:
+class GrownModel:
     """A model, and what each of its stages saved on the test rows."""
 
     strength: float
@@ -101,48 +107,46 @@ class Growth:
     """One model in the making. Models with different `stream`s draw different random numbers."""
 
     def __init__(
-        self, baseline: Baseline, train: Codes, test: Codes, most_rules: int, stream: int
+        self, data: SearchData, train: Codes, test: Codes, most_rules: int, stream: int
     ) -> None:
-        self._baseline, self._most_rules = baseline, most_rules
-        self._seed = baseline.recipe.job.spec.seed, stream, len(train)
+        self._data, self._most_rules = data, most_rules
+        self._seed = data.recipe.job.spec.seed, stream, len(train)
         self._rows, self._training = np.concatenate([train, test]), len(train)
         self._columns, self._likelihood = (
-            baseline.columns.take(self._rows),
-            baseline.likelihood.take(self._rows),
+            data.columns.take(self._rows),
+            data.likelihood.take(self._rows),
         )
-        self._fixed = baseline.clipped.take(self._rows)
+        self._fixed = data.clipped.take(self._rows)
         self._fit = self._start(self._fixed, most_rules)
-        self._most_columns = baseline.recipe.job.spec.features.search_order or MOST_COLUMNS
-        self._is_penalised = baseline.units.fixed_ridge != 0
-        self._categories = [v for v in baseline.variables if isinstance(v, CategoryVariable)]
+        self._most_columns = data.recipe.job.spec.features.search_order or MOST_COLUMNS
+        self._is_penalised = data.units.fixed_ridge != 0
+        self._categories = [v for v in data.variables if isinstance(v, CategoryVariable)]
         effects = {
             category.subject: self._effects(category.subject) for category in self._categories
         }
         self._candidates = Candidates(
-            baseline.variables, effects, self._most_columns, baseline.monotone, self._fit.random
+            data.variables, effects, self._most_columns, data.monotone, self._fit.random
         )
         self._factors, self._signs = self._fixed.factors.copy(), self._fixed.signs
         self._strength, self._penalty = 1.0, RulePenalty()
         self._rules: list[Rule] = []
         self._tables: dict[Axes, slice] = {}
         self._crossable = [
-            c
-            for c in self._categories
-            if not c.is_gap and c.subject.column not in baseline.monotone
+            c for c in self._categories if not c.is_gap and c.subject.column not in data.monotone
         ]
 
-    def run(self, earlier: Grown | None = None, *, with_tables: bool = True) -> Grown:
+    def run(self, earlier: GrownModel | None = None, *, with_tables: bool = True) -> GrownModel:
         """Adds crosses, rounds of rules and then fine tables, and returns the model to keep.
 
         `earlier` is a model from fewer rows, whose rules it starts with.
         """
         pairs = category_pairs(self._crossable) if self._most_columns > 1 and with_tables else ()
-        best = self._add_tables(self._fit_baseline(), pairs)
+        best = self._add_tables(self._fit_plain(), pairs)
         if earlier is not None and earlier.rules:
             self._adopt(earlier)
             best = min(best, self._snapshot(best), key=lambda grown: grown.losses.sum())
         idle, kept = 0, best
-        for _ in range(_ROUNDS if self._baseline.variables else 0):
+        for _ in range(_ROUNDS if self._data.variables else 0):
             if idle >= _PATIENCE or len(self._rules) > _NEARLY_FULL * self._most_rules:
                 break
             self._add_rules()
@@ -167,9 +171,9 @@ class Growth:
             return []
         free = [
             variable
-            for variable in self._baseline.variables
+            for variable in self._data.variables
             if len(variable.subject.columns) == 1
-            and variable.subject.column not in self._baseline.monotone
+            and variable.subject.column not in self._data.monotone
             and not (isinstance(variable, CategoryVariable) and variable.is_gap)
         ]
         return find_pockets(self._fit, self._columns, free, self._most_columns)
@@ -182,9 +186,7 @@ class Growth:
             for name in columns_of(rule):
                 used[name] += size
         free = (
-            n
-            for n in used
-            if Subject(n) in self._baseline.numbers and n not in self._baseline.monotone
+            n for n in used if Subject(n) in self._data.numbers and n not in self._data.monotone
         )
         return sorted(sorted(free), key=lambda name: -used[name])
 
@@ -203,9 +205,9 @@ class Growth:
         penalised = self._factors[(self._factors > 0) & (self._factors < PINNED)]
         return float(np.median(penalised)) if len(penalised) else 1
 
-    def _fit_baseline(self) -> Grown:
+    def _fit_plain(self) -> GrownModel:
         """Weakens the user's own penalty step by step, for as long as the test rows gain."""
-        fit, fixed = self._fit, self._baseline.units.fixed_ridge
+        fit, fixed = self._fit, self._data.units.fixed_ridge
         top = fit.derivatives.curvature.sum() / len(fit.coef) / 3 / self._typical_factor
         path = top / _WEAKENING ** np.arange(_STRENGTHS) if fixed is None else [fixed] * 3
         best = None
@@ -219,8 +221,8 @@ class Growth:
         self._strength, losses, coef = best
         fit.set_coef(coef)
         plain_losses = losses
-        if self._baseline.clipped is not self._baseline.plain:
-            terms = self._baseline.plain.take(self._rows)
+        if self._data.clipped is not self._data.plain:
+            terms = self._data.plain.take(self._rows)
             plain = self._start(terms, 0)
             for _ in range(1 if fit.train.family.is_quadratic else 3):
                 self._refit_fixed(plain, terms.factors, self._strength)
@@ -228,22 +230,22 @@ class Growth:
         self._penalty = RulePenalty((_FIRST_SCALE, _FIRST_SCALE), self._dispersion())
         self._set_ridges()
         gain, scores = float((plain_losses - losses).sum()), fit.test_scores(fit.coef)
-        return Grown(self._strength, plain_losses, losses, gain, scores=scores)
+        return GrownModel(self._strength, plain_losses, losses, gain, scores=scores)
 
     def _refit_fixed(self, fit: WorkingFit, factors: Floats, strength: float) -> None:
         fit.ridges = ridges_at(factors, strength)
         fit.measure()
         fit.refit(_ITERATIONS * (2 if fit.first_dense else 1))
 
-    def _add_tables(self, best: Grown, first: Iterable[Axes]) -> Grown:
+    def _add_tables(self, best: GrownModel, first: Iterable[Axes]) -> GrownModel:
         """Adds tables in order of evidence, each if one Newton step on it helps the test rows."""
-        fit, job = self._fit, self._baseline.recipe.job
+        fit, job = self._fit, self._data.recipe.job
         waiting, tried = list(first) if self._is_penalised else [], set[Axes]()
         tables: list[CellTable] = []
         room = job.spec.features.search_width - len(self._rules)
         for _ in range(_TABLE_ROUNDS):
             tables += [
-                CellTable.of(axes, self._columns, self._baseline.numbers)
+                CellTable.of(axes, self._columns, self._data.numbers)
                 for axes in dict.fromkeys(waiting)
                 if axes not in tried
             ]
@@ -273,7 +275,7 @@ class Growth:
             best = self._snapshot(replace(best, tables=found))
         return best
 
-    def _adopt(self, earlier: Grown) -> None:
+    def _adopt(self, earlier: GrownModel) -> None:
         self._rules, self._penalty = list(earlier.rules), earlier.penalty
         self._columns.fill(self._rules, self._fit.add(earlier.ridges))
         for _ in range(2):
@@ -290,14 +292,14 @@ class Growth:
         listed = self._candidates.shortlist(
             columns, derivatives, rules, sizes, typical + 1e-3, int(_SHORTLISTED * count) + 20
         )
-        values = columns.fill(listed, np.empty((len(listed), derivatives.residual.shape[1]), "f4"))
+        values = columns.values(listed, derivatives.residual.shape[1])
         across, among, negative_gradient = fit.products(values)
         factor = fit.factor().factor
         spanned, products = beside(factor, across, among)
         pull = solve_triangular(factor, fit.active_gradient().T, lower=True, check_finite=False)
         spreads = among.diagonal() - across[0] ** 2 / gram[0, 0]
         # Where a number is noisier, a rule finds more by chance. A class has no such freedom.
-        if not self._baseline.is_classes:
+        if not self._data.is_classes:
             ratios = fit.noise_ratios(values, across[0] / gram[0, 0], spreads).tolist()
             noise = {**self._penalty.noise, **dict(zip(listed, ratios, strict=True))}
             self._penalty = replace(self._penalty, noise=noise)
@@ -306,7 +308,7 @@ class Growth:
             products,
             negative_gradient - pull.T @ spanned,
             ridges,
-            np.array([required_sign(rule, self._baseline.monotone) for rule in listed]),
+            np.array([required_sign(rule, self._data.monotone) for rule in listed]),
             l1=l1 * _ADMISSION,
             most=count,
         )
@@ -333,7 +335,7 @@ class Growth:
     def _dispersion(self) -> float:
         """Measures the noise on the test rows, since training residuals shrink with every rule."""
         fit = self._fit
-        if self._baseline.is_classes:
+        if self._data.is_classes:
             return 1
         scores = fit.test_scores(fit.coef)
         tested = Derivatives(fit.test.at(scores)[1], fit.test.curvature(scores)).dispersion
@@ -349,7 +351,7 @@ class Growth:
         coef = fit.coef[:, len(fit.ridges) - len(self._rules) :]
         hessian_diagonal = fit.gram.diagonal()[len(fit.gram) - len(self._rules) :]
         dropped = np.square(coef).sum(axis=0) * hessian_diagonal < _IDLE * self._penalty.dispersion
-        if monotone := self._baseline.monotone:
+        if monotone := self._data.monotone:
             dropped |= coef[0] * [required_sign(rule, monotone) for rule in self._rules] < 0
             self._factors[self._own_coef[0] * self._signs < 0] = PINNED
         if dropped.any():
@@ -391,7 +393,7 @@ class Growth:
             z_score = np.nan_to_num(slopes.sum() / (np.linalg.norm(slopes) + 1e-30))
             return exp(-_TUNING_RATE * float(np.clip(z_score + bias, -3, 3)))
 
-        if self._baseline.units.fixed_ridge is None:
+        if self._data.units.fixed_ridge is None:
             self._strength *= change(self._own[self._factors < PINNED]) ** 2
         if self._tables:
             cells = slice(self._fixed.sparse.shape[1], fit.first_dense)
@@ -406,7 +408,7 @@ class Growth:
         )
         self._penalty = replace(self._penalty, scales=(curves, others))
 
-    def _snapshot(self, earlier: Grown) -> Grown:
+    def _snapshot(self, earlier: GrownModel) -> GrownModel:
         fit = self._fit
         ridges = {axes: float(fit.ridges[cells.start]) for axes, cells in self._tables.items()}
         return replace(

@@ -14,11 +14,20 @@ from slopewise.engine.data.table import Floats
 from slopewise.engine.fitting.problem import learn_terms
 from slopewise.engine.fitting.recipe import Recipe
 from slopewise.engine.fitting.text_tuning import text_scores
+from slopewise.engine.model import FittedPenalty
 from slopewise.engine.objective.matrix import Matrix, encode
 from slopewise.engine.objective.penalty import PenaltyShape
-from slopewise.engine.objective.scaling import fit_scaler
+from slopewise.engine.objective.scaling import fit_scaler, origin_and_unit
+from slopewise.engine.plan import most_rules
 from slopewise.engine.search.rules import Columns, Level, Subject
-from slopewise.engine.search.sample import Likelihood, Units, read_sample, standardise
+from slopewise.engine.search.standard_scores import (
+    Likelihood,
+    Singles,
+    Units,
+    read_sample,
+    rounded,
+    standardise,
+)
 from slopewise.engine.search.variables import (
     CategoryVariable,
     NumberVariable,
@@ -27,12 +36,16 @@ from slopewise.engine.search.variables import (
     number_names,
 )
 from slopewise.engine.search.working_fit import PINNED, FixedTerms, WorkingFit
+from slopewise.engine.spec import Features
 from slopewise.engine.steps import Clip, Trend
 from slopewise.engine.terms.drafts import scope_after
+from slopewise.engine.terms.groups import Summary
 from slopewise.engine.terms.layout import Layout
 
 # Terms beyond these stay sparse, where the preconditioner does not know how they correlate.
 _DENSE_NUMBERS, _DENSE_CELLS = 500, 260
+# The rules of one model have at most this many weights, over all of its outputs.
+_MOST_WEIGHTS = 30_000
 _CLIPPING_ROWS = 20_000
 # Log-likelihood by which outliers must bear out a linear term, to be left in it.
 _LINEAR_TAIL = 2.0
@@ -48,7 +61,7 @@ class Bounds:
 
 
 @dataclass(frozen=True, eq=False)
-class Baseline:
+class SearchData:
     """One recipe's rows and terms before the search adds any, held in memory."""
 
     recipe: Recipe
@@ -64,7 +77,7 @@ class Baseline:
     """How many more terms the service allows."""
 
     @classmethod
-    def of(cls, recipe: Recipe, most_rows: float = inf) -> "Baseline":
+    def of(cls, recipe: Recipe, most_rows: float = inf) -> "SearchData":
         job, (batch, stands_for) = recipe.job, read_sample(recipe, most_rows)
         survey, layout = learn_terms(recipe)
         by_text = text_scores(recipe, batch) if layout.texts else 0
@@ -78,7 +91,7 @@ class Baseline:
             recipe, batch, layout, matrix, Columns(scope, batch.frame), *posed, stands_for, room
         )
 
-    def for_recipe(self, recipe: Recipe) -> "Baseline":
+    def for_recipe(self, recipe: Recipe) -> "SearchData":
         """Returns the same rows and terms under another recipe's family. Any text is left out."""
         likelihood, units = standardise(recipe, self.batch, self.matrix.offsets, self.stands_for)
         return replace(self, recipe=recipe, likelihood=likelihood, units=units)
@@ -91,10 +104,39 @@ class Baseline:
     def is_classes(self) -> bool:
         return self.recipe.job.plan.task == "classification"
 
+    @property
+    def asked(self) -> Features:
+        return self.recipe.job.spec.features
+
+    @property
+    def most_rules(self) -> int:
+        job, outputs = self.recipe.job, self.likelihood.family.outputs
+        return min(most_rules(job.spec, job.table.rows), _MOST_WEIGHTS // outputs)
+
+    def has_calendar(self, name: str) -> bool:
+        """Whether a column has parts, such as a weekday or an hour, beside its own value."""
+        columns = self.recipe.job.plan.roles.features
+        return any(c.name == name and (c.type == "datetime" or c.time_of_day) for c in columns)
+
+    def penalty_factor(
+        self, ridge: float, penalty: FittedPenalty, values: Singles | None = None
+    ) -> float:
+        """Returns the factor of `penalty` that shrinks a step as one of the search's ridges does.
+
+        Training scales a rule's term, so a rule also needs its `values` on the first rows.
+        """
+        if values is not None:
+            row_weights = self.likelihood.row_weights[: len(values)]
+            shares = (row_weights / row_weights.sum()).astype("f4")
+            deviation = float(np.sqrt(np.square(values - values @ shares) @ shares))
+            summary = Summary(min=float(values.min()), max=float(values.max()))
+            ridge /= (origin_and_unit(summary, deviation, self.asked.scaling)[1] or 1) ** 2
+        return rounded(self.units.factor(ridge, penalty), digits=5)
+
     @cached_property
     def monotone(self) -> dict[str, int]:
-        asked = self.recipe.job.spec.features.monotone
-        return {name: 1 if way == "increasing" else -1 for name, way in asked.items()}
+        """By constrained column: 1 if its effect must rise, and −1 if it must fall."""
+        return {name: 1 if way == "increasing" else -1 for name, way in self.asked.monotone.items()}
 
     @cached_property
     def variables(self) -> list[Variable]:
@@ -107,7 +149,7 @@ class Baseline:
             self.layout,
             job.plan.roles,
             is_forward=self.recipe.split.is_forward,
-            unpaired=None if job.spec.features.search_order == 1 else self.monotone,
+            unpaired=None if self.asked.search_order == 1 else self.monotone,
         )
         return [
             variable
@@ -168,9 +210,7 @@ class Baseline:
         rows = np.arange(min(self.batch.rows, _CLIPPING_ROWS))
         terms = self._terms(inliers).take(rows)
         fit = WorkingFit(terms, self.likelihood.take(rows), len(rows), 0, (0,))
-        for _ in range(1 if self.likelihood.family.is_quadratic else 2):
-            fit.measure()
-            fit.refit(4)
+        fit.solve(rounds=2, iterations=4)
         bending, margin = {}, _LINEAR_TAIL * fit.derivatives.dispersion
         for name, limits in inliers.items():
             index, values = self.positions[name], self.columns.exact(Subject(name))[rows]
@@ -195,7 +235,7 @@ class Baseline:
             row -= row.mean() * layout.intercept
         matrix, shares = replace(self.matrix, numeric=numeric), self.likelihood.row_weights
         [mean], [square] = matrix.sums_and_squares(shares[None] / shares.sum())
-        scale = fit_scaler(layout, mean, square, self.recipe.job.spec.features.scaling).scale
+        scale = fit_scaler(layout, mean, square, self.asked.scaling).scale
         shape = PenaltyShape.of(layout, scale)
         sizes, is_dense = (
             np.ones(layout.width),

@@ -21,7 +21,7 @@ from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.objective.matrix import fixed_width_rows
 from slopewise.engine.search.rules import Columns, Subject
-from slopewise.engine.search.sample import Derivatives
+from slopewise.engine.search.standard_scores import Derivatives
 from slopewise.engine.search.variables import CategoryVariable, NumberVariable
 
 # Rules can list the cells of a smaller table.
@@ -49,6 +49,12 @@ class CellAxis(NamedTuple):
 
 
 Axes = tuple[CellAxis, ...]
+
+
+class FoundTable(NamedTuple):
+    ridge: float
+    gain: float
+    """The test loss that the table saved when it was added."""
 
 
 @dataclass(frozen=True, eq=False)
