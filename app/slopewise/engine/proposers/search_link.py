@@ -82,7 +82,7 @@ def _gain(recipe: Recipe) -> Gain:
 
     def errors_on(data: SearchData, train: Codes, test: Codes) -> Floats:
         growth = Growth(data, train[:_TRAINING_ROWS], test, _RULES, stream=0)
-        scores = growth.run(with_tables=False).scores
+        scores = growth.run_without_tables().scores
         raw = data.units.origin[:, None] + data.units.unit * scores.astype(np.float64)
         with np.errstate(over="ignore"):
             predicted = data.likelihood.family.mean(raw)[0].clip(0, 2 * targets.max())

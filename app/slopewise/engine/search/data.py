@@ -35,7 +35,7 @@ from slopewise.engine.search.variables import (
     find_variables,
     number_names,
 )
-from slopewise.engine.search.working_fit import PINNED, FixedTerms, WorkingFit
+from slopewise.engine.search.working_fit import PINNED, OwnTerms, WorkingFit
 from slopewise.engine.spec import Features
 from slopewise.engine.steps import Clip, Trend
 from slopewise.engine.terms.drafts import scope_after
@@ -46,6 +46,7 @@ from slopewise.engine.terms.layout import Layout
 _DENSE_NUMBERS, _DENSE_CELLS = 500, 260
 # The rules of one model have at most this many weights, over all of its outputs.
 _MOST_WEIGHTS = 30_000
+_MOST_COLUMNS = 4
 _CLIPPING_ROWS = 20_000
 # Log-likelihood by which outliers must bear out a linear term, to be left in it.
 _LINEAR_TAIL = 2.0
@@ -107,6 +108,15 @@ class SearchData:
     @property
     def asked(self) -> Features:
         return self.recipe.job.spec.features
+
+    @property
+    def is_penalised(self) -> bool:
+        return self.units.fixed_ridge != 0
+
+    @property
+    def most_columns(self) -> int:
+        """How many columns a rule of the long model may read."""
+        return self.asked.search_order or _MOST_COLUMNS
 
     @property
     def most_rules(self) -> int:
@@ -172,11 +182,11 @@ class SearchData:
         }
 
     @cached_property
-    def plain(self) -> FixedTerms:
+    def plain(self) -> OwnTerms:
         return self._terms({})
 
     @cached_property
-    def clipped(self) -> FixedTerms:
+    def clipped(self) -> OwnTerms:
         cut = {name: limits for name, limits in self.bounds.items() if limits.cuts_outliers}
         return self._terms(cut) if cut else self.plain
 
@@ -226,7 +236,7 @@ class SearchData:
                 bending[name] = limits
         return bending
 
-    def _terms(self, bounds: Mapping[str, Bounds]) -> FixedTerms:
+    def _terms(self, bounds: Mapping[str, Bounds]) -> OwnTerms:
         """Each term is divided by its size, and its ridge is restated to match."""
         layout, numeric = self.layout, self.matrix.numeric.copy()
         for name, limits in bounds.items():
@@ -264,7 +274,7 @@ class SearchData:
             differences = (shape.differences @ diags_array(1 / sizes))[:, loose]
             smoothing = csr_array(differences.T @ differences / self.units.per_ridge)
         order = np.r_[loose, np.flatnonzero(is_dense)]
-        return FixedTerms(sparse, dense, factors[order], signs[order], smoothing)
+        return OwnTerms(sparse, dense, factors[order], signs[order], smoothing)
 
 
 def _fences(distinct: Floats) -> tuple[float, float]:

@@ -8,27 +8,31 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from statistics import geometric_mean
 
 import numpy as np
 
 from slopewise.engine.data.table import Floats
 from slopewise.engine.search.data import SearchData
-from slopewise.engine.search.growing.growth import GrownModel, RulePenalty
+from slopewise.engine.search.growing.growth import GrownModel
+from slopewise.engine.search.growing.rule_penalty import RulePenalty
 from slopewise.engine.search.rules import Among, Condition, Rule, columns_of, required_sign, rule_of
-from slopewise.engine.search.selection import EffectCosts, Selection, beside, select
+from slopewise.engine.search.selection import EffectCosts, Selection, partial_out, select_forward
 from slopewise.engine.search.standard_scores import Singles
 from slopewise.engine.search.working_fit import WorkingFit, ridges_at
 
-# The share of the loss that a rule must save, and how many times more for the first of an effect.
-_WORTH_A_RULE, _WORTH_AN_EFFECT = 1e-5, 4
+# A rule must save this share of the loss, and the first rule of an effect that many times more.
+_WORTH_A_RULE = 1e-5
+_WORTH_AN_EFFECT = 4
 # Where the loss is nearly all noise, as with claims, that would cut much of what was found. Then
-# this share of the models' saving will do, down to this much in units of the dispersion.
-_SHARE_OF_SAVING, _LEAST_WORTH = 2e-4, 0.1
-# What a column's rules must save together, in units of the dispersion.
+# this share of the models' saving will do, down to `_LEAST_WORTH` in units of the dispersion.
+_SHARE_OF_SAVING = 2e-4
+_LEAST_WORTH = 0.1
+# A column's rules must save this much together, in units of the dispersion.
 _WORTH_A_COLUMN = 2.0
-# Rules are compared on this many rows or this share of them, within this many values.
-_ROWS, _ROW_SHARE, _VALUES = 6_000, 0.1, 40_000_000
+# Rules are compared on this many rows, or on a share of a larger table if memory allows.
+_LEAST_ROWS = 6_000
+_ROW_SHARE = 0.1
+_MOST_VALUES = 40_000_000
 
 
 @dataclass(frozen=True)
@@ -36,52 +40,59 @@ class MergedRule:
     rule: Rule
     ridge: float
     gain: float
-    """Beside the rules before it, in any unit."""
+    """What it saves beside the rules before it. Only the ratios of these matter."""
     values: Singles
-    """On some of the data's first rows."""
+    """Its values on some of the data's first rows."""
 
 
 def merge_rules(
     data: SearchData, models: Sequence[GrownModel], strength: float, most: int
 ) -> list[MergedRule]:
+    """Returns up to `most` of the models' rules, the most useful first."""
     pool, coef = _pooled(data, models)
     if not pool or most < 1:
         return []
-    rows = max(_ROWS, min(int(_ROW_SHARE * data.batch.rows), _VALUES // len(pool)))
+    rows = max(_LEAST_ROWS, min(int(_ROW_SHARE * data.batch.rows), _MOST_VALUES // len(pool)))
     rows = min(rows, data.batch.rows)
-    share, penalty = rows / data.batch.rows, _typical([m.penalty for m in models if m.rules])
+    share = rows / data.batch.rows
+    penalty = RulePenalty.mean_of([model.penalty for model in models if model.rules])
+
+    # The average model is `coef` on the pool, so the gradient toward it is `coef` times the Gram.
     values = data.columns.take(slice(rows)).values(pool, rows)
     fit = _fit_beside(data, coef @ values, strength)
     fit.measure(len(pool))
-    across, among, _ = fit.products(fit.active.of(values))
-    _, products = beside(fit.factor().factor, across, among)
-    spreads = (among.diagonal() - across[0] ** 2 / fit.gram[0, 0]) / share
-    ridges, negative_gradient = penalty.parts(pool, spreads)[0] * share, coef @ products
+    products = fit.products(fit.active.of(values))
+    _, gram = partial_out(fit.factor().factor, products)
+    squares = products.centred_squares / share
+    ridges, negative_gradient = penalty.parts(pool, squares)[0] * share, coef @ gram
 
-    loss = rows * float(np.concatenate([model.losses for model in models]).mean())
-    saving = rows * float(np.concatenate([m.plain_losses for m in models]).mean()) - loss
     noise = penalty.dispersion * share
-    worth = min(_WORTH_A_RULE * loss, max(_SHARE_OF_SAVING * saving, _LEAST_WORTH * noise))
+    worth = _least_gain(models, rows, noise)
     signs = np.array([required_sign(rule, data.monotone) for rule in pool])
-    choose = partial(
-        select, products, negative_gradient, ridges, signs, most=most, least_gain=worth
+    select = partial(
+        select_forward, gram, negative_gradient, ridges, signs, most=most, least_gain=worth
     )
     effects = EffectCosts.of(pool, _WORTH_AN_EFFECT * worth)
-    selection = choose(effects=effects)
+    selection = select(effects=effects)
     if idle := _idle_columns(pool, selection, _WORTH_A_COLUMN * noise):
         effects.costs[[not idle.isdisjoint(columns_of(rule)) for rule in pool]] = np.inf
-        selection = choose(effects=effects)
+        selection = select(effects=effects)
     if not (chosen := selection.chosen):
         return []
 
-    system = products[np.ix_(chosen, chosen)] + np.diag(ridges[chosen])
-    sizes = np.linalg.norm(np.linalg.solve(system, negative_gradient[:, chosen].T), axis=1)
-    rules, values = [pool[index] for index in chosen], values[chosen]
-    own = penalty.ridges(rules, spreads[chosen], sizes).tolist()
-    return [
-        MergedRule(rule, ridge, gain, row)
-        for rule, ridge, gain, row in zip(rules, own, selection.gains.tolist(), values, strict=True)
-    ]
+    # Each rule's ridge follows from the weights that the chosen rules take together.
+    system = gram[np.ix_(chosen, chosen)] + np.diag(ridges[chosen])
+    norms = np.linalg.norm(np.linalg.solve(system, negative_gradient[:, chosen].T), axis=1)
+    rules = [pool[index] for index in chosen]
+    own = penalty.ridges(rules, squares[chosen], norms).tolist()
+    return list(map(MergedRule, rules, own, selection.gains.tolist(), values[chosen]))
+
+
+def _least_gain(models: Sequence[GrownModel], rows: int, noise: float) -> float:
+    """Returns what a rule must save on that many rows."""
+    loss = rows * float(np.concatenate([model.losses for model in models]).mean())
+    saving = rows * float(np.concatenate([model.plain_losses for model in models]).mean()) - loss
+    return min(_WORTH_A_RULE * loss, max(_SHARE_OF_SAVING * saving, _LEAST_WORTH * noise))
 
 
 def merge_pockets(data: SearchData, models: Sequence[GrownModel], most: int) -> list[MergedRule]:
@@ -109,12 +120,12 @@ def _pooled(data: SearchData, models: Sequence[GrownModel]) -> tuple[list[Rule],
     average: dict[Rule, Floats] = {}
     for model in models:
         for rule, weights in zip(model.rules, model.coef.T / len(models), strict=True):
-            plain = rule_of(_plainly(data, condition) for condition in rule)
-            average[plain] = average.get(plain, 0) + weights
+            key = rule_of(_canonical(data, condition) for condition in rule)
+            average[key] = average.get(key, 0) + weights
     return list(average), np.array(list(average.values()), "f4").T
 
 
-def _plainly(data: SearchData, condition: Condition) -> Condition:
+def _canonical(data: SearchData, condition: Condition) -> Condition:
     """Writes a list of levels in one way, so that equal rules compare equal.
 
     The levels are in order, and the shorter side is listed, or else the side that meets it.
@@ -131,12 +142,6 @@ def _plainly(data: SearchData, condition: Condition) -> Condition:
     return Among(condition.subject, min(met, unmet, key=len), negated=len(unmet) < len(met))
 
 
-def _typical(penalties: Sequence[RulePenalty]) -> RulePenalty:
-    curves, others = map(geometric_mean, zip(*(p.scales for p in penalties), strict=True))
-    noise = {rule: ratio for p in penalties for rule, ratio in p.noise.items()}
-    return RulePenalty((curves, others), geometric_mean(p.dispersion for p in penalties), noise)
-
-
 def _idle_columns(pool: Sequence[Rule], selection: Selection, least: float) -> set[str]:
     gains = defaultdict[str, float](float)
     for index, gain in zip(selection.chosen, selection.gains.tolist(), strict=True):
@@ -146,14 +151,14 @@ def _idle_columns(pool: Sequence[Rule], selection: Selection, least: float) -> s
 
 
 def _fit_beside(data: SearchData, scores: Singles | Floats, strength: float) -> WorkingFit:
-    """Fits the user's own terms beside these scores of the first rows."""
+    """Fits the recipe's own terms beside these scores of the first rows."""
     rows = np.arange(scores.shape[1])
-    fixed, likelihood = data.clipped.take(rows), data.likelihood.take(rows)
+    own, likelihood = data.clipped.take(rows), data.likelihood.take(rows)
     centred = scores - scores.mean(axis=1, keepdims=True) * data.layout.intercept
     offsets = likelihood.offsets + likelihood.unit * centred.astype(np.float64)
     seed = (data.recipe.job.spec.seed,)
-    fit = WorkingFit(fixed, replace(likelihood, offsets=offsets), len(rows), 0, seed)
-    fit.ridges = ridges_at(fixed.factors, strength)
+    fit = WorkingFit(own, replace(likelihood, offsets=offsets), len(rows), 0, seed)
+    fit.ridges = ridges_at(own.factors, strength)
     # The fit is only wanted for its curvature, which a quadratic loss has anywhere.
     if not likelihood.family.is_quadratic:
         fit.solve(rounds=3, iterations=5)

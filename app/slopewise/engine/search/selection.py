@@ -9,24 +9,24 @@ from scipy.linalg import solve_triangular
 from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.search.rules import Rule, columns_of
 from slopewise.engine.search.standard_scores import Singles
-from slopewise.engine.search.working_fit import JITTER
+from slopewise.engine.search.working_fit import JITTER, Products
 
 
 class Selection(NamedTuple):
     chosen: list[int]
     gains: Floats
     """What each saved when it was taken."""
-    sizes: Floats
-    """The length of its weights then."""
+    norms: Floats
+    """The norm |w| of its weights then."""
 
 
 class EffectCosts(NamedTuple):
     """Each new set of columns is one more effect to read, so its first rule must gain more."""
 
     sets: Codes
-    """By candidate: a number for its set of columns."""
+    """Numbers each candidate's set of columns."""
     costs: Floats
-    """By candidate."""
+    """What each candidate must gain, until another with its columns has been taken."""
 
     @classmethod
     def of(cls, candidates: Sequence[Rule], cost: float) -> "EffectCosts":
@@ -35,16 +35,19 @@ class EffectCosts(NamedTuple):
         return cls(np.array([numbers[columns] for columns in sets]), np.full(len(sets), cost))
 
 
-def beside(factor: Floats, across: Singles, among: Singles) -> tuple[Singles, Singles]:
-    """Z = L⁻¹·across, and among − ZᵀZ: the candidates' products, less what the model spans."""
-    spanned: Singles = solve_triangular(factor.astype("f4"), across, lower=True, check_finite=False)
-    left = among - spanned.T @ spanned
-    np.einsum("ii->i", left)[:] += JITTER * among.diagonal()
-    return spanned, left
+def partial_out(factor: Floats, products: Products) -> tuple[Singles, Singles]:
+    """Returns Z = L⁻¹·across, and among − ZᵀZ, for the Cholesky factor L of the model's terms.
+
+    The latter is the Schur complement: the new terms' Gram matrix, less what the model spans.
+    """
+    spanned = solve_triangular(factor.astype("f4"), products.across, lower=True, check_finite=False)
+    gram = products.among - spanned.T @ spanned
+    np.einsum("ii->i", gram)[:] += JITTER * products.among.diagonal()
+    return spanned, gram
 
 
-def select(
-    products: Singles,
+def select_forward(
+    gram: Singles,
     negative_gradient: Floats,
     ridges: Floats,
     signs: Floats,
@@ -54,36 +57,31 @@ def select(
     effects: EffectCosts | None = None,
     least_gain: float = 0,
 ) -> Selection:
-    """A Cholesky factorisation that pivots on the gain ½(|g| − l1)² / (h + ridge).
+    """Runs a Cholesky factorisation of `gram` that pivots on the gain ½(|g| − l1)² / h.
 
-    g is the negative gradient: outputs × candidates.
-    A candidate is passed over while g is against its sign.
+    g is the negative gradient (outputs × candidates), and h the diagonal plus the ridge. Both are
+    updated for each term that is taken. A candidate is passed over while g is against its sign.
     """
-    negative_gradient, hessian_diagonal = (
-        negative_gradient.astype(np.float64),
-        products.diagonal().clip(min=0) + ridges,
-    )
-    factor = np.zeros((most, len(hessian_diagonal)), np.float32)
-    chosen, gains, sizes = [], [], []
-    sets, costs = effects or np.zeros((2, len(hessian_diagonal)))
+    g, h = negative_gradient.astype(np.float64), gram.diagonal().clip(min=0) + ridges
+    factor = np.zeros((most, len(h)), np.float32)
+    chosen, gains, norms = [], [], []
+    sets, costs = effects or np.zeros((2, len(h)))
     costs, floor = costs.copy(), ridges + 1e-9
-    for step in range(min(most, len(hessian_diagonal))):
-        lengths = np.sqrt(np.einsum("ij,ij->j", negative_gradient, negative_gradient))
-        pulls = lengths - l1
-        saved = pulls * np.abs(pulls) / (2 * hessian_diagonal) * (negative_gradient[0] * signs >= 0)
+    for step in range(min(most, len(h))):
+        lengths = np.sqrt(np.einsum("ij,ij->j", g, g))
+        shrunk = lengths - l1
+        saved = shrunk * np.abs(shrunk) / (2 * h) * (g[0] * signs >= 0)
         best = int((saved - costs).argmax())
         if not saved[best] - costs[best] > least_gain:
             break
         chosen.append(best)
         gains.append(saved[best])
-        sizes.append(pulls[best] / hessian_diagonal[best])
-        root = hessian_diagonal[best] ** 0.5
-        factor[step] = row = (products[best] - factor[:step, best] @ factor[:step]) / root
-        negative_gradient -= (
-            negative_gradient[:, best, None] / root * (pulls[best] / lengths[best])
-        ) * row
-        hessian_diagonal = np.maximum(hessian_diagonal - row * row, floor)
+        norms.append(shrunk[best] / h[best])
+        root = h[best] ** 0.5
+        factor[step] = row = (gram[best] - factor[:step, best] @ factor[:step]) / root
+        g -= g[:, best, None] / root * (shrunk[best] / lengths[best]) * row
+        h = np.maximum(h - row * row, floor)
         if costs[best]:
             costs[(sets == sets[best]) & np.isfinite(costs)] = 0
         costs[best] = np.inf
-    return Selection(chosen, np.array(gains), np.array(sizes))
+    return Selection(chosen, np.array(gains), np.array(norms))

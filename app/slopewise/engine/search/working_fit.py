@@ -1,11 +1,19 @@
-"""The search's working model: fixed terms, and the rules found so far, fitted together.
+"""The search's working model: a recipe's own terms and those found so far, fitted together.
 
 It minimises Σ ℓ(Xθ) + ½ Σ ridge · θ² + ½ θᵀSθ on its training rows, and scores its test rows too.
+A row of θ has four blocks:
+
+    | own sparse terms | tables | own dense terms | rules |
+
+The engine's `Objective` has the same loss, but its terms are own. This one keeps its scores and
+its Gram matrix as terms come and go, in single precision. Only ordinary training gives a model its
+weights.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import block_diag, csc_array, csr_array, diags_array, hstack
@@ -13,6 +21,7 @@ from scipy.sparse.linalg import splu
 
 from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.objective.hessian import Cholesky
+from slopewise.engine.search.active_rows import ActiveRows
 from slopewise.engine.search.standard_scores import Derivatives, Likelihood, Singles
 
 # A ridge that holds a weight at zero.
@@ -21,17 +30,16 @@ PINNED = 1e12
 JITTER = 1e-5
 # An iteration that expects to gain less than this share of the noise of one row is not made.
 _SETTLED = 0.05
+# A line search halves its step at most this often.
 _HALVINGS = 12
-# A row with less than this share of the typical curvature is only sampled.
-_FULL_CURVATURE = 0.7
-_ROWS_PER_TERM, _LEAST_ACTIVE = 4, 1_000
 # A few rows can be quiet by chance, so a term's noise starts from this many typical ones.
-_NOISE_PRIOR_ROWS, _LEAST_NOISE = 10, 0.25
+_NOISE_PRIOR_ROWS = 10
+_LEAST_NOISE_RATIO = 0.25
 
 
 @dataclass(frozen=True)
-class FixedTerms:
-    """The user's own terms, and any crosses. The sparse ones come first in a row of θ."""
+class OwnTerms:
+    """The terms that a fit starts with, and keeps. The sparse ones come first."""
 
     sparse: csr_array
     """Rows × terms."""
@@ -44,7 +52,7 @@ class FixedTerms:
     smoothing: csr_array | None
     """S, over the sparse terms."""
 
-    def take(self, rows: Codes) -> "FixedTerms":
+    def take(self, rows: Codes) -> "OwnTerms":
         return replace(self, sparse=csr_array(self.sparse[rows]), dense=self.dense.take(rows, 1))
 
 
@@ -52,42 +60,48 @@ def ridges_at(factors: Floats, strength: float) -> Floats:
     return np.where(factors < PINNED, factors * strength, PINNED)
 
 
-@dataclass(frozen=True)
-class Active:
-    """The training rows that still have something to say, weighted to stand for the rest."""
+class Products(NamedTuple):
+    """The sums over the active rows by which new terms x are judged, for curvatures h."""
 
-    rows: Codes | slice
-    derivatives: Derivatives
-    roots: Singles | None
-    """Of each row's weight in the Gram matrix. None where all are 1."""
+    across: Singles
+    """Σ h x·d for the model's dense terms d: dense × new."""
+    among: Singles
+    """Σ h x·x: new × new."""
+    residual: Singles
+    """Σ r x: outputs × new."""
+    total: np.float64
+    """Σ h."""
 
-    def of(self, values: Singles) -> Singles:
-        """Terms × these rows. `take` keeps each term's values together, as indexing would not."""
-        return values[:, self.rows] if isinstance(self.rows, slice) else values.take(self.rows, 1)
+    @property
+    def centred_squares(self) -> Floats:
+        """Σ h (x − x̄)² for each new term."""
+        return np.asarray(self.among.diagonal() - self.across[0] ** 2 / self.total)
 
-    def weighted(self, values: Singles) -> Singles:
-        return values if self.roots is None else values * self.roots
+    def take(self, terms: list[int]) -> "Products":
+        among = self.among[np.ix_(terms, terms)]
+        return Products(self.across[:, terms], among, self.residual[:, terms], self.total)
 
 
 class WorkingFit:
-    """Its first `rows` rows train, and the rest test."""
+    """Its first `rows` rows train, and the rest test. It has `room` for that many rules."""
 
     scores: Singles
     residual: Singles
     cost: float
-    """Of the training rows, without the penalties."""
-    active: Active
+    """The training rows' loss, without the penalties."""
+    active: ActiveRows
     _curvature: Singles | None
 
     def __init__(
-        self, fixed: FixedTerms, likelihood: Likelihood, rows: int, room: int, seed: Sequence[int]
+        self, own: OwnTerms, likelihood: Likelihood, rows: int, room: int, seed: Sequence[int]
     ) -> None:
         self.rows, self.random = rows, np.random.default_rng(seed)
         self.train, self.test = likelihood.take(slice(rows)), likelihood.take(slice(rows, None))
-        self._sparse, self._smoothing = _Sparse(fixed.sparse, rows), fixed.smoothing
-        self._store = np.empty((len(fixed.dense) + room, fixed.dense.shape[1]), np.float32)
-        self._store[: len(fixed.dense)] = fixed.dense
-        self.ridges = fixed.factors.copy()
+        self._sparse, self._smoothing = _Sparse(own.sparse, rows), own.smoothing
+        self._store = np.empty((len(own.dense) + room, own.dense.shape[1]), np.float32)
+        self._store[: len(own.dense)] = own.dense
+        self._own_sparse, self._own_dense = own.sparse.shape[1], len(own.dense)
+        self.ridges = own.factors.copy()
         self.coef = np.zeros((likelihood.family.outputs, len(self.ridges)))
         self._gram: Floats | None = None
         self._move(np.zeros((len(self.coef), rows), np.float32))
@@ -97,7 +111,33 @@ class WorkingFit:
         return int(self._sparse.train.shape[1])
 
     @property
+    def own(self) -> Codes:
+        """The positions in θ of the terms that it started with."""
+        own: Codes = np.r_[: self._own_sparse, self.first_dense : self.rules.start]
+        return own
+
+    @property
+    def tables(self) -> slice:
+        return slice(self._own_sparse, self.first_dense)
+
+    @property
+    def rules(self) -> slice:
+        return slice(self.first_dense + self._own_dense, None)
+
+    @property
+    def rule_squares(self) -> Floats:
+        """Σ h x² for each rule."""
+        return self.gram.diagonal()[self._own_dense :]
+
+    @property
+    def centred_rule_squares(self) -> Floats:
+        """Σ h (x − x̄)² for each rule."""
+        sums = self.gram[0, self._own_dense :]
+        return np.asarray(self.rule_squares - sums**2 / self.gram[0, 0]).clip(min=0)
+
+    @property
     def dense(self) -> Singles:
+        """The values of the dense terms and the rules: terms × rows."""
         return self._store[: len(self.ridges) - self.first_dense]
 
     @property
@@ -126,46 +166,43 @@ class WorkingFit:
         if is_quadratic and self._gram is not None:
             self.active = replace(self.active, derivatives=self.derivatives)
             return self._gram
-        self.active = _choose_active(
-            self.derivatives, len(self.dense) + terms, is_quadratic, self.random
-        )
+        if is_quadratic:
+            self.active = ActiveRows.every(self.derivatives)
+        else:
+            self.active = ActiveRows.drawn(self.derivatives, len(self.dense) + terms, self.random)
         self._weighted = self.active.weighted(self.active.of(self.dense))
         gram: Floats = (self._weighted @ self._weighted.T).astype(np.float64)
         self._gram = gram
         return gram
 
-    def products(self, values: Singles) -> tuple[Singles, Singles, Singles]:
-        """Returns new terms' products with the dense terms, each other and the residuals.
-
-        They are summed over the active rows, and are dense × new, new × new and outputs × new.
-        """
-        residual = self.active.derivatives.residual
-        if self.train.family.is_quadratic:
-            dense, weighted = self.dense[:, : self.rows], self.active.weighted(values)
-            return (
-                dense @ self.active.weighted(weighted).T,
-                weighted @ weighted.T,
-                residual @ values.T,
-            )
+    def products(self, values: Singles) -> Products:
+        """`values` holds the new terms on the active rows: terms × rows."""
         weighted = self.active.weighted(values)
-        return self._weighted @ weighted.T, weighted @ weighted.T, residual @ values.T
+        if self.train.family.is_quadratic:
+            # The weighted copy is not kept up to date, since `measure` has nothing to do again.
+            across = self.dense[:, : self.rows] @ self.active.weighted(weighted).T
+        else:
+            across = self._weighted @ weighted.T
+        residual = self.active.derivatives.residual @ values.T
+        return Products(across, weighted @ weighted.T, residual, self.gram[0, 0])
 
-    def noise_ratios(self, values: Singles, means: Floats, spreads: Floats) -> Floats:
+    def noise_ratios(self, values: Singles, products: Products) -> Floats:
         """Returns Σ r²(x − x̄)² / (φ Σ h(x − x̄)²) for each new term x, for one output.
 
         The sums are over the active rows, with residuals r, curvatures h and dispersion φ.
         """
         [residual], [curvature] = self.active.derivatives
+        means = products.across[0] / products.total
         # Only one factor carries the weight that a sampled row has.
         squares = residual * self.residual[0, self.active.rows]
         dispersion = squares.sum(dtype=np.float64) / (curvature.sum(dtype=np.float64) + 1e-30)
         own = np.square(values - means.astype("f4")[:, None]) @ squares / (dispersion + 1e-30)
         prior = _NOISE_PRIOR_ROWS * float(curvature.mean()) + 1e-30
-        ratios: Floats = (own + prior) / (spreads.clip(min=0) + prior)
-        return ratios.clip(min=_LEAST_NOISE)
+        ratios: Floats = (own + prior) / (products.centred_squares.clip(min=0) + prior)
+        return ratios.clip(min=_LEAST_NOISE_RATIO)
 
     def active_gradient(self) -> Floats:
-        """The negative gradient of the dense terms, as the active rows alone would have it."""
+        """Returns the negative gradient of the dense terms, on the active rows alone."""
         residual, own = self.active.derivatives.residual, slice(self.first_dense, None)
         if self.train.family.is_quadratic or self.active.roots is None:
             sums = residual @ self.dense[:, : self.rows].T
@@ -179,35 +216,37 @@ class WorkingFit:
         ridges = self.ridges[self.first_dense :] + 1e-9 + JITTER * self.gram.diagonal()
         return Cholesky(self.gram + np.diag(ridges))
 
-    def add(self, ridges: Floats, gram: tuple[Singles, Singles] | None = None) -> Singles:
-        """Adds dense terms, and returns the array that the caller must fill with their values.
+    def add_rules(self, ridges: Floats, products: Products | None = None) -> Singles:
+        """Adds rules with no weight, and returns the array to be filled with their values.
 
-        `gram` holds the first two results of `products` for them.
+        Their `products` save measuring the Gram matrix again.
         """
         first = len(self.dense)
-        if gram is None or self._gram is None:
+        if products is None or self._gram is None:
             self._gram = None
         else:
-            self._gram = np.block([[self._gram, gram[0]], [gram[0].T, gram[1]]])
+            across, among = products.across, products.among
+            self._gram = np.block([[self._gram, across], [across.T, among]])
         self.ridges = np.append(self.ridges, ridges)
         self.coef = np.hstack([self.coef, np.zeros((len(self.coef), len(ridges)))])
         return self.dense[first:]
 
-    def add_sparse(self, terms: csr_array, ridge: float) -> slice:
+    def add_table(self, terms: csr_array, weights: Floats, ridge: float) -> slice:
+        """Adds a term for each cell, and returns their positions in θ."""
         first, count = self.first_dense, terms.shape[1]
         self._sparse = _Sparse(csr_array(hstack([self._sparse.whole, terms], "csr")), self.rows)
         if self._smoothing is not None:
             self._smoothing = csr_array(block_diag([self._smoothing, csr_array((count, count))]))
         self.ridges = np.insert(self.ridges, np.full(count, first), ridge)
-        self.coef = np.insert(self.coef, np.full(count, first), 0, axis=1)
+        self.set_coef(np.insert(self.coef, np.full(count, first), weights, axis=1))
         return slice(first, first + count)
 
-    def drop(self, dropped: Mask) -> Codes:
-        """Drops the marked ones of the last dense terms, and returns where each kept one was.
+    def drop_rules(self, dropped: Mask) -> Codes:
+        """Drops the marked rules, and returns where each kept one was.
 
-        Terms from the end move into the gaps, so that few are copied.
+        Rules from the end move into the gaps, so that few are copied.
         """
-        first, kept = len(self.dense) - len(dropped), len(dropped) - int(dropped.sum())
+        first, kept = self._own_dense, len(dropped) - int(dropped.sum())
         gone = first + np.flatnonzero(dropped)
         change = self.coef[:, self.first_dense + gone].astype("f4") @ self.dense[gone, : self.rows]
         order, gaps = np.arange(kept), np.flatnonzero(dropped[:kept])
@@ -224,16 +263,6 @@ class WorkingFit:
         self.coef = coef
         self._move(self._product(coef, self.dense[:, : self.rows], self._sparse.train))
 
-    def preconditioner(self) -> Callable[[Floats], Floats]:
-        factor, first = self.factor(), self.first_dense
-        solve_sparse = self._sparse_solver()
-        return lambda gradient: np.hstack(
-            [
-                solve_sparse(gradient[:, :first]),
-                factor.solve(gradient[:, first:].T).T,
-            ]
-        )
-
     def solve(self, rounds: int, iterations: int, tolerance: float = 0) -> None:
         """Measures the curvature and refits, until a round moves the cost by under `tolerance`.
 
@@ -247,24 +276,22 @@ class WorkingFit:
                 break
 
     def refit(self, iterations: int) -> Callable[[Floats], Floats]:
-        """Nonlinear conjugate gradients (Polak and Ribière). Returns the preconditioner used."""
-        solve, dense = self.preconditioner(), self.dense[:, : self.rows]
+        """Runs preconditioned conjugate gradients, by Polak and Ribière's rule.
+
+        It returns the preconditioner, which applies a rough inverse of the Hessian.
+        """
+        solve, dense = self._preconditioner(), self.dense[:, : self.rows]
         settled = _SETTLED * self.derivatives.dispersion
-        direction, last_pull, last_gain = 0 * self.coef, 0 * self.coef, np.inf
+        direction, last_gradient, last_gain = 0 * self.coef, 0 * self.coef, np.inf
         for _ in range(iterations):
             penalty = self._penalty_gradient(self.coef)
-            negative_gradient = (
-                np.hstack([self._sparse.sums(self.residual), self.residual @ dense.T]) - penalty
-            )
-            steepest = solve(negative_gradient)
+            sums = np.hstack([self._sparse.sums(self.residual), self.residual @ dense.T])
+            steepest = solve(negative_gradient := sums - penalty)
             if not (gain := float(np.vdot(negative_gradient, steepest))) > settled:
                 break
-            momentum = max((gain - float(np.vdot(last_pull, steepest))) / last_gain, 0)
-            direction, last_pull, last_gain = (
-                steepest + momentum * direction,
-                negative_gradient,
-                gain,
-            )
+            momentum = max((gain - float(np.vdot(last_gradient, steepest))) / last_gain, 0)
+            direction = steepest + momentum * direction
+            last_gradient, last_gain = negative_gradient, gain
             change = self._product(direction, dense, self._sparse.train)
             slope = float(np.vdot(direction, penalty))
             bend = float(np.vdot(direction, self._penalty_gradient(direction)))
@@ -283,12 +310,8 @@ class WorkingFit:
             losses, residual = self.train.at(scores)
             if (cost := float(losses.sum())) + rate * slope + rate**2 / 2 * bend <= self.cost:
                 self.coef = self.coef + rate * direction
-                self.scores, self.cost, self.residual, self._curvature = (
-                    scores,
-                    cost,
-                    residual,
-                    None,
-                )
+                self.scores, self.cost, self.residual = scores, cost, residual
+                self._curvature = None
                 return True
             rate /= 2
         return False
@@ -309,15 +332,16 @@ class WorkingFit:
             gradient[:, : self.first_dense] += (self._smoothing @ coef[:, : self.first_dense].T).T
         return gradient
 
+    def _preconditioner(self) -> Callable[[Floats], Floats]:
+        factor, solve_sparse, first = self.factor(), self._sparse_solver(), self.first_dense
+        return lambda g: np.hstack([solve_sparse(g[:, :first]), factor.solve(g[:, first:].T).T])
+
     def _sparse_solver(self) -> Callable[[Floats], Floats]:
-        """Each sparse term's own curvature, with the smoothing exact."""
+        """Inverts the sparse terms' diagonal of the Hessian, with any smoothing added in full."""
         if not self.first_dense:
             return lambda gradient: gradient
-        diagonal = (
-            self._sparse.squares(self.derivatives.curvature)
-            + self.ridges[: self.first_dense]
-            + 1e-9
-        )
+        squares = self._sparse.squares(self.derivatives.curvature)
+        diagonal = squares + self.ridges[: self.first_dense] + 1e-9
         if self._smoothing is None:
             return lambda gradient: gradient / diagonal
         factor = splu(csc_array(self._smoothing + diags_array(diagonal.mean(axis=0))))
@@ -344,25 +368,3 @@ class _Sparse:
     def squares(self, values: Singles) -> Singles:
         sums: Singles = (self.train.power(2).T @ values.T).T
         return sums
-
-
-def _choose_active(
-    derivatives: Derivatives, terms: int, is_quadratic: bool, random: np.random.Generator
-) -> Active:
-    """Each row with probability p, by its curvature and residual, and then with the weight 1/p."""
-    residual, curvature = derivatives
-    # Two classes share one score, so with a score for each, the curvature is counted twice.
-    shared = curvature.sum(axis=0) / min(len(curvature), 2) + np.float32(1e-12)
-    if is_quadratic:
-        roots = None if np.allclose(shared, 1) else np.sqrt(shared)
-        return Active(slice(len(shared)), derivatives, roots)
-    say = shared + np.square(residual).sum(axis=0) / (
-        min(len(curvature), 2) * derivatives.dispersion
-    )
-    typical = _FULL_CURVATURE * float(shared @ shared / shared.sum())
-    enough = max(_ROWS_PER_TERM * terms, _LEAST_ACTIVE)
-    chances = np.minimum(say * max(1 / typical, enough / float(say.sum())), 1)
-    rows = np.flatnonzero(random.random(len(chances), np.float32) < chances)
-    weights = 1 / chances[rows]
-    sampled = Derivatives(residual.take(rows, 1) * weights, curvature.take(rows, 1) * weights)
-    return Active(rows, sampled, np.sqrt(shared[rows] * weights))

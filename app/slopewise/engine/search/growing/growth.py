@@ -4,421 +4,247 @@ Its test rows are an inner trial's, taken from the recipe's own training rows.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import exp, sqrt
+from math import sqrt
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.search.data import SearchData
 from slopewise.engine.search.growing.candidates import Candidates
+from slopewise.engine.search.growing.parents import RulesSoFar
 from slopewise.engine.search.growing.pockets import Pocket, find_pockets
+from slopewise.engine.search.growing.rule_model import RuleModel
+from slopewise.engine.search.growing.rule_penalty import RulePenalty
 from slopewise.engine.search.growing.tables import (
     Axes,
     CellTable,
+    FoundTable,
     category_pairs,
     extensions,
     fine_grids,
 )
-from slopewise.engine.search.rules import Rule, Subject, columns_of, required_sign
-from slopewise.engine.search.selection import beside, select
-from slopewise.engine.search.standard_scores import Derivatives, Singles
+from slopewise.engine.search.rules import Rule, Subject, columns_of
+from slopewise.engine.search.standard_scores import Singles
 from slopewise.engine.search.variables import CategoryVariable
-from slopewise.engine.search.working_fit import PINNED, FixedTerms, WorkingFit, ridges_at
 
-MOST_COLUMNS = 4
-# Growth ends after this many rounds, or this many that save less than a share of the test loss.
-_ROUNDS, _PATIENCE, _BETTER = 20, 5, 5e-4
-# In standard errors from the best so far: a round that is as good, and one that counts twice.
-_AS_GOOD, _WORSE = 0.6, 2
-# A round adds this share of the rules that there are, from a shortlist this many times as long.
-_GROWTH, _LEAST_ADDED, _SHORTLISTED = 0.35, 10, 3
+_MOST_ROUNDS = 20
+# A round or a table counts as better if it saves this share of the test loss.
+_LEAST_GAIN = 5e-4
+# Growth ends after this many rounds in a row that are no better.
+_PATIENCE = 5
+# These are in standard errors of the change in test loss. A round that is clearly better counts
+# whatever its share, and one that is clearly worse counts twice against the patience.
+_CLEARLY = 2
+_AS_GOOD = 0.6
+# A round adds this share of the rules that there are, or at least a few.
+_GROWTH_RATE = 0.35
+_LEAST_ADDED = 10
+# The shortlist has this many candidates for each rule to be added, and 20 more.
+_CANDIDATES_PER_RULE = 3
 # Growth also ends once this share of the room for rules is taken.
 _NEARLY_FULL = 0.93
-# A refit takes this many steps of conjugate gradients, or twice as many with sparse terms.
-_ITERATIONS = 6
 
-# A rule's penalty is scale · (½ ridge · conditions · |w|² + l1 · √dispersion · spread^power · |w|).
-_RIDGE, _L1, _SPREAD_POWER = 0.03, 0.6, 0.25
-_FIRST_SCALE, _SCALES = 1.5, (1 / 8, 64)
-# A candidate is let in at this share of its l1, since a refit may find it more to do.
-_ADMISSION = 0.5
-# A rule is dropped once its weights would save less than this, in units of the dispersion.
-_IDLE = 0.1
-# A penalty's logarithm moves this far for each standard error of its slope on the test rows.
-_TUNING_RATE = 0.2
-# An average of models overfits less than one does, so rules get this many standard errors' grace.
-_BOLDNESS = 0.5
-
-# The plain model's penalty is weakened by this factor at a time, at most that often.
-_WEAKENING, _STRENGTHS = 6, 9
-# Tables are added in rounds of a few. Each needs a log Bayes factor of at least the third figure.
-_TABLE_ROUNDS, _TABLES_PER_ROUND, _TABLE_EVIDENCE = 4, 3, 4.0
-
-
-@dataclass(frozen=True)
-class RulePenalty:
-    """An elastic net on each rule's weights, as the ridge that has the same slope there."""
-
-    scales: tuple[float, float] = 1, 1
-    """For rules of one condition, and of more."""
-    dispersion: float = 1
-    noise: Mapping[Rule, float] = field(default_factory=dict)
-    """The dispersion on a rule's own rows, as a multiple of that on all rows."""
-
-    def parts(self, rules: Sequence[Rule], spreads: Floats) -> tuple[Floats, Floats]:
-        """Returns the ridge and the l1 of each rule. A spread is Σ h (x − x̄)² over the rows."""
-        conditions = np.array([len(rule) for rule in rules])
-        scales = np.where(conditions > 1, self.scales[1], self.scales[0])
-        dispersions = self.dispersion * np.array([self.noise.get(rule, 1) for rule in rules])
-        l1 = _L1 * np.sqrt(dispersions) * (spreads.clip(min=0) + 0.1) ** _SPREAD_POWER
-        return scales * _RIDGE * conditions, scales * l1
-
-    def ridges(self, rules: Sequence[Rule], spreads: Floats, sizes: Floats) -> Floats:
-        """Returns ridge + l1 / |w| for each rule, where `sizes` holds the norms |w|."""
-        ridges, l1 = self.parts(rules, spreads)
-        return ridges + l1 / (sizes + 1e-6)
+_TABLE_ROUNDS = 4
+_TABLES_PER_ROUND = 3
+# A table needs a log Bayes factor above this.
+_TABLE_EVIDENCE = 4.0
 
 
 @dataclass(frozen=True)
 class GrownModel:
-    """A model, and what each of its stages saved on the test rows."""
+    """A model as it stood after some round, with what it saved on the test rows."""
 
     strength: float
     plain_losses: Floats
+    """Each test row's loss under the recipe's own terms."""
     losses: Floats
-    clipping_gain: float = 0
-    tables: Mapping[Axes, tuple[float, float]] = field(default_factory=dict)
-    """Each one's ridge and gain."""
+    scores: Singles
+    """The test rows' standard scores."""
+    clipping_gain: float
+    """How much of the saving came from clipping outliers."""
+    tables: Mapping[Axes, FoundTable] = field(default_factory=dict)
     rules: Sequence[Rule] = ()
     coef: Floats = field(default_factory=lambda: np.zeros((1, 0)))
-    """Outputs × rules."""
+    """The rules' weights: outputs × rules."""
     ridges: Floats = field(default_factory=lambda: np.zeros(0))
     penalty: RulePenalty = field(default_factory=RulePenalty)
-    scores: Singles = field(default_factory=lambda: np.zeros((1, 0), np.float32))
-    """The test rows' standard scores."""
     pockets: Sequence[Pocket] = ()
     """What they save comes on top of `losses`."""
 
+    @property
+    def loss(self) -> float:
+        return float(self.losses.sum())
+
 
 class Growth:
-    """One model in the making. Models with different `stream`s draw different random numbers."""
+    """Runs the rounds of one model. Those with different `stream`s draw other random numbers."""
 
     def __init__(
         self, data: SearchData, train: Codes, test: Codes, most_rules: int, stream: int
     ) -> None:
         self._data, self._most_rules = data, most_rules
-        self._seed = data.recipe.job.spec.seed, stream, len(train)
-        self._rows, self._training = np.concatenate([train, test]), len(train)
-        self._columns, self._likelihood = (
-            data.columns.take(self._rows),
-            data.likelihood.take(self._rows),
-        )
-        self._fixed = data.clipped.take(self._rows)
-        self._fit = self._start(self._fixed, most_rules)
-        self._most_columns = data.recipe.job.spec.features.search_order or MOST_COLUMNS
-        self._is_penalised = data.units.fixed_ridge != 0
-        self._categories = [v for v in data.variables if isinstance(v, CategoryVariable)]
-        effects = {
-            category.subject: self._effects(category.subject) for category in self._categories
-        }
-        self._candidates = Candidates(
-            data.variables, effects, self._most_columns, data.monotone, self._fit.random
-        )
-        self._factors, self._signs = self._fixed.factors.copy(), self._fixed.signs
-        self._strength, self._penalty = 1.0, RulePenalty()
-        self._rules: list[Rule] = []
-        self._tables: dict[Axes, slice] = {}
+        seed = data.recipe.job.spec.seed, stream, len(train)
+        self._model = RuleModel(data, train, test, most_rules, seed)
+        categories = [v for v in data.variables if isinstance(v, CategoryVariable)]
+        effects = {c.subject: self._level_effects(c.subject) for c in categories}
+        self._candidates = Candidates(data, effects, self._model.fit.random)
         self._crossable = [
-            c for c in self._categories if not c.is_gap and c.subject.column not in data.monotone
+            c for c in categories if not c.is_gap and c.subject.column not in data.monotone
         ]
 
-    def run(self, earlier: GrownModel | None = None, *, with_tables: bool = True) -> GrownModel:
-        """Adds crosses, rounds of rules and then fine tables, and returns the model to keep.
+    def run(self, earlier: GrownModel | None = None) -> GrownModel:
+        """Adds crosses of categories, rounds of rules and then fine tables of numbers.
 
         `earlier` is a model from fewer rows, whose rules it starts with.
         """
-        pairs = category_pairs(self._crossable) if self._most_columns > 1 and with_tables else ()
-        best = self._add_tables(self._fit_plain(), pairs)
+        most_columns = self._data.most_columns
+        pairs = category_pairs(self._crossable) if most_columns > 1 else ()
+        start = self._add_tables(self._fit_plain(), pairs)
         if earlier is not None and earlier.rules:
-            self._adopt(earlier)
-            best = min(best, self._snapshot(best), key=lambda grown: grown.losses.sum())
-        idle, kept = 0, best
-        for _ in range(_ROUNDS if self._data.variables else 0):
-            if idle >= _PATIENCE or len(self._rules) > _NEARLY_FULL * self._most_rules:
-                break
-            self._add_rules()
-            grown = self._snapshot(best)
-            change = grown.losses - best.losses
-            worse, error = change.sum(), change.std() * sqrt(len(change))
-            is_better = worse < -min(_BETTER * best.losses.sum(), _WORSE * error)
-            idle = 0 if is_better else idle + 1 + (worse > _WORSE * error)
-            best = grown if worse < 0 else best
-            # Few test rows cannot tell close models apart, and the larger adds more to an average.
-            kept = grown if worse <= _AS_GOOD * error else kept
-        if not with_tables:
-            return kept
-        last = self._snapshot(best)
-        finer = self._add_tables(last, fine_grids(self._telling_numbers(), self._most_columns))
-        return finer if finer is not last and finer.losses.sum() < kept.losses.sum() else kept
+            self._model.start_from(earlier.rules, earlier.ridges, earlier.penalty)
+            start = min(start, self._snapshot(start), key=lambda model: model.loss)
+        kept = self._add_rules(start)
+        last = self._snapshot(kept)
+        finer = self._add_tables(last, fine_grids(self._most_used_numbers(), most_columns))
+        return finer if finer is not last and finer.loss < kept.loss else kept
+
+    def run_without_tables(self) -> GrownModel:
+        return self._add_rules(self._fit_plain())
 
     def pockets(self) -> list[Pocket]:
         """Returns the small sets of rows that the finished run still predicts badly."""
         # A weight on so few rows needs a penalty, and a window on a column is not monotone.
-        if not self._is_penalised:
+        if not self._data.is_penalised:
             return []
         free = [
             variable
             for variable in self._data.variables
-            if len(variable.subject.columns) == 1
+            if variable.subject.is_column
             and variable.subject.column not in self._data.monotone
             and not (isinstance(variable, CategoryVariable) and variable.is_gap)
         ]
-        return find_pockets(self._fit, self._columns, free, self._most_columns)
-
-    def _telling_numbers(self) -> list[str]:
-        """Returns the numbers that rules use, the most used first, except for monotone ones."""
-        fit, used = self._fit, defaultdict[str, float](float)
-        sizes = np.linalg.norm(fit.coef[:, len(fit.ridges) - len(self._rules) :], axis=0)
-        for rule, size in zip(self._rules, sizes * np.sqrt(self._spreads()), strict=True):
-            for name in columns_of(rule):
-                used[name] += size
-        free = (
-            n for n in used if Subject(n) in self._data.numbers and n not in self._data.monotone
-        )
-        return sorted(sorted(free), key=lambda name: -used[name])
-
-    def _start(self, fixed: FixedTerms, room: int) -> WorkingFit:
-        return WorkingFit(fixed, self._likelihood, self._training, room, self._seed)
-
-    def _effects(self, subject: Subject) -> Floats:
-        codes, labels = self._columns.category(subject)
-        residual, curvature = CellTable((), codes, len(labels), len(labels)).sums(
-            self._fit.derivatives
-        )
-        return residual / (curvature + 1)
-
-    @property
-    def _typical_factor(self) -> float:
-        penalised = self._factors[(self._factors > 0) & (self._factors < PINNED)]
-        return float(np.median(penalised)) if len(penalised) else 1
+        return find_pockets(self._model.fit, self._model.columns, free, self._data.most_columns)
 
     def _fit_plain(self) -> GrownModel:
-        """Weakens the user's own penalty step by step, for as long as the test rows gain."""
-        fit, fixed = self._fit, self._data.units.fixed_ridge
-        top = fit.derivatives.curvature.sum() / len(fit.coef) / 3 / self._typical_factor
-        path = top / _WEAKENING ** np.arange(_STRENGTHS) if fixed is None else [fixed] * 3
-        best = None
-        for strength in path:
-            self._refit_fixed(fit, self._factors, float(strength))
-            losses = fit.test_losses()
-            if best and fixed is None and not losses.sum() < best[1].sum() * (1 - _BETTER / 5):
+        model, data = self._model, self._data
+        losses = model.fit_own_terms()
+        plain_losses = losses if data.clipped is data.plain else model.unclipped_losses()
+        scores, gain = model.fit.test_scores(model.fit.coef), float((plain_losses - losses).sum())
+        return GrownModel(model.strength, plain_losses, losses, scores, gain)
+
+    def _add_rules(self, start: GrownModel) -> GrownModel:
+        """Runs rounds with early stopping, and returns the last model that is as good as the best.
+
+        Few test rows cannot tell close models apart, and the larger adds more to an average.
+        """
+        best, kept, idle_rounds = start, start, 0
+        for _ in range(_MOST_ROUNDS if self._data.variables else 0):
+            if idle_rounds >= _PATIENCE or len(self._model.rules) > _NEARLY_FULL * self._most_rules:
                 break
-            best = float(strength), losses, fit.coef
-        assert best is not None
-        self._strength, losses, coef = best
-        fit.set_coef(coef)
-        plain_losses = losses
-        if self._data.clipped is not self._data.plain:
-            terms = self._data.plain.take(self._rows)
-            plain = self._start(terms, 0)
-            for _ in range(1 if fit.train.family.is_quadratic else 3):
-                self._refit_fixed(plain, terms.factors, self._strength)
-            plain_losses = np.nan_to_num(plain.test_losses(), posinf=1e30)
-        self._penalty = RulePenalty((_FIRST_SCALE, _FIRST_SCALE), self._dispersion())
-        self._set_ridges()
-        gain, scores = float((plain_losses - losses).sum()), fit.test_scores(fit.coef)
-        return GrownModel(self._strength, plain_losses, losses, gain, scores=scores)
+            self._run_round()
+            grown = self._snapshot(best)
+            changes = grown.losses - best.losses
+            rise, error = changes.sum(), changes.std() * sqrt(len(changes))
+            is_better = rise < -min(_LEAST_GAIN * best.loss, _CLEARLY * error)
+            idle_rounds = 0 if is_better else idle_rounds + 1 + (rise > _CLEARLY * error)
+            best = grown if rise < 0 else best
+            kept = grown if rise <= _AS_GOOD * error else kept
+        return kept
 
-    def _refit_fixed(self, fit: WorkingFit, factors: Floats, strength: float) -> None:
-        fit.ridges = ridges_at(factors, strength)
+    def _run_round(self) -> None:
+        """Screens for a shortlist of rules, adds the best of it, and refits."""
+        model, fit, rules = self._model, self._model.fit, self._model.rules
         fit.measure()
-        fit.refit(_ITERATIONS * (2 if fit.first_dense else 1))
+        count = min(
+            max(int(_GROWTH_RATE * len(rules)), _LEAST_ADDED), self._most_rules - len(rules)
+        )
+        typical_ridge = float(np.median(fit.ridges[fit.rules])) if rules else 1
+        shortlist = self._candidates.shortlist(
+            model.columns.take(fit.active.rows),
+            fit.active.derivatives,
+            RulesSoFar(rules, np.abs(fit.coef[:, fit.rules]) * np.sqrt(fit.centred_rule_squares)),
+            typical_ridge + 1e-3,
+            length=_CANDIDATES_PER_RULE * count + 20,
+        )
+        model.add_best_of(shortlist, count)
+        model.refit()
 
-    def _add_tables(self, best: GrownModel, first: Iterable[Axes]) -> GrownModel:
-        """Adds tables in order of evidence, each if one Newton step on it helps the test rows."""
-        fit, job = self._fit, self._data.recipe.job
-        waiting, tried = list(first) if self._is_penalised else [], set[Axes]()
-        tables: list[CellTable] = []
-        room = job.spec.features.search_width - len(self._rules)
+    def _add_tables(self, best: GrownModel, offered: Iterable[Axes]) -> GrownModel:
+        """Adds tables in order of evidence. A cross that helps is then offered one more axis."""
+        model, data = self._model, self._data
+        waiting, tried = list(offered) if data.is_penalised else [], set[Axes]()
+        room, tables = data.asked.search_width - len(model.rules), list[CellTable]()
         for _ in range(_TABLE_ROUNDS):
-            tables += [
-                CellTable.of(axes, self._columns, self._data.numbers)
-                for axes in dict.fromkeys(waiting)
-                if axes not in tried
-            ]
+            new = (axes for axes in dict.fromkeys(waiting) if axes not in tried)
+            tables += [CellTable.of(axes, model.columns, data.numbers) for axes in new]
             tried.update(waiting)
-            derivatives, waiting, found = fit.derivatives, [], dict(best.tables)
-            dispersion = derivatives.dispersion
-            judged = [(*table.evidence(derivatives, dispersion), table) for table in tables]
-            judged = sorted((j for j in judged if j[0] > _TABLE_EVIDENCE), key=lambda j: -j[0])
-            tables, loss = [table for *_, table in judged], float(best.losses.sum())
-            for _, ridge, table in judged[:_TABLES_PER_ROUND]:
-                tables.remove(table)
-                if table.evidence(fit.derivatives, dispersion)[0] <= _TABLE_EVIDENCE:
+            dispersion = model.fit.derivatives.dispersion
+            ranked = self._by_evidence(tables, dispersion)
+            tables = [table for table, _ in ranked[_TABLES_PER_ROUND:]]
+            found, loss, waiting = dict(best.tables), best.loss, []
+            for table, ridge in ranked[:_TABLES_PER_ROUND]:
+                # The table before it may have explained the same residuals.
+                if table.size > room or not self._by_evidence([table], dispersion):
                     continue
-                residual, curvature = table.sums(fit.derivatives)
-                weights = residual / (curvature + ridge)
-                change = weights.take(table.cells[fit.rows :], 1).astype("f4")
-                gain = loss - fit.test.at(fit.test_scores(fit.coef) + change)[0].sum()
-                if gain > _BETTER * loss and table.size <= room:
-                    self._tables[table.axes] = cells = fit.add_sparse(table.terms, ridge)
-                    fit.coef[:, cells] = weights
-                    fit.set_coef(fit.coef)
-                    found[table.axes], loss, room = (ridge, gain), loss - gain, room - table.size
-                    waiting += extensions(table.axes, self._crossable, self._most_columns)
+                weights, tested = self._newton_step(table, ridge)
+                if (gain := loss - tested) > _LEAST_GAIN * loss:
+                    model.add_table(table, weights, ridge)
+                    found[table.axes] = FoundTable(ridge, gain)
+                    loss, room = loss - gain, room - table.size
+                    waiting += extensions(table.axes, self._crossable, data.most_columns)
             if len(found) == len(best.tables):
                 break
-            self._settle()
+            model.refit()
             best = self._snapshot(replace(best, tables=found))
         return best
 
-    def _adopt(self, earlier: GrownModel) -> None:
-        self._rules, self._penalty = list(earlier.rules), earlier.penalty
-        self._columns.fill(self._rules, self._fit.add(earlier.ridges))
-        for _ in range(2):
-            self._fit.measure()
-            self._settle()
+    def _by_evidence(
+        self, tables: Sequence[CellTable], dispersion: float
+    ) -> list[tuple[CellTable, float]]:
+        """Returns the tables that have enough evidence, the best first, each with its ridge."""
+        judged = [(*t.evidence(self._model.fit.derivatives, dispersion), t) for t in tables]
+        judged.sort(key=lambda entry: -entry[0])
+        return [(table, ridge) for evidence, ridge, table in judged if evidence > _TABLE_EVIDENCE]
 
-    def _add_rules(self) -> None:
-        fit, rules = self._fit, self._rules
-        gram, own = fit.measure(), slice(len(fit.ridges) - len(rules), None)
-        sizes = np.abs(fit.coef[:, own]) * np.sqrt(self._spreads())
-        count = min(max(int(_GROWTH * len(rules)), _LEAST_ADDED), self._most_rules - len(rules))
-        typical = float(np.median(fit.ridges[own])) if rules else 1
-        columns, derivatives = self._columns.take(fit.active.rows), fit.active.derivatives
-        listed = self._candidates.shortlist(
-            columns, derivatives, rules, sizes, typical + 1e-3, int(_SHORTLISTED * count) + 20
+    def _newton_step(self, table: CellTable, ridge: float) -> tuple[Floats, float]:
+        """Returns a table's weights G / (H + ridge), and the test loss with them."""
+        fit = self._model.fit
+        residual, curvature = table.sums(fit.derivatives)
+        weights = residual / (curvature + ridge)
+        change = weights.take(table.cells[fit.rows :], 1).astype("f4")
+        return weights, float(fit.test.at(fit.test_scores(fit.coef) + change)[0].sum())
+
+    def _level_effects(self, category: Subject) -> Floats:
+        codes, labels = self._model.columns.category(category)
+        table = CellTable((), codes, len(labels), len(labels))
+        residual, curvature = table.sums(self._model.fit.derivatives)
+        return residual / (curvature + 1)
+
+    def _most_used_numbers(self) -> list[str]:
+        """Returns the numbers that rules use, the most used first, except for monotone ones."""
+        fit, data, used = self._model.fit, self._data, defaultdict[str, float](float)
+        norms = np.linalg.norm(fit.coef[:, fit.rules], axis=0) * np.sqrt(fit.centred_rule_squares)
+        for rule, norm in zip(self._model.rules, norms, strict=True):
+            for name in columns_of(rule):
+                used[name] += norm
+        free = (
+            name for name in used if Subject(name) in data.numbers and name not in data.monotone
         )
-        values = columns.values(listed, derivatives.residual.shape[1])
-        across, among, negative_gradient = fit.products(values)
-        factor = fit.factor().factor
-        spanned, products = beside(factor, across, among)
-        pull = solve_triangular(factor, fit.active_gradient().T, lower=True, check_finite=False)
-        spreads = among.diagonal() - across[0] ** 2 / gram[0, 0]
-        # Where a number is noisier, a rule finds more by chance. A class has no such freedom.
-        if not self._data.is_classes:
-            ratios = fit.noise_ratios(values, across[0] / gram[0, 0], spreads).tolist()
-            noise = {**self._penalty.noise, **dict(zip(listed, ratios, strict=True))}
-            self._penalty = replace(self._penalty, noise=noise)
-        ridges, l1 = self._penalty.parts(listed, spreads)
-        chosen, _, lengths = select(
-            products,
-            negative_gradient - pull.T @ spanned,
-            ridges,
-            np.array([required_sign(rule, self._data.monotone) for rule in listed]),
-            l1=l1 * _ADMISSION,
-            most=count,
-        )
-        added = [listed[index] for index in chosen]
-        gram_parts = across[:, chosen], among[np.ix_(chosen, chosen)]
-        self._columns.fill(
-            added, fit.add(self._ridges(added, spreads[chosen], lengths), gram_parts)
-        )
-        rules += added
-        self._settle()
-
-    def _spreads(self) -> Floats:
-        gram = self._fit.gram
-        spreads: Floats = gram.diagonal() - gram[0] ** 2 / gram[0, 0]
-        return spreads[len(gram) - len(self._rules) :].clip(min=0)
-
-    def _ridges(self, rules: Sequence[Rule], spreads: Floats, sizes: Floats) -> Floats:
-        return (
-            self._penalty.ridges(rules, spreads, sizes)
-            if self._is_penalised
-            else np.full(len(rules), 1e-3)
-        )
-
-    def _dispersion(self) -> float:
-        """Measures the noise on the test rows, since training residuals shrink with every rule."""
-        fit = self._fit
-        if self._data.is_classes:
-            return 1
-        scores = fit.test_scores(fit.coef)
-        tested = Derivatives(fit.test.at(scores)[1], fit.test.curvature(scores)).dispersion
-        return min(tested, 3 * fit.derivatives.dispersion)
-
-    def _settle(self) -> None:
-        """Refits, tunes the penalties, and drops the rules that no longer pay."""
-        fit = self._fit
-        solve = fit.refit(_ITERATIONS * (2 if fit.first_dense else 1))
-        self._penalty = replace(self._penalty, dispersion=self._dispersion())
-        if self._is_penalised:
-            self._tune(solve)
-        coef = fit.coef[:, len(fit.ridges) - len(self._rules) :]
-        hessian_diagonal = fit.gram.diagonal()[len(fit.gram) - len(self._rules) :]
-        dropped = np.square(coef).sum(axis=0) * hessian_diagonal < _IDLE * self._penalty.dispersion
-        if monotone := self._data.monotone:
-            dropped |= coef[0] * [required_sign(rule, monotone) for rule in self._rules] < 0
-            self._factors[self._own_coef[0] * self._signs < 0] = PINNED
-        if dropped.any():
-            self._rules[:] = [self._rules[index] for index in fit.drop(dropped).tolist()]
-        self._set_ridges()
-        if monotone:
-            fit.refit(_ITERATIONS)
-
-    @property
-    def _own(self) -> Codes:
-        """The positions of the recipe's own terms. Tables lie between its sparse and dense ones."""
-        sparse, fit = self._fixed.sparse.shape[1], self._fit
-        own: Codes = np.r_[:sparse, fit.first_dense : len(fit.ridges) - len(self._rules)]
-        return own
-
-    @property
-    def _own_coef(self) -> Floats:
-        return self._fit.coef[:, self._own]
-
-    def _set_ridges(self) -> None:
-        fit, first = self._fit, len(self._fit.ridges) - len(self._rules)
-        fit.ridges[self._own] = ridges_at(self._factors, self._strength)
-        fit.ridges[first:] = self._ridges(
-            self._rules, self._spreads(), np.linalg.norm(fit.coef[:, first:], axis=0)
-        )
-
-    def _tune(self, solve: Callable[[Floats], Floats]) -> None:
-        """Moves each kind of penalty the way that the test rows ask, by how sure they are.
-
-        Scaling the ridges R of some terms by eᵗ moves the weights by ∂θ/∂t = −H⁻¹Rθ.
-        """
-        fit = self._fit
-        residual = fit.test.at(fit.test_scores(fit.coef))[1]
-
-        def change(terms: Codes | slice, bias: float = 0) -> float:
-            pulled = np.zeros_like(fit.coef)
-            pulled[:, terms] = fit.coef[:, terms] * fit.ridges[terms]
-            slopes = (residual * fit.test_scores(solve(pulled))).sum(axis=0, dtype=np.float64)
-            z_score = np.nan_to_num(slopes.sum() / (np.linalg.norm(slopes) + 1e-30))
-            return exp(-_TUNING_RATE * float(np.clip(z_score + bias, -3, 3)))
-
-        if self._data.units.fixed_ridge is None:
-            self._strength *= change(self._own[self._factors < PINNED]) ** 2
-        if self._tables:
-            cells = slice(self._fixed.sparse.shape[1], fit.first_dense)
-            fit.ridges[cells] *= change(cells)
-        is_curve = np.array([len(rule) == 1 for rule in self._rules], np.bool_)
-        kinds = (
-            len(fit.ridges) - len(is_curve) + np.flatnonzero(kind) for kind in (is_curve, ~is_curve)
-        )
-        curves, others = (
-            float(np.clip(scale * change(terms, _BOLDNESS), *_SCALES)) if len(terms) else scale
-            for scale, terms in zip(self._penalty.scales, kinds, strict=True)
-        )
-        self._penalty = replace(self._penalty, scales=(curves, others))
+        return sorted(free, key=lambda name: (-used[name], name))
 
     def _snapshot(self, earlier: GrownModel) -> GrownModel:
-        fit = self._fit
-        ridges = {axes: float(fit.ridges[cells.start]) for axes, cells in self._tables.items()}
+        """Returns the model as it now stands, with what `earlier` records of the stages before."""
+        model, fit = self._model, self._model.fit
         return replace(
             earlier,
-            strength=self._strength,
+            strength=model.strength,
             losses=np.nan_to_num(fit.test_losses(), nan=1e30, posinf=1e30),
-            tables={axes: (ridges[axes], gain) for axes, (_, gain) in earlier.tables.items()},
             scores=fit.test_scores(fit.coef),
-            rules=tuple(self._rules),
-            coef=fit.coef[:, len(fit.ridges) - len(self._rules) :].copy(),
-            ridges=fit.ridges[len(fit.ridges) - len(self._rules) :].copy(),
-            penalty=self._penalty,
+            tables={a: t._replace(ridge=model.table_ridge(a)) for a, t in earlier.tables.items()},
+            rules=tuple(model.rules),
+            coef=fit.coef[:, fit.rules].copy(),
+            ridges=fit.ridges[fit.rules].copy(),
+            penalty=model.penalty,
         )
