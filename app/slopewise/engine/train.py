@@ -3,11 +3,10 @@
 1. `Job.of` checks the spec against the table, and `Recipe.as_asked` splits the rows into folds.
 2. `propose` chooses steps and a link, for the model and for each outer fold. The search runs here.
 3. `fit` encodes the rows, tunes the penalty and solves for the weights.
-4. `validate` fits each outer fold's recipe and scores it on its test rows, by `score_unseen`.
+4. `score_unseen` fits each outer fold's recipe, and scores it on that fold's test rows.
 5. `build_model` assembles the model, and later calls add findings and what prediction will need.
 """
 
-from dataclasses import replace
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
@@ -16,16 +15,16 @@ from slopewise.engine.clustering.kmeans import fit_clusters
 from slopewise.engine.data.blocks import Executor, LocalExecutor, watched
 from slopewise.engine.data.table import Table
 from slopewise.engine.dependence import dependent_rows
-from slopewise.engine.editing.edit_record import describe_edits
+from slopewise.engine.edit_cost import with_edits
 from slopewise.engine.editing.fixed_weights import settle_fixed, with_fixed_and_bases
-from slopewise.engine.editing.refit import Earlier, Validated, validate, with_origin
-from slopewise.engine.families.metrics import Metrics
-from slopewise.engine.fitting.fit import SolverFit, fit, solve_as_asked
+from slopewise.engine.editing.refit import Earlier, Validated, validate_refit
+from slopewise.engine.fitting.decisions import with_threshold_or_floor
+from slopewise.engine.fitting.fit import fit, solve_as_asked
 from slopewise.engine.fitting.problem import encode_rows
-from slopewise.engine.fitting.recipe import Job, Recipe, Recipes
-from slopewise.engine.fitting.validation import with_threshold_or_floor
+from slopewise.engine.fitting.recipe import Job, Recipe
+from slopewise.engine.fitting.validation import score_unseen
 from slopewise.engine.model import Model
-from slopewise.engine.monitor import SILENT, Monitor, Progress
+from slopewise.engine.monitor import Monitor, Progress
 from slopewise.engine.prediction.drift_reference import with_drift_reference
 from slopewise.engine.proposers import propose
 from slopewise.engine.reporting.learning_curve import learning_curve
@@ -33,8 +32,7 @@ from slopewise.engine.reporting.line_outcomes import with_line_outcomes
 from slopewise.engine.reporting.misfit import misfit
 from slopewise.engine.reporting.printed_size import with_printed_size
 from slopewise.engine.reporting.report import build_model
-from slopewise.engine.spec import DEFAULT_LIMITS, Features, Limits, Spec
-from slopewise.errors import InvalidInputError
+from slopewise.engine.spec import DEFAULT_LIMITS, Limits, Spec
 
 
 def train(
@@ -72,14 +70,19 @@ def train(
 def _supervise(asked: Recipe, earlier: Earlier | None, progress: Progress) -> Model:
     """Proposes a recipe, fits it, scores it on unseen rows, and reports what to know of it."""
     recipes, progress = propose(asked, progress)
-    fitted, validated = _fit_and_validate(recipes, earlier, progress)
+    fitted = with_threshold_or_floor(fit(recipes.final, solve_as_asked, progress.part(0, 0.85)))
+    scoring = progress.stage("scoring", 0.85, 0.9)
+    if earlier is None:
+        validated = Validated(score_unseen(recipes, fitted, scoring))
+    else:
+        validated = validate_refit(recipes, fitted, earlier, scoring)
     unseen, design = validated.unseen, fitted.problem.design
 
     model = build_model(fitted, unseen)
     model = with_fixed_and_bases(model, design.layout, asked.spec.features)
     model = with_printed_size(model)
     model = with_line_outcomes(model, design, fitted.problem.recipe.rows)
-    model = _with_edits(model, asked, earlier, validated)
+    model = with_edits(model, asked, earlier, validated)
     findings = (
         *model.findings,
         *misfit(fitted, model.importance),
@@ -88,41 +91,6 @@ def _supervise(asked: Recipe, earlier: Earlier | None, progress: Progress) -> Mo
     curve = learning_curve(recipes, fitted, progress.stage("scoring", 0.95, 1))
     model = model.model_copy(update={"findings": findings, "learning_curve": curve})
     return with_drift_reference(model, asked.job, design, unseen)
-
-
-def _fit_and_validate(
-    recipes: Recipes, earlier: Earlier | None, progress: Progress
-) -> tuple[SolverFit, Validated]:
-    fitted = with_threshold_or_floor(fit(recipes.final, solve_as_asked, progress.part(0, 0.85)))
-    return fitted, validate(recipes, fitted, earlier, progress.stage("scoring", 0.85, 0.9))
-
-
-def _with_edits(
-    model: Model, asked: Recipe, earlier: Earlier | None, validated: Validated
-) -> Model:
-    """Records where a person overruled the data and, against an earlier version, at what cost."""
-    features = asked.spec.features
-    if earlier is None:
-        edits = describe_edits(Features(steps=features.steps), features, model)
-        return model.model_copy(update={"edits": tuple(edits)})
-    return with_origin(model, features, earlier, validated, _unedited_score(asked, earlier, model))
-
-
-def _unedited_score(asked: Recipe, earlier: Earlier, model: Model) -> Metrics | None:
-    """Scores the earlier version's features on the same folds, to tell what was lost with them."""
-    job, features = asked.job, asked.spec.features
-    if model.metrics.validation is None or not describe_edits(earlier.features, features, model):
-        return None
-    edited = "steps", "fixed", "base_levels", "dropped"
-    kept = {name: getattr(earlier.features, name) for name in edited}
-    spec = job.spec.with_features(**kept).model_copy(update={"refit": True})
-    try:
-        before = Job.of(spec, job.table, job.executor, job.limits, job.validation_table)
-        recipes, _ = propose(replace(asked, job=before), SILENT)
-        fitted, validated = _fit_and_validate(recipes, earlier, SILENT)
-    except InvalidInputError:  # These rows lack something that the earlier steps read.
-        return None
-    return fitted.problem.family.metrics(validated.unseen.total) if validated.unseen else None
 
 
 def _cluster(asked: Recipe, progress: Progress) -> Model:

@@ -62,13 +62,12 @@ class _WithoutSeen(Split):
         return np.where(is_spoilt, np.int8(UNUSED), folds)
 
 
-def validate(
-    recipes: Recipes, fitted: SolverFit, earlier: Earlier | None, report: Report
+def validate_refit(
+    recipes: Recipes, fitted: SolverFit, earlier: Earlier, report: Report
 ) -> Validated:
     """Scores a fit on rows that neither it nor the choice of its steps has seen, if it can."""
-    final = recipes.final
-    is_untouched = earlier is None or (earlier.seen is not None and not earlier.seen.any())
-    if earlier is None or is_untouched or final.job.validation_table is not None:
+    final, is_all_new = recipes.final, earlier.seen is not None and not earlier.seen.any()
+    if is_all_new or final.job.validation_table is not None:
         return Validated(score_unseen(recipes, fitted, report))
     outer = [final] if final.split.holds_out else list(recipes.outer)
     if earlier.seen is not None and not earlier.seen.all():

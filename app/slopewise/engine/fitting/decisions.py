@@ -1,20 +1,58 @@
 """Chooses how scores become answers: a threshold for two classes, or a floor for least squares."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from slopewise.engine.data.splits import Trial
 from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.families.calibration import probabilities_of
 from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.metrics import ScoredRows
 from slopewise.engine.families.regression import Gaussian
+from slopewise.engine.fitting.fit import SolverFit
 from slopewise.engine.fitting.problem import Problem
+from slopewise.engine.fitting.trials import fit_trial, score_trials
+from slopewise.engine.fitting.tuning import FoldPenalty
+from slopewise.engine.model import FittedPenalty
 from slopewise.engine.spec import Costs
 
 
-def best_threshold(family: Binomial, kept: ScoredRows, costs: Costs | None) -> float:
+def with_threshold_or_floor(fitted: SolverFit) -> SolverFit:
+    """Returns the fit with the floor or the threshold by which its scores become answers."""
+    problem, trials = fitted.problem, fitted.problem.recipe.split.tuning
+    family = answering_family(fitted, problem, fitted.coef, fitted.tuned.penalty, trials)
+    return replace(fitted, problem=replace(problem, family=family))
+
+
+def answering_family(
+    fitted: SolverFit,
+    problem: Problem,
+    coef: Floats,
+    penalty: FittedPenalty,
+    trials: Sequence[Trial],
+    folds: Mask | None = None,
+) -> Family:
+    """Returns the family by which `coef`, fitted on `folds`, answers: with a floor or a threshold.
+
+    A threshold is chosen on the test rows of `trials` and no others. `fitted` is the model's fit,
+    and says only how closely to solve them.
+    """
+    family, asked, design = problem.family, problem.spec.threshold, problem.design
+    if not (isinstance(family, Binomial) and problem.spec.chooses_threshold):
+        return _with_floor(problem, coef, folds)
+    costs = asked if isinstance(asked, Costs) else None
+    family = replace(family, threshold=costs.break_even if costs else 0.5)
+    if not (trials := design.usable(trials)):
+        return family
+    fits = [fit_trial(fitted, problem, trial, FoldPenalty(penalty)) for trial in trials]
+    first, *others = score_trials(problem, trials, [family] * len(trials), fits)
+    return replace(family, threshold=_best_threshold(family, sum(others, first).kept(), costs))
+
+
+def _best_threshold(family: Binomial, kept: ScoredRows, costs: Costs | None) -> float:
     """Returns the threshold with the lowest cost on these rows or, without `costs`, the best F1."""
     [chances], is_positive = probabilities_of(kept), kept.targets == family.positive
     if is_positive.all() or not is_positive.any():
@@ -40,7 +78,7 @@ def best_threshold(family: Binomial, kept: ScoredRows, costs: Costs | None) -> f
     return found if savings.sum() > 2 * np.linalg.norm(savings) else costs.break_even
 
 
-def with_floor(problem: Problem, coef: Floats, folds: Mask | None = None) -> Family:
+def _with_floor(problem: Problem, coef: Floats, folds: Mask | None = None) -> Family:
     """Raises the floor from 0 to the mean outcome of the training rows that the fit puts below it.
 
     If taking in the next lowest scores gives a lower mean, that is the floor, as in isotonic

@@ -142,6 +142,15 @@ class Recipe:
         """Whether each outer fold needs its own design matrix, as a trend ends with its rows."""
         return self.split.is_forward and self.choices.steps is not None
 
+    @property
+    def has_searched_steps(self) -> bool:
+        """Whether the search changed it. Its steps alone come with a penalty of their own."""
+        return self.choices.penalty is not None
+
+    def shares_terms_with(self, final: "Recipe") -> bool:
+        """Whether this outer fold can be fitted on the design matrix of the model's recipe."""
+        return self.choices == final.choices and not final.learns_terms_per_origin
+
     @cached_property
     def rows(self) -> Rows:
         job = self.job

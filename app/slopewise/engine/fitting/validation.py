@@ -1,54 +1,48 @@
 """Scores a model by fitting its recipe again without the rows that are scored.
 
-An outer fold that made the same choices as the model shares the model's design matrix. One that
-chose otherwise, or whose terms depend on where its rows end, is fitted from the beginning.
+Each outer fold's recipe goes through the same `fit` as the model's (`score_outer_folds`). As a
+shortcut, the folds that made exactly the model's choices reuse its design matrix and its tuning
+(`_score_on_one_design`). That is usual for a plain job, and rare for a dated or searched one.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from slopewise.engine.data.rows import Batch
 from slopewise.engine.data.splits import Split, Trial
-from slopewise.engine.data.table import Floats, Mask
+from slopewise.engine.data.table import Floats
 from slopewise.engine.families.classification import Binomial
 from slopewise.engine.families.family import Family
-from slopewise.engine.families.metrics import ScoredRows, Tally
+from slopewise.engine.families.metrics import Tally
 from slopewise.engine.families.regression import Gaussian
-from slopewise.engine.fitting.decisions import best_threshold, with_floor
+from slopewise.engine.fitting.decisions import answering_family
 from slopewise.engine.fitting.fit import (
     Fitted,
     SolverFit,
     fit,
     solve_as_asked,
     solve_quickly,
-    solver_options,
     with_true_total,
 )
-from slopewise.engine.fitting.fold_fits import fit_on
 from slopewise.engine.fitting.problem import Problem
 from slopewise.engine.fitting.recipe import Recipe, Recipes
+from slopewise.engine.fitting.trials import (
+    ScoredSample,
+    fit_trial,
+    score_rows,
+    score_sample,
+    score_trials,
+    scored_block,
+    tally_block,
+)
 from slopewise.engine.fitting.tuning import FoldPenalty
-from slopewise.engine.model import FittedPenalty
 from slopewise.engine.monitor import Report
-from slopewise.engine.objective.design import Block, Design
-from slopewise.engine.solvers.loop import Observer, descend
-from slopewise.engine.spec import Costs
+from slopewise.engine.objective.design import Block
 
-# Up to this many scores for each row, scoring every row is quicker than gathering each fit's own.
-_STACKED_SCORES = 10
 # Under a log link, a prediction is raised to at least this share of the target's mean.
 _NEARLY_ZERO = 1e-4
-
-
-@dataclass(frozen=True)
-class ScoredSample:
-    """A sample of rows, with their raw scores."""
-
-    rows: Batch
-    scores: Floats
 
 
 @dataclass(frozen=True)
@@ -72,14 +66,12 @@ def score_unseen(recipes: Recipes, fitted: SolverFit, report: Report) -> OutOfSa
     if (held_out := problem.encoded.held_out) is not None:
         tally = score_rows(problem, held_out, fitted.coef)
         return OutOfSample(split, (tally,), score_sample(problem, held_out, fitted.coef))
-    unshared = tuple(
-        r for r in recipes.outer if final.learns_terms_per_origin or r.choices != final.choices
-    )
-    refitted = {recipe.split.outer_fold for recipe in unshared}
+    apart = tuple(recipe for recipe in recipes.outer if not recipe.shares_terms_with(final))
+    refitted = {recipe.split.outer_fold for recipe in apart}
     shared = {t: penalty for t, penalty in fitted.tuned.by_outer_fold.items() if t not in refitted}
     parts = (
         _score_on_one_design(fitted, shared, split),
-        score_outer_folds(replace(recipes, outer=unshared), fitted, split, report),
+        score_outer_folds(replace(recipes, outer=apart), fitted, split, report),
     )
     trials = tuple(tally for part in parts if part for tally in part.trials)
     samples = tuple(sample for part in parts if part for sample in part.samples)
@@ -104,11 +96,13 @@ def score_outer_folds(
         own = _fit_outer_fold(recipe, recipes.fits.get(recipe), fitted)
         problem, held_out = own.problem, own.problem.encoded.held_out
         assert held_out is not None
-        family = _answering(fitted, problem, own.coef, own.tuned.penalty, recipe.split.tuning)
+        family = answering_family(fitted, problem, own.coef, own.tuned.penalty, recipe.split.tuning)
         coef = problem.design.with_fallbacks(own.coef)
         scored = score_sample(problem, held_out, own.coef)
         if recipe.spec.family == final.spec.family:
-            tallies.append(held_out.reduce(partial(_tally, family, final.baseline, rows, coef)))
+            tallies.append(
+                held_out.reduce(partial(tally_block, family, final.baseline, rows, coef))
+            )
             samples += scored
         else:
             relink = _Relink(family, final.family, final.baseline)
@@ -148,7 +142,7 @@ class _Relink:
         return self.model.constant(np.maximum(predicted, _NEARLY_ZERO * self.baseline))
 
     def tally(self, all_rows: int, coef: Floats, block: Block) -> Tally:
-        kept = _scored(block, coef)
+        kept = scored_block(block, coef)
         family = Gaussian() if isinstance(self.model, Gaussian) else self.model
         return family.tally(replace(kept, scores=self.scores(kept.scores)), self.baseline, all_rows)
 
@@ -162,111 +156,14 @@ def _score_on_one_design(
         return None
     fits, families, samples = list[Floats](), list[Family](), list[ScoredSample]()
     for trial, chosen in penalties.items():
-        coef = _fit_trial(fitted, problem, trial, chosen)
+        coef = fit_trial(fitted, problem, trial, chosen)
         if not fitted.stopped_far:
             coef = with_true_total(problem, coef, trial.train)
         fits.append(coef)
-        families.append(_answering(fitted, problem, coef, chosen.penalty, trial.inner, trial.train))
+        families.append(
+            answering_family(fitted, problem, coef, chosen.penalty, trial.inner, trial.train)
+        )
         samples += score_sample(problem, problem.design, coef, trial.test)
     return OutOfSample(
-        split, _score_trials(problem, list(penalties), families, fits), tuple(samples)
+        split, score_trials(problem, list(penalties), families, fits), tuple(samples)
     )
-
-
-def with_threshold_or_floor(fitted: SolverFit) -> SolverFit:
-    """Returns the fit with the floor or the threshold by which its scores become answers."""
-    problem, trials = fitted.problem, fitted.problem.recipe.split.tuning
-    family = _answering(fitted, problem, fitted.coef, fitted.tuned.penalty, trials)
-    return replace(fitted, problem=replace(problem, family=family))
-
-
-def _answering(
-    fitted: SolverFit,
-    problem: Problem,
-    coef: Floats,
-    penalty: FittedPenalty,
-    trials: Sequence[Trial],
-    folds: Mask | None = None,
-) -> Family:
-    """Returns the family by which `coef`, fitted on `folds`, answers: with a floor or a threshold.
-
-    A threshold is chosen on the test rows of `trials` and no others. `fitted` is the model's fit,
-    and says only how closely to solve them.
-    """
-    family, asked, design = problem.family, problem.spec.threshold, problem.design
-    if not (isinstance(family, Binomial) and problem.spec.chooses_threshold):
-        return with_floor(problem, coef, folds)
-    costs = asked if isinstance(asked, Costs) else None
-    family = replace(family, threshold=costs.break_even if costs else 0.5)
-    if not (trials := design.usable(trials)):
-        return family
-    fits = [_fit_trial(fitted, problem, trial, FoldPenalty(penalty)) for trial in trials]
-    first, *others = _score_trials(problem, trials, [family] * len(trials), fits)
-    return replace(family, threshold=best_threshold(family, sum(others, first).kept(), costs))
-
-
-def score_rows(problem: Problem, design: Design, coef: Floats) -> Tally:
-    coef = problem.design.with_fallbacks(coef)
-    return design.reduce(partial(_tally, problem.family, problem.baseline, design.rows, coef))
-
-
-def score_sample(
-    problem: Problem, design: Design, coef: Floats, folds: Mask | None = None
-) -> tuple[ScoredSample, ...]:
-    """Scores the design's sample, or its rows in some folds. Only a regression needs them."""
-    if problem.target.classes:
-        return ()
-    sample = design.sample
-    with np.errstate(over="ignore", invalid="ignore"):
-        scores = design.sample_block.matrix.scores(problem.design.with_fallbacks(coef))
-    if folds is None:
-        return (ScoredSample(sample, scores),)
-    rows = np.flatnonzero(folds[sample.folds])
-    return (ScoredSample(sample.take(rows), scores[:, rows]),)
-
-
-def _fit_trial(fitted: SolverFit, problem: Problem, trial: Trial, chosen: FoldPenalty) -> Floats:
-    """Fits a trial's training rows. It never starts from weights that saw the test rows."""
-    if fitted.stopped_far:
-        # The user's solver runs again, so that it stops short as it did for the model.
-        objective = problem.objective(chosen.penalty).within(trial.train)
-        return descend(objective, solver_options(problem), Observer()).point.coef
-    if chosen.is_fitted and chosen.coef is not None:
-        return chosen.coef
-    return fit_on(problem, trial.train, chosen.penalty, chosen.coef)
-
-
-def _tally(family: Family, baseline: Floats, all_rows: int, coef: Floats, block: Block) -> Tally:
-    return family.tally(_scored(block, coef), baseline, all_rows)
-
-
-def _scored(block: Block, coef: Floats) -> ScoredRows:
-    with np.errstate(over="ignore", invalid="ignore"):
-        scores = block.matrix.scores(coef)
-    return ScoredRows(scores, block.targets, block.row_weights_or_ones, block.exposures)
-
-
-def _score_trials(
-    problem: Problem, trials: Sequence[Trial], families: Sequence[Family], fits: Sequence[Floats]
-) -> tuple[Tally, ...]:
-    rows = sum(int(problem.design.counts[trial.test].sum()) for trial in trials)
-    tally = partial(_tally_trials, trials, families, fits, problem.baseline, rows)
-    return problem.design.reduce(tally)
-
-
-def _tally_trials(
-    trials: Sequence[Trial],
-    families: Sequence[Family],
-    fits: Sequence[Floats],
-    baseline: Floats,
-    all_rows: int,
-    block: Block,
-) -> tuple[Tally, ...]:
-    tested = [np.flatnonzero(trial.test[block.folds]) for trial in trials]
-    if sum(map(len, fits)) <= _STACKED_SCORES:
-        every = _scored(block, np.vstack(fits))
-        by_fit = zip(np.split(every.scores, len(fits)), tested, strict=True)
-        kept = (replace(every, scores=scores).take(rows) for scores, rows in by_fit)
-    else:
-        kept = (_scored(block.take(rows), coef) for coef, rows in zip(fits, tested, strict=True))
-    return tuple(f.tally(k, baseline, all_rows) for f, k in zip(families, kept, strict=True))

@@ -64,8 +64,8 @@ class BacktestTrial(NamedTuple):
     """The last moment that trains."""
 
 
-def backtest_folds(moments: Floats) -> list[BacktestTrial]:
-    """Returns a fold for each origin, oldest first. Fits are noisy and cheap, so there are many."""
+def backtest_trials(moments: Floats) -> list[BacktestTrial]:
+    """Returns a trial for each origin, oldest first. They are many, as each is noisy and cheap."""
     starts, stops = (
         np.quantile(moments, (_ORIGINS + x).clip(max=1), method="lower") for x in (0, _AHEAD)
     )
@@ -86,9 +86,9 @@ class Backtest:
         recipe: Recipe,
         offered: Mapping[str, Step],
         sample: Batch,
-        folds: Sequence[BacktestTrial],
+        trials: Sequence[BacktestTrial],
     ) -> None:
-        self.sample, self.folds, self.horizon = sample, folds, recipe.split.horizon
+        self.sample, self.trials, self.horizon = sample, trials, recipe.split.horizon
         self.column = str(recipe.job.plan.roles.order_by)
         self.moments = sample.frame.values[self.column]
 
@@ -106,10 +106,10 @@ class Backtest:
         [mean], [square] = self._matrix.sums_and_squares((row_weights / row_weights.sum())[None])
         self._ridge = PenaltyShape.of(layout, fit_scaler(layout, mean, square, "standard").scale)
         self._sums = list(self._running_sums())
-        self._tests = [(fold.test, self._matrix.take(fold.test)) for fold in folds]
+        self._tests = [(trial.test, self._matrix.take(trial.test)) for trial in trials]
         self._test_weights = [
-            row_weights[fold.test] / (_NEAR + np.abs(self.moments[fold.test] - fold.end) / span)
-            for fold in folds
+            row_weights[trial.test] / (_NEAR + np.abs(self.moments[trial.test] - trial.end) / span)
+            for trial in trials
         ]
         # A perfect fit would otherwise have a loss of log 0.
         self._floor = 1e-12 * float(np.square(self._residuals).sum())
@@ -117,42 +117,44 @@ class Backtest:
         self.losses = cache(lambda terms: self.losses_from(self._errors(terms, self._tests)))
 
     def errors(self, terms: TimeTerms) -> list[Floats]:
-        """Returns each fold's r − Xθ on every row: outputs × rows."""
+        """Returns each trial's r − Xθ on every row: outputs × rows."""
         every = np.arange(self.sample.rows), self._matrix
-        return self._errors(terms, [every] * len(self.folds))
+        return self._errors(terms, [every] * len(self.trials))
 
     def losses_from(self, errors: Sequence[Floats]) -> Floats:
-        """Returns the log of each fold's weighted squared error, so that no fold dominates.
+        """Returns the log of each trial's weighted squared error, so that no trial dominates.
 
-        Each of `errors` is outputs × that fold's test rows.
+        Each of `errors` is outputs × that trial's test rows.
         """
         pairs = zip(errors, self._test_weights, strict=True)
         return np.log([np.square(e).sum(axis=0) @ weights + self._floor for e, weights in pairs])
 
     def _errors(self, terms: TimeTerms, parts: Sequence[tuple[Codes, Matrix]]) -> list[Floats]:
-        """Returns each fold's errors on some rows, which are given with their part of X."""
+        """Returns each trial's errors on some rows, which are given with their part of X."""
         errors = []
-        for coef, fold, (rows, matrix) in zip(self._solved(terms), self.folds, parts, strict=True):
+        for coef, trial, (rows, matrix) in zip(
+            self._solved(terms), self.trials, parts, strict=True
+        ):
             scores = matrix.scores(coef)
             if terms.trend is not None:
                 # The line runs on for its share of the horizon, and is level after that.
-                beyond = (self.moments[rows] - fold.end - terms.trend * self.horizon).clip(min=0)
+                beyond = (self.moments[rows] - trial.end - terms.trend * self.horizon).clip(min=0)
                 scores -= coef[:, self.groups["trend"].positions] * beyond / SECONDS_PER_DAY
             errors.append(self._residuals[:, rows] - scores)
         return errors
 
     def _running_sums(self) -> Iterator[tuple[Floats, Floats]]:
-        """Yields XᵀWX (terms × terms) and XᵀWr (outputs × terms) by fold, each divided by Σw."""
+        """Yields XᵀWX (terms × terms) and XᵀWr (outputs × terms) by trial, each divided by Σw."""
         gram, sums, counted = np.zeros(1), np.zeros(1), np.zeros(self.sample.rows, np.bool_)
-        for fold in self.folds:
-            rows, counted = np.flatnonzero(fold.train & ~counted), fold.train
+        for trial in self.trials:
+            rows, counted = np.flatnonzero(trial.train & ~counted), trial.train
             added, row_weights = self._matrix.take(rows), self.sample.row_weights_or_ones[rows]
             gram = gram + added.gram(row_weights)
             sums = sums + added.sums(self._residuals[:, rows] * row_weights)
             yield gram / gram[0, 0], sums / gram[0, 0]
 
     def _solved(self, terms: TimeTerms) -> list[Floats]:
-        """Returns each fold's θ: outputs × terms. How far a trend runs on does not change it."""
+        """Returns each trial's θ: outputs × terms. How far a trend runs on does not change it."""
         terms = terms._replace(trend=None if terms.trend is None else 0)
         if terms not in self._fits:
             free, smoothed = self._free.copy(), []

@@ -82,8 +82,7 @@ def _clip_outliers(recipes: Recipes, report: Report) -> Recipes:
 
 def _with_clips(recipe: Recipe, clips: Sequence[Clip]) -> Recipe:
     """Puts the clips before any proposed logarithms, which must read the clipped numbers."""
-    own = len(recipe.job.spec.features.steps)
-    return recipe.with_steps([*recipe.steps[:own], *clips, *recipe.steps[own:]])
+    return recipe.with_steps([*recipe.job.spec.features.steps, *clips, *recipe.proposed_steps])
 
 
 def _fences(columns: Sequence[Column], sample: Frame) -> dict[Column, tuple[float, float]]:

@@ -28,11 +28,10 @@ def without_fixed_weights(asked: Recipe) -> Recipe:
 
 def without_steps_on(columns: Collection[str], recipe: Recipe) -> Recipe:
     """Removes the proposed steps that read those columns, which could undo a fixed weight."""
-    own = len(recipe.job.spec.features.steps)
-    if not columns or len(recipe.steps) == own:
+    if not (columns and recipe.proposed_steps):
         return recipe
-    barred, steps = set(columns), list[Step](recipe.steps[:own])
-    for step in recipe.steps[own:]:
+    barred, steps = set(columns), list[Step](recipe.job.spec.features.steps)
+    for step in recipe.proposed_steps:
         # A calendar part is named after its column, as `day.weekday` is.
         free = [n for n in operands(step) if barred.isdisjoint((n, n.rpartition(".")[0]))]
         if len(free) == len(operands(step)):

@@ -3,7 +3,8 @@
 A *level* is a step function of time: bins of the date, each smoothed toward its neighbours. A
 *series* is one value of a category, such as a shop, that gets such a level of its own.
 
-Coordinate descent tries one term's options at a time, and `backtest.py` scores each. Its losses are
+A *trial* fits the rows before one forecast origin and tests on those after it. Coordinate descent
+tries one term's options at a time, and `backtest.py` scores each on every trial. Its losses are
 logarithms, so a gain is about the share of the squared error that is saved.
 """
 
@@ -16,7 +17,7 @@ import numpy as np
 from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.table import Codes, Column, Floats, Mask
 from slopewise.engine.fitting.recipe import Proposer, Recipe, each
-from slopewise.engine.proposers.backtest import Backtest, TimeTerms, backtest_folds
+from slopewise.engine.proposers.backtest import Backtest, TimeTerms, backtest_trials
 from slopewise.engine.steps import Bin, Cross, Season, Step, Trend, operands
 from slopewise.engine.terms.expressions import SECONDS_PER_DAY
 
@@ -70,11 +71,11 @@ def _with_time_steps(recipe: Recipe) -> Recipe:
     rows = min(_MOST_ROWS, max(_MOST_VALUES // recipe.job.plan.row_size, _FEWEST_ROWS))
     sample = recipe.rows.sample([column.name for column in roles.inputs], rows)
     sample = sample.take(~np.isnan(recipe.split.assigner.moments(sample.frame)))
-    folds = backtest_folds(sample.frame.values[name])
-    if not folds or not np.ptp(sample.targets):
+    trials = backtest_trials(sample.frame.values[name])
+    if not trials or not np.ptp(sample.targets):
         return recipe.adding([Trend(column=name)])
     offered = _offered(name, sample.frame.values[name])
-    backtest = Backtest(recipe, offered, sample, folds)
+    backtest = Backtest(recipe, offered, sample, trials)
     # Days of the month are judged last, against all else that the date explains.
     best = _descend(backtest, _best_over_the_year(backtest), ["monthday"])
     return recipe.adding(
@@ -113,13 +114,13 @@ def _edges(moments: Floats, quantiles: Sequence[float] | Floats) -> tuple[float,
 
 
 def _best_over_the_year(backtest: Backtest) -> TimeTerms:
-    """Returns the best trend and level, with a season if the folds that see it recur gain by it."""
+    """Returns the best trend and level, and a season if it helps the trials that see it recur."""
     # A level and a trend explain much the same, so each gets its turn to go first.
     orders = ["level", "trend", "ridge"], ["trend", "level", "ridge"]
     found = (_descend(backtest, TimeTerms(), order) for order in orders)
     seasonless = min(found, key=lambda terms: backtest.losses(terms).mean())
 
-    last_tested = np.array([backtest.moments[fold.test].max() for fold in backtest.folds])
+    last_tested = np.array([backtest.moments[trial.test].max() for trial in backtest.trials])
     recurs = last_tested - backtest.moments.min() > _YEARS_TO_RECUR * _YEAR
     if "season" not in backtest.groups or not recurs.any():
         return seasonless
@@ -133,13 +134,13 @@ def _best_over_the_year(backtest: Backtest) -> TimeTerms:
 
 
 def _descend(
-    backtest: Backtest, best: TimeTerms, parts: Sequence[str], folds: Mask | slice = slice(None)
+    backtest: Backtest, best: TimeTerms, parts: Sequence[str], trials: Mask | slice = slice(None)
 ) -> TimeTerms:
-    """Runs two rounds of coordinate descent, keeping the changes that pay on those folds."""
+    """Runs two rounds of coordinate descent, keeping the changes that pay on those trials."""
     for part in 2 * [part for part in parts if part == "ridge" or part in backtest.groups]:
         is_new, losses = getattr(best, part) is None, backtest.losses(best)
         gains = {
-            rival: _sure_gain((losses - backtest.losses(rival))[folds], adds_terms=is_new)
+            rival: _sure_gain((losses - backtest.losses(rival))[trials], adds_terms=is_new)
             for rival in (best._replace(**{part: option}) for option in _OPTIONS[part])
         }
         rival = max(gains, key=gains.__getitem__)
@@ -184,15 +185,15 @@ def _series_steps(backtest: Backtest, terms: TimeTerms, features: Sequence[Colum
 def _losses_with_series(
     backtest: Backtest, errors: Sequence[Floats], codes: Codes, smoothing: float
 ) -> Floats:
-    """Returns each fold's loss once every series has a smoothed level of its own.
+    """Returns each trial's loss once every series has a smoothed level of its own.
 
     A series' levels are (diag(n) + sDᵀD)⁻¹ Σe, where n and Σe are its rows and errors by level, s
     is the smoothing, and D takes the differences of neighbouring levels.
     """
     left, series = [], int(codes.max()) + 1
-    for error, fold in zip(errors, backtest.folds, strict=True):
-        edges = _edges(backtest.moments[fold.train], _SERIES_QUANTILES)
-        levels, row_weights = len(edges) + 1, backtest.sample.row_weights_or_ones * fold.train
+    for error, trial in zip(errors, backtest.trials, strict=True):
+        edges = _edges(backtest.moments[trial.train], _SERIES_QUANTILES)
+        levels, row_weights = len(edges) + 1, backtest.sample.row_weights_or_ones * trial.train
         cells = codes * levels + np.searchsorted(edges, backtest.moments, "right")
         sums = cell_sums(cells, (row_weights * x for x in (1, *error)), series * levels)
         # This is series × levels × (n, then Σe by output), in units of an average cell's rows.
@@ -202,12 +203,12 @@ def _losses_with_series(
             sums[..., :1] + _LEVEL_RIDGE
         ) * identity + smoothing * differences.T @ differences
         fitted = np.linalg.solve(hessians, sums[..., 1:]).reshape(series * levels, -1)
-        left.append(error[:, fold.test] - fitted[cells[fold.test]].T)
+        left.append(error[:, trial.test] - fitted[cells[trial.test]].T)
     return backtest.losses_from(left)
 
 
 def _sure_gain(gains: Floats, *, adds_terms: bool) -> float:
-    """Returns the mean gain over the folds, less its standard error if it adds terms."""
+    """Returns the mean gain over the trials, less its standard error if it adds terms."""
     return float(gains.mean() - adds_terms * _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)))
 
 

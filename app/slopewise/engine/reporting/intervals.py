@@ -17,7 +17,7 @@ from slopewise.engine.data.table import Codes, Floats, Frame
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.regression import Poisson, Regression
 from slopewise.engine.families.spread import Factors, LearnedSpread, with_scores
-from slopewise.engine.fitting.validation import ScoredSample
+from slopewise.engine.fitting.trials import ScoredSample
 from slopewise.engine.model import Input, Model
 from slopewise.engine.reporting.uncertainty import light_weight
 from slopewise.engine.terms.expressions import UNSEEN, Bins, Key, Levels

@@ -15,8 +15,9 @@ from slopewise.engine.fitting.problem import Problem
 from slopewise.engine.fitting.rarity import rare_differences, with_rare_values
 from slopewise.engine.fitting.recipe import Job
 from slopewise.engine.fitting.text_tuning import tuned_steps
+from slopewise.engine.fitting.trials import score_rows, score_sample
 from slopewise.engine.fitting.tuning import PathFit
-from slopewise.engine.fitting.validation import OutOfSample, score_rows, score_sample
+from slopewise.engine.fitting.validation import OutOfSample
 from slopewise.engine.model import (
     CostSurface,
     Fit,

@@ -9,6 +9,7 @@
 4. `shortening/` distils the long model into *short models*, which `models_by_size.py` holds.
 5. `sizing.py` measures each size on the outer folds' test rows, and chooses one.
 
-The stages share `rules.py` and `variables.py` for what a rule may say, and `standard_scores.py`,
-`working_fit.py` and `selection.py` for their arithmetic.
+The stages share `rules.py` and `variables.py` for what a rule may say. Their arithmetic is in
+`standard_scores.py`, `working_fit.py` with its `own_terms.py` and `active_rows.py`, and
+`selection.py`.
 """

@@ -1,4 +1,8 @@
-"""Rules as the search holds them: light, hashable, and quick to evaluate on its rows."""
+"""Rules as the search holds them. A rule is a product of conditions, each between 0 and 1.
+
+A search evaluates many thousands, so these are plain tuples that work on columns cached in single
+precision. Those that it keeps become `steps.Condition`s, by `written`, for training to compile.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +20,7 @@ from slopewise.engine.terms.scope import Scope
 Level = str | None
 # Stands for every value of a number, in a variable that only says whether it is missing.
 PRESENT = ""
+# Scaled values are held within this, so that their squares fit in single precision.
 _LARGEST = 1e15
 
 
@@ -40,11 +45,13 @@ class Subject(NamedTuple):
 
     @property
     def fields(self) -> dict[str, str]:
-        """As a step writes it."""
+        """The fields by which a step names it."""
         return {name: value for name, value in self._asdict().items() if value}
 
 
 class Ramp(NamedTuple):
+    """Runs straight from 0 at `start` to 1 at `end`, and is level beyond them."""
+
     subject: Subject
     start: float
     end: float
@@ -89,6 +96,8 @@ class Range:
 
 
 class Among(NamedTuple):
+    """Is met by the listed levels or, if negated, by all others. None is a missing value."""
+
     subject: Subject
     levels: tuple[Level, ...]
     negated: bool
@@ -98,7 +107,7 @@ class Among(NamedTuple):
 
     @property
     def rises(self) -> bool:
-        """For a boolean."""
+        """Whether a boolean meets it when true."""
         return ("true" in self.levels) != self.negated
 
     def written(self) -> steps.Condition:
@@ -108,9 +117,9 @@ class Among(NamedTuple):
 
 Condition = Ramp | Range | Among
 Rule = tuple[Condition, ...]
-"""In the order of `rule_of`, so that equal rules compare equal."""
+"""Its conditions stand in the order of `rule_of`, so that equal rules compare equal."""
 Effect = frozenset[Subject]
-"""What one chart shows."""
+"""The subjects that a term reads. All the terms of one effect share a chart."""
 
 
 def rule_of(conditions: Iterable[Condition]) -> Rule:
@@ -139,7 +148,7 @@ def columns_of(rule: Rule) -> set[str]:
 
 
 def required_sign(rule: Rule, monotone: Mapping[str, int]) -> int | None:
-    """The sign of a weight that keeps the model monotone: 0 if any will, None if neither."""
+    """Returns the sign of a weight that keeps the model monotone: 0 for any, None for neither."""
     signs = {
         monotone[c.subject.column] * (1 if c.rises else -1)
         for c in rule
@@ -156,7 +165,7 @@ class Scaled(NamedTuple):
     unit: float
 
     def place(self, points: Floats) -> Singles:
-        """On the same scale and rounded alike, so that a point equals the values that lie on it."""
+        """Scales and rounds points as the values were, so that each equals those that lie on it."""
         return ((points - self.origin) / self.unit).astype(np.float32)
 
 
@@ -172,6 +181,7 @@ class Columns:
     scope: Scope
     frame: Frame
     whole: "Columns | None" = None
+    """The columns of which these are the given `rows`, or None if they are the whole frame."""
     rows: Codes | slice | None = None
     _numbers: dict[Subject, Scaled] = field(default_factory=dict)
     _categories: dict[Subject, Coded] = field(default_factory=dict)
@@ -180,7 +190,7 @@ class Columns:
         return Columns(self.scope, self.frame, self, rows)
 
     def exact(self, subject: Subject) -> Floats:
-        """Over the whole frame, with gaps filled."""
+        """Returns a number in double precision, over the whole frame, with its gaps filled."""
         first, *others = (
             values_of(self.scope.number(name).filled, self.frame) for name in subject.columns
         )
@@ -208,6 +218,7 @@ class Columns:
         return self._categories[subject]
 
     def meets(self, condition: Condition) -> Singles:
+        """Returns how far each row meets a condition, from 0 to 1."""
         if isinstance(condition, Among):
             codes, labels = self.category(condition.subject)
             listed = set(condition.levels)

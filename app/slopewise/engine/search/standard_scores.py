@@ -25,9 +25,13 @@ from slopewise.engine.spec import Penalty
 Singles = NDArray[np.float32]
 """Matrix products are twice as fast in single precision, and the search only compares them."""
 
-# The most numbers read into memory, unless that would leave too few rows.
-_MOST_VALUES, _LEAST_ROWS = 40_000_000, 15_000
-_STREAMED_SHARE, _VALUES_PER_CLASS = 0.25, 4
+# A sample has at most this many values, unless that would leave too few rows.
+_MOST_VALUES = 40_000_000
+_LEAST_ROWS = 15_000
+# A table that is too large for memory gets this share of that.
+_STREAMED_SHARE = 0.25
+# Each class adds about this many values to a row, for its scores and their derivatives.
+_VALUES_PER_CLASS = 4
 
 
 class Derivatives(NamedTuple):
@@ -88,6 +92,7 @@ class Units:
     per_ridge: float
     """J's quadratic penalty for a ridge of 1. More rows make the same prior a weaker penalty."""
     unit: float
+    """The change in a raw score for one standard score."""
     origin: Floats
     """By output: the raw score at which the standard score is zero, before any offset."""
 
@@ -100,7 +105,7 @@ class Units:
         return l2 + l1**2 / 2
 
     def chosen(self, ridge: float) -> FittedPenalty:
-        """The user's own penalty, or the one that acts most like this ridge."""
+        """Returns the user's own penalty, or else the one that acts most like this ridge."""
         ratio = self.penalty.l1_ratio
         if self.penalty.strength != "auto":
             return FittedPenalty(strength=self.penalty.strength, l1_ratio=ratio)
@@ -109,7 +114,7 @@ class Units:
         return unit.model_copy(update={"strength": mix * self.factor(ridge, unit)})
 
     def factor(self, ridge: float, penalty: FittedPenalty) -> float:
-        """The penalty factor under which weights spread as they do under this ridge."""
+        """Returns the penalty factor under which weights spread as they do under this ridge."""
         if not penalty.strength:
             return 1
         l1, l2 = self._parts(penalty.strength, penalty.l1_ratio)
@@ -117,6 +122,7 @@ class Units:
         return 1 / (l2 / ridge + l1 / sqrt(2 * ridge))
 
     def _parts(self, strength: float, l1_ratio: float) -> tuple[float, float]:
+        """Returns a penalty's l1 and ridge, on standard scores."""
         total = strength / self.per_ridge
         return total * l1_ratio / self.unit, total * (1 - l1_ratio)
 
@@ -135,6 +141,7 @@ def read_sample(recipe: Recipe, most_rows: float = inf) -> tuple[Batch, float]:
 def standardise(
     recipe: Recipe, batch: Batch, log_exposures: Floats | None, stands_for: float
 ) -> tuple[Likelihood, Units]:
+    """Returns these rows' loss in standard scores, and the way back to the objective's units."""
     spec, target, targets = recipe.spec, recipe.job.plan.roles.target, batch.targets
     assert target is not None
     row_weights = np.ones(batch.rows) if batch.row_weights is None else batch.row_weights
@@ -143,6 +150,7 @@ def standardise(
     if (class_weights := choose_class_weights(spec, target, totals)) is not None:
         row_weights, totals = row_weights * class_weights[targets], totals * class_weights
     row_weights = _effective(row_weights)
+
     baseline, unit = constant_on(family, batch, totals, log_exposures), 1.0
     if not target.classes:
         mean = float(np.average(targets, weights=row_weights))
@@ -153,12 +161,13 @@ def standardise(
         # Rounded once, so that the target's units leave no trace in sums of single precision.
         standard = ((targets - baseline * spec.intercept) / unit).astype(np.float32)
         targets, baseline, unit = standard.astype(np.float64), np.zeros(1), 1.0
+
     offsets = family.constant(baseline)[:, None] * spec.intercept
     offsets = offsets + (np.zeros(batch.rows) if log_exposures is None else log_exposures)
+    # The dispersion is Σ w (∂ℓ/∂z)² / Σ w ∂²ℓ/∂z², at the constant fit.
     squares = np.square(family.loss(offsets, targets)[1]) @ row_weights
-    dispersion = (
-        float(squares.sum() / (family.curvature(offsets, targets) @ row_weights).sum()) or 1
-    )
+    curvature = family.curvature(offsets, targets) @ row_weights
+    dispersion = float(squares.sum() / curvature.sum()) or 1
     per_ridge = dispersion / unit**2 / (float(row_weights.sum()) * stands_for)
     likelihood = Likelihood(family, targets, row_weights / dispersion, offsets, unit)
     return likelihood, Units(spec.penalty, per_ridge, score_unit, origin)

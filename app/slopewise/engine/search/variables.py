@@ -12,13 +12,17 @@ from slopewise.engine.search.rules import Columns, Subject
 from slopewise.engine.terms.expressions import Calendar, Levels, values_of
 from slopewise.engine.terms.layout import Layout
 
-_KNOTS, _KNOT_ROWS = 256, 50_000
+# A number has at most this many knots, which are found on the first rows.
+_KNOTS = 256
+_KNOT_ROWS = 50_000
 # Only this many of a category's commonest levels are ever listed in a condition.
 _LISTED_LEVELS = 100
 # Gaps in a number are worth a condition from this many rows.
 _LEAST_GAPS = 10
-_PAIRED_NUMBERS, _PAIRED_KNOTS, _PAIRED_ROWS = 200, 12, 5_000
-_MOST_RATIOS, _MOST_DIFFERENCES = 6, 6
+# Ratios and differences are sought among this many numbers, each with at least that many knots.
+_PAIRED_NUMBERS, _PAIRED_KNOTS = 200, 12
+_PAIRED_ROWS = 5_000
+_MOST_RATIOS = _MOST_DIFFERENCES = 6
 # Ramps on two columns cannot follow a ratio or a difference that varies this much less than either.
 _PAIR_SPREAD = 0.9
 
@@ -38,13 +42,14 @@ class NumberVariable:
 class CategoryVariable:
     subject: Subject
     counts: Codes
-    """Rows by code."""
+    """How many rows have each code."""
     is_ordered: bool = False
     is_gap: bool = False
     """Whether it only says where a number is missing."""
 
     @cached_property
     def listable(self) -> Codes:
+        """The codes of the levels that are common enough to be named in a condition."""
         commonest = np.argsort(-self.counts, kind="stable")[:_LISTED_LEVELS]
         return np.sort(commonest[self.counts[commonest] > 0])
 
@@ -57,7 +62,7 @@ Variable = NumberVariable | CategoryVariable
 
 
 def number_names(layout: Layout, roles: Roles) -> list[str]:
-    """Columns and named results that are terms of the model, as numbers or in bins."""
+    """Returns the columns and named results that are terms of the model, as lines or in bins."""
     linear = {group.value_name for group in layout.numeric}
     terms = linear.union(key.name for group in layout.keyed for key in group.keys)
     names = [c.name for c in roles.features if c.type in ("number", "datetime") and c.name in terms]
@@ -73,7 +78,7 @@ def find_variables(
     is_forward: bool,
     unpaired: Mapping[str, int] | None,
 ) -> list[Variable]:
-    """`unpaired` names numbers to keep out of ratios and differences. None keeps all out."""
+    """Keeps the `unpaired` numbers out of ratios and differences, or all if that is None."""
     scope, names = columns.scope, number_names(layout, roles)
     # A ramp on time would recall the past, and say nothing of the rows to come.
     usable = [
@@ -115,6 +120,7 @@ def _number(columns: Columns, subject: Subject, unit: float = 1) -> NumberVariab
     number = columns.number(subject)
     with np.errstate(over="ignore"):
         scaled = number.place(knots)
+    # Knots that single precision could not tell apart, or hold at all, are left out.
     distinct = np.append(True, np.diff(scaled) > 1e-5 * np.abs(scaled[1:]) + 1e-12)
     if len(knots := knots[distinct & (np.abs(scaled) < 1e12) & (np.abs(knots) < 1e140)]) < 2:
         return None

@@ -21,31 +21,39 @@ from slopewise.engine.search.variables import CategoryVariable, NumberVariable, 
 from slopewise.engine.search.working_fit import WorkingFit
 
 # On fewer rows, or for a larger share of them, ordinary rules are fine enough.
-_LEAST_ROWS, _LARGEST_SHARE = 5_000, 0.01
-# Boxes start from this many variables and rows, and narrow while their gain grows this much.
-_STARTS, _WORTH_NARROWING = 4, 1.1
-# What a pocket must save, in units of the dispersion: on the rows that chose it, and on the others.
-_EVIDENCE, _CONFIRMATION = 20.0, 6.0
-# In standard deviations, and in standard scores.
-_LARGE_MISS, _LARGEST_WEIGHT = 2.5, 30.0
+_LEAST_ROWS = 5_000
+_LARGEST_SHARE = 0.01
+# Boxes start from this many of the best variables, and as many of the worst rows.
+_STARTS = 4
+# A box is narrowed for as long as that multiplies its gain by this.
+_WORTH_NARROWING = 1.1
+# A pocket must save this much, in units of the dispersion, on the training and on the test rows.
+_EVIDENCE = 20.0
+_CONFIRMATION = 6.0
+# A residual is large beyond this many standard deviations.
+_LARGE_RESIDUAL = 2.5
+# A pocket's weight is sought within this many standard scores.
+_LARGEST_WEIGHT = 30.0
 
 
 class Pocket(NamedTuple):
     rule: Rule
     ridge: float
     savings: Floats
-    """By test row."""
+    """The loss that it saves on each test row."""
 
 
 def find_pockets(
     fit: WorkingFit, columns: Columns, variables: Sequence[Variable], most_columns: int
 ) -> list[Pocket]:
-    """Those that the fit's test rows bear out, for a model with one score."""
+    """Returns the pockets that the fit's test rows bear out. It needs a model with one score."""
     if len(fit.coef) > 1 or fit.rows < _LEAST_ROWS or not variables:
         return []
     # A ridge of one dispersion is a standard normal prior on the weight.
     ridge = dispersion = fit.derivatives.dispersion
-    boxes = _Boxes.of(columns.take(slice(fit.rows)), variables, _misses(fit.derivatives), ridge)
+    boxes = _Boxes.of(
+        columns.take(slice(fit.rows)), variables, _large_residuals(fit.derivatives), ridge
+    )
     train_scores, test_scores = fit.scores, fit.test_scores(fit.coef)
     pockets = []
     for rule in dict.fromkeys(filter(None, boxes.rules(most_columns, _EVIDENCE * dispersion))):
@@ -62,19 +70,19 @@ def find_pockets(
     return pockets
 
 
-def _misses(derivatives: Derivatives) -> Derivatives:
-    """Only the large residuals, centred. In a box that is still wide, the small ones drown them."""
+def _large_residuals(derivatives: Derivatives) -> Derivatives:
+    """Keeps only those, centred. In a box that is still wide, the small ones would drown them."""
     residual, curvature = derivatives
     sizes = np.abs(residual)
     # A class's residuals are bounded, and may all lie within a few deviations.
-    large = residual * (sizes > min(_LARGE_MISS * residual.std(), sizes.max() / 2))
+    large = residual * (sizes > min(_LARGE_RESIDUAL * residual.std(), sizes.max() / 2))
     return Derivatives(large - curvature * (large.sum() / (curvature.sum() + 1e-30)), curvature)
 
 
 def _best_weight(
     likelihood: Likelihood, scores: Singles, values: Singles, ridge: float
 ) -> tuple[float, float]:
-    """And what it saves. A Newton step would overshoot by far, where a log link is this wrong."""
+    """Returns a weight and what it saves. Under a log link, a Newton step would far overshoot."""
     rows = np.flatnonzero(values)
     likelihood, scores, values = likelihood.take(rows), scores[:, rows], values[rows]
 
@@ -92,7 +100,7 @@ class _Boxes:
     columns: Columns
     variables: Sequence[Variable]
     cells: Sequence[NDArray[np.int16]]
-    """Variables × rows."""
+    """For each variable, the cell of each row."""
     firsts: Codes
     """Where each variable's cells start among those of all, and where the last one's end."""
     windows: Codes
@@ -125,7 +133,7 @@ class _Boxes:
         return cls(columns, variables, cells, firsts, np.hstack(windows), derivatives, ridge)
 
     def rules(self, most_columns: int, least_gain: float) -> Iterator[Rule]:
-        """Of the boxes that end small and would gain that much, the best first."""
+        """Yields the rule of each box that ends small and gains that much, the best first."""
         gains = self._gains(slice(None))
         boxes = [
             self._narrowed(gains * first, allowed, most_columns)
@@ -136,7 +144,7 @@ class _Boxes:
                 yield rule_of(part for index in used for part in self._around(index, rows))
 
     def _starts(self, gains: Floats) -> Iterator[tuple[Mask, Mask]]:
-        """The windows that a box may begin with, and those that it may go on with."""
+        """Yields the windows that each box may begin with, and those that it may go on with."""
         owners, starts, ends = self.windows
         best_first = owners[np.argsort(-gains, kind="stable")].tolist()
         for index in list(dict.fromkeys(best_first))[:_STARTS]:
@@ -162,7 +170,7 @@ class _Boxes:
         return gain, rows, used
 
     def _gains(self, rows: Codes | slice) -> Floats:
-        """Of each window, within these rows."""
+        """Returns ½ G² / (H + ridge) for each window, within these rows."""
         parts = [part[0, rows].astype(np.float64) for part in self.derivatives]
         sums = np.zeros((2, self.firsts[-1] + 1))
         for cells, first, last in zip(self.cells, self.firsts, self.firsts[1:], strict=False):
@@ -175,7 +183,7 @@ class _Boxes:
         return gains
 
     def _around(self, index: int, rows: Codes) -> Iterator[Condition]:
-        """Conditions that these rows meet in full, and that fade out by the next knot."""
+        """Yields conditions that these rows meet in full, and that fade out by the next knot."""
         variable = self.variables[index]
         if isinstance(variable, CategoryVariable):
             codes, labels = self.columns.category(variable.subject)

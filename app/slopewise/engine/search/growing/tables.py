@@ -26,11 +26,14 @@ from slopewise.engine.search.variables import CategoryVariable, NumberVariable
 
 # Rules can list the cells of a smaller table.
 _LEAST_CELLS = 100
-_MOST_CATEGORIES, _MOST_AXES = 10, 3
+# Only this many of the categories with most levels are crossed.
+_MOST_CATEGORIES = 10
+_MOST_AXES = 3
+# The evidence for a table is the best under any of these ridges.
 _RIDGES = 4.0 ** np.arange(-1, 5)
-
-# This many numbers are tried alone with that many bins, and fewer in pairs with coarser ones.
+# This many numbers are tried alone, with that many bins.
 _BINNED_NUMBERS, _FINEST = 20, 256
+# This many numbers are tried in pairs, with that many bins for each.
 _CROSSED_NUMBERS, _GRID_BINS = 5, 64
 
 
@@ -61,7 +64,7 @@ class FoundTable(NamedTuple):
 class CellTable:
     axes: Axes
     cells: Codes
-    """By row."""
+    """Each row's cell. Only the cells that have rows are numbered."""
     size: int
     possible: int
     """How many cells it would have if rows filled them all."""
@@ -101,10 +104,7 @@ class CellTable:
         return residual, curvature
 
     def evidence(self, derivatives: Derivatives, dispersion: float) -> tuple[float, float]:
-        """Returns the largest log Bayes factor for the table, and the ridge r that gives it.
-
-        It is ½ Σ (G² / (φ(H + r)) − log(1 + H / r)) over the cells, where φ is the dispersion.
-        """
+        """Returns the largest log Bayes factor for the table, and the ridge that gives it."""
         residual, curvature = (sums.ravel().astype("f4") for sums in self.sums(derivatives))
         ridges = _RIDGES[:, None].astype("f4")
         gained = (np.square(residual) / (curvature + ridges)).sum(axis=1) / dispersion
@@ -121,6 +121,7 @@ def category_pairs(categories: Sequence[CategoryVariable]) -> Iterator[Axes]:
 def extensions(
     axes: Axes, categories: Sequence[CategoryVariable], most_axes: int
 ) -> Iterator[Axes]:
+    """Yields a cross of categories with each further one."""
     if len(axes) < min(most_axes, _MOST_AXES) and not any(axis.bins for axis in axes):
         others = (CellAxis(category.subject.column) for category in _largest(categories))
         yield from (tuple(sorted([*axes, axis])) for axis in others if axis not in axes)

@@ -39,6 +39,8 @@ _NARROW = 0.08
 
 
 class Sums(NamedTuple):
+    """The sums by cell from which the gain of any condition follows."""
+
     residual: Floats
     """s: cells × outputs."""
     products: Floats
@@ -86,10 +88,10 @@ def _best(gains: Floats, prices: Floats, request: Request) -> int:
     return int((gains / prices if worth is None else gains - worth * prices).argmax())
 
 
-def _signs_allowed(pulls: Floats, rises: Floats, request: Request) -> Mask:
+def _signs_allowed(directions: Floats, rises: Floats, request: Request) -> Mask:
     """Marks the conditions whose weights would keep the model monotone. `rises` is 1, −1 or 0."""
-    allowed: Mask = pulls * request.parent_sign >= 0
-    return allowed & (pulls * rises * request.sign > 0) if request.sign else allowed
+    allowed: Mask = directions * request.parent_sign >= 0
+    return allowed & (directions * rises * request.sign > 0) if request.sign else allowed
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,14 +171,15 @@ class BinnedNumber:
 
     def best(self, sums: Sums, request: Request) -> Offer:
         """Tries every range and ramp. Each is the difference of two steps, or of two hinges."""
-        # Alone, a falling ramp only restates a rising one.
+        # The kinds are ranges, rising ramps and falling ones. Alone, the last only restate those.
         kinds = 1 if self.least_share or self.size == 2 else 3 if request.beside is None else 2
         basis, widths, is_valid = (part[:kinds] for part in self._differences)
-        pulls, products = basis @ sums.residual, basis @ sums.products @ basis.transpose(0, 2, 1)
+        # For c = bᵢ − bⱼ, cᵀs and cᵀKc follow from those of the basis: kinds × ends × ends.
+        by_end, products = basis @ sums.residual, basis @ sums.products @ basis.transpose(0, 2, 1)
         own = np.einsum("kii->ki", products)
         sizes, ridges = own[:, :, None] + own[:, None] - 2 * products, sums.ridge * widths
-        pull = pulls[:, :, None] - pulls[:, None]
-        gains = np.einsum("kijo,kijo->kij", pull, pull) * _inverse(sizes, ridges) * is_valid
+        residual = by_end[:, :, None] - by_end[:, None]
+        gains = np.einsum("kijo,kijo->kij", residual, residual) * _inverse(sizes, ridges) * is_valid
         if request.beside is None:
             met = basis @ sums.shares
             gains *= np.square(met[:, :, None] - met[:, None]) < _MOST_MET**2 * widths
@@ -188,7 +191,7 @@ class BinnedNumber:
             # Training keeps a whole curve in order, but a range with two ends can never be.
             gains *= self._rises[:kinds] != 0
         elif request.sign or request.parent_sign:
-            gains *= _signs_allowed(pull[..., 0], self._rises[:kinds], request)
+            gains *= _signs_allowed(residual[..., 0], self._rises[:kinds], request)
         prices = self._prices(request)[:kinds]
         best = _best(gains / 2, prices, request)
         kind, first, second = np.unravel_index(best, gains.shape)
@@ -208,8 +211,11 @@ class BinnedNumber:
 
     @cached_property
     def _differences(self) -> tuple[Floats, Floats, Floats]:
-        """Steps, hinges and reversed hinges (3 × ends × cells); their differences' squared heights;
-        and which differences are conditions (both 3 × ends × ends)."""
+        """The basis of steps, hinges and reversed hinges at each end: 3 × ends × cells.
+
+        With it come the squared height of each difference of two, and whether that difference is a
+        condition at all. Both are 3 × ends × ends.
+        """
         ends = np.arange(self.size + 1)
         unit = np.median(np.diff(self.knots))
         knots = (np.r_[self.knots, self.knots[-1]] - self.knots[self.size // 2]) / unit
@@ -240,7 +246,6 @@ class BinnedNumber:
 
     @cached_property
     def _digit_prices(self) -> Floats:
-        """By end."""
         return np.asarray(_DIGIT_PRICE * np.append(self.digits, 0))
 
     def _prices(self, request: Request) -> Floats:
@@ -324,16 +329,16 @@ class BinnedCategory:
         means, together = sums.residual[:, output] / sizes, groups[:, None] == groups
         sets = np.vstack([means[:, None] <= means, means[:, None] >= means, np.eye(self.size)])
         sets *= np.tile(together, (3, 1))
-        pulls, inside = sets @ sums.residual, sets @ self.shares
+        residual, inside = sets @ sums.residual, sets @ self.shares
         outside = np.tile(together @ self.shares, 3) - inside
-        gains = np.square(pulls).sum(axis=1) / 2
+        gains = np.square(residual).sum(axis=1) / 2
         gains *= _inverse(np.einsum("ij,ij->i", sets @ sums.products, sets), sums.ridge)
         gains *= np.minimum(inside, outside) > max(self.least_share, 1e-9)
         if request.beside is None:
             gains *= sets @ sums.shares < _MOST_MET
         if request.sign or request.parent_sign:
             is_true = np.array([label == "true" for label in self.labels] + [False])[: self.size]
-            gains *= _signs_allowed(pulls[:, 0], 2 * sets @ is_true - 1, request)
+            gains *= _signs_allowed(residual[:, 0], 2 * sets @ is_true - 1, request)
         count = sets.sum(axis=1)
         prices = request.rule_price + _DIGIT_PRICE * np.minimum(count, self.size - count) * (
             request.beside is None
