@@ -9,6 +9,7 @@ from xml.etree.ElementTree import TreeBuilder
 import numpy as np
 import pytest
 
+from slopewise.engine.printout.notation import Notation
 from slopewise.engine.printout.points import Points
 from slopewise.exports.report import Provenance, digest, illustrated, summarise, svg, to_report
 from slopewise.exports.report.figures import number, percent
@@ -221,6 +222,14 @@ def test_a_band_that_starts_at_the_largest_value_can_be_seen():
 def test_an_axis_has_two_ticks_or_more_and_one_at_an_end_that_is_round(low, high, most, labels):
     side = svg.numbered_side("", np.array([low, high]), most=most)
     assert [label for _, label in side.ticks] == labels
+
+
+def test_a_long_tick_keeps_its_sign_inside_the_chart():
+    x = np.array([0.0, 1.0])
+    series = svg.Series("", x, -40_000 - 30_000 * x, Notation("duration"))
+    chart = svg.line_chart("", svg.numbered_side("x", x), "Weight", [series], ())
+    [tick] = [text for text in chart.iter("text") if words(text) == "-12:00:00"]
+    assert float(tick.get("x")) > 6 * len("-12:00:00")
 
 
 def test_figures_are_written_as_the_pages_write_them():

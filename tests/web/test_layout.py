@@ -10,6 +10,11 @@ pytestmark = pytest.mark.extended
 
 REGIONS = ["NEAR OCEAN", "NORTH WOODS", "INLAND", "NEAR BAY", "WEST MOUNTAINS"]
 SIDEWAYS = "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.textContent)"
+LINES_OF_WORDS = """name => [...name.childNodes].filter(node => node.data).map(word => {
+    const range = new Range();
+    range.selectNode(word);
+    return [...range.getClientRects()].map(line => line.y);
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +52,14 @@ def test_every_figure_of_an_effect_is_in_sight_on_a_phone(service, visit, tariff
     assert label["x"] >= page.locator("section").first.bounding_box()["x"]
 
 
+def test_a_short_level_stays_whole_beside_its_edit_button(service, visit):
+    rows = [{"side": ("North", "South")[n % 2], "y": 9e5 * (n % 2) + n} for n in range(60)]
+    model = service.train(service.upload(rows), "y", family="gaussian")
+    tab = visit(service, f"#/models/{model['id']}/effects", viewport=PHONE)
+    cell = tab.card("side").locator("td:has(.edit)").last
+    assert [len(lines) for lines in cell.evaluate(LINES_OF_WORDS)] == [1]
+
+
 def test_every_slice_is_named_on_a_phone_and_its_figures_are_called_rates(service, visit, tariff):
     place = f"#/models/{tariff['id']}/evaluate?dataset={tariff['dataset_id']}&by=region"
     tab = visit(service, place, viewport=PHONE)
@@ -70,12 +83,7 @@ def test_slices_fit_on_a_phone_beside_a_rival(service, visit, tariff):
 
 def test_a_long_name_breaks_between_its_words(service, visit, tariff):
     tab = visit(service, f"#/datasets/{tariff['dataset_id']}", viewport=PHONE)
-    lines = """name => [...name.childNodes].filter(node => node.data).map(word => {
-        const range = new Range();
-        range.selectNode(word);
-        return [...range.getClientRects()].map(line => line.y);
-    })"""
-    [years], [_], [here] = tab.card("Columns").locator(".name").first.evaluate(lines)
+    [years], [_], [here] = tab.card("Columns").locator(".name").first.evaluate(LINES_OF_WORDS)
     assert here > years
 
 

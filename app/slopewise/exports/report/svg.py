@@ -22,7 +22,7 @@ _BAR_LABEL_WIDTH = 175
 # Sums of weights that cancel leave about this share of the largest behind.
 _NOISE = 1e-9
 _DATE_UNITS = (("Y", 365.25 * 86_400), ("M", 30.44 * 86_400), ("D", 86_400), ("m", 60))
-_CLOCK_STEPS = (1, 2, 5, 15, 30, 60, 120, 300, 900, 1_800, 3_600, 7_200, 10_800, 21_600, 43_200)
+_CLOCK_STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 900, 1_800, 3_600, 7_200, 10_800, 21_600, 43_200)
 
 Tick = tuple[float, str]
 
@@ -112,6 +112,10 @@ def bar_label(text: str) -> str:
     return next((label for label in fitting if _text_width(label) <= _BAR_LABEL_WIDTH), "")
 
 
+def _room_for(up: Side) -> float:
+    return 12 + max((_text_width(label) for _, label in up.ticks), default=0)
+
+
 def _text_width(text: str) -> float:
     """An estimate, since the reader's browser chooses the font."""
 
@@ -129,7 +133,7 @@ class _Panel:
     up: Side
     top: float
     bottom: float
-    left: float = _LEFT
+    left: float
 
     def x(self, value: float) -> float:
         return _between(value, self.across, self.left, _RIGHT)
@@ -173,7 +177,9 @@ def line_chart(
 ) -> Element:
     """`marks` get a dot on each line. `beneath` is drawn as dots in a strip of its own."""
     up = numbered_side(measure, np.concatenate([line.y for line in series]), series[0].notation)
-    panel = _Panel(across, up, _TOP, _TOP + _PLOT_HEIGHT)
+    strip = beneath and numbered_side(beneath.label, beneath.y, beneath.notation, most=3)
+    left = max(_LEFT, _room_for(up), _room_for(strip or up))
+    panel = _Panel(across, up, _TOP, _TOP + _PLOT_HEIGHT, left)
     drawn: list[Content] = [panel.rules()]
     for index, line in enumerate(series, 1):
         known = np.isfinite(line.y)
@@ -181,10 +187,9 @@ def line_chart(
         points = " ".join(f"{panel.x(x):.1f},{panel.y(y):.1f}" for x, y in path)
         dots = (h("circle", cx=panel.x(x), cy=panel.y(y), r=2.4) for x, y in path if x in marks)
         drawn.append(h(f"g.series-{index}", h("polyline", points=points), dots))
-    if beneath is not None:
+    if beneath and strip:
         top = panel.bottom + 32
-        side = numbered_side(beneath.label, beneath.y, beneath.notation, most=3)
-        panel = _Panel(across, side, top, top + _STRIP_HEIGHT)
+        panel = _Panel(across, strip, top, top + _STRIP_HEIGHT, left)
         pairs = zip(beneath.x.tolist(), beneath.y.tolist(), strict=True)
         dots = (h("circle.observed", cx=panel.x(x), cy=panel.y(y), r=2.2) for x, y in pairs)
         drawn += [panel.rules(), dots]
@@ -228,7 +233,7 @@ def map_chart(
 ) -> Element:
     """`values[i, j]` fills column i and row j of an even grid. A cell of NaN is left blank."""
     columns, rows = values.shape
-    left = 12 + max((_text_width(label) for _, label in up.ticks), default=0)
+    left = _room_for(up)
     panel = _Panel(across, up, _TOP, _TOP + min(24 * rows, 200), left)
     width, height = (_RIGHT - left) / columns, (panel.bottom - panel.top) / rows
     filled = np.argwhere(np.isfinite(values)).tolist()
