@@ -60,6 +60,14 @@ def test_a_short_level_stays_whole_beside_its_edit_button(service, visit):
     assert [len(lines) for lines in cell.evaluate(LINES_OF_WORDS)] == [1]
 
 
+def test_weights_and_their_p_values_fit_on_a_phone(service, visit):
+    rows = [{"size": n, "y": 1e5 * n + 9e4 * (n % 7)} for n in range(90)]
+    model = service.train(service.upload(rows), "y", family="gaussian", penalty={"strength": 0})
+    tab = visit(service, f"#/models/{model['id']}/weights", viewport=PHONE)
+    expect(tab.card("Weights")).to_contain_text("10⁻")
+    assert tab.page.locator("html, .scroll").evaluate_all(SIDEWAYS) == []
+
+
 def test_every_slice_is_named_on_a_phone_and_its_figures_are_called_rates(service, visit, tariff):
     place = f"#/models/{tariff['id']}/evaluate?dataset={tariff['dataset_id']}&by=region"
     tab = visit(service, place, viewport=PHONE)

@@ -152,7 +152,7 @@ def test_times_in_steps_and_edits_are_typed_as_times_and_sent_as_seconds(service
 
 def test_large_costs_small_numbers_and_edges_are_written_for_a_reader(service, visit):
     script = """async () => {
-        const { compact, number } = await import("./static/lib/format.js");
+        const { compact, meanWriterOf, number } = await import("./static/lib/format.js");
         const { subjectOf, termText } = await import("./static/lib/steps.js");
         const inputs = [{name: "x", type: "number"}, {name: "day", type: "datetime"}];
         const stars = [...inputs, {name: "hotel", type: "category", levels: ["5*"]}];
@@ -161,6 +161,7 @@ def test_large_costs_small_numbers_and_edges_are_written_for_a_reader(service, v
             compact(922289614), compact(4.477), number(3.43e-6), number(-3.43e-8),
             subjectOf({when}, inputs), termText("hotel=5**x=[1, 2)", stars),
             termText("ramp(x, 4.24, 0.8461538461538461)", inputs),
+            meanWriterOf({duration: true})(6582.504),
         ];
     }"""
     assert visit(service).page.evaluate(script) == [
@@ -171,6 +172,7 @@ def test_large_costs_small_numbers_and_edges_are_written_for_a_reader(service, v
         "x is below -118.35, and day is at least 1970-01-02",
         "hotel=5**x is 1 to under 2",
         "ramp(x, 4.24, 0.8461538)",
+        "1:49:43",
     ]
 
 

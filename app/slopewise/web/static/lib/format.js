@@ -121,6 +121,10 @@ export function writerOf(column) {
   return column.time_of_day ? clockTime : column.duration ? duration : (value) => number(value);
 }
 
+/** The writer for a mean or a prediction, in which a fraction of a second is noise. */
+export const meanWriterOf = (column) => (value) =>
+  writerOf(column)(isClock(column) && Math.abs(value) >= 60 ? Math.round(value) : value);
+
 /** The writer for a difference of a column's numbers, which for a clock is a duration. */
 export const changeWriterOf = (column) => (value) => {
   if (value === null || value === undefined || !isClock(column)) return number(value);

@@ -2,7 +2,16 @@
 
 import { get, getAll, path, post } from "./api.js";
 import { h } from "./dom.js";
-import { changeWriterOf, isClock, isoDate, number, percent, score, writerOf } from "./format.js";
+import {
+  changeWriterOf,
+  isClock,
+  isoDate,
+  meanWriterOf,
+  number,
+  percent,
+  score,
+  writerOf,
+} from "./format.js";
 
 const METRICS = {
   regression: [
@@ -43,11 +52,9 @@ export const targetOf = ({ target, target_clock }) => ({
   ...(target_clock && { [target_clock]: true }),
 });
 
-/** Writes a regression's answer. A time is given to the second, unless it is brief. */
-export const answerWriter = (model) => (value) => {
-  if (value === null || !model.target_clock) return number(value);
-  return writerOf(targetOf(model))(Math.abs(value) < 60 ? value : Math.round(value));
-};
+/** Writes a regression's answer. */
+export const answerWriter = (model) => (value) =>
+  value === null ? number(value) : meanWriterOf(targetOf(model))(value);
 
 /** The target as a column of means, which under an exposure are rates. */
 export const meanOf = (model) => ({

@@ -1,6 +1,6 @@
 import { get } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { count, writerOf } from "../../lib/format.js";
+import { count, meanWriterOf } from "../../lib/format.js";
 import { modelAddress, modelUrl } from "../../lib/models.js";
 import { metricsCard } from "../../ui/metrics.js";
 import { card } from "../../ui/panels.js";
@@ -49,7 +49,7 @@ function answers(model, { quality, drivers, trust }) {
 }
 
 function centres({ centroids, inputs }) {
-  const write = (term) => writerOf(inputs.find(({ name }) => name === term) ?? {});
+  const write = (term) => meanWriterOf(inputs.find(({ name }) => name === term) ?? {});
   const column = (term) => ({
     title: term,
     numeric: true,

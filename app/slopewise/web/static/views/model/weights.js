@@ -103,6 +103,7 @@ function weightsTable(rows, search, model) {
   if (found.length === 0) return empty("No term matches.");
   const largest = largestSize(found.filter((row) => row.columns).map((row) => row.weight));
   const figure = (title, cell, minor) => ({ title, cell, minor, numeric: true });
+  const hasErrors = rows.some((row) => typeof row.std_error === "number");
   const inference = [
     figure("Std. error", (row) => write(row.std_error, 3), true),
     figure(
@@ -128,8 +129,12 @@ function weightsTable(rows, search, model) {
     },
     figure("Weight", (row) => write(row.weight)),
     isLog && figure("Relativity", (row) => number(Math.exp(row.weight))),
-    { title: "", minor: isLog, cell: (row) => row.columns && signedBar(row.weight, largest) },
-    ...(rows.some((row) => typeof row.std_error === "number") ? inference : []),
+    {
+      title: "",
+      minor: isLog || hasErrors,
+      cell: (row) => row.columns && signedBar(row.weight, largest),
+    },
+    ...(hasErrors ? inference : []),
   ];
   return table(columns, found, FIRST_SHOWN);
 }
