@@ -10,6 +10,7 @@ pytestmark = pytest.mark.extended
 
 REGIONS = ["NEAR OCEAN", "NORTH WOODS", "INLAND", "NEAR BAY", "WEST MOUNTAINS"]
 SIDEWAYS = "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.textContent)"
+SCROLLED = "all => all.filter(e => e.scrollHeight > e.clientHeight + 1).map(e => e.textContent)"
 LINES_OF_WORDS = """name => [...name.childNodes].filter(node => node.data).map(word => {
     const range = new Range();
     range.selectNode(word);
@@ -116,3 +117,55 @@ def test_the_report_is_dark_on_a_dark_screen_and_light_on_paper(service, visit, 
     expect(body).to_have_css("background-color", "rgb(255, 255, 255)")
     expect(body).to_have_css("color", "rgb(26, 30, 38)")
     expect(page.locator("section > table").first).to_have_css("break-inside", "avoid")
+
+
+def test_a_long_level_and_a_datasets_name_get_room_on_a_phone(service, visit):
+    rows = [{"pay": ("Electronic check", "Cash")[n % 3 == 0], "x": n, "y": n} for n in range(60)]
+    dataset = service.upload(rows, name="customers-of-march.csv")
+    model = service.train(dataset, "y", family="gaussian")
+    tab = visit(service, f"#/models/{model['id']}/predict", viewport=PHONE)
+    expect(tab.field("pay")).to_have_value("Electronic check")
+    assert tab.page.locator("html, .field input").evaluate_all(SIDEWAYS) == []
+    tab.page.get_by_text("The same with curl").click()
+    assert tab.page.locator("pre").evaluate_all(SCROLLED) == []
+
+    tab.open(f"#/models/{model['id']}/evaluate?dataset={dataset['id']}")
+    assert tab.field("Dataset").bounding_box()["width"] > 290
+
+
+def test_a_short_table_of_lines_is_shown_whole_on_a_phone(service, visit, tariff):
+    steps = [{"op": "bin", "column": "YearsLicensedHere", "bins": 12}]
+    spec = {"exposure_column": "years", "features": {"steps": steps}}
+    model = service.train({"id": tariff["dataset_id"]}, "claims", **spec)
+    tab = visit(service, f"#/models/{model['id']}/effects", viewport=PHONE)
+    expect(tab.card("YearsLicensedHere").locator("tbody tr")).to_have_count(13)
+    assert tab.page.locator(".sw-lines").evaluate_all(SCROLLED) == []
+
+
+def test_a_long_dialog_keeps_its_buttons_in_sight(service, visit, tariff):
+    tab = visit(service, f"#/models/{tariff['id']}/deploy", viewport=PHONE | {"height": 360})
+    tab.page.get_by_role("button", name="Promote").first.click()
+    expect(tab.dialog.get_by_role("button", name="Promote")).to_be_in_viewport(ratio=1)
+    assert tab.dialog.evaluate_all(SCROLLED) != []
+
+
+def test_a_wide_chart_names_each_of_many_slices(service, visit):
+    dataset = service.upload([{"shop": f"shop {n % 22}", "y": n % 7} for n in range(220)])
+    model = service.train(dataset, "y", family="gaussian")
+    tab = visit(service, f"#/models/{model['id']}/evaluate?dataset={dataset['id']}&by=shop")
+    expect(tab.chart("Actual against predicted").locator(".xtick text")).to_have_count(22)
+
+
+def test_compared_runs_are_named_by_what_sets_them_apart_over_ticks_that_are_apart(service, visit):
+    dataset = service.upload([{"x": n / 10, "y": n / 5 + n % 3 / 2} for n in range(50)])
+    plain = {"family": "gaussian", "features": {"scaling": "none"}, "penalty": {"strength": 0}}
+    service.train(dataset, "y", family="gaussian")
+    for rate in (0.01, 0.03):
+        service.train(dataset, "y", solver={"method": "gd", "learning_rate": rate}, **plain)
+    tab = visit(service, f"#/compare?dataset={dataset['id']}")
+    tab.field("Log cost").check()
+    chart = tab.chart("Cost by iteration")
+    expect(chart.locator(".legendtext")).to_contain_text(["2. rate 0.01", "3. rate 0.03"])
+    expect(chart.locator(".ytick")).to_have_text(["0.1", "0.2", "0.5", "1", "2", "5", "10", "20"])
+    runs = tab.card("Runs on this dataset")
+    expect(runs).to_contain_text("no scaling, no penalty, Gradient descent, rate 0.03")

@@ -17,7 +17,7 @@ const REST_MS = 200;
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 let plotly = null;
 
-/** `figure(colours)` returns `{data, layout}`. Call `redraw()` when its answer has changed. */
+/** `figure(colours, width)` returns `{data, layout}`. Call `redraw()` when that has changed. */
 export function chart(description, figure, size = "medium") {
   const element = Object.assign(document.createElement("slopewise-chart"), { figure });
   return Object.assign(element, { className: size, role: "img", ariaLabel: description });
@@ -63,7 +63,7 @@ class Chart extends HTMLElement {
     if (!this.clientWidth) return;
     if (!this.#plot.isConnected) fill(this, this.#plot);
     const colours = palette();
-    const { data, layout } = asPlainText(this.figure(colours));
+    const { data, layout } = asPlainText(this.figure(colours, this.clientWidth));
     const frame = {
       template: template(colours),
       width: this.clientWidth,

@@ -60,6 +60,7 @@ export const costFigure =
         type: logCost ? "log" : "linear",
         minorloglabels: "complete",
         ...(ceiling !== null && { range: costRange(data, ceiling, logCost) }),
+        dtick: logCost ? logTicks(data, ceiling) : undefined,
       }),
       uirevision: [logCost, logIterations, ceiling].join(),
     };
@@ -69,6 +70,13 @@ export const costFigure =
 function decades(last) {
   const powers = Array.from({ length: String(last).length }, (_, power) => 10 ** power);
   return { type: "log", tickvals: [START, ...powers], ticktext: ["0", ...powers.map(tally)] };
+}
+
+/** Over a few decades plotly.js would label every digit, and 0.09 would overprint 0.1. */
+function logTicks(traces, ceiling) {
+  const { min, max } = spanOf(traces.flatMap(({ y }) => y).filter((cost) => cost > 0));
+  const fall = (ceiling ?? max) / min;
+  return fall > 5 && fall < 10_000 ? "D2" : undefined;
 }
 
 function costRange(traces, ceiling, isLog) {

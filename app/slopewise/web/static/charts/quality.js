@@ -12,6 +12,9 @@ import {
 } from "../lib/format.js";
 import { axis, dots, faded, heightAxis, inputAxis, labelledAxis, SERIES } from "./theme.js";
 
+// In pixels of a chart's width, for a label that is turned on its side.
+const LABEL_ROOM = 21;
+
 export const againstActualFigure =
   ({ predicted, actual }, target) =>
   (colours) => {
@@ -189,7 +192,7 @@ export const sizesFigure = (sizes, unit) => (colours) => {
  * Each slice is `{label, actual, predicted, rows, flagged}`, in its column's own order. Without a
  * `target`, the figures are shares.
  */
-export const slicesFigure = (slices, by, write, target) => (colours) => {
+export const slicesFigure = (slices, by, write, target) => (colours, width) => {
   const trace = (name, key) => ({
     name,
     x: [...slices.keys()],
@@ -211,7 +214,8 @@ export const slicesFigure = (slices, by, write, target) => (colours) => {
   const labels = slices.map(({ label }) => label);
   const heights = data.flatMap(({ y }) => y);
   const yaxis = target ? heightAxis(target.name, target, heights) : { tickformat: "~%" };
-  return { data, layout: { xaxis: axis(by, labelledAxis(labels, {}, 14)), yaxis } };
+  const xaxis = axis(by, labelledAxis(labels, {}, Math.floor(width / LABEL_ROOM)));
+  return { data, layout: { xaxis, yaxis } };
 };
 
 const diagonal = (low, high, { muted }) => ({

@@ -268,7 +268,7 @@ export const SECTIONS = {
       label: "Method",
       when: supervised,
       choices: [AUTOMATIC, ...Object.entries(SOLVERS)],
-      says: (method) => method,
+      says: (_, label) => label,
     },
     {
       key: "solver.learning_rate",
@@ -316,6 +316,7 @@ export const SECTIONS = {
     {
       key: "features.scaling",
       label: "Scaling",
+      says: (kind, label) => (kind === "none" ? "no scaling" : `scaled by ${label.toLowerCase()}`),
       choices: [
         ["standard", "Standard"],
         ["minmax", "Min to max"],

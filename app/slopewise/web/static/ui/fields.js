@@ -3,6 +3,8 @@
 import { h } from "../lib/dom.js";
 
 const MOST_LEVELS_TO_SCAN = 20;
+// A field that starts with more characters than this gets two columns, or they would be cut off.
+const MOST_IN_A_COLUMN = 12;
 
 let lastId = 0;
 export const uniqueId = () => `control-${++lastId}`;
@@ -11,8 +13,9 @@ export const uniqueId = () => `control-${++lastId}`;
 export function field(label, control, hint, around = control) {
   const id = (control.id = uniqueId());
   if (hint) control.setAttribute("aria-describedby", `${id}-hint`);
+  const shown = control.selectedOptions?.[0]?.text ?? control.value;
   return h(
-    "div.field",
+    shown.length > MOST_IN_A_COLUMN && !control.rows ? "div.field.double" : "div.field",
     h("label", { for: id }, label),
     around,
     hint && h("small", { id: `${id}-hint` }, hint),

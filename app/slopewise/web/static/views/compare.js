@@ -33,13 +33,14 @@ export async function compareView({ query, signal }) {
   const draw = async () => {
     const shown = jobs.filter(({ id }) => chosen.has(id)).reverse();
     await Promise.all(shown.map((job) => catchUp(histories, job)));
-    // A legend has room only for what sets a run apart.
+    // A legend has room only for what sets a run apart, so its rarest settings come first.
     const describe = ({ spec }) => [purpose(spec), ...differences(spec)];
     const peers = (shown.length > 1 ? shown : jobs).map(describe);
-    const isShared = (setting) => peers.every((list) => list.includes(setting));
+    const sharers = (setting) => peers.filter((list) => list.includes(setting)).length;
     const run = (job) => {
       const own = describe(job)
-        .filter((setting) => !isShared(setting))
+        .filter((setting) => sharers(setting) < peers.length)
+        .sort((a, b) => sharers(a) - sharers(b))
         .join(", ");
       const place = jobs.length - jobs.indexOf(job);
       const name = own ? `${place}. ${shorten(own, 34)}` : `Run ${place}`;

@@ -89,7 +89,7 @@ function control(setting, start, columns, datasets) {
     ? choice(choices, value)
     : box(setting.number, value, usual, setting.none);
   const element = field(label, input, hint);
-  element.classList.toggle("double", Boolean(setting.isWide));
+  if (setting.isWide) element.classList.add("double");
   const caution =
     setting.unusedIf && element.appendChild(h("small.caution.optional", { role: "status" }));
   return { input, read, element, caution };
