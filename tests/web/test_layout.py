@@ -76,6 +76,7 @@ def test_every_slice_is_named_on_a_phone_and_its_figures_are_called_rates(servic
     expect(slices.locator(".xtick text:visible")).to_have_text(sorted(REGIONS))
     for chart in (slices, tab.chart("Actual against expected")):
         expect(chart.locator(".ytitle")).to_have_text("claims per unit of years")
+    expect(tab.chart("Lift").locator(".xtitle")).to_have_text("years, highest predicted first")
 
 
 def test_slices_fit_on_a_phone_beside_a_rival(service, visit, tariff):

@@ -182,6 +182,7 @@ def test_a_model_of_text_gives_no_answer_until_there_is_one_to_read(service, vis
     expect(tab.card("Prediction")).to_contain_text("Type a text to see a prediction.")
     tab.card("Inputs").get_by_role("textbox").fill("See you at lunch")
     expect(tab.page.locator(".answer")).to_be_visible()
+    expect(tab.card("Prediction").locator("h3")).to_have_text(["Words"])
 
 
 def test_effects_that_multiply_are_explained_as_factors_and_reported_on_a_phone(service, visit):
@@ -227,6 +228,8 @@ def test_a_threshold_is_previewed_and_what_it_makes_unknown_is_explained(service
     tab.field("Threshold").fill("0.2")
     new = tab.dialog.locator("tbody td:last-child")
     expect(new).to_have_count(4)
+    recall = model["metrics"]["validation"]["recall"]
+    expect(tab.dialog).to_contain_text(f"On unseen rows it now catches {recall:.1%}")
     caught, _, precision, accuracy = (float(text[:-1]) / 100 for text in new.all_text_contents())
     tab.confirm("Make a version")
     expect(tab.card("Metrics")).to_contain_text("accuracy, precision and recall are not known")
@@ -247,6 +250,8 @@ def test_the_services_messages_lose_their_json_field_names_and_exponents(service
     said = {
         "It is off by 4.42e+04 where '1e+05' is.": "It is off by 44,200 where '1e+05' is.",
         'Set the option `missing` to ["-200", "-9"].': "Set the option Also missing to -200; -9.",
+        "It is rmse 53,257, r2 0.79 for 'r2 1'.": "It is RMSE 53,257, R² 0.79 for 'r2 1'.",
+        "It gets a term, unless the option `types` calls the column a number.": "It gets a term.",
         'Try `solver.learning_rate` 1, or "auto".': "Try Learning rate 1, or “Automatic”.",
         'Set `class_weight` to "balanced".': "Set Class weights to “Balanced”.",
         'So set it to "f1", or to what mistakes cost, as in {"false_positive": 1}.': (
@@ -255,3 +260,21 @@ def test_the_services_messages_lose_their_json_field_names_and_exponents(service
     }
     page = visit(service).page
     assert {text: page.evaluate(script, text) for text in said} == said
+
+
+def test_a_small_change_keeps_its_sign(service, visit):
+    script = """async shares => {
+        const { signedPercent } = await import("./static/lib/format.js");
+        return shares.map((share) => signedPercent(share).replace("\\u2212", "-"));
+    }"""
+    written = visit(service).page.evaluate(script, [0.164, -0.0004, 0.00002, 1e-9, 0])
+    assert written == ["+16.4%", "-0.04%", "+0.002%", "0.0%", "0.0%"]
+
+
+def test_slices_say_what_they_measure_and_claim_no_test_that_was_not_made(service, visit):
+    dataset = service.upload(EXAMPLES / "churn.csv")
+    model = service.train(dataset, "churned")
+    tab = visit(service, f"#/models/{model['id']}/evaluate?dataset={dataset['id']}&by=churned")
+    note = tab.card("By churned").locator("header p")
+    expect(note).to_contain_text(f"are the share of “{model['positive_class']}”")
+    expect(note).to_contain_text("bound to be off, so none of these is marked")

@@ -108,10 +108,10 @@ export const calibrationFigure = (curves) => (colours) => {
 };
 
 export const liftFigure =
-  ({ share_of_rows, share_of_outcome, lift }, outcome) =>
+  ({ share_of_rows, share_of_outcome, lift }, outcome, exposure) =>
   (colours) => {
     const describe = (share, i) =>
-      `The top ${percent(share)} of rows\nhold ${percent(share_of_outcome[i])}, a lift of ${number(lift[i], 3)}`;
+      `The top ${percent(share)} of ${exposure ?? "rows"}\nhas ${percent(share_of_outcome[i])}, a lift of ${number(lift[i], 3)}`;
     const line = {
       x: share_of_rows,
       y: share_of_outcome,
@@ -122,7 +122,7 @@ export const liftFigure =
     };
     const share = { range: [-0.01, 1.02], tickformat: ".0%", zeroline: false };
     const layout = {
-      xaxis: axis("Rows, highest predicted first", share),
+      xaxis: axis(`${exposure ?? "Rows"}, highest predicted first`, share),
       yaxis: axis(`Share of ${outcome}`, share),
       showlegend: false,
     };

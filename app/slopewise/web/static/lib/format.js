@@ -66,15 +66,12 @@ export function percent(share) {
   return share.toLocaleString(LOCALE, { style: "percent", minimumFractionDigits: 1 });
 }
 
-/** A change by a share, such as "+2.5%". */
-export const signedPercent = (share) =>
-  share
-    .toLocaleString(LOCALE, {
-      style: "percent",
-      minimumFractionDigits: 1,
-      signDisplay: "exceptZero",
-    })
-    .replace("-", "−");
+/** A change by a share, such as "+2.5%". A small one gets more places, so that its sign shows. */
+export function signedPercent(share) {
+  const places = [1, 2, 3].find((each) => Math.abs(share) * 100 >= 0.5 / 10 ** each) ?? 1;
+  const style = { style: "percent", minimumFractionDigits: places, signDisplay: "exceptZero" };
+  return share.toLocaleString(LOCALE, style).replace("-", "−");
+}
 
 export const tally = (n) => (Number.isInteger(n) ? n.toLocaleString(LOCALE) : number(n));
 

@@ -55,6 +55,7 @@ export function withMenuValues(message) {
       /set it to "f1", or to what mistakes cost, as in \{.*?\}/,
       "decide by “The best F1” or “The lowest cost”",
     )
+    .replace(/, unless the option `types` calls the column a number/, "")
     .replace(/ with `force`/, " anyway")
     .replace(/(?<=`([\w.]+)` to (?:\S+, or use )?)"(\w+)"/g, (_, key, value) => named(key, value))
     .replace(/(?<=, or )"auto"/, "“Automatic”")

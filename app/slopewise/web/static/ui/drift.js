@@ -25,8 +25,8 @@ export function driftCard({ drift, score_psi, findings }) {
   ];
   const note = [
     "Each input against the training rows, by the population stability index.",
-    "Under 0.1 is stable, but chance or the season may give more. Only a move beyond those is marked.",
-    score_psi !== null && `The model's own score is at ${score(score_psi)}.`,
+    "The index alone does not decide: a column is marked if its move is beyond chance and the season, and shifts the predictions.",
+    score_psi !== null && `The index of the predictions is ${score(score_psi)}.`,
   ];
   return drift.length > 0 && card({ title: "Drift", note }, table(columns, drift, 8));
 }

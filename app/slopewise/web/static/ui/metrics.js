@@ -18,7 +18,7 @@ export function metricsCard(model, actions, source = scoredOn(model)) {
   const beside = [["Baseline", baseline], validation && ["Training", train]];
   const note = [
     source,
-    baseline && "The baseline gives every row the same answer.",
+    baseline && `The baseline gives every row the same ${model.exposure_column ? "rate" : "answer"}.`,
     model.positive_class !== null && thresholdRule(model),
     hasScorePerClass(model) && "ROC AUC, precision, recall and F1 are means over the classes.",
     scores.accuracy === null &&

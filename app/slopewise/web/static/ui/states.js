@@ -5,6 +5,8 @@ import { number } from "../lib/format.js";
 import { otherKeyButton } from "../lib/key.js";
 import { LABELS, withMenuValues } from "../lib/labels.js";
 
+const METRICS = { rmse: "RMSE", r2: "R²", log_loss: "log loss" };
+
 export const loading = (text = "Loading…") =>
   h("p.state.loading", { role: "status" }, h("span.spinner"), text);
 
@@ -60,4 +62,6 @@ export function prose(text) {
 }
 
 const withPlainNumbers = (text) =>
-  text.replace(/\b\d(\.\d+)?e\+\d+\b/g, (figure) => number(Number(figure)));
+  text
+    .replace(/\b\d(\.\d+)?e\+\d+\b/g, (figure) => number(Number(figure)))
+    .replace(/\b(rmse|r2|log_loss)(?= -?\d)/g, (key) => METRICS[key]);

@@ -2,7 +2,7 @@
 
 import { post } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { count, percent, signedPercent } from "../../lib/format.js";
+import { count, percent, signedPercent, words } from "../../lib/format.js";
 import { metricsOf, modelAddress, modelTitle, modelUrl } from "../../lib/models.js";
 import { card } from "../../ui/panels.js";
 import { table } from "../../ui/table.js";
@@ -69,7 +69,7 @@ function gap(model, rival, { loss, rows, difference, other_loss, lower, upper })
   const where = `On ${count(rows, "row")} that trained neither,`;
   if (!(other_loss > 0)) return `${where} ${modelTitle(rival)} makes no error at all.`;
   // A share of half a loss is the same share of the whole.
-  const measure = loss.replace(/^half /, "");
+  const measure = loss.replace(/^half /, "").replace(/poisson|tweedie/, words);
   const change = `${percent(Math.abs(difference) / other_loss)} ${difference < 0 ? "lower" : "higher"}`;
   const limits =
     lower === null

@@ -9,6 +9,7 @@ import {
   scoreName,
   targetOf,
   thresholdRule,
+  usedInputs,
 } from "../../lib/models.js";
 import { figures, findings, fold } from "../../ui/panels.js";
 import { bar, breakable, largestSize, signedBar, table } from "../../ui/table.js";
@@ -17,6 +18,8 @@ import { highlightedTexts } from "./words.js";
 export function explanation(model, prediction, request) {
   const { value, lower, upper, probabilities, contributions, words, warnings } = prediction;
   const write = answerWriter(model);
+  // A lone text is measured from an average one, so its bar could point against the answer.
+  const isAllWords = words?.length > 0 && usedInputs(model).length === 1;
   return [
     h(
       "div",
@@ -44,7 +47,7 @@ export function explanation(model, prediction, request) {
       ),
       highlightedTexts(model, words, request.rows[0]),
     ],
-    contributions && why(model, prediction, request.reasons_direction),
+    contributions && !isAllWords && why(model, prediction, request.reasons_direction),
   ];
 }
 

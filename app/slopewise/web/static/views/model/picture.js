@@ -71,12 +71,12 @@ function pictureCard(model, rows, inputs, axes) {
   const numbers = inputs.filter(isNumber);
   const note = [
     rows.length
-      ? `Over ${count(rows.length, "row")} of the training table.`
+      ? `The dots are ${count(rows.length, "row")} of the training table.`
       : "The training table is not here.",
     isLine &&
       numbers.length > 1 &&
       rows.length > 0 &&
-      "The line stops where no rows are near the values held.",
+      "The line is left out where the nearest rows are unlike the values held.",
     isLine && model.has_intervals && "Shading is the 90% prediction interval.",
     !isLine &&
       inputs.length > 2 &&

@@ -13,7 +13,7 @@ import { path, post } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { count, percent, shorten, tally } from "../../lib/format.js";
 import { mayWrite } from "../../lib/key.js";
-import { fairestMetrics, meanOf, modelUrl, targetOf } from "../../lib/models.js";
+import { fairestMetrics, hasScorePerClass, meanOf, modelUrl, targetOf } from "../../lib/models.js";
 import { card } from "../../ui/panels.js";
 import { deferred, empty } from "../../ui/states.js";
 
@@ -60,15 +60,20 @@ export function qualityPanels(model, { metrics, curves }, rows, matrix) {
     plotted(
       "Lift",
       `${rows} Higher is better.`,
-      liftFigure(lift, model.positive_class ?? model.target),
+      liftFigure(lift, model.positive_class ?? model.target, model.exposure_column),
     );
   const tenthsPanel = () =>
     tenths && plotted("Actual against expected", rows, tenthsFigure(tenths, meanOf(model)));
+  const byClass = hasScorePerClass(model) ? " Each colour is one class against the rest." : "";
   const kinds = {
     classes: () => [
       model.classes.length <= 8 && (matrix ?? confusion(model, metrics.confusion, rows)),
-      plotted("ROC curve", rows, rocFigure(roc ?? [])),
-      plotted("Calibration", `${rows} Best on the diagonal.`, calibrationFigure(calibration)),
+      plotted("ROC curve", rows + byClass, rocFigure(roc ?? [])),
+      plotted(
+        "Calibration",
+        `${rows}${byClass} A dot is the mean of a group of rows, and is best on the diagonal.`,
+        calibrationFigure(calibration),
+      ),
       liftPanel(),
       model.classes.length > 8 && (matrix ?? confusion(model, metrics.confusion, rows)),
     ],

@@ -42,7 +42,7 @@ export function sizesCard(model, dataset) {
     { title: "", numeric: true, cell: action },
   ];
   const note = [
-    "A shorter model is easier to read and to sign. Each loss is measured on rows that chose nothing, and given against this model's.",
+    "A shorter model is easier to read and to sign. Each loss is measured on rows that the search did not learn from, and given against this model's.",
     !dataset && "Its table is not here, so it cannot be retrained from this page.",
   ];
   return card(

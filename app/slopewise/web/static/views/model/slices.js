@@ -51,8 +51,13 @@ export function slicesCard(model, rival, column, slices) {
   const flagged = rows.filter(({ flagged }) => flagged).length;
   const note = flagged
     ? `${count(flagged, "slice stands", "slices stand")} out beyond chance, and ${flagged === 1 ? "comes" : "come"} first.`
-    : "No slice stands out beyond chance.";
-  const rates = model.exposure_column && `Actual and predicted are ${meanOf(model).name}.`;
+    : column.name === model.target
+      ? "Rows that are chosen by their outcome are bound to be off, so none of these is marked."
+      : "No slice stands out beyond chance.";
+  const measure = model.classes
+    ? has("actual") && `the share of “${model.positive_class}”`
+    : model.exposure_column && meanOf(model).name;
+  const rates = measure && `Actual and predicted are ${measure}.`;
   const inOrder = rows.toSorted((a, b) => a.position - b.position);
   const drawn = slicesFigure(inOrder, column.name, outcome, !model.classes && meanOf(model));
   return card(

@@ -67,5 +67,10 @@ async function preview(model, dataset, input) {
     );
   };
   input.oninput();
-  return slot;
+  const { recall = null, precision = null } = model.metrics.validation ?? {};
+  const unseen =
+    recall !== null &&
+    precision !== null &&
+    `Training rows flatter it. On unseen rows it now catches ${percent(recall)}, and is right in ${percent(precision)} of its ${positive} answers.`;
+  return [slot, unseen && h("small", unseen)];
 }

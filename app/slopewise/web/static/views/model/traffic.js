@@ -45,7 +45,7 @@ export function traffic(model, { query }) {
       show(index);
     },
   );
-  const note = "Only counts are kept. Rows tried on the Predict tab are left out.";
+  const note = "Only counts are kept. A file scored on Predict is counted, but a row tried in its form is not.";
   return [card({ title: "Rows scored", note, actions }, show(first)), drift];
 }
 
@@ -53,7 +53,7 @@ function volume({ rows, warnings, hours }) {
   const kinds = Object.entries(warnings).map(([code, times]) => [
     words(code),
     tally(times),
-    "warnings",
+    times === 1 ? "warning" : "warnings",
   ]);
   return [
     figures([["Rows", tally(rows)], ...kinds]),

@@ -112,7 +112,7 @@ export const deleteVersionButton = (model) =>
         `Calls to ${listed(stopping, 10)} will stop answering.`,
         aliases.length > 0 &&
           versions.length > 1 &&
-          " To keep them answering, promote another version first.",
+          " To keep an alias answering, promote another version first.",
       ),
       versions.length > 1 &&
         h(

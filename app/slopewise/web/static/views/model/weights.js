@@ -45,11 +45,12 @@ function weightsCard(model) {
     model.link === "log" && "Its relativity is what it multiplies the prediction by.",
     model.weights.some(({ term }) => term.includes("ramp(")) &&
       "A ramp goes from 0 at its first value to 1 at its second.",
-    hasWords(model) && "A colon marks a word, and ~ a run of characters.",
+    hasWords(model) &&
+      "A colon marks a word, and ~ a run of characters. Effects adds up all the terms of a word.",
     countsSeconds(model) && "Inside a product or a function, a time counts seconds.",
     "Units differ, so see Effects for what matters most.",
     model.weights.length < model.weight_count &&
-      `These are the strongest ${tally(model.weights.length)} of ${tally(model.weight_count)}.`,
+      `These are the ${tally(model.weights.length)} of ${tally(model.weight_count)} that count most, by their size and how often they occur.`,
   ];
   const actions = [
     model.weights.length >= FIRST_SHOWN && [labelled(bySize, "Largest first"), search],
