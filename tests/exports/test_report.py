@@ -9,6 +9,7 @@ from xml.etree.ElementTree import TreeBuilder
 import numpy as np
 import pytest
 
+from slopewise.documents import Finding
 from slopewise.engine.printout.notation import Notation
 from slopewise.engine.printout.points import Points
 from slopewise.exports.report import Provenance, digest, illustrated, summarise, svg, to_report
@@ -273,3 +274,63 @@ def test_among_many_small_levels_the_summary_names_the_extremes():
     level = np.arange(3_000) % 300
     columns = {"day": np.char.add("d", level.astype(str)), "y": level + np.sin(np.arange(3_000))}
     assert "for “d299” than for “d0”" in summarise(fit(columns, **PLAIN).model).drivers[0]
+
+
+def test_a_table_of_many_classes_is_measured_from_an_average_row_as_its_chart_is():
+    x = np.random.default_rng(0).uniform(0, 8, 800)
+    columns = {"x": x, "y": np.array(list("ABCDEFGH"))[x.astype(int)]}
+    steps = [{"op": "curve", "column": "x", "knots": [0, 4, 8]}]
+    model = fit(columns, features={"steps": steps}, penalty={"strength": 0.01}).model
+    view = view_of(model, "x")
+    first, *_, last = rows_of(view.root.find(".//table"))
+    assert (first["Raises most"][:3], last["Raises most"][:3]) == ("A +", "H +")
+    scores = model.scores(frame_of({"x": np.r_[0, x]}))
+    rise = scores[0, 0] - scores[1:, 0].mean()
+    assert float(first["Raises most"][2:]) == pytest.approx(rise, rel=0.01)
+    assert int(first["Rows up to next"]) == (x < 4).sum()
+    assert "slope" not in view.text
+    assert re.search(r"next highest total is \S+, for [CDEF]\.", Page(to_report(model)).text)
+
+
+def test_a_narrow_band_of_many_rows_gets_a_bar():
+    density = 10 ** np.random.default_rng(0).uniform(0, 4.4, 900)
+    steps = [{"op": "bin", "column": "density", "edges": [60, 600]}]
+    model = fit({"density": density, "y": np.log(density) - 1}, features={"steps": steps}).model
+    labels = view_of(model, "density").root.findall(".//text/title")
+    assert list(map(words, labels)) == ["under 60", "60 to under 600", "600 or more"]
+
+
+def test_the_summary_names_both_columns_of_a_cell():
+    a, b = np.random.default_rng(0).choice(["p", "q"], (2, 400))
+    columns = {"a": a, "b": b, "y": 9.0 * ((a == "p") == (b == "p")) + np.sin(np.arange(400))}
+    model = fit(columns, features={"steps": [{"op": "cross", "columns": ["a", "b"]}]}).model
+    place = "where a is “[pq]” and b is “[pq]”"
+    assert re.search(f"higher {place} than {place}", summarise(model).drivers[0])
+
+
+def test_the_summary_says_why_a_low_threshold_is_right_less_often():
+    columns = synthetic("regression")
+    columns["y"] = (columns["y"] > np.quantile(columns["y"], 0.9)) * 1.0
+    columns["a"] = columns["a"] + 60 * np.sin(np.arange(300))
+    low, usual = (fit(columns, threshold=x).model for x in (0.12, 0.5))
+    assert "not set for accuracy" in summarise(low).quality[1]
+    assert "not set for accuracy" not in " ".join(summarise(usual).quality)
+
+
+def test_a_falling_slope_is_subtracted_and_a_findings_metrics_are_named():
+    x = np.arange(100.0)
+    steps = [{"op": "curve", "column": "x", "knots": [0, 99]}]
+    model = fit({"x": x, "y": 50 - 2 * x}, features={"steps": steps}, **PLAIN).model
+    finding = Finding(code="dependent_rows", message="It is rmse 5, r2 0.7 for 'r2 1'.")
+    text = Page(to_report(model.model_copy(update={"findings": (finding,)}))).text
+    assert re.search(r"0 - 2\.0* × \d", text)
+    assert "It is RMSE 5, R² 0.7 for 'r2 1'." in text
+
+
+def test_the_limits_say_how_far_ahead_a_date_carries_no_warning():
+    days = np.arange("2020-01-01", "2021-01-01", dtype="M8[D]")
+    model = fit({"day": days.astype("M8[s]"), "y": np.sin(np.arange(366) / 9)}).model
+    dated = {"type": "datetime", "horizon": 31 * 86_400}
+    inputs = [column.model_copy(update=dated) for column in model.inputs]
+    text = Page(to_report(model.model_copy(update={"inputs": inputs}))).text
+    assert "A later day is expected, though, and carries no warning up to 2021-01-31," in text

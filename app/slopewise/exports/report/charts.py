@@ -27,6 +27,8 @@ _MOST_BARS = 24
 _MOST_LEVELS = 200
 _MOST_MAP_CELLS = 2_500
 _MOST_DOTS = 40
+# These are shares of an axis and of the training rows.
+_SLIVER, _MANY_ROWS = 0.01, 0.1
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,10 @@ class Drawing:
     @property
     def numbers(self) -> list[Input]:
         return [column for column in self.columns if column.type in ("number", "datetime")]
+
+    @property
+    def is_along_a_number(self) -> bool:
+        return len(self.columns) == len(self.numbers) == 1
 
     def along(self, column: Input) -> Axis:
         """Returns points along a number, without a long, thin tail that would squash the rest."""
@@ -103,14 +109,14 @@ class Drawing:
         return chart
 
     def _curve(self) -> Element | None:
-        [column, *others] = self.columns
-        if others or not self.numbers:
+        if not self.is_along_a_number:
             return None
+        [column] = self.columns
         axis = self.along(column)
         x, weights = np.array(axis.points, np.float64), self.weights(axis)
         edges = [line.at for line in self.lines if line.kind == "level" and line.at is not None]
         # A band that starts at the largest value would have no width. A flag's two get bars.
-        if edges == [x[-1]]:
+        if edges == [x[-1]] or self._hides_a_band(x[0], x[-1]):
             return None
         if x[-1] in edges:
             x = np.append(x, x[-1] + (x[-1] - x[0]) / 25)
@@ -122,6 +128,17 @@ class Drawing:
         if len(series) < len(self._none):
             chart.append(h("small", f"The {len(series)} of {len(self._none):,} that it moves most"))
         return chart
+
+    def _hides_a_band(self, low: float, high: float) -> bool:
+        """Whether a band of many rows would be a mere sliver of the axis, and so needs a bar."""
+        bands = [line for line in self.lines[:1] if line.kind == "level" and line.at is None]
+        bands += [line for line in self.lines if line.kind == "level" and line.at is not None]
+        if self._none[1:].size or len(self.effect.parts) > 1 or not 1 < len(bands) <= _MOST_BARS:
+            return False
+        widths = np.diff([*(low if band.at is None else band.at for band in bands), high])
+        rows = np.array([band.outcome.rows if band.outcome else 0 for band in bands])
+        is_sliver = (widths > 0) & (widths < _SLIVER * (high - low))
+        return bool((rows[is_sliver] > _MANY_ROWS * rows.sum()).any())
 
     def _by_output(self, x: Floats, weights: Floats) -> list[svg.Series]:
         """Several outputs' weights may lie far apart, so their lines are drawn about zero."""

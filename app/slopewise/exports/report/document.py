@@ -25,8 +25,11 @@ from slopewise.wording import METRIC_NAMES, counted
 _MOST_CHARTS = 20
 # A model of up to this many lines is printed whole. A longer one shows only its charted effects.
 _MOST_LINES, _LINES_IN_A_CUT_TABLE = 1_000, 20
-_MOST_INPUTS, _MOST_LEVELS, _MOST_STEPS = 100, 8, 60
+_MOST_INPUTS, _MOST_LEVELS = 100, 8
+# In characters, which fill about half a page.
+_LONGEST_STEPS = 2_500
 _QUOTED = re.compile(r"((?<!\w)'[^']*'|`[^`]+`)")
+_METRIC = re.compile(r"\b(rmse|r2|log_loss)(?= -?\d)")
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
@@ -108,9 +111,15 @@ def _findings(model: Model) -> Element:
     """A message names a setting in backticks. What it quotes from a table is left as it is."""
 
     def marked(piece: str) -> Content:
-        return h("code", piece[1:-1]) if piece.startswith("`") and piece.endswith("`") else piece
+        if piece.startswith("`") and piece.endswith("`"):
+            return h("code", piece[1:-1])
+        return piece if _QUOTED.fullmatch(piece) else _METRIC.sub(_metric_name, piece)
 
     return h("ul", (h("li", map(marked, _QUOTED.split(each.message))) for each in model.findings))
+
+
+def _metric_name(key: re.Match[str]) -> str:
+    return METRIC_NAMES[key[0]]
 
 
 def _purpose(model: Model, summary: Summary, provenance: Provenance) -> Iterator[Content]:
@@ -237,8 +246,7 @@ def _caveats(model: Model, summary: Summary) -> Iterator[Content]:
         rows = [[e.summary, "" if e.cost is None else f"{e.cost:+.2%}"] for e in model.edits]
         yield table(["Edit", "Change in the loss on unseen rows"], rows)
     limits = [
-        "It knows only the ranges and levels in section 1. A prediction outside them carries a "
-        "warning, and so does a missing value where training had none.",
+        *_reach(model),
         "Its scores hold while new rows resemble the training rows. Evaluate it on recent ones.",
     ]
     if model.penalty and model.penalty.strength:
@@ -247,6 +255,27 @@ def _caveats(model: Model, summary: Summary) -> Iterator[Content]:
             "So they have no confidence limits."
         )
     yield h("h3", "Limits"), _list(limits)
+
+
+def _reach(model: Model) -> Iterator[str]:
+    """Says which values a prediction warns of. Later dates, words and exposures are exceptions."""
+    used = [c for c in model.inputs if c.used and c.name != model.exposure_column]
+    if not all(column.text for column in used):
+        yield (
+            "It knows only the ranges and levels in section 1. A prediction outside them carries a "
+            "warning, and so does a missing value where training had none."
+        )
+    for column in used:
+        if column.type != "datetime" or column.max is None or column.horizon == 0:
+            continue
+        later = f"A later {column.name} is expected, though, and carries no warning"
+        if column.horizon is None:
+            yield f"{later}."
+        else:
+            last = value_text(column, column.max + column.horizon)
+            yield f"{later} up to {last}, which is as far ahead as its score is known to hold."
+    if any(column.text for column in used):
+        yield "A word that training lacked carries no warning."
 
 
 def _retraining(
@@ -275,7 +304,8 @@ def _retraining(
         request["features"]["steps"] = _as_written(asked.features.steps)
     yield h("pre", _as_json(request))
     steps = _as_written(model.steps)
-    if len(asked.features.steps) < len(steps) <= _MOST_STEPS:
+    listing = "[" + ",\n ".join(map(_as_json, steps)) + "]"
+    if len(asked.features.steps) < len(steps) and len(listing) <= _LONGEST_STEPS:
         yield h(
             "p",
             "These are its steps. Give them as ",
@@ -283,7 +313,7 @@ def _retraining(
             " to keep its structure",
             ". They count times in seconds:" if _has_times(model) else ":",
         )
-        yield h("pre", "[" + ",\n ".join(map(_as_json, steps)) + "]")
+        yield h("pre", listing)
 
 
 def _has_times(model: Model) -> bool:

@@ -13,6 +13,7 @@ from slopewise.engine.inspection.words import telling_words
 from slopewise.engine.model import Model
 from slopewise.engine.printout import Line, PrintedEffect, Printout
 from slopewise.engine.printout.curves import CurvePart
+from slopewise.engine.printout.lines import Part
 from slopewise.engine.printout.notation import PLAIN, Notation
 from slopewise.engine.printout.points import Points
 from slopewise.exports.report import svg
@@ -31,6 +32,7 @@ from slopewise.exports.report.markup import h, style_sheet, table, to_html
 _WORDS_IN_ALL = 24
 # A table with a line of more characters than this goes under its chart, at full width.
 _WORDY = 70
+_EXTREMES = "Each line gives only its highest and its lowest weight. The table export has them all."
 
 
 def illustrated(model: Model, points: Points | None, *, limit: int, offset: int) -> Effects:
@@ -50,13 +52,21 @@ def effect_view(effect: PrintedEffect, scale: Scale, most: int, *, charted: bool
     placed = list(effect.lines(most))
     lines = [line for _, line in placed]
     reach = _reach(effect, lines)
-    notes = effect.notes(scale.units(reach))
+    drawing = Drawing(effect, scale, lines)
+    if len(effect.model.base) > MOST_CLASSES:
+        # Such a table cannot be worked by hand, so the notes on doing that would only mislead.
+        notes = [_EXTREMES]
+        if drawing.is_along_a_number and lines[0].kind in ("knot", "level"):
+            notes.append("They are measured from an average row.")
+            lines = _centred(effect, placed)
+    else:
+        notes = effect.notes(scale.units(reach))
     if len(lines) < effect.line_count:
         notes.append(
             f"These are {len(lines):,} of its {effect.line_count:,} lines. "
             "The table export has them all."
         )
-    chart = Drawing(effect, scale, lines).chart() if charted else None
+    chart = drawing.chart() if charted else None
     grid = _lines_table(lines, scale, reach, _along(effect).unit)
     has_blocks = len(effect.parts) > 1 and any(part.size > 1 for part in effect.parts)
     for index, row in enumerate(grid.iterfind("tbody/tr")):
@@ -69,6 +79,16 @@ def effect_view(effect: PrintedEffect, scale: Scale, most: int, *, charted: bool
     if max(len(line.text) for line in lines) > _WORDY:
         view.set("class", "sw-effect wordy")
     return view
+
+
+def _centred(effect: PrintedEffect, placed: Sequence[tuple[Part, Line]]) -> list[Line]:
+    """Measures its curve from an average row, as its chart does. Other parts add to the curve."""
+    return [
+        line._replace(weights=(line.weights - effect.average).tolist())
+        if part is effect.parts[0]
+        else line
+        for part, line in placed
+    ]
 
 
 def _view(chart: Element | None, lines: Element, notes: Sequence[str]) -> Element:
@@ -117,7 +137,8 @@ def _lines_table(lines: Sequence[Line], scale: Scale, reach: float, unit: str) -
                 scale.observed(observed),
             ]
         )
-    evidence = ["Rows", "Exposure", scale.observed_name]
+    has_knots = any(line.kind == "knot" for line in lines)
+    evidence = ["Rows up to next" if has_knots else "Rows", "Exposure", scale.observed_name]
     return table(["Line", headings[0], "95% limits", *headings[1:], *evidence], rows)
 
 
@@ -172,5 +193,5 @@ def _words_view(effect: PrintedEffect, scale: Scale) -> Element:
         "word. The Python export has every term, and a prediction's explanation gives its words."
     )
     chart = svg.bar_chart(f"The words of {effect.name}", bars, scale.neutral) if bars else None
-    headings = ["Word", "Towards", scale.name.capitalize(), "Share of rows"]
+    headings = ["Word", "Towards", f"{scale.name.capitalize()} alone", "Share of rows"]
     return _view(chart, table(headings, rows, texts=2), [note])

@@ -134,6 +134,8 @@ def _working(line: Line, amount: float, scale: Scale, output: int) -> str:
     if line.slopes is None:
         return "" if amount == 1 else f"{weight} {times} {number(amount, 7)}"
     slope = scale.slope(line.slopes[output], abs(amount)).removeprefix("+")
+    if slope.startswith("-") and not scale.multiplies:
+        plus, slope = "-", slope[1:]
     is_level = not (amount and line.slopes[output])
     return "" if is_level else f"{weight} {plus} {slope} {times} {number(amount, 7)}"
 
@@ -149,7 +151,12 @@ def _answer(scale: Scale, scores: Floats) -> str:
         return f"No other cluster has a higher total, so the row is in cluster {answer}."
     shown = answer if model.positive_class is None else model.classes.index(model.positive_class)
     chance = percent(model.probabilities(scores)[0, shown])
+    opening = "So"
+    if model.positive_class is None:
+        second = int(scores[0].argsort()[-2])
+        rival = f"{scale.total(scores[0, second])}, for {label_text(model.classes[second])}"
+        opening = f"Worked the same way, the next highest total is {rival}. From all the totals,"
     return (
-        f"So the probability of {label_text(model.classes[shown])} is {chance}, and the model "
-        f"predicts {label_text(model.classes[answer])}."
+        f"{opening} the probability of {label_text(model.classes[shown])} is {chance}, "
+        f"and the model predicts {label_text(model.classes[answer])}."
     )

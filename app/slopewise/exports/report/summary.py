@@ -105,6 +105,8 @@ def _classification(model: Model, scores: Metrics, baseline: Metrics, where: str
     if model.positive_class is None:
         return
     positive = label_text(model.positive_class)
+    if model.threshold != 0.5 and (scores.accuracy or 1) < (baseline.accuracy or 0):
+        yield "Its threshold is not set for accuracy: it counts one kind of mistake as worse."
     if scores.roc_auc is not None:
         yield (
             f"Given one row that is {positive} and one that is not, it ranks them in the right "
@@ -153,7 +155,7 @@ def _what_it_does(effect: PrintedEffect, scale: Scale) -> str:
         )
     lines = [line for _, line in effect.lines(_MOST_LINES)]
     drawing = Drawing(effect, scale, lines)
-    if len(drawing.columns) == len(drawing.numbers) == 1 and any(x.kind != "level" for x in lines):
+    if drawing.is_along_a_number and any(x.kind != "level" for x in lines):
         return _along_a_number(drawing)
     rules = [line for line in lines if line.kind == "rule"]
     if len(rules) == len(lines):
@@ -194,6 +196,10 @@ def _roughly(value: float, column: Input) -> str:
 
 
 def _place(line: Line, effect: PrintedEffect) -> str:
+    cells = line.text.split(" × ")
+    if line.kind == "level" and len(cells) == len(effect.subjects) > 1:
+        named = zip(effect.subjects, cells, strict=True)
+        return "where " + " and ".join(f"{subject.name} is “{cell}”" for subject, cell in named)
     if line.kind != "knot":
         return f"for “{line.text}”"
     return line.text.replace(" for ", f" where {effect.subjects[-1].name} is ", 1)

@@ -263,5 +263,6 @@ def map_chart(
         for (i, j), value in zip(filled, known.tolist(), strict=True)
     )
     chart = _svg(description, panel.bottom + 38, panel.rules(ruled=False), cells, panel.foot())
-    keys = [h(f"span.{way(x)}", h("i", style=f"opacity: {depth(x)}"), text(x)) for x in (low, high)]
+    marked = sorted({low, high, *known[known == middle].tolist()})
+    keys = [h(f"span.{way(x)}", h("i", style=f"opacity: {depth(x)}"), text(x)) for x in marked]
     return h("figure", chart, h("figcaption", keys, h("span", "Blank where there are no rows")))
