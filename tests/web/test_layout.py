@@ -170,3 +170,16 @@ def test_compared_runs_are_named_by_what_sets_them_apart_over_ticks_that_are_apa
     expect(chart.locator(".ytick")).to_have_text(["0.1", "0.2", "0.5", "1", "2", "5", "10", "20"])
     runs = tab.card("Runs on this dataset")
     expect(runs).to_contain_text("no scaling, no penalty, Gradient descent, rate 0.03")
+
+
+def test_a_table_of_messages_shows_them_whole_and_a_slip_in_a_step_is_quoted(service, visit):
+    rows = [
+        {"label": n % 2, "text": f"Message {n} runs on for about as long as most"} for n in range(9)
+    ]
+    tab = visit(service, f"#/datasets/{service.upload(rows)['id']}")
+    expect(tab.card("Rows")).to_contain_text("Message 8")
+    assert tab.page.locator(".cell").evaluate_all(SIDEWAYS) == []
+    tab.more_options()
+    steps = tab.field("Steps, in order")
+    steps.fill("log of x")
+    assert "“log of x” is not one." in steps.evaluate("box => box.validationMessage")

@@ -62,7 +62,11 @@ export async function jobView({ params: [id], query, signal }) {
 function header(job, dataset) {
   const url = path`v1/jobs/${job.id}`;
   const table = path`#/datasets/${job.dataset_id}`;
-  const consequences = h("p.muted", "Its cost history goes with it. Its model stays.");
+  const consequences = h(
+    "p.muted",
+    "Its cost history goes with it.",
+    job.model_id && " Its model stays.",
+  );
   const { started_at, finished_at } = job;
   return pageHeader({
     kind: "Training job",

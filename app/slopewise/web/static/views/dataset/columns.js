@@ -33,7 +33,10 @@ export function columnsCard(dataset, changes) {
   return card(
     {
       title: "Columns",
-      note: "If a type is wrong, such as a code read as a number, change it here.",
+      note: [
+        "If a type is wrong, such as a code read as a number, change it here.",
+        "Free text is listed as a category, and training learns from its words.",
+      ],
     },
     table(columns, dataset.columns, 30),
   );

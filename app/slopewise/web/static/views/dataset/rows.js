@@ -26,7 +26,7 @@ export function rowsCard({ id, rows, columns }) {
   const note = columns.length > MOST_COLUMNS && `The first ${MOST_COLUMNS} columns.`;
   return card(
     { title: "Rows", note, actions: [position, back, next] },
-    deferred(() => turnTo(0)),
+    h("div", { style: `--columns: ${shown.length}` }, deferred(() => turnTo(0))),
   );
 }
 

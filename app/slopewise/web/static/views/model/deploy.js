@@ -13,7 +13,7 @@ import { historyCard, versionsCard } from "./versions.js";
 
 const SELECT = "One SELECT over a table named input.";
 const EXPORTS = [
-  ["Report", "format=report", ".html", "One page that describes it all, to print or hand over."],
+  ["Report", "format=report", ".html", "A description to print or hand over."],
   ["Python", "format=python", ".py", "A module that needs only the standard library."],
   ["ONNX", "format=onnx", ".onnx", "A graph for any ONNX runtime."],
   ["SQLite", "format=sql&dialect=sqlite", ".sqlite.sql", SELECT],
@@ -46,7 +46,7 @@ function exportsCard(model) {
     hasWords(model)
       ? !/sql|onnx|table/.test(query)
       : label !== "Table" || model.task !== "clustering";
-  const note = "Each gives the same predictions as the service.";
+  const note = "Each one that runs gives the same predictions as the service.";
   return card(
     { title: `Export version ${model.version}`, note },
     table(columns, EXPORTS.filter(suits)),

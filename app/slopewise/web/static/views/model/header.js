@@ -79,7 +79,7 @@ export function liveNotice(model, versions, tab) {
     .filter((other) => other.id !== model.id && roles(other).length > 0)
     .map((other) => [link(other), ` ${roles(other).join(", and ")}. `]);
   if (sentences.length === 0 && isLive) return null;
-  const own =
-    model.aliases.length > 0 ? "" : isLive ? ", which holds no alias" : ", which is not live";
+  const role = isLive ? "answers calls to the plain name, but holds no alias" : "is not live";
+  const own = model.aliases.length > 0 ? "" : `, which ${role}`;
   return h("p.notice.calm.live", `This is version ${model.version}${own}. `, sentences);
 }

@@ -1,7 +1,7 @@
 // Feature steps. Menus add the usual ones, and the JSON that they write can be edited directly.
 
 import { fill, h } from "../../lib/dom.js";
-import { isClock, isoDate, secondsIn, writerOf } from "../../lib/format.js";
+import { isClock, isoDate, secondsIn, shorten, writerOf } from "../../lib/format.js";
 import { TYPES } from "../../lib/reading.js";
 import { withPoints } from "../../lib/steps.js";
 import { choice, field, numberIn, numberInput } from "../../ui/fields.js";
@@ -88,9 +88,13 @@ function asSeconds(point, kind) {
 }
 
 function parseStep(line) {
-  const step = JSON.parse(line);
-  if (typeof step?.op !== "string") throw new Error('A step has an "op".');
-  return step;
+  try {
+    const step = JSON.parse(line);
+    if (typeof step?.op === "string") return step;
+  } catch {
+    // The parser's own message is for programmers.
+  }
+  throw new Error(`“${shorten(line, 40)}” is not one. The Step menu writes them for you.`);
 }
 
 function adder(columns, add) {
