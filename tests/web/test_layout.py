@@ -79,15 +79,16 @@ def test_every_slice_is_named_on_a_phone_and_its_figures_are_called_rates(servic
     expect(tab.chart("Lift").locator(".xtitle")).to_have_text("years, highest predicted first")
 
 
-def test_slices_fit_on_a_phone_beside_a_rival(service, visit, tariff):
+@pytest.mark.parametrize("by", ["region", "YearsLicensedHere"])
+def test_slices_fit_on_a_phone_beside_a_rival(service, visit, tariff, by):
     rows = [
         {"YearsLicensedHere": n % 40, "region": REGIONS[n % 3], "years": 1, "claims": n % 4}
         for n in range(300)
     ]
     rival = service.train({"id": tariff["dataset_id"]}, like=tariff["id"], target="claims")
-    query = f"dataset={service.upload(rows)['id']}&by=region&against={rival['id']}"
+    query = f"dataset={service.upload(rows)['id']}&by={by}&against={rival['id']}"
     tab = visit(service, f"#/models/{tariff['id']}/evaluate?{query}", viewport=PHONE)
-    expect(tab.card("By region")).to_contain_text("Against")
+    expect(tab.card(f"By {by}")).to_contain_text("Against")
     assert tab.page.locator("html, .scroll").evaluate_all(SIDEWAYS) == []
 
 

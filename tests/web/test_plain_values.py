@@ -161,6 +161,7 @@ def test_large_costs_small_numbers_and_edges_are_written_for_a_reader(service, v
             compact(922289614), compact(4.477), number(3.43e-6), number(-3.43e-8),
             subjectOf({when}, inputs), termText("hotel=5**x=[1, 2)", stars),
             termText("ramp(x, 4.24, 0.8461538461538461)", inputs),
+            termText("x*day", inputs), termText("note~a*b", [{name: "note", text: true}]),
             meanWriterOf({duration: true})(6582.504),
         ];
     }"""
@@ -172,6 +173,8 @@ def test_large_costs_small_numbers_and_edges_are_written_for_a_reader(service, v
         "x is below -118.35, and day is at least 1970-01-02",
         "hotel=5**x is 1 to under 2",
         "ramp(x, 4.24, 0.8461538)",
+        "x × day",
+        "note~a*b",
         "1:49:43",
     ]
 

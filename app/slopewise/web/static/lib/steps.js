@@ -46,9 +46,10 @@ export function termText(term, inputs) {
     return kind && kind.type !== "category" ? `${binned} is ${rangeText(range, kind)}` : part;
   };
   const parts = term.split("*").map(rewrite);
-  const hasStar = ({ name, levels = [] }) => [name, ...levels].some((text) => /\*/.test(text));
-  // A star that the user wrote is no product.
-  return parts.join(parts.join("*") === term || inputs.some(hasStar) ? "*" : " × ");
+  const hasStar = ({ name, text, levels = [] }) =>
+    (text && term.startsWith(name)) || [name, ...levels].some((each) => /\*/.test(each));
+  // A star that the user wrote, in a name, a level or a word, is no product.
+  return parts.join(inputs.some(hasStar) ? "*" : " × ");
 }
 
 /** The step with `change(value, kind)` applied to each of its knots, edges and limits. */

@@ -18,7 +18,7 @@ export function table(columns, rows, limit = 50) {
   const style = ({ numeric, minor }) => ({
     class: [numeric && "numeric", minor && "minor"].filter(Boolean).join(" ") || null,
   });
-  const heading = (column) => h("th", { scope: "col", ...style(column) }, column.title);
+  const heading = (column) => h("th", { scope: "col", ...style(column) }, breakable(column.title));
   const line = (row) =>
     h(
       "tr",
@@ -43,7 +43,7 @@ export function table(columns, rows, limit = 50) {
 /** A long name breaks where its words join, as in `unit_price` or `UnitPrice`, and not in one. */
 export const breakable = (name) =>
   name
-    .split(/(?<=[_/=*])|(?<=[a-z])(?=[A-Z])|(?=\()/)
+    .split(/(?<=[_/=*])|(?<=[a-z])(?=[A-Z])|(?=[(@])/)
     .flatMap((part, index) => (index ? [h("wbr"), part] : part));
 
 /** A bar from the left, for a share between 0 and 1. */

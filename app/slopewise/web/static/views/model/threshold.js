@@ -71,6 +71,6 @@ async function preview(model, dataset, input) {
   const unseen =
     recall !== null &&
     precision !== null &&
-    `Training rows flatter it. On unseen rows it now catches ${percent(recall)}, and is right in ${percent(precision)} of its ${positive} answers.`;
+    `Training rows may flatter it. On unseen rows it now catches ${percent(recall)}, and is right in ${percent(precision)} of its ${positive} answers.`;
   return [slot, unseen && h("small", unseen)];
 }
