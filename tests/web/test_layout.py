@@ -131,7 +131,10 @@ def test_a_long_level_and_a_datasets_name_get_room_on_a_phone(service, visit):
     tab.page.get_by_text("The same with curl").click()
     assert tab.page.locator("pre").evaluate_all(SCROLLED) == []
 
+    for n in range(12):
+        service.upload([{"x": n}, {"x": -1}])
     tab.open(f"#/models/{model['id']}/evaluate?dataset={dataset['id']}")
+    expect(tab.field("Find a dataset")).to_be_visible()
     assert tab.field("Dataset").bounding_box()["width"] > 290
 
 

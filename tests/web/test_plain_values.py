@@ -186,6 +186,7 @@ def test_a_model_of_text_gives_no_answer_until_there_is_one_to_read(service, vis
     tab.card("Inputs").get_by_role("textbox").fill("See you at lunch")
     expect(tab.page.locator(".answer")).to_be_visible()
     expect(tab.card("Prediction").locator("h3")).to_have_text(["Words"])
+    expect(tab.field("Reasons")).to_have_count(0)
 
 
 def test_effects_that_multiply_are_explained_as_factors_and_reported_on_a_phone(service, visit):

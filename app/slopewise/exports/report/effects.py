@@ -32,7 +32,7 @@ from slopewise.exports.report.markup import h, style_sheet, table, to_html
 _WORDS_IN_ALL = 24
 # A table with a line of more characters than this goes under its chart, at full width.
 _WORDY = 70
-_EXTREMES = "Each line gives only its highest and its lowest weight. The table export has them all."
+_EXTREMES = "Each line gives only its highest and lowest. The table export has every weight."
 
 
 def illustrated(model: Model, points: Points | None, *, limit: int, offset: int) -> Effects:
@@ -57,7 +57,7 @@ def effect_view(effect: PrintedEffect, scale: Scale, most: int, *, charted: bool
         # Such a table cannot be worked by hand, so the notes on doing that would only mislead.
         notes = [_EXTREMES]
         if drawing.is_along_a_number and lines[0].kind in ("knot", "level"):
-            notes.append("They are measured from an average row.")
+            notes.insert(0, "These weights are measured from an average row.")
             lines = _centred(effect, placed)
     else:
         notes = effect.notes(scale.units(reach))

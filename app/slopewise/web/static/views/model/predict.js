@@ -24,6 +24,8 @@ export async function predict(model) {
   const typed = new Map(Object.entries(draft.get("row") ?? {}));
   const inputs = usedInputs(model).length ? usedInputs(model) : model.inputs;
   const isOnlyText = inputs.every(({ text }) => text);
+  // A lone text is explained by its words.
+  const hasReasons = model.task !== "clustering" && !(isOnlyText && inputs.length === 1);
   const fields = inputs.map((input) =>
     valueField(input, typed.has(input.name) ? typed.get(input.name) : typicalValue(input)),
   );
@@ -108,7 +110,7 @@ export async function predict(model) {
       card(
         { title: "Inputs", note, actions: reset },
         form,
-        model.task !== "clustering" &&
+        hasReasons &&
           h(
             "div.group.stack",
             h("div.fields", reasonsField),
