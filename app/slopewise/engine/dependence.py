@@ -62,7 +62,7 @@ def dependent_rows(
     job, final, design = asked.job, fitted.problem.recipe, fitted.problem.design
     if unseen is None or asked.split.method in ("none", "dataset") or job.plan.roles.group_by:
         return []
-    is_searched = final.has_searched_steps
+    is_searched = final.choices.is_searched
     if (suspicion := _suspicion(job, fitted, is_searched)) is None:
         return []
     stricter = suspicion.split

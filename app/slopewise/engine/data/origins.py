@@ -18,6 +18,8 @@ from slopewise.errors import InvalidInputError
 _PERIODS, _AHEAD = 12, 3
 # There are at most this many outer folds, and as many inner trials in each.
 _ORIGINS = 3
+# Inner origins are spaced by their periods over this: two apart, if all twelve are at hand.
+_INNER_SPACING = 6
 # Under a horizon, each origin has at least this share of the rows before it.
 _LEAST_TRAINING_SHARE = 0.25
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -66,8 +68,7 @@ class RollingOrigins:
 
     def inner_trials(self, end: int, among: Mask) -> tuple[Trial, ...]:
         """Returns trials that use only those folds and the periods before `end`, latest first."""
-        # Origins lie a sixth of the periods apart: two, if all twelve are at hand.
-        step = max(round(end / _PERIODS * _AHEAD * 2 / 3), 1)
+        step = max(round(end / _INNER_SPACING), 1)
         sides = np.unique(np.flatnonzero(among) % self.sides).tolist()
         return tuple(
             self._trial(self._window(origin, end), among, sides[turn % len(sides)])

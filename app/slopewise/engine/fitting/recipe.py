@@ -99,6 +99,8 @@ class Choices:
     family: FamilyName | None = None
     fixed: Mapping[str, float] | None = None
     """Every fixed weight, with those that keep a monotone table in order around the user's."""
+    is_searched: bool = False
+    """Whether the search has added terms of its own."""
     reasons: tuple[str, ...] = field(default=(), compare=False)
     """Sentences that tell the user what was chosen, and why."""
     sizes: tuple[Size, ...] = field(default=(), compare=False)
@@ -142,11 +144,6 @@ class Recipe:
         """Whether each outer fold needs its own design matrix, as a trend ends with its rows."""
         return self.split.is_forward and self.choices.steps is not None
 
-    @property
-    def has_searched_steps(self) -> bool:
-        """Whether the search changed it. Its steps alone come with a penalty of their own."""
-        return self.choices.penalty is not None
-
     def shares_terms_with(self, final: "Recipe") -> bool:
         """Whether this outer fold can be fitted on the design matrix of the model's recipe."""
         return self.choices == final.choices and not final.learns_terms_per_origin
@@ -183,6 +180,11 @@ class Recipe:
             rare_prior=self.spec.penalty.rare_rows,
         )
         return replace(self, choices=replace(self.choices, penalty=fixed))
+
+    def with_searched(self, steps: Sequence[Step], penalty: FittedPenalty) -> "Recipe":
+        """Adds the search's steps, with the penalty of which their factors are multiples."""
+        recipe = self.adding(steps).with_penalty(penalty)
+        return replace(recipe, choices=replace(recipe.choices, is_searched=True))
 
     def with_family(self, family: FamilyName) -> "Recipe":
         return replace(self, choices=replace(self.choices, family=family))

@@ -49,7 +49,7 @@ class TimeTerms(NamedTuple):
     ridge: float = 1e-3
     trend: float | None = None
     """The share of the horizon for which a straight line runs on."""
-    level: float | None = None
+    local_level: float | None = None
     season: float | None = None
     day: float | None = None
     monthday: float | None = None
@@ -194,7 +194,7 @@ def _part_of(group: TrainingGroup, name: str, offered: Mapping[str, Step]) -> st
     if isinstance(key, Calendar):
         seasons = {step.part: part for part, step in offered.items() if isinstance(step, Season)}
         return cast("dict[str, str]", seasons).get(key.part)
-    return "level" if isinstance(key, Bins) and key.edges else None
+    return "local_level" if isinstance(key, Bins) and key.edges else None
 
 
 def _at_the_constant(recipe: Recipe, sample: Batch, matrix: Matrix) -> tuple[Floats, float]:

@@ -37,8 +37,9 @@ _LEAST_GAIN, _STANDARD_ERRORS = 0.02, 2
 
 # A table gets pilots if it has at least this many rows, and at most that many numbers.
 _FEWEST_ROWS, _MOST_NUMBERS = 50, 300
-# The sample's size lies between the first two. A fit costs rows × numbers², which the last bounds.
-_FEWEST_SAMPLED, _MOST_SAMPLED, _MOST_PRODUCTS = 1_000, 4_000, 10_000_000
+# A fit costs rows × numbers², so the sample has as many rows as `_MOST_PRODUCTS` allows.
+_MOST_PRODUCTS = 10_000_000
+_FEWEST_SAMPLED, _MOST_SAMPLED = 1_000, 4_000
 # A fit keeps this many of the commonest cells, and of the commonest classes.
 _CELLS, _CLASSES = 150, 3
 

@@ -18,8 +18,10 @@ from slopewise.engine.search.data import SearchData
 from slopewise.engine.search.growing.growth import Growth
 from slopewise.engine.steps import Trend
 
-# The small models have this many rules and training rows, from a sample of that many.
-_RULES, _TRAINING_ROWS, _ROWS = 30, 3_000, 15_000
+# The small models are grown and tested within a sample of this many rows.
+_ROWS = 15_000
+_TRAINING_ROWS = 3_000
+_RULES = 30
 # A small table takes several trials to find this many test rows.
 _TEST_ROWS = 250
 # Where the outcomes vary by less than this share of their mean, the two links are nearly alike.

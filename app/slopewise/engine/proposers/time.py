@@ -1,7 +1,7 @@
-"""Chooses the trend, level and seasons of a dated table by how well they forecast.
+"""Chooses the trend, local level and seasons of a dated table by how well they forecast.
 
-A *level* is a step function of time: bins of the date, each smoothed toward its neighbours. A
-*series* is one value of a category, such as a shop, that gets such a level of its own.
+A *local level* is a step function of time: bins of the date, each smoothed toward its neighbours. A
+*series* is one value of a category, such as a shop, that gets a local level of its own.
 
 A *trial* fits the rows before one forecast origin and tests on those after it. Coordinate descent
 tries one term's options at a time, and `backtest.py` scores each on every trial. Its losses are
@@ -21,13 +21,16 @@ from slopewise.engine.proposers.backtest import Backtest, TimeTerms, backtest_tr
 from slopewise.engine.steps import Bin, Cross, Season, Step, Trend, operands
 from slopewise.engine.terms.expressions import SECONDS_PER_DAY
 
-# The sample has at most this many rows and that many values, but no fewer rows than the last.
-_MOST_ROWS, _MOST_VALUES, _FEWEST_ROWS = 40_000, 2_000_000, 2_000
-# A change must save this share of the loss, and a new term this many standard errors more.
-_LEAST_GAIN, _STANDARD_ERRORS = 0.003, 1.0
+# The sample has as many rows as `_MOST_VALUES` allows, within these limits.
+_FEWEST_ROWS, _MOST_ROWS = 2_000, 40_000
+_MOST_VALUES = 2_000_000
+# A change must save this share of the loss.
+_LEAST_GAIN = 0.003
+# A new term must save this many standard errors more.
+_STANDARD_ERRORS = 1.0
 # These are tried for each field of `TimeTerms`.
 _OPTIONS: dict[str, tuple[Any, ...]] = {
-    "level": (None, 30, 3, 0.3, 0.03),
+    "local_level": (None, 30, 3, 0.3, 0.03),
     "trend": (None, 0, 0.5, 1),
     "season": (300, 30, 3, 0.3),
     "day": (None, 3, 0.3, 0.03),
@@ -41,19 +44,25 @@ _YEARS_TO_RECUR = 1.05
 # Days of the month are offered once the rows span this many months.
 _FEWEST_MONTHS = 4
 
-# There are up to this many levels of equal rows. Each has at least that many moments and that
-# share of the span, so that none can recall single days.
-_LEVELS, _MOMENTS_PER_LEVEL, _LEAST_LEVEL_SHARE = 20, 3, 0.02
-# The level is restrained by its smoothing. A ridge would pull the last one back to the mean.
+# A local level has up to this many bins of equal rows.
+_BINS = 20
+# So that none can recall single days, a bin has at least these moments and this share of the span.
+_MOMENTS_PER_BIN = 3
+_LEAST_BIN_SHARE = 0.02
+# A local level is restrained by its smoothing. A ridge would pull its last bin back to the mean.
 _LEVEL_RIDGE = 1e-3
 
-# A series has fewer rows, so its levels are long in the past and short near the end.
+# A series has fewer rows, so its bins are long in the past and short near the end.
 _SERIES_QUANTILES = (0.2, 0.4, 0.55, 0.7, 0.8, 0.88, 0.94)
-# A category may be a set of series if it has at most this many values, with that many rows for
-# each, and rows in that share of its values × levels. Only the few largest are tried.
-_MOST_SERIES, _ROWS_PER_SERIES, _FILLED, _CATEGORIES_TRIED = 5_000, 16, 0.7, 4
-# These smoothings are tried, against one so stiff that each series has a single level.
-_SERIES_SMOOTHING, _RIGID = (3, 0.3, 0.03), 1e6
+_MOST_SERIES = 5_000
+_ROWS_PER_SERIES = 16
+# A category is a set of series only if this share of its values × bins have rows.
+_FILLED = 0.7
+# Only this many of the largest categories are tried.
+_CATEGORIES_TRIED = 4
+_SERIES_SMOOTHING = (3, 0.3, 0.03)
+# Those are compared with a smoothing so stiff that each series is constant.
+_RIGID = 1e6
 # Series add many terms, so they must save more.
 _LEAST_SERIES_GAIN = 10 * _LEAST_GAIN
 
@@ -88,8 +97,8 @@ def _offered(name: str, moments: Floats) -> dict[str, Step]:
     distinct = np.unique(moments)
     years, days_apart = np.ptp(distinct) / _YEAR, np.median(np.diff(distinct)) / SECONDS_PER_DAY
     offered: dict[str, Step] = {"trend": Trend(column=name)}
-    if edges := _edges(moments, np.arange(1, _LEVELS) / _LEVELS):
-        offered["level"] = Bin(
+    if edges := _edges(moments, np.arange(1, _BINS) / _BINS):
+        offered["local_level"] = Bin(
             column=name, strategy="edges", edges=edges, keep=True, penalty_factor=_LEVEL_RIDGE
         )
     if years > 1 and days_apart < 100:
@@ -102,21 +111,21 @@ def _offered(name: str, moments: Floats) -> dict[str, Step]:
 
 
 def _edges(moments: Floats, quantiles: Sequence[float] | Floats) -> tuple[float, ...]:
-    """Returns the levels' edges, chosen from the end back, at midnight if levels last for days."""
+    """Returns the bins' edges, chosen from the end back, at midnight if bins last for days."""
     distinct, edges = np.unique(moments), [float(moments.max())]
-    shortest = _LEAST_LEVEL_SHARE * np.ptp(distinct)
+    shortest = _LEAST_BIN_SHARE * np.ptp(distinct)
     for edge in np.quantile(moments, quantiles, method="lower")[::-1].tolist():
         edge -= edge % SECONDS_PER_DAY if shortest > SECONDS_PER_DAY else 0
         before, until = distinct.searchsorted([edge, edges[-1]])
-        if min(before, until - before) >= _MOMENTS_PER_LEVEL and edges[-1] - edge >= shortest:
+        if min(before, until - before) >= _MOMENTS_PER_BIN and edges[-1] - edge >= shortest:
             edges.append(edge)
     return tuple(edges[:0:-1])
 
 
 def _best_over_the_year(backtest: Backtest) -> TimeTerms:
-    """Returns the best trend and level, and a season if it helps the trials that see it recur."""
-    # A level and a trend explain much the same, so each gets its turn to go first.
-    orders = ["level", "trend", "ridge"], ["trend", "level", "ridge"]
+    """Returns the best trend and local level, and a season if it helps where it recurs."""
+    # A local level and a trend explain much the same, so each gets its turn to go first.
+    orders = ["local_level", "trend", "ridge"], ["trend", "local_level", "ridge"]
     found = (_descend(backtest, TimeTerms(), order) for order in orders)
     seasonless = min(found, key=lambda terms: backtest.losses(terms).mean())
 
@@ -125,7 +134,7 @@ def _best_over_the_year(backtest: Backtest) -> TimeTerms:
     if "season" not in backtest.groups or not recurs.any():
         return seasonless
     seasonal = _descend(
-        backtest, TimeTerms(season=30), ["level", "trend", "season", "ridge"], recurs
+        backtest, TimeTerms(season=30), ["local_level", "trend", "season", "ridge"], recurs
     )
     # Days of the year are many, so they are tried once, at the end.
     seasonal = _descend(backtest, seasonal, ["day"], recurs)
@@ -152,24 +161,24 @@ def _as_steps(backtest: Backtest, terms: TimeTerms, offered: Mapping[str, Step])
     """Yields the chosen steps, with each smoothing restated in the units of the real loss."""
     days = (terms.trend or 0) * backtest.horizon / SECONDS_PER_DAY
     yield Trend(column=backtest.column, line=terms.trend is not None, days=_rounded(days))
-    for part in ("level", "season", "day", "monthday"):
+    for part in ("local_level", "season", "day", "monthday"):
         if (smoothing := getattr(terms, part)) is not None:
             smoothing *= backtest.curvature / len(backtest.groups[part].cells)
             yield offered[part].model_copy(update={"smoothing": _rounded(smoothing)})
 
 
 def _series_steps(backtest: Backtest, terms: TimeTerms, features: Sequence[Column]) -> list[Step]:
-    """Proposes a level over time for each value of one category, if its values drift apart."""
+    """Proposes a local level for each value of one category, if its values drift apart."""
     if not (edges := _edges(backtest.moments, _SERIES_QUANTILES)):
         return []
     most = min(_MOST_SERIES, backtest.sample.rows // _ROWS_PER_SERIES)
     categories = [c for c in features if c.is_discrete and 1 < c.distinct <= most]
-    levels, errors = len(edges) + 1, backtest.errors(terms)
+    bins, errors = len(edges) + 1, backtest.errors(terms)
     gains: dict[tuple[Column, float], float] = {}
     for column in sorted(categories, key=lambda column: -column.distinct)[:_CATEGORIES_TRIED]:
         codes = backtest.sample.frame.values[column.name] + 1
-        cells = codes * levels + np.searchsorted(edges, backtest.moments, "right")
-        if len(np.unique(cells)) < _FILLED * len(np.unique(codes)) * levels:
+        cells = codes * bins + np.searchsorted(edges, backtest.moments, "right")
+        if len(np.unique(cells)) < _FILLED * len(np.unique(codes)) * bins:
             continue
         losses = partial(_losses_with_series, backtest, errors, codes)
         steady = min(losses(_RIGID), backtest.losses(terms), key=np.mean)
@@ -178,31 +187,31 @@ def _series_steps(backtest: Backtest, terms: TimeTerms, features: Sequence[Colum
     if max(gains.values(), default=0) < _LEAST_SERIES_GAIN:
         return []
     (column, chosen), date = max(gains, key=gains.__getitem__), backtest.column
-    chosen *= backtest.curvature / column.distinct / levels
+    chosen *= backtest.curvature / column.distinct / bins
     return [Cross(columns=(column.name, date), edges={date: edges}, smoothing=_rounded(chosen))]
 
 
 def _losses_with_series(
     backtest: Backtest, errors: Sequence[Floats], codes: Codes, smoothing: float
 ) -> Floats:
-    """Returns each trial's loss once every series has a smoothed level of its own.
+    """Returns each trial's loss once every series has a local level of its own.
 
-    A series' levels are (diag(n) + sDᵀD)⁻¹ Σe, where n and Σe are its rows and errors by level, s
-    is the smoothing, and D takes the differences of neighbouring levels.
+    Its weights are (diag(n) + sDᵀD)⁻¹ Σe, where n and Σe are its rows and errors by bin, s
+    is the smoothing, and D takes the differences of neighbouring bins.
     """
     left, series = [], int(codes.max()) + 1
     for error, trial in zip(errors, backtest.trials, strict=True):
         edges = _edges(backtest.moments[trial.train], _SERIES_QUANTILES)
-        levels, row_weights = len(edges) + 1, backtest.sample.row_weights_or_ones * trial.train
-        cells = codes * levels + np.searchsorted(edges, backtest.moments, "right")
-        sums = cell_sums(cells, (row_weights * x for x in (1, *error)), series * levels)
-        # This is series × levels × (n, then Σe by output), in units of an average cell's rows.
-        sums = sums.T.reshape(series, levels, -1) / row_weights.sum() * (series - 1) * levels
-        differences, identity = np.diff(np.eye(levels), axis=0), np.eye(levels)
+        bins, row_weights = len(edges) + 1, backtest.sample.row_weights_or_ones * trial.train
+        cells = codes * bins + np.searchsorted(edges, backtest.moments, "right")
+        sums = cell_sums(cells, (row_weights * x for x in (1, *error)), series * bins)
+        # This is series × bins × (n, then Σe by output), in units of an average cell's rows.
+        sums = sums.T.reshape(series, bins, -1) / row_weights.sum() * (series - 1) * bins
+        differences, identity = np.diff(np.eye(bins), axis=0), np.eye(bins)
         hessians = (
             sums[..., :1] + _LEVEL_RIDGE
         ) * identity + smoothing * differences.T @ differences
-        fitted = np.linalg.solve(hessians, sums[..., 1:]).reshape(series * levels, -1)
+        fitted = np.linalg.solve(hessians, sums[..., 1:]).reshape(series * bins, -1)
         left.append(error[:, trial.test] - fitted[cells[trial.test]].T)
     return backtest.losses_from(left)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from slopewise.engine.data.table import Codes
-from slopewise.engine.search.standard_scores import Derivatives, Singles
+from slopewise.engine.search.scaled_scores import Derivatives, Singles
 
 # A row with at least this share of the typical curvature is always taken.
 _FULL_CURVATURE = 0.7

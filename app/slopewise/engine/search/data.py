@@ -15,9 +15,9 @@ from slopewise.engine.model import FittedPenalty
 from slopewise.engine.objective.matrix import Matrix, encode
 from slopewise.engine.objective.scaling import origin_and_unit
 from slopewise.engine.plan import most_rules
-from slopewise.engine.search.own_terms import DENSE_NUMBERS, Bounds, EncodedTerms
+from slopewise.engine.search.plain_terms import DENSE_NUMBERS, Bounds, EncodedTerms
 from slopewise.engine.search.rules import Columns, Level, Subject
-from slopewise.engine.search.standard_scores import (
+from slopewise.engine.search.scaled_scores import (
     Likelihood,
     Singles,
     Units,
@@ -32,7 +32,7 @@ from slopewise.engine.search.variables import (
     find_variables,
     number_names,
 )
-from slopewise.engine.search.working_fit import OwnTerms
+from slopewise.engine.search.working_fit import PlainTerms
 from slopewise.engine.spec import Features
 from slopewise.engine.steps import Clip, Trend
 from slopewise.engine.terms.drafts import scope_after
@@ -63,9 +63,10 @@ class SearchData:
 
     @classmethod
     def of(cls, recipe: Recipe, most_rows: float = inf) -> "SearchData":
-        """A text has too many terms to refit, so its cross-validated scores become offsets."""
+        """Samples the recipe's training rows, encodes its terms, and scales its loss."""
         job, (batch, stands_for) = recipe.job, read_sample(recipe, most_rows)
         survey, layout = learn_terms(recipe)
+        # A text has too many terms to refit, so its cross-validated scores become offsets.
         by_text = text_scores(recipe, batch) if layout.texts else 0
         layout = layout.without_texts()
         matrix = encode(layout, batch.frame)
@@ -167,14 +168,14 @@ class SearchData:
         }
 
     @cached_property
-    def plain(self) -> OwnTerms:
-        return self._encoded.own_terms({})
+    def unclipped(self) -> PlainTerms:
+        return self._encoded.plain_terms({})
 
     @cached_property
-    def clipped(self) -> OwnTerms:
+    def clipped(self) -> PlainTerms:
         """The same terms with their outliers cut, which are those that rules are grown beside."""
         cut = {self.positions[name]: b for name, b in self.bounds.items() if b.cuts_outliers}
-        return self._encoded.own_terms(cut) if cut else self.plain
+        return self._encoded.plain_terms(cut) if cut else self.unclipped
 
     @cached_property
     def positions(self) -> dict[str, int]:

@@ -13,7 +13,7 @@ from slopewise.engine.search.growing.growth import GrownModel
 from slopewise.engine.search.growing.tables import Axes, CellTable, FoundTable
 from slopewise.engine.search.merging import MergedRule, merge_pockets, merge_rules
 from slopewise.engine.search.rules import columns_of
-from slopewise.engine.search.standard_scores import rounded
+from slopewise.engine.search.scaled_scores import rounded
 
 # Savings are also judged with those beyond this quantile brought back to it.
 _WINSOR = 0.99

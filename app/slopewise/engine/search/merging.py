@@ -16,8 +16,8 @@ from slopewise.engine.search.data import SearchData
 from slopewise.engine.search.growing.growth import GrownModel
 from slopewise.engine.search.growing.rule_penalty import RulePenalty
 from slopewise.engine.search.rules import Among, Condition, Rule, columns_of, required_sign, rule_of
+from slopewise.engine.search.scaled_scores import Singles
 from slopewise.engine.search.selection import EffectCosts, Selection, partial_out, select_forward
-from slopewise.engine.search.standard_scores import Singles
 from slopewise.engine.search.working_fit import WorkingFit, ridges_at
 
 # A rule must save this share of the loss, and the first rule of an effect that many times more.
@@ -151,14 +151,14 @@ def _idle_columns(pool: Sequence[Rule], selection: Selection, least: float) -> s
 
 
 def _fit_beside(data: SearchData, scores: Singles | Floats, strength: float) -> WorkingFit:
-    """Fits the recipe's own terms beside these scores of the first rows."""
+    """Fits the recipe's plain terms beside these scores of the first rows."""
     rows = np.arange(scores.shape[1])
-    own, likelihood = data.clipped.take(rows), data.likelihood.take(rows)
+    plain, likelihood = data.clipped.take(rows), data.likelihood.take(rows)
     centred = scores - scores.mean(axis=1, keepdims=True) * data.layout.intercept
     offsets = likelihood.offsets + likelihood.unit * centred.astype(np.float64)
     seed = (data.recipe.job.spec.seed,)
-    fit = WorkingFit(own, replace(likelihood, offsets=offsets), len(rows), 0, seed)
-    fit.ridges = ridges_at(own.factors, strength)
+    fit = WorkingFit(plain, replace(likelihood, offsets=offsets), len(rows), 0, seed)
+    fit.ridges = ridges_at(plain.factors, strength)
     # The fit is only wanted for its curvature, which a quadratic loss has anywhere.
     if not likelihood.family.is_quadratic:
         fit.solve(rounds=3, iterations=5)

@@ -1,7 +1,9 @@
 """One recipe's models at every size: its long model, and the short ones distilled from it."""
 
 from dataclasses import dataclass, field
+from typing import Final, NamedTuple
 
+from slopewise.engine.fitting.fit import Fitted
 from slopewise.engine.fitting.recipe import Recipe
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.search.data import SearchData
@@ -11,14 +13,22 @@ from slopewise.engine.search.shortening.short_model import ShortModel
 from slopewise.engine.search.shortening.stepwise import Stepwise
 from slopewise.engine.search.shortening.teacher import Teacher
 
-Limit = int | None
-"""A size, as the most effects that a model may have. None stands for the long model."""
-_LIMITS = (1, 2, 3, 5, 7, 10, 14, 20, 30, 45)
+SizeLimit = int | None
+"""The most effects that a model may have, or `LONG`."""
+LONG: Final = None
+NO_EFFECTS = 0
+_SHORT_SIZES = (1, 2, 3, 5, 7, 10, 14, 20, 30, 45)
 
 
-def limits_with(asked: int | None) -> list[int]:
+class Chosen(NamedTuple):
+    recipe: Recipe
+    fitted: Fitted | None
+    """The recipe's fit, if measuring its size has made that already."""
+
+
+def short_sizes(asked: int | None) -> list[int]:
     """Returns the sizes that are tried, in order, with any that the user asked for."""
-    return sorted({*_LIMITS, asked or 1})
+    return sorted({*_SHORT_SIZES, asked or 1})
 
 
 @dataclass(eq=False)
@@ -33,41 +43,44 @@ class ModelsBySize:
     penalty: FittedPenalty
     """The penalty that goes with the steps of any size."""
     is_final: bool
-    """Whether these are for the model itself, which gets more effort than an outer fold."""
-    fitted_long: LongModel | None = None
+    """Whether these are for the final recipe, which gets more effort than an outer fold."""
+    _long: LongModel | None = None
     _stepwise: Stepwise | None = None
     _shorts: dict[int, ShortModel] = field(default_factory=dict)
 
     def long(self) -> LongModel:
-        if self.fitted_long is None:
+        if self._long is None:
             # Two classes must agree on which is positive.
             family = self.data.likelihood.family if self.data.is_classes else None
-            self.fitted_long = LongModel.of(self.long_recipe, family)
-        return self.fitted_long
+            self._long = LongModel.of(self.long_recipe, family)
+        return self._long
 
     def short(self, effects: int) -> ShortModel:
-        """Returns the model of at most that many effects. Each size grows from the last."""
+        """Returns the model of at most that many effects. Each size grows from the one below it."""
+        smaller = (size for size in short_sizes(self.data.asked.search_effects) if size < effects)
+        for size in (*smaller, effects):
+            if size not in self._shorts:
+                self._shorts[size] = self._next_short(size)
+        return self._shorts[effects]
+
+    def extent(self, size: SizeLimit) -> Extent:
+        return self.long().extent if size is LONG else self.short(size).extent
+
+    def chosen(self, size: SizeLimit) -> Chosen:
+        """Returns the model of that size as steps. Its weights are left to ordinary training."""
+        if size is LONG:
+            return Chosen(self.long_recipe, self._long.fitted if self._long else None)
+        steps = self.short(size).as_steps(self.penalty)
+        return Chosen(self.data.recipe.with_searched(steps, self.penalty), None)
+
+    def _next_short(self, effects: int) -> ShortModel:
         if self._stepwise is None:
             rows = SETTINGS.final_rows if self.is_final else SETTINGS.fold_rows
             self._stepwise = Stepwise(Teacher(self.data, self.long(), rows))
-        if effects not in self._shorts:
-            is_asked = effects == self.data.asked.search_effects
-            prices, exchanges = SETTINGS.restart_prices if is_asked else (), SETTINGS.exchanges
-            if not self.is_final:
-                prices, exchanges = prices[:1], 1
-            room = self._room(effects, Extent.of(self._stepwise.teacher.kept.groups))
-            self._shorts[effects] = ShortModel.of(self._stepwise.sized(room, prices, exchanges))
-        return self._shorts[effects]
-
-    def extent(self, limit: Limit) -> Extent:
-        return self.long().extent if limit is None else self.short(limit).extent
-
-    def recipe(self, limit: Limit) -> Recipe:
-        """Returns the model of that size as steps. Its weights are left to ordinary training."""
-        if limit is None:
-            return self.long_recipe
-        *_, short = (self.short(each) for each in limits_with(limit) if each <= limit)
-        return self.data.recipe.adding(short.as_steps(self.penalty)).with_penalty(self.penalty)
+        prices = SETTINGS.restart_prices if effects == self.data.asked.search_effects else ()
+        effort = (prices, SETTINGS.exchanges) if self.is_final else (prices[:1], 1)
+        room = self._room(effects, Extent.of(self._stepwise.teacher.kept.groups))
+        return ShortModel.of(self._stepwise.sized(room, *effort))
 
     def _room(self, effects: int, kept: Extent) -> Extent:
         """Returns what a model of that many effects has left to spend, beside its kept terms."""

@@ -1,6 +1,6 @@
 """The search's part in a job: it adds steps and a penalty to each recipe."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 
@@ -16,9 +16,10 @@ from slopewise.engine.search.sizing import choose_sizes
 from slopewise.engine.search.threads import Map, threaded_map
 from slopewise.engine.steps import Cross, Season
 
-# The grown models must beat the plain one by this many standard errors. A fold has a fraction of
-# the job's test rows, so less is asked of it.
-_MARGIN, _FOLD_MARGIN = 2.0, 1.0
+# The final recipe's grown models must beat its plain one by this many standard errors.
+_FINAL_MARGIN = 2.0
+# An outer fold has a fraction of those test rows, so less is asked of it.
+_OUTER_MARGIN = 1.0
 
 
 def _applies(recipe: Recipe) -> bool:
@@ -28,33 +29,49 @@ def _applies(recipe: Recipe) -> bool:
 
 def _search(recipes: Recipes, report: Report) -> Recipes:
     """Grows models of rules, merges them into a long model, and shortens that as far as is safe."""
-    job, asked = recipes.final.job, recipes.final.job.spec.features
-    with threaded_map(job.executor, report) as in_threads:
+    with threaded_map(recipes.final.job.executor, report) as in_threads:
         # A fit to many rows is large, and uses every core already.
         map_fits: Map = map if recipes.final.split.is_large else in_threads
 
-        final, *folds = map_fits(_read, [recipes.final, *_folds_that_judge_sizes(recipes)])
-        grown = grow_models(final, folds, in_threads, part_of(report, 0, 0.6))
-        if not (grown[final] or asked.search_effects or asked.search_bands):
-            return recipes
+        final, *outer = map_fits(_read, [recipes.final, *_outer_or_spare(recipes)])
+        grown = grow_models(final, outer, in_threads, part_of(report, 0, 0.6))
+        if not (grown[final] or final.asked.search_effects or final.asked.search_bands):
+            return recipes  # The rows are too few to grow anything on.
 
-        # If the job finds nothing, then its folds keep their plain models too.
-        has_found = is_convincing(grown[final], _MARGIN)
+        convinced = _convinced(final, outer, grown)
+        final_models, *outer_models = in_threads(
+            lambda data: _merged(data, grown[data], data in convinced, is_final=data is final),
+            [final, *outer],
+        )
+        chosen, by_outer_fold = choose_sizes(
+            final_models, outer_models, map_fits, part_of(report, 0.7, 1)
+        )
 
-        def merge(data: SearchData) -> ModelsBySize:
-            is_final = data is final
-            is_sure = has_found and (is_final or is_convincing(grown[data], _FOLD_MARGIN))
-            return _merged(data, grown[data], is_final=is_final, takes_rules=is_sure)
-
-        models = list(in_threads(merge, [final, *folds]))
-        sized = choose_sizes(models[0], models[1:], map_fits, part_of(report, 0.7, 1))
-    return _as_recipes(recipes, models, sized)
+    if chosen.choices == final.recipe.choices and len(chosen.steps) == len(recipes.final.steps):
+        # The plain model won. It is scored as a plain job's is, and lists the sizes that it beat.
+        return replace(recipes, final=recipes.final.with_sizes(chosen.choices.sizes))
+    scored = by_outer_fold if recipes.outer else []
+    fits = {each.recipe: each.fitted for each in scored if each.fitted}
+    return Recipes(chosen, tuple(each.recipe for each in scored), fits)
 
 
-def _folds_that_judge_sizes(recipes: Recipes) -> Sequence[Recipe]:
+def _outer_or_spare(recipes: Recipes) -> Sequence[Recipe]:
     """A job with no outer folds still needs unseen rows on which to measure each size."""
     final, spare = recipes.final, recipes.final.split.spare_folds
     return recipes.outer or [replace(final, split=final.split.for_outer_fold(t)) for t in spare]
+
+
+def _convinced(
+    final: SearchData, outer: Sequence[SearchData], grown: Mapping[SearchData, Sequence[GrownModel]]
+) -> set[SearchData]:
+    """Returns those whose grown models clearly beat their plain one.
+
+    If the final recipe's do not, then no outer fold takes rules either, so that the reported score
+    is that of the kind of model which is stored. This one decision reads every row.
+    """
+    if not is_convincing(grown[final], _FINAL_MARGIN):
+        return set()
+    return {final, *(data for data in outer if is_convincing(grown[data], _OUTER_MARGIN))}
 
 
 def _read(recipe: Recipe) -> SearchData:
@@ -72,32 +89,17 @@ def _with_room_for_effects(recipe: Recipe) -> Recipe:
 
 
 def _merged(
-    data: SearchData, grown: Sequence[GrownModel], *, is_final: bool, takes_rules: bool
+    data: SearchData, grown: Sequence[GrownModel], takes_rules: bool, *, is_final: bool
 ) -> ModelsBySize:
     """Merges the grown models into a long one. Without their rules, that is the plain model."""
     strength = median([model.strength for model in grown] or [1])
     penalty, long = data.units.chosen(strength), data.recipe
     if takes_rules and (steps := long_model_steps(data, grown, strength)):
-        long = long.adding(steps).with_penalty(penalty)
+        long = long.with_searched(steps, penalty)
     elif data.has_chosen_log_link:
         # A log link would exponentiate a far value, so every number is clipped.
         long = long.adding(clip_steps(data, data.bounds))
     return ModelsBySize(data, long, penalty, is_final)
-
-
-def _as_recipes(
-    before: Recipes, models: Sequence[ModelsBySize], sized: Sequence[Recipe]
-) -> Recipes:
-    """`models` and `sized` each have the job's own first, and then the folds'."""
-    final, *folds = sized
-    is_unchanged = final.choices == models[0].data.recipe.choices
-    if is_unchanged and len(final.steps) == len(before.final.steps):
-        # The job is then scored as a plain one is, and only lists the sizes that it tried.
-        return replace(before, final=before.final.with_sizes(final.choices.sizes))
-    # A fold that keeps its long model has been fitted already.
-    longs = (fold.fitted_long for fold in models[1:] if fold.long_recipe in folds)
-    fits = {long.recipe: long.fitted for long in longs if long and long.fitted}
-    return Recipes(final, tuple(folds[: len(before.outer)]), fits)
 
 
 SEARCH = Proposer(_applies, _search, "searching", share=0.85)

@@ -13,7 +13,7 @@ import numpy as np
 
 from slopewise.engine import steps
 from slopewise.engine.data.table import Codes, Floats, Frame
-from slopewise.engine.search.standard_scores import Singles
+from slopewise.engine.search.scaled_scores import Singles
 from slopewise.engine.terms.expressions import CALENDAR_LABELS, Calendar, Levels, values_of
 from slopewise.engine.terms.scope import Scope
 

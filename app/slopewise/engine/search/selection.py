@@ -8,7 +8,7 @@ from scipy.linalg import solve_triangular
 
 from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.search.rules import Rule, columns_of
-from slopewise.engine.search.standard_scores import Singles
+from slopewise.engine.search.scaled_scores import Singles
 from slopewise.engine.search.working_fit import JITTER, Products
 
 

@@ -1,4 +1,4 @@
-"""Runs the folds' work side by side, while the job's own thread keeps the progress bar alive."""
+"""Runs the folds' work side by side, while the calling thread keeps the progress bar alive."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence

@@ -1,11 +1,11 @@
-"""The search's working model: a recipe's own terms and those found so far, fitted together.
+"""The search's working model: a recipe's plain terms and those found so far, fitted together.
 
 It minimises Σ ℓ(Xθ) + ½ Σ ridge · θ² + ½ θᵀSθ on its training rows, and scores its test rows too.
 A row of θ has four blocks:
 
-    | own sparse terms | tables | own dense terms | rules |
+    | sparse plain terms | tables | dense plain terms | rules |
 
-The engine's `Objective` has the same loss, but its terms are own. This one keeps its scores and
+The engine's `Objective` has the same loss, but its terms are fixed. This one keeps its scores and
 its Gram matrix as terms come and go, in single precision. Only ordinary training gives a model its
 weights.
 """
@@ -22,7 +22,7 @@ from scipy.sparse.linalg import splu
 from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.objective.hessian import Cholesky
 from slopewise.engine.search.active_rows import ActiveRows
-from slopewise.engine.search.standard_scores import Derivatives, Likelihood, Singles
+from slopewise.engine.search.scaled_scores import Derivatives, Likelihood, Singles
 
 # A ridge that holds a weight at zero.
 PINNED = 1e12
@@ -38,8 +38,8 @@ _LEAST_NOISE_RATIO = 0.25
 
 
 @dataclass(frozen=True)
-class OwnTerms:
-    """The terms that a fit starts with, and keeps. The sparse ones come first."""
+class PlainTerms:
+    """The terms of the plain model, which a fit starts with and keeps. The sparse come first."""
 
     sparse: csr_array
     """Rows × terms."""
@@ -52,7 +52,7 @@ class OwnTerms:
     smoothing: csr_array | None
     """S, over the sparse terms."""
 
-    def take(self, rows: Codes) -> "OwnTerms":
+    def take(self, rows: Codes) -> "PlainTerms":
         return replace(self, sparse=csr_array(self.sparse[rows]), dense=self.dense.take(rows, 1))
 
 
@@ -93,15 +93,15 @@ class WorkingFit:
     _curvature: Singles | None
 
     def __init__(
-        self, own: OwnTerms, likelihood: Likelihood, rows: int, room: int, seed: Sequence[int]
+        self, plain: PlainTerms, likelihood: Likelihood, rows: int, room: int, seed: Sequence[int]
     ) -> None:
         self.rows, self.random = rows, np.random.default_rng(seed)
         self.train, self.test = likelihood.take(slice(rows)), likelihood.take(slice(rows, None))
-        self._sparse, self._smoothing = _Sparse(own.sparse, rows), own.smoothing
-        self._store = np.empty((len(own.dense) + room, own.dense.shape[1]), np.float32)
-        self._store[: len(own.dense)] = own.dense
-        self._own_sparse, self._own_dense = own.sparse.shape[1], len(own.dense)
-        self.ridges = own.factors.copy()
+        self._sparse, self._smoothing = _Sparse(plain.sparse, rows), plain.smoothing
+        self._store = np.empty((len(plain.dense) + room, plain.dense.shape[1]), np.float32)
+        self._store[: len(plain.dense)] = plain.dense
+        self._plain_sparse, self._plain_dense = plain.sparse.shape[1], len(plain.dense)
+        self.ridges = plain.factors.copy()
         self.coef = np.zeros((likelihood.family.outputs, len(self.ridges)))
         self._gram: Floats | None = None
         self._move(np.zeros((len(self.coef), rows), np.float32))
@@ -111,28 +111,28 @@ class WorkingFit:
         return int(self._sparse.train.shape[1])
 
     @property
-    def own(self) -> Codes:
+    def plain(self) -> Codes:
         """The positions in θ of the terms that it started with."""
-        own: Codes = np.r_[: self._own_sparse, self.first_dense : self.rules.start]
-        return own
+        plain: Codes = np.r_[: self._plain_sparse, self.first_dense : self.rules.start]
+        return plain
 
     @property
     def tables(self) -> slice:
-        return slice(self._own_sparse, self.first_dense)
+        return slice(self._plain_sparse, self.first_dense)
 
     @property
     def rules(self) -> slice:
-        return slice(self.first_dense + self._own_dense, None)
+        return slice(self.first_dense + self._plain_dense, None)
 
     @property
     def rule_squares(self) -> Floats:
         """Σ h x² for each rule."""
-        return self.gram.diagonal()[self._own_dense :]
+        return self.gram.diagonal()[self._plain_dense :]
 
     @property
     def centred_rule_squares(self) -> Floats:
         """Σ h (x − x̄)² for each rule."""
-        sums = self.gram[0, self._own_dense :]
+        sums = self.gram[0, self._plain_dense :]
         return np.asarray(self.rule_squares - sums**2 / self.gram[0, 0]).clip(min=0)
 
     @property
@@ -203,12 +203,12 @@ class WorkingFit:
 
     def active_gradient(self) -> Floats:
         """Returns the negative gradient of the dense terms, on the active rows alone."""
-        residual, own = self.active.derivatives.residual, slice(self.first_dense, None)
+        residual, dense = self.active.derivatives.residual, slice(self.first_dense, None)
         if self.train.family.is_quadratic or self.active.roots is None:
             sums = residual @ self.dense[:, : self.rows].T
         else:
             sums = (residual / self.active.roots) @ self._weighted.T
-        negative_gradient: Floats = sums - self.coef[:, own] * self.ridges[own]
+        negative_gradient: Floats = sums - self.coef[:, dense] * self.ridges[dense]
         return negative_gradient
 
     def factor(self) -> Cholesky:
@@ -246,7 +246,7 @@ class WorkingFit:
 
         Rules from the end move into the gaps, so that few are copied.
         """
-        first, kept = self._own_dense, len(dropped) - int(dropped.sum())
+        first, kept = self._plain_dense, len(dropped) - int(dropped.sum())
         gone = first + np.flatnonzero(dropped)
         change = self.coef[:, self.first_dense + gone].astype("f4") @ self.dense[gone, : self.rows]
         order, gaps = np.arange(kept), np.flatnonzero(dropped[:kept])

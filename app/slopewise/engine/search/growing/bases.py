@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.search.rules import Among, Columns, Level, Ramp
-from slopewise.engine.search.standard_scores import Singles
+from slopewise.engine.search.scaled_scores import Singles
 from slopewise.engine.search.variables import CategoryVariable, NumberVariable
 
 PIECES = 8

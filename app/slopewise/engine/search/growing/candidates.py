@@ -22,7 +22,7 @@ from slopewise.engine.search.rules import (
     required_sign,
     rule_of,
 )
-from slopewise.engine.search.standard_scores import Derivatives
+from slopewise.engine.search.scaled_scores import Derivatives
 from slopewise.engine.search.variables import CategoryVariable, NumberVariable, Variable
 
 # A round has about this many bases, and a few more that look closely at one of the model's ramps.

@@ -1,9 +1,8 @@
-"""Decides how many models to grow for the job and for each fold, and on which rows.
+"""Decides how many models to grow for the final recipe and each outer fold, and on which rows.
 
 A model is grown on one inner trial: on most of a recipe's training rows, and tested on the rest.
-With shuffled rows, each fold grows its own, and the job takes all of theirs. So no model is grown
-only to be thrown away. With rows in time order, the folds lack the latest rows, so the job grows
-its own too.
+With shuffled rows, the final recipe takes all of the outer folds' models, so none is grown only to
+be thrown away. With rows in time order, those lack the latest rows, so it grows its own.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,12 +22,13 @@ _LEAST_ROWS = 30
 _MANY_ROWS = 20_000
 _MODELS, _MODELS_OF_MANY_ROWS = 5, 2
 _RULES, _RULES_OF_MANY_ROWS = 500, 900
-# A job that grows its own beside the folds' grows at most this many.
+# A final recipe that grows its own beside the outer folds' grows at most this many.
 _OWN_MODELS = 4
 # A model of many classes is noisier, so twice as many are grown, up to this many rows × classes.
 _FEW_SCORES = 150_000
-# A model is first grown on at most this many rows, and tested on at most that many.
-_FIRST_ROWS, _TEST_ROWS = 50_000, 100_000
+# A model is first grown on at most this many rows.
+_FIRST_ROWS = 50_000
+_MOST_TEST_ROWS = 100_000
 # The most values of rules that one model holds, in memory and under the other executors.
 _VALUES, _STREAMED_VALUES = 150_000_000, 40_000_000
 
@@ -41,28 +41,28 @@ class _Task:
     train: Codes
     test: Codes
     number: int
-    """Counts the job's models, so that each has its own rows and random numbers."""
+    """Counts all the models, so that each has its own rows and random numbers."""
 
 
 def grow_models(
-    final: SearchData, folds: Sequence[SearchData], in_threads: Map, report: Report
+    final: SearchData, outer: Sequence[SearchData], in_threads: Map, report: Report
 ) -> Mapping[SearchData, Sequence[GrownModel]]:
-    """Returns the models that the job and each fold are to merge."""
+    """Returns the models that the final recipe and each outer fold are to merge."""
     split, family = final.recipe.split, final.recipe.spec.family
     wanted = _MODELS if final.recipe.job.table.rows <= _MANY_ROWS else _MODELS_OF_MANY_ROWS
     if 1 < final.likelihood.family.outputs <= _FEW_SCORES / final.batch.rows:
         wanted *= 2
-    same_link = [fold for fold in folds if fold.recipe.spec.family == family]
+    same_link = [fold for fold in outer if fold.recipe.spec.family == family]
     if same_link and split.outer_folds and not split.is_forward:
-        counts = dict.fromkeys(folds, ceil(wanted / len(folds)))
+        counts = dict.fromkeys(outer, ceil(wanted / len(outer)))
     else:
         own = min(wanted, _OWN_MODELS) if split.outer_folds else wanted
-        counts = dict.fromkeys(folds, 1) | {final: own}
+        counts = dict.fromkeys(outer, 1) | {final: own}
 
     tasks: list[_Task] = []
     for data, count in counts.items():
         tasks += _tasks(data, count, first_number=len(tasks))
-    grown: dict[SearchData, list[GrownModel]] = {data: [] for data in (final, *folds)}
+    grown: dict[SearchData, list[GrownModel]] = {data: [] for data in (final, *outer)}
     for done, (task, model) in enumerate(zip(tasks, in_threads(_grow, tasks), strict=True), 1):
         grown[task.data].append(model)
         report(done / len(tasks))
@@ -93,7 +93,7 @@ def _grow(task: _Task) -> GrownModel:
     values = _VALUES if job.executor.name == "memory" else _STREAMED_VALUES
     rows, rules, grown = min(len(train), _FIRST_ROWS), most_rules, None
     while True:
-        test = task.test[: min(max(rows // 3, _FIRST_ROWS // 2), _TEST_ROWS)]
+        test = task.test[: min(max(rows // 3, _FIRST_ROWS // 2), _MOST_TEST_ROWS)]
         growth = Growth(data, train[:rows], test, rules, task.number)
         grown = growth.run(grown)
         # Memory holds rows × terms, so the next pass allows only about half as many rules again.

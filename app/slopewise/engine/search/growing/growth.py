@@ -26,7 +26,7 @@ from slopewise.engine.search.growing.tables import (
     fine_grids,
 )
 from slopewise.engine.search.rules import Rule, Subject, columns_of
-from slopewise.engine.search.standard_scores import Singles
+from slopewise.engine.search.scaled_scores import Singles
 from slopewise.engine.search.variables import CategoryVariable
 
 _MOST_ROUNDS = 20
@@ -58,10 +58,10 @@ class GrownModel:
 
     strength: float
     plain_losses: Floats
-    """Each test row's loss under the recipe's own terms."""
+    """Each test row's loss under the recipe's plain terms."""
     losses: Floats
     scores: Singles
-    """The test rows' standard scores."""
+    """The test rows' scaled scores."""
     clipping_gain: float
     """How much of the saving came from clipping outliers."""
     tables: Mapping[Axes, FoundTable] = field(default_factory=dict)
@@ -129,8 +129,8 @@ class Growth:
 
     def _fit_plain(self) -> GrownModel:
         model, data = self._model, self._data
-        losses = model.fit_own_terms()
-        plain_losses = losses if data.clipped is data.plain else model.unclipped_losses()
+        losses = model.fit_plain_terms()
+        plain_losses = losses if data.clipped is data.unclipped else model.unclipped_losses()
         scores, gain = model.fit.test_scores(model.fit.coef), float((plain_losses - losses).sum())
         return GrownModel(model.strength, plain_losses, losses, scores, gain)
 

@@ -16,7 +16,7 @@ from scipy.optimize import minimize_scalar
 from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.search.rules import Among, Columns, Condition, Ramp, Rule, rule_of
-from slopewise.engine.search.standard_scores import Derivatives, Likelihood, Singles
+from slopewise.engine.search.scaled_scores import Derivatives, Likelihood, Singles
 from slopewise.engine.search.variables import CategoryVariable, NumberVariable, Variable
 from slopewise.engine.search.working_fit import WorkingFit
 
@@ -32,7 +32,7 @@ _EVIDENCE = 20.0
 _CONFIRMATION = 6.0
 # A residual is large beyond this many standard deviations.
 _LARGE_RESIDUAL = 2.5
-# A pocket's weight is sought within this many standard scores.
+# A pocket's weight is sought within this many scaled scores.
 _LARGEST_WEIGHT = 30.0
 
 

@@ -15,8 +15,8 @@ from slopewise.engine.search.data import SearchData
 from slopewise.engine.search.growing.rule_penalty import RulePenalty
 from slopewise.engine.search.growing.tables import Axes, CellTable
 from slopewise.engine.search.rules import Rule, required_sign
+from slopewise.engine.search.scaled_scores import Derivatives
 from slopewise.engine.search.selection import partial_out, select_forward
-from slopewise.engine.search.standard_scores import Derivatives
 from slopewise.engine.search.working_fit import PINNED, WorkingFit, ridges_at
 
 # A refit takes this many steps of conjugate gradients, or twice as many with sparse terms.
@@ -47,23 +47,23 @@ class RuleModel:
     ) -> None:
         self._data, self._rows, self._seed = data, np.concatenate([train, test]), seed
         self.columns = data.columns.take(self._rows)
-        own, self._likelihood = data.clipped.take(self._rows), data.likelihood.take(self._rows)
-        self.fit = WorkingFit(own, self._likelihood, len(train), most_rules, seed)
-        self._own_factors, self._own_signs = own.factors.copy(), own.signs
+        plain, self._likelihood = data.clipped.take(self._rows), data.likelihood.take(self._rows)
+        self.fit = WorkingFit(plain, self._likelihood, len(train), most_rules, seed)
+        self._plain_factors, self._plain_signs = plain.factors.copy(), plain.signs
         self.strength = 1.0
-        """It multiplies the factors of the recipe's own terms, to give their ridges."""
+        """It multiplies the factors of the recipe's plain terms, to give their ridges."""
         self.penalty = RulePenalty()
         self.rules: list[Rule] = []
         self._tables: dict[Axes, slice] = {}
 
-    def fit_own_terms(self) -> Floats:
+    def fit_plain_terms(self) -> Floats:
         """Weakens their penalty for as long as the test rows gain. Returns those rows' losses."""
         fit, asked = self.fit, self._data.units.fixed_ridge
         # A strength that was asked for is fitted three times, as each refit takes only a few steps.
         path = self._strength_path() if asked is None else [asked] * 3
         best = None
         for strength in path:
-            fit.ridges = ridges_at(self._own_factors, strength)
+            fit.ridges = ridges_at(self._plain_factors, strength)
             fit.solve(rounds=1, iterations=_iterations(fit))
             losses = fit.test_losses()
             if best and asked is None and not losses.sum() < best[1].sum() * (1 - _PATH_GAIN):
@@ -77,8 +77,8 @@ class RuleModel:
         return losses
 
     def unclipped_losses(self) -> Floats:
-        """Returns the test rows' losses under the recipe's own terms, with no outlier clipped."""
-        terms = self._data.plain.take(self._rows)
+        """Returns the test rows' losses under the recipe's plain terms, with no outlier clipped."""
+        terms = self._data.unclipped.take(self._rows)
         fit = WorkingFit(terms, self._likelihood, self.fit.rows, room=0, seed=self._seed)
         fit.ridges = ridges_at(terms.factors, self.strength)
         fit.solve(rounds=3, iterations=_iterations(fit))
@@ -138,7 +138,7 @@ class RuleModel:
         dropped = savings < _LEAST_SAVING * self.penalty.dispersion
         if monotone:
             dropped |= coef[0] * [required_sign(rule, monotone) for rule in self.rules] < 0
-            self._own_factors[fit.coef[0, fit.own] * self._own_signs < 0] = PINNED
+            self._plain_factors[fit.coef[0, fit.plain] * self._plain_signs < 0] = PINNED
         if dropped.any():
             self.rules = [self.rules[index] for index in fit.drop_rules(dropped).tolist()]
         self._set_ridges()
@@ -147,7 +147,7 @@ class RuleModel:
 
     def _strength_path(self) -> list[float]:
         """Starts where a typical term's ridge is a third of the curvature of all the rows."""
-        factors = self._own_factors[(self._own_factors > 0) & (self._own_factors < PINNED)]
+        factors = self._plain_factors[(self._plain_factors > 0) & (self._plain_factors < PINNED)]
         typical = float(np.median(factors)) if len(factors) else 1
         strongest = self.fit.derivatives.curvature.sum() / len(self.fit.coef) / 3 / typical
         return list((strongest / _WEAKENING ** np.arange(_PATH_STEPS)).tolist())
@@ -169,7 +169,7 @@ class RuleModel:
     def _set_ridges(self) -> None:
         fit = self.fit
         norms = np.linalg.norm(fit.coef[:, fit.rules], axis=0)
-        fit.ridges[fit.own] = ridges_at(self._own_factors, self.strength)
+        fit.ridges[fit.plain] = ridges_at(self._plain_factors, self.strength)
         fit.ridges[fit.rules] = self._rule_ridges(self.rules, fit.centred_rule_squares, norms)
 
     def _tune(self, solve: Callable[[Floats], Floats]) -> None:
@@ -195,7 +195,7 @@ class RuleModel:
             return float(np.clip(moved, *_SCALE_LIMITS))
 
         if self._data.units.fixed_ridge is None:
-            self.strength *= multiplier(fit.own[self._own_factors < PINNED]) ** 2
+            self.strength *= multiplier(fit.plain[self._plain_factors < PINNED]) ** 2
         if self._tables:
             fit.ridges[fit.tables] *= multiplier(fit.tables)
         is_single = np.array([len(rule) == 1 for rule in self.rules], np.bool_)

@@ -21,7 +21,7 @@ from slopewise.engine.search.growing.bases import (
 )
 from slopewise.engine.search.growing.parents import Parent
 from slopewise.engine.search.rules import Columns, Condition
-from slopewise.engine.search.standard_scores import Derivatives, Singles
+from slopewise.engine.search.scaled_scores import Derivatives, Singles
 
 # The sums are taken over this many rows at a time, which fit in the processor's cache.
 _TILE_ROWS = 8_192

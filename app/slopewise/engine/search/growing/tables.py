@@ -21,7 +21,7 @@ from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.objective.matrix import fixed_width_rows
 from slopewise.engine.search.rules import Columns, Subject
-from slopewise.engine.search.standard_scores import Derivatives
+from slopewise.engine.search.scaled_scores import Derivatives
 from slopewise.engine.search.variables import CategoryVariable, NumberVariable
 
 # Rules can list the cells of a smaller table.

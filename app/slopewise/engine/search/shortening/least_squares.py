@@ -14,10 +14,10 @@ from scipy.sparse import csc_array
 from slopewise.engine.data.table import Floats
 from slopewise.engine.objective.hessian import Cholesky
 from slopewise.engine.search.rules import Rule
+from slopewise.engine.search.scaled_scores import Singles
 from slopewise.engine.search.shortening.binned import Binned, Sums
 from slopewise.engine.search.shortening.settings import SETTINGS
 from slopewise.engine.search.shortening.teacher import Teacher
-from slopewise.engine.search.standard_scores import Singles
 
 # Single-precision sums leave errors of about this share of a term's own square.
 _JITTER = 2e-5

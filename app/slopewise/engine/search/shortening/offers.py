@@ -22,13 +22,13 @@ from slopewise.engine.search.rules import (
     effect_of,
     required_sign,
 )
+from slopewise.engine.search.scaled_scores import Singles
 from slopewise.engine.search.shortening.binned import Binned, BinnedCategory, Offer, Request
 from slopewise.engine.search.shortening.least_squares import LeastSquares
 from slopewise.engine.search.shortening.parts import MOST_CURVES, is_worth_folding
 from slopewise.engine.search.shortening.prices import Thresholds, term_price
 from slopewise.engine.search.shortening.settings import SETTINGS
 from slopewise.engine.search.shortening.teacher import Teacher
-from slopewise.engine.search.standard_scores import Singles
 
 
 class Candidate(NamedTuple):

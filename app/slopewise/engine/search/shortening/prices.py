@@ -18,8 +18,8 @@ class Thresholds:
 
     @classmethod
     def of(cls, teacher: Teacher, effects: int) -> "Thresholds":
-        total, low, high = SETTINGS.strictness
-        strictness = min(max(total / max(effects, 1), low), high)
+        shared = SETTINGS.total_strictness / max(effects, 1)
+        strictness = min(max(shared, SETTINGS.least_strictness), SETTINGS.most_strictness)
         luck = max(log(len(teacher.variables) or 1) / 3, 1)
         line = SETTINGS.least_gain * min(strictness, 1) * teacher.noise
         return cls(strictness, line, strictness * luck * teacher.noise)

@@ -15,7 +15,7 @@ class Settings:
     """A band or a merged level of a tariff holds at least this share, and this many rows."""
     fold_rows: int = 6_000
     final_rows: int = 12_000
-    """The rows whose scores are followed, for an outer fold and for the model itself."""
+    """The rows whose scores are followed, for an outer fold and for the final recipe."""
     most_credit_for_rows: float = 4
     """Where the table has more rows than that, the noise is divided by their ratio, up to this."""
     variables: int = 40
@@ -25,8 +25,10 @@ class Settings:
     """A number is cut into `cells`, or keeps up to this many values if each may matter."""
     least_gain: float = 0.4
     """What a line must save, in units of noise. Estimating its weight will cost about a half."""
-    strictness: tuple[float, float, float] = (14, 0.4, 5)
-    """Among n effects, each must save the first over n, held between the second and the third.
+    total_strictness: float = 14
+    least_strictness: float = 0.4
+    most_strictness: float = 5
+    """Among n effects, each must save `total_strictness` / n times the noise, within these limits.
 
     The best of v idle columns saves about log v by luck, so above twenty variables these grow as
     that does. A very short model thus takes only effects that are beyond doubt, and validation can
@@ -49,7 +51,7 @@ class Settings:
     restart_prices: tuple[float, ...] = (2, 1, 4)
     """At a size that the user asks for, selection starts again with each as the effect price."""
     exchanges: int = 2
-    """How often a restart of the model itself gains those spare effects and is cut back."""
+    """How often a restart for the final recipe gains those spare effects and is cut back."""
     filling_gain: float = 0.005
     """The share of a row's noise by which that must lower the error, to be worth its rules."""
     round_growth: float = 0.35

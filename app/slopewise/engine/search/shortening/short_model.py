@@ -18,12 +18,12 @@ from slopewise.engine.model import FittedPenalty
 from slopewise.engine.objective.hessian import Cholesky
 from slopewise.engine.search.long_model import Extent
 from slopewise.engine.search.rules import Among, Columns, Rule, required_sign
+from slopewise.engine.search.scaled_scores import Singles, rounded
 from slopewise.engine.search.shortening.least_squares import LeastSquares
 from slopewise.engine.search.shortening.parts import Part
 from slopewise.engine.search.shortening.settings import SETTINGS
 from slopewise.engine.search.shortening.teacher import Teacher
-from slopewise.engine.search.standard_scores import Singles, rounded
-from slopewise.engine.search.working_fit import JITTER, PINNED, OwnTerms, WorkingFit
+from slopewise.engine.search.working_fit import JITTER, PINNED, PlainTerms, WorkingFit
 
 _STEP = TypeAdapter[steps.Step](steps.Step)
 
@@ -142,7 +142,7 @@ class ShortModel:
         squares = np.bincount(owners, np.square(coef[:, 1:]).mean(axis=0)) / counts
         ridges = teacher.dispersion / (squares + 1e-4)
         ridges = np.append(0 if spec.intercept else PINNED, ridges[owners])
-        terms = OwnTerms(csr_array((rows, 0), dtype="f4"), values, ridges, 0 * ridges, None)
+        terms = PlainTerms(csr_array((rows, 0), dtype="f4"), values, ridges, 0 * ridges, None)
         fit = WorkingFit(terms, teacher.refit_likelihood, rows, room=0, seed=(spec.seed,))
         signs = np.array([0, *map(self._required_sign, self.terms)])
         while True:

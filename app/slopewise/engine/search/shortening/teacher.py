@@ -17,6 +17,7 @@ from slopewise.engine.fitting.recipe import Recipe
 from slopewise.engine.search.data import SearchData
 from slopewise.engine.search.long_model import LongModel
 from slopewise.engine.search.rules import Among, Columns, Condition, Ramp, Rule, Subject, read_rule
+from slopewise.engine.search.scaled_scores import Likelihood, Singles
 from slopewise.engine.search.shortening.binned import (
     Binned,
     BinnedCategory,
@@ -25,7 +26,6 @@ from slopewise.engine.search.shortening.binned import (
 )
 from slopewise.engine.search.shortening.parts import PartWriter
 from slopewise.engine.search.shortening.settings import SETTINGS
-from slopewise.engine.search.standard_scores import Likelihood, Singles
 from slopewise.engine.search.variables import NumberVariable, Variable
 from slopewise.engine.terms.effects import subjects_of
 from slopewise.engine.terms.groups import TrainingGroup
@@ -58,7 +58,7 @@ class KeptTerms:
 
 
 class Teacher:
-    """Holds the long model's standard scores z on the first `rows` of the search's data."""
+    """Holds the long model's scaled scores z on the first `rows` of the search's data."""
 
     def __init__(self, data: SearchData, long: LongModel, rows: int) -> None:
         self.data, self.long, self.rows = data, long, min(rows, data.batch.rows)
@@ -66,7 +66,7 @@ class Teacher:
         frame = data.batch.frame.take(slice(self.rows))
 
         self.base = self._base()
-        """The long model's constant, in standard scores: outputs × 1."""
+        """The long model's constant, in scaled scores: outputs × 1."""
         kept = set(map(id, self.kept.groups))
         replaced = [group for group in long.layout.groups if id(group) not in kept]
         self.scores: Singles = (self.base + self._added(replaced, frame)).astype(np.float32)
@@ -93,11 +93,12 @@ class Teacher:
         self.hints = self._usable_hints([rule for rule, _ in rules[: SETTINGS.parents // 2]])
         """The long model's most useful rules, whose parts are tried as parents."""
 
-        has_rules, asked = long.recipe is not data.recipe, data.asked
-        self.most_columns = min(asked.search_order or 3, 3) if has_rules else 1
+        # A long model with no steps of its own has only straight lines, and so may a short one.
+        is_straight, asked = long.recipe.steps == data.recipe.steps, data.asked
+        self.most_columns = 1 if is_straight else min(asked.search_order or 3, 3)
         self.settled = set(map(Subject, self.kept.settled))
         """The subjects that may get no terms of their own."""
-        lines = [] if has_rules or asked.search_bands else self.kept.replaceable
+        lines = self.kept.replaceable if is_straight and not asked.search_bands else []
         straight = [name for name in lines if not data.has_calendar(name)]
         self.writer = PartWriter(data.columns.scope, self.variables, straight, data.monotone.keys())
 

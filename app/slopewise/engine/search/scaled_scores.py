@@ -1,6 +1,6 @@
 """The rows that the search sees, and how its units relate to those of the objective J.
 
-The search works on standard scores s, where the raw score is z = constant + unit · s, and sums a
+The search works on scaled scores s, where the raw score is z = constant + unit · s, and sums a
 loss that is divided by the constant fit's dispersion. So its penalties mean the same in any family
 and in any units.
 """
@@ -50,7 +50,7 @@ class Derivatives(NamedTuple):
 
 @dataclass(frozen=True)
 class Likelihood:
-    """The weighted loss of some rows, as a function of their standard scores (outputs × rows)."""
+    """The weighted loss of some rows, as a function of their scaled scores (outputs × rows)."""
 
     family: Family
     targets: Targets
@@ -86,15 +86,15 @@ class Likelihood:
 
 @dataclass(frozen=True)
 class Units:
-    """Turns the search's ridges, which are priors on standard scores, into penalties of J."""
+    """Turns the search's ridges, which are priors on scaled scores, into penalties of J."""
 
     penalty: Penalty
     per_ridge: float
     """J's quadratic penalty for a ridge of 1. More rows make the same prior a weaker penalty."""
     unit: float
-    """The change in a raw score for one standard score."""
+    """The change in a raw score for one scaled score."""
     origin: Floats
-    """By output: the raw score at which the standard score is zero, before any offset."""
+    """By output: the raw score at which the scaled score is zero, before any offset."""
 
     @property
     def fixed_ridge(self) -> float | None:
@@ -122,7 +122,7 @@ class Units:
         return 1 / (l2 / ridge + l1 / sqrt(2 * ridge))
 
     def _parts(self, strength: float, l1_ratio: float) -> tuple[float, float]:
-        """Returns a penalty's l1 and ridge, on standard scores."""
+        """Returns a penalty's l1 and ridge, on scaled scores."""
         total = strength / self.per_ridge
         return total * l1_ratio / self.unit, total * (1 - l1_ratio)
 
@@ -141,7 +141,7 @@ def read_sample(recipe: Recipe, most_rows: float = inf) -> tuple[Batch, float]:
 def standardise(
     recipe: Recipe, batch: Batch, log_exposures: Floats | None, stands_for: float
 ) -> tuple[Likelihood, Units]:
-    """Returns these rows' loss in standard scores, and the way back to the objective's units."""
+    """Returns these rows' loss in scaled scores, and the way back to the objective's units."""
     spec, target, targets = recipe.spec, recipe.job.plan.roles.target, batch.targets
     assert target is not None
     row_weights = np.ones(batch.rows) if batch.row_weights is None else batch.row_weights

@@ -1,4 +1,4 @@
-"""Restates a recipe's own terms for the working fit, and finds the limits that clip its numbers."""
+"""Restates the plain model's terms for the working fit, and finds the limits that clip them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,8 +11,8 @@ from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.objective.matrix import Matrix
 from slopewise.engine.objective.penalty import PenaltyShape
 from slopewise.engine.objective.scaling import fit_scaler
-from slopewise.engine.search.standard_scores import Likelihood
-from slopewise.engine.search.working_fit import PINNED, OwnTerms, WorkingFit
+from slopewise.engine.search.scaled_scores import Likelihood
+from slopewise.engine.search.working_fit import PINNED, PlainTerms, WorkingFit
 from slopewise.engine.spec import Scaling
 from slopewise.engine.terms.layout import Layout
 
@@ -45,7 +45,7 @@ class EncodedTerms:
     per_ridge: float
     """J's quadratic penalty for a ridge of 1."""
 
-    def own_terms(self, bounds: Mapping[int, Bounds]) -> OwnTerms:
+    def plain_terms(self, bounds: Mapping[int, Bounds]) -> PlainTerms:
         """Clips those numbers and divides each term by its size, so that float32 can hold it.
 
         Each term's ridge is restated to match, so the penalty is the one that training applies.
@@ -78,7 +78,7 @@ class EncodedTerms:
             differences = (shape.differences @ diags_array(1 / sizes))[:, sparse_positions]
             smoothing = csr_array(differences.T @ differences / self.per_ridge)
         order = np.r_[sparse_positions, np.flatnonzero(is_dense)]
-        return OwnTerms(sparse, dense, factors[order], signs[order], smoothing)
+        return PlainTerms(sparse, dense, factors[order], signs[order], smoothing)
 
     def bounds(self, numbers: Mapping[int, Floats]) -> dict[int, Bounds]:
         """Bounds each number by its inliers or, if its outliers follow its line, by its range."""
@@ -96,7 +96,7 @@ class EncodedTerms:
     ) -> dict[int, Bounds]:
         """Fits with every number clipped, and keeps the clips that freeing would not improve on."""
         rows = np.arange(min(self.matrix.rows, _CLIPPING_ROWS))
-        terms = self.own_terms(inliers).take(rows)
+        terms = self.plain_terms(inliers).take(rows)
         fit = WorkingFit(terms, self.likelihood.take(rows), len(rows), room=0, seed=(0,))
         fit.solve(rounds=2, iterations=4)
         kept, margin = {}, _LINEAR_TAIL * fit.derivatives.dispersion
