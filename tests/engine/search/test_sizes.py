@@ -129,6 +129,20 @@ def test_the_search_chooses_a_log_link_where_effects_multiply():
     assert far == pytest.approx(edge, abs=0.5)
 
 
+def test_a_season_is_smoothed_alike_in_any_units_under_a_chosen_log_link():
+    days, random = np.arange(900), np.random.default_rng(0)
+    a, b = random.uniform(0, 1, (2, 900))
+    y = np.exp(np.sin(2 * np.pi * days / 365.25) + 2 * a + b + 0.1 * random.normal(size=900))
+    columns, shares = {"day": 1.6e9 + 86_400 * days, "a": a, "b": b}, []
+    for unit in (1, 1_000):
+        model = search(table_of(columns | {"y": unit * y}, day="datetime")).model
+        [season] = [step for step in model.steps if step.op == "season" and step.part == "week"]
+        assert model.family == "poisson"
+        # Poisson's loss grows with the unit, so the penalty that balances it must too.
+        shares.append(season.smoothing / unit)
+    assert shares[1] == pytest.approx(shares[0], rel=0.02)
+
+
 def test_a_dated_table_keeps_its_trend_and_gets_a_table_of_weekdays():
     days, random = np.arange(900), np.random.default_rng(0)
     price = random.uniform(0, 10, 900)

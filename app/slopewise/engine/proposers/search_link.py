@@ -13,10 +13,11 @@ from slopewise.engine.data.table import Codes, Floats
 from slopewise.engine.fitting.recipe import Proposer, Recipe, Recipes
 from slopewise.engine.monitor import Report
 from slopewise.engine.proposers.link import may_choose_link, with_link
-from slopewise.engine.proposers.pilot import Gain, suits_a_pilot
+from slopewise.engine.proposers.pilot import Gain, pilot_sample, suits_a_pilot
 from slopewise.engine.search.data import SearchData
 from slopewise.engine.search.growing.growth import Growth
-from slopewise.engine.steps import Trend
+from slopewise.engine.search.scaled_scores import rounded
+from slopewise.engine.steps import Bin, Cross, Season, Step, Trend
 
 # The small models are grown and tested within a sample of this many rows.
 _ROWS = 15_000
@@ -53,17 +54,29 @@ def _choose(recipes: Recipes, report: Report) -> Recipes:
 
 
 def _with_chosen_link(recipe: Recipe, gain: Gain) -> Recipe:
-    """A trend that was to run on was judged as a straight line, so a log link holds it level."""
-    if not _favours_log(gain):
-        return with_link(recipe, gain, is_log=False)
-    asked = recipe.job.spec.features.steps
-    steps = [
-        step.model_copy(update={"days": 0})
-        if isinstance(step, Trend) and step not in asked
-        else step
-        for step in recipe.steps
-    ]
-    return with_link(recipe.with_steps(steps), gain, is_log=True)
+    is_log = _favours_log(gain)
+    return with_link(_restated_for_log_link(recipe) if is_log else recipe, gain, is_log=is_log)
+
+
+def _restated_for_log_link(recipe: Recipe) -> Recipe:
+    """Adapts the steps for time, which were proposed under the identity link.
+
+    A trend that was to run on was judged as a straight line, so it is held level. A smoothing is in
+    units of the loss's curvature, which was 1 and under Poisson's loss is the mean outcome.
+    """
+    sample = pilot_sample(recipe)
+    curvature = float(np.average(sample.targets, weights=sample.row_weights))
+
+    def restated(step: Step) -> Step:
+        if isinstance(step, Trend):
+            return step.model_copy(update={"days": 0})
+        if isinstance(step, Bin | Cross | Season):
+            return step.model_copy(update={"smoothing": rounded(step.smoothing * curvature)})
+        return step
+
+    return recipe.with_steps(
+        [*recipe.job.spec.features.steps, *map(restated, recipe.proposed_steps)]
+    )
 
 
 def _favours_log(gain: Gain) -> bool:
@@ -92,7 +105,9 @@ def _gain(recipe: Recipe) -> Gain:
         return squares
 
     before = errors(plain)
-    saved = before - errors(plain.for_recipe(recipe.with_family("poisson")))
+    saved = before - errors(
+        SearchData.of(_restated_for_log_link(recipe).with_family("poisson"), _ROWS)
+    )
     error = saved.std() * sqrt(len(saved))
     return Gain(float(saved.sum() / (before.sum() or 1)), float(saved.sum() / (error or np.inf)))
 

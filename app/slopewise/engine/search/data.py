@@ -76,11 +76,6 @@ class SearchData:
         likelihood, columns = replace(likelihood, offsets=offsets), Columns(scope, batch.frame)
         return cls(recipe, batch, layout, matrix, columns, likelihood, units, stands_for, room)
 
-    def for_recipe(self, recipe: Recipe) -> "SearchData":
-        """Returns the same rows and terms under another recipe's family. Any text is left out."""
-        likelihood, units = standardise(recipe, self.batch, self.matrix.offsets, self.stands_for)
-        return replace(self, recipe=recipe, likelihood=likelihood, units=units)
-
     @property
     def has_chosen_log_link(self) -> bool:
         return self.recipe.choices.family == "poisson"
