@@ -50,14 +50,14 @@ class OutOfSample:
     """The results on rows that the fits did not see, from which the validation metrics come."""
 
     split: Split
-    trials: tuple[Tally, ...]
+    tallies: tuple[Tally, ...]
     """How each fit did on the rows that it was not given."""
     samples: tuple[ScoredSample, ...] = ()
     """Some of the same rows, for a regression's intervals."""
 
     @cached_property
     def total(self) -> Tally:
-        return sum(self.trials[1:], self.trials[0])
+        return sum(self.tallies[1:], self.tallies[0])
 
 
 def score_unseen(recipes: Recipes, fitted: SolverFit, report: Report) -> OutOfSample | None:
@@ -73,9 +73,9 @@ def score_unseen(recipes: Recipes, fitted: SolverFit, report: Report) -> OutOfSa
         _score_on_one_design(fitted, shared, split),
         score_outer_folds(replace(recipes, outer=apart), fitted, split, report),
     )
-    trials = tuple(tally for part in parts if part for tally in part.trials)
+    tallies = tuple(tally for part in parts if part for tally in part.tallies)
     samples = tuple(sample for part in parts if part for sample in part.samples)
-    return OutOfSample(split, trials, samples) if trials else None
+    return OutOfSample(split, tallies, samples) if tallies else None
 
 
 def score_outer_folds(

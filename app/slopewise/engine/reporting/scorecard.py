@@ -26,7 +26,7 @@ def scorecard(problem: Problem, trained: Tally, unseen: OutOfSample | None) -> S
 
 def _validation_metrics(unseen: OutOfSample, family: Family, job: Job) -> Metrics:
     """Returns the metrics on unseen rows, with how those rows were chosen and why."""
-    split, folds, roles = unseen.split, len(unseen.trials), job.plan.roles
+    split, folds, roles = unseen.split, len(unseen.tallies), job.plan.roles
     method = "holdout" if split.method == "cv" and folds == 1 else split.method
     how = {
         "method": method,

@@ -47,12 +47,17 @@ def _search(recipes: Recipes, report: Report) -> Recipes:
             final_models, outer_models, map_fits, part_of(report, 0.7, 1)
         )
 
-    if chosen.choices == final.recipe.choices and len(chosen.steps) == len(recipes.final.steps):
-        # The plain model won. It is scored as a plain job's is, and lists the sizes that it beat.
+    if _is_plain(chosen, final, recipes.final):
+        # It is scored as a plain job's model is, and lists the sizes that it beat.
         return replace(recipes, final=recipes.final.with_sizes(chosen.choices.sizes))
     scored = by_outer_fold if recipes.outer else []
     fits = {each.recipe: each.fitted for each in scored if each.fitted}
     return Recipes(chosen, tuple(each.recipe for each in scored), fits)
+
+
+def _is_plain(chosen: Recipe, read: SearchData, before: Recipe) -> bool:
+    """Whether the search added nothing to the recipe that it read, and reading it cut no steps."""
+    return chosen.choices == read.recipe.choices and len(chosen.steps) == len(before.steps)
 
 
 def _outer_or_spare(recipes: Recipes) -> Sequence[Recipe]:

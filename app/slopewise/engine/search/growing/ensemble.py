@@ -2,7 +2,8 @@
 
 A model is grown on one inner trial: on most of a recipe's training rows, and tested on the rest.
 With shuffled rows, the final recipe takes all of the outer folds' models, so none is grown only to
-be thrown away. With rows in time order, those lack the latest rows, so it grows its own.
+be thrown away. With rows in time order, those lack the latest rows, so it grows its own, one on
+each of its three inner trials. Each outer fold then grows just one, on its latest trial.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,8 +23,6 @@ _LEAST_ROWS = 30
 _MANY_ROWS = 20_000
 _MODELS, _MODELS_OF_MANY_ROWS = 5, 2
 _RULES, _RULES_OF_MANY_ROWS = 500, 900
-# A final recipe that grows its own beside the outer folds' grows at most this many.
-_OWN_MODELS = 4
 # A model of many classes is noisier, so twice as many are grown, up to this many rows × classes.
 _FEW_SCORES = 150_000
 # A model is first grown on at most this many rows.
@@ -56,8 +55,7 @@ def grow_models(
     if same_link and split.outer_folds and not split.is_forward:
         counts = dict.fromkeys(outer, ceil(wanted / len(outer)))
     else:
-        own = min(wanted, _OWN_MODELS) if split.outer_folds else wanted
-        counts = dict.fromkeys(outer, 1) | {final: own}
+        counts = dict.fromkeys(outer, 1) | {final: wanted}
 
     tasks: list[_Task] = []
     for data, count in counts.items():
