@@ -356,6 +356,22 @@ class TestDependentRows:
         known, new = figures(dated(columns, features={"exclude": ["patient_id"]}), "r2")
         assert (known > 0.4, new < 0) == (True, True)
 
+    @pytest.mark.parametrize("search", [False, True])
+    def test_a_key_is_not_blamed_for_error_beyond_the_horizon(self, search):
+        days, x = np.arange(300).repeat(4), rng().normal(size=1_200)
+        level = rng(1).normal(size=300).cumsum()[days]
+        columns = {"date": START + DAY * days, "x": x, "y": level + 4 * np.abs(x) * search + x}
+        columns["customer_id"] = [f"c{k}" for k in rng(2).integers(60, size=1_200)]
+        features = {"exclude": ["customer_id"], "search": search}
+        result = dated(columns, features=features, validation={"horizon": 7})
+        assert "dependent_rows" not in result.codes
+
+    def test_a_dated_panel_gives_that_figure_under_a_horizon_too(self):
+        columns = panel() | {"date": START + 7 * DAY * (np.arange(600) // 30)}
+        result = dated(columns, features={"exclude": ["patient_id"]}, validation={"horizon": 14})
+        known, new = figures(result, "r2")
+        assert (known > 0.4, new < 0) == (True, True)
+
     def test_grouping_by_a_key_that_is_left_out_can_be_turned_off(self):
         spec = {"features": {"exclude": ["patient_id"]}, "validation": {"infer_groups": False}}
         result = fit(panel(), **spec)

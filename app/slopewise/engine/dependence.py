@@ -128,7 +128,9 @@ def _suspicion(job: Job, fitted: SolverFit, is_searched: bool) -> _Suspicion | N
 
 def _by_entity(job: Job, key: str) -> _Suspicion | None:
     roles = replace(job.plan.roles, group_by=key)
-    validation = Validation(method="cv" if roles.order_by is None else "forward")
+    # The two scores must look equally far ahead, or the distance would be blamed on the key.
+    forward = Validation(method="forward", horizon=job.spec.validation.horizon)
+    validation = Validation(method="cv") if roles.order_by is None else forward
     spec = job.spec.model_copy(update={"validation": validation})
     try:
         split = split_rows(spec, job.comparable_table, roles)
