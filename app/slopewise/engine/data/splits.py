@@ -12,6 +12,12 @@ table has these three outer folds, where x trains and T is tested:
             x  x  x  T  T  T
             x  x  x  x  x  x  T  T  T
             x  x  x  x  x  x  x  x  x  T  T  T
+
+The last of them makes its choices on these inner trials, where v is tested:
+
+            x  x  x  x  x  x  x  v  v
+            x  x  x  x  x  v  v  v
+            x  x  x  v  v  v
 """
 
 from dataclasses import dataclass, replace

@@ -14,7 +14,6 @@ from typing import cast
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import ndtri, stdtr
 
 from slopewise.engine.data.blocks import LocalExecutor
 from slopewise.engine.data.rows import Batch, Rows
@@ -26,6 +25,7 @@ from slopewise.engine.families.constant import class_totals, constant_on, interc
 from slopewise.engine.families.family import Family
 from slopewise.engine.families.regression import Gaussian
 from slopewise.engine.fitting.recipe import Recipe
+from slopewise.engine.fitting.significance import z_score
 from slopewise.engine.objective.hessian import Cholesky
 from slopewise.engine.objective.matrix import Matrix, encode
 from slopewise.engine.steps import Step, Words, operands
@@ -196,14 +196,8 @@ class Pilot:
         before, after = (losses[rows] * self.row_weights[rows] for losses in (before, after))
         with np.errstate(over="ignore", invalid="ignore"):
             saved = (before - after) / (before.sum() or 1)
-        if recipe.split.is_forward:
-            # The rows of one period err together, so each period counts once.
-            saved = np.bincount(np.unique(folds[rows], return_inverse=True)[1], saved)
-        if len(saved) < 2 or not (np.abs(saved) < 1e100).all() or not saved.std():
-            return Gain(0, 0)
-        # Student's t is restated as a normal z, because periods are few.
-        t = saved.mean() / saved.std(ddof=1) * np.sqrt(len(saved))
-        return Gain(float(saved.sum()), float(-ndtri(stdtr(len(saved) - 1, -t))))
+        z = z_score(saved, folds[rows] if recipe.split.is_forward else None)
+        return Gain(float(saved.sum()) if z else 0, z)
 
     def _outputs(self, family: Family, rows: Batch) -> list[tuple[Family, Floats]]:
         """Returns a family and targets for each fit.

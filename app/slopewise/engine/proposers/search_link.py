@@ -5,12 +5,13 @@ the search would find anyway.
 """
 
 from dataclasses import replace
-from math import ceil, sqrt
+from math import ceil
 
 import numpy as np
 
-from slopewise.engine.data.table import Codes, Floats
+from slopewise.engine.data.table import Codes, Floats, Mask
 from slopewise.engine.fitting.recipe import Proposer, Recipe, Recipes
+from slopewise.engine.fitting.significance import z_score
 from slopewise.engine.monitor import Report
 from slopewise.engine.proposers.link import may_choose_link, with_link
 from slopewise.engine.proposers.pilot import Gain, pilot_sample, suits_a_pilot
@@ -23,6 +24,7 @@ from slopewise.engine.steps import Bin, Cross, Season, Step, Trend
 _ROWS = 15_000
 _TRAINING_ROWS = 3_000
 _RULES = 30
+_SHUFFLED_PARTS = 5
 # A small table takes several trials to find this many test rows.
 _TEST_ROWS = 250
 # Where the outcomes vary by less than this share of their mean, the two links are nearly alike.
@@ -37,7 +39,8 @@ def _applies(recipe: Recipe) -> bool:
 def _choose(recipes: Recipes, report: Report) -> Recipes:
     """Lets each outer fold choose its link, and gives the model the link that most chose.
 
-    The model's rules will be merged from those of the folds that share its link.
+    The folds' score is then mostly that of the model's link. With shuffled rows, the model's rules
+    will also be merged from those of the folds that share it.
     """
     voters, gains = recipes.outer or (recipes.final,), []
     for recipe in voters:
@@ -87,7 +90,7 @@ def _favours_log(gain: Gain) -> bool:
 def _gain(recipe: Recipe) -> Gain:
     """Returns what the log link saves in squared error, on rows that neither model has seen."""
     plain = SearchData.of(recipe, _ROWS)
-    targets, trials = plain.batch.targets, recipe.split.search_masks(plain.batch.folds)
+    targets, trials = plain.batch.targets, _trials(plain)
     if not trials or targets.std() <= _LEAST_SPREAD * targets.mean():
         return Gain(0, 0)
     trials = trials[: ceil(_TEST_ROWS / trials[0][1].sum())]
@@ -108,8 +111,20 @@ def _gain(recipe: Recipe) -> Gain:
     saved = before - errors(
         SearchData.of(_restated_for_log_link(recipe).with_family("poisson"), _ROWS)
     )
-    error = saved.std() * sqrt(len(saved))
-    return Gain(float(saved.sum() / (before.sum() or 1)), float(saved.sum() / (error or np.inf)))
+    return Gain(float(saved.sum() / (before.sum() or 1)), z_score(saved))
+
+
+def _trials(data: SearchData) -> list[tuple[Mask, Mask]]:
+    """Returns masks of training and test rows. Dated rows are shuffled for this one choice.
+
+    A link says how effects combine. On later rows, both links share a larger error in the level,
+    and the one that happens to lean the right way would win.
+    """
+    if not data.recipe.split.is_forward:
+        return data.recipe.split.search_masks(data.batch.folds)
+    # The search holds its rows in a random order.
+    parts = np.arange(data.batch.rows) % _SHUFFLED_PARTS
+    return [(parts != part, parts == part) for part in range(_SHUFFLED_PARTS)]
 
 
 SEARCH_LINK = Proposer(_applies, _choose, "searching", share=0.1)

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from math import sqrt
 
 import numpy as np
 
 from slopewise.engine import steps
+from slopewise.engine.fitting.significance import z_score
 from slopewise.engine.model import FittedPenalty
 from slopewise.engine.search.data import SearchData
 from slopewise.engine.search.growing.growth import GrownModel
@@ -35,8 +35,9 @@ def is_convincing(models: Sequence[GrownModel], margin: float) -> bool:
     # So do the few rows on which a plain model runs away, as it may under a log link.
     held = without.clip(max=max(float(np.quantile(without, _WINSOR)), 0))
     # Each model is the best of several on these rows, and on an exact fit only rounding differs.
+    # Dated rows count singly too, as counting by period turns real but uneven gains away.
     return any(
-        savings.sum() > max(margin * savings.std() * sqrt(len(savings)), 1e-7 * len(savings))
+        savings.mean() > 1e-7 and z_score(savings) > margin
         for savings in (without, without + by_pockets, held)
     )
 
