@@ -50,7 +50,10 @@ def choose_sizes(
 
     def choose(models: ModelsBySize) -> tuple[SizeLimit, Chosen]:
         others = {fold: row for fold, row in by_fold.items() if fold is not models}
-        size = replace(losses, folds=list(others.values())).choice()
+        rows = list(others.values())
+        if models.data.recipe.split.is_forward and not models.is_final:
+            rows = [_weighted_by_training(row, fold) for fold, row in others.items()]
+        size = replace(losses, folds=rows).choice()
         # This long model may have more effects than the folds' had.
         size = _largest_allowed(models) if size is LONG else _unless_poor(size, models, [*others])
         return size, models.chosen(size)
@@ -88,6 +91,17 @@ def _measure_sizes(scorers: Sequence[FoldScorer], map_fits: Map, report: Report)
 
 def _measure(sizes: Sequence[int], scorer: FoldScorer) -> Mapping[SizeLimit, Measured]:
     return {size: scorer.measure(size) for size in (LONG, NO_EFFECTS, *sizes)}
+
+
+def _weighted_by_training(
+    row: Mapping[SizeLimit, Measured], fold: ModelsBySize
+) -> Mapping[SizeLimit, Measured]:
+    """Weighs a dated fold's losses by its training rows, for when it advises another fold.
+
+    The earliest fold's losses are large and mostly luck. They would decide a vote of only two.
+    """
+    rows = fold.data.batch.rows * fold.data.stands_for
+    return {size: Measured(rows * x.total, rows * x.weight, x.extent) for size, x in row.items()}
 
 
 def _unless_poor(size: int, models: ModelsBySize, others: Sequence[ModelsBySize]) -> int:
