@@ -1,12 +1,16 @@
-"""Summaries of weighted values: quantiles, quantile bin edges, and sums by cell."""
+"""Summaries of values: weighted quantiles, bin edges, sums by cell, and a widened range."""
 
 from collections.abc import Iterable
+from math import floor, log10
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slopewise.engine.data.table import Codes, Floats
+
+# Where a line may run past its training range, it does so by this share of that range.
+_BEYOND = 0.25
 
 
 class Distribution:
@@ -55,6 +59,16 @@ class Distribution:
         bounds = np.concatenate([[0], below, self._ends[-1:]])
         shares: Floats = (bounds[1:] - bounds[:-1]) / self._ends[-1]
         return shares
+
+
+def widened(low: float, high: float) -> tuple[float, float]:
+    """Returns round limits a little beyond a range."""
+    if not 0 < (margin := _BEYOND * (high - low)) < np.inf:
+        return low, high
+    digits = 1 - floor(log10(margin))
+    # The limits are printed, and a negative area or age would only puzzle a reader.
+    least = low - margin if low < 0 else max(low - margin, 0)
+    return round(least, digits), round(high + margin, digits)
 
 
 def sort_with_weights(values: Floats, row_weights: Floats) -> tuple[Floats, Floats]:

@@ -16,10 +16,10 @@ that only a few rows vary is clipped to its range, since those rows alone would 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from math import floor, log10
 
 import numpy as np
 
+from slopewise.engine.data.distribution import widened
 from slopewise.engine.data.rows import Batch, join
 from slopewise.engine.data.table import Column, Floats, Frame, Mask
 from slopewise.engine.fitting.recipe import Choices, Proposer, Recipe, Recipes, each
@@ -40,8 +40,6 @@ _BULK = (0.01, 0.99)
 _MOST_FAR_ROWS, _FEWEST_ORDINARY_ROWS = 2_000, 20
 # The share of all the rows' loss that a clip must save, or that it may cost for a doubted column.
 _LEAST_GAIN = 0.01
-# Under a chosen log link, a line runs past its training range by this share of that range.
-_BEYOND = 0.25
 # A number is nearly constant if at most this many sampled rows differ, and under that share.
 _FEW_VARYING, _VARYING_SHARE = 10, 0.01
 
@@ -209,15 +207,11 @@ def _clip_under_log_link(recipe: Recipe) -> Recipe:
 
 
 def _just_beyond(column: Column) -> Clip:
-    low, high = column.min or 0, column.max or 0
-    margin = _BEYOND * (high - low)
+    low, high = widened(column.min or 0, column.max or 0)
     # A profile's range includes the codes, whereas a clip's default limits do not.
-    if column.codes or not margin:
+    if column.codes or low == high:
         return Clip(column=column.name)
-    digits = 1 - floor(log10(margin))
-    # The limits are printed, and a negative area or age would only puzzle a reader.
-    least = low - margin if low < 0 else max(low - margin, 0)
-    return Clip(column=column.name, min=round(least, digits), max=round(high + margin, digits))
+    return Clip(column=column.name, min=low, max=high)
 
 
 def _has_free_numbers(recipe: Recipe) -> bool:

@@ -7,7 +7,9 @@ from math import inf
 
 import numpy as np
 
+from slopewise.engine.data.distribution import widened
 from slopewise.engine.data.rows import Batch
+from slopewise.engine.data.table import Mask
 from slopewise.engine.fitting.problem import learn_terms
 from slopewise.engine.fitting.recipe import Recipe
 from slopewise.engine.fitting.text_tuning import text_scores
@@ -42,6 +44,8 @@ from slopewise.engine.terms.layout import Layout
 # The rules of one model have at most this many weights, over all of its outputs.
 _MOST_WEIGHTS = 30_000
 _MOST_COLUMNS = 4
+# A number drifts if this share of some trial's later rows lie outside the earlier ones' range.
+_OUTSIDE_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,7 +193,35 @@ class SearchData:
         """The limits within which the long model reads each of those numbers' lines."""
         numbers = {at: self.columns.exact(Subject(name)) for name, at in self.positions.items()}
         found = self._encoded.bounds(numbers)
-        return {name: found[at] for name, at in self.positions.items()}
+        bounds = {name: found[at] for name, at in self.positions.items()}
+        return bounds | {
+            name: self._widened(name, limits)
+            for name, limits in bounds.items()
+            if not limits.cuts_outliers and self._drifts(name)
+        }
+
+    def _widened(self, name: str, limits: Bounds) -> Bounds:
+        """A log link would compound a rise, so under it only the end with lower outcomes moves."""
+        low, high = widened(limits.low, limits.high)
+        if self.likelihood.family.link == "log":
+            values, targets = self.columns.exact(Subject(name)), self.batch.targets
+            rises = (values - values.mean()) @ targets > 0
+            low, high = (low, limits.high) if rises else (limits.low, high)
+        return Bounds(low, high, drifts=True)
+
+    def _drifts(self, name: str) -> bool:
+        """Whether later rows have left a number's range, so that the next ones may well too."""
+        values = self.columns.exact(Subject(name))
+        return any(
+            np.mean((values[test] < values[train].min()) | (values[test] > values[train].max()))
+            > _OUTSIDE_SHARE
+            for train, test in self._forward_trials
+        )
+
+    @cached_property
+    def _forward_trials(self) -> list[tuple[Mask, Mask]]:
+        split = self.recipe.split
+        return split.search_masks(self.batch.folds) if split.is_forward else []
 
     @property
     def _encoded(self) -> EncodedTerms:

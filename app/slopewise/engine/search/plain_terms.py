@@ -32,6 +32,8 @@ class Bounds:
     low: float
     high: float
     cuts_outliers: bool = False
+    drifts: bool = False
+    """Whether the number moves with time, and so has limits beyond its range."""
 
 
 @dataclass(frozen=True)

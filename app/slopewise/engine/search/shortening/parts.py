@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.engine.search.long_model import Extent
+from slopewise.engine.search.plain_terms import Bounds
 from slopewise.engine.search.rules import (
     Among,
     Condition,
@@ -26,6 +27,9 @@ from slopewise.engine.terms.expressions import Calendar, Levels
 from slopewise.engine.terms.scope import Scope
 
 MOST_CURVES, _RULES_TO_FOLD = 3, 4
+# A curve still slopes at an end of its range if a knot lies within this share of that end. That
+# slope is sure enough to extend if the next knot is over twice as far.
+_NEAR_THE_END = 0.1
 
 
 def is_worth_folding(conditions: Sequence[Condition], own_terms: int) -> bool:
@@ -64,6 +68,7 @@ class PartWriter:
     straight: Collection[str]
     """The numbers that may stay plain lines."""
     monotone: Collection[str]
+    bounds: Mapping[str, Bounds]
     _known: dict[tuple[Rule, ...], list[Part]] = field(default_factory=dict)
 
     def extent(self, rules: Sequence[Rule]) -> Extent:
@@ -112,7 +117,7 @@ class PartWriter:
     def _curve(
         self, variable: BinnedNumber, amounts: Sequence[Condition], rules: Sequence[Rule]
     ) -> Part:
-        subject, knots = variable.subject, variable.curve_knots(amounts)
+        subject, knots = variable.subject, self._extended(variable, variable.curve_knots(amounts))
         gaps, gap_lines = self._gaps(subject)
         if subject.is_column and subject.column in self.straight:
             whole = Ramp(subject, *variable.knots[[0, -1]].tolist())
@@ -120,6 +125,19 @@ class PartWriter:
         terms = [*((Ramp(subject, *ends),) for ends in pairwise(knots)), *gaps]
         fields = {"op": "curve", **subject.fields, "knots": knots}
         return Part(fields, terms, len(knots) + gap_lines, rules, effect_of(rules[0]))
+
+    def _extended(self, variable: BinnedNumber, knots: Sequence[float]) -> list[float]:
+        """Moves a drifting number's outer knots to its bounds, since a curve is flat past them."""
+        bounds, extended = self.bounds.get(variable.subject.name), list(knots)
+        if bounds is None or not bounds.drifts:
+            return extended
+        low, high = variable.knots[[0, -1]].tolist()
+        near = _NEAR_THE_END * (high - low)
+        if knots[0] <= low + near and knots[1] > low + 2 * near:
+            extended[0] = bounds.low
+        if knots[-1] >= high - near and knots[-2] < high - 2 * near:
+            extended[-1] = bounds.high
+        return extended
 
     def _bands(self, subject: Subject, amounts: Sequence[Condition], rules: Sequence[Rule]) -> Part:
         edges = sorted({edge for c in amounts if isinstance(c, Range) for edge in c.edges})

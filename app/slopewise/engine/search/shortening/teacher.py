@@ -100,7 +100,9 @@ class Teacher:
         """The subjects that may get no terms of their own."""
         lines = self.kept.replaceable if is_straight and not asked.search_bands else []
         straight = [name for name in lines if not data.has_calendar(name)]
-        self.writer = PartWriter(data.columns.scope, self.variables, straight, data.monotone.keys())
+        self.writer = PartWriter(
+            data.columns.scope, self.variables, straight, data.monotone.keys(), data.bounds
+        )
 
     def row_weights(self, fitted: Singles) -> Singles:
         """Returns each row's weight w, given a short model's scores so far (rows × outputs)."""
