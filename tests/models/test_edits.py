@@ -182,3 +182,53 @@ def test_an_edited_export_loses_its_scores_and_says_so(service, claims, tariff, 
     assert evaluation["metrics"]["deviance"] > tariff["metrics"]["train"]["deviance"]
     again = imported(service, service.get(f"{path}/export"))
     assert again["findings"] == copy["findings"]
+
+
+def csv_of(**columns):
+    return pl.DataFrame(columns).write_csv().encode()
+
+
+def amounts(link):
+    """Amounts that are never negative, with one that was typed with four digits too many."""
+    random = np.random.default_rng(0)
+    a, b = random.uniform(0, 10, (2, 600))
+    if link == "log":
+        y = np.exp(0.3 * a + 0.2 * b + random.normal(0, 0.1, 600))
+    else:
+        y = np.maximum(4 * a + b - 6 + random.normal(size=600), 0)
+    y[17] = 555_555
+    return csv_of(a=a, b=b, y=y)
+
+
+def answers(service, model):
+    return [x["value"] for x in service.predict(model["id"], [{"a": a, "b": 0} for a in (0, 5)])]
+
+
+@pytest.mark.parametrize("link", ["identity", "log"])
+@pytest.mark.parametrize("spec", [{}, {"penalty": {"strength": 0.001}}], ids=["default", "fixed"])
+def test_later_versions_on_the_same_rows_answer_as_the_first_did(service, link, spec):
+    dataset = service.upload(amounts(link))
+    first = service.train(dataset, "y", **spec)
+    assert first["fit"]["rows"] == (600 if spec else 599)
+    assert first["family"] == ("poisson" if link == "log" and not spec else "gaussian")
+    refit = service.train(dataset, like=first["id"], refit=True)
+    for later in (refit, *(service.train(dataset, like=m["id"]) for m in (first, refit))):
+        assert later["fit"]["rows"] == first["fit"]["rows"]
+        assert later["floor"] == pytest.approx(first["floor"], abs=0.01)
+        assert answers(service, later) == pytest.approx(answers(service, first), rel=0.02, abs=0.01)
+
+
+def test_a_family_that_a_refit_names_keeps_every_outcome(service):
+    dataset = service.upload(amounts("identity"))
+    first = service.train(dataset, "y")
+    named = service.train(dataset, like=first["id"], refit=True, family="gaussian")
+    assert (named["fit"]["rows"], named["floor"]) == (600, None)
+
+
+def test_a_refitted_tariff_still_predicts_the_total_cost(service, claims):
+    spec = {"family": "tweedie", "exposure_column": "years", "features": {"exclude": ["claims"]}}
+    first = service.train(claims, "cost", **spec)
+    refit = service.train(claims, like=first["id"], refit=True)
+    rows = pl.read_csv(ROOT / "examples/claims.csv")
+    predicted = service.predict(refit["id"], rows.drop("cost", "claims").to_dicts())
+    assert sum(x["value"] for x in predicted) == pytest.approx(rows["cost"].sum(), rel=1e-4)

@@ -201,9 +201,22 @@ class Spec(Document):
     origin: str | None = None
     """The id of the model whose steps these are, which `refit` fills in. The rows that chose
     those steps are left out of the score."""
+    inherited: tuple[Literal["family", "strength"], ...] = Field((), exclude_if=lambda x: not x)
+    """The settings that training chose for an earlier version, which `like` fills in. They do not
+    count as fixed by you, so a default job's floor and its guards against wild values stay on."""
 
     def with_features(self, **changes: Any) -> Self:
         return self.model_copy(update={"features": self.features.model_copy(update=changes)})
+
+    @property
+    def names_family(self) -> bool:
+        return self.family != "auto" and "family" not in self.inherited
+
+    @property
+    def fixes_strength(self) -> bool:
+        """An inherited strength counts as fixed once the steps that went with it may change."""
+        is_inherited = self.refit and "strength" in self.inherited
+        return self.penalty.strength != "auto" and not is_inherited
 
     @property
     def chooses_threshold(self) -> bool:

@@ -1,5 +1,6 @@
 """A job that keeps a model's structure, perhaps with edits, and fits only its weights."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from slopewise.engine.data.blocks import LocalExecutor
@@ -19,9 +20,12 @@ def spec_to_start_from(
 
     The next version of a refit is a refit too, unless the request says otherwise or asks to search.
     """
+    asked = Spec.model_validate({name: spec[name] for name in spec.keys() & Spec.model_fields})
     is_inherited = "refit" not in request.model_fields_set and not request.features.search
     if not (request.refit or request.edits or (is_inherited and spec.get("refit"))):
-        return spec | {"refit": False, "origin": spec.get("origin") and model_id}
+        inherited = _left_to_training(request, asked, asked.inherited)
+        origin = spec.get("origin") and model_id
+        return spec | {"refit": False, "origin": origin, "inherited": inherited}
     if model["task"] == "clustering":
         raise invalid_spec(
             "A clustering has no weights to refit or edit. Leave out `refit` and `edits`."
@@ -30,7 +34,6 @@ def spec_to_start_from(
         raise invalid_spec(
             "`refit` keeps a model's steps, so it cannot search. Leave out one of them."
         )
-    asked = Spec.model_validate({name: spec[name] for name in spec.keys() & Spec.model_fields})
     helpers = asked.weight_column, asked.exposure_column, asked.validation.group_by
     inputs = [column["name"] for column in model["inputs"] if column["name"] not in helpers]
     features = spec.get("features", {}) | {"steps": model["steps"], "search": False}
@@ -40,12 +43,22 @@ def spec_to_start_from(
     kept = {
         "refit": True,
         "origin": model_id,
+        "inherited": _left_to_training(request, asked, ["strength", "family"]),
         "features": features,
         "penalty": penalty | {"rare_prior": asked.penalty.rare_rows},
     }
     # Left to `auto`, a refit is least squares, and keeps the floor that `gaussian` would lose.
     family = model.get("family") or "gaussian"
     return spec | kept | ({} if family == "gaussian" else {"family": family})
+
+
+def _left_to_training(request: JobRequest, earlier: Spec, names: Sequence[str]) -> list[str]:
+    """Returns those of the settings that were left to training, and that no request has named."""
+    is_fixed = {
+        "family": earlier.names_family or request.family not in ("auto", earlier.family),
+        "strength": earlier.fixes_strength,
+    }
+    return [name for name in names if not is_fixed[name]]
 
 
 def check_has_origin(request: JobRequest) -> None:

@@ -102,7 +102,8 @@ def plan_like(
         request = _with_same_task(earlier, request, table, columns[request.target or ""], limits)
     has_free_link = is_same_target and request.family == "auto" and not request.exposure_column
     if has_free_link and earlier.family == "poisson" and request.task != "classification":
-        request = request.model_copy(update={"family": "poisson"})
+        inherited = tuple(dict.fromkeys([*request.inherited, "family"]))
+        request = request.model_copy(update={"family": "poisson", "inherited": inherited})
     plan = plan_training(request, table, limits)
     _refuse_unless_forced(earlier, request, _changed_scales(earlier, table, plan))
     return (_with_same_answers(earlier, request, plan) if is_same_target else request), plan

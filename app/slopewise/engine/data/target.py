@@ -117,7 +117,7 @@ def choose_target(spec: Spec, column: Column, table: Table, limits: Limits) -> T
 
 def is_textbook(spec: Spec) -> bool:
     """Whether the spec fixes the strength or the solver, and so asks for that fit and no other."""
-    return spec.penalty.strength != "auto" or spec.solver.as_run().method != "auto"
+    return spec.fixes_strength or spec.solver.as_run().method != "auto"
 
 
 def _regression_field(spec: Spec) -> str | None:

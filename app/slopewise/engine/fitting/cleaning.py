@@ -67,7 +67,7 @@ def plan_cleaning(spec: Spec, roles: Roles, table: Table) -> Cleaning:
             continue
         if name == target.name:
             # A named family or an exposure says that a long tail is expected.
-            may_blank = may_blank and spec.family == "auto" and roles.exposure is None
+            may_blank = may_blank and not spec.names_family and roles.exposure is None
             is_blanked = may_blank and are_mistakes(table, found, roles.plain_inputs)
             findings.append(_extreme(found, _LEFT_OUT if is_blanked else _KEPT))
         elif is_blanked := may_blank and found.column.type == "datetime":

@@ -5,7 +5,7 @@ import { count, listed, number } from "./format.js";
 import { SETTINGS } from "./settings.js";
 import { stepName } from "./steps.js";
 
-const IDENTITY = ["dataset_id", "target", "like", "check_against", "origin"];
+const IDENTITY = ["dataset_id", "target", "like", "check_against", "origin", "inherited"];
 
 const isGroup = (key) => defaults[key]?.constructor === Object;
 

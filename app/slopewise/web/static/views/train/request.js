@@ -4,7 +4,10 @@ import { DEFAULTS, flat, isEqual, nested, unusual } from "../../lib/spec.js";
 import { withoutDefaults } from "./steps.js";
 
 // These describe a model of one target, and mean nothing for another.
-const OF_A_TARGET = ["origin", "features.fixed", "features.base_levels", "features.dropped"];
+const OF_A_TARGET = [
+  ...["origin", "inherited"],
+  ...["features.fixed", "features.base_levels", "features.dropped"],
+];
 
 /** `settings` are the form's, flat. `start` is what it was filled from. */
 export function jobRequest(settings, dataset, start) {
@@ -34,7 +37,7 @@ export function changesFrom(model, settings) {
   if (before["features.steps"])
     before["features.steps"] = before["features.steps"].map(withoutDefaults);
   const keys = Object.keys({ ...before, ...settings }).filter(
-    (key) => !["origin", "refit"].includes(key),
+    (key) => !["origin", "inherited", "refit"].includes(key),
   );
   const changes = keys
     .map((key) => [key, settings[key] ?? DEFAULTS[key] ?? null])
