@@ -232,3 +232,19 @@ def test_a_refitted_tariff_still_predicts_the_total_cost(service, claims):
     rows = pl.read_csv(ROOT / "examples/claims.csv")
     predicted = service.predict(refit["id"], rows.drop("cost", "claims").to_dicts())
     assert sum(x["value"] for x in predicted) == pytest.approx(rows["cost"].sum(), rel=1e-4)
+
+
+def test_kept_steps_do_not_flatter_the_score_for_new_groups(service):
+    random, who = np.random.default_rng(0), np.tile(np.arange(30), 20)
+    traits = {f"trait{k}": random.normal(size=30)[who] for k in range(6)}
+    y = random.normal(size=30)[who] + random.normal(0, 0.3, 600)
+    dataset = service.upload(csv_of(**traits, patient_id=[f"p{k}" for k in who], y=y))
+    features = {"search": True, "exclude": ["patient_id"]}
+    first = service.train(dataset, "y", features=features, validation={"infer_groups": False})
+    refit = service.train(dataset, like=first["id"], refit=True)
+    again = service.train(dataset, like=refit["id"])
+    own, *later = (
+        next(x["message"] for x in model["findings"] if x["code"] == "dependent_rows")
+        for model in (first, refit, again)
+    )
+    assert later == 2 * [f"This was measured on {first['name']}@{first['version']}. {own}"]

@@ -10,6 +10,7 @@ from slopewise.engine.data.roles import repeating_key
 from slopewise.engine.data.splits import FoldAssigner, Split, Trial
 from slopewise.engine.data.splitting import split_rows
 from slopewise.engine.data.table import Floats, columns_by_name
+from slopewise.engine.editing.refit import Earlier
 from slopewise.engine.families.metrics import Tally
 from slopewise.engine.fitting.fit import SolverFit
 from slopewise.engine.fitting.problem import build_problem
@@ -37,6 +38,7 @@ _RUNS, _SHORTEST_RUN = 50, 10
 _LAST_SHARE, _FEWEST_ORDERED_ROWS = 0.2, 200
 # A column is sorted if this share of its changes go one way.
 _SORTED = 0.9
+_MEASURED_ON = "This was measured on"
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,18 @@ class _Suspicion:
 
 
 def dependent_rows(
-    asked: Recipe, fitted: SolverFit, unseen: OutOfSample | None, progress: Progress
+    asked: Recipe,
+    fitted: SolverFit,
+    unseen: OutOfSample | None,
+    earlier: Earlier | None,
+    progress: Progress,
 ) -> list[Finding]:
     """Makes the model again in the same way, and scores it with suspect rows kept together."""
     job, final, design = asked.job, fitted.problem.recipe, fitted.problem.design
     if unseen is None or asked.split.method in ("none", "dataset") or job.plan.roles.group_by:
         return []
+    if earlier is not None and (carried := _found_earlier(earlier)):
+        return carried
     is_searched = final.choices.is_searched
     if (suspicion := _suspicion(job, fitted, is_searched)) is None:
         return []
@@ -94,6 +102,19 @@ def dependent_rows(
         f"{figures[1]}. {suspicion.remedy}"
     )
     return [Finding(code="dependent_rows", message=message, columns=suspicion.columns)]
+
+
+def _found_earlier(earlier: Earlier) -> list[Finding]:
+    """Kept steps know the groups that chose them, so only the earlier check could be honest."""
+    if not earlier.model.steps:
+        return []
+    found = [finding for finding in earlier.model.findings if finding.code == "dependent_rows"]
+    return [
+        x.model_copy(update={"message": f"{_MEASURED_ON} {earlier.ref}. {x.message}"})
+        if not x.message.startswith(_MEASURED_ON)
+        else x
+        for x in found
+    ]
 
 
 def _score_again(recipe: Recipe, fitted: SolverFit, report: Report) -> OutOfSample | None:

@@ -86,7 +86,7 @@ def _supervise(asked: Recipe, earlier: Earlier | None, progress: Progress) -> Mo
     findings = (
         *model.findings,
         *misfit(fitted, model.importance),
-        *dependent_rows(asked, fitted, unseen, progress.part(0.9, 0.95, "scoring")),
+        *dependent_rows(asked, fitted, unseen, earlier, progress.part(0.9, 0.95, "scoring")),
     )
     curve = learning_curve(recipes, fitted, progress.stage("scoring", 0.95, 1))
     model = model.model_copy(update={"findings": findings, "learning_curve": curve})

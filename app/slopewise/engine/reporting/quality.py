@@ -105,9 +105,7 @@ def overfitting(
     if fitted is None or held is None or constant is None:
         return []
     # Thousands of rare terms fit their own rows far better than others, even at the best penalty.
-    is_tuned_apart = (
-        problem.design.layout.penalised_apart and problem.spec.penalty.strength == "auto"
-    )
+    is_tuned_apart = problem.design.layout.penalised_apart and not problem.spec.fixes_strength
     if is_tuned_apart and held < constant:
         return []
     weights_per_row = problem.design.layout.free.sum() / problem.design.rows
