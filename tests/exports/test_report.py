@@ -334,3 +334,10 @@ def test_the_limits_say_how_far_ahead_a_date_carries_no_warning():
     inputs = [column.model_copy(update=dated) for column in model.inputs]
     text = Page(to_report(model.model_copy(update={"inputs": inputs}))).text
     assert "A later day is expected, though, and carries no warning up to 2021-01-31," in text
+
+
+def test_labels_that_would_overprint_are_thinned_evenly():
+    across = svg.labelled_side("x", [f"long level {n}" for n in range(5)], 5, 12)
+    chart = svg.line_chart("", across, "Weight", [svg.Series("", np.arange(5.0), np.arange(5.0))])
+    labels = chart.findall(".//text[@class='middle']")
+    assert list(map(words, labels)) == ["long level 0", "long level 2", "long level 4"]

@@ -187,3 +187,9 @@ def test_a_table_of_messages_shows_them_whole_and_a_slip_in_a_step_is_quoted(ser
     steps = tab.field("Steps, in order")
     steps.fill("log of x")
     assert "“log of x” is not one." in steps.evaluate("box => box.validationMessage")
+
+
+def test_the_text_of_an_effects_chart_is_not_shrunk_on_a_phone(service, visit, tariff):
+    tab = visit(service, f"#/models/{tariff['id']}/effects", viewport=PHONE)
+    size = "text => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a"
+    assert tab.card("region").locator("svg text").first.evaluate(size) >= 11

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import ceil, floor, log10
 from typing import NamedTuple
 from unicodedata import east_asian_width
@@ -15,10 +16,11 @@ from slopewise.exports.report.figures import number
 from slopewise.exports.report.markup import Content, h
 
 MOST_SERIES = 8
-_WIDTH, _LEFT, _RIGHT, _TOP = 360, 52, 346, 18
+# A card on a phone is this wide, so text is never drawn smaller than its style sheet says.
+_WIDTH, _LEFT, _RIGHT, _TOP = 300, 40, 288, 18
 _PLOT_HEIGHT, _STRIP_HEIGHT, _BAR_HEIGHT = 130, 44, 17
-_CHARACTER_WIDTH, _CAPITAL_WIDTH, _WIDE_WIDTH = 6.1, 7.6, 10.5
-_BAR_LABEL_WIDTH = 175
+_CHARACTER_WIDTH, _CAPITAL_WIDTH, _WIDE_WIDTH = 6.4, 8, 11
+_BAR_LABEL_WIDTH = 165
 # Sums of weights that cancel leave about this share of the largest behind.
 _NOISE = 1e-9
 _DATE_UNITS = (("Y", 365.25 * 86_400), ("M", 30.44 * 86_400), ("D", 86_400), ("m", 60))
@@ -108,8 +110,12 @@ def shortened(text: str, length: int) -> str:
 
 def bar_label(text: str) -> str:
     """Returns as much of the text as fits beside a bar."""
-    fitting = (shortened(text, length) for length in range(min(len(text), 30), 0, -1))
-    return next((label for label in fitting if _text_width(label) <= _BAR_LABEL_WIDTH), "")
+    return _fitted(text, _BAR_LABEL_WIDTH)
+
+
+def _fitted(text: str, width: float) -> str:
+    fitting = (shortened(text, length) for length in range(min(len(text), 50), 0, -1))
+    return next((label for label in fitting if _text_width(label) <= width), "")
 
 
 def _room_for(up: Side) -> float:
@@ -142,7 +148,7 @@ class _Panel:
         return _between(value, self.up, self.bottom, self.top)
 
     def rules(self, *, ruled: bool = True) -> Iterator[Element]:
-        yield h("text.title", shortened(self.up.name, 50), x=2, y=self.top - 9)
+        yield h("text.title", _fitted(self.up.name, _WIDTH), x=2, y=self.top - 9)
         for value, label in self.up.ticks:
             y = self.y(value)
             if ruled:
@@ -150,12 +156,22 @@ class _Panel:
             yield h("text.end", label, x=self.left - 5, y=y + 3.5)
 
     def foot(self) -> Iterator[Element]:
-        for value, label in self.across.ticks:
+        ticks = self.across.ticks
+        thinned = (ticks[::step] for step in range(1, len(ticks) + 1))
+        for value, label in next(filter(self._lie_apart, thinned), ()):
             x = self.x(value)
             yield h("line.edge", x1=x, x2=x, y1=self.bottom + 3, y2=self.bottom + 7)
-            yield h("text.middle", label, x=x, y=self.bottom + 18)
-        name = shortened(self.across.name, 50)
+            yield h("text.middle", label, x=self._middle(value, label), y=self.bottom + 18)
+        name = _fitted(self.across.name, _WIDTH - self.left)
         yield h("text.title.middle", name, x=(self.left + _RIGHT) / 2, y=self.bottom + 32)
+
+    def _middle(self, value: float, label: str) -> float:
+        """A label at the end of the axis moves inwards, so that it stays in the chart."""
+        return min(self.x(value), _WIDTH - _text_width(label) / 2)
+
+    def _lie_apart(self, ticks: Sequence[Tick]) -> bool:
+        spans = [(self._middle(*tick), _text_width(tick[1]) / 2) for tick in ticks]
+        return all(a + half + 1 <= b - other for (a, half), (b, other) in pairwise(spans))
 
 
 def _between(value: float, side: Side, start: float, end: float) -> float:
@@ -207,7 +223,8 @@ def bar_chart(description: str, bars: Sequence[Bar], neutral: float) -> Element:
     labels = [bar_label(bar.label) for bar in bars]
     left = 10 + max(map(_text_width, labels))
     ends = [neutral, *(x for bar in bars for x in (bar.value, *bar.limits))]
-    side, right = numbered_side("", np.array(ends)), _WIDTH - 62
+    side = numbered_side("", np.array(ends))
+    right = max(_WIDTH - 10 - max(_text_width(bar.text) for bar in bars), left + 20)
 
     def x(value: float) -> float:
         return _between(min(max(value, side.low), side.high), side, left, right)
