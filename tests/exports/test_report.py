@@ -341,3 +341,14 @@ def test_labels_that_would_overprint_are_thinned_evenly():
     chart = svg.line_chart("", across, "Weight", [svg.Series("", np.arange(5.0), np.arange(5.0))])
     labels = chart.findall(".//text[@class='middle']")
     assert list(map(words, labels)) == ["long level 0", "long level 2", "long level 4"]
+
+
+def test_a_map_of_whole_numbers_has_one_cell_for_each_pair_of_values():
+    x, z = np.random.default_rng(0).integers(1, [[8], [5]], (2, 2_000)) * 1.0
+    steps = [{"op": "product", "columns": ["x", "z"]}]
+    model = fit({"x": x, "z": z, "y": x * z}, features={"steps": steps}, **PLAIN).model
+    cells = view_of(model, "x × z").root.findall(".//rect")
+    rises = np.array([float(words(cell)) for cell in cells]).reshape(7, 4)
+    assert rises - rises[0, 0] == pytest.approx(np.outer(range(1, 8), range(1, 5)) - 1, abs=0.1)
+    lefts = sorted({float(cell.get("x")) for cell in cells})
+    assert np.diff(lefts) == pytest.approx(float(cells[0].get("width")), abs=0.6)

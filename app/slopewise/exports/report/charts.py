@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import nlargest
+from math import ceil, floor
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from slopewise.engine.data.table import Floats
+from slopewise.engine.data.table import Floats, Mask
 from slopewise.engine.inspection.effects import Axis, as_input, centred, level_axis, number_axis
 from slopewise.engine.inspection.weights import limits
 from slopewise.engine.model import Input, RowMap
@@ -224,12 +225,17 @@ class Drawing:
         where = self.effect.model.row_maps.get(self.effect.name)
         if where is None or not len(self.numbers) == len(self.columns) == 2:
             return None
-        axes, sides = [], []
-        for column, (low, high) in zip(self.numbers, where.ranges, strict=True):
+        axes, sides, filled = [], [], where.filled
+        for at, (column, (low, high)) in enumerate(zip(self.numbers, where.ranges, strict=True)):
             middles = low + (high - low) * (np.arange(RowMap.CELLS) + 0.5) / RowMap.CELLS
+            side = svg.numbered_side(column.name, np.array([low, high]), of_column(column))
+            if cells := _whole_values(column, low, high, filled.any(axis=1 - at)):
+                middles, filled = np.array([*cells], np.float64), filled.take([*cells.values()], at)
+                ticks = [tick for tick in side.ticks if tick[0] in cells]
+                side = svg.Side(column.name, min(cells) - 0.5, max(cells) + 0.5, ticks)
             axes.append(Axis(name=column.name, type="number", points=middles.tolist(), labels=()))
-            sides.append(svg.numbered_side(column.name, np.array([low, high]), of_column(column)))
-        return self._map(sides, np.where(where.filled, self.weights(*axes)[self._output], np.nan))
+            sides.append(side)
+        return self._map(sides, np.where(filled, self.weights(*axes)[self._output], np.nan))
 
     def _map(self, sides: Sequence[svg.Side], weights: Floats) -> Element:
         # More points mean a lower weight, and the colours follow what is shown.
@@ -279,3 +285,14 @@ class Drawing:
         if len(bars) < len(lines):
             chart.append(h("small", f"The {len(bars)} lines that matter most"))
         return self._for_one_output(chart)
+
+
+def _whole_values(column: Input, low: float, high: float, has_rows: Mask) -> dict[int, int]:
+    """Returns each value's cell, for whole numbers so few that a map's grid would be striped."""
+    seen = (column.min, column.max, *column.edges)
+    if high - low >= RowMap.CELLS or any(x is None or x % 1 for x in seen):
+        return {}
+    values = range(ceil(low), floor(high) + 1)
+    cells = np.linspace(low, high, RowMap.CELLS + 1)[1:-1].searchsorted(values, "right").tolist()
+    has_others = np.delete(has_rows, cells).any()
+    return {} if has_others else dict(zip(values, cells, strict=True))
