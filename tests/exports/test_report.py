@@ -14,6 +14,7 @@ from slopewise.engine.printout.notation import Notation
 from slopewise.engine.printout.points import Points
 from slopewise.exports.report import Provenance, digest, illustrated, summarise, svg, to_report
 from slopewise.exports.report.figures import number, percent
+from slopewise.exports.table import to_table
 from tests.engine.fits import PLAIN, fit, synthetic
 from tests.engine.frames import frame_of, table_of
 from tests.engine.prediction.built import random_model
@@ -197,7 +198,8 @@ def test_a_ramps_ends_keep_only_the_digits_that_its_width_can_feel():
     narrow = {"column": "bmi", "from": 30.000000001, "to": 30.000000002}
     model = fit(columns, features={"steps": [{"op": "rule", "when": [broad, narrow]}]}).model
     text = Page(to_report(model)).text
-    assert "debt is 1.8461538 or less (phased in from 4.24)" in text
+    assert "debt is 1.846 or less (phased in from 4.24)" in text
+    assert "debt is 1.8461538 or less (phased in from 4.24)" in "".join(to_table(model))
     assert "bmi is 30.000000002 or more (phased in from 30.000000001)" in text
 
 
@@ -352,3 +354,15 @@ def test_a_map_of_whole_numbers_has_one_cell_for_each_pair_of_values():
     assert rises - rises[0, 0] == pytest.approx(np.outer(range(1, 8), range(1, 5)) - 1, abs=0.1)
     lefts = sorted({float(cell.get("x")) for cell in cells})
     assert np.diff(lefts) == pytest.approx(float(cells[0].get("width")), abs=0.6)
+
+
+def test_a_mean_and_a_range_keep_the_digits_that_tell_rows_apart():
+    x = np.arange(1, 302) / 7
+    columns = {"x": x, "year": 2000 + x[::-1] ** 2 / 300, "y": np.sin(x) + x}
+    model = fit(columns, **PLAIN).model
+    text = Page(to_report(model)).text
+    assert "A missing x counts as 21.57." in text
+    assert "A missing year counts as 2002.065." in text
+    assert "0.143 to 43" in text
+    assert "Take a row where x is 21.57;" in text
+    assert "A missing x counts as 21.571429." in "".join(to_table(model))

@@ -201,7 +201,7 @@ class CurvePart:
         if 0 < len(unlisted) <= _MOST_IN_A_NOTE:
             cases = "; ".join(_in_brief(self.line(index), units) for index in unlisted)
             notes.append(f"For cases that training lacked: {cases}.")
-        return notes + phrases.gap_notes(children(self.number), self.inputs)
+        return notes + phrases.gap_notes(children(self.number), self.inputs, units)
 
     def line(self, index: int) -> Line:
         level, slot = self._order[index]

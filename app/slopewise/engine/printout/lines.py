@@ -101,16 +101,17 @@ class RulePart:
             "A condition that is phased in is met in proportion, from 0 where it starts to 1 where "
             f"it holds in full. {units.scaling(f'the {units.name}', 'each such share')}."
         )
-        return [phasing] * is_phased + phrases.gap_notes([self.value], self.inputs)
+        return [phasing] * is_phased + phrases.gap_notes([self.value], self.inputs, units)
 
     @property
     def to_base(self) -> Floats:
         return np.multiply(self.group.weights[0], -self.group.center)
 
     def line(self, index: int) -> Line:
-        group, text = self.group, phrases.sentence(self.value, self.inputs)
+        group, exact = self.group, phrases.sentence(self.value, self.inputs)
+        text = phrases.sentence(self.value, self.inputs, is_brief=True)
         [error] = group.std_errors or [None]
-        line = Line("rule", text, text, group.weights[0], std_error=error, term=group.label(0))
+        line = Line("rule", exact, text, group.weights[0], std_error=error, term=group.label(0))
         return line._replace(is_fixed=bool(group.fixed))
 
     def locate(self, frame: Frame) -> tuple[Codes, Floats]:
@@ -141,9 +142,9 @@ class CellsPart:
             ] * self._marks_missing
             if any(isinstance(key, Calendar) and key.part == "week" for key in group.keys):
                 notes.append("Week 1 starts on 1 January, and week 52 takes the year's spare days.")
-            return notes + phrases.gap_notes(read, self.inputs)
-        applying = units.scaling(f"the {units.name} per {self._unit}", f"{self._times}.")
-        return [applying, *phrases.gap_notes([group.value, *read], self.inputs)]
+            return notes + phrases.gap_notes(read, self.inputs, units)
+        applying = units.scaling(f"the {units.name} per {self._unit}", f"{self._times_in(units)}.")
+        return [applying, *phrases.gap_notes([group.value, *read], self.inputs, units)]
 
     @property
     def to_base(self) -> Floats:
@@ -272,6 +273,9 @@ class CellsPart:
 
     @cached_property
     def _times(self) -> str | None:
+        return self._times_in(phrases.WEIGHTS)
+
+    def _times_in(self, units: Units) -> str | None:
         value, origin = self.group.value, self._origin
         if value is None:
             return None
@@ -281,7 +285,7 @@ class CellsPart:
         words, notation = phrases.quantity(value, self.inputs), self._notation
         if not origin:
             return notation.counting(words, notation.unit)
-        distance = f"({words} minus {notation.rounded(origin)})"
+        distance = f"({words} minus {phrases.mean_text(origin, value, self.inputs, units)})"
         return f"{distance} in {notation.unit}s" if notation.is_clock else distance
 
     @cached_property

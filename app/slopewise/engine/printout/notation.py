@@ -63,8 +63,18 @@ class Notation:
         is_fine = self.unit == "second" or (self.kind == "duration" and abs(value) < 60)
         return self.exact(round(value, 3 if is_fine else 0) + 0.0)
 
-    def ramp_end(self, value: float, width: float) -> str:
+    def near(self, value: float, span: float) -> str:
+        """Writes a figure for a reader, to a ten-thousandth of the span that it is used over."""
+        if self.kind != "number":
+            return self.rounded(value)
+        shortened = (float(f"{value:.{digits}g}") for digits in range(3, 17))
+        error = min(1e-4 * abs(span), 0.5)
+        return self.exact(next((x for x in shortened if abs(x - value) <= error), value))
+
+    def ramp_end(self, value: float, width: float, is_brief: bool) -> str:
         """A ramp has no jump, so its ends need only the digits that its width can feel."""
+        if is_brief and self.kind == "number":
+            return self.near(value, width)
         is_felt = abs(float(f"{value:.8g}") - value) > 1e-7 * abs(width)
         return self.exact(value) if is_felt or self.kind != "number" else self.rounded(value)
 
@@ -86,6 +96,13 @@ def of_column(column: Input) -> Notation:
     longest = column.max or 0
     unit: Unit = "second" if longest < _BRIEF else "minute" if longest < _LONG else "hour"
     return Notation("duration", unit)
+
+
+def in_brief(value: float, column: Input) -> str:
+    """Writes a value of the column, with the digits that tell most of its rows apart."""
+    middle = column.edges[-1] - column.edges[0] if column.edges else 0
+    span = middle or (column.max or 0) - (column.min or 0)
+    return of_column(column).near(value, span or value)
 
 
 def of_target(model: Model) -> Notation:

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from slopewise.engine.model import Input
-from slopewise.engine.printout.notation import PLAIN, Inputs, Notation, notation_of, of_column
+from slopewise.engine.printout.notation import (
+    PLAIN,
+    Inputs,
+    Notation,
+    in_brief,
+    notation_of,
+    of_column,
+)
 from slopewise.engine.terms.expressions import (
     MISSING_LABEL,
     Bins,
@@ -51,7 +58,7 @@ class Units:
     weight: Callable[[float], str] = PLAIN.rounded
     slope: Callable[[float], str] = PLAIN.rounded
     is_brief: bool = False
-    """Whether to leave out the curve of a level that training lacked, which is long to list."""
+    """Whether to round means, and leave out the long curve of a level that training lacked."""
 
     def scaling(self, what: str, amount: str) -> str:
         """Says how a figure is made to count `amount` times."""
@@ -162,11 +169,11 @@ def _operand(expression: Expression, inputs: Inputs, as_number: bool) -> str:
     return words if (words,) == sources(expression) else f"({words})"
 
 
-def sentence(rule: Expression, inputs: Inputs) -> str:
+def sentence(rule: Expression, inputs: Inputs, *, is_brief: bool = False) -> str:
     """Says when a rule holds: `smoker is yes and bmi is 30 or more`."""
     if code := _code_test(rule, inputs):
         return code
-    return " and ".join(_condition(condition, inputs) for condition in conditions(rule))
+    return " and ".join(_condition(condition, inputs, is_brief) for condition in conditions(rule))
 
 
 def _code_test(rule: Expression, inputs: Inputs) -> str | None:
@@ -180,12 +187,12 @@ def _code_test(rule: Expression, inputs: Inputs) -> str | None:
     return None
 
 
-def _condition(condition: Expression, inputs: Inputs) -> str:
+def _condition(condition: Expression, inputs: Inputs, is_brief: bool) -> str:
     match condition:
         case Ramp(of=of, start=start, end=end):
             notation = notation_of(of, inputs)
             ways = ("earlier", "later") if _is_moment(notation) else ("less", "more")
-            first, full = (notation.ramp_end(at, end - start) for at in (start, end))
+            first, full = (notation.ramp_end(at, end - start, is_brief) for at in (start, end))
             name, way = quantity(of, inputs), ways[end > start]
             return f"{name} is {full} or {way} (phased in from {first})"
         case Indicator(key=key, codes=codes, negated=negated):
@@ -203,21 +210,32 @@ def _choice(key: Key, code: int, inputs: Inputs) -> str:
     return cell_text(key, code, inputs) if isinstance(key, Bins) else _quoted(key.label(code))
 
 
-def gap_notes(expressions: Iterable[Expression], inputs: Inputs) -> list[str]:
+def mean_text(value: float, of: Expression, inputs: Inputs, units: Units) -> str:
+    notation = notation_of(of, inputs)
+    if not units.is_brief:
+        return notation.rounded(value)
+    while isinstance(of, Fill | Clamp):
+        of = of.of
+    return (
+        in_brief(value, inputs[of.name]) if isinstance(of, Source) else notation.near(value, value)
+    )
+
+
+def gap_notes(expressions: Iterable[Expression], inputs: Inputs, units: Units) -> list[str]:
     """Says what each missing or undefined value in the expressions counts as."""
-    notes = (note for expression in expressions for note in _gap_notes(expression, inputs))
+    notes = (note for expression in expressions for note in _gap_notes(expression, inputs, units))
     return list(dict.fromkeys(notes))
 
 
-def _gap_notes(expression: Expression, inputs: Inputs) -> Iterator[str]:
+def _gap_notes(expression: Expression, inputs: Inputs, units: Units) -> Iterator[str]:
     if _code_test(expression, inputs):
         return
     match expression:
         case Source(name=name, without=codes) if codes:
             shown = [code_text(code, inputs[name]) for code in codes]
             yield f"In {name}, {either(shown)} counts as missing."
-        case Fill(of=Source(name=name), value=value):
-            yield f"A missing {name} counts as {of_column(inputs[name]).rounded(value)}."
+        case Fill(of=Source(name=name) as of, value=value):
+            yield f"A missing {name} counts as {mean_text(value, of, inputs, units)}."
         case Ramp(of=Fill(of=Ratio() as ratio, value=value), start=start) if value == start:
             # Each ramp fills the gap with its own start, so one note serves them all.
             yield f"Where {quantity(ratio, inputs)} is undefined, a condition on it is not met."
@@ -225,11 +243,11 @@ def _gap_notes(expression: Expression, inputs: Inputs) -> Iterator[str]:
         case Fill(of=Function(of=Clamp(min=least))) if least > 0:
             pass
         case Fill(of=of, value=value) if not conditions(expression):
-            filling = notation_of(of, inputs).rounded(value)
+            filling = mean_text(value, of, inputs, units)
             yield f"Where {quantity(of, inputs)} is undefined, it counts as {filling}."
         case Indicator(key=Bins(of=of)):
-            yield from _gap_notes(of, inputs)
+            yield from _gap_notes(of, inputs, units)
             if isinstance(of, Ratio):
                 yield "A division by zero is in no range."
     for child in children(expression):
-        yield from _gap_notes(child, inputs)
+        yield from _gap_notes(child, inputs, units)

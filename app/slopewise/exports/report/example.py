@@ -11,7 +11,7 @@ from slopewise.engine.data.target import label_text
 from slopewise.engine.inspection.words import telling_words
 from slopewise.engine.model import Input
 from slopewise.engine.printout import Line, PrintedEffect
-from slopewise.engine.printout.notation import PLAIN, of_column
+from slopewise.engine.printout.notation import PLAIN, in_brief, of_column
 from slopewise.exports.report.figures import Scale, number, output_labels, percent
 from slopewise.exports.report.markup import h, table
 
@@ -88,7 +88,7 @@ def worked_example(scale: Scale) -> list[Element]:
 def value_text(column: Input, value: Value) -> str:
     if value is None or isinstance(value, str):
         return "missing" if value is None else f"“{value}”" if column.text else value
-    return of_column(column).rounded(value)
+    return in_brief(value, column)
 
 
 def _typical(column: Input, effects: Sequence[PrintedEffect]) -> Value:
@@ -98,7 +98,7 @@ def _typical(column: Input, effects: Sequence[PrintedEffect]) -> Value:
         return next((words[0] for words in top.values() if words), None)
     if isinstance(column.typical, float):
         is_plain = of_column(column) == PLAIN
-        return float(PLAIN.rounded(column.typical)) if is_plain else column.typical // 1
+        return float(in_brief(column.typical, column)) if is_plain else column.typical // 1
     return column.typical
 
 
@@ -132,12 +132,12 @@ def _working(line: Line, amount: float, scale: Scale, output: int) -> str:
     times, plus = ("^", "×") if scale.multiplies else ("×", "+")
     weight = scale.line(line, output, abs(amount)).removeprefix("+")
     if line.slopes is None:
-        return "" if amount == 1 else f"{weight} {times} {number(amount, 7)}"
+        return "" if amount == 1 else f"{weight} {times} {number(amount, 6)}"
     slope = scale.slope(line.slopes[output], abs(amount)).removeprefix("+")
     if slope.startswith("-") and not scale.multiplies:
         plus, slope = "-", slope[1:]
     is_level = not (amount and line.slopes[output])
-    return "" if is_level else f"{weight} {plus} {slope} {times} {number(amount, 7)}"
+    return "" if is_level else f"{weight} {plus} {slope} {times} {number(amount, 6)}"
 
 
 def _answer(scale: Scale, scores: Floats) -> str:
