@@ -20,6 +20,39 @@ METRIC_NAMES = {
     "silhouette": "Silhouette",
 }
 
+# The training form's labels for the settings that findings name. The report and the pages use both
+# of these tables, so each pattern must mean the same in Python and in JavaScript.
+SETTING_NAMES = {
+    "features.search": "Search for curves and interactions",
+    "features.columns": "Use exactly the ticked columns",
+    "features.exclude": "Inputs",
+    "features.steps": "Feature steps",
+    "features.monotone": "Direction of effects",
+    "types": "Type",
+    "validation.order_by": "In the order of",
+    "validation.group_by": "Keep together by",
+    "power": "Power",
+    "quantile": "Quantile",
+    "threshold": "Threshold",
+    "class_weight": "Class weights",
+    "solver.learning_rate": "Learning rate",
+    "solver.max_iterations": "Most iterations",
+    "penalty.strength": "Strength",
+}
+REWORDINGS = {
+    r'set it to "f1", or to what mistakes cost, as in \{.*?\}': (
+        "decide by “The best F1” or “The lowest cost”"
+    ),
+    r", unless the option `types` calls the column a number": "",
+    r"the dataset's option (?=`types`)": "the dataset's ",
+    r"list (?=(?:it|them) in `features\.columns`)": "tick ",
+    r"(?:(?<=tick it )|(?<=tick them ))in (?=`features\.columns`)": "under Inputs and turn on ",
+    r"put (?=[\w ]+ in `features\.exclude`)": "untick ",
+    r"(?<= or )`order_by`": "`validation.order_by`",
+    r"`penalty\.strength`(?=[,.])": "the penalty's `penalty.strength`",
+    r"Set (?=`features\.search` to find)": "Turn on ",
+}
+
 
 def shown(value: Any, width: int = 80) -> str:
     """A user's value, quoted and short enough for a message."""

@@ -366,3 +366,22 @@ def test_a_mean_and_a_range_keep_the_digits_that_tell_rows_apart():
     assert "0.143 to 43" in text
     assert "Take a row where x is 21.57;" in text
     assert "A missing x counts as 21.571429." in "".join(to_table(model))
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        (
+            "So list it in `features.columns`.",
+            "So tick it under Inputs and turn on Use exactly the ticked columns.",
+        ),
+        ("So put all of them in `features.exclude`.", "So untick all of them in Inputs."),
+        ("Raise `penalty.strength`, or add rows.", "Raise the penalty's Strength, or add rows."),
+        ("Use `validation.group_by` or `order_by`.", "Use Keep together by or In the order of."),
+    ],
+)
+def test_a_finding_names_the_forms_settings_in_a_report_and_the_specs_in_a_notebook(message, shown):
+    findings = (Finding(code="identifier", message=message),)
+    model = fit(synthetic("regression"), **PLAIN).model.model_copy(update={"findings": findings})
+    assert shown in Page(to_report(model)).text
+    assert message.replace("`", "") in Page(digest(model)).text

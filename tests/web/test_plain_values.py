@@ -255,6 +255,7 @@ def test_the_services_messages_lose_their_json_field_names_and_exponents(service
         "It is off by 4.42e+04 where '1e+05' is.": "It is off by 44,200 where '1e+05' is.",
         'Set the option `missing` to ["-200", "-9"].': "Set the option Also missing to -200; -9.",
         "It is rmse 53,257, r2 0.79 for 'r2 1'.": "It is RMSE 53,257, R² 0.79 for 'r2 1'.",
+        "So put it in `features.exclude`.": "So untick it in Inputs.",
         "It gets a term, unless the option `types` calls the column a number.": "It gets a term.",
         'Try `solver.learning_rate` 1, or "auto".': "Try Learning rate 1, or “Automatic”.",
         'Set `class_weight` to "balanced".': "Set Class weights to “Balanced”.",

@@ -1,5 +1,6 @@
 """Serves the page, its modules, the example tables and plotly.js. None of them needs the key."""
 
+import json
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -7,14 +8,17 @@ from fastapi import APIRouter, Request, Response
 from starlette.staticfiles import StaticFiles
 
 from slopewise.engine.spec import Spec
+from slopewise.wording import REWORDINGS, SETTING_NAMES
 
 _HERE = Path(__file__).parent
 _PAGES = StaticFiles(directory=_HERE / "static")
 # In a checkout the examples are links to the files at its root.
 _EXAMPLES = StaticFiles(directory=_HERE.parent / "examples", follow_symlink=True)
 _PLOTLY = StaticFiles(directory=str(distribution("plotly").locate_file("plotly/package_data")))
-# The pages tell a setting from its default without keeping a copy of their own.
-_DEFAULTS = f"export default {Spec().model_dump_json()};"
+# The pages tell a setting from its default, and name it as the report does, without a copy.
+_DEFAULTS = f"""export default {Spec().model_dump_json()};
+export const NAMES = {json.dumps(SETTING_NAMES)};
+export const REWORDINGS = {json.dumps(list(REWORDINGS.items()))};"""
 
 _HEADERS = {
     # plotly.js writes inline styles, and draws heat maps and saved pictures from data URLs.

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -20,7 +20,7 @@ from slopewise.exports.report.example import value_text, worked_example
 from slopewise.exports.report.figures import MOST_CLASSES, Scale, amount, number, output_labels
 from slopewise.exports.report.markup import Content, h, style_sheet, table, to_html
 from slopewise.exports.report.summary import Summary, summarise
-from slopewise.wording import METRIC_NAMES, counted
+from slopewise.wording import METRIC_NAMES, REWORDINGS, SETTING_NAMES, counted
 
 _MOST_CHARTS = 20
 # A model of up to this many lines is printed whole. A longer one shows only its charted effects.
@@ -98,7 +98,9 @@ def digest(model: Model, effects: int = 3) -> str:
         for effect in scale.printout.effects[:effects]
     )
     opening = h("p", " ".join([summary.purpose, *summary.quality]))
-    caveats = [h("h4", "Findings"), _findings(model)] if model.findings else None
+    # In a notebook, the reader sets the spec's own fields.
+    messages = [finding.message for finding in model.findings]
+    caveats = [h("h4", "Findings"), _findings(messages, {})] if messages else None
     style = h("style", style_sheet("effects"))
     return to_html(h("div", style, opening, _list(summary.drivers), caveats, views))
 
@@ -107,15 +109,22 @@ def _list(sentences: Sequence[str]) -> Element | None:
     return h("ul", (h("li", sentence) for sentence in sentences)) if sentences else None
 
 
-def _findings(model: Model) -> Element:
+def _findings(messages: Iterable[str], names: Mapping[str, str]) -> Element:
     """A message names a setting in backticks. What it quotes from a table is left as it is."""
 
     def marked(piece: str) -> Content:
         if piece.startswith("`") and piece.endswith("`"):
-            return h("code", piece[1:-1])
+            name = piece[1:-1]
+            return h("em", names[name]) if name in names else h("code", name)
         return piece if _QUOTED.fullmatch(piece) else _METRIC.sub(_metric_name, piece)
 
-    return h("ul", (h("li", map(marked, _QUOTED.split(each.message))) for each in model.findings))
+    return h("ul", (h("li", map(marked, _QUOTED.split(message))) for message in messages))
+
+
+def _for_the_form(message: str) -> str:
+    for pattern, words in REWORDINGS.items():
+        message = re.sub(pattern, words, message)
+    return message
 
 
 def _metric_name(key: re.Match[str]) -> str:
@@ -239,7 +248,10 @@ def _ranking(scale: Scale) -> Element:
 def _caveats(model: Model, summary: Summary) -> Iterator[Content]:
     yield h("p", " ".join(summary.trust))
     if model.findings:
-        yield h("h3", "Findings"), _findings(model)
+        findings = _findings((_for_the_form(x.message) for x in model.findings), SETTING_NAMES)
+        yield h("h3", "Findings"), findings
+        if findings.find("li/em") is not None:
+            yield h("p.muted", "A name in italics is a setting of the training form.")
     if model.edits or model.origin:
         yield h("h3", "Edits"), h("p", model.origin.summary) if model.origin else None
     if model.edits:

@@ -1,9 +1,10 @@
 // What the forms call each field and value that the service's messages may name.
 
+import { NAMES, REWORDINGS } from "../defaults.js";
 import { OPTIONS } from "./reading.js";
 import { SETTINGS, SOLVERS } from "./settings.js";
 
-export const SEARCH = "Search for curves and interactions";
+export const SEARCH = NAMES["features.search"];
 
 export const REFIT = "Keep its structure";
 
@@ -16,15 +17,10 @@ export const LABELS = new Map([
   ...[...SETTINGS, ...OPTIONS].map(({ key, label }) => [key, label]),
   ...Object.entries(SOLVERS),
   ...Object.entries({
+    ...NAMES,
     target: "Column to predict",
-    types: "Type",
     validation: "Validate by",
     clusters: "Clusters",
-    "features.search": SEARCH,
-    "features.columns": "Use exactly the ticked columns",
-    "features.exclude": "Inputs",
-    "features.steps": "Feature steps",
-    "features.monotone": "Direction of effects",
     allow_missing: "Score it anyway",
     "options.types": "Type",
     "features.fixed": "Fixed weights",
@@ -50,17 +46,11 @@ export function withMenuValues(message) {
     return `“${choices.find(([known]) => known === value)?.[1] ?? value}”`;
   };
   const solvers = (list) => list.replace(/'(\w+)'/g, (_, method) => named("solver.method", method));
-  return message
-    .replace(
-      /set it to "f1", or to what mistakes cost, as in \{.*?\}/,
-      "decide by “The best F1” or “The lowest cost”",
-    )
-    .replace(/, unless the option `types` calls the column a number/, "")
+  return REWORDINGS.reduce((text, [from, to]) => text.replace(new RegExp(from, "g"), to), message)
     .replace(/ with `force`/, " anyway")
     .replace(/(?<=`([\w.]+)` to (?:\S+, or use )?)"(\w+)"/g, (_, key, value) => named(key, value))
     .replace(/(?<=, or )"auto"/, "“Automatic”")
     .replace(/(?<=`missing` to )\["(.+)"\]/, (_, markers) => markers.replaceAll('", "', "; "))
     .replace(/(?<=the solver )'\w+'((, | or )'\w+')*/g, solvers)
-    .replace(/list (it|them) in (?=`features.columns`)/, "tick $1 under Inputs and turn on ")
     .replace(/ GET \/v1\/\S+ lists [\w ]+\.$/, "");
 }

@@ -1,5 +1,6 @@
 // The spec's settings in the pages' words: what each is called, what it takes, and when it applies.
 
+import { NAMES } from "../defaults.js";
 import { count, number } from "./format.js";
 
 export const SOLVERS = {
@@ -79,7 +80,7 @@ export const SECTIONS = {
     },
     {
       key: "validation.order_by",
-      label: "In the order of",
+      label: NAMES["validation.order_by"],
       columns: ["datetime", "number"],
       none: "Automatic",
       hint: "When each row happened.",
@@ -95,7 +96,7 @@ export const SECTIONS = {
     },
     {
       key: "validation.group_by",
-      label: "Keep together by",
+      label: NAMES["validation.group_by"],
       columns: ["category", "number", "datetime"],
       none: "Automatic",
       hint: "Such as a customer with many rows.",
@@ -154,14 +155,14 @@ export const SECTIONS = {
     },
     {
       key: "power",
-      label: "Power",
+      label: NAMES.power,
       number: { min: 1, max: 2 },
       hint: "Between Poisson's 1 and gamma's 2.",
       when: (form) => regressing(form) && form.family === "tweedie",
     },
     {
       key: "quantile",
-      label: "Quantile",
+      label: NAMES.quantile,
       number: fraction,
       hint: "0.5 is the median.",
       when: (form) => regressing(form) && form.family === "quantile",
@@ -176,7 +177,7 @@ export const SECTIONS = {
     { key: "positive_class", label: "Positive class", when: classifying },
     {
       key: "threshold",
-      label: "Threshold",
+      label: NAMES.threshold,
       kind: "threshold",
       when: classifying,
       says: (rule) =>
@@ -186,7 +187,7 @@ export const SECTIONS = {
     },
     {
       key: "class_weight",
-      label: "Class weights",
+      label: NAMES.class_weight,
       choices: [
         [null, "Equal rows"],
         ["balanced", "Balanced"],
@@ -272,7 +273,7 @@ export const SECTIONS = {
     },
     {
       key: "solver.learning_rate",
-      label: "Learning rate",
+      label: NAMES["solver.learning_rate"],
       number: { min: 0 },
       when: where("solver.method", "gd", "momentum", "sgd", "adam"),
       says: (rate) => `rate ${number(rate)}`,
@@ -285,7 +286,7 @@ export const SECTIONS = {
     },
     {
       key: "solver.max_iterations",
-      label: "Most iterations",
+      label: NAMES["solver.max_iterations"],
       number: whole(1),
       says: (most) => `${number(most)} iterations`,
     },
@@ -329,7 +330,7 @@ export const SECTIONS = {
   Penalty: [
     {
       key: "penalty.strength",
-      label: "Strength",
+      label: NAMES["penalty.strength"],
       number: { min: 0 },
       hint: "0 is no penalty.",
       when: supervised,
