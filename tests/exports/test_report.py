@@ -103,7 +103,11 @@ def test_the_worked_row_of_a_scorecard_adds_up_in_whole_points():
     assert sum(int(part["Points"]) for part in parts) == int(total["Points"])
     chance = float(re.search(r"So the probability of 1 is (\S+)%", page.text)[1]) / 100
     assert int(total["Points"]) == pytest.approx(600 + 20 * math.log2((1 / chance - 1) / 50), abs=3)
-    assert "answers 1 at 487.1 points or fewer" in page.text
+    assert "answers 1 at 487 points or fewer" in page.text
+    assert "answers 1 at 487.1 points or fewer" in Page(to_report(model, points=Points())).text
+    largest = rows_of(page.root.find(".//div[@class='ranking']/table"))[0]
+    in_points = model.importance[0].value * 20 / math.log(2)
+    assert float(largest["Importance"]) == pytest.approx(in_points, rel=0.01)
 
 
 @pytest.mark.parametrize("task", ["regression", "multiclass", "clustering"])
@@ -291,6 +295,7 @@ def test_a_table_of_many_classes_is_measured_from_an_average_row_as_its_chart_is
     assert float(first["Raises most"][2:]) == pytest.approx(rise, rel=0.01)
     assert int(first["Rows up to next"]) == (x < 4).sum()
     assert "slope" not in view.text
+    assert "Its probability is e^total, as a share" in Page(to_report(model)).text
     assert re.search(r"next highest total is \S+, for [CDEF]\.", Page(to_report(model)).text)
 
 
@@ -385,3 +390,13 @@ def test_a_finding_names_the_forms_settings_in_a_report_and_the_specs_in_a_noteb
     model = fit(synthetic("regression"), **PLAIN).model.model_copy(update={"findings": findings})
     assert shown in Page(to_report(model)).text
     assert message.replace("`", "") in Page(digest(model)).text
+
+
+def test_the_worked_row_uses_only_effects_that_every_report_prints():
+    values = np.random.default_rng(0).normal(size=(23, 200))
+    columns = {f"x{n}": x for n, x in enumerate(values)} | {"y": np.arange(1, 24) @ values}
+    page = Page(to_report(fit(columns, **PLAIN).model))
+    _, *worked, rest, _ = rows_of(page.root.find(".//div[@class='sw-worked']/table"))
+    charted = [words(x[0]) for x in page.root.iter("article") if x.find(".//svg") is not None]
+    assert [row["Effect"] for row in worked] == charted
+    assert rest["Effect"] == "The other 3 effects"

@@ -95,13 +95,16 @@ class RulePart:
     inputs: Inputs
     size: int = 1
 
+    @property
+    def is_phased(self) -> bool:
+        return any(isinstance(condition, Ramp) for condition in conditions(self.value))
+
     def notes(self, units: Units) -> list[str]:
-        is_phased = any(isinstance(condition, Ramp) for condition in conditions(self.value))
         phasing = (
             "A condition that is phased in is met in proportion, from 0 where it starts to 1 where "
             f"it holds in full. {units.scaling(f'the {units.name}', 'each such share')}."
         )
-        return [phasing] * is_phased + phrases.gap_notes([self.value], self.inputs, units)
+        return [phasing] * self.is_phased + phrases.gap_notes([self.value], self.inputs, units)
 
     @property
     def to_base(self) -> Floats:

@@ -65,7 +65,7 @@ def to_report(
         "What it predicts": _purpose(model, summary, provenance),
         "How good it is": _quality(model, summary),
         "What drives it": _effects(scale, summary),
-        "One row, worked by hand": worked_example(scale),
+        "One row, worked by hand": worked_example(scale, _MOST_CHARTS),
         "Findings, edits and limits": _caveats(model, summary),
         "Training it again": _retraining(model, spec, provenance),
     }
@@ -232,7 +232,9 @@ def _ranking(scale: Scale) -> Element:
     printout = scale.printout
     ranked = printout.importance[:_MOST_CHARTS]
     write = partial(amount, model=scale.model) if scale.adds_times else number
-    grid = table(["Effect", "Importance"], [[entry.name, write(entry.value)] for entry in ranked])
+    unit = abs(scale.points.per_unit(1)) if scale.points else 1
+    grid = table(["Effect", "Importance"], [[x.name, write(unit * x.value)] for x in ranked])
+    moved = "the points" if scale.points else "the raw score"
     bars = (h("i", style=f"width: {entry.value / (ranked[0].value or 1):.1%}") for entry in ranked)
     for row, cell in zip(grid.iter("tr"), [h("th"), *(h("td", bar) for bar in bars)], strict=True):
         row.append(cell)
@@ -240,7 +242,7 @@ def _ranking(scale: Scale) -> Element:
     has_words = any(effect.has_words for effect in printout.effects)
     note = (
         f"The model has {size}{', and its words' * has_words}. "
-        "An effect's importance is how far it moves the raw score, on average."
+        f"An effect's importance is how far it moves {moved}, on average."
     )
     return h("div.ranking", grid, h("p.sw-notes", note))
 

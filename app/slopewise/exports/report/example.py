@@ -16,7 +16,6 @@ from slopewise.exports.report.figures import Scale, number, output_labels, perce
 from slopewise.exports.report.markup import h, table
 
 Value = float | str | None
-_MOST_EFFECTS = 25
 _MOST_VALUES = 60
 
 
@@ -49,7 +48,8 @@ def extreme_rows(columns: Sequence[Input]) -> Frame:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def worked_example(scale: Scale) -> list[Element]:
+def worked_example(scale: Scale, most: int) -> list[Element]:
+    """Works the `most` largest effects line by line, and gives the rest as one figure."""
     model, effects = scale.model, scale.printout.effects
     columns = [column for column in model.inputs if column.used]
     row = {column.name: _typical(column, effects) for column in columns}
@@ -62,13 +62,13 @@ def worked_example(scale: Scale) -> list[Element]:
     for rank, effect in enumerate(effects):
         for line, amount in _matches(effect, frame):
             figure = _figure(line, amount, scale, output)
-            if rank < _MOST_EFFECTS:
+            if rank < most:
                 working = _working(line, amount, scale, output)
                 steps.append([effect.name, line.text, working, _written(figure, scale)])
-            (figures if rank < _MOST_EFFECTS else rest).append(figure)
+            (figures if rank < most else rest).append(figure)
     combined: Callable[[list[float]], float] = prod if scale.multiplies else fsum
     if rest:
-        others = f"The other {len(effects) - _MOST_EFFECTS:,} effects"
+        others = f"The other {len(effects) - most:,} effects"
         steps.append([others, "", "", _written(combined(rest), scale)])
     total = _written(combined([*figures, *rest]), scale).removeprefix("+")
     if model.target_clock:

@@ -7,7 +7,7 @@ model's. Rounding errors are independent, so with n figures each may be off by a
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from math import ceil, isfinite, log10, sqrt
+from math import ceil, floor, isfinite, log10, sqrt
 
 import numpy as np
 from scipy.special import logit
@@ -16,6 +16,7 @@ from slopewise.engine.data.table import Floats
 from slopewise.engine.data.target import label_text
 from slopewise.engine.model import Model
 from slopewise.engine.printout import Line, Printout
+from slopewise.engine.printout.lines import Part, RulePart
 from slopewise.engine.printout.notation import Notation, of_target
 from slopewise.engine.printout.phrases import Units
 from slopewise.engine.printout.points import Points, check_points
@@ -25,6 +26,10 @@ _ERROR_PER_FIGURE = 0.001 / 3
 _MOST_DECIMALS = 12
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _DURATION = Notation("duration")
+_SHARES = {
+    "softmax": " Its probability is e^total, as a share of the sum of that over all classes.",
+    "one_vs_rest": " Its probability is 1 / (1 + e^−total), as a share of the sum over all classes.",
+}
 MOST_CLASSES = 6
 """Beyond this many, a table names only the classes that each line moves most."""
 
@@ -169,18 +174,19 @@ class Scale:
         if has_words := any(effect.has_words for effect in self.printout.effects):
             adding += " A text adds one weight for all its words. Each counts less in a long text."
         if positive is not None and (points := self.points):
-            return f"{adding} {_points_in_words(points, model, label_text(positive))}"
+            return f"{adding} {_points_in_words(points, self.printout, label_text(positive))}"
         if positive is not None:
             return f"{adding} The probability of {label_text(positive)} is 1 / (1 + e^−total)."
         if len(model.base) > 1:
             each = "class" if model.classes else "cluster"
             is_cut = len(model.classes or ()) > MOST_CLASSES and not has_words
             listing = " The table export has the base and the weights of every class." * is_cut
-            return f"{adding} Each {each} has its own total, and the highest wins.{listing}"
+            shares = _SHARES.get(model.response.link, "") if model.classes else ""
+            return f"{adding} Each {each} has its own total, and the highest wins.{shares}{listing}"
         if model.floor is None:
             return f"{adding} The total is the prediction."
-        floor = self.observed(model.floor) if model.target_clock else number(model.floor, 8)
-        return f"{adding} The total is the prediction, but never less than {floor}."
+        least = self.observed(model.floor) if model.target_clock else number(model.floor, 8)
+        return f"{adding} The total is the prediction, but never less than {least}."
 
     def _written(self, value: float, error: float) -> str:
         if not isfinite(value) or not error > 0:
@@ -212,13 +218,24 @@ def _decimals(error: float) -> int:
     return max(ceil(-log10(2 * error)), 0) if 0 < error < np.inf else 0
 
 
-def _points_in_words(points: Points, model: Model, positive: str) -> str:
+def _points_in_words(points: Points, printout: Printout, positive: str) -> str:
     words = (
         f"At {number(points.base_points, 8)} points the odds against {positive} are "
         f"{number(points.base_odds, 8)} to 1, and each {number(points.pdo, 8)} points more "
         "double them."
     )
-    [cut_off] = points.of_score(logit([model.threshold or 0]))
+    [cut_off] = points.of_score(logit([printout.model.threshold or 0]))
     if not isfinite(cut_off):
         return words
+    if points.whole_points and all(
+        _is_flat(x) for effect in printout.effects for x in effect.parts
+    ):
+        cut_off = floor(cut_off)
     return f"{words} The model answers {positive} at {number(cut_off, 4)} points or fewer."
+
+
+def _is_flat(part: Part) -> bool:
+    """Whether its lines count in full or not at all, so that whole points stay whole."""
+    if isinstance(part, RulePart):
+        return not part.is_phased
+    return part.line(0).kind == "level"

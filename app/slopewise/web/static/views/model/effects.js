@@ -90,7 +90,9 @@ function effectCard(model, effect, mayEdit) {
 }
 
 function ranking(model, firstTen) {
-  const ranked = byImportance(model);
+  const { pdo } = pointsOptions(model);
+  const unit = pdo ? pdo / Math.LN2 : 1;
+  const ranked = byImportance(model).map((effect) => ({ ...effect, value: effect.value * unit }));
   const columns = [
     { title: "Effect", cell: ({ name }) => h("span.name", breakable(name)) },
     {
@@ -102,7 +104,7 @@ function ranking(model, firstTen) {
     { title: "", cell: (effect) => bar(effect.value / (ranked[0].value || 1)) },
   ];
   const note = [
-    `How far each moves ${scoreName(model)}, on average.`,
+    `How far each moves ${pdo ? "the points" : scoreName(model)}, on average.`,
     ranked.length > 10 &&
       typeof firstTen === "number" &&
       `The first ten carry ${percent(firstTen)} of the model's variation.`,
