@@ -320,7 +320,9 @@ def test_the_summary_says_why_a_low_threshold_is_right_less_often():
     columns["y"] = (columns["y"] > np.quantile(columns["y"], 0.9)) * 1.0
     columns["a"] = columns["a"] + 60 * np.sin(np.arange(300))
     low, usual = (fit(columns, threshold=x).model for x in (0.12, 0.5))
-    assert "not set for accuracy" in summarise(low).quality[1]
+    assert f"order {percent(low.metrics.validation.roc_auc)} of" in summarise(low).quality[0]
+    assert "not set for accuracy" in summarise(low).quality[2]
+    assert f"right {percent(low.metrics.validation.accuracy)} of" in summarise(low).quality[2]
     assert "not set for accuracy" not in " ".join(summarise(usual).quality)
 
 

@@ -97,16 +97,29 @@ def _quality(model: Model) -> Iterator[str]:
 
 
 def _classification(model: Model, scores: Metrics, baseline: Metrics, where: str) -> Iterator[str]:
+    is_uneven = model.positive_class is not None and model.threshold != 0.5
+    if is_uneven and (scores.accuracy or 1) < (baseline.accuracy or 0):
+        # Its accuracy would read as worse than no model, so that comes last, with the reason.
+        for place, sentence in enumerate(_two_classes(model, scores)):
+            yield sentence if place else f"{where}, {sentence[0].lower()}{sentence[1:]}"
+        yield (
+            "That threshold is not set for accuracy: it counts one kind of mistake as worse. So it "
+            f"is right {percent(scores.accuracy)} of the time, against "
+            f"{percent(baseline.accuracy)} for one answer for all."
+        )
+        return
     if scores.accuracy is not None:
         against = f", against {percent(baseline.accuracy)} for one answer for all" * bool(
             baseline.accuracy
         )
         yield f"{where}, it is right {percent(scores.accuracy)} of the time{against}."
+    yield from _two_classes(model, scores)
+
+
+def _two_classes(model: Model, scores: Metrics) -> Iterator[str]:
     if model.positive_class is None:
         return
     positive = label_text(model.positive_class)
-    if model.threshold != 0.5 and (scores.accuracy or 1) < (baseline.accuracy or 0):
-        yield "Its threshold is not set for accuracy: it counts one kind of mistake as worse."
     if scores.roc_auc is not None:
         yield (
             f"Given one row that is {positive} and one that is not, it ranks them in the right "
