@@ -283,3 +283,12 @@ def test_slices_say_what_they_measure_and_claim_no_test_that_was_not_made(servic
     note = tab.card("By churned").locator("header p")
     expect(note).to_contain_text(f"are the share of “{model['positive_class']}”")
     expect(note).to_contain_text("bound to be off, so none of these is marked")
+
+
+def test_clips_that_were_tested_together_show_one_saving(service, visit):
+    rows = [{"a": n, "b": n % 7, "y": n + n % 7 + n % 3} for n in range(60)]
+    steps = [{"op": "clip", "column": name, "gain": 0.012} for name in "ab"]
+    model = service.train(service.upload(rows), "y", features={"steps": steps})
+    tab = visit(service, f"#/models/{model['id']}/weights")
+    savings = tab.card("Recipe").get_by_role("row", name="Clip").locator("td:last-child")
+    expect(savings).to_have_text(["2.4%by 2 clips", "shared"])

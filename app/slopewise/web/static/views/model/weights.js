@@ -142,6 +142,14 @@ function weightsTable(rows, search, model) {
 
 function recipe(model) {
   const { steps } = model;
+  // The search tests its clips together, and gives each an even part of what they saved.
+  const clips = steps.filter(({ op, gain }) => op === "clip" && gain > 0);
+  const saved = (step) => {
+    if (clips.length < 2 || !clips.includes(step)) return step.op !== "drop" && percent(step.gain);
+    if (step !== clips[0]) return h("span.muted", "shared");
+    const total = clips.reduce((sum, { gain }) => sum + gain, 0);
+    return [percent(total), h("div", h("small", `by ${clips.length} clips`))];
+  };
   const columns = [
     // The search writes a merge of no levels, to give a category its own penalty.
     { title: "Step", cell: ({ op, levels }) => (levels?.length === 0 ? "Keep" : words(op)) },
@@ -149,7 +157,7 @@ function recipe(model) {
     steps.some((step) => step.gain) && {
       title: "Loss saved",
       numeric: true,
-      cell: ({ op, gain }) => op !== "drop" && percent(gain),
+      cell: saved,
     },
   ];
   const actions = h(
