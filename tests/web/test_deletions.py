@@ -124,3 +124,11 @@ def test_a_corrected_or_joined_table_has_one_name_that_outlasts_its_sources(serv
         ]:
             link = tab.open(place).page.get_by_role("link", name=title, exact=True)
             expect(link).to_have_attribute("href", re.compile(model["dataset_id"]))
+
+
+def test_a_table_that_never_existed_is_not_said_to_be_deleted(service, visit):
+    tab = visit(service, "#/datasets/ds_nope").allow("status of 404")
+    expect(tab.page.locator(".notice")).to_have_text(
+        "There is no such table. It may have been deleted."
+    )
+    expect(tab.page.locator("main")).not_to_contain_text("Retrain")

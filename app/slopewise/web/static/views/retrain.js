@@ -15,9 +15,13 @@ export async function retrainView({ query, isGone = false }) {
     ? "It will be read as the model's own table was, with the same types and missing markers."
     : hasOrigin(query) &&
       "No model is left to say how the first table was read, so check the types and missing markers.";
+  // Only a form that was filled in for the table shows that it ever existed.
+  const absence = query.has("typed")
+    ? "That table has been deleted."
+    : "There is no such table. It may have been deleted.";
   return [
     pageHeader({
-      kind: "Retrain",
+      kind: isGone && !hasOrigin(query) ? "Dataset" : "Retrain",
       title: "Choose a table",
       facts: [
         query.has("typed")
@@ -25,7 +29,7 @@ export async function retrainView({ query, isGone = false }) {
           : origin && ["The form will start with the settings of ", origin],
       ],
     }),
-    isGone && h("p.notice", "That table has been deleted."),
+    isGone && h("p.notice", absence),
     card(
       { title: "Upload a table", note },
       uploader({ address, like: model?.id, list: location.hash }),

@@ -97,9 +97,9 @@ export async function evaluate(model, { query }) {
   const note = "Use rows that the model has not seen. Without the answers, only drift is measured.";
   return [
     isGone(datasets, "dataset") &&
-      h("p.notice", "The dataset that this address names has been deleted."),
+      h("p.notice", "The dataset that this address names is not here. It may have been deleted."),
     isGone(rivals, "against") &&
-      h("p.notice", "The model that it was compared with has been deleted."),
+      h("p.notice", "The model that it was compared with is not here. It may have been deleted."),
     card({ title: "Try it on other rows", note }, controls, upload),
     show(),
   ];
