@@ -120,7 +120,7 @@ class Drawing:
         if edges == [x[-1]] or self._hides_a_band(x[0], x[-1]):
             return None
         if x[-1] in edges:
-            x = np.append(x, x[-1] + (x[-1] - x[0]) / 25)
+            x = np.append(x, x[-1] + (x[-1] - x[0]) / 20)
             weights = np.column_stack([weights, weights[:, -1]])
         series = self._by_output(x, weights)
         chart = self._lines(

@@ -27,8 +27,8 @@ _MOST_DECIMALS = 12
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _DURATION = Notation("duration")
 _SHARES = {
-    "softmax": " Its probability is e^total, as a share of the sum of that over all classes.",
-    "one_vs_rest": " Its probability is 1 / (1 + e^−total), as a share of the sum over all classes.",
+    "softmax": " Its probability is e^total, as a share of that for all classes.",
+    "one_vs_rest": " Its probability is 1 / (1 + e^−total), as a share of that for all classes.",
 }
 MOST_CLASSES = 6
 """Beyond this many, a table names only the classes that each line moves most."""
