@@ -193,3 +193,12 @@ def test_the_text_of_an_effects_chart_is_not_shrunk_on_a_phone(service, visit, t
     tab = visit(service, f"#/models/{tariff['id']}/effects", viewport=PHONE)
     size = "text => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a"
     assert tab.card("region").locator("svg text").first.evaluate(size) >= 11
+
+
+def test_a_long_table_names_its_effect_in_the_head_that_paper_repeats(service, visit):
+    rows = [{"branch": f"b{n % 30}", "y": n % 30 + n % 7 / 7} for n in range(600)]
+    model = service.train(service.upload(rows), "y", family="gaussian")
+    page = open_report(visit(service, ""), service, model)
+    page.emulate_media(media="print")
+    added = "head => getComputedStyle(head, '::after').content"
+    assert page.locator("article th").first.evaluate(added) == '" of branch"'

@@ -68,6 +68,7 @@ def effect_view(effect: PrintedEffect, scale: Scale, most: int, *, charted: bool
         )
     chart = drawing.chart() if charted else None
     grid = _lines_table(lines, scale, reach, _along(effect).unit)
+    next(grid.iter("th")).set("data-of", effect.name)
     has_blocks = len(effect.parts) > 1 and any(part.size > 1 for part in effect.parts)
     for index, row in enumerate(grid.iterfind("tbody/tr")):
         row.set("data-line", str(index))
