@@ -83,12 +83,17 @@ export const modelTitle = ({ name, version }) => `${name}@${version}`;
 
 export const fairestMetrics = ({ metrics }) => metrics.validation ?? metrics.train;
 
+/** A threshold that weighs mistakes unequally can be right less often than one answer for all. */
+const givesUpAccuracy = (model) =>
+  (model.threshold ?? 0.5) !== 0.5 &&
+  fairestMetrics(model).accuracy < model.metrics.baseline?.accuracy;
+
 /** The leading metric. Where the service chose the family, it is one that every choice has. */
 export function headline(model, spec = model.spec) {
   const isOpen = spec?.family === "auto" && !spec.exposure_column;
   const measured = metricsOf(model, fairestMetrics(model));
-  const [key, label, format] =
-    (isOpen && measured.find(([key]) => key === "r2")) || measured[0] || [];
+  const preferred = givesUpAccuracy(model) ? "roc_auc" : isOpen && "r2";
+  const [key, label, format] = measured.find(([key]) => key === preferred) ?? measured[0] ?? [];
   if (!key) return { value: null, text: "No score" };
   const value = fairestMetrics(model)[key];
   const merit = ["pinball", "log_loss"].includes(key) ? -value : value;

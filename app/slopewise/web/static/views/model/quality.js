@@ -65,13 +65,16 @@ export function qualityPanels(model, { metrics, curves }, rows, matrix) {
   const tenthsPanel = () =>
     tenths && plotted("Actual against expected", rows, tenthsFigure(tenths, meanOf(model)));
   const byClass = hasScorePerClass(model) ? " Each colour is one class against the rest." : "";
+  const diluted = hasScorePerClass(model)
+    ? " A group is a tenth of all rows, so the dots of a class with fewer stay low, however sure the model is."
+    : "";
   const kinds = {
     classes: () => [
       model.classes.length <= 8 && (matrix ?? confusion(model, metrics.confusion, rows)),
       plotted("ROC curve", rows + byClass, rocFigure(roc ?? [])),
       plotted(
         "Calibration",
-        `${rows}${byClass} A dot is the mean of a group of rows, and is best on the diagonal.`,
+        `${rows}${byClass} A dot is the mean of a group of rows, and is best on the diagonal.${diluted}`,
         calibrationFigure(calibration),
       ),
       liftPanel(),
