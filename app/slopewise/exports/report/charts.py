@@ -229,7 +229,7 @@ class Drawing:
         for at, (column, (low, high)) in enumerate(zip(self.numbers, where.ranges, strict=True)):
             middles = low + (high - low) * (np.arange(RowMap.CELLS) + 0.5) / RowMap.CELLS
             side = svg.numbered_side(column.name, np.array([low, high]), of_column(column))
-            if cells := _whole_values(column, low, high, filled.any(axis=1 - at)):
+            if cells := _whole_values(column, low, high, np.moveaxis(filled, at, 0)):
                 middles, filled = np.array([*cells], np.float64), filled.take([*cells.values()], at)
                 ticks = [tick for tick in side.ticks if tick[0] in cells]
                 side = svg.Side(column.name, min(cells) - 0.5, max(cells) + 0.5, ticks)
@@ -287,12 +287,12 @@ class Drawing:
         return self._for_one_output(chart)
 
 
-def _whole_values(column: Input, low: float, high: float, has_rows: Mask) -> dict[int, int]:
+def _whole_values(column: Input, low: float, high: float, filled: Mask) -> dict[int, int]:
     """Returns each value's cell, for whole numbers so few that a map's grid would be striped."""
     seen = (column.min, column.max, *column.edges)
     if high - low >= RowMap.CELLS or any(x is None or x % 1 for x in seen):
         return {}
     values = range(ceil(low), floor(high) + 1)
     cells = np.linspace(low, high, RowMap.CELLS + 1)[1:-1].searchsorted(values, "right").tolist()
-    has_others = np.delete(has_rows, cells).any()
+    has_others = np.delete(filled, cells, axis=0).any()
     return {} if has_others else dict(zip(values, cells, strict=True))
