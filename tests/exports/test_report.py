@@ -402,3 +402,10 @@ def test_the_worked_row_uses_only_effects_that_every_report_prints():
     charted = [words(x[0]) for x in page.root.iter("article") if x.find(".//svg") is not None]
     assert [row["Effect"] for row in worked] == charted
     assert rest["Effect"] == "The other 3 effects"
+
+
+def test_a_bar_of_merged_levels_names_them_all_on_two_lines():
+    bars = [svg.Bar("Credit card (automatic) or Mailed check", 1, "+1"), svg.Bar("Cash", 2, "+2")]
+    lines = svg.bar_chart("", bars, 0).findall(".//tspan")
+    assert list(map(words, lines)) == ["Credit card (automatic)", "or Mailed check", "Cash"]
+    assert min(np.diff([float(line.get("y")) for line in lines])) >= 12

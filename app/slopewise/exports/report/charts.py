@@ -267,7 +267,7 @@ class Drawing:
         lines = [line for line in self.lines if line.kind in ("level", "rule")]
         lines = [line for line in lines if not line.outcome or line.outcome.rows]
         # One bar compares nothing, and a rule that is cut short says something else.
-        is_cut = any(x.kind == "rule" and svg.bar_label(x.text) != x.text for x in lines)
+        is_cut = any(x.kind == "rule" and " ".join(svg.bar_label(x.text)) != x.text for x in lines)
         if len(lines) < 2 or is_cut:
             return None
         sizes = [abs(line.weights[output]) * (line.outcome or [1])[0] ** 0.5 for line in lines]

@@ -18,9 +18,9 @@ from slopewise.exports.report.markup import Content, h
 MOST_SERIES = 8
 # A card on a phone is this wide, so text is never drawn smaller than its style sheet says.
 _WIDTH, _LEFT, _RIGHT, _TOP = 300, 40, 288, 18
-_PLOT_HEIGHT, _STRIP_HEIGHT, _BAR_HEIGHT = 130, 44, 17
+_PLOT_HEIGHT, _STRIP_HEIGHT, _BAR_HEIGHT, _LINE_HEIGHT = 130, 44, 17, 12
 _CHARACTER_WIDTH, _CAPITAL_WIDTH, _WIDE_WIDTH = 6.4, 8, 11
-_BAR_LABEL_WIDTH = 165
+_BAR_LABEL_WIDTH = 150
 # Sums of weights that cancel leave about this share of the largest behind.
 _NOISE = 1e-9
 _DATE_UNITS = (("Y", 365.25 * 86_400), ("M", 30.44 * 86_400), ("D", 86_400), ("m", 60))
@@ -108,9 +108,13 @@ def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
-def bar_label(text: str) -> str:
-    """Returns as much of the text as fits beside a bar."""
-    return _fitted(text, _BAR_LABEL_WIDTH)
+def bar_label(text: str) -> list[str]:
+    """Returns as much of the text as fits beside a bar, on one line or two."""
+    first = _fitted(text, _BAR_LABEL_WIDTH)
+    start = text[: len(first) + 1].rpartition(" ")[0]
+    if first == text or not start:
+        return [first]
+    return [start, _fitted(text[len(start) + 1 :], _BAR_LABEL_WIDTH)]
 
 
 def _fitted(text: str, width: float) -> str:
@@ -221,7 +225,7 @@ def line_chart(
 def bar_chart(description: str, bars: Sequence[Bar], neutral: float) -> Element:
     """Each bar has a row, and starts from the `neutral` figure."""
     labels = [bar_label(bar.label) for bar in bars]
-    left = 10 + max(map(_text_width, labels))
+    left = 10 + max(_text_width(line) for label in labels for line in label)
     ends = [neutral, *(x for bar in bars for x in (bar.value, *bar.limits))]
     side = numbered_side("", np.array(ends))
     right = max(_WIDTH - 10 - max(_text_width(bar.text) for bar in bars), left + 20)
@@ -229,18 +233,23 @@ def bar_chart(description: str, bars: Sequence[Bar], neutral: float) -> Element:
     def x(value: float) -> float:
         return _between(min(max(value, side.low), side.high), side, left, right)
 
-    drawn = []
-    for row, (bar, label) in enumerate(zip(bars, labels, strict=True)):
-        y, (start, end) = 10.0 + row * _BAR_HEIGHT, sorted([x(neutral), x(bar.value)])
+    drawn, height = [], 4
+    for bar, label in zip(bars, labels, strict=True):
+        top, extra = height + 6.0, _LINE_HEIGHT * (len(label) - 1)
+        y, (start, end) = top + extra / 2, sorted([x(neutral), x(bar.value)])
+        height += _BAR_HEIGHT + extra
+        lines = (
+            h("tspan", line, x=left - 6, y=top + 3.5 + at * _LINE_HEIGHT)
+            for at, line in enumerate(label)
+        )
         way = "up" if bar.value >= neutral else "down"
         drawn += [
-            h("text.end", label, h("title", bar.label), x=left - 6, y=y + 3.5),
+            h("text.end", lines, h("title", bar.label)),
             h(f"rect.{way}", x=start, y=y - 5.5, width=max(end - start, 0.8), height=11),
             h("text.end", bar.text, x=_WIDTH - 2, y=y + 3.5),
         ]
         if bar.limits:
             drawn.append(h("line.limits", x1=x(bar.limits[0]), x2=x(bar.limits[1]), y1=y, y2=y))
-    height = len(bars) * _BAR_HEIGHT + 4
     zero = h("line.edge", x1=x(neutral), x2=x(neutral), y1=0, y2=height)
     return h("figure", _svg(description, height, zero, drawn))
 
