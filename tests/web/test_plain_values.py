@@ -296,7 +296,10 @@ def test_clips_that_were_tested_together_show_one_saving(service, visit):
 
 def test_a_threshold_that_gives_up_accuracy_is_not_listed_by_it(service, visit):
     rows = [{"x": n % 10, "y": "bad" if n % 10 > 5 and n % 3 == 0 else "good"} for n in range(300)]
-    model = service.train(service.upload(rows), "y", positive_class="bad", threshold=0.1)
+    model = service.train(
+        service.upload(rows), "y", positive_class="bad", threshold=0.15, name="loans"
+    )
+    assert model["metrics"]["validation"]["accuracy"] < model["metrics"]["baseline"]["accuracy"]
     tab = visit(service, "#/models")
     listed = tab.page.get_by_role("row", name=model["name"]).first
-    expect(listed).to_contain_text(f"ROC AUC {model['metrics']['validation']['roc_auc']:.2f}"[:-1])
+    expect(listed).to_contain_text(f"ROC AUC {model['metrics']['validation']['roc_auc']:.3f}")

@@ -83,10 +83,11 @@ export const modelTitle = ({ name, version }) => `${name}@${version}`;
 
 export const fairestMetrics = ({ metrics }) => metrics.validation ?? metrics.train;
 
-/** A threshold that weighs mistakes unequally can be right less often than one answer for all. */
-const givesUpAccuracy = (model) =>
-  (model.threshold ?? 0.5) !== 0.5 &&
-  fairestMetrics(model).accuracy < model.metrics.baseline?.accuracy;
+/** With a threshold that weighs mistakes unequally, a sound model loses to one answer for all. */
+function givesUpAccuracy(model) {
+  const [own, { baseline }] = [fairestMetrics(model), model.metrics];
+  return (own.accuracy ?? 1) < baseline?.accuracy && own.log_loss < baseline.log_loss;
+}
 
 /** The leading metric. Where the service chose the family, it is one that every choice has. */
 export function headline(model, spec = model.spec) {
