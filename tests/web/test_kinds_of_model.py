@@ -146,5 +146,8 @@ def test_a_threshold_by_cost_a_scorecard_and_a_new_threshold(service, visit):
     tab.field("Points to double them").blur()
     [months] = [weight["weight"] for weight in model["weights"] if weight["term"] == "months"]
     expect(tab.card("Scorecard")).to_contain_text("40 points")
+    largest = max(effect["value"] for effect in model["importance"])
+    importance = tab.card("What matters most").locator("tbody td").nth(1).inner_text()
+    assert float(importance) == pytest.approx(40 * largest / np.log(2), rel=1e-2)
     assert float(figure_of(tab, "months")) == pytest.approx(-40 * months / np.log(2), rel=1e-2)
     assert "points" in tab.download(lambda: tab.press("Download CSV")).splitlines()[0]

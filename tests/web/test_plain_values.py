@@ -303,3 +303,13 @@ def test_a_threshold_that_gives_up_accuracy_is_not_listed_by_it(service, visit):
     tab = visit(service, "#/models")
     listed = tab.page.get_by_role("row", name=model["name"]).first
     expect(listed).to_contain_text(f"ROC AUC {model['metrics']['validation']['roc_auc']:.3f}")
+
+
+def test_a_ramps_ends_keep_the_digits_that_its_width_can_feel(service, visit):
+    script = """async terms => {
+        const { termText } = await import("./static/lib/steps.js");
+        return terms.map(term => termText(term, []));
+    }"""
+    terms = [f"ramp(x, 2.33, {9 / 13})", "ramp(x, 30.000000001, 30.000000002)"]
+    shown = visit(service).page.evaluate(script, terms)
+    assert shown == ["ramp(x, 2.33, 0.6923)", "ramp(x, 30.000000001, 30.000000002)"]

@@ -145,7 +145,7 @@ def _answer(scale: Scale, scores: Floats) -> str:
     [answer] = model.answers(scores).tolist()
     if model.task == "regression":
         unit = f" for each unit of {model.exposure_column}" if model.exposure_column else ""
-        said = scale.observed(answer) if model.target_clock else number(answer, 6)
+        said = scale.observed(answer) if model.target_clock else number(answer, 4)
         return f"So the model predicts {said}{unit}."
     if model.classes is None:
         return f"No other cluster has a higher total, so the row is in cluster {answer}."

@@ -29,15 +29,23 @@ function kindNamed(subject, inputs) {
   return kindOf({ column: left, minus: subject.slice(left.length + 1) }, inputs);
 }
 
-/** A ramp has no jump, so a long fraction at its end can be cut. */
-const rampEnd = (end, kind) => edgeText(Math.abs(end) < 1e4 ? (+end).toPrecision(7) : end, kind);
+/** A ramp has no jump, so its ends are cut to a ten-thousandth of its width, as on Effects. */
+function rampEnds(ends, kind) {
+  const isTime = isClock(kind) || kind.type === "datetime";
+  const error = Math.min(1e-4 * Math.abs(ends[1] - ends[0]), isTime ? 1e-3 : 0.5);
+  const near = (end) =>
+    Array.from({ length: 14 }, (_, more) => +end.toPrecision(3 + more)).find(
+      (cut) => Math.abs(cut - end) <= error,
+    );
+  return ends.map((end) => edgeText(near(+end) ?? end, kind));
+}
 
 /** A term's name for a reader, with its ranges in words and its times as a clock shows them. */
 export function termText(term, inputs) {
   const rewrite = (part) => {
     const [, ramped, ...ends] = /^ramp\((.+), (\S+), (\S+)\)$/.exec(part) ?? [];
     if (ramped) {
-      const edges = ends.map((end) => rampEnd(end, kindNamed(ramped, inputs)));
+      const edges = rampEnds(ends, kindNamed(ramped, inputs));
       return `ramp(${ramped}, ${edges.join(", ")})`;
     }
     const [, binned, range] = /^(.+)=((?:\(-inf|\[\S+), \S+\))$/.exec(part) ?? [];
@@ -73,7 +81,7 @@ const mapValues = (object, valueOf) =>
 
 function condition({ from, to, at_least, below, in: among, not_in: others, ...rest }, inputs) {
   const subject = quantity(rest);
-  const write = (edge) => (from === undefined ? edgeText : rampEnd)(edge, kindOf(rest, inputs));
+  const write = (edge) => edgeText(edge, kindOf(rest, inputs));
   const levels = (list) =>
     listed(
       list.map((level) => level ?? "missing"),
@@ -82,8 +90,10 @@ function condition({ from, to, at_least, below, in: among, not_in: others, ...re
     );
   if (among) return `${subject} is ${levels(among)}`;
   if (others) return `${subject} is not ${levels(others)}`;
-  if (from !== undefined)
-    return `${subject} ${from < to ? "rises" : "falls"} from ${write(from)} to ${write(to)}`;
+  if (from !== undefined) {
+    const [start, end] = rampEnds([from, to], kindOf(rest, inputs));
+    return `${subject} ${from < to ? "rises" : "falls"} from ${start} to ${end}`;
+  }
   const ends = [
     at_least !== undefined && `at least ${write(at_least)}`,
     below !== undefined && `below ${write(below)}`,
