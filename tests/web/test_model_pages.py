@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -111,6 +112,11 @@ def test_traffic_shows_callers_drift_and_leaves_out_the_pages_own_rows(service, 
     tab.page.get_by_role("combobox", name="Over").select_option(label="The last day")
     expect(tab.card("Drift").get_by_role("row", name="x Moved Since")).to_be_visible()
     assert tab.traces("Rows over time")[0]["y"] == [300]
+
+    with tab.page.expect_response("**/traffic?*"):
+        tab.page.get_by_role("combobox", name="Over").select_option(label="The last week")
+    start, end = tab.chart("Rows over time").evaluate("plot => plot.layout.xaxis.range")
+    assert np.datetime64(end) - np.datetime64(start) == np.timedelta64(8, "D")
 
 
 def test_ticked_datasets_are_joined_oldest_first(service, visit):

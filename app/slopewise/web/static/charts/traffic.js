@@ -3,10 +3,13 @@ import { axis, faded } from "./theme.js";
 
 const [HOUR, DAY] = [3_600, 86_400];
 
-/** Bars by the hour or, over more than four days, by the day. */
-export const trafficFigure = (hours) => (colours) => {
+/** Bars by the hour or, over more than four days, by the day. `days` is the span, or 0 for all. */
+export const trafficFigure = (hours, days) => (colours) => {
   const time = ({ start }) => Date.parse(start) / 1000;
-  const period = time(hours.at(-1)) - time(hours[0]) > 4 * DAY ? DAY : HOUR;
+  // The axis runs up to now, so that callers who have gone quiet leave a gap.
+  const now = Math.max(Date.now() / 1000, time(hours.at(-1)));
+  const first = Math.min(time(hours[0]), now - (days || 1) * DAY);
+  const period = now - first > 4 * DAY ? DAY : HOUR;
   const periods = [...Map.groupBy(hours, (hour) => time(hour) - (time(hour) % period))];
   const sums = (key) => periods.map(([, own]) => own.reduce((sum, hour) => sum + hour[key], 0));
   const [rows, warnings] = [sums("rows"), sums("warnings")];
@@ -23,8 +26,7 @@ export const trafficFigure = (hours) => (colours) => {
     hoverinfo: "text",
     marker: { color: faded(colours.accent, 0.75), line: { width: 0 } },
   };
-  const end = starts.at(-1) + period;
-  const range = [Math.min(starts[0], end - DAY), end].map(isoDate);
+  const range = [first, now + period].map((moment) => isoDate(moment - (moment % period)));
   return {
     data: [bars],
     layout: {

@@ -29,7 +29,8 @@ export function traffic(model, { query }) {
     const load = async () => {
       const seen = await get(modelUrl(model, `traffic${since}`));
       if (days === latest) fill(drift, findings(seen.findings), driftCard(seen));
-      return seen.rows > 0 ? volume(seen) : empty("This version has scored no rows in that time.");
+      if (seen.rows > 0) return volume(seen, days);
+      return empty("This version has scored no rows in that time.");
     };
     fill(drift);
     return fill(counts, deferred(load));
@@ -49,7 +50,7 @@ export function traffic(model, { query }) {
   return [card({ title: "Rows scored", note, actions }, show(first)), drift];
 }
 
-function volume({ rows, warnings, hours }) {
+function volume({ rows, warnings, hours }, days) {
   const kinds = Object.entries(warnings).map(([code, times]) => [
     words(code),
     tally(times),
@@ -57,6 +58,6 @@ function volume({ rows, warnings, hours }) {
   ]);
   return [
     figures([["Rows", tally(rows)], ...kinds]),
-    chart("Rows over time", trafficFigure(hours)),
+    chart("Rows over time", trafficFigure(hours, days)),
   ];
 }
