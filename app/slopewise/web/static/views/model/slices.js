@@ -53,7 +53,7 @@ export function slicesCard(model, rival, column, slices) {
     ? `${count(flagged, "slice stands", "slices stand")} out beyond chance, and ${flagged === 1 ? "comes" : "come"} first.`
     : column.name === model.target
       ? "Rows that are chosen by their outcome are bound to be off, so none of these is marked."
-      : "No slice stands out beyond chance.";
+      : "No slice stands out from the others beyond chance.";
   const measure = model.classes
     ? has("actual") && `the share of “${model.positive_class}”`
     : model.exposure_column && meanOf(model).name;
