@@ -295,6 +295,7 @@ def test_a_table_of_many_classes_is_measured_from_an_average_row_as_its_chart_is
     assert float(first["Raises most"][2:]) == pytest.approx(rise, rel=0.01)
     assert int(first["Rows up to next"]) == (x < 4).sum()
     assert "slope" not in view.text
+    assert "so they differ there by a constant" in Page(to_report(model)).text
     assert "Its probability is e^total, as a share" in Page(to_report(model)).text
     assert re.search(r"next highest total is \S+, for [CDEF]\.", Page(to_report(model)).text)
 

@@ -12,11 +12,15 @@ from slopewise.engine.inspection.words import telling_words
 from slopewise.engine.model import Input
 from slopewise.engine.printout import Line, PrintedEffect
 from slopewise.engine.printout.notation import PLAIN, in_brief, of_column
-from slopewise.exports.report.figures import Scale, number, output_labels, percent
+from slopewise.exports.report.figures import MOST_CLASSES, Scale, number, output_labels, percent
 from slopewise.exports.report.markup import h, table
 
 Value = float | str | None
 _MOST_VALUES = 60
+_FROM_THE_EXPORT = (
+    " These are the table export's weights. Section 3 measures a number's weights from an average "
+    "row, so they differ there by a constant."
+)
 
 
 def frame_of(columns: Sequence[Input], rows: Sequence[Mapping[str, Value]]) -> Frame:
@@ -78,8 +82,9 @@ def worked_example(scale: Scale, most: int) -> list[Element]:
     heading = f"{scale.name.capitalize()}{f' for {label}' * bool(label)}"
     given = [f"{column.name} is {value_text(column, row[column.name])}" for column in columns]
     more = ", and the other inputs are typical" * (len(given) > _MOST_VALUES)
+    source = _FROM_THE_EXPORT * (len(model.base) > MOST_CLASSES and any(x.parts for x in effects))
     return [
-        h("p", f"Take a row where {'; '.join(given[:_MOST_VALUES])}{more}."),
+        h("p", f"Take a row where {'; '.join(given[:_MOST_VALUES])}{more}.{source}"),
         h("div.sw-worked", table(["Effect", "Line", "Working", heading], steps, texts=3)),
         h("p", _answer(scale, scores)),
     ]
