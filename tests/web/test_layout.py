@@ -172,6 +172,7 @@ def test_compared_runs_are_named_by_what_sets_them_apart_over_ticks_that_are_apa
     chart = tab.chart("Cost by iteration")
     expect(chart.locator(".legendtext")).to_contain_text(["2. rate 0.01", "3. rate 0.03"])
     expect(chart.locator(".ytick")).to_have_text(["0.1", "0.2", "0.5", "1", "2", "5", "10", "20"])
+    expect(chart.locator(".ytick text").nth(1)).to_have_css("font-size", "12px")
     runs = tab.card("Runs on this dataset")
     expect(runs).to_contain_text("no scaling, no penalty, Gradient descent, rate 0.03")
 
