@@ -1,5 +1,7 @@
 """Nothing is cut off or hidden on a phone, and the report suits a dark screen and paper."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -203,3 +205,13 @@ def test_a_long_table_names_its_effect_in_the_head_that_paper_repeats(service, v
     page.emulate_media(media="print")
     added = "head => getComputedStyle(head, '::after').content"
     assert page.locator("article th").first.evaluate(added) == '" of branch"'
+
+
+def test_a_learning_curves_labels_lie_apart_on_a_phone(service, visit):
+    rows = [{"x": n, "y": n + n * 37 % 11} for n in range(200)]
+    model = service.train(service.upload(rows), "y", family="gaussian", learning_curve=True)
+    tab = visit(service, f"#/models/{model['id']}/training", viewport=PHONE)
+    labels = tab.chart("Learning curve").locator(".xtick text")
+    expect(labels.last).to_have_text(str(model["learning_curve"][-1]["rows"]))
+    boxes = [label.bounding_box() for label in labels.all()]
+    assert min(b["x"] - a["x"] - a["width"] for a, b in pairwise(boxes)) > 12

@@ -113,7 +113,7 @@ function thinned(history) {
 }
 
 /** A `measure` is a column that `name`s a loss for readers, with `of(loss)` to convert to it. */
-export const learningCurveFigure = (points, measure) => (colours) => {
+export const learningCurveFigure = (points, measure) => (colours, width) => {
   const line = (name, key, color) => ({
     name,
     x: points.map(({ rows }) => rows),
@@ -132,7 +132,13 @@ export const learningCurveFigure = (points, measure) => (colours) => {
   // A fit on a handful of rows can be so bad that it would flatten the rest.
   const highest = Math.max(...data.flatMap(({ y }) => y));
   const ceiling = 5 * data[1].y.at(-1);
-  const tickvals = data[0].x;
+  // On a phone the labels would run together, and 8 and 10 would read as 810.
+  const sizes = data[0].x;
+  const room = Math.log(sizes.at(-1) / sizes[0]) * (55 / Math.max(width - 120, 100));
+  const tickvals = sizes.reduceRight(
+    (kept, rows) => (Math.log(kept[0] / rows) < room ? kept : [rows, ...kept]),
+    sizes.slice(-1),
+  );
   const layout = {
     xaxis: axis("Training rows", {
       type: "log",
