@@ -60,7 +60,7 @@ function promptForKey() {
         "p.muted",
         "It is the value of ",
         h("code", "SLOPEWISE_API_KEY"),
-        " on the server. The read key opens the pages too, without changes.",
+        " on the server. The read key opens the pages too, but cannot change anything.",
       ),
       field("API key", input, "This tab remembers it until you close the tab."),
     ],
