@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.engine.frames import table_of
-from tests.engine.search.worlds import NOISE, search
+from tests.engine.search.worlds import NOISE, curved, search
 
 DAYS = np.arange(400).repeat(3)
 
@@ -58,3 +58,20 @@ def test_under_a_log_link_a_drifting_number_may_lower_a_prediction_but_not_raise
     x = columns["x"].max() + np.array([0, 0.5])
     scores = result.scores({"day": np.full(2, columns["day"].max()), "x": x, "z": np.full(2, 0.5)})
     assert scores[1] - scores[0] == pytest.approx(change, abs=0.05)
+
+
+@pytest.mark.parametrize(("days", "runs_on"), [(800, True), (300, False)])
+def test_a_log_link_carries_growth_on_only_if_it_cannot_be_a_season(days, runs_on):
+    random, day = np.random.default_rng(0), np.arange(days)
+    x, z = random.normal(size=(2, days))
+    y = 100 * np.exp(0.0015 * day + 0.3 * x + 0.3 * z + 0.05 * random.normal(size=days))
+    result = search(table_of({"day": 1.6e9 + 86_400 * day, "x": x, "z": z, "y": y}, day="datetime"))
+    assert result.model.response.link == "log"
+    ahead = {"day": 1.6e9 + 86_400 * np.array([days, days + 60]), "x": [0, 0], "z": [0, 0]}
+    assert np.diff(result.scores(ahead)) == pytest.approx([0.09 * runs_on], abs=0.02)
+
+
+def test_a_link_that_was_not_tried_is_not_said_to_have_lost():
+    columns = curved(300)
+    [reason] = search(columns | {"y": 1_000 + columns["y"]}).model.choices
+    assert "too alike to compare it with a log link" in reason

@@ -15,6 +15,7 @@ from slopewise.engine.fitting.significance import z_score
 from slopewise.engine.monitor import Report
 from slopewise.engine.proposers.link import may_choose_link, with_link
 from slopewise.engine.proposers.pilot import Gain, pilot_sample, suits_a_pilot
+from slopewise.engine.proposers.time import YEAR
 from slopewise.engine.search.data import SearchData
 from slopewise.engine.search.growing.growth import Growth
 from slopewise.engine.search.scaled_scores import rounded
@@ -29,6 +30,7 @@ _SHUFFLED_PARTS = 5
 _TEST_ROWS = 250
 # Where the outcomes vary by less than this share of their mean, the two links are nearly alike.
 _LEAST_SPREAD = 0.25
+_NOT_COMPARED = Gain(0, 0)
 
 
 def _applies(recipe: Recipe) -> bool:
@@ -48,15 +50,16 @@ def _choose(recipes: Recipes, report: Report) -> Recipes:
         report(len(gains) / len(voters))
     # A tie goes to the identity link.
     ranked = sorted(gains, key=lambda gain: (_favours_log(gain), gain.share))
-    median = ranked[(len(gains) - 1) // 2]
-    final, *outer = (
-        _with_chosen_link(recipe, gain)
-        for recipe, gain in zip(recipes, [median, *gains], strict=False)
-    )
-    return replace(recipes, final=final, outer=tuple(outer))
+    final = _with_chosen_link(recipes.final, ranked[(len(gains) - 1) // 2])
+    return replace(recipes, final=final, outer=tuple(map(_with_chosen_link, recipes.outer, gains)))
 
 
 def _with_chosen_link(recipe: Recipe, gain: Gain) -> Recipe:
+    if gain is _NOT_COMPARED:
+        return recipe.because(
+            "Effects add up (the identity link), because the outcomes are too few or too alike to "
+            "compare it with a log link."
+        )
     is_log = _favours_log(gain)
     return with_link(_restated_for_log_link(recipe) if is_log else recipe, gain, is_log=is_log)
 
@@ -64,15 +67,18 @@ def _with_chosen_link(recipe: Recipe, gain: Gain) -> Recipe:
 def _restated_for_log_link(recipe: Recipe) -> Recipe:
     """Adapts the steps for time, which were proposed under the identity link.
 
-    A trend that was to run on was judged as a straight line, so it is held level. A smoothing is in
-    units of the loss's curvature, which was 1 and under Poisson's loss is the mean outcome.
+    Within a year, a trend cannot be told from a season, so it is held level and not compounded. A
+    smoothing is in units of the loss's curvature, which was 1 and under Poisson's loss is the mean
+    outcome.
     """
     sample = pilot_sample(recipe)
     curvature = float(np.average(sample.targets, weights=sample.row_weights))
 
     def restated(step: Step) -> Step:
         if isinstance(step, Trend):
-            return step.model_copy(update={"days": 0})
+            moments = sample.frame.values[step.column]
+            spans_a_year = np.nanmax(moments) - np.nanmin(moments) > YEAR
+            return step if spans_a_year else step.model_copy(update={"days": 0})
         if isinstance(step, Bin | Cross | Season):
             return step.model_copy(update={"smoothing": rounded(step.smoothing * curvature)})
         return step
@@ -92,7 +98,7 @@ def _gain(recipe: Recipe) -> Gain:
     plain = SearchData.of(recipe, _ROWS)
     targets, trials = plain.batch.targets, _trials(plain)
     if not trials or targets.std() <= _LEAST_SPREAD * targets.mean():
-        return Gain(0, 0)
+        return _NOT_COMPARED
     trials = trials[: ceil(_TEST_ROWS / trials[0][1].sum())]
 
     def errors(data: SearchData) -> Floats:

@@ -38,7 +38,7 @@ _OPTIONS: dict[str, tuple[Any, ...]] = {
     "ridge": (1e-1, 1e-2, 1e-3, 1e-5),
 }
 
-_YEAR = 365.25 * SECONDS_PER_DAY
+YEAR = 365.25 * SECONDS_PER_DAY
 # A season is judged only on test rows that reach this many years past the first row.
 _YEARS_TO_RECUR = 1.05
 # Days of the month are offered once the rows span this many months.
@@ -95,7 +95,7 @@ def _with_time_steps(recipe: Recipe) -> Recipe:
 def _offered(name: str, moments: Floats) -> dict[str, Step]:
     """Returns a step for every term that the span and spacing of the dates allow."""
     distinct = np.unique(moments)
-    years, days_apart = np.ptp(distinct) / _YEAR, np.median(np.diff(distinct)) / SECONDS_PER_DAY
+    years, days_apart = np.ptp(distinct) / YEAR, np.median(np.diff(distinct)) / SECONDS_PER_DAY
     offered: dict[str, Step] = {"trend": Trend(column=name)}
     if edges := _edges(moments, np.arange(1, _BINS) / _BINS):
         offered["local_level"] = Bin(
@@ -130,7 +130,7 @@ def _best_over_the_year(backtest: Backtest) -> TimeTerms:
     seasonless = min(found, key=lambda terms: backtest.losses(terms).mean())
 
     last_tested = np.array([backtest.moments[trial.test].max() for trial in backtest.trials])
-    recurs = last_tested - backtest.moments.min() > _YEARS_TO_RECUR * _YEAR
+    recurs = last_tested - backtest.moments.min() > _YEARS_TO_RECUR * YEAR
     if "season" not in backtest.groups or not recurs.any():
         return seasonless
     seasonal = _descend(

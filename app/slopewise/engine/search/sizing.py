@@ -2,8 +2,8 @@
 
 First it measures ever larger sizes in each fold, which fills a table of losses. The final recipe
 then takes the shortest size that is nearly as good as the best. Each outer fold takes the size that
-the other folds' rows of that table give, even if those come later in time. Its own test rows only
-help to decide how far up the sizes are measured.
+the other folds' rows of that table give, even if those come later in time. Its own test rows reach
+that choice only by having trained those folds, and by deciding how far up the sizes are measured.
 """
 
 from collections.abc import Mapping, Sequence
