@@ -215,3 +215,16 @@ def test_a_learning_curves_labels_lie_apart_on_a_phone(service, visit):
     expect(labels.last).to_have_text(str(model["learning_curve"][-1]["rows"]))
     boxes = [label.bounding_box() for label in labels.all()]
     assert min(b["x"] - a["x"] - a["width"] for a, b in pairwise(boxes)) > 12
+
+
+def test_a_knots_date_stays_on_one_line_on_paper(service, visit):
+    days = np.arange("2020-01-01", "2021-01-01", dtype="M8[D]")
+    rows = [{"day": str(day), "y": abs(n - 180) + n % 3} for n, day in enumerate(days)]
+    steps = [
+        {"op": "curve", "column": "day", "knots": days[::120].astype("M8[s]").astype(int).tolist()}
+    ]
+    model = service.train(service.upload(rows), "y", family="gaussian", features={"steps": steps})
+    page = open_report(visit(service, "", viewport={"width": 688, "height": 1000}), service, model)
+    page.emulate_media(media="print")
+    cell = page.locator("article td", has_text="at 2020-04-30")
+    assert [len(lines) for lines in cell.evaluate(LINES_OF_WORDS)] == [1]
