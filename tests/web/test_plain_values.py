@@ -172,7 +172,7 @@ def test_large_costs_small_numbers_and_edges_are_written_for_a_reader(service, v
         "\N{MINUS SIGN}3.43\xa0×\xa010⁻⁸",
         "x is below -118.35, and day is at least 1970-01-02",
         "hotel=5**x is 1 to under 2",
-        "ramp(x, 4.24, 0.8461538)",
+        "ramp(x, 4.24, 0.846)",
         "x × day",
         "note~a*b",
         "1:49:43",
