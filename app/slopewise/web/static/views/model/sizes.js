@@ -22,7 +22,7 @@ export function sizesCard(model, dataset) {
     if (size === own) return badge("This model", "alias");
     // Asked for a size, the search returns the best that it allows, which may be another one.
     if (sizes.some(({ effects, loss }) => effects <= size.effects && loss < size.loss))
-      return h("small", "Another scores better");
+      return h("small", "Outscored");
     if (!mayRetrain) return null;
     const button = actionButton("Retrain", () =>
       trainNextVersion(model, requestFor(model, size), "overview"),
