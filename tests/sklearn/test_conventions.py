@@ -46,8 +46,9 @@ def test_at_a_fixed_strength_a_weight_is_a_repeated_row(kind):
 
 def test_every_field_of_a_job_that_needs_no_service_is_a_parameter():
     parameters = {*SlopewiseClassifier().get_params(), *SlopewiseRegressor().get_params()}
-    left_out = {"target", "task", "clusters", "executor", "learning_curve", "refit", "origin"}
-    assert Spec.model_fields.keys() - parameters == left_out
+    left_out = {"target", "task", "clusters", "executor", "learning_curve"}
+    of_an_earlier_version = {"refit", "origin", "inherited"}
+    assert Spec.model_fields.keys() - parameters == left_out | of_an_earlier_version
 
 
 def test_a_pipeline_is_cross_validated():
