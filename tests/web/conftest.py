@@ -7,11 +7,14 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.web.pages import PATIENCE_MS, QUIET_FLAGS, Visit
 
+# The shell comes first, since the whole browser builds a window and its toolbar for every test.
+CHROMIUMS = ("chromium-headless-shell", "chromium", "chromium-browser")
+
 
 # Not for longer than a file: Playwright's event loop would stop later tests from running their own.
 @pytest.fixture(scope="module")
 def browser():
-    if not (executable := shutil.which("chromium") or shutil.which("chromium-browser")):
+    if not (executable := next(filter(None, map(shutil.which, CHROMIUMS)), None)):
         pytest.skip("Chromium is not on PATH")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
