@@ -1,5 +1,6 @@
 """A pytest plugin that keeps the workers busy to the end, and shows where the time went."""
 
+import gc
 from collections import Counter
 
 import pytest
@@ -31,6 +32,12 @@ def pytest_collection_modifyitems(items):
     long = {item.path for item in items if item.get_closest_marker("extended")}
     served = {item.path for item in items if item.get_closest_marker("database")}
     items.sort(key=lambda item: (item.path not in long, item.path not in served))
+
+
+def pytest_collection_finish():
+    """What every test file has imported need never be searched for garbage again."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_terminal_summary(terminalreporter, config):
