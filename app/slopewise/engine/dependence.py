@@ -140,7 +140,7 @@ def _suspicion(job: Job, fitted: SolverFit, is_searched: bool) -> _Suspicion | N
     if roles.order_by is not None:
         return None
     if is_searched or design.layout.width >= _WEIGHTS_PER_ROW * design.rows:
-        if key := repeating_key(roles.plain_inputs, job.table.rows):
+        if key := repeating_key(roles.inputs_without_text, job.table.rows):
             return _by_entity(job, key)
         if _neighbours_agree(job):
             return _by_runs(job)

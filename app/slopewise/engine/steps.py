@@ -297,3 +297,8 @@ def added_row_size(step: Step) -> int:
     if isinstance(step, Curve):
         return len(step.knots) * (1 if step.by is None else 2)
     return 2 if isinstance(step, Bin | Cross | Season) else 1
+
+
+def rounded(number: float, digits: int = 3) -> float:
+    """Rounds a proposed step's gain, smoothing or penalty factor, since a person will read it."""
+    return float(f"{min(number, 1e15):.{digits}g}")

@@ -55,8 +55,7 @@ class Roles:
     """The inputs that are read as free text."""
 
     @property
-    def plain_inputs(self) -> tuple[Column, ...]:
-        """Those that are not free text."""
+    def inputs_without_text(self) -> tuple[Column, ...]:
         return tuple(column for column in self.inputs if column.name not in self.texts)
 
     @property

@@ -127,7 +127,10 @@ class Rows:
         return self.batches(names).reduce(function, merge)
 
     def sample(self, names: Sequence[str], rows: int) -> Batch:
-        """Returns about that many seeded rows, in table order, or all if the table has no more."""
+        """Returns these rows' part of a seeded sample of about that many of the table's rows.
+
+        So each fold's sample is a part of the model's. The rows are in table order.
+        """
         return join(self.reduce(names, partial(_sampled, rows / self.table.rows)))
 
     def others(self) -> "Rows":

@@ -50,10 +50,10 @@ def plan_cleaning(spec: Spec, roles: Roles, table: Table) -> Cleaning:
         if name is not None and spelt_codes(columns[name])
     }
     # A class that is spelt like a code is still a class.
-    codes = () if roles.target.classes else target_codes(table, target, roles.plain_inputs)
+    codes = () if roles.target.classes else target_codes(table, target, roles.inputs_without_text)
     blanks |= {target.name: codes} if target.codes else {}
     findings = [_coded(table, target.name, codes)] if codes else []
-    watched = {c.name: c for c in roles.plain_inputs if c.name != roles.exposure}
+    watched = {c.name: c for c in roles.inputs_without_text if c.name != roles.exposure}
     watched |= {name: columns[name] for name in [roles.order_by] if name is not None}
     watched |= {} if roles.target.classes else {target.name: target}
     kept, placeholders = [], {}
@@ -68,7 +68,7 @@ def plan_cleaning(spec: Spec, roles: Roles, table: Table) -> Cleaning:
         if name == target.name:
             # A named family or an exposure says that a long tail is expected.
             may_blank = may_blank and not spec.names_family and roles.exposure is None
-            is_blanked = may_blank and are_mistakes(table, found, roles.plain_inputs)
+            is_blanked = may_blank and are_mistakes(table, found, roles.inputs_without_text)
             findings.append(_extreme(found, _LEFT_OUT if is_blanked else _KEPT))
         elif is_blanked := may_blank and found.column.type == "datetime":
             findings.append(_extreme(found, "Training read each such date as a blank."))

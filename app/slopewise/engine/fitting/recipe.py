@@ -65,7 +65,10 @@ class Job:
             plan = replace(plan_training(spec, table, limits), findings=plan.findings)
         roles = plan.roles
         if roles.target and roles.weight and spec.weight_kind == "frequency":
-            names = [roles.target.column.name, *(column.name for column in roles.plain_inputs)]
+            names = [
+                roles.target.column.name,
+                *(column.name for column in roles.inputs_without_text),
+            ]
             table = written_out(table, roles.weight, names)
             plan = replace(plan, roles=roles.profiled_as(table))
         table = TextTable(table, roles.texts)

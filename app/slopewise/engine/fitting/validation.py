@@ -143,6 +143,7 @@ class _Relink:
 
     def tally(self, all_rows: int, coef: Floats, block: Block) -> Tally:
         kept = scored_block(block, coef)
+        # A new Gaussian has none of the model's floor, which this fold never learned.
         family = Gaussian() if isinstance(self.model, Gaussian) else self.model
         return family.tally(replace(kept, scores=self.scores(kept.scores)), self.baseline, all_rows)
 

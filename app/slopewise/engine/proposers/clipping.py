@@ -60,7 +60,7 @@ def _clip_outliers(recipes: Recipes, report: Report) -> Recipes:
     ordinary = sample.take(~_is_far(ranges, sample.frame))
     if ordinary.rows < _FEWEST_ORDINARY_ROWS or not np.ptp(ordinary.targets):
         return recipes
-    names = [column.name for column in final.job.plan.roles.plain_inputs]
+    names = [column.name for column in final.job.plan.roles.inputs_without_text]
     far = final.rows.reduce(names, partial(_far_rows, ranges), _merged)
     pilot, choosers = Pilot(final, ordinary), list[tuple[Choices, Chooser]]()
 

@@ -75,7 +75,7 @@ def suits_a_pilot(recipe: Recipe) -> bool:
     job = recipe.job
     numbers = sum(not column.is_discrete for column in job.plan.roles.inputs)
     is_sized = job.table.rows >= _FEWEST_ROWS and numbers <= _MOST_NUMBERS
-    return is_sized and not is_textbook(job.spec) and bool(job.plan.roles.plain_inputs)
+    return is_sized and not is_textbook(job.spec) and bool(job.plan.roles.inputs_without_text)
 
 
 def free_numbers(recipe: Recipe) -> list[Column]:
@@ -88,7 +88,7 @@ def free_numbers(recipe: Recipe) -> list[Column]:
 
 def pilot_sample(recipe: Recipe) -> Batch:
     """Samples training rows that have no extreme value, since one could decide a comparison."""
-    inputs = recipe.job.plan.roles.plain_inputs
+    inputs = recipe.job.plan.roles.inputs_without_text
     numbers = sum(not column.is_discrete for column in inputs) or 1
     rows = min(max(_MOST_PRODUCTS // numbers**2, _FEWEST_SAMPLED), _MOST_SAMPLED)
     names = [column.name for column in inputs]
@@ -214,7 +214,9 @@ class Pilot:
         steps = tuple(step for step in steps if not isinstance(step, Words))
         if (key := repr(steps)) not in self._encodings:
             job, frame = self.recipe.job, self.sample.frame
-            roles = replace(job.plan.roles, inputs=job.plan.roles.plain_inputs, texts=frozenset())
+            roles = replace(
+                job.plan.roles, inputs=job.plan.roles.inputs_without_text, texts=frozenset()
+            )
             table, whole = MemoryTable(frame, job.table.columns), Split("none", FoldAssigner(0))
             rows = Rows(table, roles, whole, job.plan.row_size, LocalExecutor(threads=1))
             spec = self.recipe.with_steps(steps).spec

@@ -18,8 +18,7 @@ from slopewise.engine.proposers.pilot import Gain, pilot_sample, suits_a_pilot
 from slopewise.engine.proposers.time import YEAR
 from slopewise.engine.search.data import SearchData
 from slopewise.engine.search.growing.growth import Growth
-from slopewise.engine.search.scaled_scores import rounded
-from slopewise.engine.steps import Bin, Cross, Season, Step, Trend
+from slopewise.engine.steps import Bin, Cross, Season, Step, Trend, rounded
 
 # The small models are grown and tested within a sample of this many rows.
 _ROWS = 15_000
@@ -95,8 +94,8 @@ def _favours_log(gain: Gain) -> bool:
 
 def _gain(recipe: Recipe) -> Gain:
     """Returns what the log link saves in squared error, on rows that neither model has seen."""
-    plain = SearchData.of(recipe, _ROWS)
-    targets, trials = plain.batch.targets, _trials(plain)
+    identity = SearchData.of(recipe, _ROWS)
+    targets, trials = identity.batch.targets, _trials(identity)
     if not trials or targets.std() <= _LEAST_SPREAD * targets.mean():
         return _NOT_COMPARED
     trials = trials[: ceil(_TEST_ROWS / trials[0][1].sum())]
@@ -107,13 +106,15 @@ def _gain(recipe: Recipe) -> Gain:
     def errors_on(data: SearchData, train: Codes, test: Codes) -> Floats:
         growth = Growth(data, train[:_TRAINING_ROWS], test, _RULES, stream=0)
         scores = growth.run_without_tables().scores
-        raw = data.units.origin[:, None] + data.units.unit * scores.astype(np.float64)
+        raw = data.units.constant[:, None] + data.units.unit * scores.astype(np.float64)
         with np.errstate(over="ignore"):
             predicted = data.likelihood.family.mean(raw)[0].clip(0, 2 * targets.max())
-        squares: Floats = np.square(predicted - targets[test]) * plain.likelihood.row_weights[test]
+        squares: Floats = (
+            np.square(predicted - targets[test]) * identity.likelihood.row_weights[test]
+        )
         return squares
 
-    before = errors(plain)
+    before = errors(identity)
     saved = before - errors(
         SearchData.of(_restated_for_log_link(recipe).with_family("poisson"), _ROWS)
     )

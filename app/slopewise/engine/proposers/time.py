@@ -18,7 +18,7 @@ from slopewise.engine.data.distribution import cell_sums
 from slopewise.engine.data.table import Codes, Column, Floats, Mask
 from slopewise.engine.fitting.recipe import Proposer, Recipe, each
 from slopewise.engine.proposers.backtest import Backtest, TimeTerms, backtest_trials
-from slopewise.engine.steps import Bin, Cross, Season, Step, Trend, operands
+from slopewise.engine.steps import Bin, Cross, Season, Step, Trend, operands, rounded
 from slopewise.engine.terms.expressions import SECONDS_PER_DAY
 
 # The sample has as many rows as `_MOST_VALUES` allows, within these limits.
@@ -160,11 +160,11 @@ def _descend(
 def _as_steps(backtest: Backtest, terms: TimeTerms, offered: Mapping[str, Step]) -> Iterator[Step]:
     """Yields the chosen steps, with each smoothing restated in the units of the real loss."""
     days = (terms.trend or 0) * backtest.horizon / SECONDS_PER_DAY
-    yield Trend(column=backtest.column, line=terms.trend is not None, days=_rounded(days))
+    yield Trend(column=backtest.column, line=terms.trend is not None, days=rounded(days))
     for part in ("local_level", "season", "day", "monthday"):
         if (smoothing := getattr(terms, part)) is not None:
             smoothing *= backtest.curvature / len(backtest.groups[part].cells)
-            yield offered[part].model_copy(update={"smoothing": _rounded(smoothing)})
+            yield offered[part].model_copy(update={"smoothing": rounded(smoothing)})
 
 
 def _series_steps(backtest: Backtest, terms: TimeTerms, features: Sequence[Column]) -> list[Step]:
@@ -188,7 +188,7 @@ def _series_steps(backtest: Backtest, terms: TimeTerms, features: Sequence[Colum
         return []
     (column, chosen), date = max(gains, key=gains.__getitem__), backtest.column
     chosen *= backtest.curvature / column.distinct / bins
-    return [Cross(columns=(column.name, date), edges={date: edges}, smoothing=_rounded(chosen))]
+    return [Cross(columns=(column.name, date), edges={date: edges}, smoothing=rounded(chosen))]
 
 
 def _losses_with_series(
@@ -217,13 +217,11 @@ def _losses_with_series(
 
 
 def _sure_gain(gains: Floats, *, adds_terms: bool) -> float:
-    """Returns the mean gain over the trials, less its standard error if it adds terms."""
+    """Returns the mean gain over the trials, less its standard error if it adds terms.
+
+    The trials' test rows overlap, so that error is a margin against luck and not a test.
+    """
     return float(gains.mean() - adds_terms * _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)))
-
-
-def _rounded(number: float) -> float:
-    """Keeps three digits, since the number is shown in the model's steps."""
-    return float(f"{number:.3g}")
 
 
 TIME_STEPS = Proposer(_applies, each(_with_time_steps))

@@ -55,7 +55,7 @@ def with_intervals(
     scored: Sequence[ScoredSample],
     own: Batch,
     *,
-    is_forward: bool,
+    has_periods: bool,
     is_count: bool,
 ) -> Model:
     """Learns a spread unless the model has an exact one, and drops a floor that it does not need.
@@ -74,7 +74,7 @@ def with_intervals(
     actual = rows.targets[kept]
     if family.is_quadratic and rows.row_weights is not None and len(kept):
         actual = _as_if_light(family.answer(scores[None, kept]), actual, rows.row_weights[kept])
-    spread = _learn(family, frame, actual, target, inputs, periods if is_forward else None)
+    spread = _learn(family, frame, actual, target, inputs, periods if has_periods else None)
     if spread is not None and is_count and isinstance(family, Poisson):
         spread = spread.model_copy(update={"counts": True})
     floor = model.floor

@@ -132,9 +132,9 @@ def build_model(fitted: SolverFit, unseen: OutOfSample | None) -> Model:
     model = with_outcomes(with_curve_errors(model, covariance), design)
     model = with_exposure(model, job.spec.exposure_column, job.table)
     scored = unseen.samples if unseen else score_sample(problem, design, fitted.coef)
-    is_forward = unseen is not None and job.plan.roles.order_by is not None
+    has_periods = unseen is not None and job.plan.roles.order_by is not None
     sample, is_count = design.scoring_sample(design.rows), problem.target.is_count
-    return with_intervals(model, family, scored, sample, is_forward=is_forward, is_count=is_count)
+    return with_intervals(model, family, scored, sample, has_periods=has_periods, is_count=is_count)
 
 
 def _target_range(job: Job, target: Column) -> TargetRange:
@@ -188,7 +188,7 @@ def _data_findings(fitted: SolverFit, covariance: Covariance | None) -> list[Fin
     others = sum(c.distinct > 1 and c.name not in aside for c in job.table.columns) - identifiers
     return [
         *possible_leakage(
-            problem.target, plan.roles.plain_inputs, problem.design.small_sample, others
+            problem.target, plan.roles.inputs_without_text, problem.design.small_sample, others
         ),
         *plan.findings,
         *job.cleaning.findings,

@@ -78,7 +78,7 @@ def _summary(method: Method, folds: int, rows: int, split: Split, job: Job) -> s
         reason = "with copies on one side, because a model could look them up"
     elif any(column.type == "datetime" for column in roles.inputs):
         reason = "shuffled as if new rows will be of the same period"
-    elif key := repeating_key(roles.plain_inputs, job.table.rows):
+    elif key := repeating_key(roles.inputs_without_text, job.table.rows):
         reason = f"shuffled as if new rows will be of a {key!r} that training has seen"
     else:
         reason = "shuffled because no input is a date or a repeating key"

@@ -24,7 +24,6 @@ from slopewise.engine.search.scaled_scores import (
     Singles,
     Units,
     read_sample,
-    rounded,
     standardise,
 )
 from slopewise.engine.search.variables import (
@@ -36,7 +35,7 @@ from slopewise.engine.search.variables import (
 )
 from slopewise.engine.search.working_fit import PlainTerms
 from slopewise.engine.spec import Features
-from slopewise.engine.steps import Clip, Trend
+from slopewise.engine.steps import Clip, Trend, rounded
 from slopewise.engine.terms.drafts import scope_after
 from slopewise.engine.terms.groups import Summary
 from slopewise.engine.terms.layout import Layout

@@ -1,7 +1,8 @@
 """Decides whether the grown models have found anything, and writes what they share as steps."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from slopewise.engine.search.growing.growth import GrownModel
 from slopewise.engine.search.growing.tables import Axes, CellTable, FoundTable
 from slopewise.engine.search.merging import MergedRule, merge_pockets, merge_rules
 from slopewise.engine.search.rules import columns_of
-from slopewise.engine.search.scaled_scores import rounded
+from slopewise.engine.steps import rounded
 
 # Savings are also judged with those beyond this quantile brought back to it.
 _WINSOR = 0.99
@@ -43,13 +44,12 @@ def is_convincing(models: Sequence[GrownModel], margin: float) -> bool:
 
 
 def long_model_steps(
-    data: SearchData, models: Sequence[GrownModel], strength: float
+    data: SearchData, models: Sequence[GrownModel], strength: float, penalty: FittedPenalty
 ) -> list[steps.Step]:
     """Returns the long model: the steps whose fit comes nearest to the models' average.
 
-    Each step records its gain, which is the share of the plain model's test loss that it saved.
+    `strength` is the plain terms' ridge on scaled scores, and `penalty` is the same in J's units.
     """
-    penalty = data.units.chosen(strength)
     tables, room = _common_tables(data, models, min(data.asked.search_width, data.room // 2))
     most_rules = min(data.most_rules, room)
     pockets = merge_pockets(data, models, int(_POCKETS_SHARE * most_rules))
@@ -57,26 +57,47 @@ def long_model_steps(
     clipped = {name for rule in (*rules, *pockets) for name in columns_of(rule.rule)}
     clipped |= set(data.bounds) if data.has_chosen_log_link else set()
 
-    plain_loss = sum(float(model.plain_losses.sum()) for model in models)
-    saved = max(1 - sum(float(model.losses.sum()) for model in models) / plain_loss, 0)
-    by_clips = max(sum(model.clipping_gain for model in models) / plain_loss, 0)
-    by_tables = sum(table.gain / plain_loss for table in tables.values())
-    # Clips and tables were tested before the rules, which can lose some of what those saved.
-    retained = min(saved / (by_clips + by_tables), 1) if by_clips + by_tables else 1
-    rule_unit = max(saved - (by_clips + by_tables), 0) / (sum(rule.gain for rule in rules) or 1)
-    # Pockets were tested beside the last round's rules, which may have left more than those kept.
-    pocket_unit = min(1 / plain_loss, (1 - saved) / (sum(pocket.gain for pocket in pockets) or 1))
+    gains = _GainScales.of(models, tables.values(), rules, pockets)
     return [
         *(
-            _table_step(
-                data, axes, data.penalty_factor(ridge, penalty), retained * gain / plain_loss
-            )
+            _table_step(data, axes, data.penalty_factor(ridge, penalty), gains.per_table * gain)
             for axes, (ridge, gain) in tables.items()
         ),
-        *(_rule_step(data, rule, penalty, rule_unit * rule.gain) for rule in rules),
-        *(_rule_step(data, pocket, penalty, pocket_unit * pocket.gain) for pocket in pockets),
-        *clip_steps(data, clipped, retained * by_clips),
+        *(_rule_step(data, rule, penalty, gains.per_rule * rule.gain) for rule in rules),
+        *(_rule_step(data, pocket, penalty, gains.per_pocket * pocket.gain) for pocket in pockets),
+        *clip_steps(data, clipped, gains.of_clips),
     ]
+
+
+class _GainScales(NamedTuple):
+    """Restates what each step saved as its `gain`: a share of the plain model's test loss.
+
+    The gains are only shown, and add up to what the models saved in all.
+    """
+
+    of_clips: float
+    per_table: float
+    per_rule: float
+    per_pocket: float
+
+    @classmethod
+    def of(
+        cls,
+        models: Sequence[GrownModel],
+        tables: Iterable[FoundTable],
+        rules: Iterable[MergedRule],
+        pockets: Iterable[MergedRule],
+    ) -> "_GainScales":
+        plain_loss = sum(float(model.plain_losses.sum()) for model in models)
+        saved = max(1 - sum(model.loss for model in models) / plain_loss, 0)
+        by_clips = max(sum(model.clipping_gain for model in models) / plain_loss, 0)
+        before_rules = by_clips + sum(table.gain for table in tables) / plain_loss
+        # Clips and tables were tested before the rules, which can lose some of what those saved.
+        retained = min(saved / before_rules, 1) if before_rules else 1
+        per_rule = max(saved - before_rules, 0) / (sum(rule.gain for rule in rules) or 1)
+        # Pockets were tested beside the last round's rules, which may have left more to save.
+        per_pocket = min(1 / plain_loss, (1 - saved) / (sum(each.gain for each in pockets) or 1))
+        return cls(retained * by_clips, retained / plain_loss, per_rule, per_pocket)
 
 
 def clip_steps(data: SearchData, names: Collection[str], gain: float = 0) -> list[steps.Clip]:

@@ -2,6 +2,13 @@
 
 It is forward selection with the average's scores as the target. Those have no noise to chase, so
 the list keeps what averaging gained, with one rule where the models had five that were alike.
+
+The *pool* is all of the models' rules, and θ̄ their weights in the average model (outputs × pool).
+Selection looks for weights θ, zero for most of the pool, that minimise
+
+    ½ (θ − θ̄) G (θ − θ̄)ᵀ + ½ Σ ridge · θ²
+
+G is the pool's Gram matrix, weighted by the loss's curvature, less what the plain terms span.
 """
 
 from collections import defaultdict
@@ -49,24 +56,21 @@ def merge_rules(
     data: SearchData, models: Sequence[GrownModel], strength: float, most: int
 ) -> list[MergedRule]:
     """Returns up to `most` of the models' rules, the most useful first."""
-    pool, coef = _pooled(data, models)
+    pool, average = _pooled(data, models)
     if not pool or most < 1:
         return []
     rows = max(_LEAST_ROWS, min(int(_ROW_SHARE * data.batch.rows), _MOST_VALUES // len(pool)))
     rows = min(rows, data.batch.rows)
+    values = data.columns.take(slice(rows)).values(pool, rows)
+    gram, sampled_squares = _gram(data, values, average, strength)
+    negative_gradient = average @ gram  # This is at θ = 0.
+
+    # The penalty was tuned on all of the rows, and G sums over only this share of them.
     share = rows / data.batch.rows
     penalty = RulePenalty.mean_of([model.penalty for model in models if model.rules])
+    squares = sampled_squares / share
+    ridges, noise = penalty.parts(pool, squares)[0] * share, penalty.dispersion * share
 
-    # The average model is `coef` on the pool, so the gradient toward it is `coef` times the Gram.
-    values = data.columns.take(slice(rows)).values(pool, rows)
-    fit = _fit_beside(data, coef @ values, strength)
-    fit.measure(len(pool))
-    products = fit.products(fit.active.of(values))
-    _, gram = partial_out(fit.factor().factor, products)
-    squares = products.centred_squares / share
-    ridges, negative_gradient = penalty.parts(pool, squares)[0] * share, coef @ gram
-
-    noise = penalty.dispersion * share
     worth = _least_gain(models, rows, noise)
     signs = np.array([required_sign(rule, data.monotone) for rule in pool])
     select = partial(
@@ -150,16 +154,21 @@ def _idle_columns(pool: Sequence[Rule], selection: Selection, least: float) -> s
     return {name for rule in pool for name in columns_of(rule) if gains[name] < least}
 
 
-def _fit_beside(data: SearchData, scores: Singles | Floats, strength: float) -> WorkingFit:
-    """Fits the recipe's plain terms beside these scores of the first rows."""
-    rows = np.arange(scores.shape[1])
+def _gram(
+    data: SearchData, values: Singles, average: Floats, strength: float
+) -> tuple[Singles, Floats]:
+    """Returns G, and each rule's centred sum of squares. `values` are pool × the first rows."""
+    rows, scores = np.arange(values.shape[1]), average @ values
     plain, likelihood = data.clipped.take(rows), data.likelihood.take(rows)
     centred = scores - scores.mean(axis=1, keepdims=True) * data.layout.intercept
     offsets = likelihood.offsets + likelihood.unit * centred.astype(np.float64)
     seed = (data.recipe.job.spec.seed,)
     fit = WorkingFit(plain, replace(likelihood, offsets=offsets), len(rows), 0, seed)
     fit.ridges = ridges_at(plain.factors, strength)
-    # The fit is only wanted for its curvature, which a quadratic loss has anywhere.
+    # The curvature is wanted at the average model, with the plain terms fitted beside its rules.
+    # That of a quadratic loss is the same anywhere.
     if not likelihood.family.is_quadratic:
         fit.solve(rounds=3, iterations=5)
-    return fit
+    fit.measure(len(values))
+    products = fit.products(fit.active.of(values))
+    return partial_out(fit.factor().factor, products)[1], products.centred_squares

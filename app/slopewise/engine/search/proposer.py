@@ -24,7 +24,7 @@ _OUTER_MARGIN = 1.0
 
 def _applies(recipe: Recipe) -> bool:
     """The search combines numbers and categories, so text alone leaves it nothing to try."""
-    return recipe.spec.features.search and bool(recipe.job.plan.roles.plain_inputs)
+    return recipe.spec.features.search and bool(recipe.job.plan.roles.inputs_without_text)
 
 
 def _search(recipes: Recipes, report: Report) -> Recipes:
@@ -72,7 +72,8 @@ def _convinced(
     """Returns those whose grown models clearly beat their plain one.
 
     If the final recipe's do not, then no outer fold takes rules either, so that the reported score
-    is that of the kind of model which is stored. This one decision reads every row.
+    is that of the kind of model which is stored. This one decision reads every row. The search
+    still goes on, since a short model may drop or merge some of the plain one's terms.
     """
     if not is_convincing(grown[final], _FINAL_MARGIN):
         return set()
@@ -99,7 +100,7 @@ def _merged(
     """Merges the grown models into a long one. Without their rules, that is the plain model."""
     strength = median([model.strength for model in grown] or [1])
     penalty, long = data.units.chosen(strength), data.recipe
-    if takes_rules and (steps := long_model_steps(data, grown, strength)):
+    if takes_rules and (steps := long_model_steps(data, grown, strength, penalty)):
         long = long.with_searched(steps, penalty)
     elif data.has_chosen_log_link:
         # A log link would exponentiate a far value, so every number is clipped.

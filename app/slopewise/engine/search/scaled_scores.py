@@ -59,6 +59,7 @@ class Likelihood:
     offsets: Floats
     """The raw scores where s is zero: outputs × rows."""
     unit: float = 1
+    """It is `Units.unit`, except that least squares scales its targets instead and has 1 here."""
 
     def take(self, rows: Codes | slice) -> "Likelihood":
         parts = self.targets[rows], self.row_weights[rows], self.offsets[:, rows]
@@ -93,7 +94,7 @@ class Units:
     """J's quadratic penalty for a ridge of 1. More rows make the same prior a weaker penalty."""
     unit: float
     """The change in a raw score for one scaled score."""
-    origin: Floats
+    constant: Floats
     """By output: the raw score at which the scaled score is zero, before any offset."""
 
     @property
@@ -110,8 +111,8 @@ class Units:
         if self.penalty.strength != "auto":
             return FittedPenalty(strength=self.penalty.strength, l1_ratio=ratio)
         mix = ratio * self.unit + 1 - ratio
-        unit = FittedPenalty(strength=mix, l1_ratio=min(ratio * self.unit / mix, 1))
-        return unit.model_copy(update={"strength": mix * self.factor(ridge, unit)})
+        mixed = FittedPenalty(strength=mix, l1_ratio=min(ratio * self.unit / mix, 1))
+        return mixed.model_copy(update={"strength": mix * self.factor(ridge, mixed)})
 
     def factor(self, ridge: float, penalty: FittedPenalty) -> float:
         """Returns the penalty factor under which weights spread as they do under this ridge."""
@@ -156,11 +157,11 @@ def standardise(
         mean = float(np.average(targets, weights=row_weights))
         squares = np.square(targets - mean * spec.intercept)
         unit = family.score_scale(float(np.average(squares, weights=row_weights)))
-    score_unit, origin = unit, family.constant(baseline) * spec.intercept
+    constant, loss_unit = family.constant(baseline) * spec.intercept, unit
     if family.is_quadratic:
         # Rounded once, so that the target's units leave no trace in sums of single precision.
         standard = ((targets - baseline * spec.intercept) / unit).astype(np.float32)
-        targets, baseline, unit = standard.astype(np.float64), np.zeros(1), 1.0
+        targets, baseline, loss_unit = standard.astype(np.float64), np.zeros(1), 1.0
 
     offsets = family.constant(baseline)[:, None] * spec.intercept
     offsets = offsets + (np.zeros(batch.rows) if log_exposures is None else log_exposures)
@@ -168,14 +169,9 @@ def standardise(
     squares = np.square(family.loss(offsets, targets)[1]) @ row_weights
     curvature = family.curvature(offsets, targets) @ row_weights
     dispersion = float(squares.sum() / curvature.sum()) or 1
-    per_ridge = dispersion / unit**2 / (float(row_weights.sum()) * stands_for)
-    likelihood = Likelihood(family, targets, row_weights / dispersion, offsets, unit)
-    return likelihood, Units(spec.penalty, per_ridge, score_unit, origin)
-
-
-def rounded(number: float, digits: int = 3) -> float:
-    """Rounds a gain or a penalty factor to a few digits, within what a step allows."""
-    return float(f"{min(number, 1e15):.{digits}g}")
+    per_ridge = dispersion / loss_unit**2 / (float(row_weights.sum()) * stands_for)
+    likelihood = Likelihood(family, targets, row_weights / dispersion, offsets, loss_unit)
+    return likelihood, Units(spec.penalty, per_ridge, unit, constant)
 
 
 def _effective(row_weights: Floats) -> Floats:

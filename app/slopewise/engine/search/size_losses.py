@@ -82,7 +82,10 @@ class SizeLosses:
         return offered if self.asked.search_bands else [*offered, LONG]
 
     def listed(self, taken: SizeLimit) -> tuple[Size, ...]:
-        """Returns the offered sizes as a model lists them."""
+        """Returns the offered sizes as a model lists them.
+
+        A size that is taken but not offered stands in for the choice, and is listed with its loss.
+        """
         chosen = taken if taken in self.offered else self.choice()
         return tuple(
             Size(

@@ -22,8 +22,8 @@ class FoldScorer:
         self.models, job = models, models.long_recipe.job
         names = [column.name for column in job.plan.roles.inputs]
         self.rows = models.long_recipe.rows.others().sample(names, _MOST_TEST_ROWS)
-        is_plain = job.spec.family in ("auto", "gaussian") and job.spec.exposure_column is None
-        self.is_squared_error = is_plain and job.plan.task == "regression"
+        is_gaussian = job.spec.family in ("auto", "gaussian") and job.spec.exposure_column is None
+        self.is_squared_error = is_gaussian and job.plan.task == "regression"
         """A link that validation chose is judged as the identity link is."""
         self._columns = Columns(models.data.columns.scope, self.rows.frame)
         self._kept_scores: Floats | None = None

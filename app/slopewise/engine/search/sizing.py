@@ -1,9 +1,16 @@
 """Chooses a searched model's size by the loss, at each size, on the outer folds' test rows.
 
-First it measures ever larger sizes in each fold, which fills a table of losses. The final recipe
-then takes the shortest size that is nearly as good as the best. Each outer fold takes the size that
-the other folds' rows of that table give, even if those come later in time. Its own test rows reach
-that choice only by having trained those folds, and by deciding how far up the sizes are measured.
+1. `_measure_sizes` scores ever larger sizes in each fold, until a larger one would be of no use
+   (`SizeLosses.is_enough`). That fills a table of losses, by fold and size.
+2. Two folds go first. If they show that no short model will do, the others are not measured.
+3. `SizeLosses.choice` takes the shortest size that is nearly as good as the best. The final recipe
+   reads the whole table, and an outer fold only the other folds' rows, even if those come later.
+4. If that is the long model, but this recipe's has more effects than were asked for, it takes the
+   size that was asked for (`_largest_allowed`).
+5. If it is a short one, but this recipe's is unusually far from its long model, it takes a larger
+   size that is as close as the folds' were (`_unless_poor`).
+
+A fold's own test rows reach its choice only by having trained other folds, and through 1 and 2.
 """
 
 from collections.abc import Mapping, Sequence

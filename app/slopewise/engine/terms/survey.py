@@ -76,7 +76,7 @@ class ProfileFacts:
 class Survey:
     def __init__(self, rows: Rows, steps: Sequence[Step]) -> None:
         self.table, self._rows, self._steps = rows.table, rows, steps
-        self.columns = {column.name: column for column in rows.roles.plain_inputs}
+        self.columns = {column.name: column for column in rows.roles.inputs_without_text}
         self._terms: dict[tuple[str, TextUnit], list[str]] = {}
         self._known: dict[Expression, Summary] = {}
         numbers = [column for column in rows.roles.inputs if not column.is_discrete]

@@ -3,7 +3,8 @@
 A model is grown on one inner trial: on most of a recipe's training rows, and tested on the rest.
 With shuffled rows, the final recipe takes all of the outer folds' models, so none is grown only to
 be thrown away. With rows in time order, those lack the latest rows, so it grows its own, one on
-each of its three inner trials. Each outer fold then grows just one, on its latest trial.
+each of its latest inner trials: three, or two for a large table. Each outer fold then grows just
+one, on its latest trial.
 """
 
 from collections.abc import Mapping, Sequence
@@ -52,7 +53,8 @@ def grow_models(
     if 1 < final.likelihood.family.outputs <= _FEW_SCORES / final.batch.rows:
         wanted *= 2
     same_link = [fold for fold in outer if fold.recipe.spec.family == family]
-    if same_link and split.outer_folds and not split.is_forward:
+    pools_folds = bool(same_link and split.outer_folds) and not split.is_forward
+    if pools_folds:
         counts = dict.fromkeys(outer, ceil(wanted / len(outer)))
     else:
         counts = dict.fromkeys(outer, 1) | {final: wanted}
@@ -64,7 +66,8 @@ def grow_models(
     for done, (task, model) in enumerate(zip(tasks, in_threads(_grow, tasks), strict=True), 1):
         grown[task.data].append(model)
         report(done / len(tasks))
-    grown[final] = grown[final] or [model for fold in same_link for model in grown[fold]]
+    if pools_folds or not grown[final]:
+        grown[final] = [model for fold in same_link for model in grown[fold]]
     return grown
 
 

@@ -1,6 +1,6 @@
 """A weighted ridge regression that is updated, not solved again, as terms come and go.
 
-It minimises ½ Σ w |z − Xθ|² + ½ Σ ridge |θ|², for a teacher's scores z, and keeps
+It minimises ½ Σ w |t − Xθ|² + ½ Σ ridge |θ|², for a teacher's scores t, and keeps
 P = (XᵀWX + ridge)⁻¹. So the exact worth of adding, changing or removing a term takes one pass over
 the rows at most.
 """
@@ -40,7 +40,7 @@ class LeastSquares:
         self.teacher, self.outputs = teacher, len(teacher.scores)
         self.terms: dict[int, Rule] = {}
         self.corners = frozenset[Rule]()
-        """The terms that make up plain products. They are complete, and are hardly shrunk."""
+        """The terms that make up whole products. They are complete, and are hardly shrunk."""
         self._targets = np.ascontiguousarray(teacher.scores.T)
         intercept = np.full((teacher.rows, 1), teacher.data.recipe.spec.intercept, "f4")
         self._z_and_x = np.hstack([self._targets, intercept])
@@ -68,11 +68,11 @@ class LeastSquares:
         return fitted
 
     def residual(self) -> Singles:
-        """Returns z − Xθ: rows × outputs."""
+        """Returns t − Xθ: rows × outputs."""
         return self._targets - self.fitted()
 
     def error(self) -> float:
-        """Returns the mean of w|z − Xθ|² over the rows."""
+        """Returns the mean of w|t − Xθ|² over the rows."""
         squares = np.square(self.residual()).sum(axis=1, dtype=np.float64)
         return float(squares @ self.weights) / len(squares)
 

@@ -46,7 +46,7 @@ class Part(NamedTuple):
     """Some terms of one effect that are written as one step."""
 
     fields: Mapping[str, Any] | None
-    """The step, or None for a number that keeps its plain line."""
+    """The step, or None for a number that keeps its straight line."""
     terms: Sequence[Rule]
     """Terms that span what the step will fit."""
     lines: int
@@ -66,7 +66,7 @@ class PartWriter:
     scope: Scope
     variables: Sequence[Binned]
     straight: Collection[str]
-    """The numbers that may stay plain lines."""
+    """The numbers that may stay straight lines."""
     monotone: Collection[str]
     bounds: Mapping[str, Bounds]
     _known: dict[tuple[Rule, ...], list[Part]] = field(default_factory=dict)
@@ -184,9 +184,9 @@ class PartWriter:
         if not by.is_column or by.column in self.monotone:
             return None
         if isinstance(variable, BinnedCategory):
-            is_plain = bool(keys) and isinstance(keys[0], Levels) and not keys[0].merged
+            is_unmerged = bool(keys) and isinstance(keys[0], Levels) and not keys[0].merged
             sides = [Among(by, (label,), negated=False) for label in variable.labels]
-            return (sides, {"by": by.column}) if is_plain and len(sides) <= MOST_CURVES else None
+            return (sides, {"by": by.column}) if is_unmerged and len(sides) <= MOST_CURVES else None
         tests = [condition for rule in rules for condition in rule if condition.subject == by]
         edges = sorted({edge for test in tests if isinstance(test, Range) for edge in test.edges})
         if len(edges) >= MOST_CURVES or not all(isinstance(test, Range) for test in tests):

@@ -18,12 +18,13 @@ from slopewise.engine.model import FittedPenalty
 from slopewise.engine.objective.hessian import Cholesky
 from slopewise.engine.search.long_model import Extent
 from slopewise.engine.search.rules import Among, Columns, Rule, required_sign
-from slopewise.engine.search.scaled_scores import Singles, rounded
+from slopewise.engine.search.scaled_scores import Singles
 from slopewise.engine.search.shortening.least_squares import LeastSquares
 from slopewise.engine.search.shortening.parts import Part
 from slopewise.engine.search.shortening.settings import SETTINGS
 from slopewise.engine.search.shortening.teacher import Teacher
 from slopewise.engine.search.working_fit import JITTER, PINNED, PlainTerms, WorkingFit
+from slopewise.engine.steps import rounded
 
 _STEP = TypeAdapter[steps.Step](steps.Step)
 

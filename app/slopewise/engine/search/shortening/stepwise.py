@@ -1,13 +1,18 @@
 """Stepwise regression on a teacher's scores, which chooses the terms of a short model.
 
-Terms are added greedily, each for the most gain per line that it prints. Every condition is then
-chosen again given all the rest, and the weakest terms are removed until the model fits its limits.
+One size takes three moves, each of which is a method of `Stepwise`:
+
+1. `_overgrow` adds terms greedily, each for the most gain per line that it prints, until the model
+   is a little too large. Every condition is then chosen again given all the rest.
+2. `_cut` removes the weakest effects from a copy, until it is within the limits.
+3. `_refill` spends the lines that this has freed on the effects that are left.
 """
 
 import copy
 import heapq
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from math import log
 from typing import NamedTuple
 
@@ -23,6 +28,8 @@ from slopewise.engine.search.shortening.teacher import Teacher
 
 
 class _NextTerm(NamedTuple):
+    """The term `parent` × `condition`, and what it saves for each line of its price."""
+
     worth: float
     parent: Rule
     condition: Condition
@@ -53,14 +60,14 @@ class Stepwise:
         allow, with no preference for curves. They are harder to read, so one wins only if it is
         clearly closer to the teacher, and better on the real outcomes by Schwarz's criterion.
         """
-        plain = self._cut(limits, self._overgrow(limits), exchanges=0)
+        continued = self._cut(limits, self._overgrow(limits), exchanges=0)
         restarts = (self._restart(price, limits, exchanges) for price in restart_prices)
-        best = min(restarts, key=LeastSquares.error, default=plain)
-        if not plain.error() - best.error() > SETTINGS.filling_gain * self.teacher.noise:
-            return plain
+        best = min(restarts, key=LeastSquares.error, default=continued)
+        if not continued.error() - best.error() > SETTINGS.filling_gain * self.teacher.noise:
+            return continued
         comparable, price = best.copy(), log(self.teacher.rows) / 2
-        comparable.reweigh(plain.weights)
-        return best if comparable.criterion(price) < plain.criterion(price) else plain
+        comparable.reweigh(continued.weights)
+        return best if comparable.criterion(price) < continued.criterion(price) else continued
 
     def _restart(self, effect_price: float, limits: Extent, exchanges: int) -> LeastSquares:
         fresh = Stepwise(self.teacher, self._screener, effect_price)
@@ -74,53 +81,65 @@ class Stepwise:
         self._is_exhausted &= least == self._least
         self._least = least
         spare = max(round(SETTINGS.spare * limits.effects), 1)
-        roomy = Extent(limits.effects + spare, limits.lines + limits.lines // 10)
+        overgrown = Extent(limits.effects + spare, limits.lines + limits.lines // 10)
         if limits.effects and self.teacher.variables and not self._is_exhausted:
-            self._grow_and_refine(roomy)
-        return roomy
+            with self._refining():
+                self._is_exhausted = self._grow(overgrown)
+        return overgrown
 
-    def _cut(self, limits: Extent, roomy: Extent, exchanges: int) -> LeastSquares:
+    def _cut(self, limits: Extent, overgrown: Extent, exchanges: int) -> LeastSquares:
         """Returns a copy that is cut to the limits.
 
-        A tight limit on effects favours pairs over plain curves, which a larger model would never
+        A tight limit on effects favours pairs over single curves, which a larger model would never
         be rid of. So the selection itself is left as it is, for the next size to go on from.
+
+        A restart is cut `exchanges` times, and overgrows again in between.
         """
-        tight, cut = roomy._replace(effects=limits.effects), copy.copy(self)
+        cut, most_lines = copy.copy(self), overgrown.lines
         cut._fit = self._fit.copy()
-        has_too_many = self._extent().effects > limits.effects
-        for exchange in range(exchanges or has_too_many):
-            if exchange:
-                cut._grow(Extent(roomy.effects, roomy.lines + roomy.lines // 5), least_worth=0)
-            # The effects that are left can take over some of the work of those that went.
-            cut._refill(tight, limits, least_worth=0 if exchanges else self._line_worth)
+        if exchanges:
+            cut._refill(limits, most_lines, least_worth=0)
+            for _ in range(exchanges - 1):
+                cut._grow(Extent(overgrown.effects, most_lines * 6 // 5), is_filling=True)
+                cut._refill(limits, most_lines, least_worth=0)
+        elif self._extent().effects > limits.effects:
+            cut._refill(limits, most_lines, least_worth=self._line_worth)
         prune(cut._fit, limits, self._least)
         if (with_products := _with_products(cut._fit)) is not cut._fit:
             cut._fit = with_products
-            cut._refill(limits, limits, least_worth=0)
+            cut._refill(limits, limits.lines, least_worth=0)
         return cut._fit
 
-    def _refill(self, room: Extent, limits: Extent, least_worth: float) -> None:
-        """Prunes to `room`, spends the lines that this frees, and then prunes to `limits`."""
-        prune(self._fit, room, self._least)
+    def _refill(self, limits: Extent, most_lines: int, least_worth: float) -> None:
+        """Drops the effects beyond the limits, and lets the others take over some of their work.
+
+        The model may have up to `most_lines` meanwhile, of which the weakest then go.
+        """
+        meanwhile = Extent(limits.effects, most_lines)
+        prune(self._fit, meanwhile, self._least)
         if self._fit.terms:
-            self._grow_and_refine(room, least_worth)
+            with self._refining():
+                self._grow(meanwhile, is_filling=True, least_worth=least_worth)
         prune(self._fit, limits, self._least)
 
-    def _grow_and_refine(self, limits: Extent, least_worth: float | None = None) -> None:
+    @contextmanager
+    def _refining(self) -> Iterator[None]:
+        """If terms are added within this, every condition is then chosen again."""
         before = len(self._fit.terms)
-        self._grow(limits, least_worth)
+        yield
         if len(self._fit.terms) > before:
             for slot, rule in list(self._fit.terms.items()):
                 for condition in () if rule in self._fit.corners else rule:
                     self._choose_again(slot, condition)
 
-    def _grow(self, limits: Extent, least_worth: float | None = None) -> None:
+    def _grow(self, limits: Extent, *, is_filling: bool = False, least_worth: float = 0) -> bool:
         """Adds terms in rounds, each of which starts by screening the candidates again.
 
-        It ends at the first term that needs one effect too many. Given `least_worth`, it passes
-        over such terms instead, and ends at the first that is worth less than that.
+        It ends when the lines are spent, or at a term that saves less than `least_worth` for each
+        line. It also ends at a term that needs one effect too many, but *filling* passes over
+        those. Returns whether it ran out of terms that pay before any of that.
         """
-        fit, extent, added, is_filling = self._fit, self._extent(), 1, least_worth is not None
+        fit, extent, added = self._fit, self._extent(), 1
         while added and extent.lines < limits.lines:
             # Weights that followed the fit in full could swing from round to round.
             fit.reweigh((fit.weights + self.teacher.row_weights(fit.fitted())) / 2)
@@ -129,19 +148,19 @@ class Stepwise:
                 known, is_full = set(map(effect_of, fit.rules)), extent.effects >= limits.effects
                 if not (best := self._next_term(heap, known, only_known=is_filling and is_full)):
                     break
-                if best.worth < (least_worth or 0):
-                    return
+                if best.worth < least_worth:
+                    return False
                 self._line_worth = max(best.worth, self._least.line)
                 rule = rule_of([*best.parent, best.condition])
                 if is_full and effect_of(rule) not in known:
-                    return
+                    return False
                 slot = fit.add(rule)
                 for condition in best.parent:
                     self._choose_again(slot, condition)
                 added, extent = added + 1, self._extent()
                 if extent.lines >= limits.lines:
                     break
-        self._is_exhausted = not (added or is_filling)
+        return not added
 
     def _next_term(
         self, heap: list[Candidate], known: Collection[Effect], *, only_known: bool
@@ -158,7 +177,7 @@ class Stepwise:
         may_stand_alone = subject not in self.teacher.settled and (
             not only_known or frozenset([subject]) in known
         )
-        # Rules are cheap by the line, and many of them would otherwise imitate one plain curve.
+        # Rules are cheap by the line, and many of them would otherwise imitate one curve.
         if best.parent and may_stand_alone and not self._is_restart:
             alone = best_offer(self._fit, (), best.variable, self._least.line)
             if alone.gain > SETTINGS.alone_share * offer.gain:
@@ -201,7 +220,7 @@ class Stepwise:
 
 
 def _with_products(fit: LeastSquares) -> LeastSquares:
-    """Tries a plain product for each pair of numbers that has several rules."""
+    """Tries the product of each pair of numbers that has several rules."""
     for effect, count in Counter(map(effect_of, fit.rules)).items():
         # With a weight for each class, least squares is too rough a guide so far out.
         if len(effect) == 2 and count > 1 and fit.outputs == 1:
@@ -210,7 +229,7 @@ def _with_products(fit: LeastSquares) -> LeastSquares:
 
 
 def _with_product(fit: LeastSquares, pair: Effect) -> LeastSquares:
-    """Replaces the rules on two numbers by their plain product, if Akaike's criterion agrees.
+    """Replaces the rules on two numbers by their product, if Akaike's criterion agrees.
 
     With u and v rising over each number's whole range, uv, u(1 − v) and (1 − u)v span the product
     and both slopes. Greedy selection misses these *corners*, since they only help together.

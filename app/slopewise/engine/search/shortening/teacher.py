@@ -58,7 +58,7 @@ class KeptTerms:
 
 
 class Teacher:
-    """Holds the long model's scaled scores z on the first `rows` of the search's data."""
+    """Holds the long model's scaled scores t on the first `rows` of the search's data."""
 
     def __init__(self, data: SearchData, long: LongModel, rows: int) -> None:
         self.data, self.long, self.rows = data, long, min(rows, data.batch.rows)
@@ -70,16 +70,16 @@ class Teacher:
         kept = set(map(id, self.kept.groups))
         replaced = [group for group in long.layout.groups if id(group) not in kept]
         self.scores: Singles = (self.base + self._added(replaced, frame)).astype(np.float32)
-        """z, without the kept terms: outputs × rows."""
+        """t, without the kept terms: outputs × rows."""
 
         self.refit_columns = data.columns.take(slice(SETTINGS.refit_rows))
         self.refit_likelihood = self._likelihood_beside_kept_terms(SETTINGS.refit_rows)
         """The real outcomes' loss, on the many rows to which a finished short model is fitted."""
         self._likelihood = self.refit_likelihood.take(slice(self.rows))
         self.residual = self._likelihood.at(self.scores)[1]
-        """What the real outcomes leave at z: outputs × rows."""
+        """What the real outcomes leave at t: outputs × rows."""
         self.dispersion = self._dispersion()
-        """The variance of a row's outcome about z."""
+        """The variance of a row's outcome about t."""
         table_rows = data.batch.rows * data.stands_for
         self.has_every_row = table_rows <= self.rows
         self.noise = self.dispersion / min(table_rows / self.rows, SETTINGS.most_credit_for_rows)
@@ -131,7 +131,7 @@ class Teacher:
         """The search's data has each text's scores less their mean, so that mean is added here."""
         units, frame = self.data.units, self.data.batch.frame.take(slice(_TEXT_ROWS))
         texts = self._added([g for g in self.kept.groups if g.is_factored], frame)
-        constant = (self.long.coef[:, 0] - units.origin) / units.unit
+        constant = (self.long.coef[:, 0] - units.constant) / units.unit
         return np.asarray(constant + texts.mean(axis=1))[:, None]
 
     def _likelihood_beside_kept_terms(self, rows: int) -> Likelihood:
@@ -221,7 +221,7 @@ def _most_used(variables: Sequence[Variable], long: LongModel) -> list[Variable]
 
 @dataclass(frozen=True)
 class _SecantWeights:
-    """w(s) = (∇ℓ(z) − ∇ℓ(s))·(z − s) / |z − s|², for the teacher's scores z and a student's s.
+    """w(s) = (∇ℓ(t) − ∇ℓ(s))·(t − s) / |t − s|², for the teacher's scores t and a short model's s.
 
     Least squares with these weights has the optimum of the family's own loss, with the teacher's
     predictions as the outcomes.
@@ -231,7 +231,7 @@ class _SecantWeights:
     scores: Singles
     residual: Singles
     curvature: Singles
-    """By row: the limit of w where s is z."""
+    """By row: the limit of w where s is t."""
 
     @classmethod
     def of(cls, likelihood: Likelihood, scores: Singles) -> "_SecantWeights":
