@@ -35,8 +35,9 @@ def is_convincing(models: Sequence[GrownModel], margin: float) -> bool:
     )
     # So do the few rows on which a plain model runs away, as it may under a log link.
     held = without.clip(max=max(float(np.quantile(without, _WINSOR)), 0))
-    # Each model is the best of several on these rows, and on an exact fit only rounding differs.
-    # Dated rows count singly too, as counting by period turns real but uneven gains away.
+    # Dated rows count singly, and so does each test of a row that several models were tested on.
+    # Counting by period or by row turns real gains away, and noise seldom passes as it is.
+    # On an exact fit only rounding differs, so the saving must also be more than that.
     return any(
         savings.mean() > 1e-7 and z_score(savings) > margin
         for savings in (without, without + by_pockets, held)
