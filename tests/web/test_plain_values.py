@@ -183,6 +183,7 @@ def test_a_model_of_text_gives_no_answer_until_there_is_one_to_read(service, vis
     model = service.train(service.upload(EXAMPLES / "messages.csv"), "label")
     tab = visit(service, f"#/models/{model['id']}/predict")
     expect(tab.card("Prediction")).to_contain_text("Type a text to see a prediction.")
+    expect(tab.card("Inputs").locator("details")).to_contain_text("Type a text to see the command.")
     tab.card("Inputs").get_by_role("textbox").fill("See you at lunch")
     expect(tab.page.locator(".answer")).to_be_visible()
     expect(tab.card("Prediction").locator("h3")).to_have_text(["Words"])

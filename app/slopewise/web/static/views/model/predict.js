@@ -49,7 +49,7 @@ export async function predict(model) {
     if (wrong.length > 0 || isBlank) {
       const advice = isBlank ? "Type a text" : `Correct ${listed(wrong)}`;
       latest = null;
-      fill(command);
+      fill(command, empty(`${advice} to see the command.`));
       fill(answer, empty(`${advice} to see a prediction.`)).ariaBusy = null;
       return;
     }
