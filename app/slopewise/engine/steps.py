@@ -300,5 +300,5 @@ def added_row_size(step: Step) -> int:
 
 
 def rounded(number: float, digits: int = 3) -> float:
-    """Rounds a proposed step's gain, smoothing or penalty factor, since a person will read it."""
+    """Rounds a number of a proposed step for its reader, and caps it at what a step allows."""
     return float(f"{min(number, 1e15):.{digits}g}")

@@ -45,12 +45,13 @@ def is_convincing(models: Sequence[GrownModel], margin: float) -> bool:
 
 
 def long_model_steps(
-    data: SearchData, models: Sequence[GrownModel], strength: float, penalty: FittedPenalty
+    data: SearchData, models: Sequence[GrownModel], strength: float
 ) -> list[steps.Step]:
     """Returns the long model: the steps whose fit comes nearest to the models' average.
 
-    `strength` is the plain terms' ridge on scaled scores, and `penalty` is the same in J's units.
+    `strength` is the plain terms' ridge on scaled scores.
     """
+    penalty = data.units.chosen(strength)
     tables, room = _common_tables(data, models, min(data.asked.search_width, data.room // 2))
     most_rules = min(data.most_rules, room)
     pockets = merge_pockets(data, models, int(_POCKETS_SHARE * most_rules))
@@ -73,7 +74,7 @@ def long_model_steps(
 class _GainScales(NamedTuple):
     """Restates what each step saved as its `gain`: a share of the plain model's test loss.
 
-    The gains are only shown, and add up to what the models saved in all.
+    A person reads these gains, and shortening ranks the rules and places its knots by them.
     """
 
     of_clips: float
@@ -133,7 +134,7 @@ def _common_tables(
             variances[axes] += 1 / ridge / len(models)
             gains[axes] += gain
     kept, allowed = {}, data.room // 2
-    loss = sum(float(model.losses.sum()) for model in models)
+    loss = sum(model.loss for model in models)
     for axes in sorted(gains, key=lambda axes: -gains[axes]):
         table = CellTable.of(axes, data.columns, data.numbers)
         cells = min(int(table.size * data.stands_for), table.possible) + len(axes)

@@ -100,7 +100,7 @@ def _merged(
     """Merges the grown models into a long one. Without their rules, that is the plain model."""
     strength = median([model.strength for model in grown] or [1])
     penalty, long = data.units.chosen(strength), data.recipe
-    if takes_rules and (steps := long_model_steps(data, grown, strength, penalty)):
+    if takes_rules and (steps := long_model_steps(data, grown, strength)):
         long = long.with_searched(steps, penalty)
     elif data.has_chosen_log_link:
         # A log link would exponentiate a far value, so every number is clipped.

@@ -66,7 +66,8 @@ def grow_models(
     for done, (task, model) in enumerate(zip(tasks, in_threads(_grow, tasks), strict=True), 1):
         grown[task.data].append(model)
         report(done / len(tasks))
-    if pools_folds or not grown[final]:
+    # A final recipe that grew no models of its own takes the folds'.
+    if not grown[final]:
         grown[final] = [model for fold in same_link for model in grown[fold]]
     return grown
 

@@ -43,13 +43,13 @@ class LeastSquares:
         """The terms that make up whole products. They are complete, and are hardly shrunk."""
         self._targets = np.ascontiguousarray(teacher.scores.T)
         intercept = np.full((teacher.rows, 1), teacher.data.recipe.spec.intercept, "f4")
-        self._z_and_x = np.hstack([self._targets, intercept])
+        self._t_and_x = np.hstack([self._targets, intercept])
         """Rows × (outputs + slots). They lie side by side so that one product sums them both."""
         self.reweigh(teacher.row_weights(self._targets))
 
     def copy(self) -> "LeastSquares":
         own = copy.copy(self)
-        own.terms, own._z_and_x = dict(self.terms), self._z_and_x.copy()
+        own.terms, own._t_and_x = dict(self.terms), self._t_and_x.copy()
         own._sums = self._sums.copy()
         return own
 
@@ -64,7 +64,7 @@ class LeastSquares:
 
     def fitted(self) -> Singles:
         """Returns Xθ: rows × outputs."""
-        fitted: Singles = self._z_and_x[:, self.outputs :] @ self.coef().astype(np.float32)
+        fitted: Singles = self._t_and_x[:, self.outputs :] @ self.coef().astype(np.float32)
         return fitted
 
     def residual(self) -> Singles:
@@ -91,7 +91,7 @@ class LeastSquares:
 
     def real_sums(self) -> Floats:
         """Returns Xᵀ(Wz + r), for the teacher's residuals r: the sums of the real outcomes."""
-        sums: Floats = self._sums + (self.teacher.residual @ self._z_and_x[:, self.outputs :]).T
+        sums: Floats = self._sums + (self.teacher.residual @ self._t_and_x[:, self.outputs :]).T
         return sums
 
     def criterion(self, price: float = 1) -> float:
@@ -117,7 +117,7 @@ class LeastSquares:
             values, codes = values.take(rows), codes.take(rows)
             weighted = values * self.weights.take(rows)
         cells_by_row = csc_array((weighted, codes, starts), (variable.size, len(is_met)))
-        by_cell = (cells_by_row @ self._z_and_x).astype(np.float64)
+        by_cell = (cells_by_row @ self._t_and_x).astype(np.float64)
         sums, across = by_cell[:, : self.outputs], by_cell[:, self.outputs :]
         squares = np.bincount(codes, weighted * values, variable.size) * (1 - _JITTER)
         spanned = across @ self._inverse
@@ -137,8 +137,8 @@ class LeastSquares:
             slot = min(set(range(1, len(self._inverse) + 1)) - self.terms.keys())
         if slot == len(self._inverse):
             self._add_slots(4 + slot // 8)
-        self._z_and_x[:, self.outputs + slot] = values = self.teacher.values(rule)
-        products = ((values * self.weights) @ self._z_and_x).astype(np.float64)
+        self._t_and_x[:, self.outputs + slot] = values = self.teacher.values(rule)
+        products = ((values * self.weights) @ self._t_and_x).astype(np.float64)
         self._sums[slot], across = np.split(products, [self.outputs])
         direction = self._inverse @ across
         left = max(across[slot] - direction @ across, 0) + _JITTER * across[slot]
@@ -163,7 +163,7 @@ class LeastSquares:
 
     def reweigh(self, weights: Singles) -> None:
         """Takes new row weights, and works out P and XᵀWz from the rows."""
-        rooted = self._z_and_x * np.sqrt(weights)[:, None]
+        rooted = self._t_and_x * np.sqrt(weights)[:, None]
         products = (rooted.T @ rooted).astype(np.float64)[self.outputs :]
         self._sums, gram = np.hsplit(products, [self.outputs])
         slots = [0, *self.terms]
@@ -173,7 +173,7 @@ class LeastSquares:
         self._inverse[filled] = Cholesky(gram[filled] + ridges * identity, _JITTER).solve(identity)
 
     def _add_slots(self, count: int) -> None:
-        self._z_and_x = np.pad(self._z_and_x, ((0, 0), (0, count)))
+        self._t_and_x = np.pad(self._t_and_x, ((0, 0), (0, count)))
         self._inverse = np.pad(self._inverse, (0, count))
         self._sums = np.pad(self._sums, ((0, count), (0, 0)))
 

@@ -11,8 +11,7 @@ One size takes three moves, each of which is a method of `Stepwise`:
 import copy
 import heapq
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from math import log
 from typing import NamedTuple
 
@@ -83,8 +82,7 @@ class Stepwise:
         spare = max(round(SETTINGS.spare * limits.effects), 1)
         overgrown = Extent(limits.effects + spare, limits.lines + limits.lines // 10)
         if limits.effects and self.teacher.variables and not self._is_exhausted:
-            with self._refining():
-                self._is_exhausted = self._grow(overgrown)
+            self._is_exhausted = self._grow_and_refine(overgrown)
         return overgrown
 
     def _cut(self, limits: Extent, overgrown: Extent, exchanges: int) -> LeastSquares:
@@ -118,21 +116,22 @@ class Stepwise:
         meanwhile = Extent(limits.effects, most_lines)
         prune(self._fit, meanwhile, self._least)
         if self._fit.terms:
-            with self._refining():
-                self._grow(meanwhile, is_filling=True, least_worth=least_worth)
+            self._grow_and_refine(meanwhile, is_filling=True, least_worth=least_worth)
         prune(self._fit, limits, self._least)
 
-    @contextmanager
-    def _refining(self) -> Iterator[None]:
-        """If terms are added within this, every condition is then chosen again."""
+    def _grow_and_refine(
+        self, limits: Extent, *, is_filling: bool = False, least_worth: float = 0
+    ) -> bool:
+        """Does as `_grow` does. If that adds terms, every condition is then chosen again."""
         before = len(self._fit.terms)
-        yield
+        is_exhausted = self._grow(limits, is_filling=is_filling, least_worth=least_worth)
         if len(self._fit.terms) > before:
             for slot, rule in list(self._fit.terms.items()):
                 for condition in () if rule in self._fit.corners else rule:
                     self._choose_again(slot, condition)
+        return is_exhausted
 
-    def _grow(self, limits: Extent, *, is_filling: bool = False, least_worth: float = 0) -> bool:
+    def _grow(self, limits: Extent, *, is_filling: bool, least_worth: float = 0) -> bool:
         """Adds terms in rounds, each of which starts by screening the candidates again.
 
         It ends when the lines are spent, or at a term that saves less than `least_worth` for each
